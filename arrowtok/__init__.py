@@ -1,0 +1,5 @@
+"""Exact, fast tokenization of Arrow text columns."""
+
+from arrowtok.errors import ArrowtokError
+
+__all__ = ["ArrowtokError"]

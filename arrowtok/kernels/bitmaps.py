@@ -1,0 +1,60 @@
+"""Bitmaps over text: bit i of word i // 64 says something about byte i."""
+
+import numpy as np
+
+from arrowtok.kernels.arrays import Bitmap, Int64s
+from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.memory import highest_bit, load, lowest_bit, shift_right, store
+
+
+def new_bitmap(size: int) -> Bitmap:
+    """Zeros for positions 0..size, and a spare word so that a kernel may look one word ahead."""
+    return np.zeros((size >> 6) + 2, np.int64)
+
+
+@inline
+def set_bit(bitmap: Bitmap, position: int) -> None:
+    store(bitmap, position >> 6, load(bitmap, position >> 6) | 1 << (position & 63))
+
+
+@inline
+def get_bit(bitmap: Bitmap, position: int) -> int:
+    return load(bitmap, position >> 6) >> (position & 63) & 1
+
+
+@inline
+def fill_bits(bitmap: Bitmap, begin: int, end: int, value: int) -> None:
+    """Makes bits begin..end - 1 all 0 or all 1."""
+    while begin < end:
+        count = min(end - begin, 64 - (begin & 63))
+        mask = shift_right(-1, 64 - count) << (begin & 63)
+        store(bitmap, begin >> 6, load(bitmap, begin >> 6) & ~mask | mask & -value)
+        begin += count
+
+
+@inline
+def next_bit(bitmap: Bitmap, position: int) -> int:
+    """The first set bit at or after `position`. There has to be one."""
+    index = position >> 6
+    word = load(bitmap, index) & -1 << (position & 63)
+    while not word:
+        index += 1
+        word = load(bitmap, index)
+    return (index << 6) + lowest_bit(word)
+
+
+@inline
+def previous_bit(bitmap: Bitmap, position: int) -> int:
+    """The last set bit at or before `position`. There has to be one."""
+    index = position >> 6
+    word = load(bitmap, index) & shift_right(-1, 63 - (position & 63))
+    while not word:
+        index -= 1
+        word = load(bitmap, index)
+    return (index << 6) + highest_bit(word)
+
+
+@kernel
+def set_bits(bitmap: Bitmap, positions: Int64s) -> None:
+    for position in positions:
+        set_bit(bitmap, position)

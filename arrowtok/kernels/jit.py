@@ -1,0 +1,87 @@
+"""The JIT policy: how every kernel is compiled, and how its machine code is kept.
+
+Kernels release the GIL and are compiled without Numba's runtime: they cannot allocate, and pay
+nothing for reference counts. The caller passes every array in.
+
+Integers are int64 throughout, bit masks too, because Numba turns a mix of signed and unsigned
+into floats. `memory.shift_right` is the unsigned shift. Numba mistypes `:=`; do not use it.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, compiler, serialize, types
+from numba.core.registry import CPUDispatcher
+
+from arrowtok import disk_cache
+from arrowtok.notices import say_once
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS = {"nopython": True, "nogil": True, "_nrt": False, "error_model": "numpy"}
+_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_SOURCES = disk_cache.digest_of_files(Path(__file__).parent.rglob("*.py"))
+
+
+class _MachineCodeCache(caching.NullCache):
+    """Stands in for Numba's cache, which misses edits to a callee in another file, has an index
+    that processes race on, and raises when no folder is writable."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = f"{function.__module__}.{function.__qualname__}"
+
+    def _entry(self, signature: Any, context: Any) -> str:
+        machine = context.codegen().magic_tuple()
+        versions = numba.__version__, sys.version, os.environ.get("NUMBA_BOUNDSCHECK")
+        key = hashlib.sha256(repr((signature, machine, versions)).encode()).hexdigest()[:16]
+        return f"kernels/{_SOURCES}/{self._function}-{key}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        if stored := disk_cache.read(self._entry(signature, context)):
+            return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+        say_once("compiling kernels for this machine; it takes some seconds, on first use only")
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not result.library.has_dynamic_globals:
+            entry = self._entry(signature, result.target_context)
+            disk_cache.write(entry, [serialize.dumps(result._reduce())])
+
+
+def _plain(argument: types.Type) -> types.Type:
+    """Numba would compile a function again for each constant, and each narrow integer, passed."""
+    argument = types.unliteral(argument)
+    return types.int64 if isinstance(argument, types.Integer) else argument
+
+
+class _Dispatcher(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template(tuple(map(_plain, args)), kws)
+
+
+def _compiled(function: Function, **options: Any) -> Any:
+    return _Dispatcher(function, targetoptions=OPTIONS | options)
+
+
+def kernel(function: Function) -> Function:
+    """A kernel that Python calls. Its machine code is kept on disk."""
+    dispatcher = _compiled(function, no_cfunc_wrapper=True)
+    dispatcher._cache = _MachineCodeCache(function)
+    return cast(Function, dispatcher)
+
+
+def routine(function: Function) -> Function:
+    """A function that only kernels call. Calling it from Python crashes."""
+    return cast(Function, _compiled(function, **_INTERNAL))
+
+
+def inline(function: Function) -> Function:
+    """A short routine that is always inlined into its callers."""
+    return cast(Function, _compiled(function, forceinline=True, **_INTERNAL))

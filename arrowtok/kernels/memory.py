@@ -1,0 +1,242 @@
+"""The machine operations that Python lacks, as portable LLVM intrinsics.
+
+All raw memory access is here. A `Block` is 64 bytes in vector registers; LLVM picks AVX2,
+AVX-512 or NEON for it. `block_at` and `words_at` never read past the end of their array. The
+others trust their index, as `array[index]` does, and are checked under NUMBA_BOUNDSCHECK=1.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+BLOCK = 64
+
+_I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+_VECTOR = ir.VectorType(_I8, BLOCK)
+
+
+class _BlockType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Block")
+
+
+@register_model(_BlockType)
+class _BlockModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, block_type: _BlockType) -> None:
+        super().__init__(manager, block_type, _VECTOR)
+
+
+class _Emitter:
+    """An IR builder, with the few phrases that the operations below share."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
+        self.context, self.ir = context, builder
+
+    def call(self, name: str, result: ir.Type, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.ir.module, signature, name)
+        return self.ir.call(function, arguments)
+
+    def address(self, array: Any, index: Any, of: ir.Type) -> Any:
+        """A pointer to a value of type `of` that starts at array[index]."""
+        if self.context.enable_boundscheck:
+            last = self.context.get_abi_sizeof(of) // self.context.get_abi_sizeof(array.item) - 1
+            for reached in (index, self.ir.add(index, _I64(last))):
+                cgutils.do_boundscheck(self.context, self.ir, reached, array.size)
+        return self.ir.bitcast(self.ir.gep(array.data, [index]), of.as_pointer())
+
+    def load_padded(self, text: Any, position: Any, of: ir.Type) -> Any:
+        """Loads from text[position:], with zeros in place of whatever lies past the end."""
+        builder, width = self.ir, _I64(self.context.get_abi_sizeof(of))
+        source, left = builder.gep(text.data, [position]), builder.sub(text.size, position)
+        result = cgutils.alloca_once(builder, of)
+        with builder.if_else(builder.icmp_signed(">=", left, width), likely=True) as (fits, short):
+            with fits:
+                whole = builder.load(builder.bitcast(source, of.as_pointer()), align=1)
+                builder.store(whole, result)
+            with short:
+                tail = cgutils.alloca_once_value(builder, of(None))
+                count = builder.select(builder.icmp_signed(">", left, _I64(0)), left, _I64(0))
+                cgutils.raw_memcpy(builder, tail, source, count, 1)
+                builder.store(builder.load(tail), result)
+        return builder.load(result)
+
+    def splat(self, value: Any) -> Any:
+        first = self.ir.insert_element(_VECTOR(None), self.ir.trunc(value, _I8), _I32(0))
+        return self.ir.shuffle_vector(first, first, ir.VectorType(_I32, BLOCK)(None))
+
+    def pair(self, first: Any, second: Any) -> Any:
+        return cgutils.pack_array(self.ir, [first, second])
+
+
+class _Array:
+    def __init__(self, context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> None:
+        fields = context.make_array(kind)(context, builder, value)
+        self.data, self.size = fields.data, fields.nitems
+        self.item = context.get_data_type(kind.dtype)
+        self.signed = getattr(kind.dtype, "signed", False)
+
+
+def _operation(result: types.Type) -> Callable[[Callable[..., Any]], Any]:
+    """Makes `emit(emitter, *arguments)` callable in kernels. Integers arrive as int64."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+            arguments = [
+                _Array(context, builder, kind, value) if isinstance(kind, types.Array) else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            emitted = emit(_Emitter(context, builder), *arguments)
+            return context.get_dummy_value() if result is types.none else emitted
+
+        def typed(typing_context: Any, *kinds: Any) -> Any:
+            if any(isinstance(kind, types.Array) and kind.layout != "C" for kind in kinds):
+                return None
+            integers = (types.Integer, types.Boolean)
+            return result(*(types.int64 if isinstance(k, integers) else k for k in kinds)), generate
+
+        typed.__name__, typed.__doc__ = emit.__name__, emit.__doc__
+        typed.__signature__ = inspect.signature(emit)  # type: ignore[attr-defined]
+        return intrinsic(typed)
+
+    return define
+
+
+_PAIR = types.UniTuple(types.int64, 2)
+
+
+@_operation(_BlockType())
+def block_at(emit: _Emitter, text: _Array, position: Any) -> Any:
+    """The 64 bytes at `position`, padded with zeros."""
+    return emit.load_padded(text, position, _VECTOR)
+
+
+@_operation(types.int64)
+def between(emit: _Emitter, block: Any, low: Any, high: Any) -> Any:
+    """A mask of the block's bytes that lie in low..high, both included."""
+    above = emit.ir.sub(block, emit.splat(low))
+    inside = emit.ir.icmp_unsigned("<=", above, emit.splat(emit.ir.sub(high, low)))
+    return emit.ir.bitcast(inside, _I64)
+
+
+@_operation(types.int64)
+def having(emit: _Emitter, block: Any, bits: Any) -> Any:
+    """A mask of the block's bytes that have any of `bits` set."""
+    shared = emit.ir.and_(block, emit.splat(bits))
+    return emit.ir.bitcast(emit.ir.icmp_unsigned("!=", shared, _VECTOR(None)), _I64)
+
+
+@_operation(types.none)
+def store_block(emit: _Emitter, array: _Array, index: Any, block: Any) -> None:
+    emit.ir.store(block, emit.address(array, index, _VECTOR), align=1)
+
+
+@_operation(_PAIR)
+def words_at(emit: _Emitter, text: _Array, position: Any) -> Any:
+    """The 16 bytes at `position` as two little-endian words, padded with zeros."""
+    return emit.load_padded(text, position, ir.ArrayType(_I64, 2))
+
+
+@_operation(types.int64)
+def word_at(emit: _Emitter, text: _Array, position: Any) -> Any:
+    """The 8 bytes at `position` as a little-endian word, padded with zeros."""
+    return emit.load_padded(text, position, _I64)
+
+
+@_operation(types.int64)
+def load(emit: _Emitter, array: _Array, index: Any) -> Any:
+    """array[index] for the hottest loops: Numba's own indexing pays to allow negative indexes."""
+    widen = emit.ir.sext if array.signed else emit.ir.zext
+    return widen(emit.ir.load(emit.address(array, index, array.item)), _I64)
+
+
+@_operation(types.none)
+def store(emit: _Emitter, array: _Array, index: Any, value: Any) -> None:
+    """array[index] = value, likewise."""
+    emit.ir.store(emit.ir.trunc(value, array.item), emit.address(array, index, array.item))
+
+
+@_operation(types.none)
+def store_word(emit: _Emitter, array: _Array, index: Any, word: Any) -> None:
+    """Writes 8 bytes, starting at array[index]."""
+    emit.ir.store(word, emit.address(array, index, _I64), align=1)
+
+
+@_operation(types.none)
+def copy_16(emit: _Emitter, target: _Array, to: Any, source: _Array, at: Any) -> None:
+    """Copies 16 bytes from source[at:] to target[to:], whatever the arrays' types."""
+    sixteen = ir.VectorType(_I8, 16)
+    value = emit.ir.load(emit.address(source, at, sixteen), align=1)
+    emit.ir.store(value, emit.address(target, to, sixteen), align=1)
+
+
+@_operation(types.none)
+def copy(emit: _Emitter, target: _Array, to: Any, source: _Array, at: Any, count: Any) -> None:
+    """target[to : to + count] = source[at : at + count], for arrays of one type."""
+    builder = emit.ir
+    with builder.if_then(builder.icmp_signed(">", count, _I64(0)), likely=True):
+        for array, index in ((target, to), (source, at)):
+            emit.address(array, builder.add(index, builder.sub(count, _I64(1))), array.item)
+        ends = emit.address(target, to, target.item), emit.address(source, at, source.item)
+        cgutils.raw_memmove(builder, *ends, count, emit.context.get_abi_sizeof(target.item))
+
+
+@_operation(types.none)
+def prefetch(emit: _Emitter, array: _Array, index: Any) -> None:
+    pointer = emit.ir.bitcast(emit.ir.gep(array.data, [index]), _I8.as_pointer())
+    emit.call("llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
+
+
+@_operation(types.int64)
+def choose(emit: _Emitter, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """A conditional expression that stays free of branches, for conditions that follow the text."""
+    chosen = emit.ir.select(emit.ir.icmp_signed("!=", condition, _I64(0)), if_true, if_false)
+    chosen.set_metadata("unpredictable", emit.ir.module.add_metadata([]))
+    return chosen
+
+
+@_operation(types.int64)
+def shift_right(emit: _Emitter, word: Any, bits: Any) -> Any:
+    """word >> bits, shifting zeros in."""
+    return emit.ir.lshr(word, bits)
+
+
+@_operation(types.int64)
+def multiply(emit: _Emitter, first: Any, second: Any) -> Any:
+    """The low 64 bits of the product."""
+    return emit.ir.mul(first, second)
+
+
+@_operation(_PAIR)
+def add_with_carry(emit: _Emitter, first: Any, second: Any, carry: Any) -> Any:
+    """(sum, carry out) of two words taken as unsigned."""
+    builder, wide = emit.ir, ir.IntType(128)
+    first, second, carry = (builder.zext(word, wide) for word in (first, second, carry))
+    total = builder.add(builder.add(first, second), carry)
+    return emit.pair(builder.trunc(total, _I64), builder.trunc(builder.lshr(total, wide(64)), _I64))
+
+
+@_operation(types.int64)
+def without_lowest_bit(emit: _Emitter, word: Any) -> Any:
+    return emit.ir.and_(word, emit.ir.sub(word, _I64(1)))
+
+
+@_operation(types.int64)
+def lowest_bit(emit: _Emitter, word: Any) -> Any:
+    """The index of the lowest set bit; 64 for zero."""
+    return emit.ir.cttz(word, _I1(0))
+
+
+@_operation(types.int64)
+def highest_bit(emit: _Emitter, word: Any) -> Any:
+    """The index of the highest set bit; -1 for zero."""
+    return emit.ir.sub(_I64(63), emit.ir.ctlz(word, _I1(0)))
+
+
+@_operation(types.int64)
+def count_bits(emit: _Emitter, word: Any) -> Any:
+    return emit.ir.ctpop(word)

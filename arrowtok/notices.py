@@ -1,0 +1,12 @@
+"""The few things that arrowtok tells a user unasked, each once per process."""
+
+import functools
+import logging
+
+# With no handler set up, Python prints warnings to stderr as bare lines.
+logger = logging.getLogger("arrowtok")
+
+
+@functools.cache
+def say_once(message: str) -> None:
+    logger.warning("arrowtok: %s", message)

@@ -1,0 +1,1 @@
+"""Where tokenizers come from, each read into one typed spec."""

@@ -1,0 +1,1 @@
+"""arrowtok inside other engines: one small module for each."""
