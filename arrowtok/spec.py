@@ -264,9 +264,15 @@ class DecoderSequence(Component, frozen=True, tag="Sequence"):
     decoders: "list[Decoder]"
 
 
+class UnreadableDecoder(Component, frozen=True):
+    """Stands in for a decoder that cannot be read. Ids do not depend on it, so encoding goes on."""
+
+    problem: str
+
+
 Decoder = (
     ByteLevel | Metaspace | Replace | ByteFallback | Fuse | StripDecoder | WordPieceDecoder
-    | BPEDecoder | CTC | DecoderSequence
+    | BPEDecoder | CTC | DecoderSequence | UnreadableDecoder
 )  # fmt: skip
 
 
@@ -292,6 +298,7 @@ class Settings(Struct, frozen=True):
     model_max_length: int | None = None
     padding_side: Literal["left", "right"] = "right"
     truncation_side: Literal["left", "right"] = "right"
+    split_special_tokens: bool = False  # a live object that treats its special tokens as text
 
 
 class Spec(Struct, frozen=True):

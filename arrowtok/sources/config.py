@@ -1,0 +1,66 @@
+"""What the files beside tokenizer.json say about special tokens, lengths and sides."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from arrowtok.errors import TokenizerError
+from arrowtok.sources import files
+from arrowtok.sources.components import printable
+from arrowtok.sources.source import Recipe
+
+Finder = Callable[[str], Path | None]  # a file of the same folder or Hub repository, by name
+
+ROLES = ("bos_token", "eos_token", "pad_token")
+SIDES = ("padding_side", "truncation_side")
+
+
+def recipe_from(find: Finder) -> Recipe:
+    """Asks for no more files than it needs, because each may cost a request."""
+    config = _read(find("tokenizer_config.json"))
+    settings = settings_from(config)
+    if "added_tokens_decoder" not in config:  # the older layout, in which this file has the say
+        settings |= settings_from(_read(find("special_tokens_map.json")))
+    # GPT-2, T5 and BERT name no special tokens in their files, but their models know the ids.
+    model = {} if "eos_token" in settings else _read(find("config.json"))
+    role_ids = {role: model[f"{role}_id"] for role in ROLES if _is_count(model.get(f"{role}_id"))}
+    return Recipe("tokenizer.json", settings, role_ids)
+
+
+def settings_from(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of spec.Settings that the config sets to something usable."""
+    settings: dict[str, Any] = {side: "left" for side in SIDES if config.get(side) == "left"}
+    for role in ROLES:
+        token = config.get(role)
+        token = token.get("content") if isinstance(token, dict) else token
+        if is_token(token):
+            settings[role] = token
+    # `transformers` writes 1e30 for "no limit".
+    if _is_count(length := config.get("model_max_length")) and length:
+        return settings | {"model_max_length": length}
+    return settings
+
+
+def is_token(value: Any) -> bool:
+    """A string that is not empty and has no lone surrogate."""
+    return isinstance(value, str) and "" != value == value.encode(errors="ignore").decode()
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and 0 <= value < (1 << 31) - 1
+
+
+def _read(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    content = files.read(path)
+    try:
+        config = json.loads(content)  # Python wrote these files, so they may hold Infinity
+    except (ValueError, RecursionError) as error:
+        problem = printable(error)
+    else:
+        if isinstance(config, dict):
+            return config
+        problem = "not a JSON object"
+    raise TokenizerError(f"{str(path)!r} is malformed ({problem}); repair or remove it")

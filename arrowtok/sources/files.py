@@ -1,0 +1,23 @@
+"""Reads a tokenizer's files, within a limit on their size."""
+
+from pathlib import Path
+
+from arrowtok.errors import StorageError, TokenizerError
+
+MAX_FILE_BYTES = 256 << 20
+
+
+def read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            # A pipe or a device has no size to ask for, so the read is bounded as well.
+            size = path.stat().st_size
+            content = b"" if size > MAX_FILE_BYTES else file.read(size or MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise StorageError(f"cannot read {str(path)!r}: {error.strerror}") from None
+    if max(size, len(content)) > MAX_FILE_BYTES:
+        raise TokenizerError(
+            f"{str(path)!r} is over {MAX_FILE_BYTES >> 20} MiB, the limit for a tokenizer's file; "
+            "check that it is the right one"
+        )
+    return content

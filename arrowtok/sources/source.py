@@ -1,0 +1,63 @@
+"""A tokenizer's content, apart from where it was found."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from arrowtok.errors import TokenizerError
+from arrowtok.sources import tokenizer_json
+from arrowtok.spec import Settings, Spec
+
+Format = Literal["tokenizer.json", "live object", "SentencePiece", "tiktoken"]
+
+
+class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
+    """All that decides a Spec, besides the content of the tokenizer's file."""
+
+    format: Format
+    settings: dict[str, Any] = {}  # fields of Settings; they override what the content implies
+    role_ids: dict[str, int] = {}  # such as {"eos_token": 2}, for roles that nothing else fills
+    pattern: str = ""  # this and special_tokens complete a tiktoken rank file
+    special_tokens: dict[str, int] = {}
+
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode(self, order="deterministic")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Cheap to make, compare and hash: nothing is parsed until `spec` is called."""
+
+    digest: str
+    content: bytes = field(compare=False, repr=False)
+    recipe: bytes = field(compare=False, repr=False)
+    name: str = field(compare=False, default="the tokenizer")
+
+    @classmethod
+    def of(cls, content: bytes, recipe: Recipe, name: str) -> "Source":
+        packed = recipe.to_bytes()
+        digest = hashlib.sha256(packed)
+        digest.update(content)
+        return cls(digest.hexdigest(), content, packed, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # `datasets` fingerprints by pickle, and a moved file is still the same tokenizer.
+        return Source, (self.digest, self.content, self.recipe)
+
+    def spec(self) -> Spec:
+        recipe = msgspec.msgpack.decode(self.recipe, type=Recipe)
+        try:
+            spec = _read(self.content, recipe)
+        except TokenizerError as error:
+            raise TokenizerError(f"{self.name}: {error}") from None
+        added = {token.id: token.content for token in spec.added_tokens}
+        roles = {role: added[id] for role, id in recipe.role_ids.items() if id in added}
+        settings: Settings = replace(spec.settings, **roles | recipe.settings)
+        return replace(spec, settings=settings)
+
+
+def _read(content: bytes, recipe: Recipe) -> Spec:
+    return tokenizer_json.read(content, live=recipe.format == "live object")
