@@ -309,3 +309,4 @@ class Spec(Struct, frozen=True):
     post_processor: PostProcessor | None = None
     decoder: Decoder | None = None
     settings: Settings = field(default_factory=Settings)
+    control_ids: list[Id] = []  # special when decoding, yet never looked for in text
