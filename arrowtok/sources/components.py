@@ -10,7 +10,7 @@ from arrowtok.errors import TokenizerError
 MAX_NESTING = 64  # of Sequences; the reference's JSON reader stops there too
 
 
-def printable(error: Exception) -> str:
+def printable(error: Exception | str) -> str:
     """A library's message may quote the file, so it is cut short and escaped."""
     text = "nested too deeply" if isinstance(error, RecursionError) else str(error)[:300]
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

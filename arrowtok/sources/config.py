@@ -34,7 +34,7 @@ def settings_from(config: Mapping[str, Any]) -> dict[str, Any]:
     for role in ROLES:
         token = config.get(role)
         token = token.get("content") if isinstance(token, dict) else token
-        if is_token(token):
+        if is_text(token):
             settings[role] = token
     # `transformers` writes 1e30 for "no limit".
     if _is_count(length := config.get("model_max_length")) and length:
@@ -42,7 +42,7 @@ def settings_from(config: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def is_token(value: Any) -> bool:
+def is_text(value: Any) -> bool:
     """A string that is not empty and has no lone surrogate."""
     return isinstance(value, str) and "" != value == value.encode(errors="ignore").decode()
 

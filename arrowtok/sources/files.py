@@ -5,6 +5,11 @@ from pathlib import Path
 from arrowtok.errors import StorageError, TokenizerError
 
 MAX_FILE_BYTES = 256 << 20
+TOKENIZER_JSON = "tokenizer.json"
+WITHOUT_TOKENIZER_JSON = (
+    "pass the path of a SentencePiece .model or tiktoken rank file itself, "
+    "or the object that transformers.AutoTokenizer loads"
+)
 
 
 def read(path: Path) -> bytes:
@@ -13,8 +18,9 @@ def read(path: Path) -> bytes:
             # A pipe or a device has no size to ask for, so the read is bounded as well.
             size = path.stat().st_size
             content = b"" if size > MAX_FILE_BYTES else file.read(size or MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise StorageError(f"cannot read {str(path)!r}: {error.strerror}") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise StorageError(f"cannot read {str(path)!r}: {reason}; check the path") from None
     if max(size, len(content)) > MAX_FILE_BYTES:
         raise TokenizerError(
             f"{str(path)!r} is over {MAX_FILE_BYTES >> 20} MiB, the limit for a tokenizer's file; "

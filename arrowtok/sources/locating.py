@@ -1,14 +1,22 @@
 """From whatever a user calls a tokenizer, to its content."""
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from arrowtok.errors import InputTypeError
+from arrowtok.errors import InputError, InputTypeError, StorageError, TokenizerError
 from arrowtok.sources import config, files, live
-from arrowtok.sources.source import Recipe, Source
+from arrowtok.sources.files import TOKENIZER_JSON, WITHOUT_TOKENIZER_JSON
+from arrowtok.sources.source import Format, Recipe, Source
+from arrowtok.spec import MAX_ID
+
+_LIKE_A_PATH = re.compile(r"^[./~]|[\\:]|/.*/|/$|\.(json|model|tiktoken)$")
+_RANK_LINE = re.compile(rb"\s*[A-Za-z0-9+/]+=* \d+\r?(\n|$)")
+_FIRST_PIECE = re.compile(rb"\n.{1,2}\n[^\n]", re.DOTALL)  # protobuf's field 1 within field 1
 
 
 def locate(
@@ -17,35 +25,90 @@ def locate(
     revision: str | None = None,
     token: str | bool | None = None,
     pattern: str | None = None,
-    special_tokens: dict[str, int] | None = None,
+    special_tokens: Mapping[str, int] | None = None,
     bos_token: str | None = None,
     eos_token: str | None = None,
     pad_token: str | None = None,
 ) -> Source:
     """`tokenizer` is a Hub id, a folder, a file or a live object; see docs/loading.md."""
-    roles = {"bos_token": bos_token, "eos_token": eos_token, "pad_token": pad_token}
-    roles = {role: value for role, value in roles.items() if value is not None}
-    for role, value in roles.items():
-        if not config.is_token(value):
-            raise InputTypeError(f"{role} must be a token's text, such as '</s>', not {value!r}")
-    if not isinstance(tokenizer, str | os.PathLike):
-        name = f"the {type(tokenizer).__name__} object"
-        content, recipe = live.snapshot(tokenizer)
-    else:
-        name = os.fspath(tokenizer)
-        path = Path(name)
-        if path.exists():
-            path = path / "tokenizer.json" if path.is_dir() else path
-            content = files.read(path)
-            recipe = Recipe("tokenizer.json")
-            if path.name == "tokenizer.json":
-                recipe = config.recipe_from(
-                    lambda n: p if (p := path.parent / n).is_file() else None
-                )
-        else:
-            from arrowtok.sources.hub import Repository
+    roles = _given(bos_token=bos_token, eos_token=eos_token, pad_token=pad_token)
+    for option, value in (roles | _given(revision=revision, pattern=pattern)).items():
+        if not config.is_text(value):
+            raise InputTypeError(f"{option} must be a string that is not empty, not {value!r:.80}")
 
-            repository = Repository(name, revision, token)
-            content = files.read(repository.tokenizer_file())
-            recipe = config.recipe_from(repository.find)
+    is_named = isinstance(tokenizer, str | os.PathLike)
+    name = os.fsdecode(tokenizer) if is_named else f"the {type(tokenizer).__name__} object"
+    if isinstance(tokenizer, str) and not (_LIKE_A_PATH.search(name) or os.path.lexists(name)):
+        content, recipe = _from_hub(name, revision, token)
+    elif revision is not None:
+        raise InputError(f"revision= applies only to a Hub id, and {name!r} is not one")
+    else:
+        content, recipe = _from_disk(name) if is_named else live.snapshot(tokenizer)
+
+    if recipe.format == "tiktoken":
+        recipe = _rank_file_recipe(name, pattern, special_tokens or {})
+    elif pattern or special_tokens:
+        raise InputError(
+            f"pattern= and special_tokens= apply only to a tiktoken rank file, and {name!r} is "
+            "not one; leave them out"
+        )
     return Source.of(content, replace(recipe, settings=recipe.settings | roles), name)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {option: value for option, value in options.items() if value is not None}
+
+
+def _from_hub(id: str, revision: str | None, token: str | bool | None) -> tuple[bytes, Recipe]:
+    from arrowtok.sources.hub import Repository  # slow to import, and a local file needs none of it
+
+    repository = Repository(id, revision, token)
+    return files.read(repository.tokenizer_file), config.recipe_from(repository.find)
+
+
+def _from_disk(name: str) -> tuple[bytes, Recipe]:
+    # Unlike pathlib's, these os.path functions never raise: the read below explains what is wrong.
+    path = Path(os.path.expanduser(name))  # noqa: PTH111
+    if os.path.isdir(path):  # noqa: PTH112
+        path /= TOKENIZER_JSON
+        if not os.path.lexists(path):
+            raise StorageError(f"folder {name!r} has no {TOKENIZER_JSON}; {WITHOUT_TOKENIZER_JSON}")
+    content = files.read(path)
+    if path.name != TOKENIZER_JSON:
+        return content, Recipe(_format(path, content))
+
+    def beside(other: str) -> Path | None:
+        return path.with_name(other) if path.with_name(other).is_file() else None
+
+    return content, config.recipe_from(beside)
+
+
+def _format(path: Path, content: bytes) -> Format:
+    """By content, because Llama 3's rank file and Llama 2's protobuf are both tokenizer.model."""
+    start = content[:4096]
+    if path.suffix == ".json" or start.lstrip().startswith(b"{"):
+        return "tokenizer.json"
+    if _RANK_LINE.match(start):
+        return "tiktoken"
+    if _FIRST_PIECE.match(start):
+        return "SentencePiece"
+    raise TokenizerError(
+        f"{str(path)!r} is not a tokenizer.json, a SentencePiece model or a tiktoken rank file"
+    )
+
+
+def _rank_file_recipe(name: str, pattern: str | None, special_tokens: Any) -> Recipe:
+    if pattern is None:
+        raise TokenizerError(
+            f"{name!r} is a tiktoken rank file, which does not say how to split text; pass "
+            "pattern= with the encoding's regular expression (tiktoken's `pat_str`)"
+        )
+    if not isinstance(special_tokens, Mapping) or not all(
+        config.is_text(text) and type(id) is int and 0 <= id <= MAX_ID
+        for text, id in special_tokens.items()
+    ):
+        raise InputTypeError(
+            f"special_tokens must map each token's text to an id from 0 to {MAX_ID:,}, "
+            "such as {'<|endoftext|>': 100257}"
+        )
+    return Recipe("tiktoken", pattern=pattern, special_tokens=dict(special_tokens))

@@ -8,8 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
-from arrowtok.sources import tokenizer_json
-from arrowtok.spec import Settings, Spec
+from arrowtok.sources import sentencepiece_model, tiktoken_ranks, tokenizer_json
+from arrowtok.sources.components import printable
+from arrowtok.spec import Spec
 
 Format = Literal["tokenizer.json", "live object", "SentencePiece", "tiktoken"]
 
@@ -52,12 +53,15 @@ class Source:
         try:
             spec = _read(self.content, recipe)
         except TokenizerError as error:
-            raise TokenizerError(f"{self.name}: {error}") from None
+            raise TokenizerError(f"{printable(self.name)}: {error}") from None
         added = {token.id: token.content for token in spec.added_tokens}
         roles = {role: added[id] for role, id in recipe.role_ids.items() if id in added}
-        settings: Settings = replace(spec.settings, **roles | recipe.settings)
-        return replace(spec, settings=settings)
+        return replace(spec, settings=replace(spec.settings, **roles | recipe.settings))
 
 
 def _read(content: bytes, recipe: Recipe) -> Spec:
+    if recipe.format == "SentencePiece":
+        return sentencepiece_model.read(content)
+    if recipe.format == "tiktoken":
+        return tiktoken_ranks.read(content, recipe.pattern, recipe.special_tokens)
     return tokenizer_json.read(content, live=recipe.format == "live object")

@@ -1,0 +1,148 @@
+"""Against a small imitation of the Hub on the loopback interface."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from huggingface_hub import constants
+
+from arrowtok.errors import StorageError
+from arrowtok.sources import hub as hub_module
+from arrowtok.sources import locate
+
+OLD, NEW = "a" * 40, "b" * 40
+COMMITS = {
+    commit: {
+        "tokenizer.json": {"model": {"vocab": {word: 0}, "unk_token": word}},
+        "tokenizer_config.json": {"eos_token": word},
+    }
+    for commit, word in {OLD: "old", NEW: "new"}.items()
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.server.requests.append(self.path)
+        self.server.awake.wait()
+        _, _, repository, _, revision, name = self.path.split("/")
+        commit = self.server.branches.get(revision, revision)
+        if repository == "gated" and self.headers["Authorization"] != "Bearer made-up":
+            return self.answer(403, {"X-Error-Code": "GatedRepo"})
+        if repository == "unknown":
+            return self.answer(401, {"X-Error-Code": "RepoNotFound"})
+        if commit not in COMMITS:
+            return self.answer(404, {"X-Error-Code": "RevisionNotFound"})
+        if name not in COMMITS[commit] or repository == "bare":
+            return self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
+        body = json.dumps(COMMITS[commit][name]).encode()
+        self.answer(200, {"X-Repo-Commit": commit, "ETag": hashlib.sha1(body).hexdigest()}, body)
+
+    do_GET = do_HEAD
+
+    def answer(self, status, headers, body=b""):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body), "Connection": "close"}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.branches, server.requests, server.awake = {"main": OLD}, [], threading.Event()
+        server.awake.set()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        for name, value in {
+            "ENDPOINT": endpoint,
+            "HUGGINGFACE_CO_URL_TEMPLATE": endpoint + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "cache"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+        yield server
+        server.awake.set()
+        server.shutdown()
+
+
+def eos_of(id, **options):
+    return locate(id, **options).spec().settings.eos_token
+
+
+def unplug(server):
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_cached_tokenizer_costs_one_request_and_none_if_pinned(hub):
+    first = locate("team/model")
+    hub.requests.clear()
+    assert locate("team/model", revision=OLD) == first
+    assert not hub.requests
+    assert locate("team/model") == first
+    assert len(hub.requests) == 1
+
+
+def test_a_moved_branch_is_followed(hub):
+    assert eos_of("team/model") == "old"
+    hub.branches["main"] = NEW
+    assert eos_of("team/model") == "new"
+    assert eos_of("team/model", revision=OLD) == "old"
+
+
+@pytest.mark.parametrize("trouble", ["offline mode", "refused", "silent"])
+def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, trouble):
+    first = locate("team/model")
+    if trouble == "offline mode":
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    elif trouble == "refused":
+        unplug(hub)
+    else:
+        monkeypatch.setattr(hub_module, "PATIENCE_WHEN_CACHED", 0.05)
+        hub.awake.clear()
+    assert locate("team/model") == first
+
+
+def test_with_no_cache_and_no_hub_the_error_says_which(hub, monkeypatch):
+    unplug(hub)
+    with pytest.raises(StorageError, match=r"'team/model'.*could not be reached"):
+        locate("team/model")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(StorageError, match="unset HF_HUB_OFFLINE"):
+        locate("team/model")
+
+
+@pytest.mark.parametrize(
+    ("id", "options", "message", "requests"),
+    [
+        ("team/unknown", {}, "check the spelling", 1),
+        ("team/gated", {}, "is gated", 1),
+        ("team/bare", {}, "has no tokenizer.json", 1),
+        ("team/model", {"revision": "v9"}, "has no revision 'v9'", 1),
+        ("not an id", {}, "valid Hub id", 0),
+        ("", {}, "valid Hub id", 0),
+        ("models/tokenizer.json", {}, "No such file", 0),
+        ("./model", {}, "No such file", 0),
+    ],
+)
+def test_each_failure_has_its_own_message(hub, id, options, message, requests):
+    with pytest.raises(StorageError, match=message):
+        locate(id, **options)
+    assert len(hub.requests) == requests
+
+
+def test_a_token_opens_a_gated_repository(hub):
+    assert eos_of("team/gated", token="made-up") == "old"
+
+
+def test_an_unwritable_cache_still_works(hub, tmp_path):
+    (tmp_path / "cache").write_text("a file where the folder should be")
+    assert eos_of("team/model") == "old"
