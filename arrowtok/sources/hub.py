@@ -36,7 +36,7 @@ class Repository:
             if cached is None and self._is_reachable and not constants.HF_HUB_OFFLINE:
                 return self._download(name, commit)
         except Exception as error:
-            if _is_absent(error):
+            if _status(error) in (403, 404):  # mirrors do not send the Hub's own error codes
                 return None
             raise self._explained(error) from error
         return Path(cached) if isinstance(cached, str) else None  # else it is known to be absent
@@ -82,9 +82,9 @@ class Repository:
             problem = f"is gated: accept its terms on its Hub page, then {sign_in}"
         elif isinstance(error, errors.RevisionNotFoundError):
             problem = f"has no revision {self._revision!r} on the Hub; pass a branch, tag or commit"
-        elif _is_absent(error):
+        elif isinstance(error, errors.EntryNotFoundError) and _status(error) == 404:
             problem = f"has no {TOKENIZER_JSON} on the Hub; {WITHOUT_TOKENIZER_JSON}"
-        elif getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
+        elif _status(error) in (401, 403, 404):
             problem = (
                 "is not a file, a folder or a model that the Hub shows you; check the spelling, "
                 f"and if it is private, {sign_in}"
@@ -102,8 +102,8 @@ class Repository:
         return StorageError(f"tokenizer {self._id!r} {problem}")
 
 
-def _is_absent(error: Exception) -> bool:
-    """The Hub says that there is no such file, as opposed to not answering."""
-    return isinstance(error, errors.EntryNotFoundError) and not isinstance(
-        error, errors.LocalEntryNotFoundError
-    )
+def _status(error: BaseException | None) -> int | None:
+    """The HTTP status behind an error; None if no server answered."""
+    if error is None:
+        return None
+    return getattr(getattr(error, "response", None), "status_code", 0) or _status(error.__cause__)

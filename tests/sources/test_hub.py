@@ -34,6 +34,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(401, {"X-Error-Code": "RepoNotFound"})
         if commit not in COMMITS:
             return self.answer(404, {"X-Error-Code": "RevisionNotFound"})
+        if name not in COMMITS[commit] and repository == "mirrored":
+            return self.answer(404, {})
         if name not in COMMITS[commit] or repository == "bare":
             return self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         body = json.dumps(COMMITS[commit][name]).encode()
@@ -137,6 +139,10 @@ def test_each_failure_has_its_own_message(hub, id, options, message, requests):
     with pytest.raises(StorageError, match=message):
         locate(id, **options)
     assert len(hub.requests) == requests
+
+
+def test_a_mirror_may_answer_with_a_bare_404_for_an_optional_file(hub):
+    assert eos_of("team/mirrored") == "old"
 
 
 def test_a_token_opens_a_gated_repository(hub):

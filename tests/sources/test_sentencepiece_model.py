@@ -9,11 +9,9 @@ from arrowtok.errors import TokenizerError
 from arrowtok.sources import locate
 from tests import support
 
-sentencepiece = pytest.importorskip("sentencepiece")
-
 PARTS = [
-    *"aet .▁\t\n0é中🧿ａ\u0301\u200b\u00a8\u3000", "  ", " " * 17, "the", "...", "000", "<s>", "<unk>",
-    "<0x41>", "<sep>", "<se", "ＡＢ", "ｶﾞ", "\r\n", "\0",
+    *"aet .▁\t\n0é中🧿ａ\u0301\u200b\u00a8\u3000", "  ", " " * 17, "the", "...", "000", "<s>",
+    "<unk>", "<0x41>", "<sep>", "<se", "ＡＢ", "ｶﾞ", "\r\n", "\0",
 ]  # fmt: skip
 
 
@@ -29,7 +27,7 @@ def sample():
 
 def trained(folder, **options):
     model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
+    pytest.importorskip("sentencepiece").SentencePieceTrainer.train(
         sentence_iterator=iter([*sample(), *["... 000 .. 00"] * 9]),
         model_writer=model,
         character_coverage=0.98,
@@ -44,6 +42,7 @@ def trained(folder, **options):
 
 
 def assert_same_ids(path, texts):
+    sentencepiece = pytest.importorskip("sentencepiece")
     expected = sentencepiece.SentencePieceProcessor(str(path)).encode(texts)
     assert arrowtok.load(path).encode(texts).to_pylist() == expected
 
