@@ -1,0 +1,1 @@
+"""arrowtok timed beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,110 @@
+"""Subcommands that time whole jobs: datasets.map, workers, files and start-up."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+
+from benchmarks import inputs, trials
+from benchmarks.report import print_row
+from benchmarks.trials import fresh, interleaved
+from benchmarks.worker import ROOT
+
+corpus_option = click.option(
+    "--corpus",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of Parquet files with a column named text.",
+)
+tokenizer_option = click.option(
+    "-t", "--tokenizer", default="gpt2", callback=lambda _, __, name: inputs.tokenizer_file(name)
+)
+repeats_option = click.option("--repeats", default=3, type=click.IntRange(1))
+
+
+@click.command("map")
+@tokenizer_option
+@corpus_option
+@repeats_option
+@click.option("--megabytes", default=50.0)
+def map_(tokenizer: Path, corpus: Path | None, repeats: int, megabytes: float) -> None:
+    """Bare and batched datasets.map, against the same with transformers, on one core."""
+    fixture = inputs.main_fixture(corpus)
+    print_row(["MB/s"], ["arrowtok", "transformers", "ratio"])
+    for batched in False, True:
+        trial = partial(fresh, trials.map_speed)
+        ours, theirs = interleaved(
+            repeats,
+            partial(trial, "arrowtok", tokenizer, fixture, megabytes, batched),
+            # It is slow, and its speed hardly depends on the amount of text.
+            partial(trial, "transformers", tokenizer, fixture, min(megabytes, 10), batched),
+        )
+        print_row(["batched" if batched else "bare"], [ours, theirs, ours / theirs])
+
+
+@click.command()
+@tokenizer_option
+@corpus_option
+@repeats_option
+@click.option("--row-megabytes", default=50.0)
+def scaling(tokenizer: Path, corpus: Path | None, repeats: int, row_megabytes: float) -> None:
+    """Two workers against one: a batch of 1,000 rows, one long row, and a file."""
+    fixture, backends = inputs.main_fixture(corpus), ("auto", "threads", "processes")
+    print_row(["MB/s", "two workers on"], ["one worker", "two workers", "ratio"])
+    for name, trial in {
+        "batch": partial(fresh, trials.batch_speed, tokenizer, fixture, 0),
+        "long row": partial(fresh, trials.batch_speed, tokenizer, fixture, row_megabytes),
+        "file": partial(fresh, trials.file_speed, tokenizer, fixture),
+    }.items():
+        one, *twos = interleaved(
+            repeats,
+            partial(trial, 1, "auto", cores=1),
+            *(partial(trial, 2, backend, cores=2) for backend in backends),
+        )
+        for backend, two in zip(backends, twos, strict=True):
+            print_row([name, backend], [one, two, two / one])
+
+
+@click.command()
+@tokenizer_option
+@corpus_option
+@repeats_option
+def parquet(tokenizer: Path, corpus: Path | None, repeats: int) -> None:
+    """Parquet to Parquet on two cores, against PyArrow only reading and writing on one."""
+    fixture = inputs.main_fixture(corpus)
+    ours, *theirs = interleaved(
+        repeats,
+        partial(fresh, trials.file_speed, tokenizer, fixture, 2, "auto", cores=2),
+        *(
+            partial(fresh, trials.pyarrow_speed, tokenizer, fixture, tuned)
+            for tuned in (False, True)
+        ),
+    )
+    print_row(["MB/s"], ["arrowtok", "PyArrow", "ratio"])
+    for name, speed in zip(["default encoding", "byte planes, lz4"], theirs, strict=True):
+        print_row([name], [ours, speed, ours / speed])
+
+
+@click.command()
+@tokenizer_option
+@repeats_option
+def startup(tokenizer: Path, repeats: int) -> None:
+    """The first run with an empty cache, later runs on the sample, and --help."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "ids.parquet")
+
+        def command(*arguments: object) -> float:
+            output.unlink(missing_ok=True)
+            script = "from arrowtok.cli import main; main()"
+            return trials.seconds(
+                trials.python, "-c", script, *map(str, arguments), ARROWTOK_CACHE=f"{folder}/cache"
+            )
+
+        sample = ROOT / "data/sample.parquet"
+        encode = partial(command, "encode", sample, "-o", output, "--tokenizer", tokenizer)
+        taken = [encode(), *interleaved(repeats, encode, partial(command, "--help"))]
+    print_row([""], ["first run", "later runs", "--help"])
+    print_row(["seconds"], taken)
+
+
+COMMANDS = [map_, scaling, parquet, startup]
