@@ -6,7 +6,7 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 
-TEXT = -1  # in Window.tokens: the segment is ordinary text
+TEXT = -1  # in Window.tokens: the segment is ordinary text. Kernels test for a negative id.
 UNTRACED: Int32s = np.empty(0, np.int32)
 
 
@@ -28,7 +28,7 @@ class Window(NamedTuple):
     bounds: Int64s  # segment i is text[bounds[i] : bounds[i + 1]]; they cover the text
     tokens: Int32s  # for each segment, the id of the added token that it is, or TEXT
     rows: Int64s  # row r is segments rows[r] .. rows[r + 1] - 1
-    # For each byte, the index of the character of the window's original text that it stands for,
+    # For each byte, the index, in its original row, of the character that it stands for,
     # or ~index for the empty span before that character. Empty unless offsets are wanted.
     origins: Int32s = UNTRACED
 

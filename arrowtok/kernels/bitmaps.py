@@ -4,7 +4,7 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Int64s
 from arrowtok.kernels.jit import inline, kernel
-from arrowtok.kernels.memory import highest_bit, load, lowest_bit, shift_right, store
+from arrowtok.kernels.memory import add, highest_bit, load, lowest_bit, shift_right, store
 
 
 def new_bitmap(size: int) -> Bitmap:
@@ -58,3 +58,21 @@ def previous_bit(bitmap: Bitmap, position: int) -> int:
 def set_bits(bitmap: Bitmap, positions: Int64s) -> None:
     for position in positions:
         set_bit(bitmap, position)
+
+
+@inline
+def shifted_in(word: int, earlier: int) -> int:
+    """The bits that come right after those of `word`, given the word before it."""
+    return word << 1 | shift_right(earlier, 63)
+
+
+@inline
+def spread(seeds: int, through: int, earlier: int) -> int:
+    """Extends each seed forward over the run of `through` bits that follows it.
+
+    Adding a seed to its run carries to the run's end and flips every bit on the way.
+    `earlier` is the result for the word before.
+    """
+    seeds |= through & shift_right(earlier, 63)
+    run = seeds | through
+    return (add(run, seeds) ^ run) & run | seeds

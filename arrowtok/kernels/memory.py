@@ -60,17 +60,23 @@ class _Emitter:
                 builder.store(whole, result)
             with short:
                 tail = cgutils.alloca_once_value(builder, of(None))
-                count = builder.select(builder.icmp_signed(">", left, _I64(0)), left, _I64(0))
-                cgutils.raw_memcpy(builder, tail, source, count, 1)
+                target = builder.bitcast(tail, _I8.as_pointer())
+                with cgutils.for_range(builder, left) as loop:
+                    # Atomic, or LLVM makes this a call to memcpy and spills the caller's registers.
+                    byte = builder.load_atomic(builder.gep(source, [loop.index]), "monotonic", 1)
+                    builder.store(byte, builder.gep(target, [loop.index]))
                 builder.store(builder.load(tail), result)
         return builder.load(result)
 
-    def splat(self, value: Any) -> Any:
-        first = self.ir.insert_element(_VECTOR(None), self.ir.trunc(value, _I8), _I32(0))
-        return self.ir.shuffle_vector(first, first, ir.VectorType(_I32, BLOCK)(None))
+    def mask(self, lanes: Any) -> Any:
+        """One bit for each lane. The empty assembly keeps it an integer: otherwise LLVM moves the
+        logic that follows back into vectors of bits, which it then takes apart one by one."""
+        identity = ir.FunctionType(_I64, [_I64])
+        return self.ir.asm(identity, "", "=r,0", [self.ir.bitcast(lanes, _I64)], side_effect=False)
 
-    def pair(self, first: Any, second: Any) -> Any:
-        return cgutils.pack_array(self.ir, [first, second])
+    def splat(self, value: Any, of: ir.VectorType = _VECTOR) -> Any:
+        first = self.ir.insert_element(of(None), self.ir.trunc(value, of.element), _I32(0))
+        return self.ir.shuffle_vector(first, first, ir.VectorType(_I32, of.count)(None))
 
 
 class _Array:
@@ -120,14 +126,14 @@ def between(emit: _Emitter, block: Any, low: Any, high: Any) -> Any:
     """A mask of the block's bytes that lie in low..high, both included."""
     above = emit.ir.sub(block, emit.splat(low))
     inside = emit.ir.icmp_unsigned("<=", above, emit.splat(emit.ir.sub(high, low)))
-    return emit.ir.bitcast(inside, _I64)
+    return emit.mask(inside)
 
 
 @_operation(types.int64)
 def having(emit: _Emitter, block: Any, bits: Any) -> Any:
     """A mask of the block's bytes that have any of `bits` set."""
     shared = emit.ir.and_(block, emit.splat(bits))
-    return emit.ir.bitcast(emit.ir.icmp_unsigned("!=", shared, _VECTOR(None)), _I64)
+    return emit.mask(emit.ir.icmp_unsigned("!=", shared, _VECTOR(None)))
 
 
 @_operation(types.none)
@@ -175,6 +181,29 @@ def copy_16(emit: _Emitter, target: _Array, to: Any, source: _Array, at: Any) ->
 
 
 @_operation(types.none)
+def copy_8(emit: _Emitter, target: _Array, to: Any, source: _Array, at: Any, plus: Any) -> None:
+    """target[to : to + 8] = source[at : at + 8] + plus, for int32 arrays."""
+    eight = ir.VectorType(_I32, 8)
+    values = emit.ir.load(emit.address(source, at, eight), align=1)
+    values = emit.ir.add(values, emit.splat(plus, eight))
+    emit.ir.store(values, emit.address(target, to, eight), align=1)
+
+
+@_operation(types.none)
+def fill_32(emit: _Emitter, array: _Array, index: Any, value: Any) -> None:
+    """array[index : index + 32] = value, for an int32 array."""
+    lanes = ir.VectorType(_I32, 32)
+    emit.ir.store(emit.splat(value, lanes), emit.address(array, index, lanes), align=1)
+
+
+@_operation(types.int64)
+def least_of_32(emit: _Emitter, array: _Array, index: Any) -> Any:
+    """min(array[index : index + 32]), for an int32 array."""
+    values = emit.ir.load(emit.address(array, index, ir.VectorType(_I32, 32)), align=1)
+    return emit.ir.sext(emit.call("llvm.vector.reduce.smin.v32i32", _I32, values), _I64)
+
+
+@_operation(types.none)
 def copy(emit: _Emitter, target: _Array, to: Any, source: _Array, at: Any, count: Any) -> None:
     """target[to : to + count] = source[at : at + count], for arrays of one type."""
     builder = emit.ir
@@ -211,13 +240,10 @@ def multiply(emit: _Emitter, first: Any, second: Any) -> Any:
     return emit.ir.mul(first, second)
 
 
-@_operation(_PAIR)
-def add_with_carry(emit: _Emitter, first: Any, second: Any, carry: Any) -> Any:
-    """(sum, carry out) of two words taken as unsigned."""
-    builder, wide = emit.ir, ir.IntType(128)
-    first, second, carry = (builder.zext(word, wide) for word in (first, second, carry))
-    total = builder.add(builder.add(first, second), carry)
-    return emit.pair(builder.trunc(total, _I64), builder.trunc(builder.lshr(total, wide(64)), _I64))
+@_operation(types.int64)
+def add(emit: _Emitter, first: Any, second: Any) -> Any:
+    """The low 64 bits of the sum. With `+`, LLVM may assume that there is no overflow."""
+    return emit.ir.add(first, second)
 
 
 @_operation(types.int64)
