@@ -1,0 +1,42 @@
+"""The normalizers of tokenizer.json, each a function from window to window."""
+
+from arrowtok import spec
+from arrowtok.engine.normalizers.bert import bert_normalizer
+from arrowtok.engine.normalizers.normal_forms import NormalForm
+from arrowtok.engine.normalizers.precompiled import Precompiled
+from arrowtok.engine.normalizers.rewrite import Rewrite
+from arrowtok.engine.normalizers.splice import Prepend, Replace, Strip
+from arrowtok.engine.window import Normalizer
+from arrowtok.tables.normalizing.characters import byte_level_rewrites, rewrites
+from arrowtok.unicode.normalization import mapping
+
+
+def build(normalizer: spec.Normalizer | None) -> list[Normalizer]:
+    """The steps to apply, in order. Sequences are flattened."""
+    match normalizer:
+        case None:
+            return []
+        case spec.NormalizerSequence(normalizers):
+            return [step for member in normalizers for step in build(member)]
+        case spec.NFC() | spec.NFD() | spec.NFKC() | spec.NFKD():
+            return [NormalForm(type(normalizer).__name__)]
+        case spec.BertNormalizer():
+            return [bert_normalizer(normalizer)]
+        case spec.Lowercase():
+            return [Rewrite("Lowercase", rewrites(mapping("lowercase")))]
+        case spec.StripAccents():
+            return [Rewrite("StripAccents", rewrites(mapping("strip_accents")))]
+        case spec.Nmt():
+            return [Rewrite("Nmt", rewrites(mapping("nmt")))]
+        case spec.ByteLevel():
+            return [Rewrite("ByteLevel", byte_level_rewrites())]
+        case spec.Replace(spec.Pattern(string=str(old)), content) if len(old) == 1:
+            return [Rewrite("Replace", rewrites({ord(old): content}))]
+        case spec.Replace():
+            return [Replace(normalizer)]
+        case spec.Prepend(prefix):
+            return [Prepend(prefix)]
+        case spec.Strip():
+            return [Strip(normalizer)]
+        case spec.Precompiled(charsmap):
+            return [Precompiled(charsmap)]

@@ -1,0 +1,86 @@
+"""The normalizers that put one string in the place of spans: Replace, Prepend and Strip."""
+
+import numpy as np
+
+from arrowtok import spec
+from arrowtok.engine.normalizers.output import rewritten
+from arrowtok.engine.window import Seam, Window
+from arrowtok.kernels.arrays import Bytes, as_bytes, frozen
+from arrowtok.kernels.normalizing.splice import BYTE_AFTER, BYTE_BEFORE, Spans, find_margins, splice
+from arrowtok.unicode.sets import CharSet, rust_set
+
+
+class Replace:
+    name = "Replace"
+
+    def __init__(self, replace: spec.Replace) -> None:
+        from arrowtok import patterns
+
+        self._pattern = patterns.from_spec(replace.pattern)
+        self._content = replace.content
+        self.path: str = self._pattern.path
+
+    def __call__(self, window: Window) -> Window:
+        spans = Spans(*self._pattern.find(window.text, window.bounds))
+        return _spliced(window, spans, self._content, BYTE_BEFORE)
+
+    def carry(self, seam: Seam) -> Seam | None:
+        matched = None if self._pattern.can_match_empty else self._pattern.at_seam(*seam)
+        if matched is None:
+            return None
+        left = _either(matched[0], self._content[-1:], seam.left)
+        right = _either(matched[1], self._content[:1], seam.right)
+        return Seam(left, right) if left and right else None
+
+
+class Prepend:
+    name = "Prepend"
+    path = "kernel"
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+
+    def __call__(self, window: Window) -> Window:
+        starts = window.bounds.copy()
+        return _spliced(
+            window, Spans(starts, starts, np.arange(len(starts))), self._prefix, BYTE_AFTER
+        )
+
+    def carry(self, seam: Seam) -> Seam | None:
+        return seam
+
+
+class Strip:
+    name = "Strip"
+    path = "kernel"
+
+    def __init__(self, strip: spec.Strip) -> None:
+        whitespace = rust_set("whitespace")
+        self._stripped = whitespace if strip.strip_left or strip.strip_right else CharSet()
+        members = frozen(whitespace.holds(np.arange(whitespace.edges[-1])).astype(np.uint8))
+        self._left: Bytes = members if strip.strip_left else members[:0]
+        self._right: Bytes = members if strip.strip_right else members[:0]
+
+    def __call__(self, window: Window) -> Window:
+        count = 2 * len(window.tokens)
+        spans = Spans(
+            np.empty(count, np.int64), np.empty(count, np.int64), np.arange(0, count + 1, 2)
+        )
+        find_margins(window.text, window.bounds, self._left, self._right, spans)
+        return _spliced(window, spans, "", BYTE_BEFORE)
+
+    def carry(self, seam: Seam) -> Seam | None:
+        # Whitespace on the right either stays, or goes with all that follows it.
+        return None if ord(seam.left) in self._stripped else seam
+
+
+def _spliced(window: Window, spans: Spans, string: str, anchor: int) -> Window:
+    arguments = window.origins, spans, as_bytes(string.encode()), anchor
+    return rewritten(window, lambda *out: splice(*window[:3], *out, *arguments))
+
+
+def _either(matched: bool | None, replacement: str, character: str) -> str:
+    """What stands in the character's place; nothing if that is not known."""
+    if matched is None:
+        return character if character == replacement else ""
+    return replacement if matched else character

@@ -1,0 +1,1 @@
+"""Kernels that rewrite text. `output` has the convention that they share."""

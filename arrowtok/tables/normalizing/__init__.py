@@ -1,0 +1,1 @@
+"""Tables for the kernels that rewrite text."""
