@@ -1,5 +1,30 @@
 """Exact, fast tokenization of Arrow text columns."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from arrowtok.errors import ArrowtokError
 
-__all__ = ["ArrowtokError"]
+__all__ = ["ArrowtokError", "Tokenizer", "encode_batch", "load", "tokenize"]
+
+# Names are imported on first use: Numba, PyArrow and datasets take seconds to load.
+_MODULES = {
+    "Tokenizer": "arrowtok.tokenizer",
+    "encode_batch": "arrowtok.hook",
+    "load": "arrowtok.tokenizer",
+    "tokenize": "arrowtok.hook",
+}
+
+if TYPE_CHECKING:
+    from arrowtok.hook import encode_batch, tokenize
+    from arrowtok.tokenizer import Tokenizer, load
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'arrowtok' has no attribute {name!r}")
+        globals()[name] = value = getattr(importlib.import_module(_MODULES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_MODULES})

@@ -21,6 +21,10 @@ class StorageError(ArrowtokError, OSError):
     """A file, a folder or the Hub could not be read or written."""
 
 
+class WorkerError(ArrowtokError, RuntimeError):
+    """A worker process died, and so did its replacement."""
+
+
 class RowError(InputError):
     """One row cannot be processed.
 

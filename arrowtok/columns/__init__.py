@@ -1,0 +1,1 @@
+"""Arrow columns in and out, without a copy wherever the layout allows."""

@@ -1,0 +1,117 @@
+"""Any column of integer lists, as the flat ids and offsets that a decoder reads."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowtok.columns import layout
+from arrowtok.columns.layout import Column, Mask
+from arrowtok.errors import InputTypeError, RowError
+from arrowtok.kernels.arrays import Int32s, Int64s, frozen
+
+BLOCK_IDS = 16 << 20
+
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
+
+
+class IdBlock(NamedTuple):
+    first_row: int
+    ids: Int32s
+    offsets: Int64s  # of every row; a null one is empty
+    valid: Mask | None
+
+
+def as_column(ids: Any) -> Column:
+    if (column := layout.imported(ids)) is not None:
+        return column
+    if hasattr(ids, "tolist"):  # a matrix of NumPy's or PyTorch's
+        ids = ids.tolist()
+    if not _is_sequence(ids):
+        kind = type(ids).__name__
+        raise InputTypeError(f"expected an Arrow list column or a list of lists of ids, not {kind}")
+    rows = list(ids)
+    for row, items in enumerate(rows):
+        if items is not None and not _is_sequence(items):
+            advice = "; for one row, pass [ids]" if isinstance(items, Integral) else ""
+            raise InputTypeError(f"row {row}: expected a list of ids, not {items!r:.60}{advice}")
+    try:
+        column = pa.array(rows)
+        return column if _holds_ids(column.type) else _converted_slowly(rows)
+    except (pa.ArrowException, OverflowError):
+        return _converted_slowly(rows)
+
+
+def _is_sequence(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
+
+
+def _converted_slowly(rows: list[Any]) -> Column:
+    """Finds the value that Arrow could not take, or converts rows of a kind it does not know."""
+    rows = [items.tolist() if hasattr(items, "tolist") else items for items in rows]
+    rows = [None if items is None else list(items) for items in rows]
+    for row, items in enumerate(rows):
+        for item in items or ():
+            if (
+                not isinstance(item, Integral)
+                or isinstance(item, bool)
+                or not 0 <= int(item) < 1 << 63
+            ):
+                raise RowError(row, f"{item!r:.60} is not a token id")
+    return pa.array(rows, pa.large_list(pa.int64()))
+
+
+def _holds_ids(kind: pa.DataType) -> bool:
+    if not isinstance(kind, _LISTS):
+        return pa.types.is_null(kind)
+    return pa.types.is_integer(kind.value_type) or pa.types.is_null(kind.value_type)
+
+
+def blocks(column: Column, vocab_size: int) -> Iterator[IdBlock]:
+    if not _holds_ids(column.type):
+        raise InputTypeError(
+            f"expected lists of integers, but the type is {str(column.type)!r:.200}"
+        )
+    first_row = 0
+    for array in _arrays(column):
+        layout.check(array, first_row, full=True)
+        if pa.types.is_null(array.type):
+            array = pa.nulls(len(array), pa.list_(pa.int32()))
+        offsets = layout.offsets_of(pc.list_value_length(array).fill_null(0).to_numpy())
+        for start, stop in layout.spans_within(offsets, BLOCK_IDS):
+            rows, own = array[start:stop], offsets[start : stop + 1] - offsets[start]
+            try:
+                ids = _checked_ids(rows.flatten(), own, vocab_size)
+            except RowError as error:
+                raise error.moved(first_row + start) from None
+            yield IdBlock(first_row + start, ids, own, layout.valid_rows(rows))
+        first_row += len(array)
+
+
+def _arrays(column: Column) -> list[pa.Array]:
+    if isinstance(column, pa.Array):
+        return [column]
+    is_scattered = len(column) < 16 * column.num_chunks and column.num_chunks > 1
+    if not is_scattered or pa.types.is_null(column.type) or layout.problem_of(column, full=True):
+        return column.chunks
+    size = pc.sum(pc.list_value_length(column), min_count=0).as_py()
+    return [pa.concat_arrays(column.chunks)] if size <= BLOCK_IDS else column.chunks
+
+
+def _checked_ids(values: pa.Array, offsets: Int64s, vocab_size: int) -> Int32s:
+    def error_at(index: int, problem: str) -> RowError:
+        return RowError(int(offsets.searchsorted(index, "right")) - 1, problem)
+
+    if len(values) == 0:
+        return frozen(np.empty(0, np.int32))
+    if (valid := layout.valid_rows(values)) is not None:
+        raise error_at(int(valid.argmin()), "an id is null; drop the nulls inside the lists")
+    ids = values.to_numpy()
+    if ids.min() < 0 or int(ids.max()) >= vocab_size:
+        index = int(((ids < 0) | (ids.astype(np.uint64) >= vocab_size)).argmax())
+        problem = f"id {ids[index]} is outside the vocabulary, which is 0 to {vocab_size - 1}"
+        raise error_at(index, f"{problem}; decode with the tokenizer that made the ids")
+    return frozen(ids.astype(np.int32, copy=False))

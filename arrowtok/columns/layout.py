@@ -1,0 +1,89 @@
+"""What reading any Arrow column takes: getting at it, checking it and skipping its nulls."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from arrowtok.errors import InputError, RowError
+from arrowtok.kernels.arrays import Int64s
+
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+Mask = NDArray[np.bool_]
+
+
+def imported(data: Any) -> Column | None:
+    """`data` as PyArrow's own object, if it is one or has the Arrow PyCapsule interface."""
+    if isinstance(data, Column):
+        return data
+    try:
+        if hasattr(data, "__arrow_c_array__"):
+            return pa.array(data)
+        if hasattr(data, "__arrow_c_stream__"):
+            return pa.chunked_array(data)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"Arrow cannot read this {type(data).__name__}: {error}") from None
+    return None
+
+
+def check(array: pa.Array, first_row: int = 0, full: bool = False) -> None:
+    """Raises for the first corrupt row. Unless `full`, only the ends of the buffers are checked."""
+    if (problem := problem_of(array, full)) is None:
+        return
+    while len(array) > 1:
+        half = len(array) // 2
+        if problem_of(array[:half], full=True):
+            array = array[:half]
+        else:
+            array, first_row = array[half:], first_row + half
+    raise RowError(
+        first_row, f"the Arrow data is corrupt ({problem}); read it again from its source"
+    )
+
+
+def problem_of(column: Column, full: bool = False) -> str | None:
+    try:
+        column.validate(full=full)
+    except pa.ArrowException as error:
+        return str(error)
+    return None
+
+
+def valid_rows(array: pa.Array) -> Mask | None:
+    """Which rows are not null; None if all."""
+    return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
+
+
+def offsets_of(lengths: NDArray[Any]) -> Int64s:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def spread(values: NDArray[Any], valid: Mask | None) -> NDArray[Any]:
+    """Values of the valid rows alone, with zeros put back for the others."""
+    if valid is None:
+        return values
+    everywhere = np.zeros(len(valid), values.dtype)
+    everywhere[valid] = values
+    return everywhere
+
+
+def row_among_all(row: int, valid: Mask | None) -> int:
+    """Where the valid row with this number is, counting the null ones too."""
+    return row if valid is None else int(np.flatnonzero(valid)[row])
+
+
+def spans_within(offsets: Int64s, limit: int) -> Iterator[tuple[int, int]]:
+    """Divides rows into runs (start, stop) of at most `limit` items. A larger row stands alone."""
+    start = 0
+    while start < len(offsets) - 1:
+        stop = max(start + 1, int(offsets.searchsorted(offsets[start] + limit, "right")) - 1)
+        yield start, stop
+        start = stop
+
+
+def chunks_of(columns: list[Column]) -> list[pa.Array]:
+    return [chunk for column in columns for chunk in getattr(column, "chunks", [column])]

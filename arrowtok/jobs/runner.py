@@ -1,0 +1,132 @@
+"""Runs a task over a whole column, and gathers one result in the order of the rows."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from arrowtok.columns import layout
+from arrowtok.columns.id_buffer import IdBuffer
+from arrowtok.columns.texts import Block, TextColumn
+from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.window import Texts
+from arrowtok.errors import RowError
+from arrowtok.jobs import planner, processes, threads, work
+from arrowtok.jobs.choice import Chooser
+from arrowtok.jobs.cores import worker_count
+from arrowtok.jobs.planner import Job, Part
+from arrowtok.jobs.work import Task, Tokens
+from arrowtok.kernels.arrays import Int32s
+from arrowtok.options import Backend
+from arrowtok.sources import Source
+
+# Text that is planned at once. It bounds converted text, shared files and the workers' own ids.
+ROUND_BYTES = 128 << 20
+PARALLEL_COPY_IDS = 1 << 18
+
+
+class Runner:
+    """Holds what runs teach about one tokenizer. That changes the speed, never a result."""
+
+    def __init__(self, source: Source, pipeline: Pipeline) -> None:
+        self.source, self.pipeline = source, pipeline
+        self._ids_per_byte = pipeline.ids_per_byte
+        self._chooser = Chooser(pipeline)
+
+    def run(self, column: TextColumn, task: Task, n_jobs: int | None, backend: Backend) -> Tokens:
+        """The counts include null rows, as zeros."""
+        out = work.buffer_for(task, column.size, column.rows, self._ids_per_byte)
+        try:
+            if column.size < planner.INLINE_BYTES and len(column.blocks) == 1:
+                tokens = work.run_part(self.pipeline, task, Part(column.blocks[0].load(), 0), out)
+            else:
+                tokens = self._run_rounds(column, task, n_jobs, backend, out)
+        except RowError as error:
+            row = layout.row_among_all(error.row, column.valid)
+            raise RowError(row, error.problem, error.place) from None
+        ids = out.finish() if task.kind == "encode" else tokens.ids
+        return Tokens(layout.spread(tokens.counts, column.valid), ids, *tokens[2:])
+
+    def _run_rounds(
+        self, column: TextColumn, task: Task, n_jobs: int | None, backend: Backend, out: IdBuffer
+    ) -> Tokens:
+        workers = worker_count(n_jobs)
+        cutter = None if task.kind == "trace" else self.pipeline
+        pieces, rows = [], 0
+        for blocks in _rounds(column.blocks):
+            jobs = planner.plan(blocks, workers, cutter)
+            try:
+                pieces.append(_by_row(jobs, self._run_jobs(jobs, task, backend, out)))
+            except RowError as error:
+                raise error.moved(rows) from None
+            rows += len(pieces[-1].counts)
+        size = out.size - out.bytes_later
+        if task.kind == "encode" and size >= planner.INLINE_BYTES:
+            self._ids_per_byte = (out.used - rows * len(task.before + task.after)) / size
+        return work.joined(pieces)
+
+    def _run_jobs(self, jobs: list[Job], task: Task, backend: Backend, out: IdBuffer) -> Tokens:
+        if len(jobs) == 1:
+            return work.run_job(self.pipeline, task, jobs[0], out)
+        if backend == "processes" or (backend == "auto" and self._chooser.prefers_processes(jobs)):
+            return self._on_processes(jobs, task, out)
+        # The first job writes in place. Where the others' ids go is known only when it ends.
+        own = [work.buffer_for_job(task, job, self._ids_per_byte) for job in jobs[1:]]
+        run = functools.partial(work.run_job, self.pipeline, task)
+        pairs = zip(jobs, [out, *own], strict=True)
+        pieces = threads.run([functools.partial(run, job, buffer) for job, buffer in pairs])
+        _append(out, [buffer.array[: buffer.used] for buffer in own], jobs[1:], len(jobs))
+        return work.joined(pieces)
+
+    def _on_processes(self, jobs: list[Job], task: Task, out: IdBuffer) -> Tokens:
+        processes.warm_up(self.pipeline, task)
+        pieces = processes.pool().run(self.source, task, jobs, self._ids_per_byte)
+        if task.kind == "encode":
+            _append(out, [piece.ids for piece in pieces], jobs, len(jobs))
+            pieces = [Tokens(piece.counts) for piece in pieces]
+        return work.joined(pieces)
+
+
+def _rounds(blocks: list[Block]) -> Iterator[list[Texts]]:
+    pending: list[Texts] = []
+    size = 0
+    for block in blocks:
+        data, offsets = block.load()
+        for start, stop in layout.spans_within(offsets, ROUND_BYTES):
+            pending.append(Texts(data, offsets[start : stop + 1]))
+            size += offsets.item(stop) - offsets.item(start)
+            if size >= ROUND_BYTES // 2:
+                yield pending
+                pending, size = [], 0
+    if pending:
+        yield pending
+
+
+def _by_row(jobs: list[Job], tokens: Tokens) -> Tokens:
+    """Adds up the counts of the fragments of each row."""
+    parts = [part for job in jobs for part in job]
+    if all(part.opens for part in parts):
+        return tokens
+    opens = np.repeat([part.opens for part in parts], [part.rows for part in parts])
+    return tokens._replace(counts=np.add.reduceat(tokens.counts, np.flatnonzero(opens)))
+
+
+def _append(out: IdBuffer, pieces: list[Int32s], jobs: list[Job], workers: int) -> None:
+    """Copies the ids of the jobs to the end of `out`, with every worker taking a share."""
+    total = sum(map(len, pieces))
+    out.bytes_later -= sum(part.size for job in jobs for part in job)
+    out.grow(out.used + total, 0, pending=total)
+    target = out.array[out.used : out.used + total]
+    shares = max(min(workers, total // PARALLEL_COPY_IDS), 1)
+
+    def copy(share: int) -> None:
+        low, high = total * share // shares, total * (share + 1) // shares
+        start = 0
+        for piece in pieces:
+            begin, end = max(low, start), min(high, start + len(piece))
+            if begin < end:
+                target[begin:end] = piece[begin - start : end - start]
+            start += len(piece)
+
+    threads.run([functools.partial(copy, share) for share in range(shares)])
+    out.used += total

@@ -1,0 +1,77 @@
+"""What a worker does with one job, on whichever backend it runs."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from arrowtok.columns.id_buffer import IdBuffer
+from arrowtok.engine.pipeline import Pipeline
+from arrowtok.errors import RowError
+from arrowtok.jobs.planner import Job, Part
+from arrowtok.kernels.arrays import Int32s, Int64s
+
+NOTHING: Int32s = np.empty(0, np.int32)
+
+
+class Task(NamedTuple):
+    kind: Literal["encode", "count", "trace"]  # the method of the pipeline
+    split_special_tokens: bool = False
+    before: tuple[int, ...] = ()  # ids around each row; only "encode" adds them
+    after: tuple[int, ...] = ()
+
+
+class Tokens(NamedTuple):
+    """`counts` has an entry for each row, the others for each token. Only a trace has them all."""
+
+    counts: Int64s
+    ids: Int32s = NOTHING
+    spans: Int32s = NOTHING
+    words: Int32s = NOTHING
+    blanks: Int32s = NOTHING
+
+
+def joined(pieces: list[Tokens]) -> Tokens:
+    if len(pieces) == 1:
+        return pieces[0]
+    if not pieces:
+        return Tokens(np.empty(0, np.int64))
+    return Tokens(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def buffer_for(task: Task, size: int, rows: int, ids_per_byte: float) -> IdBuffer:
+    if task.kind != "encode":
+        return IdBuffer(0, 0)
+    return IdBuffer(size, size * ids_per_byte + rows * (len(task.before) + len(task.after)))
+
+
+def buffer_for_job(task: Task, job: Job, ids_per_byte: float) -> IdBuffer:
+    size, rows = sum(part.size for part in job), sum(part.rows for part in job)
+    return buffer_for(task, size, rows, ids_per_byte)
+
+
+def run_job(pipeline: Pipeline, task: Task, job: Job, out: IdBuffer) -> Tokens:
+    """Each fragment of a row gets a count of its own. The ids of "encode" go to `out` alone."""
+    pieces = []
+    for part in job:
+        try:
+            pieces.append(run_part(pipeline, task, part, out))
+        except RowError as error:
+            raise error.moved(part.first_row) from None
+    return joined(pieces)
+
+
+def run_part(pipeline: Pipeline, task: Task, part: Part, out: IdBuffer) -> Tokens:
+    if task.kind == "count":
+        return Tokens(pipeline.count(part.texts, task.split_special_tokens) - part.repeated)
+    if task.kind == "trace":
+        trace = pipeline.trace(part.texts, task.split_special_tokens)
+        return Tokens(trace.counts, trace.ids, trace.spans, trace.words, trace.blanks)
+    before, after = task.before if part.opens else (), task.after if part.closes else ()
+    start = out.used
+    out.bytes_later -= part.size
+    counts = pipeline.encode(part.texts, out, before, after, task.split_special_tokens)
+    if part.repeated:
+        out.array[start : out.used - part.repeated] = out.array[start + part.repeated : out.used]
+        out.used -= part.repeated
+        counts = counts - part.repeated
+    return Tokens(counts)

@@ -1,0 +1,133 @@
+"""Lays out the finished rows, and fills each column that was asked for.
+
+A row is a few runs: each special token, each text's window, and the padding. A column repeats one
+constant over each run, and then has the texts' own values copied over their runs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from arrowtok.columns import results
+from arrowtok.columns.layout import Column, Mask, offsets_of
+from arrowtok.jobs.work import Tokens
+from arrowtok.kernels.arrays import Int32s, Int64s, frozen
+from arrowtok.kernels.runs import copy_runs
+from arrowtok.shaping.shape import Shape
+from arrowtok.shaping.templates import Content, Special, Trim
+from arrowtok.shaping.windows import Window
+
+NO_WORD = -1
+
+
+class Assembly:
+    def __init__(
+        self,
+        shape: Shape,
+        tokens: list[Tokens],
+        windows: list[Window],
+        rows: int,
+        valid: Mask | None,
+    ) -> None:
+        """`windows` has an entry for each Content, with starts that index the flat `tokens`."""
+        self._shape, self._tokens, self._valid = shape, tokens, valid
+        # Runs are numbered across a row: left padding, the slots, right padding.
+        runs = [(run, slot) for run, slot in enumerate(shape.slots, 1) if isinstance(slot, Content)]
+        self._contents = [(*run, window) for run, window in zip(runs, windows, strict=True)]
+        self._runs = np.zeros((rows, len(shape.slots) + 2), np.int64)
+        self._runs[:, 1:-1] = 1
+        for run, _, window in self._contents:
+            self._runs[:, run] = window.lengths
+        if valid is not None:
+            self._runs[~valid] = 0
+        if padding := shape.padding:
+            lengths = self._runs.sum(axis=1)
+            target = lengths.max(initial=0) if padding.length is None else padding.length
+            missing = np.maximum(target + -target % padding.multiple - lengths, 0)
+            side = 0 if padding.side == "left" else -1
+            self._runs[:, side] = missing if valid is None else missing * valid
+        offsets = offsets_of(self._runs.ravel())
+        self._places = offsets[:-1].reshape(self._runs.shape)
+        self._total = offsets.item(-1)
+        self._lengths = np.diff(offsets[:: self._runs.shape[1]])
+
+    def column(self, name: str) -> Column:
+        return results.lists(_MAKERS[name](self), self._lengths, self._valid)
+
+    def input_ids(self) -> pa.Array:
+        pad = self._shape.padding.id if self._shape.padding else 0
+        ids = [slot.id if isinstance(slot, Special) else 0 for slot in self._shape.slots]
+        values = self._repeated(self._constants(ids, pad, np.int32))
+        return results.int32s(self._with_texts(values, lambda tokens: tokens.ids))
+
+    def token_type_ids(self) -> pa.Array:
+        types = [slot.type_id for slot in self._shape.slots]
+        constants = self._constants(types, 0, np.int8 if max(types, default=0) < 128 else np.int32)
+        for run, slot, window in self._contents:
+            constants[window.numbers > 0, run] = slot.overflow_type_id
+        return pa.array(self._repeated(constants))
+
+    def attention_mask(self) -> pa.Array:
+        return pa.array(self._repeated(self._constants([1] * len(self._shape.slots), 0, np.int8)))
+
+    def special_tokens_mask(self) -> pa.Array:
+        flags = [int(isinstance(slot, Special)) for slot in self._shape.slots]
+        return pa.array(self._repeated(self._constants(flags, 1, np.int8)))
+
+    def word_ids(self) -> pa.Array:
+        words = self._with_texts(np.full(self._total, NO_WORD, np.int32), lambda t: t.words)
+        return pa.array(words, mask=words == NO_WORD)
+
+    def offset_mapping(self) -> pa.Array:
+        spans = self._with_texts(np.zeros((self._total, 2), np.int32), lambda t: t.spans)
+        for run, slot, window in self._contents:
+            if slot.trims:
+                blanks = np.zeros_like(spans)
+                self._copy(self._tokens[slot.sequence].blanks, window, blanks, run)
+                firsts = self._places[self._runs[:, run] > 0, run]
+                for trim in slot.trims:
+                    _trim(spans, blanks, firsts, trim)
+        return pa.FixedSizeListArray.from_arrays(results.int32s(spans.ravel()), 2)
+
+    def _constants(self, of_slots: list[int], of_padding: int, dtype: type) -> NDArray[Any]:
+        constants: NDArray[Any] = np.empty(self._runs.shape, dtype)
+        constants[:] = [of_padding, *of_slots, of_padding]
+        return constants
+
+    def _repeated(self, constants: NDArray[Any]) -> NDArray[Any]:
+        return constants.ravel().repeat(self._runs.ravel())
+
+    def _with_texts(self, values: Int32s, field: Callable[[Tokens], Int32s]) -> Int32s:
+        for run, slot, window in self._contents:
+            self._copy(field(self._tokens[slot.sequence]), window, values, run)
+        return values
+
+    def _copy(self, source: Int32s, window: Window, target: Int32s, run: int) -> None:
+        width = 2 if target.ndim == 2 else 1
+        starts, lengths, places = window.starts, self._runs[:, run], self._places[:, run]
+        flat = frozen(source.ravel())
+        copy_runs(flat, starts * width, lengths * width, target.ravel(), places * width)
+
+
+_MAKERS: dict[str, Callable[[Assembly], pa.Array]] = {
+    "input_ids": Assembly.input_ids,
+    "token_type_ids": Assembly.token_type_ids,
+    "attention_mask": Assembly.attention_mask,
+    "special_tokens_mask": Assembly.special_tokens_mask,
+    "offset_mapping": Assembly.offset_mapping,
+    "word_ids": Assembly.word_ids,
+}
+
+
+def _trim(spans: Int32s, blanks: Int32s, firsts: Int64s, trim: Trim) -> None:
+    """Takes each token's leading and trailing blanks out of its span, in place."""
+    (begins, ends), (leading, trailing) = spans.T, blanks.T
+    if trim.keeps_prefix_space:
+        is_first = begins == 0
+        is_first[firsts] |= trim.sees_first_token
+        leading = np.where(is_first & (leading == 1), 0, leading)
+    np.copyto(begins, np.minimum(begins + leading, ends), where=leading > 0)
+    np.copyto(ends, np.maximum(ends - trailing, begins), where=(trailing > 0) & (ends >= trailing))

@@ -1,0 +1,130 @@
+"""From columns of text to finished columns: read, run, choose the windows, assemble."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowtok.columns import results, texts
+from arrowtok.columns.layout import Column, Mask, offsets_of
+from arrowtok.columns.tables import SOURCE_ROW
+from arrowtok.errors import InputError, RowError
+from arrowtok.jobs.runner import Runner
+from arrowtok.jobs.work import Task, Tokens
+from arrowtok.kernels.arrays import Int64s
+from arrowtok.shaping import windows
+from arrowtok.shaping.assembly import Assembly
+from arrowtok.shaping.clipping import Clipper
+from arrowtok.shaping.shape import Shape
+from arrowtok.shaping.templates import Content
+
+
+class Input(NamedTuple):
+    column: Column
+    name: str | None = None
+
+
+def encode(runner: Runner, shape: Shape, inputs: list[Input]) -> dict[str, Column]:
+    """`inputs` is the text, and perhaps its pair."""
+    if not shape.is_plain:
+        return _shaped(runner, shape, inputs)
+    tokens, valid = _run(runner, shape, shape.task, inputs[0])
+    if shape.trailing_eos is not None:
+        tokens = _without_doubled_eos(tokens, len(shape.task.before))
+    return {"input_ids": results.lists(results.int32s(tokens.ids), tokens.counts, valid)}
+
+
+def count(runner: Runner, shape: Shape, given: Input) -> Column:
+    if not shape.is_plain or shape.trailing_eos is not None:
+        return pc.list_value_length(encode(runner, shape, [given])["input_ids"]).cast(pa.int64())
+    tokens, valid = _run(runner, shape, shape.task._replace(kind="count"), given)
+    counts = tokens.counts + len(shape.task.before + shape.task.after)
+    return pa.array(counts, mask=None if valid is None else ~valid)
+
+
+def _run(
+    runner: Runner, shape: Shape, task: Task, given: Input, clipper: Clipper | None = None
+) -> tuple[Tokens, Mask | None]:
+    try:
+        column = texts.read(given.column)
+        if clipper:
+            column = clipper.clipped(column)
+        return runner.run(column, task, shape.options.n_jobs, shape.options.backend), column.valid
+    except RowError as error:
+        raise error.moved(place="" if given.name is None else f"column {given.name!r}") from None
+
+
+def _without_doubled_eos(tokens: Tokens, opening: int) -> Tokens:
+    rows = np.flatnonzero(tokens.counts > opening + 1)
+    lasts = tokens.counts.cumsum()[rows] - 1
+    is_doubled = tokens.ids[lasts - 1] == tokens.ids[lasts]
+    if not is_doubled.any():
+        return tokens
+    tokens.counts[rows[is_doubled]] -= 1
+    return Tokens(tokens.counts, np.delete(tokens.ids, lasts[is_doubled]))
+
+
+def _shaped(runner: Runner, shape: Shape, inputs: list[Input]) -> dict[str, Column]:
+    if len({len(given.column) for given in inputs}) > 1:
+        sizes = " and ".join(str(len(given.column)) for given in inputs)
+        raise InputError(f"texts and their pairs must have as many rows, not {sizes}")
+    clipper = _clipper(runner, shape)
+    tokens, masks = zip(*(_run(runner, shape, shape.task, i, clipper) for i in inputs), strict=True)
+    nullable = [mask for mask in masks if mask is not None]
+    valid = np.logical_and.reduce(nullable) if nullable else None
+    starts = [offsets_of(own.counts)[:-1] for own in tokens]
+    counts = [own.counts if valid is None else own.counts * valid for own in tokens]
+    sequences = [slot.sequence for slot in shape.slots if isinstance(slot, Content)]
+    dropped = [np.zeros(len(own), np.int64) for own in counts]
+    if shape.trailing_eos is not None:
+        dropped[sequences[-1]] = _ends_with(tokens[sequences[-1]], shape.trailing_eos)
+        counts = [np.maximum(own - eos, 0) for own, eos in zip(counts, dropped, strict=True)]
+
+    lengths = counts
+    if clipper and clipper.has_clipped and _depends_on_whole_lengths(counts, shape):
+        task = shape.task._replace(kind="count")
+        whole = [_run(runner, shape, task, given)[0].counts for given in inputs]
+        is_long = np.minimum(*counts) > 0
+        lengths = [
+            np.where(is_long, w - d, c) for w, d, c in zip(whole, dropped, counts, strict=True)
+        ]
+    kept = windows.kept_lengths(lengths, shape.truncating)
+    sources, shares = windows.windows_of(counts, kept, shape.truncating, sequences)
+
+    rows = np.arange(len(counts[0])) if sources is None else sources
+    shares = [
+        share._replace(starts=share.starts + starts[sequence][rows])
+        for sequence, share in zip(sequences, shares, strict=True)
+    ]
+    assembly = Assembly(
+        shape, list(tokens), shares, len(rows), None if valid is None else valid[rows]
+    )
+    columns = {name: assembly.column(name) for name in ["input_ids", *shape.columns]}
+    if shape.options.return_overflowing_tokens:
+        columns[SOURCE_ROW] = pa.array(rows, pa.int64())
+    return columns
+
+
+def _clipper(runner: Runner, shape: Shape) -> Clipper | None:
+    rule = shape.truncating
+    # Offsets and words count from the start of a text, so then that start must be read.
+    if rule is None or rule.overflows or (rule.side == "left" and shape.task.kind == "trace"):
+        return None
+    # A clipped text must still be too long, even after an EOS at its end is dropped.
+    return Clipper(runner.pipeline, rule.room + 2, rule.side, shape.task.split_special_tokens)
+
+
+def _depends_on_whole_lengths(counts: list[Int64s], shape: Shape) -> bool:
+    """Two texts that are both too long share the room, and an odd token goes to the longer."""
+    rule = shape.truncating
+    if rule is None or len(counts) == 1 or rule.strategy != "longest_first":
+        return False
+    return rule.room % 2 == 1 and bool((np.minimum(*counts) > rule.room).any())
+
+
+def _ends_with(tokens: Tokens, id: int) -> Int64s:
+    found = np.zeros(len(tokens.counts), np.int64)
+    rows = np.flatnonzero(tokens.counts)
+    found[rows] = tokens.ids[tokens.counts.cumsum()[rows] - 1] == id
+    return found

@@ -1,0 +1,153 @@
+"""Options, resolved against one tokenizer into a description of the rows to make."""
+
+from typing import NamedTuple
+
+from arrowtok import spec
+from arrowtok.engine.pipeline import Pipeline
+from arrowtok.errors import InputError
+from arrowtok.jobs.work import Task
+from arrowtok.options import Options, Side, Truncation
+from arrowtok.shaping import templates
+from arrowtok.shaping.templates import Content, Slot, Special
+from arrowtok.sources import Source
+
+
+class Truncating(NamedTuple):
+    strategy: Truncation
+    room: int  # for the tokens of the texts, beside the special ones
+    side: Side
+    stride: int
+    overflows: bool
+
+
+class Padding(NamedTuple):
+    id: int
+    length: int | None  # None for the longest row
+    multiple: int
+    side: Side
+
+
+class Shape(NamedTuple):
+    options: Options
+    slots: list[Slot]
+    truncating: Truncating | None
+    padding: Padding | None
+    # Set if append_eos puts its token straight after a text, which may end in that token itself.
+    trailing_eos: int | None
+    columns: list[str]  # to make, besides input_ids
+    task: Task
+    is_plain: bool  # the task's own framing gives the finished ids, and nothing else is wanted
+
+
+def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool) -> Shape:
+    processor, settings = pipeline.post_processor, pipeline.settings
+    slots = templates.slots_of(processor, is_pair, options.add_special_tokens)
+    reserved = templates.reserved_by(processor, is_pair) if options.add_special_tokens else 0
+    trailing_eos = None
+    if options.append_eos:
+        eos = _token_id(source, pipeline, "eos_token", options.eos_token, pipeline.eos_id)
+        last = slots[-1] if slots else None
+        if not (isinstance(last, Special) and last.id == eos):
+            trailing_eos = eos if isinstance(last, Content) else None
+            slots.append(Special(eos, last.type_id if last else 0))
+            reserved += 1
+    truncating = _truncating(options, settings, reserved, is_pair)
+    padding = _padding(source, pipeline, options)
+    columns = _columns(options)
+
+    split = options.split_special_tokens
+    is_traced = options.return_offsets_mapping or options.return_word_ids
+    task = Task(
+        "trace" if is_traced else "encode",
+        settings.split_special_tokens if split is None else split,
+    )
+    contents = [index for index, slot in enumerate(slots) if isinstance(slot, Content)]
+    is_shaped = is_pair or truncating or padding or columns or options.return_overflowing_tokens
+    is_plain = len(contents) == 1 and not is_shaped
+    if is_plain:
+        ids = tuple(slot.id for slot in slots if isinstance(slot, Special))
+        task = task._replace(before=ids[: contents[0]], after=ids[contents[0] :])
+    return Shape(options, slots, truncating, padding, trailing_eos, columns, task, is_plain)
+
+
+def _columns(options: Options) -> list[str]:
+    is_padded = options.padding_strategy != "do_not_pad"
+    mask = options.return_attention_mask
+    wanted = {
+        "token_type_ids": options.return_token_type_ids,
+        "attention_mask": is_padded if mask is None else mask,
+        "special_tokens_mask": options.return_special_tokens_mask,
+        "offset_mapping": options.return_offsets_mapping,
+        "word_ids": options.return_word_ids,
+    }
+    return [name for name, is_wanted in wanted.items() if is_wanted]
+
+
+def _max_length(options: Options, settings: spec.Settings, need: str) -> int:
+    length = settings.model_max_length if options.max_length is None else options.max_length
+    if length is None:
+        raise InputError(f"{need} needs a length, and this tokenizer has none: pass max_length=512")
+    return length
+
+
+def _truncating(
+    options: Options, settings: spec.Settings, reserved: int, is_pair: bool
+) -> Truncating | None:
+    strategy = options.truncation_strategy
+    if strategy == "do_not_truncate":
+        return None
+    if strategy == "only_second" and not is_pair:
+        raise InputError('truncation="only_second" needs a second text: pass pair_column=...')
+    length = _max_length(options, settings, "truncation")
+    room, overflows = length - reserved, options.return_overflowing_tokens
+    if room < 0:
+        raise InputError(f"max_length={length} cannot hold the {reserved} special tokens; raise it")
+    if overflows and options.stride >= max(room, 1):
+        raise InputError(
+            f"stride={options.stride} must be less than the {room} tokens of text that "
+            f"max_length={length} has room for"
+        )
+    side = options.truncation_side or settings.truncation_side
+    return Truncating(strategy, room, side, options.stride, overflows)
+
+
+def _padding(source: Source, pipeline: Pipeline, options: Options) -> Padding | None:
+    if options.padding_strategy == "do_not_pad":
+        return None
+    settings, multiple = pipeline.settings, options.pad_to_multiple_of or 1
+    if options.truncation_strategy != "do_not_truncate":
+        limit = _max_length(options, settings, "truncation")
+        if limit % multiple:
+            raise InputError(
+                f"padding would pass max_length={limit}: make that a multiple of "
+                f"pad_to_multiple_of={multiple}"
+            )
+    length = None
+    if options.padding_strategy == "max_length":
+        length = _max_length(options, settings, 'padding="max_length"')
+    id = _token_id(source, pipeline, "pad_token", options.pad_token, pipeline.pad_id)
+    return Padding(id, length, multiple, options.padding_side or settings.padding_side)
+
+
+def _token_id(
+    source: Source, pipeline: Pipeline, option: str, given: str | int | None, known: int | None
+) -> int:
+    if given is None and known is None:
+        example = pipeline.settings.eos_token
+        advice = f"{option}={example!r:.60}, or another" if example else f"{option}=... with a"
+        raise InputError(f"{source.name} has no {option}: pass {advice} token's text or id")
+    id = known if given is None else given
+    if isinstance(id, str):
+        is_eos = id == pipeline.settings.eos_token
+        id = pipeline.eos_id if is_eos else _look_up(source.spec(), id)
+    if id is None or id >= pipeline.vocab_size:
+        raise InputError(f"{option}={given!r:.60} is not in the vocabulary of {source.name}")
+    return id
+
+
+def _look_up(tokenizer: spec.Spec, text: str) -> int | None:
+    vocab = tokenizer.model.vocab
+    if isinstance(vocab, list):
+        vocab = {token: id for id, (token, _) in enumerate(vocab)}
+    added = {token.content: token.id for token in tokenizer.added_tokens}
+    return added.get(text, vocab.get(text))
