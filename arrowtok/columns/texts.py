@@ -20,6 +20,7 @@ from arrowtok.kernels.arrays import Int64s, as_bytes
 
 COPY_BYTES = 64 << 20  # the most that is converted or joined at once
 SMALL_CHUNK_BYTES = 64 << 10  # smaller chunks cost more to visit than to join
+SMALL_CHUNK_ROWS = 64
 
 _OFFSET_TYPES: dict[int, np.dtype[Any]] = {
     pa.string().id: np.dtype(np.int32),
@@ -28,7 +29,7 @@ _OFFSET_TYPES: dict[int, np.dtype[Any]] = {
     pa.large_binary().id: np.dtype(np.int64),
 }
 _VIEWS = {pa.string_view().id, pa.binary_view().id}
-_NO_BYTES = as_bytes(b"")
+_NO_TEXTS = Texts(as_bytes(b""), np.zeros(1, np.int64))
 
 
 class Block(NamedTuple):
@@ -122,7 +123,9 @@ def _arrays(column: Column) -> Iterator[pa.Array]:
             indices = pa.concat_arrays([chunk.indices for chunk in chunks])
             yield pa.DictionaryArray.from_arrays(indices, chunks[0].dictionary, safe=False)
     elif column.type.id in _VIEWS:
-        is_small = len(column) < column.num_chunks * 64 and not layout.problem_of(column, full=True)
+        is_small = len(column) < column.num_chunks * SMALL_CHUNK_ROWS and not layout.problem_of(
+            column, full=True
+        )
         yield from [pa.concat_arrays(column.chunks)] if is_small else column.chunks
     elif column.type.id in _OFFSET_TYPES:
         yield from _joined_strings(column)
@@ -144,7 +147,7 @@ def _joined_strings(column: pa.ChunkedArray) -> Iterator[pa.Array]:
 
 def _dictionary_identity(chunk: pa.DictionaryArray) -> object:
     values = chunk.dictionary
-    return values.offset, len(values), [buffer and buffer.address for buffer in values.buffers()]
+    return values.offset, len(values), [buffer.address for buffer in values.buffers() if buffer]
 
 
 def _blocks(array: pa.Array) -> Iterable[Block]:
@@ -153,16 +156,13 @@ def _blocks(array: pa.Array) -> Iterable[Block]:
     if array.type.id in _OFFSET_TYPES:
         return [_plain_block(array)]
     if pa.types.is_null(array.type) or len(array) == 0:
-        nothing = Texts(_NO_BYTES, np.zeros(1, np.int64))
-        return [Block(len(array), np.zeros(len(array), bool), 0, lambda: nothing)]
+        return [Block(len(array), np.zeros(len(array), bool), 0, lambda: _NO_TEXTS)]
     layout.check(array)
     return _view_blocks(array) if array.type.id in _VIEWS else _dictionary_blocks(array)
 
 
 def _plain_block(array: pa.Array) -> Block:
     layout.check(array)
-    if len(array) == 0:  # it need not have any buffer
-        return Block(0, None, 0, lambda: Texts(_NO_BYTES, np.zeros(1, np.int64)))
     texts, valid = _buffers_of(array), layout.valid_rows(array)
     data, offsets = texts
     size = offsets.item(-1) - offsets.item(0)
@@ -175,9 +175,9 @@ def _plain_block(array: pa.Array) -> Block:
 
 def _buffers_of(array: pa.Array) -> Texts:
     """For an array whose first and last offsets are known to be within its data."""
+    if len(array) == 0:  # it need not have any buffer
+        return _NO_TEXTS
     _, offset_buffer, data_buffer = array.buffers()
-    if len(array) == 0:
-        return Texts(_NO_BYTES, np.zeros(1, np.int64))
     kind = _OFFSET_TYPES[array.type.id]
     stored = np.frombuffer(offset_buffer, kind, len(array) + 1, array.offset * kind.itemsize)
     offsets = stored.astype(np.int64)
@@ -198,24 +198,19 @@ def _view_blocks(array: pa.Array) -> Iterator[Block]:
     return _slices(lengths, valid, lambda rows: array[rows].cast(pa.large_binary()))
 
 
-def _dictionary_blocks(array: pa.DictionaryArray) -> Iterable[Block]:
+def _dictionary_blocks(array: pa.DictionaryArray) -> Iterator[Block]:
     indices, values = array.indices, array.dictionary
-    if isinstance(values, pa.ExtensionArray):
-        values = values.storage
-    if values.null_count == len(values) and indices.null_count == len(indices):
-        return _blocks(pa.nulls(len(array)))
-    if not pa.types.is_null(values.type) and values.type.id not in _OFFSET_TYPES:
-        layout.check(array, full=True)
-    if values.type.id not in _OFFSET_TYPES:
-        values = values.cast(pa.large_binary())
     try:
+        if values.type.id not in _OFFSET_TYPES:
+            layout.check(values, full=True)
+            values = values.cast(pa.large_binary())
         value_lengths = np.diff(_buffers_of(values).offsets)
     except RowError as error:
         raise RowError(0, f"in its dictionary, {error}") from None
-    layout.check(
-        pa.DictionaryArray.from_arrays(indices, pa.nulls(len(values)), safe=False), full=True
-    )
-    lengths = pa.array(value_lengths, mask=values.is_null()).take(indices)
+    mask = values.is_null().to_numpy(zero_copy_only=False)
+    sizes = pa.DictionaryArray.from_arrays(indices, pa.array(value_lengths, mask=mask), safe=False)
+    layout.check(sizes, full=True)
+    lengths = sizes.dictionary_decode()
     valid = layout.valid_rows(lengths)
     return _slices(lengths.fill_null(0).to_numpy(), valid, lambda rows: values.take(indices[rows]))
 

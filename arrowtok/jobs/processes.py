@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import gc
 import os
 import pickle
 import signal
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky.process_executor import ShutdownExecutorError
 
 from arrowtok.engine.compiled import pipeline_for
 from arrowtok.engine.pipeline import Pipeline
@@ -69,7 +71,7 @@ class Pool:
         for _ in range(ATTEMPTS):
             try:
                 return self._attempt(source, task, jobs, ids_per_byte)
-            except BrokenExecutor:
+            except (BrokenExecutor, ShutdownExecutorError):  # or another thread discarded it
                 continue
             except OSError as error:
                 advice = 'free some memory or temporary space, or pass backend="threads"'
@@ -175,7 +177,9 @@ def follow_parent(parent: int) -> None:
 
 @functools.lru_cache(KEPT_TOKENIZERS)
 def _pipeline(digest: str, source_file: Path) -> Pipeline:
-    return pipeline_for(pickle.loads(source_file.read_bytes()))
+    pipeline = pipeline_for(pickle.loads(source_file.read_bytes()))
+    gc.freeze()  # loky collects garbage every second, and would walk all of Numba each time
+    return pipeline
 
 
 def _serve(order: _Order) -> tuple[list[Stored], float]:

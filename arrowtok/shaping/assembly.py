@@ -4,7 +4,7 @@ A row is a few runs: each special token, each text's window, and the padding. A 
 constant over each run, and then has the texts' own values copied over their runs.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from arrowtok.columns.layout import Column, Mask, offsets_of
 from arrowtok.jobs.work import Tokens
 from arrowtok.kernels.arrays import Int32s, Int64s, frozen
 from arrowtok.kernels.runs import copy_runs
-from arrowtok.shaping.shape import Shape
+from arrowtok.shaping.shape import Padding, Shape
 from arrowtok.shaping.templates import Content, Special, Trim
 from arrowtok.shaping.windows import Window
 
@@ -27,35 +27,41 @@ class Assembly:
     def __init__(
         self,
         shape: Shape,
-        tokens: list[Tokens],
+        tokens: Sequence[Tokens],
+        sources: Int64s,
         windows: list[Window],
-        rows: int,
         valid: Mask | None,
     ) -> None:
-        """`windows` has an entry for each Content, with starts that index the flat `tokens`."""
-        self._shape, self._tokens, self._valid = shape, tokens, valid
+        """`sources` gives each row's place in `tokens` and `valid`. Each Content has a window."""
+        self._shape, self._tokens = shape, tokens
+        self._valid = None if valid is None else valid[sources]
         # Runs are numbered across a row: left padding, the slots, right padding.
-        runs = [(run, slot) for run, slot in enumerate(shape.slots, 1) if isinstance(slot, Content)]
-        self._contents = [(*run, window) for run, window in zip(runs, windows, strict=True)]
-        self._runs = np.zeros((rows, len(shape.slots) + 2), np.int64)
+        self._runs = np.zeros((len(sources), len(shape.slots) + 2), np.int64)
         self._runs[:, 1:-1] = 1
-        for run, _, window in self._contents:
+        self._contents = []
+        runs = [(run, slot) for run, slot in enumerate(shape.slots, 1) if isinstance(slot, Content)]
+        for (run, slot), window in zip(runs, windows, strict=True):
+            starts = window.starts + offsets_of(tokens[slot.sequence].counts)[sources]
+            self._contents.append((run, slot, window._replace(starts=starts)))
             self._runs[:, run] = window.lengths
-        if valid is not None:
-            self._runs[~valid] = 0
-        if padding := shape.padding:
-            lengths = self._runs.sum(axis=1)
-            target = lengths.max(initial=0) if padding.length is None else padding.length
-            missing = np.maximum(target + -target % padding.multiple - lengths, 0)
-            side = 0 if padding.side == "left" else -1
-            self._runs[:, side] = missing if valid is None else missing * valid
+        if shape.padding:
+            self._pad(shape.padding)
+        if self._valid is not None:
+            self._runs[~self._valid] = 0
         offsets = offsets_of(self._runs.ravel())
         self._places = offsets[:-1].reshape(self._runs.shape)
         self._total = offsets.item(-1)
         self._lengths = np.diff(offsets[:: self._runs.shape[1]])
 
+    def _pad(self, padding: Padding) -> None:
+        lengths = self._runs.sum(axis=1)
+        target = lengths.max(initial=0) if padding.length is None else padding.length
+        missing = np.maximum(target + -target % padding.multiple - lengths, 0)
+        self._runs[:, 0 if padding.side == "left" else -1] = missing
+
     def column(self, name: str) -> Column:
-        return results.lists(_MAKERS[name](self), self._lengths, self._valid)
+        """Each column's values come from the method of that name."""
+        return results.lists(getattr(self, name)(), self._lengths, self._valid)
 
     def input_ids(self) -> pa.Array:
         pad = self._shape.padding.id if self._shape.padding else 0
@@ -110,16 +116,6 @@ class Assembly:
         starts, lengths, places = window.starts, self._runs[:, run], self._places[:, run]
         flat = frozen(source.ravel())
         copy_runs(flat, starts * width, lengths * width, target.ravel(), places * width)
-
-
-_MAKERS: dict[str, Callable[[Assembly], pa.Array]] = {
-    "input_ids": Assembly.input_ids,
-    "token_type_ids": Assembly.token_type_ids,
-    "attention_mask": Assembly.attention_mask,
-    "special_tokens_mask": Assembly.special_tokens_mask,
-    "offset_mapping": Assembly.offset_mapping,
-    "word_ids": Assembly.word_ids,
-}
 
 
 def _trim(spans: Int32s, blanks: Int32s, firsts: Int64s, trim: Trim) -> None:

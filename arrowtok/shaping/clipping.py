@@ -12,7 +12,7 @@ from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Bytes, frozen
 from arrowtok.options import Side
 
-SHORT_ROW_BYTES = 32 << 10  # a shorter row is encoded sooner than a cut is found and tried
+SHORT_ROW_BYTES = 16 << 10  # a shorter row is encoded sooner than a cut is found and tried
 WIDENING = 3
 
 

@@ -1,5 +1,6 @@
 """From columns of text to finished columns: read, run, choose the windows, assemble."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowtok.columns import results, texts
-from arrowtok.columns.layout import Column, Mask, offsets_of
+from arrowtok.columns.layout import Column, Mask
 from arrowtok.columns.tables import SOURCE_ROW
 from arrowtok.errors import InputError, RowError
 from arrowtok.jobs.runner import Runner
@@ -17,7 +18,6 @@ from arrowtok.shaping import windows
 from arrowtok.shaping.assembly import Assembly
 from arrowtok.shaping.clipping import Clipper
 from arrowtok.shaping.shape import Shape
-from arrowtok.shaping.templates import Content
 
 
 class Input(NamedTuple):
@@ -73,37 +73,31 @@ def _shaped(runner: Runner, shape: Shape, inputs: list[Input]) -> dict[str, Colu
     tokens, masks = zip(*(_run(runner, shape, shape.task, i, clipper) for i in inputs), strict=True)
     nullable = [mask for mask in masks if mask is not None]
     valid = np.logical_and.reduce(nullable) if nullable else None
-    starts = [offsets_of(own.counts)[:-1] for own in tokens]
-    counts = [own.counts if valid is None else own.counts * valid for own in tokens]
-    sequences = [slot.sequence for slot in shape.slots if isinstance(slot, Content)]
-    dropped = [np.zeros(len(own), np.int64) for own in counts]
-    if shape.trailing_eos is not None:
-        dropped[sequences[-1]] = _ends_with(tokens[sequences[-1]], shape.trailing_eos)
-        counts = [np.maximum(own - eos, 0) for own, eos in zip(counts, dropped, strict=True)]
-
-    lengths = counts
+    counts = deciding = _usable_counts(tokens, valid, shape)
     if clipper and clipper.has_clipped and _depends_on_whole_lengths(counts, shape):
         task = shape.task._replace(kind="count")
         whole = [_run(runner, shape, task, given)[0].counts for given in inputs]
-        is_long = np.minimum(*counts) > 0
-        lengths = [
-            np.where(is_long, w - d, c) for w, d, c in zip(whole, dropped, counts, strict=True)
+        deciding = [
+            np.where(usable > 0, usable + full - own.counts, 0)
+            for usable, full, own in zip(counts, whole, tokens, strict=True)
         ]
-    kept = windows.kept_lengths(lengths, shape.truncating)
-    sources, shares = windows.windows_of(counts, kept, shape.truncating, sequences)
-
-    rows = np.arange(len(counts[0])) if sources is None else sources
-    shares = [
-        share._replace(starts=share.starts + starts[sequence][rows])
-        for sequence, share in zip(sequences, shares, strict=True)
-    ]
-    assembly = Assembly(
-        shape, list(tokens), shares, len(rows), None if valid is None else valid[rows]
-    )
+    kept = windows.kept_lengths(deciding, shape.truncating)
+    rows, shares = windows.windows_of(counts, kept, shape.truncating, shape.sequences)
+    assembly = Assembly(shape, tokens, rows, shares, valid)
     columns = {name: assembly.column(name) for name in ["input_ids", *shape.columns]}
     if shape.options.return_overflowing_tokens:
         columns[SOURCE_ROW] = pa.array(rows, pa.int64())
     return columns
+
+
+def _usable_counts(tokens: Sequence[Tokens], valid: Mask | None, shape: Shape) -> list[Int64s]:
+    """No tokens for a null row, nor the EOS that ends a text if append_eos gives it anyway."""
+    counts = [own.counts.copy() for own in tokens]
+    if shape.trailing_eos is not None:
+        last, ids = counts[shape.sequences[-1]], tokens[shape.sequences[-1]].ids
+        rows = np.flatnonzero(last)
+        last[rows] -= ids[last.cumsum()[rows] - 1] == shape.trailing_eos
+    return counts if valid is None else [own * valid for own in counts]
 
 
 def _clipper(runner: Runner, shape: Shape) -> Clipper | None:
@@ -121,10 +115,3 @@ def _depends_on_whole_lengths(counts: list[Int64s], shape: Shape) -> bool:
     if rule is None or len(counts) == 1 or rule.strategy != "longest_first":
         return False
     return rule.room % 2 == 1 and bool((np.minimum(*counts) > rule.room).any())
-
-
-def _ends_with(tokens: Tokens, id: int) -> Int64s:
-    found = np.zeros(len(tokens.counts), np.int64)
-    rows = np.flatnonzero(tokens.counts)
-    found[rows] = tokens.ids[tokens.counts.cumsum()[rows] - 1] == id
-    return found

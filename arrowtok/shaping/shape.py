@@ -38,6 +38,11 @@ class Shape(NamedTuple):
     task: Task
     is_plain: bool  # the task's own framing gives the finished ids, and nothing else is wanted
 
+    @property
+    def sequences(self) -> list[int]:
+        """Which text each Content stands for."""
+        return [slot.sequence for slot in self.slots if isinstance(slot, Content)]
+
 
 def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool) -> Shape:
     processor, settings = pipeline.post_processor, pipeline.settings

@@ -47,12 +47,12 @@ def kept_lengths(counts: list[Int64s], rule: Truncating | None) -> list[Int64s]:
 
 def windows_of(
     counts: list[Int64s], kept: list[Int64s], rule: Truncating | None, sequences: list[int]
-) -> tuple[Int64s | None, list[Window]]:
-    """The source of each row (None if rows do not multiply), and each sequence's Window."""
+) -> tuple[Int64s, list[Window]]:
+    """The source row of each row of the result, and a Window for each of `sequences`."""
     if rule is None or not rule.overflows:
         zeros = np.zeros(len(counts[0]), np.int64)
         is_left = rule is not None and rule.side == "left"
-        return None, [
+        return np.arange(len(zeros)), [
             Window(counts[s] - kept[s] if is_left else zeros, kept[s], zeros) for s in sequences
         ]
     sizes = [_window_counts(counts[s], kept[s], rule.stride) for s in sequences]
