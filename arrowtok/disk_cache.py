@@ -83,3 +83,15 @@ def write(name: str, parts: Sequence[bytes | memoryview]) -> None:
                     checksum = zlib.crc32(part, checksum)
                 file.write(checksum.to_bytes(CHECKSUM_BYTES))
             draft.replace(path)
+
+
+def trim(name: str, most_bytes: int) -> None:
+    """Deletes the oldest entries of a subfolder until the rest fit."""
+    if (root := folder()) is None:
+        return
+    with contextlib.suppress(OSError):
+        entries = [(path.stat(), path) for path in (root / name).iterdir() if path.is_file()]
+        for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+            most_bytes -= status.st_size
+            if most_bytes < 0:
+                path.unlink()

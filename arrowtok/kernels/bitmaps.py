@@ -76,3 +76,9 @@ def spread(seeds: int, through: int, earlier: int) -> int:
     seeds |= through & shift_right(earlier, 63)
     run = seeds | through
     return (add(run, seeds) ^ run) & run | seeds
+
+
+@inline
+def low_bits(count: int) -> int:
+    """A word with its first `count` bits set, or all of them. The count is at least 1."""
+    return shift_right(-1, max(64 - count, 0))

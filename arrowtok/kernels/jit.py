@@ -25,7 +25,7 @@ from arrowtok.notices import say_once
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS = {"nopython": True, "nogil": True, "_nrt": False, "error_model": "numpy"}
-_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _SOURCES = disk_cache.digest_of_files(Path(__file__).parent.rglob("*.py"))
 
 
@@ -66,22 +66,23 @@ class _Dispatcher(CPUDispatcher):
         return super().get_call_template(tuple(map(_plain, args)), kws)
 
 
-def _compiled(function: Function, **options: Any) -> Any:
-    return _Dispatcher(function, targetoptions=OPTIONS | options)
+class _Routine(_Dispatcher):
+    def __call__(self, *args: Any) -> Any:
+        return self.py_func(*args)
 
 
 def kernel(function: Function) -> Function:
     """A kernel that Python calls. Its machine code is kept on disk."""
-    dispatcher = _compiled(function, no_cfunc_wrapper=True)
+    dispatcher = _Dispatcher(function, targetoptions=OPTIONS | {"no_cfunc_wrapper": True})
     dispatcher._cache = _MachineCodeCache(function)
     return cast(Function, dispatcher)
 
 
 def routine(function: Function) -> Function:
-    """A function that only kernels call. Calling it from Python crashes."""
-    return cast(Function, _compiled(function, **_INTERNAL))
+    """A function for kernels to call. Called from Python, it runs as plain Python."""
+    return cast(Function, _Routine(function, targetoptions=_INTERNAL))
 
 
 def inline(function: Function) -> Function:
     """A short routine that is always inlined into its callers."""
-    return cast(Function, _compiled(function, forceinline=True, **_INTERNAL))
+    return cast(Function, _Routine(function, targetoptions=_INTERNAL | {"forceinline": True}))

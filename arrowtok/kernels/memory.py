@@ -166,10 +166,32 @@ def store(emit: _Emitter, array: _Array, index: Any, value: Any) -> None:
     emit.ir.store(emit.ir.trunc(value, array.item), emit.address(array, index, array.item))
 
 
+@_operation(types.int64)
+def load_word(emit: _Emitter, array: _Array, index: Any) -> Any:
+    """Reads 8 bytes, starting at array[index]."""
+    return emit.ir.load(emit.address(array, index, _I64), align=1)
+
+
 @_operation(types.none)
 def store_word(emit: _Emitter, array: _Array, index: Any, word: Any) -> None:
     """Writes 8 bytes, starting at array[index]."""
     emit.ir.store(word, emit.address(array, index, _I64), align=1)
+
+
+@_operation(types.none)
+def store_inverted(emit: _Emitter, array: _Array, index: Any, block: Any, count: Any) -> None:
+    """Writes a block: its first `count` bytes (0 to 64) inverted, and zeros for the rest."""
+    kept = emit.ir.icmp_signed("<", _VECTOR(list(range(BLOCK))), emit.splat(count))
+    inverted = emit.ir.select(kept, emit.ir.xor(block, _VECTOR([-1] * BLOCK)), _VECTOR(None))
+    emit.ir.store(inverted, emit.address(array, index, _VECTOR), align=1)
+
+
+@_operation(types.int64)
+def below(emit: _Emitter, array: _Array, index: Any, limit: Any) -> Any:
+    """A mask of which of the 64 int32s from array[index] on are less than `limit`."""
+    lanes = ir.VectorType(_I32, BLOCK)
+    values = emit.ir.load(emit.address(array, index, lanes), align=1)
+    return emit.mask(emit.ir.icmp_signed("<", values, emit.splat(limit, lanes)))
 
 
 @_operation(types.none)

@@ -1,0 +1,74 @@
+"""Added tokens are found before anything else sees the text, or right after normalizing."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from arrowtok import spec
+from arrowtok.engine.window import Seam, Window
+from arrowtok.kernels import added_tokens as kernels
+from arrowtok.kernels.arrays import Bytes, frozen
+from arrowtok.kernels.trie import OUT_OF_ROOM
+from arrowtok.tables.lookups import build_trie, character_ranges, covering_ranges
+from arrowtok.unicode.sets import CharSet, rust_set
+
+_BYTES_PER_TOKEN_GUESS = 64
+
+
+def _value(token: spec.AddedToken) -> int:
+    flags = kernels.SINGLE_WORD * token.single_word | kernels.SPECIAL * token.special
+    flags |= kernels.LSTRIP * token.lstrip | kernels.RSTRIP * token.rstrip
+    return token.id << kernels.FLAG_BITS | flags
+
+
+def _sieve(heads: set[bytes]) -> Bytes:
+    sieve = np.zeros(1 << 16, np.uint8)
+    for head in heads:
+        if len(head) == 1:
+            sieve[head[0] :: 256] |= kernels.SHORT
+        elif len(head) < 4:
+            sieve[head[0] | head[1] << 8] |= kernels.SHORT
+        else:
+            sieve[kernels.sieve_index(int.from_bytes(head, "little"))] |= kernels.LONG
+    return frozen(sieve)
+
+
+class AddedTokens:
+    def __init__(self, tokens: Mapping[str, spec.AddedToken]) -> None:
+        """`tokens` is keyed by the text to look for."""
+        heads = {text.encode()[:4] for text in tokens}
+        strips = any(token.lstrip or token.rstrip for token in tokens.values())
+        has_words = any(token.single_word for token in tokens.values())
+        self._stripped = rust_set("regex_space") if strips else CharSet.of("")
+        self._table = kernels.AddedTokenTable(
+            first_bytes=covering_ranges(head[0] for head in heads),
+            sieve=_sieve(heads),
+            trie=build_trie({text: _value(token) for text, token in tokens.items()}),
+            word_characters=character_ranges(
+                rust_set("regex_word") if has_words else CharSet.of("")
+            ),
+            whitespace=character_ranges(self._stripped),
+        )
+        self._firsts, self._lasts = {text[0] for text in tokens}, {text[-1] for text in tokens}
+        self._neighbours = {pair for text in tokens for pair in pairwise(text)}
+
+    def __call__(self, window: Window, split_special_tokens: bool) -> Window:
+        text, bounds, tokens, rows, origins = window
+        ignored, moved = kernels.SPECIAL * split_special_tokens, np.empty(len(bounds), np.int64)
+        room = len(bounds) + len(text) // _BYTES_PER_TOKEN_GUESS + 16
+        while True:
+            new_bounds, new_tokens = np.empty(room, np.int64), np.empty(room, np.int32)
+            count = kernels.split_at_tokens(
+                self._table, ignored, text, bounds, tokens, new_bounds, new_tokens, moved
+            )
+            if count != OUT_OF_ROOM:
+                return Window(
+                    text, new_bounds[: count + 1], new_tokens[:count], moved[rows], origins
+                )
+            room *= 8
+
+    def carry(self, seam: Seam) -> Seam | None:
+        """The seam, if no token can touch it."""
+        touched = seam in self._neighbours or seam.left in self._lasts or seam.right in self._firsts
+        return None if touched or ord(seam.left) in self._stripped else seam

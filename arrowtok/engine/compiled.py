@@ -1,0 +1,79 @@
+"""Compiled tables, kept in the process and on disk.
+
+On disk an entry is a pickle whose arrays lie outside it, aligned, so that reading it maps them
+rather than copying: every worker on a machine shares one copy. The entry's name holds the
+tokenizer's digest and a digest of this package, so a stale entry is never found.
+"""
+
+import functools
+import pickle
+import struct
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from arrowtok import disk_cache
+from arrowtok.engine.pipeline import Pipeline
+from arrowtok.errors import TokenizerError
+from arrowtok.sources import Source
+from arrowtok.spec import Spec
+
+Tables = TypeVar("Tables")
+
+KEPT_IN_PROCESS = 16
+KEPT_ON_DISK_BYTES = 1 << 30
+_ALIGNMENT = 64
+_LENGTH = struct.Struct("<q")
+
+
+@functools.cache
+def _version() -> str:
+    package = Path(disk_cache.__file__).parent
+    sources = disk_cache.digest_of_files([*package.rglob("*.py"), *package.rglob("*.npz")])
+    return f"{sources}-{sys.implementation.cache_tag}-{np.__version__}"
+
+
+def _serialized(tables: object) -> list[bytes | memoryview]:
+    buffers: list[pickle.PickleBuffer] = []
+    pickled = pickle.dumps(tables, protocol=5, buffer_callback=buffers.append)
+    parts: list[bytes | memoryview] = []
+    for part in (memoryview(pickled), *(buffer.raw() for buffer in buffers)):
+        header = _LENGTH.pack(len(part)).ljust(_ALIGNMENT, b"\0")
+        parts += header, part, bytes(-len(part) % _ALIGNMENT)
+    return parts
+
+
+def _restored(stored: memoryview) -> Any:
+    parts, position = [], 0
+    while position < len(stored):
+        (length,) = _LENGTH.unpack_from(stored, position)
+        parts.append(stored[position + _ALIGNMENT : position + _ALIGNMENT + length])
+        position += _ALIGNMENT + length + -length % _ALIGNMENT
+    return pickle.loads(parts[0], buffers=parts[1:])
+
+
+def tables_for(source: Source, build: Callable[[Spec], Tables]) -> Tables:
+    return _tables_for(source, build)
+
+
+@functools.lru_cache(KEPT_IN_PROCESS)
+def _tables_for(source: Source, build: Callable[[Spec], Any]) -> Any:
+    name = f"tables/{source.digest[:32]}-{build.__module__}.{build.__qualname__}-{_version()}"
+    if stored := disk_cache.read(name):
+        return _restored(stored)
+    tokenizer = source.spec()
+    try:
+        parts = _serialized(build(tokenizer))
+    except TokenizerError as error:
+        raise TokenizerError(f"{source.name}: {error}") from None
+    disk_cache.write(name, parts)
+    disk_cache.trim("tables", KEPT_ON_DISK_BYTES)
+    # Restored tables are all read-only, so first use compiles the same kernels as later use.
+    return _restored(disk_cache.read(name) or memoryview(b"".join(parts)))
+
+
+def pipeline_for(source: Source) -> Pipeline:
+    return _tables_for(source, Pipeline)

@@ -1,0 +1,23 @@
+"""Models: from pieces to ids."""
+
+from arrowtok import spec
+from arrowtok.engine.models.base import Model
+from arrowtok.engine.models.bpe import ByteBPE, CharacterBPE
+from arrowtok.engine.models.whole_words import Unigram, WordLevel, WordPiece
+
+
+def can_read_bytes(model: spec.Model) -> bool:
+    """Whether the model can take raw bytes in place of ByteLevel's characters for them."""
+    return isinstance(model, spec.BPE) and ByteBPE.suits(model)
+
+
+def build(model: spec.Model, reads_bytes: bool) -> Model:
+    match model:
+        case spec.BPE():
+            return ByteBPE(model) if reads_bytes else CharacterBPE(model)
+        case spec.WordPiece():
+            return WordPiece(model)
+        case spec.WordLevel():
+            return WordLevel(model)
+        case spec.Unigram():
+            return Unigram(model)

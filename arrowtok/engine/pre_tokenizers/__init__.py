@@ -1,0 +1,66 @@
+"""Pre-tokenizers: from segments to pieces. Each is built from splits and word markers."""
+
+from collections.abc import Iterator
+
+from arrowtok import patterns, spec
+from arrowtok.engine.pre_tokenizers.divided import PreTokenizer
+from arrowtok.engine.pre_tokenizers.rewriting import ByteCharacters, WordMarker
+from arrowtok.engine.pre_tokenizers.split import Matcher, Runs, Split
+from arrowtok.engine.pre_tokenizers.vector import GPT2, VectorPattern, known_grammars
+from arrowtok.unicode.sets import CharSet, rust_set
+
+
+def build(
+    component: spec.PreTokenizer | None, model_reads_bytes: bool
+) -> tuple[list[PreTokenizer], bool]:
+    """The steps, and whether a final ByteLevel step was left for the model to do."""
+    steps = [] if component is None else list(_steps(component))
+    if model_reads_bytes and steps and isinstance(steps[-1], ByteCharacters):
+        return steps[:-1], True
+    return steps, False
+
+
+def each_character(name: str) -> PreTokenizer:
+    return Split(name, Runs(~CharSet.of(""), 1), "Isolated")
+
+
+def _matcher(pattern: patterns.Pattern, behavior: spec.Behavior) -> Matcher:
+    if behavior == "Isolated" and (grammar := known_grammars().get(pattern.tree)):
+        return VectorPattern(pattern, grammar)
+    return pattern
+
+
+def _steps(component: spec.PreTokenizer) -> Iterator[PreTokenizer]:
+    name = type(component).__name__
+    match component:
+        case spec.PreTokenizerSequence(members):
+            for member in members:
+                yield from _steps(member)
+        case spec.Split(pattern, behavior, invert):
+            yield Split(name, _matcher(patterns.from_spec(pattern), behavior), behavior, invert)
+        case spec.ByteLevel(add_prefix_space=add_prefix_space, use_regex=use_regex):
+            if add_prefix_space:
+                yield WordMarker(name, " ", "always")
+            if use_regex:
+                yield Split(name, _matcher(patterns.from_regex(GPT2), "Isolated"), "Isolated")
+            yield ByteCharacters()
+        case spec.Metaspace(replacement, scheme, split):
+            yield WordMarker(name, replacement, scheme)
+            if split is not False:
+                yield Split(name, Runs(CharSet.of(replacement), 1), "MergedWithNext")
+        case spec.Whitespace():
+            yield Split(name, Runs(rust_set("regex_space")), "Removed")
+            yield Split(name, Runs(rust_set("regex_word")), "Isolated")
+        case spec.WhitespaceSplit():
+            yield Split(name, Runs(rust_set("whitespace")), "Removed")
+        case spec.BertPreTokenizer():
+            yield Split(name, Runs(rust_set("whitespace")), "Removed")
+            yield Split(name, Runs(rust_set("punctuation"), 1), "Isolated")
+        case spec.Punctuation(behavior):
+            yield Split(name, Runs(rust_set("punctuation"), 1), behavior)
+        case spec.Digits(individual_digits=True):
+            yield Split(name, Runs(rust_set("numeric"), 1), "Isolated")
+        case spec.Digits():
+            yield Split(name, Runs(rust_set("numeric")), "Isolated")
+        case spec.CharDelimiterSplit(delimiter):
+            yield Split(name, Runs(CharSet.of(delimiter)), "Removed")

@@ -1,0 +1,103 @@
+"""The split patterns that run 64 bytes a step, known by their syntax trees."""
+
+import functools
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrowtok import patterns
+from arrowtok.engine.pre_tokenizers.split import Sides
+from arrowtok.kernels import classes, split_rules
+from arrowtok.kernels.arrays import Bitmap, Bytes, frozen
+from arrowtok.kernels.edges import UNLIMITED, mark_runs
+from arrowtok.kernels.sets import SCRATCH_BYTES
+from arrowtok.tables.lookups import CODE_POINTS, membership
+from arrowtok.unicode.sets import property_set
+
+GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+class Grammar(NamedTuple):
+    rules: tuple[str, ...]  # kernels of split_rules, in order
+    digits: int = UNLIMITED  # in a piece
+    marks_are_letters: bool = False
+    others_are_symbols: bool = False  # only \p{P} and \p{S} form runs; the rest match nothing
+
+
+def grammars() -> Iterator[tuple[str, Grammar]]:
+    yield GPT2, Grammar(("plain_runs", "contractions"))
+
+    spaces = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+    prefix, endings = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+    capital, small = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+    words = ("lines_and_symbols", "prefixed_words")
+    for digits, number in ((1, r"\p{N}"), (2, r"\p{N}{1,2}"), (3, r"\p{N}{1,3}")):
+        for marks in ("", r"\p{M}"):  # cl100k, and Qwen 3.5's variant
+            yield (
+                rf"{endings}|{prefix}[\p{{L}}{marks}]+|{number}"
+                rf"| ?[^\s\p{{L}}{marks}\p{{N}}]+[\r\n]*|{spaces}",
+                Grammar((*words, "contractions"), digits, marks_are_letters=bool(marks)),
+            )
+        for ending, slash in product((f"{endings}?", ""), ("/", "")):  # o200k, and tekken
+            rules = (*words, "case_changes", *(["contractions"] if ending else []))
+            yield (
+                rf"{prefix}{capital}*{small}+{ending}|{prefix}{capital}+{small}*{ending}|{number}"
+                rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n{slash}]*|{spaces}",
+                Grammar(rules, digits, marks_are_letters=True),
+            )
+
+    yield (  # DeepSeek
+        r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"
+        rf"| ?[\p{{P}}\p{{S}}]+[\r\n]*|{spaces}",
+        Grammar(("lines_and_symbols", "ascii_prefixed_words"), UNLIMITED, True, True),
+    )
+
+
+@functools.cache
+def known_grammars() -> dict[Any, Grammar]:
+    return {patterns.parse(pattern): grammar for pattern, grammar in grammars()}
+
+
+def _kinds(grammar: Grammar) -> Bytes:
+    """The classes of every code point."""
+    kinds = np.zeros(CODE_POINTS, np.uint8)
+    for names, kind in {
+        "L": classes.IS_LETTER,
+        "N": classes.IS_DIGIT,
+        "Lu Lt": classes.IS_UPPER,
+        "Ll": classes.IS_LOWER,
+        "space": classes.IS_BLANK | classes.IS_DOUBTFUL,  # the rules take blanks to be one byte
+        "M": classes.IS_MARK | classes.IS_LETTER if grammar.marks_are_letters else 0,
+    }.items():
+        for name in names.split():
+            kinds[membership(property_set(name))] |= kind
+    if grammar.others_are_symbols:
+        kinds[(kinds == 0) & ~membership(property_set("P") | property_set("S"))] = (
+            classes.IS_DOUBTFUL
+        )
+    return frozen(kinds)
+
+
+class VectorPattern:
+    """Marks edges only, so it serves the Isolated behaviour alone."""
+
+    path = "vector"
+
+    def __init__(self, pattern: patterns.Pattern, grammar: Grammar) -> None:
+        self._pattern, self._grammar, self._kinds = pattern, grammar, _kinds(grammar)
+
+    def mark(self, text: Bytes, walls: Bitmap, edges: Bitmap, inside: Bitmap | None) -> None:
+        rows = np.empty((classes.ROWS, len(walls)), np.int64)
+        classes.classify(text, walls, self._kinds, np.empty(SCRATCH_BYTES, np.uint8), rows)
+        for rule in self._grammar.rules:
+            getattr(split_rules, rule)(text, rows)
+        starts = rows[classes.START]
+        if self._grammar.digits != UNLIMITED:
+            mark_runs(text, rows[classes.DIGIT], walls, self._grammar.digits, starts)
+        split_rules.settle_doubts(self._pattern.automaton, text, rows)
+        edges |= starts
+
+    def at_seam(self, left: str, right: str) -> Sides | None:
+        return self._pattern.at_seam(left, right)

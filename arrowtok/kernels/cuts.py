@@ -1,0 +1,137 @@
+"""Cuts pieces between characters where no token of the vocabulary could span the gap.
+
+BPE gives the same ids for the parts as for the whole, and the parts are short and repeat, so they
+hit the cache. A bit filter records each pair of characters that some token joins. A false
+"joined" costs only speed.
+
+Byte-level tokens may hold just part of a character on either side, so a gap is recorded in the
+first of these forms that the token can fill, and all three are looked up:
+
+    whole left, whole right  |  whole left, two bytes of right  |  last byte of left, two of right
+"""
+
+from typing import NamedTuple
+
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
+from arrowtok.kernels.bitmaps import get_bit, low_bits, set_bit, shifted_in
+from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.memory import (
+    between,
+    block_at,
+    load,
+    lowest_bit,
+    multiply,
+    shift_right,
+    store,
+    without_lowest_bit,
+    word_at,
+)
+from arrowtok.kernels.pieces import Pieces
+from arrowtok.kernels.utf8 import character_length, character_start, is_continuation
+
+_FACTOR = 0x2545F4914F6CDD1D
+
+
+class Joins(NamedTuple):
+    filter: Bitmap
+    shift: int  # hash >> shift is a bit of the filter
+    # By first byte: 1 if the vocabulary may lack the character. Unknown characters vanish or fuse,
+    # which changes who is next to whom, so no cut is made beside one.
+    unsure: Bytes
+
+
+@inline
+def _character(text: Bytes, position: int) -> tuple[int, int]:
+    """(its bytes as a little-endian number, their count)"""
+    word = word_at(text, position)
+    length = character_length(word & 0xFF)
+    return word & (1 << 8 * length) - 1, length
+
+
+@inline
+def _bit(joins: Joins, left: int, right: int) -> int:
+    return shift_right(multiply(left << 32 | right, _FACTOR), joins.shift)
+
+
+@inline
+def _can_cut(joins: Joins, left: int, last_byte: int, right: int) -> int:
+    joined = get_bit(joins.filter, _bit(joins, left, right))
+    joined |= get_bit(joins.filter, _bit(joins, left, right & 0xFFFF))
+    joined |= get_bit(joins.filter, _bit(joins, last_byte, right & 0xFFFF))
+    return 1 ^ (joined | load(joins.unsure, left & 0xFF) | load(joins.unsure, right & 0xFF))
+
+
+@kernel
+def record_joins(joins: Joins, tokens: Pieces) -> None:
+    text = tokens.text
+    for token in range(len(tokens.begins)):
+        begin, end = tokens.begins[token], tokens.ends[token]
+        lead = -1 if is_continuation(text[begin]) else begin
+        for gap in range(begin + 1, end):
+            if is_continuation(text[gap]):
+                continue
+            right, right_length = _character(text, gap)
+            left, left_length = _character(text, max(lead, 0))
+            if lead < 0 or lead + left_length != gap:
+                left, right = load(text, gap - 1), right & 0xFFFF
+            if gap + right_length <= end:
+                set_bit(joins.filter, _bit(joins, left, right))
+            elif gap + 2 <= end:
+                set_bit(joins.filter, _bit(joins, left, right & 0xFFFF))
+            else:
+                for second in range(0x80, 0xC0):
+                    set_bit(joins.filter, _bit(joins, left, right & 0xFF | second << 8))
+            lead = gap
+
+
+@kernel
+def cut_pieces(joins: Joins, pieces: Pieces, begins: Int32s, ends: Int32s, firsts: Int64s) -> None:
+    """Makes every possible cut. Piece i becomes parts firsts[i] .. firsts[i + 1] - 1."""
+    text = pieces.text
+    count = firsts[0] = 0
+    for piece in range(len(pieces.begins)):
+        position, end = load(pieces.begins, piece), load(pieces.ends, piece)
+        store(begins, count, position)
+        left, length = _character(text, position)
+        position += length
+        while position < end:
+            right, length = _character(text, position)
+            store(ends, count, position)
+            store(begins, count + 1, position)
+            count += _can_cut(joins, left, load(text, position - 1), right)
+            left, position = right, position + length
+        store(ends, count, end)
+        count += 1
+        store(firsts, piece + 1, count)
+
+
+@inline
+def _can_cut_at(joins: Joins, text: Bytes, position: int) -> int:
+    left, _ = _character(text, character_start(text, position - 1))
+    return _can_cut(joins, left, load(text, position - 1), _character(text, position)[0])
+
+
+@kernel
+def can_cut_at(joins: Joins, text: Bytes, position: int) -> int:
+    return _can_cut_at(joins, text, position)
+
+
+@kernel
+def cut_around_words(joins: Joins, text: Bytes, starts: Bitmap) -> None:
+    """For text that no pre-tokenizer has split: tries the gaps beside spaces and punctuation.
+
+    0xE2 is the first byte of "▁", and of most punctuation beyond ASCII.
+    """
+    earlier = 0
+    for index in range((len(text) + 63) >> 6):
+        block = block_at(text, index << 6)
+        letters = between(block, 0x41, 0x5A) | between(block, 0x61, 0x7A)
+        signs = between(block, 0, 0x7F) & ~letters
+        gaps = (signs | shifted_in(signs, earlier) | between(block, 0xE2, 0xE2)) & ~starts[index]
+        gaps &= low_bits(len(text) - (index << 6))
+        earlier, cuts = signs, 0
+        while gaps:
+            offset = lowest_bit(gaps)
+            cuts |= _can_cut_at(joins, text, (index << 6) + offset) << offset
+            gaps = without_lowest_bit(gaps)
+        starts[index] |= cuts

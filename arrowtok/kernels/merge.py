@@ -1,0 +1,172 @@
+"""BPE's merge loop for short pieces: many at once, one merge each in turn.
+
+A piece on its own is a chain of dependent cache misses and mispredicted branches. So pieces are
+laid side by side in lanes, and each round runs three branch-free loops over the lanes: choose the
+best pair, join it, rank the two new pairs. Each loop prefetches what the next one reads.
+
+A lane is a linked list of symbols with NOTHING at both ends. keys[i] is the rank of the pair that
+starts at i, then i's offset in the lane: the least key is the best merge, leftmost on a tie.
+
+Merging is done in place: a symbol that its left neighbour absorbs becomes GONE.
+"""
+
+from typing import NamedTuple
+
+from arrowtok.kernels.arrays import Int32s, Int64s
+from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.memory import copy, fill_32, least_of_32, load, prefetch, store
+from arrowtok.kernels.pair_table import (
+    NO_VALUE,
+    NOTHING,
+    PairTable,
+    pair_key,
+    place_of,
+    value_at,
+    value_of_pair,
+)
+from arrowtok.kernels.pieces import Encoded
+
+GONE = -1
+OFFSET_BITS = 8
+LONGEST = (1 << OFFSET_BITS) - 2  # symbols in a lane
+LANES = 48
+STEP = 32  # lanes are a multiple of this long
+CELLS = LANES * STEP + (1 << OFFSET_BITS)
+_OFFSET_MASK = (1 << OFFSET_BITS) - 1
+_NO_PAIR = NO_VALUE << OFFSET_BITS
+
+# `cells` holds four arrays of CELLS int32s.
+_KEY, _SYMBOL, _NEXT, _PREVIOUS = (CELLS * number for number in range(4))
+# `lanes` holds these, LANES int64s each: where the lane's cells are, and notes between the loops.
+_BASE, _END, _BEST, _LEFT_KEY, _LEFT_PLACE, _RIGHT_KEY, _RIGHT_PLACE = (LANES * n for n in range(7))
+CELLS_SIZE, LANES_SIZE = 4 * CELLS, 7 * LANES
+
+
+class Merges(NamedTuple):
+    ranks: PairTable
+    products: Int32s  # by rank
+
+
+@inline
+def _lay_out(
+    merges: Merges, symbols: Int32s, begin: int, end: int, cells: Int32s, base: int
+) -> int:
+    """Puts symbols[begin:end] in the lane at `base`. Returns the base of the next lane."""
+    size = end - begin
+    stop = base + (size + 1 + STEP & -STEP)
+    for cell in range(base, stop, STEP):
+        fill_32(cells, _KEY + cell, _NO_PAIR)
+    left = NOTHING
+    store(cells, _SYMBOL + base, NOTHING)
+    for offset in range(1, size + 1):
+        symbol = load(symbols, begin + offset - 1)
+        rank = value_of_pair(merges.ranks, left, symbol)
+        store(cells, _KEY + base + offset - 1, rank << OFFSET_BITS | offset - 1)
+        store(cells, _SYMBOL + base + offset, symbol)
+        store(cells, _NEXT + base + offset, base + offset + 1)
+        store(cells, _PREVIOUS + base + offset, base + offset - 1)
+        left = symbol
+    store(cells, _SYMBOL + base + size + 1, NOTHING)
+    return stop
+
+
+@inline
+def _choose_pairs(merges: Merges, cells: Int32s, lanes: Int64s, count: int) -> int:
+    """Notes each lane's best pair, and drops the lanes that have none. Returns how many remain."""
+    kept = 0
+    for lane in range(count):
+        base, end = load(lanes, _BASE + lane), load(lanes, _END + lane)
+        best, cell = least_of_32(cells, _KEY + base), base + STEP
+        while cell < end:
+            best, cell = min(best, least_of_32(cells, _KEY + cell)), cell + STEP
+        prefetch(merges.products, best >> OFFSET_BITS)
+        store(lanes, _BASE + kept, base)
+        store(lanes, _END + kept, end)
+        store(lanes, _BEST + kept, best)
+        kept += best < _NO_PAIR
+    return kept
+
+
+@inline
+def _join_pairs(merges: Merges, cells: Int32s, lanes: Int64s, count: int) -> None:
+    for lane in range(count):
+        best = load(lanes, _BEST + lane)
+        cell = load(lanes, _BASE + lane) + (best & _OFFSET_MASK)
+        product = load(merges.products, best >> OFFSET_BITS)
+        absorbed = load(cells, _NEXT + cell)
+        left, right = load(cells, _PREVIOUS + cell), load(cells, _NEXT + absorbed)
+        left_key = pair_key(load(cells, _SYMBOL + left), product)
+        right_key = pair_key(product, load(cells, _SYMBOL + right))
+        left_place, right_place = (
+            place_of(merges.ranks, left_key),
+            place_of(merges.ranks, right_key),
+        )
+        prefetch(merges.ranks.slots, left_place)
+        prefetch(merges.ranks.slots, right_place)
+        store(cells, _SYMBOL + cell, product)
+        store(cells, _SYMBOL + absorbed, GONE)
+        store(cells, _KEY + absorbed, _NO_PAIR)
+        store(cells, _NEXT + cell, right)
+        store(cells, _PREVIOUS + right, cell)
+        store(lanes, _LEFT_KEY + lane, left_key)
+        store(lanes, _LEFT_PLACE + lane, left_place)
+        store(lanes, _RIGHT_KEY + lane, right_key)
+        store(lanes, _RIGHT_PLACE + lane, right_place)
+
+
+@inline
+def _rank_pairs(merges: Merges, cells: Int32s, lanes: Int64s, count: int) -> None:
+    for lane in range(count):
+        base, offset = load(lanes, _BASE + lane), load(lanes, _BEST + lane) & _OFFSET_MASK
+        left = load(cells, _PREVIOUS + base + offset)
+        rank = value_at(
+            merges.ranks, load(lanes, _LEFT_KEY + lane), load(lanes, _LEFT_PLACE + lane)
+        )
+        store(cells, _KEY + left, rank << OFFSET_BITS | left - base)
+        rank = value_at(
+            merges.ranks, load(lanes, _RIGHT_KEY + lane), load(lanes, _RIGHT_PLACE + lane)
+        )
+        store(cells, _KEY + base + offset, rank << OFFSET_BITS | offset)
+
+
+@kernel
+def merge_short(merges: Merges, spelled: Encoded, cells: Int32s, lanes: Int64s) -> int:
+    """Merges each piece of at most LONGEST symbols. Returns the length of the longest piece."""
+    symbols, offsets = spelled
+    piece = longest = 0
+    while piece < len(offsets) - 1:
+        first, base, count = piece, 0, 0
+        while piece < len(offsets) - 1 and base < LANES * STEP:
+            begin, end = load(offsets, piece), load(offsets, piece + 1)
+            piece, longest = piece + 1, max(longest, end - begin)
+            if end - begin <= LONGEST:
+                store(lanes, _BASE + count, base)
+                base = _lay_out(merges, symbols, begin, end, cells, base)
+                store(lanes, _END + count, base)
+                count += 1
+        while count:
+            count = _choose_pairs(merges, cells, lanes, count)
+            _join_pairs(merges, cells, lanes, count)
+            _rank_pairs(merges, cells, lanes, count)
+        base = 0
+        for done in range(first, piece):
+            begin, size = load(offsets, done), load(offsets, done + 1) - load(offsets, done)
+            if size <= LONGEST:
+                copy(symbols, begin, cells, _SYMBOL + base + 1, size)
+                base += size + 1 + STEP & -STEP
+    return longest
+
+
+@kernel
+def drop_gone(merged: Encoded, ranks: Int32s) -> None:
+    """Closes the gaps that merging left. `ranks` is scratch, one longer than the symbols."""
+    symbols, offsets = merged
+    size, kept = offsets[-1], 0
+    for index in range(size):
+        symbol = load(symbols, index)
+        store(ranks, index, kept)
+        store(symbols, kept, symbol)
+        kept += symbol != GONE
+    ranks[size] = kept
+    for piece in range(len(offsets)):
+        store(offsets, piece, load(ranks, load(offsets, piece)))

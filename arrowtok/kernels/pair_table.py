@@ -1,0 +1,90 @@
+"""A perfect hash table from a pair of 21-bit numbers to a 22-bit one: one probe, no branch.
+
+A pair's hash picks a bucket. The bucket's seed, found when the table is built, sends each of its
+pairs to a slot that no other pair has. A slot holds the pair and its value in one word.
+"""
+
+from typing import NamedTuple
+
+from arrowtok.kernels.arrays import Int32s, Int64s
+from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.memory import choose, load, multiply, shift_right
+
+SIDE_BITS, VALUE_BITS = 21, 22
+NO_VALUE = (1 << VALUE_BITS) - 1
+NOTHING = (1 << SIDE_BITS) - 1  # a side that is in no pair
+EMPTY = -1  # the slot of (NOTHING, NOTHING), with NO_VALUE
+_SEEDS = 1 << 16
+_FACTOR, _SEED_FACTOR = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
+
+
+class PairTable(NamedTuple):
+    seeds: Int32s  # uint16, one for each bucket
+    slots: Int64s
+
+
+@inline
+def pair_key(left: int, right: int) -> int:
+    return left << SIDE_BITS | right
+
+
+@inline
+def _scaled(hashed: int, size: int) -> int:
+    return shift_right(hashed, 32) * size >> 32
+
+
+@inline
+def _bucket(table: PairTable, key: int) -> int:
+    return _scaled(multiply(key, _FACTOR), len(table.seeds))
+
+
+@inline
+def _seeded_place(table: PairTable, key: int, seed: int) -> int:
+    return _scaled(multiply(multiply(key, _FACTOR) ^ seed, _SEED_FACTOR), len(table.slots))
+
+
+@inline
+def place_of(table: PairTable, key: int) -> int:
+    return _seeded_place(table, key, load(table.seeds, _bucket(table, key)))
+
+
+@inline
+def value_at(table: PairTable, key: int, place: int) -> int:
+    slot = load(table.slots, place)
+    return choose(shift_right(slot, VALUE_BITS) == key, slot & NO_VALUE, NO_VALUE)
+
+
+@inline
+def value_of_pair(table: PairTable, left: int, right: int) -> int:
+    key = pair_key(left, right)
+    return value_at(table, key, place_of(table, key))
+
+
+@kernel
+def find_buckets(table: PairTable, keys: Int64s, buckets: Int64s) -> None:
+    for index in range(len(keys)):
+        buckets[index] = _bucket(table, keys[index])
+
+
+@kernel
+def fill_table(table: PairTable, keys: Int64s, values: Int64s) -> bool:
+    """Takes distinct keys grouped by bucket, the fullest first. False if the table is too small."""
+    first = 0
+    while first < len(keys):
+        bucket, last = _bucket(table, keys[first]), first + 1
+        while last < len(keys) and _bucket(table, keys[last]) == bucket:
+            last += 1
+        seed, index = 0, first
+        while index < last:
+            place = _seeded_place(table, keys[index], seed)
+            if table.slots[place] == EMPTY:
+                table.slots[place] = keys[index] << VALUE_BITS | values[index]
+                index += 1
+                continue
+            for placed in range(first, index):
+                table.slots[_seeded_place(table, keys[placed], seed)] = EMPTY
+            seed, index = seed + 1, first
+            if seed == _SEEDS:
+                return False
+        table.seeds[bucket], first = seed, last
+    return True

@@ -1,0 +1,89 @@
+"""The symbols that BPE starts from: one for each byte, or one for each character."""
+
+from typing import NamedTuple
+
+from arrowtok.kernels.arrays import Bytes, Int32s
+from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.memory import load, store
+from arrowtok.kernels.pair_table import NO_VALUE, PairTable, value_of_pair
+from arrowtok.kernels.pieces import Encoded, Pieces
+from arrowtok.kernels.utf8 import read_character
+
+MISSING = -1
+PREFIXED, SUFFIXED = 1, 2  # the forms of a character: not first in its piece; last in it
+
+
+class Alphabet(NamedTuple):
+    characters: PairTable  # (code point, form) -> id
+    prefix: Bytes
+    suffix: Bytes
+    byte_ids: Int32s  # of <0x00>..<0xFF>; all MISSING without byte_fallback
+    unknown: int  # MISSING: unknown characters are left out
+    fuse_unknown: bool
+
+
+@kernel
+def spell_bytes(byte_ids: Int32s, pieces: Pieces, spelled: Encoded) -> None:
+    """Bytes that the vocabulary lacks are left out."""
+    count = spelled.offsets[0] = 0
+    for piece in range(len(pieces.begins)):
+        for position in range(load(pieces.begins, piece), load(pieces.ends, piece)):
+            symbol = load(byte_ids, load(pieces.text, position))
+            store(spelled.ids, count, symbol)
+            count += symbol != MISSING
+        store(spelled.offsets, piece + 1, count)
+
+
+@inline
+def spell_fallback(
+    byte_ids: Int32s, text: Bytes, begin: int, end: int, ids: Int32s, at: int
+) -> int:
+    """Writes a token for each byte at ids[at:]. Returns the new `at`, or MISSING."""
+    for position in range(begin, end):
+        if at == MISSING or byte_ids[text[position]] == MISSING:
+            return MISSING
+        ids[at] = byte_ids[text[position]]
+        at += 1
+    return at
+
+
+@kernel
+def spell_characters(alphabet: Alphabet, pieces: Pieces, spelled: Encoded, widths: Int32s) -> None:
+    """Also gives the bytes of text that each symbol stands for.
+
+    As in the reference, an unknown token waits for the next character that is in the vocabulary,
+    so byte tokens overtake it.
+    """
+    byte_ids, prefix, suffix = alphabet.byte_ids, alphabet.prefix, alphabet.suffix
+    ids, forms = spelled.ids, PREFIXED * (len(prefix) > 0) | SUFFIXED * (len(suffix) > 0)
+    count = spelled.offsets[0] = 0
+    for piece in range(len(pieces.begins)):
+        begin, end = load(pieces.begins, piece), load(pieces.ends, piece)
+        position, waiting = begin, 0
+        while position < end:
+            code, length = read_character(pieces.text, position)
+            position += length
+            form = forms & (PREFIXED * (position - length > begin) | SUFFIXED * (position == end))
+            symbol = value_of_pair(alphabet.characters, code, form)
+            if symbol == NO_VALUE:
+                at = spell_fallback(byte_ids, prefix, 0, len(prefix) * (form & 1), ids, count)
+                at = spell_fallback(byte_ids, pieces.text, position - length, position, ids, at)
+                at = spell_fallback(byte_ids, suffix, 0, len(suffix) * (form >> 1), ids, at)
+                if at != MISSING:
+                    for index in range(count, at):
+                        widths[index] = 1
+                    count = at
+                    continue
+            if waiting and not (symbol == NO_VALUE and alphabet.fuse_unknown):
+                ids[count], widths[count] = alphabet.unknown, waiting
+                count, waiting = count + 1, 0
+            if symbol != NO_VALUE:
+                store(ids, count, symbol)
+                store(widths, count, length)
+                count += 1
+            elif alphabet.unknown != MISSING:
+                waiting += length
+        if waiting:
+            ids[count], widths[count] = alphabet.unknown, waiting
+            count += 1
+        store(spelled.offsets, piece + 1, count)

@@ -1,0 +1,110 @@
+"""Unigram: the sequence of tokens with the best total score, by Viterbi's algorithm.
+
+Ties decide ids, so the arithmetic is the reference's: float64 sums from left to right, and a later
+path wins only if it is strictly better.
+"""
+
+from typing import NamedTuple
+
+from arrowtok.kernels.arrays import Bytes, Floats, Int32s
+from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.memory import load
+from arrowtok.kernels.pieces import UNENCODABLE, Encoded, Pieces
+from arrowtok.kernels.spelling import MISSING, spell_fallback
+from arrowtok.kernels.trie import ABSENT, ROOT, child, longest_key, value_of
+from arrowtok.kernels.utf8 import character_length
+
+_UNREACHED = -1
+
+
+class Unigrams(NamedTuple):
+    trie: Int32s
+    scores: Floats  # by id
+    unknown: int
+    unknown_score: float
+    byte_ids: Int32s  # all MISSING without byte_fallback
+
+
+class Lattice(NamedTuple):
+    """For each length of the piece's beginning, the best path to there."""
+
+    scores: Floats
+    tokens: Int32s  # its last token
+    links: Int32s  # where that token starts
+
+
+@inline
+def _improve(lattice: Lattice, start: int, stop: int, token: int, score: float) -> bool:
+    total = score + lattice.scores[start]
+    if lattice.links[stop] != _UNREACHED and not total > lattice.scores[stop]:
+        return False
+    lattice.scores[stop], lattice.tokens[stop], lattice.links[stop] = total, token, start
+    return True
+
+
+@inline
+def _fill(model: Unigrams, word: Bytes, lattice: Lattice) -> bool:
+    """False if the model needs an unknown token and has none."""
+    for stop in range(len(word) + 1):
+        lattice.links[stop] = _UNREACHED
+    lattice.scores[0] = 0.0
+    start = 0
+    while start < len(word):
+        following = start + character_length(load(word, start))
+        node, known = ROOT, False
+        for position in range(start, len(word)):
+            node = child(model.trie, node, load(word, position))
+            if node == ABSENT:
+                break
+            token = value_of(model.trie, node)
+            if token != ABSENT:
+                _improve(lattice, start, position + 1, token, model.scores[token])
+                known |= position + 1 == following
+        if not known:
+            taken = _improve(lattice, start, following, model.unknown, model.unknown_score)
+            if taken and model.unknown == UNENCODABLE:
+                return False
+        start = following
+    return True
+
+
+@inline
+def _reverse_path(model: Unigrams, size: int, lattice: Lattice) -> None:
+    """Turns the best path's links to point forward, fusing neighbouring unknowns."""
+    stop, start = size, lattice.links[size]
+    while stop:
+        while start and lattice.tokens[stop] == model.unknown == lattice.tokens[start]:
+            start = lattice.links[start]
+        earlier = lattice.links[start]
+        lattice.links[start] = stop
+        stop, start = start, earlier
+
+
+@kernel
+def best_paths(
+    model: Unigrams, pieces: Pieces, lattice: Lattice, encoded: Encoded, spans: Int32s
+) -> None:
+    count = encoded.offsets[0] = 0
+    for piece in range(len(pieces.begins)):
+        begin = pieces.begins[piece]
+        word = pieces.text[begin : pieces.ends[piece]]
+        if _fill(model, word, lattice):
+            _reverse_path(model, len(word), lattice)
+        else:
+            lattice.links[0], lattice.tokens[len(word)] = len(word), UNENCODABLE
+        start = 0
+        while start < len(word):
+            stop = lattice.links[start]
+            token, after = lattice.tokens[stop], MISSING
+            if token == model.unknown != UNENCODABLE:
+                whole, reached = longest_key(model.trie, ROOT, word, start, stop)
+                if reached == stop:
+                    token = whole
+                else:
+                    after = spell_fallback(model.byte_ids, word, start, stop, encoded.ids, count)
+            if after == MISSING:
+                encoded.ids[count], after = token, count + 1
+            for index in range(count, after):
+                spans[index, 0], spans[index, 1] = begin + start, begin + stop
+            count, start = after, stop
+        encoded.offsets[piece + 1] = count

@@ -1,0 +1,113 @@
+"""BPE's tables, and the proof that its pieces may be cut."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from arrowtok import spec
+from arrowtok.errors import TokenizerError
+from arrowtok.kernels import spelling
+from arrowtok.kernels.arrays import Int32s, Int64s, as_bytes, frozen
+from arrowtok.kernels.cuts import Joins, record_joins
+from arrowtok.kernels.merge import Merges
+from arrowtok.kernels.pieces import UNENCODABLE, Pieces
+from arrowtok.kernels.spelling import MISSING, Alphabet
+from arrowtok.tables.lookups import build_pair_table
+from arrowtok.tables.strings import CODE_OF_BYTE
+
+_CONTINUATIONS = slice(0x80, 0xC0)
+_LEADS = slice(0xC2, 0xF5)
+_FILTER_BITS_PER_TOKEN = 16
+
+
+def merge_ids(model: spec.BPE) -> Int64s:
+    """A row of (left, right, product) for each merge, best first."""
+    if len(model.merges) > spec.MAX_MERGES:
+        raise TokenizerError(
+            f"BPE has {len(model.merges):,} merges; the limit is {spec.MAX_MERGES:,}"
+        )
+    vocab, skipped = model.vocab, len((model.continuing_subword_prefix or "").encode())
+    ids: list[int] = []
+    for number, merge in enumerate(model.merges):
+        try:
+            left, right = merge.split(" ") if isinstance(merge, str) else merge
+            tail = right.encode()[skipped:].decode() if skipped else right
+            ids += vocab[left], vocab[right], vocab[left + tail]
+        except (KeyError, ValueError):
+            raise TokenizerError(
+                f"BPE merge {number}, {merge!r:.80}, is not two tokens of the vocabulary that join "
+                "into a third; the file is damaged, so download or save it again"
+            ) from None
+    return np.array(ids, np.int64).reshape(-1, 3)
+
+
+def build_merges(ids: Int64s) -> Merges:
+    ranks = build_pair_table(ids[:, 0], ids[:, 1], np.arange(len(ids)))
+    return Merges(ranks, frozen(ids[:, 2].astype(np.int32)))
+
+
+def byte_level_ids(vocab: Mapping[str, int]) -> Int32s:
+    return frozen(np.array([vocab.get(chr(code), MISSING) for code in CODE_OF_BYTE], np.int32))
+
+
+def fallback_ids(vocab: Mapping[str, int]) -> Int32s:
+    return frozen(
+        np.array([vocab.get(f"<0x{byte:02X}>", MISSING) for byte in range(256)], np.int32)
+    )
+
+
+def build_alphabet(model: spec.BPE) -> Alphabet:
+    prefix, suffix = model.continuing_subword_prefix or "", model.end_of_word_suffix or ""
+    letters = []
+    for form in range(4):
+        before, after = prefix * (form & spelling.PREFIXED), suffix * (form // spelling.SUFFIXED)
+        length = len(before) + 1 + len(after)
+        letters += [
+            (ord(token[len(before)]), form, id)
+            for token, id in model.vocab.items()
+            if len(token) == length and token.startswith(before) and token.endswith(after)
+        ]
+    return Alphabet(
+        characters=build_pair_table(*np.array(letters, np.int64).reshape(-1, 3).T),
+        prefix=as_bytes(prefix.encode()),
+        suffix=as_bytes(suffix.encode()),
+        byte_ids=fallback_ids(model.vocab if model.byte_fallback else {}),
+        unknown=MISSING
+        if model.unk_token is None
+        else model.vocab.get(model.unk_token, UNENCODABLE),
+        fuse_unknown=bool(model.fuse_unk),
+    )
+
+
+def unsure_bytes(alphabet: Alphabet | Int32s, vocab: Mapping[str, int]) -> Int64s:
+    """A mask over first bytes: the vocabulary may be unable to spell a character that has it."""
+    if isinstance(alphabet, Alphabet):
+        unsure = alphabet.byte_ids == MISSING
+        if not len(alphabet.prefix) and not len(alphabet.suffix):
+            unsure[:0x80] &= [chr(code) not in vocab for code in range(0x80)]
+        elif unsure[alphabet.prefix].any() or unsure[alphabet.suffix].any():
+            unsure[:] = True
+    else:
+        unsure = alphabet == MISSING
+    unsure[_LEADS] |= unsure[_CONTINUATIONS].any()
+    unsure[_CONTINUATIONS.start : _LEADS.start] = unsure[_LEADS.stop :] = False
+    return unsure
+
+
+def build_joins(
+    model: spec.BPE, alphabet: Alphabet | Int32s, merges: Int64s, tokens: Pieces
+) -> Joins | None:
+    """None unless every symbol that can merge is spelled as the text that it stands for."""
+    unsure = unsure_bytes(alphabet, model.vocab)
+    if len(set(model.vocab.values())) < len(model.vocab):
+        return None
+    if isinstance(alphabet, Alphabet):
+        stand_ins = np.append(alphabet.byte_ids, alphabet.unknown)
+        if len(alphabet.prefix) or len(alphabet.suffix) or np.isin(merges[:, :2], stand_ins).any():
+            return None
+        if model.byte_fallback and unsure.any():  # byte tokens overtake an unknown, even past a cut
+            return None
+    bits = max(len(tokens.begins) * _FILTER_BITS_PER_TOKEN, 1 << 16).bit_length()
+    joins = Joins(np.zeros(1 << bits - 6, np.int64), 64 - bits, frozen(unsure.astype(np.uint8)))
+    record_joins(joins, tokens)
+    return joins._replace(filter=frozen(joins.filter))

@@ -1,0 +1,80 @@
+"""Runs the engine on Python strings, below the Arrow layer."""
+
+import functools
+import itertools
+import random
+
+import numpy as np
+
+from arrowtok.engine.compiled import pipeline_for
+from arrowtok.engine.window import Texts
+from arrowtok.kernels.arrays import as_bytes
+from arrowtok.sources import locate
+from tests.support import tokenizer_file
+
+# One or two of each class that a split pattern or a normalizer tells apart.
+AWKWARD = [
+    *"aZsſ1٣²'’!/_-( \t\n\r\x0b\x1c\x00\x04\x85\xa0\u3000\u200d\u0301\u093e\ufe0f",
+    *"éÉǅʰ中あдД😀€▁\U00010940",
+    *["'s", "'LL", "'re", "  ", "\r\n", "1234", "the", "The", " word"],
+]
+
+
+class GrowingBuffer:
+    def __init__(self):
+        self.array, self.used = np.empty(0, np.int32), 0
+
+    def grow(self, at_least, bytes_left):
+        self.array = np.resize(self.array, at_least)
+
+
+@functools.cache
+def pipeline(name):
+    return pipeline_for(locate(tokenizer_file(name)))
+
+
+def as_texts(rows):
+    encoded = [row.encode() if isinstance(row, str) else row for row in rows]
+    return Texts(as_bytes(b"".join(encoded)), np.cumsum([0, *map(len, encoded)]))
+
+
+def by_row(values, counts):
+    values, ends = values.tolist(), np.cumsum([0, *counts]).tolist()
+    return [values[begin:end] for begin, end in itertools.pairwise(ends)]
+
+
+def encode(engine, rows, **options):
+    out = GrowingBuffer()
+    counts = engine.encode(as_texts(rows), out, **options)
+    return by_row(out.array[: out.used], counts)
+
+
+def assert_rows_equal(rows, ours, theirs):
+    for row, mine, expected in zip(rows, ours, theirs, strict=True):
+        if mine != expected:
+            raise AssertionError(
+                f"{row!a:.300}\n  ours {mine!s:.300}\n  reference {expected!s:.300}"
+            )
+
+
+def assert_same_ids(engine, reference, rows):
+    expected = reference.encode_batch_fast(rows, add_special_tokens=False)
+    assert_rows_equal(rows, encode(engine, rows), [encoding.ids for encoding in expected])
+
+
+def assert_same_trace(engine, reference, rows):
+    """The reference must have no post-processor that trims offsets."""
+    trace = engine.trace(as_texts(rows))
+    fields = (by_row(field, trace.counts) for field in (trace.ids, trace.spans, trace.words))
+    expected = reference.encode_batch(rows, add_special_tokens=False)
+    theirs = [(e.ids, [list(span) for span in e.offsets], e.word_ids) for e in expected]
+    assert_rows_equal(rows, zip(*fields, strict=True), theirs)
+
+
+def random_rows(seed, count, parts=AWKWARD, longest=40):
+    """Each row draws on only a few parts, so that runs and repeats are common."""
+    rng = random.Random(seed)
+    return [
+        "".join(rng.choices(rng.sample(parts, rng.randint(1, 7)), k=rng.randint(0, longest)))
+        for _ in range(count)
+    ]

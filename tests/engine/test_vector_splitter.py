@@ -1,0 +1,44 @@
+import itertools
+
+import numpy as np
+import pytest
+from tokenizers import Regex, pre_tokenizers
+
+from arrowtok import spec
+from arrowtok.engine import pre_tokenizers as ours
+from arrowtok.engine.pre_tokenizers import vector
+from arrowtok.engine.pre_tokenizers.divided import Divided
+from arrowtok.engine.window import TEXT, Window
+from tests.engine.harness import as_texts, assert_rows_equal, by_row, pipeline, random_rows
+from tests.support import BYTE_LEVEL, THOROUGH
+
+PATTERNS = [pattern for pattern, _ in vector.grammars()]
+CLASS_PATTERNS = [r"\p{N}{1,3}", r"\p{L}{1,70}", r"[一-龥぀-ゟ゠-ヿ]+", r"\s"]
+
+
+def split(pattern, rows):
+    (step,), _ = ours.build(spec.Split(spec.Pattern(regex=pattern), "Isolated", False), False)
+    assert step.path == "vector"
+    text, bounds = as_texts(rows)
+    window = Window(text, bounds, np.full(len(rows), TEXT, np.int32), np.arange(len(bounds)))
+    pieces, layout = step(Divided.by_segment(window)).pieces()
+    return by_row(pieces.ends - pieces.begins, np.diff(layout.firsts))
+
+
+@pytest.mark.parametrize("pattern", PATTERNS + CLASS_PATTERNS, ids=itertools.count())
+def test_splits_as_the_reference_does(pattern):
+    rows = random_rows(6, 30_000 if THOROUGH else 1_200, longest=60)
+    short = itertools.product("sA中\u03011'/ \t\n", repeat=5 if THOROUGH else 3)
+    rows += ["".join(row) for row in short]
+    reference = pre_tokenizers.Split(Regex(pattern), "isolated")
+    expected = [
+        [len(piece.encode()) for piece, _ in reference.pre_tokenize_str(row)] for row in rows
+    ]
+    assert_rows_equal(rows, split(pattern, rows), expected)
+
+
+@pytest.mark.parametrize("name", BYTE_LEVEL)
+def test_published_patterns_take_the_vector_path(name):
+    assert {path for stage, _, path in pipeline(name).stages() if stage == "pre-tokenizer"} == {
+        "vector"
+    }
