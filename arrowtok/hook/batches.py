@@ -1,0 +1,118 @@
+"""Encodes whatever `datasets.map` hands to a function, and answers in a form that it accepts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from arrowtok.columns.tables import SOURCE_ROW
+from arrowtok.errors import InputError
+from arrowtok.hook import undocumented
+from arrowtok.notices import say_once
+from arrowtok.options import Options
+from arrowtok.tokenizer import Tokenizer, encode_columns, encode_table
+
+_ONE_TEXT = str, bytes, type(None)
+
+
+def encode_mapped(tokenizer: Tokenizer, batch: Any, options: Options, *more: Any) -> Any:
+    """`more` is what `map` passes after the batch: further input columns, indices or a rank."""
+    if isinstance(batch, Mapping):
+        return _encode_mapping(tokenizer, batch, options)
+    if isinstance(batch, pa.Table | pa.RecordBatch):
+        table = encode_table(tokenizer, batch, options)
+        return table.drop_columns(_to_remove(batch.column_names))
+    if type(batch).__name__ == "DataFrame":
+        return _encode_frame(tokenizer, batch, options)
+    # With input_columns, the values come bare: the texts, and perhaps their pairs.
+    values = [batch, *(value for value in more if not _is_position(value))]
+    if len(values) > 2:
+        raise InputError(f"input_columns names {len(values)} columns; name one, or two for pairs")
+    if options.pair_column is not None and len(values) == 1:
+        raise InputError(f"add the pair column {options.pair_column!r:.80} to input_columns")
+    is_row = isinstance(batch, _ONE_TEXT)
+    columns = _encode(
+        tokenizer, [[value] for value in values] if is_row else values, options, is_row
+    )
+    return undocumented.Columns(columns, is_row)
+
+
+def _encode_mapping(tokenizer: Tokenizer, batch: Mapping[str, Any], options: Options) -> Any:
+    names = _text_columns(batch, options)
+    sources = [undocumented.arrow_column(batch, name) for name in names]
+    is_row = undocumented.is_lazy_row(batch) or (
+        sources[0] is None and isinstance(batch[names[0]], _ONE_TEXT)
+    )
+    texts = [
+        source if source is not None else [batch[name]] if is_row else batch[name]
+        for name, source in zip(names, sources, strict=True)
+    ]
+    columns = _encode(tokenizer, texts, options, is_row)
+    if options.return_overflowing_tokens:
+        rows, skipped = _source_rows(columns), {*columns, *undocumented.removed_columns()}
+        repeated = {name: _repeated(batch, name, rows) for name in batch if name not in skipped}
+        columns = repeated | columns
+    result = undocumented.Columns(columns, is_row)
+    is_plain = type(batch) is dict and type(batch[names[0]]) in (list, *_ONE_TEXT)
+    return dict(result) if is_plain and not undocumented.called_by_map() else result
+
+
+def _encode_frame(tokenizer: Tokenizer, frame: Any, options: Options) -> Any:
+    """A pandas or Polars DataFrame gives one of the same kind."""
+    names = _text_columns(frame.columns, options)
+    columns = _encode(tokenizer, [frame[name] for name in names], options, False)
+    rows = _source_rows(columns) if options.return_overflowing_tokens else None
+    removed = _to_remove([name for name in frame.columns if name not in columns])
+    if hasattr(frame, "with_columns"):
+        import polars as pl
+
+        frame = (frame if rows is None else frame[rows]).drop(removed)
+        return frame.with_columns(pl.Series(name, column) for name, column in columns.items())
+    from pandas.arrays import ArrowExtensionArray
+
+    frame = frame if rows is None else frame.iloc[rows].reset_index(drop=True)
+    new = {name: ArrowExtensionArray(column) for name, column in columns.items()}
+    return frame.drop(columns=removed).assign(**new)
+
+
+def _encode(
+    tokenizer: Tokenizer, texts: list[Any], options: Options, is_row: bool
+) -> dict[str, Any]:
+    if is_row:
+        if options.return_overflowing_tokens:
+            raise InputError("return_overflowing_tokens turns one row into many; use batched=True")
+        say_once("map is many times faster with batched=True")
+    return encode_columns(tokenizer, texts[0], texts[1] if len(texts) == 2 else None, options)
+
+
+def _text_columns(present: Any, options: Options) -> list[str]:
+    names = [options.column, *([] if options.pair_column is None else [options.pair_column])]
+    for option, name in zip(("column", "pair_column"), names, strict=False):
+        if name not in present:
+            raise InputError(
+                f"there is no column {name!r:.80}; set {option}= to one of {list(present)!r:.400}"
+            )
+    return names
+
+
+def _is_position(value: Any) -> bool:
+    return isinstance(value[0] if isinstance(value, list) and value else value, int)
+
+
+def _source_rows(columns: dict[str, Any]) -> np.ndarray:
+    return np.asarray(columns[SOURCE_ROW])
+
+
+def _repeated(batch: Mapping[str, Any], name: str, rows: np.ndarray) -> Any:
+    if (column := undocumented.arrow_column(batch, name)) is None:
+        column = batch[name]
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column.take(rows)
+    return column[rows] if isinstance(column, np.ndarray) else [column[i] for i in rows.tolist()]
+
+
+def _to_remove(names: list[str]) -> list[str]:
+    """`map` leaves a returned table as it is, so `remove_columns` is up to us."""
+    removed = undocumented.removed_columns() if undocumented.called_by_map() else []
+    return [name for name in names if name in removed]

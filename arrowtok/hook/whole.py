@@ -1,0 +1,123 @@
+"""`arrowtok.tokenize`: a whole dataset, through `map` with the settings that suit it best."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowtok.columns.tables import SOURCE_ROW
+from arrowtok.errors import InputError, InputTypeError, RowError
+from arrowtok.hook import naming, undocumented
+from arrowtok.options import Options
+from arrowtok.tokenizer import OUTPUT_VERSION, Tokenizer, encode_table
+
+BATCH_BYTES = 16 << 20
+MAX_BATCH_ROWS = 20_000
+USUAL_BATCH_ROWS = 1000  # that of `map`
+AnyDataset = TypeVar("AnyDataset")
+
+
+@dataclass(frozen=True)
+class _Step:
+    tokenizer: Tokenizer
+    options: Options
+    removed: tuple[str, ...]
+    output_version: int = OUTPUT_VERSION
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The fingerprint is a hash of this, and how the work is divided never changes the result.
+        usual = Options.of()
+        options = dataclasses.replace(self.options, n_jobs=usual.n_jobs, backend=usual.backend)
+        return _Step, (self.tokenizer, options, self.removed, self.output_version)
+
+    def __deepcopy__(self, memo: object) -> "_Step":
+        return self
+
+    def __call__(self, batch: pa.Table, rows: list[int]) -> pa.Table:
+        if missing := [name for name in self.removed if name not in batch.column_names]:
+            raise InputError(f"cannot remove {missing!r}; the columns are {batch.column_names!r}")
+        first_row = rows[0] if rows else 0
+        try:
+            table = encode_table(self.tokenizer, batch, self.options)
+        except RowError as error:
+            raise error.moved(first_row) from None
+        if self.options.return_overflowing_tokens:
+            place = table.column_names.index(SOURCE_ROW)
+            table = table.set_column(place, SOURCE_ROW, pc.add(table[place], first_row))
+        return table.drop_columns(list(self.removed))
+
+    def features(self, before: Any) -> Any:
+        """The features after this step. Columns that pass through keep theirs."""
+        from datasets import Features
+
+        empty = before.arrow_schema.empty_table()
+        return Features.from_arrow_schema(self(empty, []).schema)
+
+
+def tokenize(
+    dataset: AnyDataset,
+    tokenizer: Any = None,
+    *,
+    remove_columns: str | Sequence[str] = (),
+    **options: Any,
+) -> AnyDataset:
+    """The dataset with `input_ids` added, in its own format, by the fastest route.
+
+    `dataset` is a Dataset, an IterableDataset or a dict of either. `tokenizer` and `options` are
+    as for `arrowtok.encode_batch`.
+    """
+    removed = [remove_columns] if isinstance(remove_columns, str) else remove_columns or ()
+    checked = Options.of(**options)
+    return _apply(_Step(naming.resolve(tokenizer), checked, tuple(sorted(set(removed)))), dataset)
+
+
+def _apply(step: _Step, dataset: Any) -> Any:
+    import datasets
+
+    match dataset:
+        case datasets.Dataset():
+            return _apply_to_stored(step, dataset)
+        case datasets.IterableDataset():
+            features = step.features(dataset.features) if dataset.features else None
+            mapped = dataset.with_format("arrow").map(
+                step, with_indices=True, batched=True, features=features
+            )
+            return mapped.with_format(undocumented.streaming_format(dataset))
+        case datasets.DatasetDict() | datasets.IterableDatasetDict():
+            return type(dataset)({name: _apply(step, split) for name, split in dataset.items()})
+    raise InputTypeError(
+        f"tokenize takes a Dataset, a DatasetDict or an IterableDataset, not "
+        f"{type(dataset).__name__}; for a table or a dict, use arrowtok.encode_batch"
+    )
+
+
+def _apply_to_stored(step: _Step, dataset: Any) -> Any:
+    features = step.features(dataset.features)
+    if len(dataset):
+        result = dataset.with_format("arrow").map(
+            step,
+            with_indices=True,
+            batched=True,
+            batch_size=_batch_rows(dataset, step.options),
+            features=features,
+            desc="Tokenizing",
+        )
+    else:  # `map` would return it without the new columns
+        info = dataclasses.replace(dataset.info, features=features)
+        result = type(dataset)(features.arrow_schema.empty_table(), info, dataset.split)
+    shown = dataset.format
+    hidden = set(dataset.column_names) - set(shown["columns"])
+    columns = [name for name in result.column_names if name not in hidden] if hidden else None
+    return result.with_format(
+        shown["type"], columns, shown["output_all_columns"], **shown["format_kwargs"]
+    )
+
+
+def _batch_rows(dataset: Any, options: Options) -> int:
+    """Enough rows to keep every worker busy, and few enough to bound memory."""
+    by_bytes = max(1, BATCH_BYTES * dataset.data.num_rows // max(1, dataset.data.nbytes))
+    is_padded = options.padding_strategy != "do_not_pad"
+    return min(by_bytes, USUAL_BATCH_ROWS if is_padded else MAX_BATCH_ROWS)
