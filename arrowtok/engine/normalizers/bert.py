@@ -51,7 +51,7 @@ class _AccentStripping:
         self._kept_marks = quick_check(grades)
 
     def __call__(self, window: Window) -> Window:
-        if find_suspects(self._kept_marks, window.text) is None:
+        if find_suspects(self._kept_marks, window) is None:
             return self._at_once(window)
         for step in self._steps:
             window = step(window)

@@ -20,13 +20,13 @@ class NormalForm:
         self._check = quick_check(self._form.grades)
 
     def __call__(self, window: Window) -> Window:
-        suspects = find_suspects(self._check, window.text)
+        suspects = find_suspects(self._check, window)
         if suspects is None:
             return window
 
         def fill(out: Bytes, bounds: Int64s, counts: Int32s) -> int:
             items = np.empty(len(out), np.int32)
-            return normalize(*window[:3], out, bounds, counts, self._form, suspects, items)
+            return normalize(*window[:2], out, bounds, counts, self._form, suspects, items)
 
         return realigned(window, fill)
 

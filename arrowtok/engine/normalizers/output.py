@@ -48,6 +48,6 @@ def realigned(window: Window, fill: Fill) -> Window:
     return new
 
 
-def find_suspects(check: QuickCheck, text: Bytes) -> Bitmap | None:
-    suspects = new_bitmap(len(text))
-    return suspects if mark_suspects(*check, text, suspects) else None
+def find_suspects(check: QuickCheck, window: Window) -> Bitmap | None:
+    suspects = new_bitmap(len(window.text))
+    return suspects if mark_suspects(*check, *window[:3], suspects) else None

@@ -4,6 +4,7 @@ import numpy as np
 
 from arrowtok.engine.normalizers.output import find_suspects, realigned
 from arrowtok.engine.window import Seam, Window
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.normalizing.graphemes import ATTACHES, HANGUL, PREPENDS, TAKES
 from arrowtok.kernels.normalizing.precompiled import apply_rules
 from arrowtok.kernels.normalizing.suspects import SUSPECT
@@ -27,10 +28,14 @@ class Precompiled:
         self._may_swallow = any(self._class(key[0]) & PREPENDS for key in keys)
 
     def __call__(self, window: Window) -> Window:
-        suspects = find_suspects(self._check, window.text)
+        suspects = find_suspects(self._check, window)
         if suspects is None:
             return window
-        return realigned(window, lambda *out: apply_rules(*window[:3], *out, self._rules, suspects))
+
+        def fill(out: Bytes, bounds: Int64s, counts: Int32s) -> int:
+            return apply_rules(*window[:2], out, bounds, counts, self._rules, suspects)
+
+        return realigned(window, fill)
 
     def carry(self, seam: Seam) -> Seam | None:
         left_class, right_class = map(self._class, seam)

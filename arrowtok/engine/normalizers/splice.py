@@ -5,7 +5,7 @@ import numpy as np
 from arrowtok import spec
 from arrowtok.engine.normalizers.output import rewritten
 from arrowtok.engine.window import Seam, Window
-from arrowtok.kernels.arrays import Bytes, as_bytes, frozen
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, as_bytes, frozen
 from arrowtok.kernels.normalizing.splice import BYTE_AFTER, BYTE_BEFORE, Spans, find_margins, splice
 from arrowtok.unicode.sets import CharSet, rust_set
 
@@ -75,8 +75,12 @@ class Strip:
 
 
 def _spliced(window: Window, spans: Spans, string: str, anchor: int) -> Window:
-    arguments = window.origins, spans, as_bytes(string.encode()), anchor
-    return rewritten(window, lambda *out: splice(*window[:3], *out, *arguments))
+    inserted = as_bytes(string.encode())
+
+    def fill(out: Bytes, bounds: Int64s, origins: Int32s) -> int:
+        return splice(*window[:3], out, bounds, origins, window.origins, spans, inserted, anchor)
+
+    return rewritten(window, fill)
 
 
 def _either(matched: bool | None, replacement: str, character: str) -> str:

@@ -137,7 +137,6 @@ def _same_bytes(out: Bytes, at: int, text: Bytes, begin: int, end: int) -> bool:
 def normalize(
     text: Bytes,
     bounds: Int64s,
-    tokens: Int32s,
     out: Bytes,
     new_bounds: Int64s,
     counts: Int32s,
@@ -146,13 +145,9 @@ def normalize(
     items: Int32s,
 ) -> int:
     """`counts` is empty, or all ones, to be corrected for `alignment.deal_origins`."""
-    copied = 0  # text[copied:] is yet to be copied, and moves by `shift`
-    shift = 0
-    suspect = next_bit(suspects, 0)
-    for segment in range(len(tokens)):
+    copied, shift, suspect = 0, 0, next_bit(suspects, 0)
+    for segment in range(len(bounds) - 1):
         first, last = load(bounds, segment), load(bounds, segment + 1)
-        if suspect < last and load(tokens, segment) >= 0:
-            suspect = next_bit(suspects, last)
         while suspect < last:
             begin = suspect
             while begin > first and load(form.grades, read_character(text, begin)[0]) & DEPENDENT:

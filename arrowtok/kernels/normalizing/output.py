@@ -1,8 +1,9 @@
 """How a normalizing kernel hands back its text.
 
-Each starts with the arguments (text, bounds, tokens, out, new_bounds), and rewrites the segments
-whose token is negative. It fills `out` and new_bounds[1:], and returns the size of the new text,
-NO_ROOM or UNCHANGED.
+Each takes a Window's `text` and `bounds`, and rewrites only segments whose token is negative.
+It fills `out` and new_bounds[1:], and returns the size of the new text, NO_ROOM or UNCHANGED.
+
+Those that change little copy lazily: text[:copied] is dealt with, and has grown by `shift` bytes.
 """
 
 from arrowtok.kernels.arrays import Bytes
@@ -15,7 +16,6 @@ UNCHANGED = -2  # the text stands as it is, and `out` holds nothing
 
 @inline
 def copy_rest(text: Bytes, copied: int, out: Bytes, shift: int) -> int:
-    """Ends a kernel that has dealt with text[:copied], and made it `shift` bytes longer."""
     if not copied | shift:
         return UNCHANGED
     if len(text) + shift > len(out):

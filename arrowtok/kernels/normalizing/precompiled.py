@@ -88,7 +88,6 @@ def _count(
 def apply_rules(
     text: Bytes,
     bounds: Int64s,
-    tokens: Int32s,
     out: Bytes,
     new_bounds: Int64s,
     counts: Int32s,
@@ -96,13 +95,9 @@ def apply_rules(
     suspects: Bitmap,
 ) -> int:
     """`counts` is empty, or all ones, to be corrected for `alignment.deal_origins`."""
-    copied = 0  # text[copied:] is yet to be copied, and moves by `shift`
-    shift = 0
-    suspect = next_bit(suspects, 0)
-    for segment in range(len(tokens)):
+    copied, shift, suspect = 0, 0, next_bit(suspects, 0)
+    for segment in range(len(bounds) - 1):
         first, last = load(bounds, segment), load(bounds, segment + 1)
-        if suspect < last and load(tokens, segment) >= 0:
-            suspect = next_bit(suspects, last)
         while suspect < last:
             rule, begin, end = _match(rules, text, first, last, suspect)
             suspect = next_bit(suspects, end)

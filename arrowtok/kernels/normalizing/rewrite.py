@@ -47,7 +47,9 @@ def rewrite(
                 found = without_lowest_bit(found)
                 store_block(out, size, block_at(text, position))
                 size += at - position
-                code, length = read_character(text, at)
+                code, length = load(text, at), 1
+                if code >= 0x80:  # predictable: what a table changes in one text is mostly alike
+                    code, length = read_character(text, at)
                 position = at + length
                 string = load(table.starts, code)
                 new_length = load(table.starts, code + 1) - string

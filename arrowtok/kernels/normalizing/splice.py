@@ -33,8 +33,7 @@ def splice(
     string: Bytes,
     anchor: int,
 ) -> int:
-    copied = 0  # text[copied:] is yet to be copied, and moves by `shift`
-    shift = 0
+    copied, shift = 0, 0
     for segment in range(len(tokens)):
         first, last = load(bounds, segment), load(bounds, segment + 1)
         if load(tokens, segment) < 0 and first < last:

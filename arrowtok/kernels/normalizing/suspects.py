@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from arrowtok.kernels.arrays import Bitmap, Bytes
-from arrowtok.kernels.bitmaps import set_bit
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
+from arrowtok.kernels.bitmaps import fill_bits, set_bit
 from arrowtok.kernels.jit import inline, kernel
 from arrowtok.kernels.memory import (
     BLOCK,
@@ -36,8 +36,10 @@ def leads_at(text: Bytes, start: int, end: int, leads: Bytes) -> int:
 
 
 @kernel
-def mark_suspects(grades: Bytes, leads: Bytes, text: Bytes, suspects: Bitmap) -> bool:
-    """Sets a bit at each suspect, and one at the end of the text. Returns whether there is any."""
+def mark_suspects(
+    grades: Bytes, leads: Bytes, text: Bytes, bounds: Int64s, tokens: Int32s, suspects: Bitmap
+) -> bool:
+    """Sets a bit at each suspect outside tokens, and one at len(text). False if there is none."""
     anywhere = 0
     previous = 0  # it outlives skipped characters, which can only cause a false alarm
     for start in range(0, len(text), BLOCK):
@@ -50,5 +52,10 @@ def mark_suspects(grades: Bytes, leads: Bytes, text: Bytes, suspects: Bitmap) ->
             previous = grade
         store(suspects, start >> 6, found)
         anywhere |= found
+    if not anywhere:
+        return False
+    for segment in range(len(tokens)):
+        if load(tokens, segment) >= 0:
+            fill_bits(suspects, load(bounds, segment), load(bounds, segment + 1), 0)
     set_bit(suspects, len(text))
-    return anywhere != 0
+    return True
