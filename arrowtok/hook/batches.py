@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.columns.tables import SOURCE_ROW
-from arrowtok.errors import InputError
+from arrowtok.columns.texts import is_text
+from arrowtok.errors import InputError, InputTypeError
 from arrowtok.hook import undocumented
 from arrowtok.notices import say_once
 from arrowtok.options import Options
@@ -35,12 +36,19 @@ def encode_mapped(tokenizer: Tokenizer, batch: Any, options: Options, *more: Any
     columns = _encode(
         tokenizer, [[value] for value in values] if is_row else values, options, is_row
     )
-    return undocumented.Columns(columns, is_row)
+    # In a table format one row looks like a batch, and a table is the answer to both.
+    is_table_format = hasattr(batch, "__arrow_c_stream__")
+    return pa.table(columns) if is_table_format else undocumented.Columns(columns, is_row)
 
 
 def _encode_mapping(tokenizer: Tokenizer, batch: Mapping[str, Any], options: Options) -> Any:
     names = _text_columns(batch, options)
     sources = [undocumented.arrow_column(batch, name) for name in names]
+    for name, source in zip(names, sources, strict=True):
+        if source is not None and not is_text(source.type):
+            raise InputTypeError(
+                f"column {name!r:.80} is not text; choose another from {list(batch)!r:.400}"
+            )
     is_row = undocumented.is_lazy_row(batch) or (
         sources[0] is None and isinstance(batch[names[0]], _ONE_TEXT)
     )

@@ -11,12 +11,14 @@ import pyarrow.compute as pc
 from arrowtok.columns.tables import SOURCE_ROW
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.hook import naming, undocumented
+from arrowtok.hook.batches import encode_mapped
 from arrowtok.options import Options
 from arrowtok.tokenizer import OUTPUT_VERSION, Tokenizer, encode_table
 
 BATCH_BYTES = 16 << 20
 MAX_BATCH_ROWS = 20_000
 USUAL_BATCH_ROWS = 1000  # that of `map`
+TABLE_FORMATS = ("arrow", "pandas", "polars")
 AnyDataset = TypeVar("AnyDataset")
 
 
@@ -37,8 +39,6 @@ class _Step:
         return self
 
     def __call__(self, batch: pa.Table, rows: list[int]) -> pa.Table:
-        if missing := [name for name in self.removed if name not in batch.column_names]:
-            raise InputError(f"cannot remove {missing!r}; the columns are {batch.column_names!r}")
         first_row = rows[0] if rows else 0
         try:
             table = encode_table(self.tokenizer, batch, self.options)
@@ -47,7 +47,16 @@ class _Step:
         if self.options.return_overflowing_tokens:
             place = table.column_names.index(SOURCE_ROW)
             table = table.set_column(place, SOURCE_ROW, pc.add(table[place], first_row))
+        if missing := [name for name in self.removed if name not in table.column_names]:
+            raise InputError(f"cannot remove {missing!r}; the columns are {table.column_names!r}")
         return table.drop_columns(list(self.removed))
+
+    def on_objects(self, batch: dict[str, Any], rows: list[int]) -> dict[str, Any]:
+        """For a stream without features, whose rows need not have a common Arrow type."""
+        columns = dict(encode_mapped(self.tokenizer, batch, self.options))
+        if self.options.return_overflowing_tokens:
+            columns[SOURCE_ROW] = [rows[row] for row in columns[SOURCE_ROW]]
+        return {name: column for name, column in columns.items() if name not in self.removed}
 
     def features(self, before: Any) -> Any:
         """The features after this step. Columns that pass through keep theirs."""
@@ -81,17 +90,25 @@ def _apply(step: _Step, dataset: Any) -> Any:
         case datasets.Dataset():
             return _apply_to_stored(step, dataset)
         case datasets.IterableDataset():
-            features = step.features(dataset.features) if dataset.features else None
-            mapped = dataset.with_format("arrow").map(
-                step, with_indices=True, batched=True, features=features
-            )
-            return mapped.with_format(undocumented.streaming_format(dataset))
+            return _apply_to_stream(step, dataset)
         case datasets.DatasetDict() | datasets.IterableDatasetDict():
             return type(dataset)({name: _apply(step, split) for name, split in dataset.items()})
     raise InputTypeError(
         f"tokenize takes a Dataset, a DatasetDict or an IterableDataset, not "
         f"{type(dataset).__name__}; for a table or a dict, use arrowtok.encode_batch"
     )
+
+
+def _apply_to_stream(step: _Step, dataset: Any) -> Any:
+    format = undocumented.streaming_format(dataset)
+    settings = {"with_indices": True, "batched": True}
+    if dataset.features or format in TABLE_FORMATS:
+        features = step.features(dataset.features) if dataset.features else None
+        result = dataset.with_format("arrow").map(step, features=features, **settings)
+    else:
+        removed = list(step.removed)
+        result = dataset.with_format(None).map(step.on_objects, remove_columns=removed, **settings)
+    return result.with_format(format)
 
 
 def _apply_to_stored(step: _Step, dataset: Any) -> Any:
