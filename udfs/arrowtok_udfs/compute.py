@@ -1,0 +1,174 @@
+"""A tokenizer as PyArrow compute functions, and as Expressions for dataset scans and filters.
+
+compute.register(tok, "gpt2")
+pc.call_function("gpt2_encode", [texts])
+dataset.to_table(columns={"ids": compute.encode(tok)}, filter=compute.count(tok) <= 512)
+"""
+
+import atexit
+import functools
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import arrowtok
+
+__all__ = ["RegistrationError", "count", "decode", "encode", "register"]
+
+# A function takes exactly one type, so each further type has a suffix on the name.
+_TEXTS = {"": pa.string(), "_large": pa.large_string(), "_view": pa.string_view()}
+_IDS = {"": pa.list_(pa.int32()), "_large": pa.large_list(pa.int32())}
+_INPUTS = {"encode": _TEXTS, "count": _TEXTS, "decode": _IDS}
+_OUTPUTS = {"encode": pa.list_(pa.int32()), "count": pa.int64(), "decode": pa.string()}
+# Every kind of text casts to binary, and numbers do not.
+_CASTS = {"encode": pa.large_binary(), "count": pa.large_binary(), "decode": _IDS["_large"]}
+_QUIET_SECONDS = 0.1
+
+
+class RegistrationError(arrowtok.ArrowtokError, ValueError):
+    """A function's name is taken."""
+
+
+def register(
+    tokenizer: Any, name: str, *, skip_special_tokens: bool = False, **options: Any
+) -> None:
+    """Registers `{name}_encode`, `{name}_count` and `{name}_decode` for `pc.call_function`.
+
+    They take `string` or `list<int32>`. With `_large` appended they take `large_string` or
+    `large_list<int32>`, and with `_view`, `string_view`. `options` apply to encoding and counting.
+    Registering the same again does nothing.
+    """
+    tokenizer = _loaded(tokenizer)
+    decoding = {"skip_special_tokens": skip_special_tokens}
+    functions = {
+        f"{name}_{method}{suffix}": _Function(
+            tokenizer, method, decoding if method == "decode" else options, type
+        )
+        for method, types in _INPUTS.items()
+        for suffix, type in types.items()
+    }
+    _registry.add(functions)
+
+
+def encode(tokenizer: Any, column: str | pc.Expression = "text", **options: Any) -> pc.Expression:
+    """The ids of a column of any text type."""
+    return _expression(tokenizer, "encode", column, options)
+
+
+def count(tokenizer: Any, column: str | pc.Expression = "text", **options: Any) -> pc.Expression:
+    """The number of ids in each row of a column of any text type."""
+    return _expression(tokenizer, "count", column, options)
+
+
+def decode(
+    tokenizer: Any, column: str | pc.Expression = "input_ids", *, skip_special_tokens: bool = False
+) -> pc.Expression:
+    """The text of a column of any integer list type."""
+    return _expression(tokenizer, "decode", column, {"skip_special_tokens": skip_special_tokens})
+
+
+def _expression(
+    tokenizer: Any, method: str, column: str | pc.Expression, options: dict[str, Any]
+) -> pc.Expression:
+    function = _Function(_loaded(tokenizer), method, options, _CASTS[method])
+    name = f"arrowtok_{method}_{function.identity}"
+    _registry.add({name: function})
+    argument = pc.field(column) if isinstance(column, str) else column
+    # PyArrow has no public way to name a registered function in an expression.
+    return pc.Expression._call(name, [argument.cast(function.input_type)])
+
+
+def _loaded(tokenizer: Any) -> arrowtok.Tokenizer:
+    return tokenizer if isinstance(tokenizer, arrowtok.Tokenizer) else arrowtok.load(tokenizer)
+
+
+class _Function:
+    def __init__(
+        self,
+        tokenizer: arrowtok.Tokenizer,
+        method: str,
+        options: dict[str, Any],
+        input_type: pa.DataType,
+    ) -> None:
+        described = repr([tokenizer.fingerprint, method, sorted(options.items())])
+        self.identity = hashlib.sha256(described.encode()).hexdigest()[:16]
+        self.method, self.input_type, self.output_type = method, input_type, _OUTPUTS[method]
+        # A scan already calls from every core, so a pool of ours would only be in the way.
+        serial = {} if method == "decode" else {"n_jobs": 1}
+        self._run = functools.partial(getattr(tokenizer, method), **serial | options)
+        self(pa.array([], input_type))  # bad options fail here, and not in the middle of a scan
+
+    def __call__(self, column: pa.Array) -> pa.Array:
+        return self._run(column).cast(self.output_type)
+
+
+class _Registry:
+    """What was registered, and the calls that are running."""
+
+    def __init__(self) -> None:
+        self._identities: dict[str, str] = {}
+        self._exiting = False
+        self._forget_threads()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_threads)
+        atexit.register(self._drain)
+
+    def _forget_threads(self) -> None:
+        self._changed, self._running = threading.Condition(), 0
+
+    def add(self, functions: dict[str, _Function]) -> None:
+        """All or none. Trying to register a name twice corrupts PyArrow's memory, so look first."""
+        with self._changed:
+            new = {n: f for n, f in functions.items() if self._identities.get(n) != f.identity}
+            if taken := sorted(new.keys() & pc.list_functions()):
+                raise RegistrationError(
+                    f"the compute function {taken[0]!r} exists already, with another tokenizer or "
+                    "other options, and PyArrow cannot replace it; choose another name"
+                )
+            for name, function in new.items():
+                summary = f"Tokenizer.{function.method} of arrowtok"
+                pc.register_scalar_function(
+                    self._tracked(function),
+                    name,
+                    {"summary": summary, "description": f"{summary}. A null row stays null."},
+                    {"column": function.input_type},
+                    function.output_type,
+                )
+                self._identities[name] = function.identity
+
+    def _tracked(self, function: _Function) -> Callable[[pc.UdfContext, Any], pa.Array]:
+        def call(context: pc.UdfContext, column: Any) -> pa.Array:
+            self._count(+1)
+            try:
+                if self._exiting and threading.get_ident() != threading.main_thread().ident:
+                    raise arrowtok.ArrowtokError("the scan was stopped because Python is exiting")
+                is_scalar = isinstance(column, pa.Scalar)
+                return function(pa.repeat(column, context.batch_length) if is_scalar else column)
+            finally:
+                self._count(-1)
+
+        return call
+
+    def _count(self, change: int) -> None:
+        with self._changed:
+            self._running += change
+            self._changed.notify_all()
+
+    def _drain(self) -> None:
+        """Waits until scans have stopped calling.
+
+        A scan reads ahead after `head()` has returned or its reader was dropped. If one of its
+        threads is in Python when the interpreter shuts down, the process aborts.
+        """
+        with self._changed:
+            self._exiting = True
+            while self._identities and (self._changed.wait(_QUIET_SECONDS) or self._running):
+                pass
+
+
+_registry = _Registry()
