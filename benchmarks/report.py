@@ -54,9 +54,18 @@ def print_row(labels: Sequence[object], values: Iterable[object]) -> None:
 
 
 def speeds(figures: Figures) -> str:
-    if "error" in figures:
-        return "-"
-    return "/".join(f"{figures[d]:.0f}" if figures[f"{d}_exact"] else "wrong" for d in DIRECTIONS)
+    return (
+        "/".join(
+            "failed"
+            if d not in figures
+            else f"{figures[d]:.0f}"
+            if figures[f"{d}_exact"]
+            else "wrong"
+            for d in DIRECTIONS
+            if "error" not in figures
+        )
+        or "-"
+    )
 
 
 def print_record(record: Figures, subject: str) -> None:

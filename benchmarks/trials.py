@@ -72,7 +72,7 @@ def map_speed(engine: str, tokenizer: str, fixture: str, megabytes: float, batch
 
 
 def batch_speed(
-    tokenizer: str, fixture: str, row_megabytes: float, jobs: int, backend: str
+    tokenizer: str, fixture: str, row_megabytes: float, jobs: int, backend: Any
 ) -> float:
     """One batch of rows, or one row of `row_megabytes` if that is not zero."""
     texts = inputs.read_texts(Path(fixture), row_megabytes or 100)
