@@ -21,7 +21,8 @@ from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.cuts import Joins, cut_pieces
 from arrowtok.kernels.emit import Found, Layout, count_ids, write_ids
 from arrowtok.kernels.pieces import OVERHANG, Encoded, Pieces
-from arrowtok.tables.strings import containing, offsets_of, total_bytes
+from arrowtok.kernels.utf8 import find_valid
+from arrowtok.tables.strings import offsets_of, total_bytes
 
 BUDGET_VARIABLE = "ARROWTOK_PIECE_CACHE_MIB"
 DEFAULT_BUDGET_MIB = 128
@@ -40,9 +41,9 @@ def _budget() -> int:
 def choose_seeds(model: Model) -> Vocabulary:
     """The tokens that encode as themselves. Knowing them saves each word's first miss."""
     vocabulary = model.vocabulary
-    # No text holds 0xFF, and the cache's keys rely on that.
-    impossible = containing(vocabulary.tokens, vocabulary.tokens.text == 0xFF)
-    seeds = vocabulary.where(~impossible & (vocabulary.lengths > 0))
+    is_text = np.empty(len(vocabulary.ids), bool)  # a byte-level token may be part of a character
+    find_valid(*vocabulary.tokens, np.empty(0, np.int64), is_text)
+    seeds = vocabulary.where(is_text & (vocabulary.lengths > 0))
     if model.whole_tokens_win:
         return seeds
     seeds = seeds.where(seeds.lengths <= piece_cache.LONGEST)

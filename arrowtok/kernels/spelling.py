@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
-from arrowtok.kernels.arrays import Bytes, Int32s
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s
+from arrowtok.kernels.bitmaps import get_bit
 from arrowtok.kernels.jit import inline, kernel
-from arrowtok.kernels.memory import load, store
+from arrowtok.kernels.memory import choose, load, store, word_at
 from arrowtok.kernels.pair_table import NO_VALUE, PairTable, value_of_pair
 from arrowtok.kernels.pieces import Encoded, Pieces
 from arrowtok.kernels.utf8 import read_character
 
 MISSING = -1
+_NO_NEIGHBOUR = 0xFF  # never in UTF-8
 PREFIXED, SUFFIXED = 1, 2  # the forms of a character: not first in its piece; last in it
 
 
@@ -22,15 +24,39 @@ class Alphabet(NamedTuple):
     fuse_unknown: bool
 
 
+class WholeCharacters(NamedTuple):
+    """The characters that byte-level BPE may start from. Number 0 stands for all the others."""
+
+    numbers: Int32s  # by code point, up to U+FFFF
+    ids: Int32s  # by number
+    threats: Bitmap  # 512 bits each: the bytes before, then after, that rule the shortcut out
+
+
 @kernel
-def spell_bytes(byte_ids: Int32s, pieces: Pieces, spelled: Encoded) -> None:
-    """Bytes that the vocabulary lacks are left out."""
+def spell_bytes(byte_ids: Int32s, whole: WholeCharacters, pieces: Pieces, spelled: Encoded) -> None:
+    """Bytes that the vocabulary lacks are left out. The pieces must be whole characters."""
+    text, ids = pieces.text, spelled.ids
     count = spelled.offsets[0] = 0
     for piece in range(len(pieces.begins)):
-        for position in range(load(pieces.begins, piece), load(pieces.ends, piece)):
-            symbol = load(byte_ids, load(pieces.text, position))
-            store(spelled.ids, count, symbol)
-            count += symbol != MISSING
+        position, end = load(pieces.begins, piece), load(pieces.ends, piece)
+        before = _NO_NEIGHBOUR
+        while position < end:
+            byte = load(text, position)
+            symbol = load(byte_ids, byte)
+            if not 0xC0 <= byte < 0xF0 or len(whole.ids) == 1:
+                store(ids, count, symbol)
+                count, position, before = count + (symbol != MISSING), position + 1, byte
+                continue
+            word, (code, length) = word_at(text, position), read_character(text, position)
+            position += length
+            number = load(whole.numbers, code)
+            after = choose(position < end, word >> 8 * length & 0xFF, _NO_NEIGHBOUR)
+            unsafe = get_bit(whole.threats, 512 * number + before)
+            unsafe |= get_bit(whole.threats, 512 * number + 256 + after)
+            store(ids, count, choose(unsafe, symbol, load(whole.ids, number)))
+            store(ids, count + 1, load(byte_ids, word >> 8 & 0xFF))
+            store(ids, count + 2, load(byte_ids, word >> 16 & 0xFF))
+            count, before = count + choose(unsafe, length, 1), load(text, position - 1)
         store(spelled.offsets, piece + 1, count)
 
 

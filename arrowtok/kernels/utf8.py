@@ -1,6 +1,6 @@
 """UTF-8. Text is validated once, on the way in; every other function here relies on that."""
 
-from arrowtok.kernels.arrays import Bytes, Int64s
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.jit import inline, kernel
 from arrowtok.kernels.memory import (
     BLOCK,
@@ -93,3 +93,9 @@ def first_invalid_byte(text: Bytes, bounds: Int64s) -> int:
                 lead -= 1
             return bound - (lead + character_length(text[lead]) > bound)
     return invalid if invalid <= size else VALID
+
+
+@kernel
+def find_valid(text: Bytes, begins: Int32s, ends: Int32s, no_bounds: Int64s, valid: Bytes) -> None:
+    for index in range(len(begins)):
+        valid[index] = first_invalid_byte(text[begins[index] : ends[index]], no_bounds) == VALID

@@ -71,9 +71,14 @@ def bpe(rng, letters, alphabet):
     symbols = [
         start + letter + end for letter in letters for start in ("", prefix) for end in ("", suffix)
     ]
-    merges = []
+    merges, sample = [], "".join(rng.choices(LETTERS[:3] + "é中中", k=300))
+    sample = sample if alphabet is letters else spell(sample.encode())
     for _ in range(150):
         left, right = rng.choice(symbols), rng.choice(symbols)
+        if coin(rng):  # a pair that text really has
+            at = rng.randrange(len(sample) - 20)
+            left = rng.choice([s for s in symbols if sample.startswith(s, at)])
+            right = rng.choice([s for s in symbols if sample.startswith(s, at + len(left))])
         if right.startswith(prefix) and len(right) > len(prefix) and len(left + right) < 14:
             merges.append([left, right])
             symbols.append(left + right[len(prefix) :])
@@ -136,7 +141,7 @@ def small_tokenizer(seed):
     if rng.random() < 0.35:
         steps.append(byte_level(rng))
         letters = list(spell(LETTERS.encode()))
-        alphabet = [letter for letter in ALPHABET if letter != rng.choice(["z", None, None])]
+        alphabet = sorted(set(ALPHABET) - {rng.choice(["z", None, None])})
     normalizers = [normalizer(rng) for _ in range(rng.choice([0, 0, 1, 2]))]
     model = rng.choice([bpe, bpe, bpe, wordpiece, unigram, wordlevel])(rng, letters, alphabet)
     return json.dumps({

@@ -10,8 +10,15 @@ from arrowtok.kernels import merge
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.merge_long import HEAP_PER_SYMBOL, merge_long
 from arrowtok.kernels.pieces import UNENCODABLE, Encoded, Pieces
-from arrowtok.kernels.spelling import MISSING, Alphabet, spell_bytes, spell_characters
+from arrowtok.kernels.spelling import (
+    MISSING,
+    Alphabet,
+    WholeCharacters,
+    spell_bytes,
+    spell_characters,
+)
 from arrowtok.tables import bpe as tables
+from arrowtok.tables import whole_characters
 from arrowtok.tables.strings import CODE_OF_BYTE, offsets_of, pack_byte_level, total_bytes
 
 _FIRST_WINDOW = 4096  # symbols; the heap stays in the nearest caches
@@ -21,9 +28,8 @@ class BPE(Model):
     name = "BPE"
 
     def __init__(
-        self, model: spec.BPE, vocabulary: Vocabulary, alphabet: Alphabet | Int32s
+        self, model: spec.BPE, merges: Int64s, vocabulary: Vocabulary, alphabet: Alphabet | Int32s
     ) -> None:
-        merges = tables.merge_ids(model)
         self.vocabulary = vocabulary.where(vocabulary.lengths > 0)
         self.whole_tokens_win = bool(model.ignore_merges)
         self.joins = tables.build_joins(model, alphabet, merges, self.vocabulary.tokens)
@@ -83,15 +89,22 @@ class ByteBPE(BPE):
         tokens, spelled = pack_byte_level(model.vocab)
         tokens = tokens._replace(ends=np.where(spelled, tokens.ends, tokens.begins))
         self._byte_ids = tables.byte_level_ids(model.vocab)
-        super().__init__(model, Vocabulary.of(model.vocab, tokens), self._byte_ids)
+        merges = tables.merge_ids(model)
+        super().__init__(model, merges, Vocabulary.of(model.vocab, tokens), self._byte_ids)
+        self._whole = whole_characters.NONE
+        if self.joins is not None and not self.joins.unsure.any():
+            self._whole = whole_characters.build(*self.vocabulary, self._byte_ids, merges)
 
     def _spell(self, pieces: Pieces) -> Encoded:
+        return self._spell_from(self._whole, pieces)
+
+    def _spell_from(self, whole: WholeCharacters, pieces: Pieces) -> Encoded:
         spelled = room_for(pieces, total_bytes(pieces))
-        spell_bytes(self._byte_ids, pieces, spelled)
+        spell_bytes(self._byte_ids, whole, pieces, spelled)
         return spelled
 
     def trace(self, pieces: Pieces) -> tuple[Encoded, Int32s]:
-        spelled = self._spell(pieces)
+        spelled = self._spell_from(whole_characters.NONE, pieces)
         if spelled.offsets[-1] == total_bytes(pieces):
             return self._trace(spelled, np.ones_like(spelled.ids), pieces.begins)
         # Lost bytes shift the reference's spans by the width of their ByteLevel characters.
@@ -108,7 +121,7 @@ class ByteBPE(BPE):
 class CharacterBPE(BPE):
     def __init__(self, model: spec.BPE) -> None:
         self._alphabet = tables.build_alphabet(model)
-        super().__init__(model, Vocabulary.of(model.vocab), self._alphabet)
+        super().__init__(model, tables.merge_ids(model), Vocabulary.of(model.vocab), self._alphabet)
         self.can_fail = self._alphabet.unknown == UNENCODABLE
 
     def _spell_with_widths(self, pieces: Pieces) -> tuple[Encoded, Int32s]:
