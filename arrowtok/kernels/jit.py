@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, compiler, serialize, types
+from numba.core import caching, compiler, entrypoints, serialize, types
 from numba.core.registry import CPUDispatcher
 
 from arrowtok import disk_cache
@@ -43,10 +43,10 @@ class _MachineCodeCache(caching.NullCache):
         return f"kernels/{_SOURCES}/{self._function}-{key}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         if stored := disk_cache.read(self._entry(signature, context)):
             return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
         say_once("compiling kernels for this machine; it takes some seconds, on first use only")
+        entrypoints.init_all()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -62,6 +62,9 @@ def _plain(argument: types.Type) -> types.Type:
 
 
 class _Dispatcher(CPUDispatcher):
+    def _compilation_chain_init_hook(self) -> None:
+        """Numba would import every installed plug-in here; stored machine code needs none."""
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
         return super().get_call_template(tuple(map(_plain, args)), kws)
 
