@@ -7,6 +7,8 @@ from arrowtok.engine.pre_tokenizers.divided import PreTokenizer
 from arrowtok.engine.pre_tokenizers.rewriting import ByteCharacters, WordMarker
 from arrowtok.engine.pre_tokenizers.split import Matcher, Runs, Split
 from arrowtok.engine.pre_tokenizers.vector import GPT2, VectorPattern, known_grammars
+from arrowtok.kernels.edges import UNLIMITED
+from arrowtok.patterns.tree import Repeat
 from arrowtok.unicode.sets import CharSet, rust_set
 
 
@@ -27,6 +29,11 @@ def each_character(name: str) -> PreTokenizer:
 def _matcher(pattern: patterns.Pattern, behavior: spec.Behavior) -> Matcher:
     if behavior == "Isolated" and (grammar := known_grammars().get(pattern.tree)):
         return VectorPattern(pattern, grammar)
+    match pattern.tree:
+        case CharSet() as characters:
+            return Runs(characters, 1)
+        case Repeat(CharSet() as characters, least=1, most=most, lazy=False):
+            return Runs(characters, most or UNLIMITED)
     return pattern
 
 

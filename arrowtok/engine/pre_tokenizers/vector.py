@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from arrowtok.kernels import classes, split_rules
 from arrowtok.kernels.arrays import Bitmap, Bytes, frozen
 from arrowtok.kernels.edges import UNLIMITED, mark_runs
 from arrowtok.kernels.sets import SCRATCH_BYTES
+from arrowtok.patterns.tree import Node
 from arrowtok.tables.lookups import CODE_POINTS, membership
 from arrowtok.unicode.sets import property_set
 
@@ -56,7 +57,7 @@ def grammars() -> Iterator[tuple[str, Grammar]]:
 
 
 @functools.cache
-def known_grammars() -> dict[Any, Grammar]:
+def known_grammars() -> dict[Node, Grammar]:
     return {patterns.parse(pattern): grammar for pattern, grammar in grammars()}
 
 
