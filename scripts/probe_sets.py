@@ -5,7 +5,6 @@
 Python's own tables only suggest what to ask: property names, and which characters may fold.
 """
 
-import functools
 import itertools
 
 import numpy as np
@@ -20,17 +19,21 @@ POSIX = "alnum alpha ascii blank cntrl digit graph lower print punct space upper
 ESCAPES = [r"\w", r"\s", r"\d", r"\h", r"[\w]", r"[\s]", r"[\d]", r"[\h]"]
 
 
-def matching(pattern: str, text: str = EVERYTHING) -> str:
-    """The characters of `text` that a pattern of one character matches."""
-    return normalizers.Replace(Regex(f"(?:(?!{pattern})(?m:.))+"), "").normalize_str(text)
+def without(pattern: str, text: str = EVERYTHING) -> str:
+    return normalizers.Replace(Regex(pattern), "").normalize_str(text)
+
+
+def set_of(characters: str) -> CharSet:
+    held = np.zeros(CODE_POINTS, bool)
+    held[np.frombuffer(characters.encode("utf-32-le"), np.uint32)] = True
+    held[0xD800:0xE000] = held[0xD7FF]
+    return CharSet(tuple(np.flatnonzero(np.diff(held, prepend=False, append=False)).tolist()))
 
 
 def probe_class(pattern: str) -> CharSet:
-    runs = pre_tokenizers.Split(Regex(f"{pattern}+"), "removed", invert=True)
-    pieces = runs.pre_tokenize_str(EVERYTHING)
-    return CharSet.from_ranges(
-        (ord(piece[0]), 0xDFFF if piece[-1] == "\ud7ff" else ord(piece[-1])) for piece, _ in pieces
-    )
+    if pattern.startswith(r"\p"):  # quicker, as little text is left
+        return set_of(without(rf"\P{pattern[2:]}+"))
+    return ~set_of(without(f"{pattern}+"))
 
 
 def is_known(pattern: str) -> bool:
@@ -53,15 +56,14 @@ def pieces_of(step: pre_tokenizers.PreTokenizer, text: str = EVERYTHING) -> list
     return [piece for piece, _ in step.pre_tokenize_str(text)]
 
 
-@functools.cache
 def probe_rust_sets() -> dict[str, CharSet]:
     def dropped_by(step: pre_tokenizers.PreTokenizer) -> CharSet:
-        return CharSet.of(set(EVERYTHING).difference(*pieces_of(step)))
+        return ~set_of("".join(pieces_of(step)))
 
     def run_of(step: pre_tokenizers.PreTokenizer, member: str) -> CharSet:
         """Characters that `step` keeps in one piece with `member`."""
         pieces = pieces_of(step, member + member.join(EVERYTHING) + member)
-        return CharSet.of("".join(piece for piece in pieces if piece[0] == member))
+        return set_of("".join(piece for piece in pieces if piece[0] == member))
 
     return {
         "whitespace": dropped_by(pre_tokenizers.WhitespaceSplit()),
@@ -73,21 +75,18 @@ def probe_rust_sets() -> dict[str, CharSet]:
 
 
 def probe_folds() -> dict[str, str]:
-    """Each character's fold: the first, in code point order, of its spellings in other cases."""
-    cased = matching(r"[\p{Cased}\p{CWCF}\p{CWCM}]")
+    """For each character with other cases, one spelling that all of those share."""
+    cased = without(r"[^\p{Cased}\p{CWCF}\p{CWCM}]+")
     folds = {}
     for character in cased:
         expansion = character.casefold()
-        whole = normalizers.Replace(Regex(f"(?i)\\A{character}\\z"), "")
-        if len(expansion) > 1 and not whole.normalize_str(expansion):
+        if len(expansion) > 1 and not without(rf"(?i)\A{character}\z", expansion):
             folds[character] = expansion
             continue
-        others = normalizers.Replace(Regex(f"(?i){character}"), "").normalize_str
-        variants = set(cased) - set(others("\0".join(cased)))
+        variants = set(cased) - set(without(f"(?i){character}", "\0".join(cased)))
         if len(variants) > 1:
-            usual = [variant for variant in variants if variant == expansion != character]
             stable = [variant for variant in variants if variant == variant.casefold()]
-            folds[character] = min(usual or stable or variants)
+            folds[character] = min(stable or variants)
     return folds
 
 

@@ -33,12 +33,17 @@ class CharSet:
         """From (first, last) pairs, both included, in any order."""
         edges: list[int] = []
         for first, last in sorted(ranges):
-            begin, end = (0xE000 if 0xD800 <= edge < 0xE000 else edge for edge in (first, last + 1))
+            begin = 0xE000 if 0xD800 <= first < 0xE000 else first
+            end = 0xE000 if 0xD7FF <= last < 0xE000 else last + 1
             if edges and begin <= edges[-1]:
                 edges[-1] = max(edges[-1], end)
             elif begin < end:
                 edges += begin, end
         return cls(tuple(edges))
+
+    @classmethod
+    def union(cls, sets: Iterable["CharSet"]) -> "CharSet":
+        return cls.from_ranges(each for members in sets for each in members.ranges)
 
     @property
     def ranges(self) -> tuple[tuple[int, int], ...]:
@@ -59,7 +64,7 @@ class CharSet:
         return CharSet(tuple(sorted({*self.edges} ^ {0, CODE_POINTS})))
 
     def __or__(self, other: "CharSet") -> "CharSet":
-        return CharSet.from_ranges(self.ranges + other.ranges)
+        return CharSet.union([self, other])
 
     def __and__(self, other: "CharSet") -> "CharSet":
         return ~(~self | ~other)

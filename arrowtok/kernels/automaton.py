@@ -1,0 +1,107 @@
+"""Runs a pattern's automaton, one attempt at a time. arrowtok/patterns builds the tables."""
+
+from typing import NamedTuple
+
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.kernels.jit import inline, kernel, routine
+from arrowtok.kernels.memory import load
+from arrowtok.kernels.utf8 import character_length, character_start, read_character
+
+END = 0  # the class of what lies beyond either edge of a segment
+DEAD = 0  # the state from which nothing matches
+NO_MATCH = -1
+PAGE_BITS = 8
+PAGE = 1 << PAGE_BITS
+
+# Labels of characters. One that continues a match has none.
+MATCHED = 1  # a match begins here, unless this turns into SKIPPED
+SKIPPED = 3  # outside any match
+EARLIER = 2  # in walk_labels, the shift of the label for the character before
+BACKTRACK = 16
+
+
+class Automaton(NamedTuple):
+    """A state is the offset of its row, so a table is read at [state + class]."""
+
+    pages: Int32s  # where each PAGE of code points starts in `classes`; the first starts at 0
+    classes: Bytes
+    moves: Int32s  # uint16: the next state
+    accepts: Bytes  # whether a match ends before this character
+    starts: Int32s  # uint16: an attempt's first state, by the class of the character before
+    walk_moves: Int32s  # the same three for the walk, in which one attempt leads into the next
+    walk_labels: Bytes
+    walk_starts: Int32s
+    openings: Bytes  # (low, high) thrice: a match's first byte if ASCII, if not, and its second
+
+
+@inline
+def read_class(automaton: Automaton, text: Bytes, position: int) -> tuple[int, int]:
+    """(class, length in bytes) of a character."""
+    byte = load(text, position)
+    if byte < 0x80:
+        return load(automaton.classes, byte), 1
+    code, length = read_character(text, position)
+    page = load(automaton.pages, code >> PAGE_BITS)
+    return load(automaton.classes, page + (code & PAGE - 1)), length
+
+
+@routine
+def class_before(automaton: Automaton, text: Bytes, begin: int, position: int) -> int:
+    if position == begin:
+        return END
+    return read_class(automaton, text, character_start(text, position - 1))[0]
+
+
+@routine
+def match_end(automaton: Automaton, text: Bytes, begin: int, end: int) -> int:
+    """Where the match at the start of text[begin:end] ends, or NO_MATCH."""
+    return attempt(automaton, text, begin, end, END, DEAD)[0]
+
+
+@routine
+def attempt(
+    automaton: Automaton, text: Bytes, position: int, end: int, before: int, doomed: int
+) -> tuple[int, int]:
+    """(where the match that starts at `position` ends or NO_MATCH, `doomed` for the next attempt).
+
+    `doomed` is the state, at `position`, of an earlier attempt that read on and found nothing more.
+    It runs alongside, and meeting it ends this attempt too. Otherwise a+b would read to the end of
+    "aaaa..." from every letter.
+    """
+    state, found, first = load(automaton.starts, before), NO_MATCH, position
+    own_next = doomed_next = DEAD  # both states at the place where the next attempt begins
+    while position < end:
+        kind, length = read_class(automaton, text, position)
+        if load(automaton.accepts, state + kind):
+            found, own_next, doomed_next = position, state, doomed
+        state, doomed = load(automaton.moves, state + kind), load(automaton.moves, doomed + kind)
+        if position == first:
+            own_next, doomed_next = state, doomed
+        if state == DEAD or state == doomed:  # noqa: SIM109
+            return found, own_next if doomed == DEAD else doomed_next
+        position += length
+    return end if load(automaton.accepts, state + END) else found, own_next
+
+
+@kernel
+def find_matches(
+    automaton: Automaton, text: Bytes, bounds: Int64s, begins: Int64s, ends: Int64s, first: Int64s
+) -> int:
+    """Lists all matches, empty ones too, and counts them: one a byte and one a segment at most."""
+    count = 0
+    for segment in range(len(bounds) - 1):
+        first[segment] = count
+        begin, end = bounds[segment], bounds[segment + 1]
+        position, last_end, doomed = begin, NO_MATCH, DEAD
+        while begin < end and position <= end:
+            before = class_before(automaton, text, begin, position)
+            found, doomed = attempt(automaton, text, position, end, before, doomed)
+            if found > last_end:
+                begins[count], ends[count], last_end = position, found, found
+                count += 1
+            if found > position:
+                position = found
+            else:
+                position += character_length(text[position]) if position < end else 1
+    first[len(bounds) - 1] = count
+    return count

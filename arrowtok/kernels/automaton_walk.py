@@ -1,0 +1,165 @@
+"""Finds all matches of a pattern that cannot be empty, with no branch at a match's edge.
+
+First every character gets a label from one table lookup (see patterns/walk.py). Then the labels
+become bitmaps, 64 at a time.
+"""
+
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
+from arrowtok.kernels.automaton import (
+    BACKTRACK,
+    DEAD,
+    EARLIER,
+    END,
+    MATCHED,
+    NO_MATCH,
+    SKIPPED,
+    Automaton,
+    attempt,
+    class_before,
+    read_class,
+)
+from arrowtok.kernels.bitmaps import fill_bits, next_bit, set_bit
+from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.memory import (
+    BLOCK,
+    add_with_carry,
+    between,
+    block_at,
+    count_bits,
+    having,
+    load,
+    lowest_bit,
+    shift_right,
+    store,
+    without_lowest_bit,
+)
+from arrowtok.kernels.utf8 import character_length
+
+BATCH = 8  # list_bits writes this many positions at a time, so it needs as many to spare
+
+
+@inline
+def _next_opening(openings: Bytes, text: Bytes, position: int, end: int) -> int:
+    """The first place from `position` on whose two bytes could begin a match, or `end`."""
+    while position < end:
+        block = block_at(text, position)
+        firsts = between(block, load(openings, 0), load(openings, 1))
+        firsts |= between(block, load(openings, 2), load(openings, 3))
+        found = firsts & between(block_at(text, position + 1), load(openings, 4), load(openings, 5))
+        if found:
+            return min(position + lowest_bit(found), end)
+        position += BLOCK
+    return end
+
+
+@inline
+def _walk(
+    automaton: Automaton, text: Bytes, position: int, end: int, state: int, labels: Bytes
+) -> tuple[int, bool]:
+    """Labels characters until the table gives up. Returns where, and whether it got through."""
+    previous, idle = position, load(automaton.walk_starts, END)
+    while position < end:
+        if state == idle:
+            store(labels, position, SKIPPED)
+            position = previous = _next_opening(automaton.openings, text, position, end)
+        stop = min(position + BLOCK, end)
+        while position < stop:
+            kind, length = read_class(automaton, text, position)
+            found = load(automaton.walk_labels, state + kind)
+            if found >= BACKTRACK:
+                return position, False
+            state = load(automaton.walk_moves, state + kind)
+            store(labels, previous, load(labels, previous) | found >> EARLIER)
+            store(labels, position, found & SKIPPED)
+            previous = position
+            position += length
+    found = load(automaton.walk_labels, state + END)
+    if found < BACKTRACK:
+        store(labels, previous, load(labels, previous) | found >> EARLIER)
+    return end, found < BACKTRACK
+
+
+@inline
+def _label_segment(automaton: Automaton, text: Bytes, begin: int, end: int, labels: Bytes) -> None:
+    position, before = begin, END
+    while position < end:
+        resumed = position
+        state = load(automaton.walk_starts, before)
+        reached, finished = _walk(automaton, text, position, end, state, labels)
+        if finished:
+            return
+        # Back to the start of the attempt that was running; then attempt by attempt, past all
+        # that has been read, so that the walk reads nothing twice.
+        position, doomed = max(reached - 1, resumed), DEAD
+        while position > resumed and not load(labels, position):
+            position -= 1
+        before = class_before(automaton, text, begin, position)
+        while position < end and (position < reached or position == resumed or doomed != DEAD):
+            found, doomed = attempt(automaton, text, position, end, before, doomed)
+            store(labels, position, SKIPPED if found == NO_MATCH else MATCHED)
+            position = max(found, position + character_length(load(text, position)))
+            before = class_before(automaton, text, begin, position)
+
+
+@kernel
+def label_text(automaton: Automaton, text: Bytes, walls: Bitmap, labels: Bytes) -> None:
+    """Fills `labels`, which starts as zeros, one for each byte and one more."""
+    begin = 0
+    while begin < len(text):
+        end = next_bit(walls, begin + 1)
+        _label_segment(automaton, text, begin, end, labels)
+        begin = end
+    labels[len(text)] = SKIPPED
+
+
+@kernel
+def mark_labels(labels: Bytes, begins: Bitmap, ends: Bitmap, inside: Bitmap) -> int:
+    """Adds the matches to the bitmaps, and counts them. `inside` may be empty."""
+    count = carry = 0
+    for index in range((len(labels) + BLOCK - 1) // BLOCK):
+        block = block_at(labels, index * BLOCK)
+        plain, opened = ~having(block, SKIPPED), between(block, MATCHED, MATCHED)
+        # A one added just after a match's first byte ripples through the unlabelled bytes.
+        rippled, _ = add_with_carry(plain, opened << 1 | carry, 0)
+        matched = opened | plain & ~rippled
+        begins[index] |= opened
+        ends[index] |= ~plain & (matched << 1 | carry)
+        if len(inside):
+            inside[index] |= matched
+        carry = shift_right(matched, BLOCK - 1)
+        count += count_bits(opened)
+    return count
+
+
+@kernel
+def mark_bytes(text: Bytes, low: int, high: int, bitmap: Bitmap) -> int:
+    """Marks the bytes in low..high, and counts them."""
+    count = 0
+    for position in range(0, len(text), BLOCK):
+        present = shift_right(-1, max(position + BLOCK - len(text), 0))
+        found = between(block_at(text, position), low, high) & present
+        bitmap[position // BLOCK] = found
+        count += count_bits(found)
+    return count
+
+
+@kernel
+def mark_spans(begins: Int64s, ends: Int64s, edges: Bitmap, inside: Bitmap) -> None:
+    for index in range(len(begins)):
+        set_bit(edges, begins[index])
+        set_bit(edges, ends[index])
+        if len(inside):
+            fill_bits(inside, begins[index], ends[index], 1)
+
+
+@kernel
+def list_bits(bitmap: Bitmap, positions: Int64s) -> None:
+    count = 0
+    for index in range(len(bitmap)):
+        word, at = load(bitmap, index), count
+        count += count_bits(word)
+        while word:
+            for offset in range(BATCH):
+                store(positions, at + offset, index * BLOCK + lowest_bit(word))
+                word = without_lowest_bit(word)
+            at += BATCH

@@ -1,0 +1,33 @@
+"""The regular expressions of Split and Replace, read and run as the reference does.
+
+parser -> tree -> alphabet, nfa, dfa, walk -> tables, for the kernels; or tree -> fallback.
+"""
+
+import functools
+
+from arrowtok import spec
+from arrowtok.patterns.parser import parse
+from arrowtok.patterns.pattern import Pattern
+from arrowtok.patterns.tree import Repeat, choice, literal
+from arrowtok.unicode.sets import CharSet
+
+__all__ = ["Pattern", "from_regex", "from_sets", "from_spec", "parse"]
+
+
+@functools.lru_cache(maxsize=256)
+def from_spec(pattern: spec.Pattern) -> Pattern:
+    if pattern.regex is not None:
+        return from_regex(pattern.regex)
+    text = pattern.string or ""
+    return Pattern(literal(text), text)
+
+
+@functools.lru_cache(maxsize=256)
+def from_regex(source: str) -> Pattern:
+    return Pattern(parse(source), source)
+
+
+@functools.lru_cache(maxsize=256)
+def from_sets(*sets: CharSet, repeat: bool) -> Pattern:
+    """a|b, or with `repeat`, a+|b+."""
+    return Pattern(choice(Repeat(each, 1, None) if repeat else each for each in sets), repr(sets))
