@@ -22,7 +22,7 @@ from arrowtok.kernels.bitmaps import fill_bits, next_bit, set_bit
 from arrowtok.kernels.jit import inline, kernel
 from arrowtok.kernels.memory import (
     BLOCK,
-    add_with_carry,
+    add,
     between,
     block_at,
     count_bits,
@@ -120,7 +120,7 @@ def mark_labels(labels: Bytes, begins: Bitmap, ends: Bitmap, inside: Bitmap) -> 
         block = block_at(labels, index * BLOCK)
         plain, opened = ~having(block, SKIPPED), between(block, MATCHED, MATCHED)
         # A one added just after a match's first byte ripples through the unlabelled bytes.
-        rippled, _ = add_with_carry(plain, opened << 1 | carry, 0)
+        rippled = add(plain, opened << 1 | carry)
         matched = opened | plain & ~rippled
         begins[index] |= opened
         ends[index] |= ~plain & (matched << 1 | carry)
