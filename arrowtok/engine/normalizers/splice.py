@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arrowtok import spec
+from arrowtok import patterns, spec
 from arrowtok.engine.normalizers.output import rewritten
 from arrowtok.engine.window import Seam, Window
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, as_bytes, frozen
@@ -14,8 +14,6 @@ class Replace:
     name = "Replace"
 
     def __init__(self, replace: spec.Replace) -> None:
-        from arrowtok import patterns
-
         self._pattern = patterns.from_spec(replace.pattern)
         self._content = replace.content
         self.path: str = self._pattern.path
