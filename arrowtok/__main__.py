@@ -1,0 +1,6 @@
+"""`python -m arrowtok`."""
+
+from arrowtok.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Streams files through a tokenizer in bounded memory. Knows nothing of terminals."""

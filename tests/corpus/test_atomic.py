@@ -1,0 +1,38 @@
+import os
+
+import pytest
+
+from arrowtok import ArrowtokError
+from arrowtok.corpus.atomic import atomic_file
+
+
+@pytest.fixture(params=["with links", "without links"])
+def path(request, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    if request.param == "without links":
+        monkeypatch.setattr(os, "link", refuse)
+    return tmp_path / "out.parquet"
+
+
+def test_the_file_appears_at_the_end_with_ordinary_permissions(path):
+    with atomic_file(path, overwrite=False) as draft:
+        draft.write_text("new")
+        assert not path.exists()
+    assert list(path.parent.iterdir()) == [path] and path.read_text() == "new"
+    (ordinary := path.with_name("ordinary")).touch()
+    assert path.stat().st_mode == ordinary.stat().st_mode
+
+
+def test_a_file_that_appears_meanwhile_is_kept(path):
+    with pytest.raises(ArrowtokError, match="already exists"), atomic_file(path, overwrite=False):
+        path.write_text("theirs")
+    assert list(path.parent.iterdir()) == [path] and path.read_text() == "theirs"
+
+
+def test_a_symbolic_link_is_written_through(path):
+    path.symlink_to(real := path.with_name("real"))
+    with atomic_file(path, overwrite=False) as draft:
+        draft.write_text("new")
+    assert path.is_symlink() and real.read_text() == "new"
