@@ -24,8 +24,15 @@ def commands() -> None:
     """Exact, fast tokenization of Parquet files."""
 
 
+class _NoPandas:
+    """An import hook. Many PyArrow calls import pandas if they can, only to ask whether an argument
+    is one of its objects, and that takes longer than a small job."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the arrowtok command runs without pandas", name=name)
+
+
 def main() -> None:
-    # Many PyArrow calls import pandas if they can, only to ask whether an argument is one of its
-    # objects. That takes longer than a small job, so this process hides it.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas())
     commands(prog_name="arrowtok")

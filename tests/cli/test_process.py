@@ -32,7 +32,7 @@ def encoding(*arguments):
 
 
 def modules_after(*arguments):
-    process = start(*arguments, after="print(*(k for k, m in sys.modules.items() if m))")
+    process = start(*arguments, after="print(*sys.modules)")
     output, errors = process.communicate()
     assert process.returncode == 0, errors
     return set(output.splitlines()[-1].split())
