@@ -3,8 +3,6 @@
 import functools
 from typing import Any, Self, TypedDict, Unpack
 
-import pyarrow as pa
-
 from arrowtok import sources
 from arrowtok.columns import id_lists, results, tables
 from arrowtok.columns.layout import Column
@@ -80,17 +78,15 @@ class Tokenizer:
         wanted = self._shape(Options.for_one_column(**options), False)
         return results.like(column, encoding.count(self._runner, wanted, Input(column)))
 
-    def encode_batch(self, batch: Any, **options: Unpack[BatchOptions]) -> Any:
+    def encode_batch(self, batch: Any, /, *more: Any, **options: Unpack[BatchOptions]) -> Any:
         """Appends `input_ids`, and whatever else is asked for, to a Table or RecordBatch.
 
         It is also a function for `datasets`: `dataset.map(tok.encode_batch, batched=True)`.
+        `more` is what `map` may pass after the batch, such as a second input column.
         """
-        wanted = Options.of(**options)
-        if isinstance(batch, pa.Table | pa.RecordBatch):
-            return encode_table(self, batch, wanted)
-        from arrowtok.hook import encode_mapped
+        from arrowtok.hook import encode_mapped  # which imports this module
 
-        return encode_mapped(self, batch, wanted)
+        return encode_mapped(self, batch, Options.of(**options), *more)
 
     def decode(self, ids: Any, *, skip_special_tokens: bool = False) -> Column:
         """The text of each list of ids, as Arrow `string`. A null row stays null.
