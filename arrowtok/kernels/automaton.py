@@ -72,9 +72,10 @@ def attempt(
     own_next = doomed_next = DEAD  # both states at the place where the next attempt begins
     while position < end:
         kind, length = read_class(automaton, text, position)
+        moved = load(automaton.moves, state + kind)
         if load(automaton.accepts, state + kind):
-            found, own_next, doomed_next = position, state, doomed
-        state, doomed = load(automaton.moves, state + kind), load(automaton.moves, doomed + kind)
+            found, own_next, doomed_next = position, DEAD if moved == DEAD else state, doomed
+        state, doomed = moved, load(automaton.moves, doomed + kind)
         if position == first:
             own_next, doomed_next = state, doomed
         if state == DEAD or state == doomed:  # noqa: SIM109

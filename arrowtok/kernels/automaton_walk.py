@@ -18,18 +18,16 @@ from arrowtok.kernels.automaton import (
     class_before,
     read_class,
 )
-from arrowtok.kernels.bitmaps import fill_bits, next_bit, set_bit
+from arrowtok.kernels.bitmaps import fill_bits, low_bits, next_bit, set_bit, shifted_in, spread
 from arrowtok.kernels.jit import inline, kernel
 from arrowtok.kernels.memory import (
     BLOCK,
-    add,
     between,
     block_at,
     count_bits,
     having,
     load,
     lowest_bit,
-    shift_right,
     store,
     without_lowest_bit,
 )
@@ -115,18 +113,16 @@ def label_text(automaton: Automaton, text: Bytes, walls: Bitmap, labels: Bytes) 
 @kernel
 def mark_labels(labels: Bytes, begins: Bitmap, ends: Bitmap, inside: Bitmap) -> int:
     """Adds the matches to the bitmaps, and counts them. `inside` may be empty."""
-    count = carry = 0
+    count = earlier = 0
     for index in range((len(labels) + BLOCK - 1) // BLOCK):
         block = block_at(labels, index * BLOCK)
         plain, opened = ~having(block, SKIPPED), between(block, MATCHED, MATCHED)
-        # A one added just after a match's first byte ripples through the unlabelled bytes.
-        rippled = add(plain, opened << 1 | carry)
-        matched = opened | plain & ~rippled
+        matched = spread(opened, plain, earlier)
         begins[index] |= opened
-        ends[index] |= ~plain & (matched << 1 | carry)
+        ends[index] |= ~plain & shifted_in(matched, earlier)
         if len(inside):
             inside[index] |= matched
-        carry = shift_right(matched, BLOCK - 1)
+        earlier = matched
         count += count_bits(opened)
     return count
 
@@ -136,8 +132,7 @@ def mark_bytes(text: Bytes, low: int, high: int, bitmap: Bitmap) -> int:
     """Marks the bytes in low..high, and counts them."""
     count = 0
     for position in range(0, len(text), BLOCK):
-        present = shift_right(-1, max(position + BLOCK - len(text), 0))
-        found = between(block_at(text, position), low, high) & present
+        found = between(block_at(text, position), low, high) & low_bits(len(text) - position)
         bitmap[position // BLOCK] = found
         count += count_bits(found)
     return count

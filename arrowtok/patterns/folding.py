@@ -41,6 +41,7 @@ def fold_literal(text: str) -> Node:
     )
 
 
+@functools.lru_cache(maxsize=64)
 def fold_class(members: CharSet, negated: bool) -> Node:
     """Cases are added before negating. Only a class that is not negated matches "ss" for "ß"."""
     held = {fold for character, fold in case_folds().items() if ord(character) in members}

@@ -93,6 +93,6 @@ def can_be_empty(node: Node) -> bool:
 
 
 def unrolled_size(node: Node) -> int:
-    """How many nodes there are once each repeat is written out its least number of times."""
-    copies = max(node.least, 1) if isinstance(node, Repeat) else 1
+    """How many nodes there are once a{2,} is written out as aaa*, as matchers do."""
+    copies = node.least + (node.most != node.least) if isinstance(node, Repeat) else 1
     return 1 + copies * sum(map(unrolled_size, children(node)))

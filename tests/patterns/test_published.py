@@ -5,7 +5,7 @@ import random
 import pytest
 
 from arrowtok import patterns
-from arrowtok.kernels.automaton import NO_MATCH, match_end
+from arrowtok.kernels.automaton import DEAD, END, NO_MATCH, attempt, match_end
 from arrowtok.kernels.jit import kernel
 from tests.patterns.oracle import PUBLISHED, check_matches, joined, reference_spans, spans_found
 
@@ -37,6 +37,16 @@ def test_match_end_stops_at_the_segment():
     text, _ = joined(["a   éé"])
     cases = [(0, 8), (1, 8), (1, 4), (4, 8), (4, 6), (8, 8)]
     assert [end_of(automaton, text, *case) for case in cases] == [NO_MATCH, 3, 4, 8, 6, NO_MATCH]
+
+
+def test_only_an_attempt_that_reads_on_in_vain_keeps_the_walk_waiting():
+    @kernel
+    def doomed_after(automaton, text):
+        return attempt(automaton, text, 0, len(text), END, DEAD)[1]
+
+    automaton = patterns.from_regex("a+b|a").automaton
+    assert doomed_after(automaton, joined(["aab a"])[0]) == DEAD
+    assert doomed_after(automaton, joined(["aaa a"])[0]) != DEAD
 
 
 @pytest.mark.parametrize(
