@@ -128,9 +128,12 @@ def unigram(rng, letters, alphabet):
     return {"type": "Unigram", "vocab": vocab, "unk_id": 0, "byte_fallback": fallback}
 
 
-def added_tokens(rng):
+def added_tokens(rng, normalizers):
     flags = ("single_word", "lstrip", "rstrip", "normalized", "special")
     contents = rng.sample(["<a>", "<a>b", "<b>", "bc", "中", "a b", "1'"], rng.randint(0, 4))
+    if any(step["type"] == "Replace" for step in normalizers):
+        # The reference has no one answer if tokens normalize to nothing, or to the same text.
+        contents = [text for text in contents if text.startswith("<")][:1]
     return [{"id": 0, "content": text, **{flag: coin(rng) for flag in flags}} for text in contents]
 
 
@@ -146,7 +149,7 @@ def small_tokenizer(seed):
     model = rng.choice([bpe, bpe, bpe, wordpiece, unigram, wordlevel])(rng, letters, alphabet)
     return json.dumps({
         "version": "1.0",
-        "added_tokens": added_tokens(rng),
+        "added_tokens": added_tokens(rng, normalizers),
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
         "model": model,

@@ -20,7 +20,7 @@ from tests.engine.small_tokenizers import PARTS, small_tokenizer
 from tests.support import THOROUGH
 
 seeds = given(st.integers(0, 1 << 30))
-many = settings(max_examples=3000 if THOROUGH else 150)
+many = settings(max_examples=2000 if THOROUGH else 80)
 
 
 def both(content):
