@@ -174,7 +174,7 @@ class Engine(NamedTuple):
 
 OURS, REFERENCE, TOKENIZERS_1 = "arrowtok", "tokenizers-0.23", "tokenizers-1.0"
 ENGINES = {
-    OURS: Engine(("arrowtok",), load_arrowtok),
+    OURS: Engine(("arrowtok", "arrowtok.tokenizer"), load_arrowtok),
     REFERENCE: Engine(("tokenizers",), load_reference),
     TOKENIZERS_1: Engine(("tokenizers",), load_tokenizers_1),
     "gigatoken": Engine(("gigatoken", "awkward"), load_gigatoken),

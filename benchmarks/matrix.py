@@ -1,6 +1,7 @@
 """Every engine on every cell, interleaved, with its output checked against the reference's."""
 
 import contextlib
+import hashlib
 import io
 import itertools
 import json
@@ -12,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import click
-import pyarrow as pa
 
 from benchmarks import inputs, worker
 from benchmarks.engines import OURS, REFERENCE, TOKENIZERS_1
@@ -56,21 +56,22 @@ def by_tokenizer_file(cells: Iterable[Cell]) -> Iterator[tuple[Path, list[Cell]]
         yield file, list(group)
 
 
-def fill_caches(tokenizer: Path, folder: Path) -> None:
-    """Lets arrowtok compile its kernels and tables, once, so that load time is from its cache."""
-    sources = sorted((folder / "arrowtok").rglob("*.py"))
-    version = sum(int(inputs.digest_of(source), 16) for source in sources)
-    record = inputs.cache() / f"{inputs.digest_of(tokenizer)}-{version:x}.compiled"
+def fill_caches(tokenizer: Path, fixtures: Sequence[Path], folder: Path) -> None:
+    """Has arrowtok compile, once for each version of its source, all that these fixtures need."""
+    files = [tokenizer, *sorted((folder / "arrowtok").rglob("*.py"))]
+    key = repr([*map(inputs.digest_of, files), *fixtures])
+    record = inputs.cache() / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.compiled"
     if not record.exists():
         with worker.started(OURS, tokenizer, checkout=folder) as ask:
-            if "error" not in ask(inputs.stored(pa.array(worker.WARM_UP))):
+            if all("error" not in ask(fixture) for fixture in fixtures):
                 record.touch()
 
 
 def prepare(cells: Iterable[Cell]) -> None:
     for file, group in by_tokenizer_file(cells):
-        expected_digests(file, [inputs.stored(cell.texts) for cell in group])
-        fill_caches(file, worker.ROOT)
+        fixtures = [inputs.stored(cell.texts) for cell in group]
+        expected_digests(file, fixtures)
+        fill_caches(file, fixtures, worker.ROOT)
 
 
 def combined(runs: list[Figures], expected: Figures) -> Figures:
@@ -106,7 +107,7 @@ def run(
             for engine, folder in folders.items():
                 name = engine.partition("@")[0]
                 if name == OURS:
-                    fill_caches(file, folder)
+                    fill_caches(file, fixtures, folder)
                 python = tokenizers_1_python if name == TOKENIZERS_1 else sys.executable
                 workers[engine] = stack.enter_context(
                     worker.started(name, file, python, reload, folder)

@@ -19,7 +19,7 @@ import arrowtok
 from benchmarks import inputs
 from benchmarks.worker import BATCH_ROWS, ROOT, WARM_UP, megabytes_of, peak_megabytes
 
-POOL_WARM_UP = WARM_UP * 30_000  # enough to start every worker, with only a few distinct words
+POOL_WARM_UP = WARM_UP * 3000  # enough to start every worker, with only a few distinct words
 
 
 def python(*arguments: str, cores: int | None = None, **variables: str) -> str:
@@ -42,6 +42,7 @@ def fresh(function: Callable[..., Any], *arguments: Any, cores: int = 1) -> Any:
 
 
 def interleaved(repeats: int, *measurements: Callable[[], float]) -> list[float]:
+    measurements[0]()  # so that nothing is left to compile
     rounds = [[measure() for measure in measurements] for _ in range(repeats)]
     return [statistics.median(values) for values in zip(*rounds, strict=True)]
 

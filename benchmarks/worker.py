@@ -28,7 +28,11 @@ ROOT = Path(__file__).parent.parent
 BATCH_ROWS = 1000
 DECODED_ROWS = 250  # decoding has no cache to warm, so a little text tells as much as a lot
 TIME_LIMIT_SECONDS = 600
-WARM_UP = ["Zebras don't quiz 12 jackdaws.\n", "ﬁ e\u0301 ζέβρα 얼룩말 🦓"]
+WARM_UP = [
+    "Zebras don't quiz 12 jackdaws.\n",
+    "ﬁ e\u0301 ζέβρα 얼룩말 🦓",
+    "zyx" * 100 + "얼룩말" * 30,
+]
 ONE_THREAD = {
     "TOKENIZERS_PARALLELISM": "false",
     "RAYON_NUM_THREADS": "1",
