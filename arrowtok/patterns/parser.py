@@ -4,6 +4,7 @@ import functools
 import re
 
 from arrowtok.patterns import folding
+from arrowtok.patterns.anchors import ANY, DOT, FIXED, loses_matches, word_boundary
 from arrowtok.patterns.characters import Reader, read_character, read_class, read_named_set
 from arrowtok.patterns.tree import (
     Atomic,
@@ -18,7 +19,6 @@ from arrowtok.patterns.tree import (
     sequence,
     unrolled_size,
 )
-from arrowtok.unicode.sets import CharSet, probed_set
 
 MAX_COUNT = 100_000  # the reference's own limit
 MAX_SIZE = 200_000
@@ -28,23 +28,6 @@ COMMENT = r"\(\?#(?:\\.|[^\\)])*\)"
 # What may stand between two literals that the reference then joins into one.
 TRANSPARENT = re.compile(r"(?:\)|\(\?[imx-]*[:)]|\(\?#[^)]*\)|\{1(?:,1)?\}\??)+")
 
-ANY, NEWLINE, RETURN = ~CharSet(), CharSet.of("\n"), CharSet.of("\r")
-FIXED: dict[str, Node] = {
-    "^": sequence([Look(~NEWLINE, behind=True, negated=True), Look(ANY)]),
-    "$": Look(~NEWLINE, negated=True),
-    r"\A": Look(ANY, behind=True, negated=True),
-    r"\z": Look(ANY, negated=True),
-    r"\Z": Look(choice([~NEWLINE, sequence([NEWLINE, ANY])]), negated=True),
-    r"\N": ~NEWLINE,
-    r"\O": ANY,
-    r"\R": choice(
-        [
-            literal("\r\n"),
-            sequence([RETURN, Look(NEWLINE, negated=True)]),
-            CharSet.of("\n\v\f\x85\u2028\u2029"),
-        ]
-    ),
-}
 UNSUPPORTED = {
     r"\\G": r"the search anchor \G",
     r"\\K": r"the match reset \K",
@@ -67,15 +50,9 @@ def parse(source: str) -> Node:
         raise parser.refuse("a ) that closes nothing")
     if unrolled_size(tree) > MAX_SIZE:
         raise parser.refuse(f"repeats that multiply to more than {MAX_SIZE:,} items")
+    if loses_matches(tree):
+        raise parser.refuse("an assertion before a leading .* or .+")
     return tree
-
-
-def _word_boundary(wanted: bool) -> Node:
-    word = probed_set(r"\w")
-    return choice(
-        sequence([Look(word, behind=True, negated=not after), Look(word, negated=after == wanted)])
-        for after in (True, False)
-    )
 
 
 class _Parser(Reader):
@@ -149,11 +126,11 @@ class _Parser(Reader):
                 return folding.fold_class(members, negated)
             return ~members if negated else members
         if self.take(r"\."):
-            return ANY if "m" in flags else ~NEWLINE
+            return ANY if "m" in flags else DOT
         if found := self.take(r"[$^]|\\[AzZNOR]"):
             return FIXED[found[0]]
         if found := self.take(r"\\[bB]"):
-            return _word_boundary(found[0] == r"\b")
+            return word_boundary(found[0] == r"\b")
         if (named := read_named_set(self, bracketed=False)) is not None:
             return named
         return self.backreference(flags) or read_character(self)

@@ -20,6 +20,7 @@ SYNTAX = r"""
     [^a&&b] [a&b] [[:^alpha:]] [a-c--e] [+--] (?<=a+)b (?<=^a)a (?>a|aa)b (?:|a)* (?:a*)+b
     (?i)ss (?i)ß (?i)[ß] (?i)[^ß] (?i)[s]s (?i)s\x73 (?i)ss+ (?i)s{2} (?i)sss (?i)\p{Lu} (?i)k
     (?i)[\p{Lu}] (?i)[^a-z] (?i)İ (?i)st (?i)[\S]x (?i)[[^s]] (?i)(?<=k)x (?i)ffi (?i)ﬃ (?i)[ﬀﬃ]x?
+    ^.*a (?<=a).+ \B.+a|c \B[^\n]+a
 """
 
 
@@ -47,6 +48,7 @@ def test_syntax_is_read_as_the_reference_reads_it(source):
         (r"\1(a)", "backreference"),
         ("(?i)s(?:s)", "case fold"),
         ("(?:a?){3}", "can be empty"),
+        (r"\B.+a", "assertion before"),
         ("a{100001}", "repeat count"),
         ("(?:a{9999}){9999}", "multiply"),
         pytest.param("(?:a" * 40 + ")+" * 40, "multiply", id="doubling"),
