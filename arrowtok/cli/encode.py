@@ -10,11 +10,18 @@ from arrowtok.cli import flags, terminal
 
 SIDE = click.Choice(["left", "right"])
 
+
+def _text_or_id(token: str) -> str | int:
+    return int(token) if token.isascii() and token.isdigit() else token
+
+
 # Each of these flags is the keyword of `Tokenizer.encode_batch` with the same name.
 shaping = flags.together(
     click.option("--pair-column", metavar="NAME", help="A second text for each row."),
     click.option("--append-eos", is_flag=True, help="End each row with the end-of-text token."),
-    click.option("--eos-token", metavar="TEXT", help="The token for --append-eos."),
+    click.option(
+        "--eos-token", type=_text_or_id, metavar="TOKEN", help="The text or id for --append-eos."
+    ),
     click.option(
         "--max-length",
         type=click.IntRange(min=1),
@@ -37,7 +44,9 @@ shaping = flags.together(
         help="Pad short rows to --max-length, and add attention_mask. The value is optional.",
     ),
     click.option("--padding-side", type=SIDE, help="The end to pad."),
-    click.option("--pad-token", metavar="TEXT", help="The token for --padding."),
+    click.option(
+        "--pad-token", type=_text_or_id, metavar="TOKEN", help="The text or id for --padding."
+    ),
     click.option(
         "--return-overflowing-tokens", is_flag=True, help="Write what is cut off as further rows."
     ),

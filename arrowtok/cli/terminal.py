@@ -49,16 +49,26 @@ def show_notices(quiet: bool) -> None:
 
 @contextmanager
 def progress(rows: int, quiet: bool) -> Iterator[Callable[["Totals"], None]]:
+    """The bar appears with the first batch, so that an early error stands alone."""
     from tqdm import tqdm
 
-    interval = 0.1 if sys.stderr.isatty() else LOG_SECONDS
-    with tqdm(total=rows, unit=" rows", disable=quiet, leave=False, mininterval=interval) as bar:
+    bar = None
 
-        def report(totals: "Totals") -> None:
-            bar.set_postfix_str(f"{totals.text_bytes / MEGABYTE:,.0f} MB", refresh=False)
-            bar.update(totals.rows - bar.n)
+    def report(totals: "Totals") -> None:
+        nonlocal bar
+        if bar is None:
+            interval = 0.1 if sys.stderr.isatty() else LOG_SECONDS
+            bar = tqdm(
+                total=rows, initial=totals.rows, unit=" rows", disable=quiet, mininterval=interval
+            )
+        bar.set_postfix_str(f"{totals.text_bytes / MEGABYTE:,.0f} MB", refresh=False)
+        bar.update(totals.rows - bar.n)
 
+    try:
         yield report
+    finally:
+        if bar is not None:
+            bar.close()
 
 
 def amounts(totals: "Totals") -> str:
@@ -71,4 +81,4 @@ def show_summary(totals: "Totals", output: Path, started: float) -> None:
     seconds = time.perf_counter() - started
     speed = totals.text_bytes / MEGABYTE / seconds
     windows = f" ({totals.rows_written:,} rows)" if totals.rows_written != totals.rows else ""
-    show(f"{amounts(totals)} in {seconds:.2f} s ({speed:,.1f} MB/s) -> {output}{windows}")
+    show(f"{amounts(totals)} in {seconds:.2f} s ({speed:,.2f} MB/s) -> {output}{windows}")

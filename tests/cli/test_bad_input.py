@@ -34,7 +34,8 @@ def test_invalid_utf8_is_named_by_file_column_and_row(small_batches):
     ],
 )
 def test_bad_arguments(flags, words):
-    assert words in refusal(encode(SAMPLE, *flags))
+    result = encode(SAMPLE, *flags)
+    assert words in refusal(result) and result.stderr.count("\n") == 1
 
 
 def test_a_flag_that_would_be_ignored_is_refused():

@@ -24,7 +24,7 @@ def test_ids_replace_the_text_and_a_summary_is_printed(small_batches):
     assert pq.read_metadata(OUT).num_row_groups > 5
     amounts = f"{len(TEXTS)} rows, 0.01 MB of text, {sum(map(len, ids)):,} tokens"
     assert re.fullmatch(rf"{amounts} in .* s \(.* MB/s\) -> {OUT}\n", result.stdout)
-    assert f"0/{len(TEXTS)}" in result.stderr
+    assert f"{len(TEXTS)}/{len(TEXTS)}" in result.stderr
 
 
 def test_the_default_tokenizer_is_said_once_unless_quiet(monkeypatch):
@@ -118,7 +118,7 @@ def test_flags_give_what_the_keywords_give(flags, options, small_batches):
 
 
 def test_the_summary_does_not_count_padding():
-    flags = "--padding", "--max-length", 50, "--pad-token", "<|endoftext|>"
+    flags = "--padding", "--max-length", 50, "--pad-token", 50256
     assert " 2 tokens " in encode(parquet(text=["hello world"]), *flags).stdout
 
 
