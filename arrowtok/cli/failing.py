@@ -3,8 +3,10 @@
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any, NoReturn
 
 import click
@@ -15,11 +17,14 @@ from arrowtok.errors import ArrowtokError
 
 ERROR_STATUS = 2  # as for diff and grep, 1 is kept for an answer: `verify` found a difference
 SIGNAL_STATUS = 128
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+STOP_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
+RETRY_SECONDS = 0.02
 
 
-class Terminated(KeyboardInterrupt):
-    """Unwinds as Ctrl-C does. Its argument is the signal."""
+class Stopped(KeyboardInterrupt):
+    """Its argument is the signal."""
 
 
 class Commands(click.Group):
@@ -32,7 +37,7 @@ class Commands(click.Group):
         except MemoryError:
             _fail("error: out of memory; try fewer --jobs, or shorter rows", ERROR_STATUS)
         except KeyboardInterrupt as stop:
-            number = stop.args[0] if isinstance(stop, Terminated) else signal.SIGINT
+            number = stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT
             _fail(f"stopped by {signal.Signals(number).name}", SIGNAL_STATUS + number)
 
 
@@ -43,17 +48,22 @@ def _fail(message: str, status: int) -> NoReturn:
 
 @contextmanager
 def _signals_raising() -> Iterator[None]:
-    def terminate(number: int, _frame: object) -> None:
-        raise Terminated(number)
-
     # A signal that is ignored, as under nohup, stays ignored.
-    numbers = [number for number in STOP_SIGNALS if signal.getsignal(number) is signal.SIG_DFL]
+    usual = signal.SIG_DFL, signal.default_int_handler
+    numbers = [number for number in STOP_SIGNALS if signal.getsignal(number) in usual]
     if threading.current_thread() is not threading.main_thread():
         numbers = []
-    for number in numbers:
-        signal.signal(number, terminate)
+    handlers = {number: signal.signal(number, _stop) for number in numbers}
     try:
         yield
     finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    modules = (caller.f_globals.get("__name__", "") for caller, _ in traceback.walk_stack(frame))
+    if not any(module.startswith("llvmlite.binding") for module in modules):
+        raise Stopped(number)
+    # While kernels compile, LLVM calls back into Python, and an exception raised there is lost.
+    threading.Timer(RETRY_SECONDS, signal.raise_signal, [number]).start()

@@ -64,13 +64,30 @@ def test_a_signal_leaves_no_file(number):
     source = parquet(text=TEXTS * 300)
     # A shell that runs the tests in the background has SIGINT ignored.
     before = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    process = start(*encoding("-q", *[source] * 2000), before=before)
+    process = start(*encoding("-q", *[source] * 500), before=before)
     while process.poll() is None and not any(_size(draft) for draft in Path().glob(".*")):
         time.sleep(0.01)
     process.send_signal(number)
     assert process.communicate() == ("", f"arrowtok: stopped by {number.name}\n")
     assert process.returncode == 128 + number
     assert list(Path().iterdir()) == [Path(source)]
+
+
+@posix_only
+def test_a_signal_is_not_lost_in_a_callback_from_llvm():
+    before = """
+import signal, time, llvmlite.binding as llvm
+@arrowtok.cli.commands.command()
+def compiling():
+    llvm.initialize_native_target(), llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_default_triple().create_target_machine()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.set_object_cache(lambda *_: signal.raise_signal(signal.SIGTERM))
+    engine.finalize_object()
+    for _ in range(1000):
+        time.sleep(0.01)
+"""
+    assert start("compiling", before=before).communicate() == ("", "arrowtok: stopped by SIGTERM\n")
 
 
 def _size(path):
