@@ -1,7 +1,9 @@
 """A tokenizer's stages, and the path that each takes, as text."""
 
 from arrowtok import spec
+from arrowtok.engine.decoding import plan, steps, vocabulary
 from arrowtok.engine.pipeline import Pipeline
+from arrowtok.errors import TokenizerError
 from arrowtok.shaping import templates
 from arrowtok.shaping.templates import Special
 from arrowtok.sources import Source
@@ -17,8 +19,8 @@ def explain(source: Source, pipeline: Pipeline) -> str:
     rows = [
         ("stage", "component", "path"),
         *pipeline.stages(),
-        *(("post_processor", _name(step), "whole arrays") for step in processors),
-        *_decoder_rows(source.spec().decoder),
+        *(("post-processor", _name(step), "whole arrays") for step in processors),
+        *_decoder_rows(source.spec()),
     ]
     widths = [max(len(row[index]) for row in rows) for index in range(2)]
     lines = [
@@ -38,12 +40,16 @@ def _name(component: spec.Component) -> str:
     return str(component.__struct_config__.tag)
 
 
-def _decoder_rows(decoder: spec.Decoder | None) -> list[tuple[str, str, str]]:
-    if isinstance(decoder, spec.DecoderSequence):
-        return [row for member in decoder.decoders for row in _decoder_rows(member)]
-    if isinstance(decoder, spec.UnreadableDecoder):
-        return [("decoder", "unreadable", f"refused: {decoder.problem}")]
-    return [("decoder", "none" if decoder is None else _name(decoder), "kernel")]
+def _decoder_rows(tokenizer: spec.Spec) -> list[tuple[str, str, str]]:
+    try:
+        members = list(steps.flatten(tokenizer.decoder))
+    except TokenizerError as error:
+        return [("decoder", "refused", str(error))]
+    table = plan.table_for(members, *vocabulary.tokens_and_flags(tokenizer))
+    names = list(map(_name, members)) if tokenizer.decoder else []
+    return [
+        ("decoder", name, "Python" if table is None else "kernel") for name in names or ["none"]
+    ]
 
 
 def _template(processor: spec.PostProcessor | None) -> str:

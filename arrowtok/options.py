@@ -3,7 +3,6 @@
 import dataclasses
 import difflib
 import functools
-import numbers
 from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 
 from arrowtok.errors import InputError, InputTypeError
@@ -123,8 +122,8 @@ def _checked(name: str, value: Any) -> Any:
         advice = f"did you mean {close[0]}?" if close else f"there are: {', '.join(sorted(_TYPES))}"
         raise InputTypeError(f"unknown option {name!r}; {advice}")
     kinds, choices = _allowed(_TYPES[name])
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
-        value = int(value)
+    if getattr(value, "ndim", None) == 0:  # a scalar of NumPy's
+        value = value.item()
     if isinstance(value, str) and value in choices:
         return choices[choices.index(value)]  # transformers' enums equal their text
     if type(value) not in kinds:

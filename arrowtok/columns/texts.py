@@ -50,6 +50,8 @@ def as_column(texts: Any) -> Column:
     """Whatever a user may pass as texts, in Arrow's form."""
     if (column := layout.imported(texts)) is not None:
         return column
+    if isinstance(texts, np.ndarray):
+        texts = texts.tolist()
     if isinstance(texts, str | bytes):
         raise InputTypeError("expected a column of texts, not one text: put it in a list, [text]")
     if not isinstance(texts, Iterable) or isinstance(texts, Mapping | Set):

@@ -120,6 +120,7 @@ def test_invalid_utf8_is_counted_as_the_user_counts(backend):
         ("hello", InputTypeError, r"\[text\]"),
         (["a", "b\ud800"], RowError, "row 1: character 1 is a lone surrogate"),
         (["a", 5], InputTypeError, "row 1: expected a str"),
+        (np.array("hello"), InputTypeError, r"\[text\]"),
         (None, InputTypeError, "list of str"),
         ({"text": ["a"]}, InputTypeError, "not dict"),
         (pa.array([1]), InputTypeError, "int64"),

@@ -1,3 +1,4 @@
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -53,6 +54,10 @@ def test_a_pair_with_a_null_is_null():
     table = pa.table({"text": ["a", None, "b", "c"], "pair": [None, "x", "d", None]})
     ids = ours("gpt2").encode_batch(table, pair_column="pair")["input_ids"]
     assert ids.to_pylist() == [None, None, [65, 67], None]
+
+
+def test_numpy_scalars_are_options_too():
+    assert encode(["a b"], max_length=np.int64(1), truncation=np.True_) == [[64]]
 
 
 def test_split_special_tokens():
