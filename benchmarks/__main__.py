@@ -8,6 +8,7 @@ import click
 
 from benchmarks import inputs, matrix, report, scenarios, stress
 from benchmarks.engines import ENGINES, OURS, TOKENIZERS_1
+from benchmarks.stages import stages
 
 FULL_MEGABYTES, QUICK_MEGABYTES = 16, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
@@ -15,7 +16,7 @@ QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
 
 @click.group(
     invoke_without_command=True,
-    commands=[*scenarios.COMMANDS, *stress.COMMANDS],
+    commands=[*scenarios.COMMANDS, *stress.COMMANDS, stages],
     context_settings={"show_default": True},
 )
 @click.option("-t", "--tokenizer", "tokenizers", multiple=True, help="Name, path or Hub id.")

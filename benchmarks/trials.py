@@ -19,7 +19,7 @@ import arrowtok
 from benchmarks import inputs
 from benchmarks.worker import BATCH_ROWS, ROOT, WARM_UP, megabytes_of, peak_megabytes
 
-POOL_WARM_UP = WARM_UP * 3000  # enough to start every worker, with only a few distinct words
+POOL_WARM_UP = WARM_UP * 300  # enough to start every worker, with only a few distinct words
 
 
 def python(*arguments: str, cores: int | None = None, **variables: str) -> str:
@@ -37,7 +37,8 @@ def python(*arguments: str, cores: int | None = None, **variables: str) -> str:
 
 def fresh(function: Callable[..., Any], *arguments: Any, cores: int = 1) -> Any:
     given = json.loads(json.dumps(arguments, default=str))
-    script = f"from benchmarks.trials import *; print(json.dumps({function.__name__}(*{given!r})))"
+    module, name = function.__module__, function.__name__
+    script = f"import json, {module}; print(json.dumps({module}.{name}(*{given!r})))"
     return json.loads(python("-c", script, cores=cores).splitlines()[-1])
 
 

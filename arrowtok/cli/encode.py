@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from arrowtok.cli import flags, terminal
+from arrowtok.notices import DEFAULT_TOKENIZER
 
 SIDE = click.Choice(["left", "right"])
 
@@ -75,7 +76,7 @@ NEEDS = {
 @click.command()
 @flags.inputs
 @flags.output
-@flags.tokenizer(default=flags.DEFAULT_TOKENIZER)
+@flags.tokenizer(default=DEFAULT_TOKENIZER)
 @flags.column("text", holding="text")
 @click.option("--keep-text", is_flag=True, help="Keep the text column in the output.")
 @flags.special_tokens

@@ -9,8 +9,6 @@ import click
 
 Command = Callable[..., Any]
 
-DEFAULT_TOKENIZER = "openai-community/gpt2"
-
 # Quoted text is matched so that it is skipped: a user's path may hold `column=`.
 _KEYWORD = re.compile(
     r"""(?<!\w)('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from arrowtok.cli.flags import DEFAULT_TOKENIZER
 from arrowtok.cli.terminal import tell
 from arrowtok.corpus.failures import quoted
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.errors import ArrowtokError, InputError
-from arrowtok.notices import logger
+from arrowtok.notices import DEFAULT_TOKENIZER, logger
 from arrowtok.sources import Source
 from arrowtok.tokenizer import Tokenizer
 

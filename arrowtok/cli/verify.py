@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from arrowtok.cli import flags, terminal
+from arrowtok.notices import DEFAULT_TOKENIZER
 
 if TYPE_CHECKING:
     from arrowtok.corpus.verifying import Difference
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @flags.inputs
-@flags.tokenizer(default=flags.DEFAULT_TOKENIZER)
+@flags.tokenizer(default=DEFAULT_TOKENIZER)
 @flags.column("text", holding="text")
 @flags.special_tokens
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Check only N rows in all.")

@@ -7,11 +7,10 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
-from arrowtok.notices import say_once
+from arrowtok.notices import DEFAULT_TOKENIZER, say_once
 from arrowtok.sources import config
 from arrowtok.tokenizer import Tokenizer, load
 
-DEFAULT = "openai-community/gpt2"
 TOKENS_SAMPLED = 32
 FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json")
 SETTINGS = (*config.ROLES, *config.SIDES, "model_max_length", "split_special_tokens")
@@ -22,8 +21,10 @@ def resolve(tokenizer: Any) -> Tokenizer:
     if isinstance(tokenizer, Tokenizer):
         return tokenizer
     if tokenizer is None:
-        say_once(f"no tokenizer was named, so this is {DEFAULT}; choose one with tokenizer=")
-        return _load(DEFAULT, None)
+        say_once(
+            f"no tokenizer was named, so this is {DEFAULT_TOKENIZER}; choose one with tokenizer="
+        )
+        return _load(DEFAULT_TOKENIZER, None)
     if isinstance(tokenizer, str | os.PathLike):
         return _load(os.fspath(tokenizer), _state_of_files(tokenizer))
     if hasattr(getattr(tokenizer, "backend_tokenizer", tokenizer), "get_added_tokens_decoder"):

@@ -75,7 +75,7 @@ class Repository:
         return self._download(name, revision)
 
     def _explained(self, error: Exception) -> ArrowtokError:
-        sign_in = "sign in with `hf auth login`, set HF_TOKEN or pass token="
+        sign_in = "sign in with `hf auth login` or set HF_TOKEN"
         if isinstance(error, errors.HFValidationError):
             problem = "is not a file, a folder or a valid Hub id such as 'openai-community/gpt2'"
         elif isinstance(error, errors.GatedRepoError):
