@@ -10,7 +10,7 @@ from benchmarks import inputs, matrix, report, scenarios, stress
 from benchmarks.engines import ENGINES, OURS, TOKENIZERS_1
 from benchmarks.stages import stages
 
-FULL_MEGABYTES, QUICK_MEGABYTES = 16, 2
+FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
 
 

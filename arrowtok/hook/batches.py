@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.columns.tables import SOURCE_ROW
+from arrowtok.columns.tables import SOURCE_ROW, take_rising
 from arrowtok.columns.texts import is_text
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.hook import undocumented
@@ -116,7 +116,7 @@ def _repeated(batch: Mapping[str, Any], name: str, rows: np.ndarray) -> Any:
     if (column := undocumented.arrow_column(batch, name)) is None:
         column = batch[name]
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return column.take(rows)
+        return take_rising(column, pa.array(rows))
     return column[rows] if isinstance(column, np.ndarray) else [column[i] for i in rows.tolist()]
 
 

@@ -29,11 +29,8 @@ from arrowtok.kernels.memory import (
     load,
     lowest_bit,
     store,
-    without_lowest_bit,
 )
 from arrowtok.kernels.utf8 import character_length
-
-BATCH = 8  # list_bits writes this many positions at a time, so it needs as many to spare
 
 
 @inline
@@ -145,16 +142,3 @@ def mark_spans(begins: Int64s, ends: Int64s, edges: Bitmap, inside: Bitmap) -> N
         set_bit(edges, ends[index])
         if len(inside):
             fill_bits(inside, begins[index], ends[index], 1)
-
-
-@kernel
-def list_bits(bitmap: Bitmap, positions: Int64s) -> None:
-    count = 0
-    for index in range(len(bitmap)):
-        word, at = load(bitmap, index), count
-        count += count_bits(word)
-        while word:
-            for offset in range(BATCH):
-                store(positions, at + offset, index * BLOCK + lowest_bit(word))
-                word = without_lowest_bit(word)
-            at += BATCH

@@ -6,7 +6,12 @@ negative   inverted, either (place in the arena, count, 0) or (number of a miss,
            A miss is a new piece of this batch, which the model is about to encode.
 """
 
+from typing import TypeVar
+
+from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.jit import inline
+
+Number = TypeVar("Number", int, Int64s)  # Python calls two of these on whole arrays
 
 UNKNOWN = 0
 _COUNT_BITS = 7
@@ -25,7 +30,7 @@ def for_stored(place: int, count: int) -> int:
 
 
 @inline
-def for_miss(miss: int) -> int:
+def for_miss(miss: Number) -> Number:
     return ~(miss << 1 | 1)
 
 
@@ -35,7 +40,7 @@ def is_miss(entry: int) -> bool:
 
 
 @inline
-def miss_of(entry: int) -> int:
+def miss_of(entry: Number) -> Number:
     return ~entry >> 1
 
 

@@ -76,7 +76,7 @@ class _Routine(_Dispatcher):
 
 def kernel(function: Function) -> Function:
     """A kernel that Python calls. Its machine code is kept on disk."""
-    dispatcher = _Dispatcher(function, targetoptions=OPTIONS | {"no_cfunc_wrapper": True})
+    dispatcher: Any = _Dispatcher(function, targetoptions=OPTIONS | {"no_cfunc_wrapper": True})
     dispatcher._cache = _MachineCodeCache(function)
     return cast(Function, dispatcher)
 

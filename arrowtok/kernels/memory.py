@@ -1,7 +1,7 @@
 """The machine operations that Python lacks, as portable LLVM intrinsics.
 
 All raw memory access is here. A `Block` is 64 bytes in vector registers; LLVM picks AVX2,
-AVX-512 or NEON for it. `block_at` and `words_at` never read past the end of their array. The
+AVX-512 or NEON for it. `block_at` and `word_at` never read past the end of their array. The
 others trust their index, as `array[index]` does, and are checked under NUMBA_BOUNDSCHECK=1.
 """
 
@@ -112,9 +112,6 @@ def _operation(result: types.Type) -> Callable[[Callable[..., Any]], Any]:
     return define
 
 
-_PAIR = types.UniTuple(types.int64, 2)
-
-
 @_operation(_BlockType())
 def block_at(emit: _Emitter, text: _Array, position: Any) -> Any:
     """The 64 bytes at `position`, padded with zeros."""
@@ -139,12 +136,6 @@ def having(emit: _Emitter, block: Any, bits: Any) -> Any:
 @_operation(types.none)
 def store_block(emit: _Emitter, array: _Array, index: Any, block: Any) -> None:
     emit.ir.store(block, emit.address(array, index, _VECTOR), align=1)
-
-
-@_operation(_PAIR)
-def words_at(emit: _Emitter, text: _Array, position: Any) -> Any:
-    """The 16 bytes at `position` as two little-endian words, padded with zeros."""
-    return emit.load_padded(text, position, ir.ArrayType(_I64, 2))
 
 
 @_operation(types.int64)

@@ -8,10 +8,9 @@ import functools
 from arrowtok import spec
 from arrowtok.patterns.parser import parse
 from arrowtok.patterns.pattern import Pattern
-from arrowtok.patterns.tree import Repeat, choice, literal
-from arrowtok.unicode.sets import CharSet
+from arrowtok.patterns.tree import literal
 
-__all__ = ["Pattern", "from_regex", "from_sets", "from_spec", "parse"]
+__all__ = ["Pattern", "from_regex", "from_spec", "parse"]
 
 
 @functools.lru_cache(maxsize=256)
@@ -25,9 +24,3 @@ def from_spec(pattern: spec.Pattern) -> Pattern:
 @functools.lru_cache(maxsize=256)
 def from_regex(source: str) -> Pattern:
     return Pattern(parse(source), source)
-
-
-@functools.lru_cache(maxsize=256)
-def from_sets(*sets: CharSet, repeat: bool) -> Pattern:
-    """a|b, or with `repeat`, a+|b+."""
-    return Pattern(choice(Repeat(each, 1, None) if repeat else each for each in sets), repr(sets))

@@ -7,6 +7,7 @@ from arrowtok.kernels import automaton_walk as walking
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
 from arrowtok.kernels.automaton import Automaton
 from arrowtok.kernels.bitmaps import new_bitmap, set_bits
+from arrowtok.kernels.positions import OVERHANG, list_bits
 from arrowtok.patterns.alphabet import TooComplexError
 from arrowtok.patterns.fallback import Fallback
 from arrowtok.patterns.seams import Verdict, class_of, judge_seam
@@ -93,6 +94,6 @@ def _walk(
 
 
 def _positions(bitmap: Bitmap, count: int) -> Int64s:
-    positions = np.empty(count + walking.BATCH, np.int64)
-    walking.list_bits(bitmap, positions)
-    return positions[:count]
+    positions = np.empty(count + OVERHANG, np.int32)
+    list_bits(bitmap, positions)
+    return positions[:count].astype(np.int64)

@@ -23,9 +23,8 @@ def _tables(codes: list[int], ids: list[int], threats: list[Int64s]) -> WholeCha
     numbers = np.zeros(0x10000, np.int32)
     numbers[codes] = np.arange(1, len(codes) + 1)
     bits = np.packbits(np.array([np.ones(512, bool), *threats]), bitorder="little")
-    return WholeCharacters(
-        *map(frozen, (numbers, np.array([0, *ids], np.int32), bits.view(np.int64)))
-    )
+    whole_ids = np.array([0, *ids], np.int32)
+    return WholeCharacters(frozen(numbers), frozen(whole_ids), frozen(bits.view(np.int64)))
 
 
 NONE = _tables([], [], [])

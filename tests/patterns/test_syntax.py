@@ -3,7 +3,6 @@ import pytest
 from arrowtok import patterns, spec
 from arrowtok.errors import TokenizerError
 from arrowtok.patterns import fallback
-from arrowtok.unicode.sets import CharSet
 from tests.patterns.oracle import check_matches, joined, spans_found
 
 TEXTS = [
@@ -91,5 +90,5 @@ def test_spellings_of_one_pattern_have_one_tree():
 def test_literals_and_sets():
     dots = patterns.from_spec(spec.Pattern(string="a."))
     assert spans_found(dots, ["aba.", "a", "."]) == [[(2, 4)], [], []]
-    runs = patterns.from_sets(CharSet.of("a"), CharSet.of("é"), repeat=True)
+    runs = patterns.from_regex("a+|é+")
     assert spans_found(runs, ["aaéé-a"]) == [[(0, 2), (2, 6), (7, 8)]]

@@ -27,13 +27,14 @@ def each_character(name: str) -> PreTokenizer:
 
 
 def _matcher(pattern: patterns.Pattern, behavior: spec.Behavior) -> Matcher:
-    if behavior == "Isolated" and (grammar := known_grammars().get(pattern.tree)):
-        return VectorPattern(pattern, grammar)
     match pattern.tree:
         case CharSet() as characters:
             return Runs(characters, 1)
         case Repeat(CharSet() as characters, least=1, most=most, lazy=False):
             return Runs(characters, most or UNLIMITED)
+    grammar = known_grammars().get(pattern.tree)
+    if grammar and pattern.automaton and behavior == "Isolated":
+        return VectorPattern(pattern, pattern.automaton, grammar)
     return pattern
 
 

@@ -11,6 +11,7 @@ from arrowtok import patterns
 from arrowtok.engine.pre_tokenizers.split import Sides
 from arrowtok.kernels import classes, split_rules
 from arrowtok.kernels.arrays import Bitmap, Bytes, frozen
+from arrowtok.kernels.automaton import Automaton
 from arrowtok.kernels.edges import UNLIMITED, mark_runs
 from arrowtok.kernels.sets import SCRATCH_BYTES
 from arrowtok.patterns.tree import Node
@@ -86,8 +87,9 @@ class VectorPattern:
 
     path = "vector"
 
-    def __init__(self, pattern: patterns.Pattern, grammar: Grammar) -> None:
-        self._pattern, self._grammar, self._kinds = pattern, grammar, _kinds(grammar)
+    def __init__(self, pattern: patterns.Pattern, automaton: Automaton, grammar: Grammar) -> None:
+        self._pattern, self._automaton, self._grammar = pattern, automaton, grammar
+        self._kinds = _kinds(grammar)
 
     def mark(self, text: Bytes, walls: Bitmap, edges: Bitmap, inside: Bitmap | None) -> None:
         rows = np.empty((classes.ROWS, len(walls)), np.int64)
@@ -97,7 +99,7 @@ class VectorPattern:
         starts = rows[classes.START]
         if self._grammar.digits != UNLIMITED:
             mark_runs(text, rows[classes.DIGIT], walls, self._grammar.digits, starts)
-        split_rules.settle_doubts(self._pattern.automaton, text, rows)
+        split_rules.settle_doubts(self._automaton, text, rows)
         edges |= starts
 
     def at_seam(self, left: str, right: str) -> Sides | None:
