@@ -8,6 +8,7 @@ import click
 
 from benchmarks import inputs, matrix, report, scenarios, stress
 from benchmarks.engines import ENGINES, OURS, TOKENIZERS_1
+from benchmarks.loading import load
 from benchmarks.stages import stages
 
 FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
@@ -16,7 +17,7 @@ QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
 
 @click.group(
     invoke_without_command=True,
-    commands=[*scenarios.COMMANDS, *stress.COMMANDS, stages],
+    commands=[*scenarios.COMMANDS, *stress.COMMANDS, load, stages],
     context_settings={"show_default": True},
 )
 @click.option("-t", "--tokenizer", "tokenizers", multiple=True, help="Name, path or Hub id.")

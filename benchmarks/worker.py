@@ -107,6 +107,17 @@ def load(engine: str, tokenizer: str) -> tuple[Route, Figures]:
     return route, {"import_seconds": imported - start, "load_seconds": warm_up(route) - imported}
 
 
+def load_twice(engine: str, tokenizer: str) -> None:
+    os.environ.update(ONE_THREAD)
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    pa.array(WARM_UP).to_numpy(zero_copy_only=False)
+    _, first = load(engine, tokenizer)
+    if compiled := sys.modules.get("arrowtok.engine.compiled"):
+        compiled._tables_for.cache_clear()  # or the second load would find the first in memory
+    _, second = load(engine, tokenizer)
+    print(json.dumps([first["load_seconds"], second["load_seconds"]]))
+
+
 def answer(figures: Figures) -> None:
     print(json.dumps(figures), flush=True)
 

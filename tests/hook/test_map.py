@@ -163,3 +163,9 @@ def test_datasets_is_not_imported_until_needed():
         "assert 'datasets' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, tokenizer_file("gpt2")], check=True)
+
+
+def test_overflow_windows_repeat_a_column_of_string_views(tok):
+    notes = pa.array(["first", "second"], pa.string_view())
+    batch = {"note": notes, "text": ["one two three four", "five"]}
+    assert list(tok.encode_batch(batch, **WINDOWS)["note"]) == ["first", "first", "second"]
