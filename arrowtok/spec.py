@@ -106,6 +106,15 @@ Normalizer = (
 )  # fmt: skip
 
 
+class SentencePieceNormalizer(Struct, frozen=True):
+    """Only a .model file has it. The longest rule applies at each place, and spaces become "▁"."""
+
+    rules: dict[str, str]
+    add_dummy_prefix: bool
+    remove_extra_whitespaces: bool
+    whole_symbols: dict[str, Id]  # found in the normalized text, and kept from the model
+
+
 # Pre-tokenizers
 
 
@@ -177,6 +186,13 @@ class Unigram(Component, frozen=True):
     vocab: list[tuple[str, float]]
     unk_id: Id | None = None
     byte_fallback: bool = False
+
+
+class SentencePieceUnigram(Unigram, frozen=True, kw_only=True):
+    """Only a .model file has it. It runs with SentencePiece's own arithmetic."""
+
+    lowest_score: float  # of the normal pieces
+    unmatched_ids: frozenset[Id]  # these pieces never match text
 
 
 Model = BPE | WordPiece | WordLevel | Unigram
@@ -304,7 +320,7 @@ class Settings(Struct, frozen=True):
 class Spec(Struct, frozen=True):
     model: Model
     added_tokens: list[AddedToken] = []  # with the ids that the reference gives them
-    normalizer: Normalizer | None = None
+    normalizer: Normalizer | SentencePieceNormalizer | None = None
     pre_tokenizer: PreTokenizer | None = None
     post_processor: PostProcessor | None = None
     decoder: Decoder | None = None

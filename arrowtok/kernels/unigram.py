@@ -1,7 +1,8 @@
 """Unigram: the sequence of tokens with the best total score, by Viterbi's algorithm.
 
 Ties decide ids, so the arithmetic is the reference's: float64 sums from left to right, and a later
-path wins only if it is strictly better.
+path wins only if it is strictly better. For a SentencePiece .model the scores are float32, and
+the sums start again from zero whenever they grow large.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from arrowtok.kernels.trie import ABSENT, ROOT, child, longest_key, value_of
 from arrowtok.kernels.utf8 import character_length
 
 _UNREACHED = -1
+_LARGEST_SUM = 100_000.0
 
 
 class Unigrams(NamedTuple):
@@ -23,6 +25,7 @@ class Unigrams(NamedTuple):
     unknown: int
     unknown_score: float
     byte_ids: Int32s  # all MISSING without byte_fallback
+    as_sentencepiece: bool
 
 
 class Lattice(NamedTuple):
@@ -43,13 +46,22 @@ def _improve(lattice: Lattice, start: int, stop: int, token: int, score: float) 
 
 
 @inline
+def _restart_sums(lattice: Lattice, start: int, furthest: int) -> None:
+    offset = lattice.scores[start]
+    for stop in range(start, max(start, furthest) + 1):
+        lattice.scores[stop] -= offset
+
+
+@inline
 def _fill(model: Unigrams, word: Bytes, lattice: Lattice) -> bool:
     """False if the model needs an unknown token and has none."""
     for stop in range(len(word) + 1):
         lattice.links[stop] = _UNREACHED
     lattice.scores[0] = 0.0
-    start = 0
+    start = furthest = 0
     while start < len(word):
+        if model.as_sentencepiece and abs(lattice.scores[start]) > _LARGEST_SUM:
+            _restart_sums(lattice, start, furthest)
         following = start + character_length(load(word, start))
         node, known = ROOT, False
         for position in range(start, len(word)):
@@ -60,6 +72,7 @@ def _fill(model: Unigrams, word: Bytes, lattice: Lattice) -> bool:
             if token != ABSENT:
                 _improve(lattice, start, position + 1, token, model.scores[token])
                 known |= position + 1 == following
+                furthest = max(furthest, position + 1)
         if not known:
             taken = _improve(lattice, start, following, model.unknown, model.unknown_score)
             if taken and model.unknown == UNENCODABLE:
@@ -98,7 +111,7 @@ def best_paths(
             token, after = lattice.tokens[stop], MISSING
             if token == model.unknown != UNENCODABLE:
                 whole, reached = longest_key(model.trie, ROOT, word, start, stop)
-                if reached == stop:
+                if reached == stop and not model.as_sentencepiece:
                     token = whole
                 else:
                     after = spell_fallback(model.byte_ids, word, start, stop, encoded.ids, count)

@@ -3,30 +3,31 @@
 As there, no BOS or EOS is added, and "<s>" in the text is ordinary text.
 """
 
+from collections.abc import Iterable
 from itertools import groupby
 
 from arrowtok import spec
 from arrowtok.errors import TokenizerError
 from arrowtok.sources.merges import cuts, merges_for
 from arrowtok.sources.sentencepiece_proto import Kind, Proto, parse
+from arrowtok.sources.sentencepiece_rules import rules_for
 
 SPACE = "▁"
+_MOST_NESTED_SYMBOLS = 64  # of those that match at one place, SentencePiece sees only so many
 
 
 def read(content: bytes) -> spec.Spec:
     proto = parse(content)
-    _refuse(proto.model_type != "bpe", f"model_type={proto.model_type}")
+    _refuse(proto.model_type not in ("unigram", "bpe", "char"), f"model_type={proto.model_type}")
     _refuse(proto.treat_whitespace_as_suffix, "treat_whitespace_as_suffix")
     _refuse(not proto.escape_whitespaces, "escape_whitespaces=false")
-    _refuse(bool(proto.precompiled_charsmap), "normalization rules")
-    _refuse(bool(proto.ids(Kind.USER_DEFINED)), "user-defined symbols")
     controls = proto.ids(Kind.CONTROL)
     bos, eos, pad = (
         piece if piece in controls else None
         for piece in (proto.bos_piece, proto.eos_piece, proto.pad_piece)
     )
     return spec.Spec(
-        model=_bpe(proto),
+        model=_unigram(proto) if proto.model_type == "unigram" else _bpe(proto),
         normalizer=_normalizer(proto),
         decoder=_decoder(proto),
         settings=spec.Settings(bos, eos, pad),
@@ -42,30 +43,70 @@ def _refuse(applies: bool, feature: str) -> None:
         )
 
 
-def _replace(old: str, new: str) -> spec.Replace:
-    return spec.Replace(spec.Pattern(string=old), new)
+def _normalizer(proto: Proto) -> spec.SentencePieceNormalizer:
+    symbols = proto.ids(Kind.USER_DEFINED)
+    _refuse(_deepest_nesting(symbols) > _MOST_NESTED_SYMBOLS, "deeply nested user-defined symbols")
+    return spec.SentencePieceNormalizer(
+        rules=rules_for(proto.precompiled_charsmap, symbols),
+        add_dummy_prefix=proto.add_dummy_prefix,
+        remove_extra_whitespaces=proto.remove_extra_whitespaces,
+        whole_symbols={} if proto.model_type == "unigram" else symbols,
+    )
 
 
-def _normalizer(proto: Proto) -> spec.Normalizer:
-    steps: list[spec.Normalizer] = []
-    if proto.remove_extra_whitespaces:
-        steps.append(spec.Replace(spec.Pattern(regex=rf"\A +|[ {SPACE}]+\z"), ""))
-        steps.append(spec.Replace(spec.Pattern(regex=" {2,}"), " "))
-    if proto.add_dummy_prefix:
-        steps.append(spec.Prepend(SPACE))
-    return spec.NormalizerSequence([*steps, _replace(" ", SPACE)])
+def _deepest_nesting(symbols: Iterable[str]) -> int:
+    """The most symbols that can match at one place."""
+    prefixes: list[str] = []
+    deepest = 0
+    for symbol in sorted(symbols):
+        while prefixes and not symbol.startswith(prefixes[-1]):
+            prefixes.pop()
+        prefixes.append(symbol)
+        deepest = max(deepest, len(prefixes))
+    return deepest
 
 
 def _decoder(proto: Proto) -> spec.Decoder:
+    if proto.has_denormalizer:
+        return spec.UnreadableDecoder("SentencePiece's denormalization rules are not supported")
+    spaces = spec.Replace(spec.Pattern(string=SPACE), " ")
     strip = spec.StripDecoder(" ", start=int(proto.add_dummy_prefix), stop=0)
-    return spec.DecoderSequence([_replace(SPACE, " "), spec.ByteFallback(), spec.Fuse(), strip])
+    return spec.DecoderSequence([spaces, spec.ByteFallback(), spec.Fuse(), strip])
+
+
+def _unigram(proto: Proto) -> spec.SentencePieceUnigram:
+    normal_scores = [piece.score for piece in proto.pieces if piece.kind == Kind.NORMAL]
+    _refuse(not normal_scores, "no normal pieces")
+    unmatched = proto.ids(Kind.UNKNOWN, Kind.CONTROL, Kind.UNUSED, Kind.BYTE)
+    return spec.SentencePieceUnigram(
+        # A user-defined symbol competes like any piece, with a score that all but ensures it wins.
+        vocab=[
+            (text, 0.1 * (len(text.encode()) - 1) if kind == Kind.USER_DEFINED else score)
+            for text, score, kind in proto.pieces
+        ],
+        unk_id=next(iter(proto.ids(Kind.UNKNOWN).values())),
+        byte_fallback=proto.byte_fallback,
+        lowest_score=min(normal_scores),
+        unmatched_ids=frozenset(unmatched.values()),
+    )
 
 
 def _bpe(proto: Proto) -> spec.BPE:
+    """A char model is BPE without merges."""
     _refuse(bool(proto.ids(Kind.UNUSED)), "unused pieces")
-    scores = {piece.text: piece.score for piece in proto.pieces if piece.kind == Kind.NORMAL}
     reserved = proto.ids(Kind.CONTROL, Kind.UNKNOWN)
     _refuse(any(len(text) == 1 for text in reserved), "a control symbol of one character")
+    return spec.BPE(
+        vocab=proto.ids(*Kind),
+        merges=merges_for(_best_first(proto)) if proto.model_type == "bpe" else [],
+        unk_token=next(iter(proto.ids(Kind.UNKNOWN))),
+        fuse_unk=True,
+        byte_fallback=proto.byte_fallback,
+    )
+
+
+def _best_first(proto: Proto) -> list[str]:
+    scores = {piece.text: piece.score for piece in proto.pieces if piece.kind == Kind.NORMAL}
     known = proto.ids(Kind.NORMAL, Kind.USER_DEFINED)
     _refuse(not {*"".join(scores)} <= known.keys(), "a piece whose characters are not all pieces")
     best_first = sorted(scores, key=lambda text: (-scores[text], -len(text)))
@@ -73,13 +114,7 @@ def _bpe(proto: Proto) -> spec.BPE:
         if len(tied := [*group]) > 1:
             merged = [text for text in tied if cuts(text, scores)]
             _refuse(not _are_ordered_by_length(merged), f"tied scores ({merged[:2]!r:.80})")
-    return spec.BPE(
-        vocab=proto.ids(*Kind),
-        merges=merges_for(best_first),
-        unk_token=next(iter(proto.ids(Kind.UNKNOWN))),
-        fuse_unk=True,
-        byte_fallback=proto.byte_fallback,
-    )
+    return best_first
 
 
 def _are_ordered_by_length(tied: list[str]) -> bool:

@@ -41,6 +41,7 @@ class Proto(NamedTuple):
     add_dummy_prefix: bool
     remove_extra_whitespaces: bool
     escape_whitespaces: bool
+    has_denormalizer: bool
 
     def ids(self, *kinds: Kind) -> dict[str, int]:
         return {piece.text: id for id, piece in enumerate(self.pieces) if piece.kind in kinds}
@@ -63,13 +64,14 @@ def parse(content: bytes) -> Proto:
         add_dummy_prefix=bool(normalizer.integer(3, True)),
         remove_extra_whitespaces=bool(normalizer.integer(4, True)),
         escape_whitespaces=bool(normalizer.integer(5, True)),
+        has_denormalizer=bool(Message(model.data(5)).data(2)),
     )
     if len(proto.ids(*Kind)) != len(pieces):
-        raise _malformed("a piece is repeated, or of no known type")
+        raise malformed("a piece is repeated, or of no known type")
     if len(proto.ids(Kind.UNKNOWN)) != 1:
-        raise _malformed("it needs exactly one unknown piece")
+        raise malformed("it needs exactly one unknown piece")
     if {*proto.ids(Kind.BYTE)} != {f"<0x{byte:02X}>" for byte in range(256 * proto.byte_fallback)}:
-        raise _malformed("byte_fallback and the 256 byte pieces go together")
+        raise malformed("byte_fallback and the 256 byte pieces go together")
     return proto
 
 
@@ -77,9 +79,9 @@ def _piece(message: Message) -> Piece:
     text, packed = message.text(1), message.data(2, bytes(4))
     score = struct.unpack("<f", packed)[0] if len(packed) == 4 else math.nan
     if not text or not math.isfinite(score):
-        raise _malformed("a piece has no text or no score")
+        raise malformed("a piece has no text or no score")
     return Piece(text, score, message.integer(3, Kind.NORMAL))
 
 
-def _malformed(problem: str) -> TokenizerError:
+def malformed(problem: str) -> TokenizerError:
     return TokenizerError(f"malformed SentencePiece model: {problem}")

@@ -1,18 +1,24 @@
 import io
 import random
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from huggingface_hub import hf_hub_download
 
 import arrowtok
+from arrowtok.engine.compiled import pipeline_for
+from arrowtok.engine.window import Texts
 from arrowtok.errors import TokenizerError
+from arrowtok.kernels.arrays import as_bytes
 from arrowtok.sources import locate
 from tests import support
 
 PARTS = [
     *"aet .▁\t\n0é中🧿ａ\u0301\u200b\u00a8\u3000", "  ", " " * 17, "the", "...", "000", "<s>",
-    "<unk>", "<0x41>", "<sep>", "<se", "ＡＢ", "ｶﾞ", "\r\n", "\0",
+    "<unk>", "<0x41>", "<sep>", "<se", "ＡＢ", "ｶﾞ", "\r\n", "\0", "\x01", "ﷺ", "각", "\u1100\u1161",
 ]  # fmt: skip
+SYMBOLS = ["<sep>", "<se", "ＡＢ", "ｶ", "\n", "▁▁", "he", "e▁t", "00", ".  ."]
 
 
 def awkward_texts():
@@ -41,24 +47,61 @@ def trained(folder, **options):
     return folder / "small.model"
 
 
+def reference(path):
+    return pytest.importorskip("sentencepiece").SentencePieceProcessor(str(path))
+
+
 def assert_same_ids(path, texts):
-    sentencepiece = pytest.importorskip("sentencepiece")
-    expected = sentencepiece.SentencePieceProcessor(str(path)).encode(texts)
-    assert arrowtok.load(path).encode(texts).to_pylist() == expected
+    assert arrowtok.load(path).encode(texts).to_pylist() == reference(path).encode(texts)
 
 
+@pytest.mark.parametrize("model_type", ["unigram", "bpe", "char"])
 @pytest.mark.parametrize(
     "options",
     [
         {},
         {"byte_fallback": True, "remove_extra_whitespaces": False},
         {"add_dummy_prefix": False, "control_symbols": ["<sep>"]},
-        {"split_by_whitespace": False, "remove_extra_whitespaces": False},
+        {"split_by_whitespace": False, "normalization_rule_name": "identity"},
+        {"user_defined_symbols": SYMBOLS, "normalization_rule_name": "nfkc_cf"},
+        {"user_defined_symbols": SYMBOLS, "remove_extra_whitespaces": False},
     ],
 )
-def test_trained_models(tmp_path, options):
-    path = trained(tmp_path, model_type="bpe", normalization_rule_name="identity", **options)
+def test_trained_models(tmp_path, model_type, options):
+    path = trained(tmp_path, model_type=model_type, **options)
     assert_same_ids(path, sample() + awkward_texts())
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [("t5-base", "spiece.model"), ("xlm-roberta", "sentencepiece.bpe.model")],
+)
+def test_published_unigram_models(name, file):
+    path = hf_hub_download(support.HUB[name], file)
+    # Ties among runs turn on the rounding of the sum so far, which restarts in a long row.
+    runs = " ".join(f"{'.0-a'[size % 4] * (size % 23)}🧿" for size in range(20_000))
+    assert_same_ids(path, [*sample(), *awkward_texts(), " ".join(sample()), runs])
+    ids = reference(path).encode(["The tea,  ＡＢ ﬁne. ", ""])
+    assert arrowtok.load(path).decode(ids).to_pylist() == reference(path).decode(ids)
+
+
+@pytest.mark.parametrize("options", [{}, {"user_defined_symbols": SYMBOLS, "byte_fallback": True}])
+def test_a_row_cut_in_two_keeps_its_ids(tmp_path, options):
+    path = trained(tmp_path, model_type="bpe", **options)
+    pipeline, encode = pipeline_for(locate(path)), reference(path).encode
+    rows = [text.encode() for text in awkward_texts()]
+    cuts = [(row, cut) for row in rows if (cut := pipeline.cut_near(as_bytes(row), 0))]
+    assert len(cuts) > 100
+    for row, (end, resume, repeated) in cuts:
+        assert encode(row[:end]) + encode(row[resume:])[repeated:] == encode(row)
+
+
+def test_offsets_point_into_the_original_text(tmp_path):
+    text, path = "  ｔｈｅ \t ｔｈｅ ", trained(tmp_path)
+    row = as_bytes(text.encode())
+    trace = pipeline_for(locate(path)).trace(Texts(row, np.array([0, len(row)])))
+    assert trace.ids.tolist() == reference(path).encode(text)
+    assert (trace.spans[0, 0], trace.spans[-1, 1]) == (2, len(text) - 1)
 
 
 def test_llama_2():
@@ -78,7 +121,11 @@ def test_control_symbols_fill_the_roles_and_can_be_skipped(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"model_type": "char"}, "model_type=char"), ({"model_type": "word"}, "model_type=word")],
+    [
+        ({"model_type": "word"}, "model_type=word"),
+        ({"treat_whitespace_as_suffix": True}, "treat_whitespace_as_suffix"),
+        ({"user_defined_symbols": ["=" * size for size in range(1, 66)]}, "deeply nested"),
+    ],
 )
 def test_what_cannot_be_exact_is_refused_by_name(tmp_path, options, message):
     with pytest.raises(TokenizerError, match=message):

@@ -1,5 +1,7 @@
 """The models that must see a word whole: WordPiece, Unigram and WordLevel."""
 
+from typing import Any
+
 import numpy as np
 
 from arrowtok import spec
@@ -53,21 +55,28 @@ class Unigram(Model):
                 "the file is damaged, so download or save it again"
             )
         vocab = ids_by_token(model)
+        byte_ids = fallback_ids(vocab if model.byte_fallback else {})
         scores = np.array([score for _, score in model.vocab], np.float64)
+        lowest: Any = float(scores.min(initial=np.inf))
+        if isinstance(model, spec.SentencePieceUnigram):
+            vocab = {token: id for token, id in vocab.items() if id not in model.unmatched_ids}
+            scores, lowest = scores.astype(np.float32), np.float32(model.lowest_score)
         self.vocabulary = Vocabulary.of(vocab)
         self.can_fail = model.unk_id is None
         self._tables = Unigrams(
             trie=build_trie(vocab),
             scores=frozen(scores),
             unknown=UNENCODABLE if model.unk_id is None else model.unk_id,
-            unknown_score=float(scores.min(initial=np.inf)) - _UNKNOWN_PENALTY,
-            byte_ids=fallback_ids(vocab if model.byte_fallback else {}),
+            unknown_score=lowest - type(lowest)(_UNKNOWN_PENALTY),
+            byte_ids=byte_ids,
+            as_sentencepiece=isinstance(model, spec.SentencePieceUnigram),
         )
 
     def trace(self, pieces: Pieces) -> tuple[Encoded, Int32s]:
         encoded, spans = _room_with_spans(pieces)
         size = int((pieces.ends - pieces.begins).max(initial=0)) + 1
-        lattice = Lattice(np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32))
+        sums = np.empty(size, self._tables.scores.dtype)
+        lattice = Lattice(sums, np.empty(size, np.int32), np.empty(size, np.int32))
         best_paths(self._tables, pieces, lattice, encoded, spans)
         return encoded, spans[: encoded.offsets[-1]]
 

@@ -5,13 +5,14 @@ from arrowtok.engine.normalizers.bert import bert_normalizer
 from arrowtok.engine.normalizers.normal_forms import NormalForm
 from arrowtok.engine.normalizers.precompiled import Precompiled
 from arrowtok.engine.normalizers.rewrite import Rewrite
+from arrowtok.engine.normalizers.sentencepiece import sentencepiece_steps
 from arrowtok.engine.normalizers.splice import Prepend, Replace, Strip
 from arrowtok.engine.window import Normalizer
 from arrowtok.tables.normalizing.characters import byte_level_rewrites, rewrites
 from arrowtok.unicode.normalization import mapping
 
 
-def build(normalizer: spec.Normalizer | None) -> list[Normalizer]:
+def build(normalizer: spec.Normalizer | spec.SentencePieceNormalizer | None) -> list[Normalizer]:
     """The steps to apply, in order. Sequences are flattened."""
     match normalizer:
         case None:
@@ -38,5 +39,7 @@ def build(normalizer: spec.Normalizer | None) -> list[Normalizer]:
             return [Prepend(prefix)]
         case spec.Strip():
             return [Strip(normalizer)]
+        case spec.SentencePieceNormalizer():
+            return sentencepiece_steps(normalizer)
         case spec.Precompiled(charsmap):
             return [Precompiled(charsmap)]

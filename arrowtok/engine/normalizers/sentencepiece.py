@@ -1,0 +1,74 @@
+"""What SentencePiece does to text before its model sees it."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+from arrowtok import spec
+from arrowtok.engine.added_tokens import AddedTokens
+from arrowtok.engine.normalizers.output import rewritten
+from arrowtok.engine.window import Normalizer, Seam, Window
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.kernels.normalizing.sentencepiece import PrefixRules, apply_longest_rules
+from arrowtok.tables.lookups import build_trie
+from arrowtok.tables.strings import pack_text
+
+
+def sentencepiece_steps(normalizer: spec.SentencePieceNormalizer) -> list[Normalizer]:
+    steps: list[Normalizer] = [LongestRules(normalizer)]
+    return [*steps, WholeSymbols(normalizer.whole_symbols)] if normalizer.whole_symbols else steps
+
+
+class LongestRules:
+    name = "SentencePiece"
+    path = "kernel"
+
+    def __init__(self, normalizer: spec.SentencePieceNormalizer) -> None:
+        rules = normalizer.rules
+        strings = pack_text([*rules.values()])
+        self._rules = PrefixRules(
+            trie=build_trie({key: rule for rule, key in enumerate(rules)}),
+            begins=strings.begins,
+            ends=strings.ends,
+            strings=strings.text,
+            add_dummy_prefix=normalizer.add_dummy_prefix,
+            remove_extra_whitespaces=normalizer.remove_extra_whitespaces,
+        )
+        self._images = {key: string for key, string in rules.items() if len(key) == 1}
+        longer = [key for key in rules if len(key) > 1]
+        self._openers, self._closers = {key[0] for key in longer}, {key[-1] for key in longer}
+        self._neighbours = {pair for key in longer for pair in pairwise(key)}
+
+    def __call__(self, window: Window) -> Window:
+        def fill(out: Bytes, bounds: Int64s, origins: Int32s) -> int:
+            return apply_longest_rules(
+                window.text, window.bounds, out, bounds, origins, window.origins, self._rules
+            )
+
+        return rewritten(window, fill)
+
+    def carry(self, seam: Seam) -> Seam | None:
+        if seam in self._neighbours or seam.left in self._closers or seam.right in self._openers:
+            return None
+        left, right = (self._images.get(side, side).replace(" ", "▁") for side in seam)
+        # A space on the right either stays, or goes with all that follows it.
+        may_vanish = self._rules.remove_extra_whitespaces and left.endswith("▁")
+        return Seam(left[-1], right[0]) if left and right and not may_vanish else None
+
+
+class WholeSymbols:
+    """Unlike other normalizers it divides segments, and so it has to come last."""
+
+    name = "user-defined symbols"
+    path = "kernel"
+
+    def __init__(self, ids: Mapping[str, int]) -> None:
+        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+        self._tokens = AddedTokens(
+            {text: spec.AddedToken(id, text, **flags) for text, id in ids.items()}
+        )
+
+    def __call__(self, window: Window) -> Window:
+        return self._tokens(window, split_special_tokens=False)
+
+    def carry(self, seam: Seam) -> Seam | None:
+        return self._tokens.carry(seam)
