@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("ARROWTOK_TEST_DATA", ROOT.parent / "shared"))
-THOROUGH = bool(os.environ.get("ARROWTOK_TEST_THOROUGH"))  # whole corpora, and more examples
+THOROUGH = bool(os.environ.get("ARROWTOK_TEST_THOROUGH"))  # more text, and more examples
 HUB = {
     "gpt2": "openai-community/gpt2",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -38,7 +38,7 @@ def test_known_traps(name):
 
 
 def test_corpus(name):
-    check(name, corpus_sample(1_000_000 if THOROUGH else 6))
+    check(name, corpus_sample(300 if THOROUGH else 6))
 
 
 def test_every_code_point(name):

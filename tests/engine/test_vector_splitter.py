@@ -16,13 +16,17 @@ PATTERNS = [pattern for pattern, _ in vector.grammars()]
 CLASS_PATTERNS = [r"\p{N}{1,3}", r"\p{L}{1,70}", r"[一-龥぀-ゟ゠-ヿ]+", r"\s"]
 
 
-def split(pattern, rows):
-    (step,), _ = ours.build(spec.Split(spec.Pattern(regex=pattern), "Isolated", False), False)
+def split(pattern, rows, behavior="Isolated", invert=False):
+    (step,), _ = ours.build(spec.Split(spec.Pattern(regex=pattern), behavior, invert), False)
     assert step.path == "vector"
     text, bounds = as_texts(rows)
     window = Window(text, bounds, np.full(len(rows), TEXT, np.int32), np.arange(len(bounds)))
     pieces, layout = step(Divided.by_segment(window)).pieces()
     return by_row(pieces.ends - pieces.begins, np.diff(layout.firsts))
+
+
+def lengths(reference, rows):
+    return [[len(piece.encode()) for piece, _ in reference.pre_tokenize_str(row)] for row in rows]
 
 
 @pytest.mark.parametrize("pattern", PATTERNS + CLASS_PATTERNS, ids=itertools.count())
@@ -31,10 +35,12 @@ def test_splits_as_the_reference_does(pattern):
     short = itertools.product("sA中\u03011'/ \t\n", repeat=5 if THOROUGH else 3)
     rows += ["".join(row) for row in short]
     reference = pre_tokenizers.Split(Regex(pattern), "isolated")
-    expected = [
-        [len(piece.encode()) for piece, _ in reference.pre_tokenize_str(row)] for row in rows
-    ]
-    assert_rows_equal(rows, split(pattern, rows), expected)
+    assert_rows_equal(rows, split(pattern, rows), lengths(reference, rows))
+
+
+def test_keeping_only_the_matches_takes_the_vector_path_too():
+    rows, reference = random_rows(7, 500), pre_tokenizers.Split(Regex(PATTERNS[1]), "removed", True)
+    assert split(PATTERNS[1], rows, "Removed", True) == lengths(reference, rows)
 
 
 @pytest.mark.parametrize("name", BYTE_LEVEL)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from arrowtok import patterns, spec
 from arrowtok.engine.pre_tokenizers.divided import PreTokenizer
 from arrowtok.engine.pre_tokenizers.rewriting import ByteCharacters, WordMarker
-from arrowtok.engine.pre_tokenizers.split import Matcher, Runs, Split
+from arrowtok.engine.pre_tokenizers.split import Runs, Split
 from arrowtok.engine.pre_tokenizers.vector import GPT2, VectorPattern, known_grammars
 from arrowtok.kernels.edges import UNLIMITED
 from arrowtok.patterns.tree import Repeat
@@ -26,16 +26,19 @@ def each_character(name: str) -> PreTokenizer:
     return Split(name, Runs(~CharSet.of(""), 1), "Isolated")
 
 
-def _matcher(pattern: patterns.Pattern, behavior: spec.Behavior) -> Matcher:
+def _split(name: str, pattern: patterns.Pattern, behavior: spec.Behavior, invert: bool) -> Split:
     match pattern.tree:
         case CharSet() as characters:
-            return Runs(characters, 1)
+            return Split(name, Runs(characters, 1), behavior, invert)
         case Repeat(CharSet() as characters, least=1, most=most, lazy=False):
-            return Runs(characters, most or UNLIMITED)
+            return Split(name, Runs(characters, most or UNLIMITED), behavior, invert)
     grammar = known_grammars().get(pattern.tree)
-    if grammar and pattern.automaton and behavior == "Isolated":
-        return VectorPattern(pattern, pattern.automaton, grammar)
-    return pattern
+    if grammar and pattern.automaton:
+        # Keeping only the matches is the same as isolating them, if there is never a gap.
+        keeps_all = behavior == "Removed" and invert and not grammar.others_are_symbols
+        if behavior == "Isolated" or keeps_all:
+            return Split(name, VectorPattern(pattern, pattern.automaton, grammar), "Isolated")
+    return Split(name, pattern, behavior, invert)
 
 
 def _steps(component: spec.PreTokenizer) -> Iterator[PreTokenizer]:
@@ -45,12 +48,12 @@ def _steps(component: spec.PreTokenizer) -> Iterator[PreTokenizer]:
             for member in members:
                 yield from _steps(member)
         case spec.Split(pattern, behavior, invert):
-            yield Split(name, _matcher(patterns.from_spec(pattern), behavior), behavior, invert)
+            yield _split(name, patterns.from_spec(pattern), behavior, invert)
         case spec.ByteLevel(add_prefix_space=add_prefix_space, use_regex=use_regex):
             if add_prefix_space:
                 yield WordMarker(name, " ", "always")
             if use_regex:
-                yield Split(name, _matcher(patterns.from_regex(GPT2), "Isolated"), "Isolated")
+                yield _split(name, patterns.from_regex(GPT2), "Isolated", invert=False)
             yield ByteCharacters()
         case spec.Metaspace(replacement, scheme, split):
             yield WordMarker(name, replacement, scheme)
