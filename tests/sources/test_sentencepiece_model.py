@@ -1,5 +1,6 @@
 import io
 import random
+import struct
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -12,6 +13,8 @@ from arrowtok.engine.window import Texts
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.sources import locate
+from arrowtok.sources.sentencepiece_proto import parse
+from arrowtok.sources.sentencepiece_rules import rules_for
 from tests import support
 
 PARTS = [
@@ -55,21 +58,53 @@ def assert_same_ids(path, texts):
     assert arrowtok.load(path).encode(texts).to_pylist() == reference(path).encode(texts)
 
 
+def with_few_rules(folder, **options):
+    """The rules overlap, delete and make spaces, and load far sooner than the default ones."""
+    rules = {"a": "  b ", "e ": " ", "t": "", "   ": "x  x", "0": "▁", "Ａ": "A", "ｶﾞ": "ガ"}
+    lines = ("\t".join(" ".join(f"{ord(c):X}" for c in s) for s in rule) for rule in rules.items())
+    (folder / "rules.tsv").write_text("\n".join(lines))
+    return trained(folder, normalization_rule_tsv=str(folder / "rules.tsv"), **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"model_type": "bpe", "user_defined_symbols": SYMBOLS}])
+def test_default_rules(tmp_path, options):
+    assert_same_ids(trained(tmp_path, **options), sample() + awkward_texts())
+
+
 @pytest.mark.parametrize("model_type", ["unigram", "bpe", "char"])
 @pytest.mark.parametrize(
     "options",
     [
-        {},
         {"byte_fallback": True, "remove_extra_whitespaces": False},
         {"add_dummy_prefix": False, "control_symbols": ["<sep>"]},
-        {"split_by_whitespace": False, "normalization_rule_name": "identity"},
-        {"user_defined_symbols": SYMBOLS, "normalization_rule_name": "nfkc_cf"},
-        {"user_defined_symbols": SYMBOLS, "remove_extra_whitespaces": False},
+        {"user_defined_symbols": SYMBOLS},
+        {"split_by_whitespace": False, "remove_extra_whitespaces": False},
     ],
 )
 def test_trained_models(tmp_path, model_type, options):
-    path = trained(tmp_path, model_type=model_type, **options)
+    path = with_few_rules(tmp_path, model_type=model_type, **options)
     assert_same_ids(path, sample() + awkward_texts())
+
+
+def test_damaged_rules_are_read_or_refused(tmp_path):
+    content = parse(with_few_rules(tmp_path).read_bytes()).precompiled_charsmap
+    rng, refused = random.Random(0), 0
+    for _ in range(300):
+        damaged = bytearray(content)
+        for place in rng.sample(range(len(content)), 8):
+            damaged[place] = rng.randrange(256)
+        try:
+            assert "" not in rules_for(bytes(damaged), [])
+        except TokenizerError:
+            refused += 1
+    assert 0 < refused < 300
+
+
+def test_rules_with_a_cycle_are_refused():
+    units = [0] * 256
+    units[ord("a")] = ord("a") << 10 | ord("a")  # leads back to the root
+    with pytest.raises(TokenizerError, match="too many normalization rules"):
+        rules_for(struct.pack("<257I", 1024, *units) + b"\0", [])
 
 
 @pytest.mark.parametrize(
@@ -87,7 +122,7 @@ def test_published_unigram_models(name, file):
 
 @pytest.mark.parametrize("options", [{}, {"user_defined_symbols": SYMBOLS, "byte_fallback": True}])
 def test_a_row_cut_in_two_keeps_its_ids(tmp_path, options):
-    path = trained(tmp_path, model_type="bpe", **options)
+    path = with_few_rules(tmp_path, model_type="bpe", **options)
     pipeline, encode = pipeline_for(locate(path)), reference(path).encode
     rows = [text.encode() for text in awkward_texts()]
     cuts = [(row, cut) for row in rows if (cut := pipeline.cut_near(as_bytes(row), 0))]
