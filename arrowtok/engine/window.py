@@ -45,7 +45,7 @@ class Normalizer(Protocol):
     path: str  # how it runs, for `explain`: "kernel", "automaton" or "regex"
 
     def __call__(self, window: Window) -> Window:
-        """Rewrites each TEXT segment, and copies the others. `tokens` and `rows` stay."""
+        """Rewrites each TEXT segment, and copies the others."""
 
     def carry(self, seam: Seam) -> Seam | None:
         """The characters that meet at this seam afterwards; None unless proved independent.

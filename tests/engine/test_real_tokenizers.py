@@ -9,12 +9,21 @@ from hypothesis import strategies as st
 
 from tests.engine.harness import (
     AWKWARD,
+    assert_rows_equal,
     assert_same_ids,
     assert_same_trace,
     pipeline,
     random_rows,
 )
-from tests.support import BYTE_LEVEL, OTHER_FAMILIES, THOROUGH, corpus_sample, reference
+from tests.loaded import ours
+from tests.support import (
+    BYTE_LEVEL,
+    OTHER_FAMILIES,
+    THOROUGH,
+    corpus_sample,
+    reference,
+    reference_ids,
+)
 
 TRAPS = [
     *["", " ", "\U00010940's", "e\u07fd\u0301", "a\u2e4fb", "\uff41\u0301", "-------", "zzzzzzz"],
@@ -39,6 +48,13 @@ def test_known_traps(name):
 
 def test_corpus(name):
     check(name, corpus_sample(300 if THOROUGH else 6))
+
+
+def test_decoding_the_corpus(name):
+    ids = reference_ids(name, corpus_sample(300 if THOROUGH else 3))
+    for skip in (False, True):
+        decoded = ours(name).decode(ids, skip_special_tokens=skip).to_pylist()
+        assert_rows_equal(ids, decoded, reference(name).decode_batch(ids, skip_special_tokens=skip))
 
 
 def test_every_code_point(name):

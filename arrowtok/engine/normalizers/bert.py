@@ -1,5 +1,7 @@
 """BertNormalizer: clean, space out Chinese characters, strip accents, lowercase."""
 
+import functools
+
 import numpy as np
 
 from arrowtok import spec
@@ -14,6 +16,7 @@ from arrowtok.unicode.normalization import Mapping, combining_ranks, mapping
 _NAME = "BertNormalizer"
 
 
+@functools.cache
 def bert_normalizer(options: spec.BertNormalizer) -> Normalizer:
     before = chained(
         mapping("bert_clean") if options.clean_text else {},

@@ -1,5 +1,7 @@
 """Tables indexed by code point, and the ranges of first bytes that let a kernel skip the rest."""
 
+import functools
+
 import numpy as np
 
 from arrowtok import byte_alphabet
@@ -25,6 +27,7 @@ def rewrites(mapping: Mapping) -> Rewrites:
     return _rewrites(changed, lengths, strings)
 
 
+@functools.cache
 def byte_level_rewrites() -> Rewrites:
     """Spells each character's bytes. Nearly all characters change: too many for a Mapping."""
     data = characters_below(CODE_POINTS).encode(errors="surrogatepass")
