@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from arrowtok.cli.flags import in_flags
-from arrowtok.cli.terminal import tell
+from arrowtok.cli.terminal import replace_closed_streams, tell
 from arrowtok.errors import ArrowtokError
 
 ERROR_STATUS = 2  # as for diff and grep, 1 is kept for an answer: `verify` found a difference
@@ -29,6 +29,7 @@ class Stopped(KeyboardInterrupt):
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        replace_closed_streams()
         try:
             with _signals_raising():
                 return super().invoke(ctx)

@@ -1,15 +1,17 @@
 """What the commands show: notices and progress on stderr, results on stdout."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from arrowtok.errors import StorageError
 from arrowtok.notices import logger
 
 if TYPE_CHECKING:
@@ -30,7 +32,19 @@ def tell(message: str) -> None:
 
 def show(line: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    click.echo(printable(line).encode(encoding, "backslashreplace").decode(encoding))
+    try:
+        click.echo(printable(line).encode(encoding, "backslashreplace").decode(encoding))
+    except OSError as error:
+        sys.stdout = _nowhere()  # or Python fails again as it exits
+        raise StorageError(f"cannot write to standard output: {error.strerror}") from None
+
+
+def replace_closed_streams() -> None:
+    sys.stdout, sys.stderr = sys.stdout or _nowhere(), sys.stderr or _nowhere()
+
+
+def _nowhere() -> TextIO:
+    return Path(os.devnull).open("w")
 
 
 class _Notices(logging.Handler):

@@ -8,62 +8,85 @@ import pyarrow as pa
 
 from arrowtok.columns.tables import SOURCE_ROW, take_rising
 from arrowtok.columns.texts import is_text
-from arrowtok.errors import InputError, InputTypeError
+from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.hook import undocumented
+from arrowtok.hook.undocumented import MapCall
 from arrowtok.notices import say_once
 from arrowtok.options import Options
 from arrowtok.tokenizer import Tokenizer, encode_columns, encode_table
 
 _ONE_TEXT = str, bytes, type(None)
+_PLAIN = list, *_ONE_TEXT
 
 
 def encode_mapped(tokenizer: Tokenizer, batch: Any, options: Options, *more: Any) -> Any:
     """`more` is what `map` passes after the batch: further input columns, indices or a rank."""
-    if isinstance(batch, Mapping):
-        return _encode_mapping(tokenizer, batch, options)
-    if isinstance(batch, pa.Table | pa.RecordBatch):
-        table = encode_table(tokenizer, batch, options)
-        return table.drop_columns(_to_remove(batch.column_names))
-    if type(batch).__name__ == "DataFrame":
-        return _encode_frame(tokenizer, batch, options)
-    # With input_columns, the values come bare: the texts, and perhaps their pairs.
-    values = [batch, *(value for value in more if not _is_position(value))]
+    try:
+        if isinstance(batch, Mapping):
+            return _encode_mapping(tokenizer, batch, options)
+        if isinstance(batch, pa.Table | pa.RecordBatch):
+            table = encode_table(tokenizer, batch, options)
+            return table.drop_columns(_to_remove(batch.column_names))
+        if type(batch).__name__ == "DataFrame":
+            return _encode_frame(tokenizer, batch, options)
+        values = [batch, *(value for value in more if not _is_position(value))]
+        return _encode_values(tokenizer, values, options)
+    except RowError as error:
+        call = _direct_call()
+        raise error.moved(call.first_row if call else 0) from None
+
+
+def _direct_call() -> MapCall | None:
+    """What a wrapper passes on need not be what `map` gave it."""
+    call = undocumented.running_map()
+    return call if call and call.is_direct else None
+
+
+def _encode_values(tokenizer: Tokenizer, values: list[Any], options: Options) -> Any:
+    """With input_columns, the values come bare: the texts, and perhaps their pairs."""
     if len(values) > 2:
         raise InputError(f"input_columns names {len(values)} columns; name one, or two for pairs")
     if options.pair_column is not None and len(values) == 1:
         raise InputError(f"add the pair column {options.pair_column!r:.80} to input_columns")
-    is_row = isinstance(batch, _ONE_TEXT)
-    columns = _encode(
-        tokenizer, [[value] for value in values] if is_row else values, options, is_row
-    )
     # In a table format one row looks like a batch, and a table is the answer to both.
-    is_table_format = hasattr(batch, "__arrow_c_stream__")
-    return pa.table(columns) if is_table_format else undocumented.Columns(columns, is_row)
+    if hasattr(values[0], "__arrow_c_stream__"):
+        return pa.table(_encode(tokenizer, values, options, is_row=False))
+    call = _direct_call()
+    is_row = not call.batched if call else isinstance(values[0], _ONE_TEXT)
+    if call and call.stored is not None and call.input_columns:
+        values = [call.stored[name] for name in call.input_columns]
+    elif is_row:
+        values = [[value] for value in values]
+    return undocumented.Columns(_encode(tokenizer, values, options, is_row), is_row)
 
 
 def _encode_mapping(tokenizer: Tokenizer, batch: Mapping[str, Any], options: Options) -> Any:
     names = _text_columns(batch, options)
-    sources = [undocumented.arrow_column(batch, name) for name in names]
-    for name, source in zip(names, sources, strict=True):
-        if source is not None and not is_text(source.type):
+    texts: list[Any] = [undocumented.arrow_column(batch, name) for name in names]
+    is_row, wants_dict = undocumented.is_lazy_row(batch), False
+    if any(column is None for column in texts):
+        call = _direct_call()
+        is_row = not call.batched if call else is_row or isinstance(batch[names[0]], _ONE_TEXT)
+        if call and call.stored is not None:
+            # NumPy's and PyTorch's formats lose trailing NULs, nulls and the width of floats.
+            batch = dict(zip(call.stored.column_names, call.stored.columns, strict=True))
+            texts = [batch[name] for name in names]
+        else:
+            texts = [[batch[name]] if is_row else batch[name] for name in names]
+        wants_dict = not call and type(batch) is dict and type(batch[names[0]]) in _PLAIN
+    for name, column in zip(names, texts, strict=True):
+        if isinstance(column, pa.ChunkedArray) and not is_text(column.type):
             raise InputTypeError(
                 f"column {name!r:.80} is not text; choose another from {list(batch)!r:.400}"
             )
-    is_row = undocumented.is_lazy_row(batch) or (
-        sources[0] is None and isinstance(batch[names[0]], _ONE_TEXT)
-    )
-    texts = [
-        source if source is not None else [batch[name]] if is_row else batch[name]
-        for name, source in zip(names, sources, strict=True)
-    ]
     columns = _encode(tokenizer, texts, options, is_row)
     if options.return_overflowing_tokens:
-        rows, skipped = _source_rows(columns), {*columns, *undocumented.removed_columns()}
+        call = undocumented.running_map()
+        rows, skipped = _source_rows(columns), {*columns, *(call.removed if call else ())}
         repeated = {name: _repeated(batch, name, rows) for name in batch if name not in skipped}
         columns = repeated | columns
     result = undocumented.Columns(columns, is_row)
-    is_plain = type(batch) is dict and type(batch[names[0]]) in (list, *_ONE_TEXT)
-    return dict(result) if is_plain and not undocumented.called_by_map() else result
+    return dict(result) if wants_dict else result
 
 
 def _encode_frame(tokenizer: Tokenizer, frame: Any, options: Options) -> Any:
@@ -122,5 +145,5 @@ def _repeated(batch: Mapping[str, Any], name: str, rows: np.ndarray) -> Any:
 
 def _to_remove(names: list[str]) -> list[str]:
     """`map` leaves a returned table as it is, so `remove_columns` is up to us."""
-    removed = undocumented.removed_columns() if undocumented.called_by_map() else []
-    return [name for name in names if name in removed]
+    call = _direct_call()
+    return [name for name in names if call and name in call.removed]

@@ -4,10 +4,11 @@ Each function answers None or False when it does not find what it expects, and i
 takes a public route. tests/hook/test_undocumented.py pins each fact.
 """
 
+import contextlib
 import sys
 from collections.abc import Iterator, MutableMapping
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -26,8 +27,10 @@ def arrow_column(batch: Any, name: str) -> pa.ChunkedArray | None:
 
 
 def run_of(batch: object) -> object | None:
-    """An object shared by the lazy rows or batches of one call of `map`, and by no others."""
-    return getattr(batch, "formatter", None)
+    """MapCall.run, which a lazy row gives more quickly."""
+    if formatter := getattr(batch, "formatter", None):
+        return formatter
+    return call.run if (call := running_map()) else None
 
 
 def streaming_format(dataset: object) -> str | None:
@@ -43,19 +46,49 @@ def _callers() -> Iterator[tuple[str, FrameType]]:
         frame = frame.f_back
 
 
-def called_by_map() -> bool:
-    """Whether `map` called arrowtok itself, and not through a function of the user's."""
-    return next(_callers(), ("",))[0] in (_MAP, _STREAMING_MAP)
+class MapCall(NamedTuple):
+    """One call of its function by `map`."""
+
+    is_direct: bool  # that function is arrowtok's, not a user's wrapper
+    run: object  # shared by the calls of one `map`, and by no others
+    batched: bool
+    first_row: int
+    removed: list[str]  # `remove_columns`, which `map` ignores for any column that we return
+    input_columns: list[str] | None = None
+    stored: pa.Table | None = None  # the rows before formatting, unless a transform decides them
 
 
-def removed_columns() -> list[str]:
-    """The `remove_columns` of the running `map`, which ignores it for any column we return."""
+def running_map() -> MapCall | None:
+    is_direct, call = None, None
     for module, frame in _callers():
-        if module == _MAP and "remove_columns" in frame.f_locals:
-            return frame.f_locals["remove_columns"] or []
-        if module == _STREAMING_MAP and hasattr(frame.f_locals.get("self"), "remove_columns"):
-            return frame.f_locals["self"].remove_columns or []
-    return []
+        is_direct = module in (_MAP, _STREAMING_MAP) if is_direct is None else is_direct
+        if module not in (_MAP, _STREAMING_MAP):
+            continue
+        names = frame.f_locals
+        if call is None and "indices" in names:
+            call = names
+        with contextlib.suppress(KeyError, AttributeError, TypeError, IndexError):
+            return _described(is_direct, module, call or {}, names)
+    return None
+
+
+def _described(
+    is_direct: bool, module: str, call: dict[str, Any], names: dict[str, Any]
+) -> MapCall:
+    indices = call.get("indices", 0)
+    first_row = (indices[0] if isinstance(indices, list) else indices) + call.get("offset", 0)
+    if module == _STREAMING_MAP:
+        step = names["self"]
+        return MapCall(is_direct, step, step.batched, first_row, step.remove_columns or [])
+    return MapCall(
+        is_direct,
+        run=names["input_formatter"],
+        batched=names["batched"],
+        first_row=first_row,
+        removed=names["remove_columns"] or [],
+        input_columns=names["input_columns"],
+        stored=None if names["shard"]._format_type == "custom" else call.get("pa_inputs"),
+    )
 
 
 class Columns(MutableMapping[str, Any]):

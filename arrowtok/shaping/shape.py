@@ -138,7 +138,12 @@ def _token_id(
     source: Source, pipeline: Pipeline, option: str, given: str | int | None, known: int | None
 ) -> int:
     if given is None and known is None:
-        example = pipeline.settings.eos_token
+        if named := getattr(pipeline.settings, option):
+            raise InputError(
+                f"{source.name} has the {option} {named!r:.60}, which is not in its vocabulary: "
+                f"pass {option}= with a token's text or id"
+            )
+        example = pipeline.settings.eos_token if pipeline.eos_id is not None else None
         advice = f"{option}={example!r:.60}, or another" if example else f"{option}=... with a"
         raise InputError(f"{source.name} has no {option}: pass {advice} token's text or id")
     id = known if given is None else given

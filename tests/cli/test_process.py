@@ -115,3 +115,15 @@ def test_a_hub_id_without_a_network():
     _, errors = process.communicate()
     assert process.returncode == 2
     assert errors.count("\n") == 1 and "someone/some-model" in errors
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_unusable_standard_streams(tmp_path):
+    sample, output = ROOT / "data/sample.parquet", tmp_path / "ids.parquet"
+    arguments = "encode", sample, "-o", output, "-t", tokenizer_file("gpt2"), "--overwrite"
+    closed = start(*arguments, before="sys.stderr = None")
+    assert "tokens" in closed.communicate()[0] and closed.returncode == 0
+    full = start(*arguments, before="sys.stdout = open('/dev/full', 'w')")
+    errors = full.communicate()[1]
+    assert "cannot write to standard output" in errors and "Traceback" not in errors
+    assert full.returncode == 2

@@ -78,15 +78,20 @@ def test_a_changed_file_is_loaded_again(live, tmp_path, name):
 
 def test_a_changed_object_is_loaded_again(live):
     assert ids_of("A b", live) == live.encode("A b").ids
-    assert naming.resolve(live) is naming.resolve(live)
     live.add_tokens(["A b"])
     assert ids_of("A b", live) == live.encode("A b").ids
     live.pre_tokenizer.add_prefix_space = True
     assert ids_of("c", live) == live.encode("c").ids
 
 
+def test_a_change_inside_an_objects_model_is_seen():
+    live = tokenizers.Tokenizer.from_file(str(tokenizer_file("bert-base-uncased")))
+    for limit in (100, 3):
+        live.model.max_input_chars_per_word = limit
+        assert ids_of("hello", live) == live.encode("hello").ids
+
+
 def test_a_transformers_object(live):
     transformers = pytest.importorskip("transformers")
     wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=live)
     assert ids_of("a b", wrapped) == wrapped("a b")["input_ids"]
-    assert naming.resolve(wrapped) is naming.resolve(wrapped)

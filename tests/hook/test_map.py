@@ -169,3 +169,42 @@ def test_overflow_windows_repeat_a_column_of_string_views(tok):
     notes = pa.array(["first", "second"], pa.string_view())
     batch = {"note": notes, "text": ["one two three four", "five"]}
     assert list(tok.encode_batch(batch, **WINDOWS)["note"]) == ["first", "first", "second"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"batched": True}, {"input_columns": "text"}])
+def test_numpy_format_does_not_lose_a_trailing_nul(run, settings):
+    data = datasets.Dataset.from_dict({"text": ["a\0"]}).with_format("numpy")
+    assert column(run(data, **settings)) == reference_ids("gpt2", ["a\0"])
+
+
+def test_overflow_windows_repeat_stored_values_not_formatted_ones(run):
+    others = {"int": [16777217, None], "float": [0.1, 0.2], "struct": [{"a": 1}, {"a": 2}]}
+    data = datasets.Dataset.from_dict({"text": ["one two three four", "five"], **others})
+    mapped = run(data.with_format("numpy"), WINDOWS, batched=True)
+    for name, (first, second) in others.items():
+        assert column(mapped, name) == [first, first, second]
+
+
+@pytest.mark.parametrize("settings", [{}, {"input_columns": "text"}])
+@pytest.mark.parametrize("format", [None, "numpy"])
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_row_that_is_a_list_of_texts_is_not_taken_for_a_batch(run, settings, format, streaming):
+    data = datasets.Dataset.from_dict({"text": [["a", "b"]]})
+    data = data.to_iterable_dataset() if streaming else data
+    with pytest.raises(arrowtok.ArrowtokError, match=r"text|str"):
+        column(run(data.with_format(format), **settings))
+
+
+@both_modes
+@pytest.mark.parametrize("how", ["stored", "streaming", "num_proc"])
+def test_an_error_counts_rows_through_the_dataset(run, batched, how):
+    data = datasets.Dataset.from_dict({"text": [b"ok"] * 7 + [b"\xff"]})
+    data = data.to_iterable_dataset() if how == "streaming" else data
+    settings = {"num_proc": 2} if how == "num_proc" else {}
+    with pytest.raises(arrowtok.ArrowtokError, match="row 7:"):
+        column(run(data, batched=batched, batch_size=3, **settings))
+
+
+def test_a_transform_decides_the_text(run):
+    data = dataset().select([1]).with_transform(lambda rows: {"text": [rows["text"][0].upper()]})
+    assert column(run(data, batched=True)) == reference_ids("gpt2", ["HELLO WORLD"])

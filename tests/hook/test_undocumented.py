@@ -21,10 +21,11 @@ def test_lazy_inputs_lend_their_table_until_a_column_is_touched(batched):
     DATA.map(look, batched=batched)
 
 
-def test_each_map_is_one_run():
+@pytest.mark.parametrize("data", [DATA, DATA.with_format("numpy"), DATA.to_iterable_dataset()])
+def test_each_map_is_one_run(data):
     runs = []
     for _ in range(2):
-        DATA.map(lambda row: runs.append(undocumented.run_of(row)))
+        list(data.map(lambda row: runs.append(undocumented.run_of(row)) or {}))
     assert runs[0] is runs[1] is not runs[2] is runs[3] is not None
 
 
@@ -41,7 +42,7 @@ def test_arrow_columns_reach_the_writer_unconverted(batched):
 
 @pytest.mark.parametrize("data", [DATA, DATA.to_iterable_dataset()])
 def test_remove_columns_can_be_seen(data):
-    seen = data.map(lambda _: {"seen": undocumented.removed_columns()}, remove_columns="n")
+    seen = data.map(lambda _: {"seen": undocumented.running_map().removed}, remove_columns="n")
     assert next(iter(seen))["seen"] == ["n"]
 
 

@@ -140,3 +140,9 @@ def test_options_mean_what_they_do_in_transformers(options):
     peer = transformers.PreTrainedTokenizerFast(tokenizer_file=path, pad_token="[PAD]")
     ids = encode(texts, "bert-base-uncased", pad_token="[PAD]", **options)
     assert ids == peer(texts, **options)["input_ids"]
+
+
+def test_a_configured_token_that_the_vocabulary_lacks_is_named(tmp_path):
+    tok = arrowtok.load(small(tmp_path), eos_token="nope")
+    with pytest.raises(InputError, match="eos_token 'nope', which is not in its vocabulary"):
+        tok.encode(["a"], append_eos=True)

@@ -37,7 +37,7 @@ def tokenizer_json(family):
         tokenizer.decoder = decoders.ByteLevel()
     elif family == "wordpiece":
         tokenizer = Tokenizer(models.WordPiece(ids, unk_token="<unk>"))
-        tokenizer.normalizer = normalizers.Strip()
+        tokenizer.normalizer = normalizers.BertNormalizer()
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         tokenizer.post_processor = processors.TemplateProcessing("a $A", "$A a $B:1", [("a", 1)])
         tokenizer.decoder = decoders.WordPiece()
