@@ -27,6 +27,7 @@ from arrowtok.tables.strings import offsets_of, total_bytes
 BUDGET_VARIABLE = "ARROWTOK_PIECE_CACHE_MIB"
 DEFAULT_BUDGET_MIB = 128
 _TIER_BYTES_PER_SEED, _MOST_TIER_BYTES = 128, 4 << 20
+_HEAP_TIERS = 7  # under 32 MiB in all, the most that glibc will keep
 _SAMPLE, _PARTS_THAT_PAY = 128, 2.0
 NO_IDS: Int32s = np.empty(0, np.int32)
 
@@ -84,9 +85,12 @@ def _encode_misses(model: Model, joins: Joins, cache: PieceCache, pieces: Pieces
 def new_cache(model: Model, seeds: Vocabulary) -> PieceCache:
     # A large vocabulary means serious work, so its cache starts large and seldom has to grow.
     budget, tier_bytes = _budget(), min(len(seeds.ids) * _TIER_BYTES_PER_SEED, _MOST_TIER_BYTES)
-    reserve_heap(4 * tier_bytes)
+    reserve_heap(_HEAP_TIERS * tier_bytes)
+    model.rehearse()
     if model.joins is None:
         return PieceCache(model.encode, seeds, budget, tier_bytes)
-    parts = PieceCache(model.encode, seeds.where(NO_IDS), budget // 4, tier_bytes // 2)
+    no_seeds = seeds.where(NO_IDS)
+    _cut(model.joins, no_seeds.tokens)  # likewise a rehearsal
+    parts = PieceCache(model.encode, no_seeds, budget // 4, tier_bytes // 2)
     encode = functools.partial(_encode_misses, model, model.joins, parts)
     return PieceCache(encode, seeds, budget * 3 // 4, tier_bytes)

@@ -11,7 +11,7 @@ _HUGE_PAGE = 2 << 20
 _CACHE_LINE = 64
 
 
-def zeros_in_huge_pages(words: int) -> Int64s:
+def zeros_in_huge_pages(words: int, touched: int | None = None) -> Int64s:
     """Aligned, so that no slot straddles two cache lines and random reads seldom miss the TLB."""
     if 8 * words >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
         mapping = mmap.mmap(-1, 8 * words + _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
@@ -22,7 +22,7 @@ def zeros_in_huge_pages(words: int) -> Int64s:
         memory, alignment = np.zeros(words + _CACHE_LINE // 8, np.int64), _CACHE_LINE
     start = -memory.ctypes.data % alignment // 8
     aligned = memory[start : start + words]
-    aligned[:: mmap.PAGESIZE // 8] = 0
+    aligned[: touched : mmap.PAGESIZE // 8] = 0
     return aligned
 
 

@@ -19,6 +19,7 @@ LONGEST = 8 * WIDTHS[-1] - ENTRY_BYTES  # longer pieces are not cached, unless a
 
 _SMALLEST_TIER, _LARGEST_TIER = 1 << 11, 1 << 30  # in words; places are int32
 _SLOTS_PER_SEED = 4
+_NO_MISSES = Misses(*np.empty((3, 0), np.int32))
 _NO_IDS = Encoded(np.empty(OVERHANG, np.int32), np.zeros(1, np.int64))
 
 
@@ -26,13 +27,14 @@ class _Table:
     """One tier, kept at most half full."""
 
     def __init__(self, width: int, words: int) -> None:
-        self.width, self.used = width, 0
-        self.allocate(1 << (words - 1).bit_length())
+        self.tier, self.used = Tier(np.empty(0, np.int64), width, 0), 0
+        self.move_to(1 << (words - 1).bit_length(), _NO_MISSES)
 
-    def allocate(self, words: int) -> None:
-        slots = words // self.width
-        self.tier = Tier(zeros_in_huge_pages(words), self.width, 65 - slots.bit_length())
+    def move_to(self, words: int, misses: Misses) -> None:
+        old, slots = self.tier, words // self.tier.width
+        self.tier = Tier(zeros_in_huge_pages(words), old.width, 65 - slots.bit_length())
         self.room = slots // 2 - self.used
+        kernels.rehash(old, self.tier, misses)
 
 
 class PieceCache:
@@ -53,7 +55,8 @@ class PieceCache:
             for width, count in zip(widths, np.diff(fitting, prepend=0).tolist(), strict=True)
         }
         self._growth_words = budget * 3 // 4 // 8 - least * len(WIDTHS)
-        self._arena = np.empty(min(budget // 4 // 4 + OVERHANG, LARGEST_ARENA), np.int32)
+        arena_words = min(budget // 4 // 8 + OVERHANG, LARGEST_ARENA // 2)
+        self._arena = zeros_in_huge_pages(arena_words, touched=least).view(np.int32)
         self._scratch = np.empty(kernels.SCRATCH_WORDS, np.int64)
         self._keys = np.empty(max(kernels.GROUP * WIDTHS[-1], widths[-1]) + 8, np.int64)
         self._start_afresh()
@@ -77,6 +80,8 @@ class PieceCache:
         count = len(pieces.begins)
         entries, left = np.empty(count + BLOCK, np.int32), np.empty(count, np.int32)
         count = kernels.look_up(self._tables[0].tier, pieces, self._scratch, entries, left)
+        if not count:
+            return Found(entries, self._arena, _NO_IDS)
         misses, ends, left = self._resolve(pieces, left[:count], entries)
         cached, missed = ends[-1], ends[-1] + len(left)
         if not missed:
@@ -110,13 +115,12 @@ class PieceCache:
         return misses, ends, left
 
     def _grow(self, table: _Table, misses: Misses) -> bool:
-        old, words = table.tier, len(table.tier.slots)
+        words = len(table.tier.slots)
         if words > self._spare_words or 2 * words > _LARGEST_TIER:
             self._is_spent = True
             return False
         self._spare_words -= words
-        table.allocate(2 * words)
-        kernels.rehash(old, table.tier, misses)
+        table.move_to(2 * words, misses)
         return True
 
     def _remember(self, misses: Misses, ends: list[int], fresh: Encoded) -> None:

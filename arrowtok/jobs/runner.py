@@ -115,7 +115,7 @@ def _append(out: IdBuffer, pieces: list[Int32s], jobs: list[Job], workers: int) 
     """Copies the ids of the jobs to the end of `out`, with every worker taking a share."""
     total = sum(map(len, pieces))
     out.bytes_later -= sum(part.size for job in jobs for part in job)
-    out.grow(out.used + total, 0, pending=total)
+    out.grow(out.used + total, 0)
     target = out.array[out.used : out.used + total]
     shares = max(min(workers, total // PARALLEL_COPY_IDS), 1)
 

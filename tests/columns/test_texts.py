@@ -145,13 +145,15 @@ def test_too_many_ids_for_one_array(monkeypatch):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
-def test_wrong_estimates_neither_overflow_nor_pin(n_jobs):
+def test_wrong_estimates_neither_overflow_nor_pin(n_jobs, monkeypatch):
+    finish, finished = id_buffer.IdBuffer.finish, []
+    monkeypatch.setattr(
+        id_buffer.IdBuffer, "finish", lambda self: finished.append(finish(self)) or finished[-1]
+    )
+    monkeypatch.setattr("arrowtok.engine.pipeline.WINDOW_BYTES", 20_000)
     dense, sparse = ["🙂\x01" * 500] * 100, ["-" * 3200] * 100
     for rows in (sparse, dense, sparse + dense, dense + sparse, ["a"]):
-        before = pa.total_allocated_bytes()
         ids = ours("gpt2").encode(rows, n_jobs=n_jobs)
-        assert (
-            pa.total_allocated_bytes() - before <= 4 * len(ids.values) * id_buffer.MOST_PINNED + 128
-        )
+        assert ids.values.buffers()[1].address == finished[-1].ctypes.data
+        assert len(finished[-1].base) <= len(ids.values) * id_buffer.MOST_PINNED
         assert ids.to_pylist() == reference_ids("gpt2", rows)
-        del ids

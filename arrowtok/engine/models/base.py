@@ -47,6 +47,9 @@ class Model(ABC):
     def encode(self, pieces: Pieces) -> Encoded:
         return self.trace(pieces)[0]
 
+    def rehearse(self) -> None:  # noqa: B027
+        """Loads the kernels that only some text needs, so that no later call stalls on them."""
+
     @abstractmethod
     def trace(self, pieces: Pieces) -> tuple[Encoded, Int32s]:
         """Also gives, for each id, where in the text its token begins and ends."""

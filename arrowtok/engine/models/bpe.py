@@ -9,6 +9,7 @@ from arrowtok.engine.models.base import Model, Vocabulary, room_for
 from arrowtok.kernels import merge
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.merge_long import HEAP_PER_SYMBOL, merge_long
+from arrowtok.kernels.pair_table import NOTHING
 from arrowtok.kernels.pieces import UNENCODABLE, Encoded, Pieces
 from arrowtok.kernels.spelling import (
     MISSING,
@@ -55,6 +56,9 @@ class BPE(Model):
                 symbols[:] = merged
                 return
             width = min(4 * width, len(symbols))
+
+    def rehearse(self) -> None:
+        self._merge_long(np.full(2, NOTHING, np.int32))
 
     def encode(self, pieces: Pieces) -> Encoded:
         spelled = self._spell(pieces)
