@@ -48,7 +48,7 @@ def map_(tokenizer: Path, corpus: Path | None, repeats: int, megabytes: float) -
 @repeats_option
 @click.option("--row-megabytes", default=50.0)
 def scaling(tokenizer: Path, corpus: Path | None, repeats: int, row_megabytes: float) -> None:
-    """Two workers against one: a batch of 1,000 rows, one long row, and a file."""
+    """Two workers against one: batches of 1,000 rows, one long row, and a file."""
     fixture, backends = inputs.main_fixture(corpus), ("auto", "threads", "processes")
     print_row(["MB/s", "two workers on"], ["one worker", "two workers", "ratio"])
     for name, trial in {

@@ -76,16 +76,18 @@ def map_speed(engine: str, tokenizer: str, fixture: str, megabytes: float, batch
 def batch_speed(
     tokenizer: str, fixture: str, row_megabytes: float, jobs: int, backend: Any
 ) -> float:
-    """One batch of rows, or one row of `row_megabytes` if that is not zero."""
+    """One pass in batches of rows, or one row of `row_megabytes` if that is not zero."""
     texts = inputs.read_texts(Path(fixture), row_megabytes or 100)
     if row_megabytes:
         joined = "\n".join(texts.to_pylist()).encode()
         row = np.resize(np.frombuffer(joined, np.uint8), int(row_megabytes * 1e6))
         texts = pa.array([row.tobytes().decode(errors="ignore")])
-    texts, encode = texts[:BATCH_ROWS], arrowtok.load(tokenizer).encode
+    encode = arrowtok.load(tokenizer).encode
     for _ in range(3):
         encode(POOL_WARM_UP, n_jobs=jobs, backend=backend)
-    return megabytes_of(texts) / seconds(encode, texts, n_jobs=jobs, backend=backend)
+    batches = (texts[first : first + BATCH_ROWS] for first in range(0, len(texts), BATCH_ROWS))
+    taken = sum(seconds(encode, batch, n_jobs=jobs, backend=backend) for batch in batches)
+    return megabytes_of(texts) / taken
 
 
 def encode_file(source: str | Path, target: Path, *options: str) -> None:

@@ -15,7 +15,7 @@ from arrowtok.columns.texts import is_text
 from arrowtok.corpus.failures import quoted, storage_errors
 from arrowtok.errors import ArrowtokError, InputError, InputTypeError
 
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 4 << 20
 # Parquet does not say how long a row is before it is read, so a batch is gathered in steps.
 # The limit on a step's rows bounds the surprise when long rows follow short ones.
 STEP_BYTES = 1 << 20

@@ -9,6 +9,7 @@ import pickle
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, wait
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +31,10 @@ from arrowtok.sources import Source
 
 ATTEMPTS = 2
 KEPT_TOKENIZERS = 8
+KEPT_FILE_BYTES = 32 << 20
 PARENT_POLL_SECONDS = 0.5
+
+_Files = tuple[SharedFile, SharedFile]  # for a job's text, and for its result
 
 _WARM_UP = as_bytes("Warm up: it's 12 Ünïcödé ａ é 漢字 🙂\n".encode())
 
@@ -56,6 +60,7 @@ class Pool:
         self._executor: ProcessPoolExecutor | None = None
         self._workers = 0
         self._published = functools.lru_cache(KEPT_TOKENIZERS)(_publish)
+        self._idle_files: list[_Files] = []
         self._overheads = collections.deque([0.0], maxlen=8)
 
     @property
@@ -67,26 +72,44 @@ class Pool:
         """Seconds that a call costs beyond its work: the least of late, as starts inflate it."""
         return min(self._overheads.copy())
 
-    def run(self, source: Source, task: Task, jobs: list[Job], ids_per_byte: float) -> list[Tokens]:
+    @contextlib.contextmanager
+    def run(
+        self, source: Source, task: Task, jobs: list[Job], ids_per_byte: float
+    ) -> Iterator[list[Tokens]]:
+        """The results lie in shared files that the next call reuses: copy them before leaving."""
         for _ in range(ATTEMPTS):
             try:
-                return self._attempt(source, task, jobs, ids_per_byte)
+                files = [self._borrow() for _ in jobs]
+                results = self._attempt(source, task, jobs, files, ids_per_byte)
             except (BrokenExecutor, ShutdownExecutorError):  # or another thread discarded it
                 continue
             except OSError as error:
                 advice = 'free some memory or temporary space, or pass backend="threads"'
                 raise StorageError(f"cannot hand text to workers ({error}); {advice}") from None
+            yield results
+            self._idle_files += [
+                pair
+                for pair in files
+                if all(f.path.stat().st_size <= KEPT_FILE_BYTES for f in pair)
+            ]
+            return
         raise WorkerError(
             f"a worker process was killed on each of {ATTEMPTS} attempts, perhaps for lack of "
             'memory; pass a smaller batch, a lower n_jobs or backend="threads"'
         )
 
+    def _borrow(self) -> _Files:
+        """Filling a file's fresh pages costs several times more than overwriting them."""
+        try:
+            return self._idle_files.pop()
+        except IndexError:
+            return SharedFile(), SharedFile()
+
     def _attempt(
-        self, source: Source, task: Task, jobs: list[Job], ids_per_byte: float
+        self, source: Source, task: Task, jobs: list[Job], files: list[_Files], ids_per_byte: float
     ) -> list[Tokens]:
         started = time.perf_counter()
         source_file = self._published(source)
-        files = [(SharedFile(), SharedFile()) for _ in jobs]
         common = task, ids_per_byte, source.digest, source_file.path
         orders = (
             _Order(*common, text.path, _store(job, text), [part[1:] for part in job], result.path)

@@ -20,8 +20,9 @@ from arrowtok.kernels.arrays import Int32s
 from arrowtok.options import Backend
 from arrowtok.sources import Source
 
-# Text that is planned at once. It bounds converted text, shared files and the workers' own ids.
-ROUND_BYTES = 128 << 20
+ROUND_BYTES = 128 << 20  # text that is planned at once; it bounds converted text
+# Larger jobs run in waves, so that workers reuse their buffers rather than touch fresh memory.
+WAVE_JOB_BYTES = 6 << 20
 PARALLEL_COPY_IDS = 1 << 18
 
 
@@ -54,9 +55,15 @@ class Runner:
         cutter = None if task.kind == "trace" else self.pipeline
         pieces, rows = [], 0
         for blocks in _rounds(column.blocks):
-            jobs = planner.plan(blocks, workers, cutter)
+            size = sum(Part(texts, 0).size for texts in blocks)
+            waves = 1 if workers == 1 else size // (workers * WAVE_JOB_BYTES) + 1
+            jobs = planner.plan(blocks, workers * waves, cutter)
             try:
-                pieces.append(_by_row(jobs, self._run_jobs(jobs, task, backend, out)))
+                done = [
+                    self._run_jobs(jobs[first : first + workers], task, backend, out)
+                    for first in range(0, len(jobs), workers)
+                ]
+                pieces.append(_by_row(jobs, work.joined(done)))
             except RowError as error:
                 raise error.moved(rows) from None
             rows += len(pieces[-1].counts)
@@ -80,11 +87,11 @@ class Runner:
 
     def _on_processes(self, jobs: list[Job], task: Task, out: IdBuffer) -> Tokens:
         processes.warm_up(self.pipeline, task)
-        pieces = processes.pool().run(self.source, task, jobs, self._ids_per_byte)
-        if task.kind == "encode":
-            _append(out, [piece.ids for piece in pieces], jobs, len(jobs))
-            pieces = [Tokens(piece.counts) for piece in pieces]
-        return work.joined(pieces)
+        with processes.pool().run(self.source, task, jobs, self._ids_per_byte) as pieces:
+            if task.kind == "encode":
+                _append(out, [piece.ids for piece in pieces], jobs, len(jobs))
+                pieces = [Tokens(piece.counts) for piece in pieces]
+            return work.joined(pieces)  # a copy, since there are several
 
 
 def _rounds(blocks: list[Block]) -> Iterator[list[Texts]]:

@@ -24,7 +24,7 @@ class Stored(NamedTuple):
 
 
 class SharedFile:
-    """An empty file that other processes can open by `path`, for as long as this object lives.
+    """A file that other processes can open by `path`, for as long as this object lives.
 
     On Linux it is anonymous memory: the size of /dev/shm does not limit it, and nothing is left
     behind even if every process is killed. Elsewhere it is a temporary file.

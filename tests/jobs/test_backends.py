@@ -77,6 +77,7 @@ def test_no_room_for_shared_files(monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(shared_files, "_anonymous_file", full)
+    monkeypatch.setattr(processes.pool(), "_idle_files", [])
     with pytest.raises(StorageError, match=r'No space.*backend="threads"'):
         ours("gpt2").encode(ROWS, **ON_PROCESSES)
 

@@ -49,6 +49,7 @@ def test_any_division_gives_the_same_ids(name, chunks, n_jobs):
             patch.setattr(planner, constant, value)
         patch.setattr(texts, "SMALL_CHUNK_BYTES", 1)
         patch.setattr(runner, "ROUND_BYTES", 3000)
+        patch.setattr(runner, "WAVE_JOB_BYTES", 400)
         patch.setattr(runner, "PARALLEL_COPY_IDS", 50)
         assert ours(name).encode(column, n_jobs=n_jobs).to_pylist() == expected
         counts = ours(name).count(column, n_jobs=n_jobs).to_pylist()
