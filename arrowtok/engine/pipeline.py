@@ -21,7 +21,7 @@ from arrowtok.kernels.emit import Found, Layout, count_ids, write_ids
 from arrowtok.kernels.pieces import OVERHANG, UNENCODABLE
 from arrowtok.kernels.utf8 import VALID, first_invalid_byte
 
-WINDOW_BYTES = 1 << 20  # large enough that Python's share is small, small enough to stay in cache
+WINDOW_BYTES = 2 << 20  # large enough that Python's share is small, small enough to stay in cache
 MAX_ROW_BYTES = 1 << 30
 _SAMPLED_TOKENS = 1024
 
