@@ -44,7 +44,8 @@ class PieceCache:
         self, encode: Callable[[Pieces], Encoded], seeds: Vocabulary, budget: int, tier_bytes: int
     ) -> None:
         """Each tier starts at `tier_bytes`. The seeds come on top of the budget."""
-        self._encode, self._seeds = encode, seeds
+        # A writable copy, like other pieces: read-only arrays would compile the kernels again.
+        self._encode, self._seeds = encode, seeds.where(np.arange(len(seeds.ids)))
         widths, lengths = list(WIDTHS), seeds.lengths
         while 8 * widths[-1] - ENTRY_BYTES < lengths.max(initial=0):
             widths.append(2 * widths[-1])

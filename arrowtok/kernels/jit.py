@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, compiler, entrypoints, serialize, types
+from numba.core import caching, compiler, serialize, types
 from numba.core.registry import CPUDispatcher
 
 from arrowtok import disk_cache
@@ -46,7 +46,6 @@ class _MachineCodeCache(caching.NullCache):
         if stored := disk_cache.read(self._entry(signature, context)):
             return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
         say_once("compiling kernels for this machine; it takes some seconds, on first use only")
-        entrypoints.init_all()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -63,7 +62,7 @@ def _plain(argument: types.Type) -> types.Type:
 
 class _Dispatcher(CPUDispatcher):
     def _compilation_chain_init_hook(self) -> None:
-        """Numba would import every installed plug-in here; stored machine code needs none."""
+        """Numba would import every installed plug-in here; the kernels need none."""
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         return super().get_call_template(tuple(map(_plain, args)), kws)
