@@ -14,8 +14,6 @@ from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.options import Options
 from arrowtok.tokenizer import Tokenizer, encode_table
 
-# Each worker process imports Numba and loads the tokenizer, while a thread is already encoding.
-PROCESS_POOL_BYTES = 1 << 30
 ID_BYTES = 4
 
 
@@ -41,9 +39,6 @@ class Encoding:
         del recorded["n_jobs"], recorded["backend"]  # they never change the result
         record = Record(tokenizer=choice, tokenizer_hash=tok.fingerprint, options=recorded)
         self.metadata = record.as_metadata()
-        size = sum(source.stored_bytes for source in inputs)
-        if options.backend == "auto" and size >= PROCESS_POOL_BYTES:
-            options = dataclasses.replace(options, backend="processes")
         self._tok, self._options = tok, options
 
     def convert(self, table: pa.Table, rows_before: int) -> Converted:

@@ -46,7 +46,6 @@ class Input:
     path: Path
     schema: pa.Schema
     rows: int
-    stored_bytes: int  # before compression
 
     @classmethod
     def inspect(cls, path: Path) -> "Input":
@@ -55,13 +54,11 @@ class Input:
                 f"{quoted(path)} is not a regular file; name Parquet files, as in FOLDER/*.parquet"
             )
         with _opened(path) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            stored_bytes = sum(group.total_byte_size for group in groups)
             schema, rows = file.schema_arrow, file.metadata.num_rows
             repeated = [name for name, count in Counter(schema.names).items() if count > 1]
         if repeated:
             raise InputError(f"{quoted(path)} has two columns named {repeated[0]!r}; rename one")
-        return cls(path, schema, rows, stored_bytes)
+        return cls(path, schema, rows)
 
     def require(self, column: str, option: str, content: Content) -> None:
         """`option` is the keyword that chose the column."""

@@ -9,7 +9,6 @@ import pytest
 
 import arrowtok
 from arrowtok.cli import loading
-from arrowtok.corpus import encoding
 from arrowtok.version import __version__
 from tests.cli.running import OUT, SAMPLE, TEXTS, encode, parquet, run, written
 from tests.support import reference_ids, tokenizer_file
@@ -120,19 +119,6 @@ def test_flags_give_what_the_keywords_give(flags, options, small_batches):
 def test_the_summary_does_not_count_padding():
     flags = "--padding", "--max-length", 50, "--pad-token", 50256
     assert " 2 tokens " in encode(parquet(text=["hello world"]), *flags).stdout
-
-
-@pytest.mark.parametrize(("threshold", "backend"), [(1, "processes"), (1 << 20, "auto")])
-def test_only_large_inputs_use_the_process_pool(threshold, backend, monkeypatch):
-    def spy(tok, table, options):
-        backends.add(options.backend)
-        return encode_table(tok, table, options)
-
-    backends, encode_table = set(), encoding.encode_table
-    monkeypatch.setattr(encoding, "encode_table", spy)
-    monkeypatch.setattr(encoding, "PROCESS_POOL_BYTES", threshold)
-    written(encode(SAMPLE))
-    assert backends == {backend}
 
 
 def test_the_metadata_has_the_documented_layout():
