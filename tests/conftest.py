@@ -1,5 +1,7 @@
 import os
+import socket
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
@@ -12,3 +14,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def is_isolated():
+    """Whether loopback is the only network there is, and Ray reports no usage."""
+    interfaces = {name for _, name in socket.if_nameindex()}
+    return interfaces == {"lo"} and os.environ.get("RAY_USAGE_STATS_ENABLED") == "0"
+
+
+@pytest.hookimpl(tryfirst=True)  # before any fixture can start an engine
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("isolated") and not is_isolated():
+        pytest.skip("Ray and Spark reach outward; run: .ci/isolated pytest -m isolated")
