@@ -1,8 +1,9 @@
 """Turns some columns of the inputs into new ones, and passes the rest through."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
@@ -20,12 +21,14 @@ class Totals:
     rows_written: int = 0
     text_bytes: int = 0
     tokens: int = 0
+    counts: Counter[str] = field(default_factory=Counter)  # a stage's own figures
 
     def add(self, other: "Totals") -> None:
         self.rows += other.rows
         self.rows_written += other.rows_written
         self.text_bytes += other.text_bytes
         self.tokens += other.tokens
+        self.counts.update(other.counts)
 
 
 class Converted(NamedTuple):
@@ -53,11 +56,11 @@ def convert_files(
 ) -> Totals:
     """Reads, converts and writes in a thread each. `report` is given the totals so far."""
     added = _added_fields(inputs[0], converter)
-    for field in added:
-        if field.name in passing.names:
+    for new in added:
+        if new.name in passing.names:
             raise InputError(
-                f"{quoted(inputs[0].path)} already has a column {field.name!r}; "
-                f"to replace it, pass --remove-column {field.name!r}"
+                f"{quoted(inputs[0].path)} already has a column {new.name!r}; "
+                f"to replace it, pass --remove-column {new.name!r}"
             )
     schema = pa.schema([*passing, *added], (passing.metadata or {}) | converter.metadata)
     wanted = list(dict.fromkeys(passing.names + converter.columns))
@@ -91,4 +94,4 @@ def _added_fields(source: Input, converter: Converter) -> list[pa.Field]:
     """Converts a table of no rows, which also finds bad options before the slow work."""
     empty = pa.Table.from_batches([], pa.schema(map(source.schema.field, converter.columns)))
     schema = converter.convert(empty, 0).table.schema
-    return [field for field in schema if field not in list(empty.schema)]
+    return [new for new in schema if new not in list(empty.schema)]
