@@ -1,7 +1,7 @@
 """The Tokenizer, and how to get one."""
 
 import functools
-from typing import Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from arrowtok import sources
 from arrowtok.columns import id_lists, results, tables
@@ -15,6 +15,9 @@ from arrowtok.options import BatchOptions, EncodeOptions, Options
 from arrowtok.shaping import encoding, shape, templates
 from arrowtok.shaping.encoding import Input
 from arrowtok.sources import Source
+
+if TYPE_CHECKING:
+    from arrowtok.explore.view import TokenView
 
 # Part of every pickle, and so of `datasets` fingerprints. Raise it whenever the same tokenizer and
 # options come to give other columns, so that no cache serves the old ones.
@@ -106,6 +109,12 @@ class Tokenizer:
             except RowError as error:
                 raise error.moved(block.first_row) from None
         return results.joined_strings(column, pieces)
+
+    def show(self, text: str, **options: Unpack[EncodeOptions]) -> "TokenView":
+        """The tokens of one text, to look at in a terminal or a notebook."""
+        from arrowtok.explore.view import show
+
+        return show(self, text, **options)
 
     def explain(self) -> str:
         """Says what each stage of this tokenizer is, and which path it takes."""
