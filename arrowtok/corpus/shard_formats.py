@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 import pyarrow as pa
 
@@ -23,9 +23,9 @@ class ShardFormat(Protocol):
         """JSON for the manifest: all that decides the bytes."""
 
     def writer(
-        self, sinks: Sequence[pa.NativeFile], schema: pa.Schema
+        self, sinks: Sequence[BinaryIO], schema: pa.Schema
     ) -> AbstractContextManager[TableWriter]:
-        """`sinks` has an empty local file for each suffix, which the caller closes."""
+        """`sinks` has an empty, seekable file for each suffix, which the caller closes."""
 
     def count(self, files: Sequence[pa.NativeFile]) -> tuple[int, int]:
         """The rows and the stored ids of a shard, given an open file for each suffix."""
