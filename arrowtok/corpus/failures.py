@@ -1,6 +1,8 @@
 """Puts the name of a file on what goes wrong with it."""
 
+import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +11,21 @@ import pyarrow as pa
 
 from arrowtok.errors import ArrowtokError, RowError, StorageError
 
+# A password may hold "/", as Amazon's do. Digits alone before one are a port.
+USER_INFO = r"[^/@:\s]*(?::(?!\d*/)[^@\s]*)?@(?:[^/@\s]*@)*"
+_CREDENTIALS = re.compile(rf"""(?<=://){USER_INFO}|\?[\w.-]+=[^\s'"]*""")
+# The clients behind fsspec raise errors of their own, which are not OSErrors.
+_CLIENTS = ("aiohttp", "botocore", "fsspec", "httpcore", "httpx", "huggingface_hub", "zipfile")
 
-def quoted(path: Path) -> str:
-    return repr(os.fspath(path))
+
+def quoted(place: object) -> str:
+    """For a path, a Location or a name."""
+    return repr(str(place))
+
+
+def without_credentials(message: str) -> str:
+    """Drops the user, password and query of each URL."""
+    return _CREDENTIALS.sub("", message) if "://" in message else message
 
 
 @contextmanager
@@ -21,11 +35,22 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
         yield
     except ArrowtokError:
         raise
-    except (OSError, UnicodeError, pa.ArrowException) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise StorageError(f"cannot {action}: {os.strerror(error.errno)}") from None
-        detail = " ".join(str(error).split()).rstrip(".")[:300]
-        raise StorageError(f"cannot {action}: {advice} ({detail})") from None
+    except Exception as error:
+        from_client = type(error).__module__.startswith(_CLIENTS)
+        if not from_client and not isinstance(error, OSError | UnicodeError | pa.ArrowException):
+            raise
+        if number := _error_number(error):
+            raise StorageError(f"cannot {action}: {os.strerror(number)}") from None
+        detail = " ".join(without_credentials(str(error)).split()).rstrip(".")[:300]
+        if advice and not from_client and "AWS Error" not in detail:
+            detail = f"{advice} ({detail})"
+        raise StorageError(f"cannot {action}: {detail or type(error).__name__}") from None
+
+
+def _error_number(error: Exception) -> int | None:
+    if isinstance(error, FileNotFoundError):  # fsspec gives it no number
+        return errno.ENOENT
+    return error.errno if isinstance(error, OSError) else None
 
 
 @contextmanager
