@@ -6,7 +6,6 @@ dataset.to_table(columns={"ids": compute.encode(tok)}, filter=compute.count(tok)
 """
 
 import atexit
-import functools
 import hashlib
 import os
 import threading
@@ -17,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import arrowtok
+from arrowtok_udfs._function import Function, RegistrationError, named_functions
 
 __all__ = ["RegistrationError", "count", "decode", "encode", "register"]
 
@@ -30,10 +30,6 @@ _CASTS = {"encode": pa.large_binary(), "count": pa.large_binary(), "decode": _ID
 _QUIET_SECONDS = 0.1
 
 
-class RegistrationError(arrowtok.ArrowtokError, ValueError):
-    """A function's name is taken."""
-
-
 def register(
     tokenizer: Any, name: str, *, skip_special_tokens: bool = False, **options: Any
 ) -> None:
@@ -43,16 +39,14 @@ def register(
     `large_list<int32>`, and with `_view`, `string_view`. `options` apply to encoding and counting.
     Registering the same again does nothing.
     """
-    tokenizer = _loaded(tokenizer)
-    decoding = {"skip_special_tokens": skip_special_tokens}
-    functions = {
-        f"{name}_{method}{suffix}": _Function(
-            tokenizer, method, decoding if method == "decode" else options, type
-        )
-        for method, types in _INPUTS.items()
-        for suffix, type in types.items()
-    }
-    _registry.add(functions)
+    functions = named_functions(tokenizer, name, skip_special_tokens, options)
+    _registry.add(
+        {
+            full_name + suffix: _Typed(function, type)
+            for full_name, function in functions.items()
+            for suffix, type in _INPUTS[function.method].items()
+        }
+    )
 
 
 def encode(tokenizer: Any, column: str | pc.Expression = "text", **options: Any) -> pc.Expression:
@@ -75,7 +69,7 @@ def decode(
 def _expression(
     tokenizer: Any, method: str, column: str | pc.Expression, options: dict[str, Any]
 ) -> pc.Expression:
-    function = _Function(_loaded(tokenizer), method, options, _CASTS[method])
+    function = _Typed(Function(tokenizer, method, options), _CASTS[method])
     name = f"arrowtok_{method}_{function.identity}"
     _registry.add({name: function})
     argument = pc.field(column) if isinstance(column, str) else column
@@ -83,25 +77,15 @@ def _expression(
     return pc.Expression._call(name, [argument.cast(function.input_type)])
 
 
-def _loaded(tokenizer: Any) -> arrowtok.Tokenizer:
-    return tokenizer if isinstance(tokenizer, arrowtok.Tokenizer) else arrowtok.load(tokenizer)
+class _Typed:
+    """A function with one exact input type and one exact output type."""
 
-
-class _Function:
-    def __init__(
-        self,
-        tokenizer: arrowtok.Tokenizer,
-        method: str,
-        options: dict[str, Any],
-        input_type: pa.DataType,
-    ) -> None:
-        described = repr([tokenizer.fingerprint, method, sorted(options.items())])
+    def __init__(self, function: Function, input_type: pa.DataType) -> None:
+        self._run, self.method = function, function.method
+        self.input_type, self.output_type = input_type, _OUTPUTS[self.method]
+        options = sorted(function.options.items())
+        described = repr([function.tokenizer.fingerprint, self.method, options])
         self.identity = hashlib.sha256(described.encode()).hexdigest()[:16]
-        self.method, self.input_type, self.output_type = method, input_type, _OUTPUTS[method]
-        # A scan already calls from every core, so a pool of ours would only be in the way.
-        serial = {} if method == "decode" else {"n_jobs": 1}
-        self._run = functools.partial(getattr(tokenizer, method), **serial | options)
-        self(pa.array([], input_type))  # bad options fail here, and not in the middle of a scan
 
     def __call__(self, column: pa.Array) -> pa.Array:
         return self._run(column).cast(self.output_type)
@@ -121,7 +105,7 @@ class _Registry:
     def _forget_threads(self) -> None:
         self._changed, self._running = threading.Condition(), 0
 
-    def add(self, functions: dict[str, _Function]) -> None:
+    def add(self, functions: dict[str, _Typed]) -> None:
         """All or none. Trying to register a name twice corrupts PyArrow's memory, so look first."""
         with self._changed:
             new = {n: f for n, f in functions.items() if self._identities.get(n) != f.identity}
@@ -141,7 +125,7 @@ class _Registry:
                 )
                 self._identities[name] = function.identity
 
-    def _tracked(self, function: _Function) -> Callable[[pc.UdfContext, Any], pa.Array]:
+    def _tracked(self, function: _Typed) -> Callable[[pc.UdfContext, Any], pa.Array]:
         def call(context: pc.UdfContext, column: Any) -> pa.Array:
             self._count(+1)
             try:
