@@ -1,0 +1,147 @@
+"""On a real cluster of two nodes. Work is defined inside each test, so Ray sends it by value."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from arrowtok.errors import InputError, RowError, StorageError, WorkerError
+
+pytestmark = pytest.mark.isolated
+
+# A stopped node is noticed within seconds, and not after half a minute.
+QUICK_HEALTH_CHECKS = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
+
+
+@pytest.fixture
+def backend():
+    pytest.importorskip("ray")
+    from arrowtok.corpus import ray_backend
+
+    return ray_backend
+
+
+def test_no_cluster(backend, monkeypatch, tmp_path):
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+    with pytest.raises(WorkerError, match=r"no Ray cluster.*ray start --head.*RAY_ADDRESS"):
+        list(backend.run(abs, [1], None))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    cluster = pytest.importorskip("ray.cluster_utils").Cluster(enable_token_auth=False)
+    cluster.add_node(include_dashboard=False, _system_config=QUICK_HEALTH_CHECKS)
+    cluster.add_node()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_ADDRESS", cluster.address)
+        yield cluster
+    cluster.shutdown()
+
+
+@pytest.fixture(scope="class")
+def connected(cluster):
+    with pytest.importorskip("ray").init():
+        yield
+
+
+@pytest.mark.usefixtures("connected")
+class TestOnTheCallersConnection:
+    def test_work_is_unpickled_once_by_each_worker(self, backend):
+        class Work:
+            calls = 0
+
+            def __call__(self, item):
+                self.calls += 1
+                return item, os.getpid(), self.calls
+
+        items, workers, calls = zip(*backend.run(Work(), range(30), None), strict=True)
+        assert sorted(items) == list(range(30))
+        assert calls.count(1) == len(set(workers)) < 30
+
+    def test_the_number_of_workers_is_kept(self, backend, tmp_path):
+        def alone(item):
+            (tmp_path / "busy").mkdir()
+            time.sleep(0.05)
+            (tmp_path / "busy").rmdir()
+            return item
+
+        assert list(backend.run(alone, range(8), 1)) == list(range(8))
+
+    def test_a_killed_worker_is_replaced(self, backend, tmp_path):
+        def dies_once(item):
+            if not (tmp_path / "died").exists():
+                (tmp_path / "died").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return item
+
+        assert sorted(backend.run(dies_once, range(4), None)) == [0, 1, 2, 3]
+
+    def test_a_task_that_always_kills_its_worker(self, backend, monkeypatch):
+        monkeypatch.setattr(backend, "RETRIES", 0)
+        with pytest.raises(WorkerError, match="run the same command again"):
+            list(backend.run(lambda _: os._exit(1), [0], None))
+
+    def test_errors(self, backend, tmp_path, monkeypatch):
+        def bad_row(item):
+            raise RowError(item, "it is bad", "a.jsonl")
+
+        with pytest.raises(RowError, match=r"^a\.jsonl, row 7: it is bad$") as raised:
+            list(backend.run(bad_row, [7], None))
+        assert type(raised.value) is RowError
+        with pytest.raises(StorageError, match=r"unshared.*Ray node.*shared file system"):
+            list(backend.run(open, [tmp_path / "unshared"], None))
+        with pytest.raises(WorkerError, match=r"No module named 'absent'.*every node"):
+            list(backend.run(__import__, ["absent"], None))
+        monkeypatch.setattr(backend, "__version__", "99")
+        with pytest.raises(InputError, match="install 99 there"):
+            list(backend.run(abs, [1], None))
+
+    @pytest.mark.parametrize("ending", ["close", "ctrl-c"])
+    def test_running_tasks_are_stopped(self, backend, tmp_path, ending):
+        draft, driver = tmp_path / "draft", os.getpid()
+
+        def work(item):
+            if item == "quick":
+                while not draft.exists():
+                    time.sleep(0.01)
+                return os.kill(driver, signal.SIGINT) if ending == "ctrl-c" else None
+            try:
+                draft.touch()
+                for _ in range(6000):
+                    time.sleep(0.01)
+            finally:
+                draft.unlink()
+
+        results = backend.run(work, ["endless", "quick"], None)
+        if ending == "close":
+            next(results)
+            results.close()
+        else:
+            with pytest.raises(KeyboardInterrupt):
+                list(results)
+        assert not draft.exists()
+
+
+def test_leaving_our_own_connection_ends_its_workers(backend, cluster, tmp_path):
+    def work(item):
+        if item == "endless":
+            (tmp_path / str(os.getpid())).touch()
+            time.sleep(60)
+        while not any(tmp_path.iterdir()):
+            time.sleep(0.01)
+
+    results = backend.run(work, ["endless", "quick"], None)
+    next(results)
+    (worker,) = (Path("/proc", file.name) for file in tmp_path.iterdir())
+    results.close()
+    assert not backend.ray.is_initialized()
+    wait_until(lambda: not worker.exists())
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
