@@ -1,0 +1,1 @@
+"""From token ids to training data: conversations, packing and the files that trainers read."""
