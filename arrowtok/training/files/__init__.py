@@ -1,0 +1,1 @@
+"""The files that trainers read. docs/training.md gives the layouts."""
