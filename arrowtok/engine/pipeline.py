@@ -8,6 +8,7 @@ import numpy as np
 from arrowtok import spec
 from arrowtok.engine import models, seams
 from arrowtok.engine.cached_model import choose_seeds, new_cache
+from arrowtok.engine.cutting import Cutter
 from arrowtok.engine.models.base import ids_by_token
 from arrowtok.engine.piece_cache import PieceCache
 from arrowtok.engine.pre_tokenizers.divided import Divided
@@ -16,7 +17,6 @@ from arrowtok.engine.tracing import Trace, Tracer
 from arrowtok.engine.window import Texts
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.cuts import cut_around_words
 from arrowtok.kernels.emit import Found, Layout, count_ids, write_ids
 from arrowtok.kernels.pieces import OVERHANG, UNENCODABLE
 from arrowtok.kernels.utf8 import VALID, first_invalid_byte
@@ -44,6 +44,7 @@ class Pipeline:
         self._prepare = Preparation(tokenizer)
         self._model = models.build(tokenizer.model, self._prepare.leaves_bytes)
         self._seeds = choose_seeds(self._model)
+        self._cut = Cutter(self._model, self._seeds, self._prepare.leaves_bytes)
         self._idle_caches: list[PieceCache] = []
         self._joins = None if self._model.whole_tokens_win else self._model.joins
 
@@ -127,14 +128,6 @@ class Pipeline:
             return seams.Cut(end, resume, int(self.count(Texts(row, np.array(found)))[0]))
         except RowError:  # encoding the row whole will report it, in its place
             return None
-
-    def _cut(self, divided: Divided) -> Divided:
-        """SentencePiece BPE has nothing that makes words, and the cache would see whole rows."""
-        if self._joins is None or self._prepare.leaves_bytes or self._model.loses_text:
-            return divided
-        starts = divided.starts.copy()
-        cut_around_words(self._joins, divided.window.text, starts)
-        return divided._replace(starts=starts)
 
     def _find(self, divided: Divided, cache: PieceCache) -> tuple[Found, Layout]:
         pieces, layout = self._cut(divided).pieces()
