@@ -85,6 +85,10 @@ class Location:
             return pa.OSFile(os.fsencode(self.address))
         return self.filesystem.open_input_file(self.path)
 
+    def ancestor(self, levels: int) -> "Location":
+        parts = self.address.replace(os.sep, "/").rsplit("/", levels)
+        return replace(self, address=parts[0] or "/")
+
     def __truediv__(self, child: str) -> "Location":
         separator = "/" if self.address and not self.address.endswith("/") else ""
         return replace(self, address=f"{self.address}{separator}{child}")

@@ -1,0 +1,60 @@
+"""What the user may say about how files are read."""
+
+import codecs
+
+import msgspec
+
+from arrowtok.errors import InputError
+
+FORMATS = ("parquet", "arrow", "jsonl", "json", "csv", "tsv", "text")
+DOCUMENT_UNITS = ("line", "paragraph", "file")
+LIMITS = ("max_row_bytes", "max_expansion", "scan_bytes")
+
+
+class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """None leaves a choice to each file's name and first bytes."""
+
+    input_format: str | None = None
+    encoding: str | None = None
+    # CSV and TSV
+    delimiter: str | None = None
+    quoting: bool = True
+    header_line: int | None = None
+    column_names: tuple[str, ...] | None = None
+    # Plain text
+    document_per: str | None = None
+    separator: str | None = None
+    # Limits
+    max_row_bytes: int = 128 << 20
+    max_expansion: int = 200
+    scan_bytes: int = 128 << 20  # of JSON, read ahead to learn its keys
+
+    def __post_init__(self) -> None:
+        for name, choices in [("input_format", FORMATS), ("document_per", DOCUMENT_UNITS)]:
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{name}={value!r} is not one of: {', '.join(choices)}")
+        for name in LIMITS if self.header_line is None else (*LIMITS, "header_line"):
+            if not isinstance(value := getattr(self, name), int) or value < 1:
+                raise InputError(f"{name}={value!r} is not a positive integer")
+        if self.encoding is not None:
+            _check_encoding(self.encoding)
+        if (mark := self.delimiter) is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):
+            raise InputError(
+                f"delimiter={mark!r} must be one ASCII character, and not a quote or a line break"
+            )
+        if self.separator == "":
+            raise InputError("separator='' cannot divide anything; give the text between documents")
+        if self.separator and self.document_per:
+            raise InputError("pass only one of separator= and document_per=")
+        if isinstance(self.column_names, str):
+            raise InputError("column_names= takes a list of names, not one string")
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        "a".encode(name)  # unlike a look-up, this refuses codecs such as base64
+        codecs.getincrementaldecoder(name)
+    except (LookupError, ValueError):
+        raise InputError(
+            f"encoding={name!r} is unknown; use a name such as utf-8, cp1252 or shift_jis"
+        ) from None

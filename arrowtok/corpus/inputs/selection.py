@@ -1,0 +1,122 @@
+"""Which columns of a file are read, and under what names."""
+
+import csv
+import functools
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from arrowtok.corpus.inputs.listing import Entry
+from arrowtok.errors import InputError
+
+Path = tuple[str, ...]  # the keys that lead to a column, or to a field nested in one
+Children = Callable[[Any], Mapping[str, Any]]
+
+_NO_SCHEMA = pa.schema([])
+
+
+@dataclass(frozen=True)
+class Selection:
+    wanted: Mapping[str, str]  # the user's name for a column -> the option that chose it
+    removed: Sequence[str] = ()
+    passing: bool = True
+    # These follow from the surveys of all files.
+    schema: pa.Schema = field(default_factory=lambda: _NO_SCHEMA)
+    spellings: Mapping[str, str] = field(default_factory=dict)  # where files differ in case
+    extra: str | None = None  # the column for the JSON that fits no other
+
+    def passes(self, name: str, siblings: Collection[str]) -> bool:
+        return self.passing and not any(removes(gone, name, siblings) for gone in self.removed)
+
+    def paths(self, entry: Entry, schema: pa.Schema) -> dict[str, Path]:
+        """Where each selected column is in a file with this schema."""
+        if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+            raise InputError(f"{entry} has two columns named {repeated[0]!r}; rename one")
+        columns = {column.name: column.type for column in schema}
+        found = {name: self.find(entry, name, columns, _fields) for name in self.wanted}
+        return self.arranged(columns, {name: path for name, path in found.items() if path})
+
+    def arranged(self, keys: Collection[str], found: Mapping[str, Path]) -> dict[str, Path]:
+        """The wanted columns that were `found`, among those that pass, in the file's order."""
+        paths: dict[str, Path] = {}
+        for key in keys:
+            if (key,) not in found.values() and self.passes(key, keys):
+                paths[self.spellings.get(key, key)] = (key,)
+            paths |= {name: path for name, path in found.items() if path[0] == key}
+        return paths | dict(found)
+
+    def find(
+        self, entry: Entry, name: str, columns: Mapping[str, Any], children: Children
+    ) -> Path | None:
+        """An exact spelling is preferred to one that differs in case or padding."""
+        paths = list(_paths_like(_folded_name(name), columns, children))
+        if keys := _quoted_keys(name):
+            paths = [path for path in paths if path == keys] or [(name,)] * (name in columns)
+        paths = [path for path in paths if ".".join(path) == name] or paths
+        if len(paths) > 1:
+            choices = " or ".join(f"{self.wanted[name]}={_spelled(p, name)!r}" for p in paths)
+            raise InputError(f"{entry}: {len(paths)} columns match {name!r}; pass {choices}")
+        return paths[0] if paths else None
+
+    def conformed(self, entry: Entry, columns: Mapping[str, Any], rows: int) -> pa.Table:
+        """A table with the schema of the corpus. Columns that the file lacks are null."""
+        arrays = []
+        for target in self.schema:
+            column = columns.get(target.name)
+            try:
+                if column is None or pa.types.is_null(column.type):
+                    column = pa.nulls(rows, target.type)
+                elif column.type != target.type:
+                    column = _plain(column, target.type).cast(target.type)
+            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+                raise InputError(
+                    f"{entry}: column {target.name!r} cannot become {target.type}, as other "
+                    f"inputs need ({error}); leave it out with --remove-column {target.name!r}"
+                ) from None
+            arrays.append(column)
+        return pa.Table.from_arrays(arrays, schema=self.schema)
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def removes(removed: str, name: str, siblings: Collection[str]) -> bool:
+    return name == removed or (folded(name) == folded(removed) and removed not in siblings)
+
+
+def _plain(column: Any, target: pa.DataType) -> Any:
+    if pa.types.is_dictionary(column.type) and not pa.types.is_dictionary(target):
+        return column.cast(column.type.value_type)
+    return column
+
+
+def _fields(kind: pa.DataType) -> dict[str, pa.DataType]:
+    return {child.name: child.type for child in kind} if pa.types.is_struct(kind) else {}
+
+
+def _paths_like(name: str, nodes: Mapping[str, Any], children: Children) -> Iterator[Path]:
+    for key, node in nodes.items():
+        if (head := folded(key)) == name:
+            yield (key,)
+        elif name.startswith(f"{head}."):
+            for rest in _paths_like(name[len(head) + 1 :], children(node), children):
+                yield (key, *rest)
+
+
+@functools.cache
+def _quoted_keys(name: str) -> Path:
+    """As in SQL, "meta.text" in double quotes is one column, and "meta"."text" is nested."""
+    return tuple(next(csv.reader([name], delimiter="."))) if name.startswith('"') else ()
+
+
+@functools.cache
+def _folded_name(name: str) -> str:
+    return ".".join(map(folded, _quoted_keys(name) or [name]))
+
+
+def _spelled(path: Path, name: str) -> str:
+    return ".".join(f'"{key}"' for key in path) if "." in name else path[0]
