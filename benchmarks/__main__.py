@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import inputs, matrix, report, scenarios, stress
+from benchmarks import inputs, matrix, report, scenarios, stress, udfs
 from benchmarks.engines import ENGINES, OURS, TOKENIZERS_1
 from benchmarks.loading import load
 from benchmarks.stages import stages
@@ -17,7 +17,7 @@ QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
 
 @click.group(
     invoke_without_command=True,
-    commands=[*scenarios.COMMANDS, *stress.COMMANDS, load, stages],
+    commands=[*scenarios.COMMANDS, *stress.COMMANDS, load, stages, udfs.command],
     context_settings={"show_default": True},
 )
 @click.option("-t", "--tokenizer", "tokenizers", multiple=True, help="Name, path or Hub id.")
