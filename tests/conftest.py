@@ -26,3 +26,16 @@ def is_isolated():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("isolated") and not is_isolated():
         pytest.skip("Ray and Spark reach outward; run: .ci/isolated pytest -m isolated")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--forbid-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("forbid_skips") and reporter and reporter.stats.get("skipped"):
+        reporter.line("")
+        for report in reporter.stats["skipped"]:
+            reporter.line(f"forbidden skip: {report.nodeid}: {report.longrepr[-1]}", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
