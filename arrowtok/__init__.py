@@ -5,19 +5,36 @@ from typing import TYPE_CHECKING
 
 from arrowtok.errors import ArrowtokError
 
-__all__ = ["ArrowtokError", "Tokenizer", "encode_batch", "load", "tokenize"]
+__all__ = [
+    "ArrowtokError",
+    "Tokenizer",
+    "compare",
+    "encode_batch",
+    "encode_files",
+    "load",
+    "pack",
+    "stats",
+    "tokenize",
+]
 
 # Names are imported on first use: Numba, PyArrow and datasets take seconds to load.
 _MODULES = {
     "Tokenizer": "arrowtok.tokenizer",
+    "compare": "arrowtok.explore.api",
     "encode_batch": "arrowtok.hook",
+    "encode_files": "arrowtok.corpus.api",
     "load": "arrowtok.tokenizer",
+    "pack": "arrowtok.training.packing",
+    "stats": "arrowtok.explore.api",
     "tokenize": "arrowtok.hook",
 }
 
 if TYPE_CHECKING:
+    from arrowtok.corpus.api import encode_files
+    from arrowtok.explore.api import compare, stats
     from arrowtok.hook import encode_batch, tokenize
     from arrowtok.tokenizer import Tokenizer, load
+    from arrowtok.training.packing import pack
 else:
 
     def __getattr__(name: str) -> object:

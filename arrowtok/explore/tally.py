@@ -1,0 +1,100 @@
+"""The running counts of one tokenizer over a corpus. Their size does not grow with its rows."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from arrowtok.columns.layout import chunks_of
+from arrowtok.explore.vocabulary import KIND_NAMES, Vocabulary
+from arrowtok.jobs import threads
+from arrowtok.jobs.cores import worker_count
+from arrowtok.kernels.arrays import Int64s, frozen
+from arrowtok.kernels.tally import tally_ids
+from arrowtok.tokenizer import Tokenizer
+
+SHARE_IDS = 1 << 17  # fewer are not worth a thread
+_LENGTH_BITS = 32
+
+
+class Lengths(NamedTuple):
+    """How many rows have each length, in rising order.
+
+    T tokens make at most sqrt(2T) distinct lengths, so exact percentiles cost little memory.
+    """
+
+    values: Int64s
+    rows: Int64s
+
+
+class Tally:
+    def __init__(self, tok: Tokenizer, options: dict[str, Any]) -> None:
+        self._encode = functools.partial(tok.encode, **options)
+        self._workers = worker_count(options.get("n_jobs"))
+        self.vocabulary = Vocabulary.of(tok._runner.source)
+        self.model_max_length = tok._runner.pipeline.settings.model_max_length
+        self.template = self._encode([""]).flatten().to_numpy()  # the ids that every row gains
+        size = len(self.vocabulary.kinds)
+        self._id_counts = np.zeros((self._workers, size), np.int64)
+        self.kind_counts = np.zeros((0, len(KIND_NAMES)), np.int64)  # by group, as is `used`
+        self.used = np.zeros((0, size), np.uint8)
+        self._lengths = [Lengths(np.empty(0, np.int64), np.empty(0, np.int64))]
+
+    def make_room(self, groups: int) -> None:
+        self.kind_counts, self.used = grown(self.kind_counts, groups), grown(self.used, groups)
+
+    def add(self, texts: pa.Array, groups: Int64s) -> None:
+        """No text is null."""
+        for lists in chunks_of([self._encode(texts)]):
+            own, groups = groups[: len(lists)], groups[len(lists) :]
+            offsets = lists.offsets.to_numpy().astype(np.int64)
+            self._add_ids(lists.values.to_numpy(), offsets, own)
+            keys = own << _LENGTH_BITS | np.diff(offsets)
+            self._lengths.append(Lengths(*np.unique(keys, return_counts=True)))
+        merged, *recent = (len(part.values) for part in self._lengths)
+        if sum(recent) > merged:
+            self._lengths = [merge(self._lengths)]
+
+    def _add_ids(self, ids: Int64s, offsets: Int64s, groups: Int64s) -> None:
+        shares = min(self._workers, len(ids) // SHARE_IDS + 1)
+        bounds = np.linspace(offsets[0], offsets[-1], shares + 1).astype(np.int64)
+        kind_counts = np.zeros((shares, *self.kind_counts.shape), np.int64)
+
+        def add_share(share: int) -> None:
+            low, high = bounds[share : share + 2]
+            first, last = offsets.searchsorted(low, "right") - 1, offsets.searchsorted(high)
+            own = offsets[first : last + 1].clip(low, high)
+            counts = self._id_counts[share], kind_counts[share], self.used
+            tally_ids(frozen(ids), own, groups[first:last], self.vocabulary.kinds, *counts)
+
+        threads.run([functools.partial(add_share, share) for share in range(shares)])
+        self.kind_counts += kind_counts.sum(axis=0)
+
+    def id_counts(self) -> Int64s:
+        return self._id_counts.sum(axis=0)
+
+    def lengths(self, groups: int) -> list[Lengths]:
+        """By group."""
+        keys, rows = merge(self._lengths)
+        starts = keys.searchsorted(np.arange(1, groups) << _LENGTH_BITS)
+        values = keys & (1 << _LENGTH_BITS) - 1
+        return list(map(Lengths, np.split(values, starts), np.split(rows, starts)))
+
+
+def merge(parts: list[Lengths]) -> Lengths:
+    values, rows = map(np.concatenate, zip(*parts, strict=True))
+    distinct, places = np.unique(values, return_inverse=True)
+    totals = np.zeros(len(distinct), np.int64)
+    np.add.at(totals, places, rows)
+    return Lengths(distinct, totals)
+
+
+def grown(array: NDArray[Any], rows: int) -> NDArray[Any]:
+    """The array with at least that many rows. New ones are zero."""
+    if rows <= len(array):
+        return array
+    larger = np.zeros((max(rows, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -1,0 +1,84 @@
+"""`tok.show`: the tokens of one text."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from arrowtok.columns.texts import as_column
+from arrowtok.errors import InputTypeError
+from arrowtok.explore import cells, html, naming, terminal
+from arrowtok.explore.vocabulary import Vocabulary
+from arrowtok.options import Options
+from arrowtok.shaping import encoding
+from arrowtok.shaping.templates import Content
+from arrowtok.tokenizer import Tokenizer
+
+DRAWN_TOKENS = 2000
+
+
+class TokenView:
+    """Draws itself in a notebook or a terminal. `table` has a row for each token."""
+
+    def __init__(self, name: str, text: str, table: pa.Table, vocabulary: Vocabulary) -> None:
+        self.table = table
+        self._name, self._text, self._vocabulary = name, text, vocabulary
+
+    @property
+    def ids(self) -> list[int]:
+        return self.table["id"].to_pylist()
+
+    def to_html(self, max_tokens: int | None = DRAWN_TOKENS) -> str:
+        """A page that needs no other file."""
+        return html.page(self._name, html.tokens(*self._drawing(max_tokens)))
+
+    def to_text(self, max_tokens: int | None = DRAWN_TOKENS, color: bool | None = None) -> str:
+        """By default it has colour if standard output is a terminal and NO_COLOR is not set."""
+        return terminal.tokens(*self._drawing(max_tokens), terminal.Screen.of(color))
+
+    def _repr_html_(self) -> str:
+        return html.tokens(*self._drawing(DRAWN_TOKENS))
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _drawing(self, max_tokens: int | None) -> tuple[str, str, list[cells.Line]]:
+        drawn = self.table[:max_tokens]
+        columns = drawn.to_pydict()
+        columns["spelling"] = self._vocabulary.spellings.take(drawn["id"]).to_pylist()
+        columns["number"] = range(len(drawn))
+        tokens = list(map(cells.Token, *(columns[field] for field in cells.Token._fields)))
+        text = self._text
+        amounts = [
+            naming.amount(len(self.table), "token"),
+            naming.amount(len(text), "character"),
+            naming.amount(len(text.encode()), "byte"),
+        ]
+        if len(drawn) < len(self.table):
+            text = text[: max((token.end or 0 for token in tokens), default=0)]
+            amounts.append(f"the first {len(drawn):,} tokens are drawn")
+        return self._name, ", ".join(amounts), cells.lay_out(text, tokens)
+
+
+def show(tok: Tokenizer, text: str, **options: Any) -> TokenView:
+    if isinstance(text, pa.Scalar):
+        text = text.as_py()
+    if not isinstance(text, str):
+        raise InputTypeError(f"show takes one str, not {type(text).__name__}")
+    wanted = dataclasses.replace(
+        Options.for_one_column(**options),
+        return_offsets_mapping=True,
+        return_special_tokens_mask=True,
+    )
+    shape = tok._shape(wanted, False)
+    # Some post-processors take a token's spaces out of its offsets, as if they were dropped.
+    slots = [slot._replace(trims=()) if isinstance(slot, Content) else slot for slot in shape.slots]
+    inputs = [encoding.Input(as_column([text]))]
+    row = encoding.encode(tok._runner, shape._replace(slots=slots), inputs)
+    spans = row["offset_mapping"].flatten().flatten().to_numpy().reshape(-1, 2)
+    is_added = row["special_tokens_mask"].flatten().to_numpy().astype(np.bool_)
+    vocabulary = Vocabulary.of(tok._runner.source)
+    columns = vocabulary.describe(row["input_ids"].flatten().to_numpy())
+    columns["start"], columns["end"] = (pa.array(ends, mask=is_added) for ends in spans.T)
+    return TokenView(naming.name_of(tok), text, pa.table(columns), vocabulary)

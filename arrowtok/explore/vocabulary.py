@@ -1,0 +1,115 @@
+"""What each id stands for: its token, its text and its kind."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from arrowtok import byte_alphabet, spec
+from arrowtok.engine.compiled import tables_for
+from arrowtok.engine.models.base import ids_by_token
+from arrowtok.kernels.arrays import Int64s
+from arrowtok.kernels.tally import BYTE_FALLBACK, FRAGMENT, ORDINARY, SPECIAL, UNKNOWN
+from arrowtok.sources import Source
+
+KIND_NAMES = {
+    ORDINARY: "ordinary",
+    SPECIAL: "special",
+    UNKNOWN: "unknown",
+    BYTE_FALLBACK: "byte_fallback",
+    FRAGMENT: "fragment",
+}
+_FALLBACK_BYTES = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class Vocabulary:
+    """Arrays by id. "Ġcat", "▁cat" and "##cat" spell b" cat", b" cat" and b"cat"."""
+
+    def __init__(self, tokenizer: spec.Spec) -> None:
+        vocab, added = ids_by_token(tokenizer.model), tokenizer.added_tokens
+        size = max([*vocab.values(), *(token.id for token in added)], default=-1) + 1
+        tokens, spellings, kinds = [""] * size, [b""] * size, [ORDINARY] * size
+        speller = _Speller(tokenizer)
+        for token, id in vocab.items():
+            tokens[id] = token
+            spellings[id], kinds[id] = speller.spell(token)
+        for extra in added:
+            tokens[extra.id] = extra.content
+            if kinds[extra.id] != BYTE_FALLBACK:
+                spellings[extra.id] = extra.content.encode()
+                kinds[extra.id] = SPECIAL if extra.special else ORDINARY
+        self.kinds = np.array(kinds, np.uint8)
+        self.kinds[tokenizer.control_ids] = SPECIAL
+        # Where any text can be spelled, the unknown token comes only from its own name in the text.
+        if (unknown := _unknown_id(tokenizer.model)) is not None and not speller.spells_all(vocab):
+            self.kinds[unknown] = UNKNOWN
+        self.spellings = pa.array(spellings, pa.binary())
+        self._tokens = pa.array(tokens, pa.string())
+        self._texts = pa.array(
+            [s.decode(errors="backslashreplace") for s in spellings], pa.string()
+        )
+
+    @staticmethod
+    def of(source: Source) -> "Vocabulary":
+        return tables_for(source, Vocabulary)
+
+    def describe(self, ids: Int64s) -> dict[str, pa.Array]:
+        """The columns with which every table of tokens begins."""
+        return {
+            "id": pa.array(ids, pa.int32()),
+            "token": self._tokens.take(ids),
+            "text": self._texts.take(ids),
+            "kind": pa.array(list(KIND_NAMES.values())).take(self.kinds[ids]),
+        }
+
+
+class _Speller:
+    def __init__(self, tokenizer: spec.Spec) -> None:
+        model = tokenizer.model
+        stages = [*_members(tokenizer.normalizer), *_members(tokenizer.pre_tokenizer)]
+        self._is_byte_level = any(isinstance(stage, spec.ByteLevel) for stage in stages)
+        self._space = next(filter(None, map(_space_mark, stages)), " ")
+        self._falls_back = bool(getattr(model, "byte_fallback", False))
+        self._prefix = getattr(model, "continuing_subword_prefix", None) or ""
+        self._suffix = getattr(model, "end_of_word_suffix", None) or ""
+
+    def spell(self, token: str) -> tuple[bytes, int]:
+        """Its bytes and its kind."""
+        if self._falls_back and token in _FALLBACK_BYTES:
+            return _FALLBACK_BYTES[token], BYTE_FALLBACK
+        token = token.removeprefix(self._prefix).removesuffix(self._suffix) or token
+        if self._is_byte_level and (data := byte_alphabet.unspell(token)) is not None:
+            is_whole = not _UNDECODED.search(data.decode(errors="surrogateescape"))
+            return data, ORDINARY if is_whole else FRAGMENT
+        return token.replace(self._space, " ").encode(), ORDINARY
+
+    def spells_all(self, vocab: dict[str, int]) -> bool:
+        if self._falls_back:
+            return all(token in vocab for token in _FALLBACK_BYTES)
+        return self._is_byte_level and all(byte in vocab for byte in byte_alphabet.ALPHABET)
+
+
+def _members(stage: object) -> Iterator[object]:
+    match stage:
+        case spec.NormalizerSequence(members) | spec.PreTokenizerSequence(members):
+            for member in members:
+                yield from _members(member)
+        case _:
+            yield stage
+
+
+def _space_mark(stage: object) -> str | None:
+    match stage:
+        case spec.Metaspace(replacement=mark):
+            return mark
+        case spec.Replace(content="▁") | spec.SentencePieceNormalizer():
+            return "▁"
+    return None
+
+
+def _unknown_id(model: spec.Model) -> int | None:
+    if isinstance(model, spec.Unigram):
+        return model.unk_id
+    return None if model.unk_token is None else model.vocab.get(model.unk_token)
