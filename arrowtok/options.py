@@ -1,8 +1,11 @@
 """The keyword options of encoding. docs/python.md describes each."""
 
 import dataclasses
+import datetime
 import difflib
 import functools
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 
 from arrowtok.errors import InputError, InputTypeError
@@ -11,6 +14,7 @@ Side = Literal["left", "right"]
 Backend = Literal["auto", "threads", "processes"]
 Truncation = Literal["longest_first", "only_first", "only_second", "do_not_truncate"]
 Padding = Literal["longest", "max_length", "do_not_pad"]
+Unlabeled = Literal["keep", "drop", "error"]
 
 
 class EncodeOptions(TypedDict, total=False):
@@ -31,8 +35,24 @@ class EncodeOptions(TypedDict, total=False):
     backend: Backend
 
 
-class BatchOptions(EncodeOptions, total=False):
-    """All options, for calls that take and return tables."""
+class ChatOnlyOptions(TypedDict, total=False):
+    """The options of conversations and completions, which docs/chat.md describes."""
+
+    chat: bool
+    prompt_column: str | None
+    completion_column: str | None
+    chat_template: str | os.PathLike[str] | None
+    chat_template_kwargs: Mapping[str, Any] | None
+    tools: Sequence[Mapping[str, Any]] | None
+    tools_column: str | None
+    documents: Sequence[Mapping[str, Any]] | None
+    documents_column: str | None
+    template_date: str | datetime.date | None
+    unlabeled: Unlabeled
+
+
+class TextOptions(EncodeOptions, total=False):
+    """The options for text in tables."""
 
     column: str
     pair_column: str | None
@@ -45,7 +65,12 @@ class BatchOptions(EncodeOptions, total=False):
     return_word_ids: bool
 
 
-_TYPES = get_type_hints(BatchOptions)
+class BatchOptions(TextOptions, ChatOnlyOptions, total=False):
+    """All options, for calls that take and return tables."""
+
+
+_TYPES = get_type_hints(TextOptions)
+_NAMES = sorted(BatchOptions.__optional_keys__)
 _LOWEST = {"max_length": 0, "stride": 0, "pad_to_multiple_of": 1, "eos_token": 0, "pad_token": 0}
 _HIGHEST = (1 << 31) - 1
 
@@ -88,7 +113,7 @@ class Options:
     @staticmethod
     def for_one_column(**keywords: Any) -> "Options":
         for name in keywords:
-            if name in _TYPES and name not in EncodeOptions.__optional_keys__:
+            if name in _NAMES and name not in EncodeOptions.__optional_keys__:
                 raise InputTypeError(f"{name} needs a table: use tok.encode_batch(table, ...)")
         return Options.of(**keywords)
 
@@ -117,9 +142,11 @@ _remembered = functools.lru_cache(maxsize=128, typed=True)(_validated)
 
 
 def _checked(name: str, value: Any) -> Any:
+    if name in ChatOnlyOptions.__optional_keys__:
+        raise InputTypeError(f"{name} is not taken here: use tok.encode_chat or tok.encode_batch")
     if name not in _TYPES:
-        close = difflib.get_close_matches(name, _TYPES, n=1, cutoff=0.75)
-        advice = f"did you mean {close[0]}?" if close else f"there are: {', '.join(sorted(_TYPES))}"
+        close = difflib.get_close_matches(name, _NAMES, n=1, cutoff=0.75)
+        advice = f"did you mean {close[0]}?" if close else f"there are: {', '.join(_NAMES)}"
         raise InputTypeError(f"unknown option {name!r}; {advice}")
     kinds, choices = _allowed(_TYPES[name])
     if getattr(value, "ndim", None) == 0:  # a scalar of NumPy's

@@ -15,6 +15,7 @@ from arrowtok.options import BatchOptions, EncodeOptions, Options
 from arrowtok.shaping import encoding, shape, templates
 from arrowtok.shaping.encoding import Input
 from arrowtok.sources import Source
+from arrowtok.training.chat.options import options_of
 
 if TYPE_CHECKING:
     from arrowtok.explore.view import TokenView
@@ -38,7 +39,7 @@ class Tokenizer:
     """Turns Arrow text into token ids and back. Get one from `arrowtok.load`.
 
     It is immutable, safe to share among threads and across a fork, and equal to any tokenizer with
-    the same content. Its pickle holds that content and nothing else.
+    the same `fingerprint`. Its pickle holds that content and its chat templates, and nothing else.
     """
 
     __slots__ = ("__weakref__", "_runner", "_shape")
@@ -56,7 +57,7 @@ class Tokenizer:
 
     @property
     def fingerprint(self) -> str:
-        """The SHA-256 of all that decides this tokenizer's output, in hex."""
+        """The SHA-256 of all that decides the ids of a text, in hex. Chat templates do not."""
         return self._runner.source.digest
 
     @property
@@ -89,7 +90,18 @@ class Tokenizer:
         """
         from arrowtok.hook import encode_mapped  # which imports this module
 
-        return encode_mapped(self, batch, Options.of(**options), *more)
+        return encode_mapped(self, batch, options_of(**options), *more)
+
+    def encode_chat(self, messages: Any, /, *more: Any, **options: Unpack[BatchOptions]) -> Any:
+        """A pa.Table of `input_ids`, and `labels` that are -100 outside the assistant's turns.
+
+        `messages` is a column of conversations: Arrow lists of structs, JSON, or Python lists of
+        dicts. It may be a table with such a column, or with prompts and completions. It is also a
+        function for `datasets.map`, like `encode_batch` with chat=True.
+        """
+        from arrowtok.hook.chats import encode_chat
+
+        return encode_chat(self, messages, more, options)
 
     def decode(self, ids: Any, *, skip_special_tokens: bool = False) -> Column:
         """The text of each list of ids, as Arrow `string`. A null row stays null.

@@ -9,7 +9,7 @@ import pytest
 
 import arrowtok
 from arrowtok.errors import InputTypeError
-from arrowtok.options import BatchOptions, Options
+from arrowtok.options import BatchOptions, Options, TextOptions
 from tests.loaded import ours, prose, small
 from tests.support import ROOT
 
@@ -68,6 +68,7 @@ def test_explain_names_every_stage():
 
 def test_every_option_is_typed_and_documented():
     names = {field.name for field in dataclasses.fields(Options)}
-    assert names == BatchOptions.__optional_keys__
-    page = (ROOT / "docs/python.md").read_text()
+    assert names == TextOptions.__optional_keys__
+    names |= BatchOptions.__optional_keys__
+    page = (ROOT / "docs/python.md").read_text() + (ROOT / "docs/chat.md").read_text()
     assert [name for name in names if f"`{name}`" not in page] == []

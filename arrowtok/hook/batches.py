@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.columns.tables import SOURCE_ROW, take_rising
+from arrowtok.columns.tables import SOURCE_ROW, Table, take_rising
 from arrowtok.columns.texts import is_text
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.hook import undocumented
@@ -14,18 +14,19 @@ from arrowtok.hook.undocumented import MapCall
 from arrowtok.notices import say_once
 from arrowtok.options import Options
 from arrowtok.tokenizer import Tokenizer, encode_columns, encode_table
+from arrowtok.training.chat.options import AnyOptions, ChatOptions
 
 _ONE_TEXT = str, bytes, type(None)
 _PLAIN = list, *_ONE_TEXT
 
 
-def encode_mapped(tokenizer: Tokenizer, batch: Any, options: Options, *more: Any) -> Any:
+def encode_mapped(tokenizer: Tokenizer, batch: Any, options: AnyOptions, *more: Any) -> Any:
     """`more` is what `map` passes after the batch: further input columns, indices or a rank."""
     try:
         if isinstance(batch, Mapping):
             return _encode_mapping(tokenizer, batch, options)
         if isinstance(batch, pa.Table | pa.RecordBatch):
-            table = encode_table(tokenizer, batch, options)
+            table = encode_arrow(tokenizer, batch, options)
             return table.drop_columns(_to_remove(batch.column_names))
         if type(batch).__name__ == "DataFrame":
             return _encode_frame(tokenizer, batch, options)
@@ -42,58 +43,86 @@ def _direct_call() -> MapCall | None:
     return call if call and call.is_direct else None
 
 
-def _encode_values(tokenizer: Tokenizer, values: list[Any], options: Options) -> Any:
+def encode_arrow(tokenizer: Tokenizer, table: Table, options: AnyOptions) -> Table:
+    if isinstance(options, Options):
+        return encode_table(tokenizer, table, options)
+    from arrowtok.training.chat import encoding  # Jinja is slow to import
+
+    columns = encoding.chosen_columns(table, options)
+    return encoding.encode(tokenizer, columns, options).reported().appended_to(table)
+
+
+def _encode_values(tokenizer: Tokenizer, values: list[Any], options: AnyOptions) -> Any:
     """With input_columns, the values come bare: the texts, and perhaps their pairs."""
-    if len(values) > 2:
-        raise InputError(f"input_columns names {len(values)} columns; name one, or two for pairs")
-    if options.pair_column is not None and len(values) == 1:
-        raise InputError(f"add the pair column {options.pair_column!r:.80} to input_columns")
+    roles = _roles(len(values), options)
     # In a table format one row looks like a batch, and a table is the answer to both.
     if hasattr(values[0], "__arrow_c_stream__"):
-        return pa.table(_encode(tokenizer, values, options, is_row=False))
+        return pa.table(
+            _encode(tokenizer, dict(zip(roles, values, strict=True)), options, False)[0]
+        )
     call = _direct_call()
-    is_row = not call.batched if call else isinstance(values[0], _ONE_TEXT)
+    is_row = not call.batched if call else _is_one(values[0])
     if call and call.stored is not None and call.input_columns:
         values = [call.stored[name] for name in call.input_columns]
     elif is_row:
         values = [[value] for value in values]
-    return undocumented.Columns(_encode(tokenizer, values, options, is_row), is_row)
+    columns, _ = _encode(tokenizer, dict(zip(roles, values, strict=True)), options, is_row)
+    return undocumented.Columns(columns, is_row)
 
 
-def _encode_mapping(tokenizer: Tokenizer, batch: Mapping[str, Any], options: Options) -> Any:
-    names = _text_columns(batch, options)
-    texts: list[Any] = [undocumented.arrow_column(batch, name) for name in names]
+def _roles(count: int, options: AnyOptions) -> list[str]:
+    """The option that each of `count` input columns stands for."""
+    if isinstance(options, ChatOptions):
+        first = (
+            ["column"] if "column" in options.columns else ["prompt_column", "completion_column"]
+        )
+        if count - len(first) not in (0, 1):
+            raise InputError(
+                f"input_columns names {count} columns; name the messages, or the prompt and the "
+                "completion, and then perhaps the tools"
+            )
+        return [*first, "tools_column"][:count]
+    if count > 2:
+        raise InputError(f"input_columns names {count} columns; name one, or two for pairs")
+    if options.pair_column is not None and count == 1:
+        raise InputError(f"add the pair column {options.pair_column!r:.80} to input_columns")
+    return ["column", "pair_column"][:count]
+
+
+def _encode_mapping(tokenizer: Tokenizer, batch: Mapping[str, Any], options: AnyOptions) -> Any:
+    names = _input_columns(batch, options)
+    inputs: dict[str, Any] = {o: undocumented.arrow_column(batch, n) for o, n in names.items()}
     is_row, wants_dict = undocumented.is_lazy_row(batch), False
-    if any(column is None for column in texts):
-        call = _direct_call()
-        is_row = not call.batched if call else is_row or isinstance(batch[names[0]], _ONE_TEXT)
+    if any(column is None for column in inputs.values()):
+        call, first = _direct_call(), next(iter(names.values()))
+        is_row = not call.batched if call else is_row or _is_one(batch[first])
         if call and call.stored is not None:
             # NumPy's and PyTorch's formats lose trailing NULs, nulls and the width of floats.
             batch = dict(zip(call.stored.column_names, call.stored.columns, strict=True))
-            texts = [batch[name] for name in names]
+            inputs = {option: batch[name] for option, name in names.items()}
         else:
-            texts = [[batch[name]] if is_row else batch[name] for name in names]
-        wants_dict = not call and type(batch) is dict and type(batch[names[0]]) in _PLAIN
-    for name, column in zip(names, texts, strict=True):
+            inputs = {o: [batch[name]] if is_row else batch[name] for o, name in names.items()}
+        wants_dict = not call and type(batch) is dict and type(batch[first]) in _PLAIN
+    for option, column in inputs.items() if isinstance(options, Options) else ():
         if isinstance(column, pa.ChunkedArray) and not is_text(column.type):
             raise InputTypeError(
-                f"column {name!r:.80} is not text; choose another from {list(batch)!r:.400}"
+                f"column {names[option]!r:.80} is not text; "
+                f"choose another from {list(batch)!r:.400}"
             )
-    columns = _encode(tokenizer, texts, options, is_row)
-    if options.return_overflowing_tokens:
+    columns, rows = _encode(tokenizer, inputs, options, is_row)
+    if rows is not None:
         call = undocumented.running_map()
-        rows, skipped = _source_rows(columns), {*columns, *(call.removed if call else ())}
+        skipped = {*columns, *(call.removed if call else ())}
         repeated = {name: _repeated(batch, name, rows) for name in batch if name not in skipped}
         columns = repeated | columns
     result = undocumented.Columns(columns, is_row)
     return dict(result) if wants_dict else result
 
 
-def _encode_frame(tokenizer: Tokenizer, frame: Any, options: Options) -> Any:
+def _encode_frame(tokenizer: Tokenizer, frame: Any, options: AnyOptions) -> Any:
     """A pandas or Polars DataFrame gives one of the same kind."""
-    names = _text_columns(frame.columns, options)
-    columns = _encode(tokenizer, [frame[name] for name in names], options, False)
-    rows = _source_rows(columns) if options.return_overflowing_tokens else None
+    names = _input_columns(frame.columns, options)
+    columns, rows = _encode(tokenizer, {o: frame[n] for o, n in names.items()}, options, False)
     removed = _to_remove([name for name in frame.columns if name not in columns])
     if hasattr(frame, "with_columns"):
         import polars as pl
@@ -108,18 +137,34 @@ def _encode_frame(tokenizer: Tokenizer, frame: Any, options: Options) -> Any:
 
 
 def _encode(
-    tokenizer: Tokenizer, texts: list[Any], options: Options, is_row: bool
-) -> dict[str, Any]:
+    tokenizer: Tokenizer, inputs: dict[str, Any], options: AnyOptions, is_row: bool
+) -> tuple[dict[str, Any], np.ndarray | None]:
+    """The new columns, and the input row of each of their rows if those may differ."""
     if is_row:
-        if options.return_overflowing_tokens:
+        if getattr(options, "return_overflowing_tokens", False):
             raise InputError("return_overflowing_tokens turns one row into many; use batched=True")
+        if getattr(options, "unlabeled", None) == "drop":
+            raise InputError('unlabeled="drop" leaves rows out; use batched=True')
         say_once("map is many times faster with batched=True")
-    return encode_columns(tokenizer, texts[0], texts[1] if len(texts) == 2 else None, options)
+    if isinstance(options, Options):
+        columns = encode_columns(tokenizer, inputs["column"], inputs.get("pair_column"), options)
+        return columns, np.asarray(columns[SOURCE_ROW]) if SOURCE_ROW in columns else None
+    from arrowtok.training.chat import encoding
+
+    done = encoding.encode(tokenizer, inputs, options).reported()
+    if done.kept is None and options.unlabeled == "drop":  # every batch must give the same columns
+        return done.columns, np.arange(len(done.columns["labels"]))
+    return done.columns, done.kept
 
 
-def _text_columns(present: Any, options: Options) -> list[str]:
-    names = [options.column, *([] if options.pair_column is None else [options.pair_column])]
-    for option, name in zip(("column", "pair_column"), names, strict=False):
+def _input_columns(present: Any, options: AnyOptions) -> dict[str, str]:
+    """Their names, by the option that chose each."""
+    if isinstance(options, ChatOptions):
+        return options.columns_among(present)
+    names = {"column": options.column}
+    if options.pair_column is not None:
+        names["pair_column"] = options.pair_column
+    for option, name in names.items():
         if name not in present:
             raise InputError(
                 f"there is no column {name!r:.80}; set {option}= to one of {list(present)!r:.400}"
@@ -127,12 +172,15 @@ def _text_columns(present: Any, options: Options) -> list[str]:
     return names
 
 
+def _is_one(value: Any) -> bool:
+    """Whether this is one row's text or conversation, rather than a batch's."""
+    if isinstance(value, list) and value:
+        return isinstance(value[0], Mapping)
+    return isinstance(value, _ONE_TEXT)
+
+
 def _is_position(value: Any) -> bool:
     return isinstance(value[0] if isinstance(value, list) and value else value, int)
-
-
-def _source_rows(columns: dict[str, Any]) -> np.ndarray:
-    return np.asarray(columns[SOURCE_ROW])
 
 
 def _repeated(batch: Mapping[str, Any], name: str, rows: np.ndarray) -> Any:

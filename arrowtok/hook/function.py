@@ -5,8 +5,8 @@ from typing import Any
 
 from arrowtok.hook import naming, undocumented
 from arrowtok.hook.batches import encode_mapped
-from arrowtok.options import Options
 from arrowtok.tokenizer import OUTPUT_VERSION, Tokenizer
+from arrowtok.training.chat.options import AnyOptions, options_of
 
 
 class EncodeBatch:
@@ -36,11 +36,11 @@ class EncodeBatch:
 
     def _prepared(
         self, run: object | None, tokenizer: Any, options: dict[str, Any]
-    ) -> tuple[Tokenizer, Options]:
+    ) -> tuple[Tokenizer, AnyOptions]:
         """Within one run of `map`, only the first row pays for looking at the arguments."""
         arguments = run, tokenizer, options
         if run is None or getattr(self._last, "arguments", None) != arguments:
-            checked = Options.of(**options)
+            checked = options_of(**options)
             self._last.prepared = naming.resolve(tokenizer), checked
             self._last.arguments = arguments
         return self._last.prepared

@@ -8,9 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from arrowtok.notices import DEFAULT_TOKENIZER, say_once
+from arrowtok.sources.chat_templates import JINJA_FILE, JSON_FILE, MORE_FOLDER
 from arrowtok.tokenizer import Tokenizer, load
 
-FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json")
+FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "config.json",
+    JINJA_FILE,
+    JSON_FILE,
+)
 
 
 def resolve(tokenizer: Any) -> Tokenizer:
@@ -38,7 +46,11 @@ def _state_of_files(name: str | os.PathLike[str]) -> Hashable:
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
     with contextlib.suppress(OSError, ValueError):
         folder, files = (path, []) if path.is_dir() else (path.parent, [path])
-        for file in *files, *(folder / other for other in FILES):
+        for file in (
+            *files,
+            *(folder / other for other in FILES),
+            *sorted(folder.glob(f"{MORE_FOLDER}/*")),
+        ):
             if file in files or file.exists():
                 status = file.stat()
                 state.append(

@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from arrowtok.columns.tables import SOURCE_ROW
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.hook import naming, undocumented
-from arrowtok.hook.batches import encode_mapped
+from arrowtok.hook.batches import encode_arrow, encode_mapped
 from arrowtok.options import Options
-from arrowtok.tokenizer import OUTPUT_VERSION, Tokenizer, encode_table
+from arrowtok.tokenizer import OUTPUT_VERSION, Tokenizer
+from arrowtok.training.chat.options import AnyOptions, ChatOptions, options_of
 
 BATCH_BYTES = 16 << 20
 MAX_BATCH_ROWS = 20_000
@@ -25,14 +26,17 @@ AnyDataset = TypeVar("AnyDataset")
 @dataclass(frozen=True)
 class _Step:
     tokenizer: Tokenizer
-    options: Options
+    options: AnyOptions
     removed: tuple[str, ...]
     output_version: int = OUTPUT_VERSION
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The fingerprint is a hash of this, and how the work is divided never changes the result.
-        usual = Options.of()
-        options = dataclasses.replace(self.options, n_jobs=usual.n_jobs, backend=usual.backend)
+        usual, options = Options.of(), self.options
+        plain = dataclasses.replace(_plain(options), n_jobs=usual.n_jobs, backend=usual.backend)
+        options = (
+            plain if isinstance(options, Options) else dataclasses.replace(options, encoding=plain)
+        )
         return _Step, (self.tokenizer, options, self.removed, self.output_version)
 
     def __deepcopy__(self, memo: object) -> "_Step":
@@ -41,10 +45,10 @@ class _Step:
     def __call__(self, batch: pa.Table, rows: list[int]) -> pa.Table:
         first_row = rows[0] if rows else 0
         try:
-            table = encode_table(self.tokenizer, batch, self.options)
+            table = encode_arrow(self.tokenizer, batch, self.options)
         except RowError as error:
             raise error.moved(first_row) from None
-        if self.options.return_overflowing_tokens:
+        if _plain(self.options).return_overflowing_tokens:
             place = table.column_names.index(SOURCE_ROW)
             table = table.set_column(place, SOURCE_ROW, pc.add(table[place], first_row))
         if missing := [name for name in self.removed if name not in table.column_names]:
@@ -54,7 +58,7 @@ class _Step:
     def on_objects(self, batch: dict[str, Any], rows: list[int]) -> dict[str, Any]:
         """For a stream without features, whose rows need not have a common Arrow type."""
         columns = dict(encode_mapped(self.tokenizer, batch, self.options))
-        if self.options.return_overflowing_tokens:
+        if _plain(self.options).return_overflowing_tokens:
             columns[SOURCE_ROW] = [rows[row] for row in columns[SOURCE_ROW]]
         return {name: column for name, column in columns.items() if name not in self.removed}
 
@@ -79,8 +83,16 @@ def tokenize(
     as for `arrowtok.encode_batch`.
     """
     removed = [remove_columns] if isinstance(remove_columns, str) else remove_columns or ()
-    checked = Options.of(**options)
-    return _apply(_Step(naming.resolve(tokenizer), checked, tuple(sorted(set(removed)))), dataset)
+    checked, loaded = options_of(**options), naming.resolve(tokenizer)
+    if isinstance(checked, ChatOptions):
+        from arrowtok.training.chat.encoding import with_fixed_date
+
+        checked = with_fixed_date(loaded, checked)
+    return _apply(_Step(loaded, checked, tuple(sorted(set(removed)))), dataset)
+
+
+def _plain(options: AnyOptions) -> Options:
+    return options.encoding if isinstance(options, ChatOptions) else options
 
 
 def _apply(step: _Step, dataset: Any) -> Any:
@@ -118,7 +130,7 @@ def _apply_to_stored(step: _Step, dataset: Any) -> Any:
             step,
             with_indices=True,
             batched=True,
-            batch_size=_batch_rows(dataset, step.options),
+            batch_size=_batch_rows(dataset, _plain(step.options)),
             features=features,
             desc="Tokenizing",
         )

@@ -16,30 +16,33 @@ ROLES = ("bos_token", "eos_token", "pad_token")
 SIDES = ("padding_side", "truncation_side")
 
 
-def recipe_from(find: Finder) -> Recipe:
-    """Asks for no more files than it needs, because each may cost a request."""
-    config = _read(find("tokenizer_config.json"))
+def read_beside(find: Finder) -> tuple[Recipe, dict[str, Any]]:
+    """The recipe and the config itself. Asks for few files, because each may cost a request."""
+    config = read(find("tokenizer_config.json"))
     settings = settings_from(config)
     if "added_tokens_decoder" not in config:  # the older layout, in which this file has the say
-        settings |= settings_from(_read(find("special_tokens_map.json")))
+        tokens = read(find("special_tokens_map.json"))
+        settings |= settings_from(tokens)
+        config |= tokens
     # GPT-2, T5 and BERT name no special tokens in their files, but their models know the ids.
-    model = {} if "eos_token" in settings else _read(find("config.json"))
+    model = {} if "eos_token" in settings else read(find("config.json"))
     role_ids = {role: model[f"{role}_id"] for role in ROLES if _is_count(model.get(f"{role}_id"))}
-    return Recipe("tokenizer.json", settings, role_ids)
+    return Recipe("tokenizer.json", settings, role_ids), config
 
 
 def settings_from(config: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of spec.Settings that the config sets to something usable."""
     settings: dict[str, Any] = {side: "left" for side in SIDES if config.get(side) == "left"}
-    for role in ROLES:
-        token = config.get(role)
-        token = token.get("content") if isinstance(token, dict) else token
-        if is_text(token):
-            settings[role] = token
+    settings |= {role: text for role in ROLES if (text := token_text(config.get(role)))}
     # `transformers` writes 1e30 for "no limit".
     if _is_count(length := config.get("model_max_length")) and length:
         return settings | {"model_max_length": length}
     return settings
+
+
+def token_text(token: Any) -> str | None:
+    text = token.get("content") if isinstance(token, dict) else token
+    return text if is_text(text) else None
 
 
 def is_text(value: Any) -> bool:
@@ -51,7 +54,7 @@ def _is_count(value: Any) -> bool:
     return type(value) is int and 0 <= value < (1 << 31) - 1
 
 
-def _read(path: Path | None) -> dict[str, Any]:
+def read(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
     content = files.read(path)

@@ -4,6 +4,7 @@ A cached tokenizer costs one request, to see whether the branch has moved, and n
 is a commit. If that request fails, the cached files serve.
 """
 
+import contextlib
 import tempfile
 from pathlib import Path
 
@@ -24,6 +25,7 @@ class Repository:
         self._id, self._revision, self._token = id, revision, token
         self._spare_cache: tempfile.TemporaryDirectory[str] | None = None
         self._is_reachable = True
+        self._patience: float = PATIENCE_WHEN_CACHED
         try:
             self.tokenizer_file = self._current_tokenizer_file()
         except Exception as error:  # the HTTP client, and so its errors, change between versions
@@ -41,12 +43,37 @@ class Repository:
             raise self._explained(error) from error
         return Path(cached) if isinstance(cached, str) else None  # else it is known to be absent
 
+    def find_briefly(self, name: str) -> Path | None:
+        """For files that most repositories lack, and that plain encoding must not wait for."""
+        commit = self.tokenizer_file.parent.name
+        is_known = hub.try_to_load_from_cache(self._id, name, revision=commit) is not None
+        if not is_known and self._is_reachable and not constants.HF_HUB_OFFLINE:
+            try:
+                url = hub.hf_hub_url(self._id, name, revision=commit)
+                hub.get_hf_file_metadata(url, self._token, timeout=self._patience)
+            except Exception as error:
+                if _status(error) not in (403, 404):
+                    raise StorageError(f"the Hub gave no {name} ({printable(error)})") from error
+                if _status(error) == 404:
+                    self._note_absence(name)
+                return None
+        return self.find(name)
+
+    def _note_absence(self, name: str) -> None:
+        """As huggingface_hub does in its cache when a download finds nothing."""
+        snapshot = self.tokenizer_file.parent
+        marker = snapshot.parent.parent / ".no_exist" / snapshot.name / name
+        with contextlib.suppress(OSError):
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
+
     def _current_tokenizer_file(self) -> Path:
         url = hub.hf_hub_url(self._id, TOKENIZER_JSON, revision=self._revision)
         found = hub.try_to_load_from_cache(self._id, TOKENIZER_JSON, revision=self._revision)
         if not isinstance(found, str):
             # With no network this fails at once, where a download would first retry and wait.
-            hub.get_hf_file_metadata(url, self._token, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+            self._patience = constants.HF_HUB_ETAG_TIMEOUT
+            hub.get_hf_file_metadata(url, self._token, timeout=self._patience)
             return self._download(TOKENIZER_JSON, self._revision)
         cached = Path(found)
         if cached.parent.name == self._revision:

@@ -9,7 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from arrowtok.errors import InputError, InputTypeError, StorageError, TokenizerError
-from arrowtok.sources import config, files, live
+from arrowtok.sources import chat_templates, config, files, live
+from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.sources.files import TOKENIZER_JSON, WITHOUT_TOKENIZER_JSON
 from arrowtok.sources.source import Format, Recipe, Source
 from arrowtok.spec import MAX_ID
@@ -17,6 +18,8 @@ from arrowtok.spec import MAX_ID
 _LIKE_A_PATH = re.compile(r"^[./~]|[\\:]|/.*/|/$|\.(json|model|tiktoken)$")
 _RANK_LINE = re.compile(rb"\s*[A-Za-z0-9+/]+=* \d+\r?(\n|$)")
 _FIRST_PIECE = re.compile(rb"\n.{1,2}\n[^\n]", re.DOTALL)  # protobuf's field 1 within field 1
+
+_Found = tuple[bytes, Recipe, ChatTemplates]
 
 
 def locate(
@@ -39,11 +42,14 @@ def locate(
     is_named = isinstance(tokenizer, str | os.PathLike)
     name = os.fsdecode(tokenizer) if is_named else f"the {type(tokenizer).__name__} object"
     if isinstance(tokenizer, str) and not (_LIKE_A_PATH.search(name) or os.path.lexists(name)):
-        content, recipe = _from_hub(name, revision, token)
+        content, recipe, chat = _from_hub(name, revision, token)
     elif revision is not None:
         raise InputError(f"revision= applies only to a Hub id, and {name!r} is not one")
+    elif is_named:
+        content, recipe, chat = _from_disk(name)
     else:
-        content, recipe = _from_disk(name) if is_named else live.snapshot(tokenizer)
+        content, recipe = live.snapshot(tokenizer)
+        chat = chat_templates.from_object(tokenizer)
 
     if recipe.format == "tiktoken":
         recipe = _rank_file_recipe(name, pattern, special_tokens or {})
@@ -52,21 +58,26 @@ def locate(
             f"pattern= and special_tokens= apply only to a tiktoken rank file, and {name!r} is "
             "not one; leave them out"
         )
-    return Source.of(content, replace(recipe, settings=recipe.settings | roles), name)
+    return Source.of(
+        content, replace(recipe, settings=recipe.settings | roles), name, chat.to_bytes()
+    )
 
 
 def _given(**options: Any) -> dict[str, Any]:
     return {option: value for option, value in options.items() if value is not None}
 
 
-def _from_hub(id: str, revision: str | None, token: str | bool | None) -> tuple[bytes, Recipe]:
+def _from_hub(id: str, revision: str | None, token: str | bool | None) -> _Found:
     from arrowtok.sources.hub import Repository  # slow to import, and a local file needs none of it
 
     repository = Repository(id, revision, token)
-    return files.read(repository.tokenizer_file), config.recipe_from(repository.find)
+    recipe, settings = config.read_beside(repository.find)
+    # Listing a folder would cost a request at every load, and only this name is used unasked.
+    chat = chat_templates.from_files(settings, repository.find_briefly, ["tool_use"])
+    return files.read(repository.tokenizer_file), recipe, chat
 
 
-def _from_disk(name: str) -> tuple[bytes, Recipe]:
+def _from_disk(name: str) -> _Found:
     # Unlike pathlib's, these os.path functions never raise: the read below explains what is wrong.
     path = Path(os.path.expanduser(name))  # noqa: PTH111
     if os.path.isdir(path):  # noqa: PTH112
@@ -75,12 +86,14 @@ def _from_disk(name: str) -> tuple[bytes, Recipe]:
             raise StorageError(f"folder {name!r} has no {TOKENIZER_JSON}; {WITHOUT_TOKENIZER_JSON}")
     content = files.read(path)
     if path.name != TOKENIZER_JSON:
-        return content, Recipe(_format(path, content))
+        return content, Recipe(_format(path, content)), ChatTemplates()
 
     def beside(other: str) -> Path | None:
-        return path.with_name(other) if path.with_name(other).is_file() else None
+        return path.parent / other if os.path.isfile(path.parent / other) else None  # noqa: PTH113
 
-    return content, config.recipe_from(beside)
+    recipe, settings = config.read_beside(beside)
+    more = (file.stem for file in (path.parent / chat_templates.MORE_FOLDER).glob("*.jinja"))
+    return content, recipe, chat_templates.from_files(settings, beside, more)
 
 
 def _format(path: Path, content: bytes) -> Format:

@@ -36,17 +36,18 @@ class Source:
     content: bytes = field(compare=False, repr=False)
     recipe: bytes = field(compare=False, repr=False)
     name: str = field(compare=False, default="the tokenizer")
+    chat: bytes = field(compare=False, repr=False, default=b"")  # ChatTemplates; not in the digest
 
     @classmethod
-    def of(cls, content: bytes, recipe: Recipe, name: str) -> "Source":
+    def of(cls, content: bytes, recipe: Recipe, name: str, chat: bytes = b"") -> "Source":
         packed = recipe.to_bytes()
         digest = hashlib.sha256(packed)
         digest.update(content)
-        return cls(digest.hexdigest(), content, packed, name)
+        return cls(digest.hexdigest(), content, packed, name, chat)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # `datasets` fingerprints by pickle, and a moved file is still the same tokenizer.
-        return Source, (self.digest, self.content, self.recipe)
+        return Source, (self.digest, self.content, self.recipe, Source.name, self.chat)
 
     def spec(self) -> Spec:
         recipe = msgspec.msgpack.decode(self.recipe, type=Recipe)

@@ -20,13 +20,14 @@ COMMITS = {
     }
     for commit, word in {OLD: "old", NEW: "new"}.items()
 }
+COMMITS[NEW]["chat_template.jinja"] = "{{ messages }}"
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append(self.path)
         self.server.awake.wait()
-        _, _, repository, _, revision, name = self.path.split("/")
+        _, _, repository, _, revision, name = self.path.split("/", 5)
         commit = self.server.branches.get(revision, revision)
         if repository == "gated" and self.headers["Authorization"] != "Bearer made-up":
             return self.answer(403, {"X-Error-Code": "GatedRepo"})
@@ -91,6 +92,15 @@ def test_a_cached_tokenizer_costs_one_request_and_none_if_pinned(hub):
     assert not hub.requests
     assert locate("team/model") == first
     assert len(hub.requests) == 1
+
+
+def test_a_template_is_fetched_and_its_absence_remembered(hub):
+    assert b"{{ messages }}" in locate("team/model", revision=NEW).chat
+    locate("team/mirrored")
+    hub.requests.clear()
+    locate("team/model", revision=NEW)
+    locate("team/mirrored")
+    assert not [path for path in hub.requests if "chat_template" in path]
 
 
 def test_a_moved_branch_is_followed(hub):

@@ -1,0 +1,89 @@
+"""A tokenizer's chat templates, as text. A fault in them is kept for whoever asks to use one."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from arrowtok.errors import ArrowtokError, TokenizerError
+from arrowtok.sources import config, files
+from arrowtok.sources.components import printable
+from arrowtok.sources.config import Finder
+
+JINJA_FILE = "chat_template.jinja"
+JSON_FILE = "chat_template.json"
+MORE_FOLDER = "additional_chat_templates"
+
+
+class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
+    templates: dict[str, str] = {}  # by name, such as "default" and "tool_use"
+    tokens: dict[str, str] = {}  # variables such as "unk_token"
+    problem: str = ""
+
+    def to_bytes(self) -> bytes:
+        is_empty = self == ChatTemplates()
+        return b"" if is_empty else msgspec.msgpack.encode(self, order="deterministic")
+
+    @classmethod
+    def from_bytes(cls, packed: bytes) -> "ChatTemplates":
+        return msgspec.msgpack.decode(packed, type=cls) if packed else cls()
+
+
+def from_files(settings: Mapping[str, Any], find: Finder, more: Iterable[str]) -> ChatTemplates:
+    """`settings` is the tokenizer's config. `more` names the further templates to look for."""
+    extra = settings.get("extra_special_tokens")
+    tokens = _tokens({**settings, **(extra if isinstance(extra, dict) else {})})
+    try:
+        if default := find(JINJA_FILE):  # as in `transformers`, it overrides the config
+            paths = {name: find(f"{MORE_FOLDER}/{name}.jinja") for name in more}
+            found = {name: path for name, path in (paths | {"default": default}).items() if path}
+            return ChatTemplates({name: read(path) for name, path in found.items()}, tokens)
+        stored = settings.get("chat_template") or config.read(find(JSON_FILE)).get("chat_template")
+        return ChatTemplates(_named(stored), tokens)
+    except (ArrowtokError, OSError) as error:
+        return ChatTemplates(tokens=tokens, problem=printable(error))
+
+
+def from_object(tokenizer: Any) -> ChatTemplates:
+    named = getattr(tokenizer, "special_tokens_map", None)
+    tokens = _tokens(named if isinstance(named, Mapping) else {})
+    try:
+        return ChatTemplates(_named(getattr(tokenizer, "chat_template", None)), tokens)
+    except ArrowtokError as error:
+        return ChatTemplates(tokens=tokens, problem=printable(error))
+
+
+def is_jinja(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
+
+def read(path: Path) -> str:
+    """The template in a Jinja file, or the default one in a JSON file."""
+    if path.suffix == ".json":
+        if template := _named(config.read(path).get("chat_template")).get("default"):
+            return template
+        raise TokenizerError(f"{str(path)!r} has no chat_template; pass the file that has")
+    try:
+        return files.read(path).decode().replace("\r\n", "\n")
+    except UnicodeError:
+        raise TokenizerError(f"{str(path)!r} is not UTF-8; repair or remove it") from None
+
+
+def _tokens(settings: Mapping[str, Any]) -> dict[str, str]:
+    texts = {name: config.token_text(value) for name, value in settings.items()}
+    return {
+        n: text for n, text in texts.items() if text and config.is_text(n) and n.endswith("_token")
+    }
+
+
+def _named(stored: Any) -> dict[str, str]:
+    if isinstance(stored, list) and all(isinstance(entry, dict) for entry in stored):
+        pairs = [(entry.get("name"), entry.get("template")) for entry in stored]
+    elif isinstance(stored, dict):
+        pairs = list(stored.items())
+    else:
+        pairs = [("default", stored)] if stored else []
+    if not all(config.is_text(name) and config.is_text(text) for name, text in pairs):
+        raise TokenizerError("chat_template is neither text nor a list of named templates")
+    return dict(pairs)

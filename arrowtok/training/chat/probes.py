@@ -1,0 +1,94 @@
+"""Small made-up conversations, which show how a template writes things."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from arrowtok.training.chat.template import Message, Rendering, Template, UnusableError
+
+# Each text of a probe is a word that names its role, such as "Probeassistant2x".
+WORD = re.compile(r"Probe([a-z]+)\dx")
+_ARGUMENTS = {"place": "Probeassistant9x"}
+_CALL_ID = "call00001"  # Mistral's templates insist on nine characters
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"place": {"type": "string", "description": "Where."}},
+    "required": ["place"],
+}
+_TOOL = {"name": "look", "description": "Looks.", "parameters": _PARAMETERS}
+_PLOTS = (
+    "user assistant",
+    "user assistant user assistant",
+    "user thought",
+    "user call tool assistant",
+    "user call tool thought",
+    "user assistant assistant",
+    "assistant user assistant",
+)
+
+
+class Forms(NamedTuple):
+    """How a template can be given content, and the arguments of a tool call."""
+
+    text_content: bool = True
+    parts_content: bool = True
+    text_arguments: bool = True
+    object_arguments: bool = True
+
+
+class Probe(NamedTuple):
+    messages: list[Message]
+    variables: dict[str, Any]
+    rendering: Rendering
+
+
+def forms_of(template: Template, variables: dict[str, Any]) -> Forms:
+    def shows(plot: str, forms: Forms, wanted: str, unwanted: str) -> bool:
+        texts = [probe.rendering.text for probe in _staged(template, variables, plot, forms)]
+        return any(wanted in text and unwanted not in text for text in texts)
+
+    # A template that knows no parts may drop them, or print the list as Python would.
+    answer, listed = "Probeassistant1x", "'type'"
+    text = shows(_PLOTS[0], Forms(), answer, listed)
+    parts = shows(_PLOTS[0], Forms(text_content=False), answer, listed)
+    forms = Forms(text or not parts, parts)
+    as_text = shows(_PLOTS[3], forms._replace(object_arguments=False), _ARGUMENTS["place"], '\\"pl')
+    as_object = shows(_PLOTS[3], forms, _ARGUMENTS["place"], "{'place'")
+    if as_text == as_object:
+        return forms
+    return forms._replace(text_arguments=as_text, object_arguments=as_object)
+
+
+def probes_of(template: Template, variables: dict[str, Any], forms: Forms) -> list[Probe]:
+    return [probe for plot in _PLOTS for probe in _staged(template, variables, plot, forms)]
+
+
+def _staged(
+    template: Template, variables: dict[str, Any], plot: str, forms: Forms
+) -> Iterator[Probe]:
+    """The plot with and without a system message, so far as the template accepts it."""
+    if "call" in plot:
+        variables = variables | {"tools": [{"type": "function", "function": _TOOL}]}
+    messages = [_message(part, index, forms) for index, part in enumerate(plot.split())]
+    for staged in messages, [_message("system", 0, forms), *messages]:
+        try:
+            yield Probe(staged, variables, template.render(staged, variables))
+        except UnusableError:
+            continue
+
+
+def _message(part: str, index: int, forms: Forms) -> Message:
+    role = "assistant" if part in ("thought", "call") else part
+    word = "" if part == "call" else f"Probe{role}{index}x"
+    content = word if forms.text_content else [{"type": "text", "text": word}]
+    message: Message = {"role": role, "content": content}
+    if part == "thought":
+        message["thinking"] = message["reasoning_content"] = "Probeassistant8x"
+    elif part == "call":
+        arguments = _ARGUMENTS if forms.object_arguments else json.dumps(_ARGUMENTS)
+        function = {"name": _TOOL["name"], "arguments": arguments}
+        message["tool_calls"] = [{"id": _CALL_ID, "type": "function", "function": function}]
+    elif part == "tool":
+        message |= {"name": _TOOL["name"], "tool_call_id": _CALL_ID}
+    return message

@@ -1,0 +1,134 @@
+"""The Jinja environment that `transformers` gives chat templates, with shortcuts.
+
+Jinja's sandbox decides anew at each access whether an attribute is safe, which is most of a
+template's time. The shortcuts cover only exact built-in types and names that it always allows.
+"""
+
+import json
+from types import BuiltinMethodType
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, nodes, utils
+from jinja2.exceptions import SecurityError
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.runtime import Context, LoopContext, Macro, Undefined
+from jinja2.sandbox import ImmutableSandboxedEnvironment, is_internal_attribute
+
+GENERATION = "generation block"  # a filter whose name no template can spell
+
+_MISSING = object()
+_DICT_NAMES = frozenset(dir(dict))
+_ALWAYS_SAFE = {
+    dict: {"get", "items", "keys", "values"},
+    str: {name for name in dir(str) if not name.startswith(("_", "format"))},
+    LoopContext: {"first", "last", "index", "index0", "length", "previtem", "nextitem"},
+}
+
+
+class Namespace(utils.Namespace):
+    """Jinja's own runs Python code for each read."""
+
+    __getattribute__ = object.__getattribute__
+
+    def __init__(self, /, *arguments: Any, **values: Any) -> None:
+        for name, value in dict(*arguments, **values).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name[:1] == "_":
+            _refuse(name)
+        self.__dict__[name] = value
+
+    def __repr__(self) -> str:
+        return f"<Namespace {self.__dict__!r}>"
+
+
+class _DictMaker:
+    """The class itself would let `dict.update(message, ...)` change the data."""
+
+    fromkeys = staticmethod(dict.fromkeys)
+
+    def __call__(self, /, *arguments: Any, **values: Any) -> dict[Any, Any]:
+        return dict(*arguments, **values)
+
+
+class _GenerationTag(Extension):
+    tags = {"generation"}  # noqa: RUF012 (Jinja's own declaration)
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        block = nodes.FilterBlock(body, nodes.Filter(None, GENERATION, [], [], None, None))
+        return block.set_lineno(line)
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    def __init__(self) -> None:
+        extensions = [_GenerationTag, loopcontrols]
+        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
+        self.filters["tojson"] = _to_json
+        self.globals.update(raise_exception=_raise, namespace=Namespace, dict=_DictMaker())
+
+    def checked(self, text: str) -> nodes.Template:
+        """The parsed template, unless it names Python's internals, even where it never runs."""
+        tree = self.parse(text)
+        for node in tree.find_all(nodes.Getattr):
+            if node.attr.startswith("__"):
+                _refuse(node.attr)
+        return tree
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        kind = type(obj)
+        if kind is dict and attribute not in _DICT_NAMES:
+            value = obj.get(attribute, _MISSING)
+            return Undefined(None, obj, attribute) if value is _MISSING else value
+        if attribute in _ALWAYS_SAFE.get(kind, ()):
+            return getattr(obj, attribute)
+        if kind is Namespace and attribute in obj.__dict__:
+            return obj.__dict__[attribute]
+        return super().getattr(obj, attribute)
+
+    def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
+        kind = type(function)
+        if kind is Macro:
+            arguments = context.eval_ctx, *arguments
+        elif function is not Namespace and not (
+            kind is BuiltinMethodType and type(function.__self__) in _ALWAYS_SAFE
+        ):
+            return super().call(context, function, *arguments, **keywords)
+        keywords.pop("_loop_vars", None)
+        keywords.pop("_block_vars", None)
+        return function(*arguments, **keywords)
+
+    def unsafe_undefined(self, obj: Any, attribute: str) -> Undefined:
+        """Jinja would print nothing. A missing key that is named like `pop` stays undefined."""
+        if attribute.startswith("_") or is_internal_attribute(obj, attribute):
+            _refuse(attribute)
+        return super().unsafe_undefined(obj, attribute)
+
+
+def _refuse(name: str) -> NoReturn:
+    raise SecurityError(f"it reaches for Python's internals, through {name!r:.60}")
+
+
+def _raise(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+_PLAIN_JSON = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | str | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    """Jinja's own filter escapes HTML and sorts keys."""
+    if not (ensure_ascii or separators or sort_keys) and indent is None:
+        return _PLAIN_JSON(value)
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
