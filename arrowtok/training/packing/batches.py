@@ -16,6 +16,8 @@ from arrowtok.training.packing.report import PackReport, warn_of_other_columns
 from arrowtok.training.packing.tables import IDS, Packing, token_counts
 
 BATCH_TOKENS = 32 << 20
+# One batch has to fit in memory anyway, and is packed faster than a cache file is written.
+MEMORY_TOKENS = BATCH_TOKENS
 STREAM_BATCH_ROWS = 1000  # that of `map`, and so of TRL
 OUTPUT_VERSION = 1  # raise it when the same rows come to be packed otherwise, to pass by old caches
 
@@ -74,14 +76,16 @@ def pack_stored(dataset: Any, packing: Packing, batch_size: int | None) -> tuple
     if dataset._indices is not None:  # shuffled or filtered; no public route avoids reading the ids
         lengths = lengths[dataset._indices.column(0).to_numpy()]
     batch_rows = batch_size or _batch_rows(lengths)
-    source = dataset.with_format("arrow")
-    if dataset.cache_files and lengths.any():
+    if dataset.cache_files and lengths.sum() > MEMORY_TOKENS:
         settings = {"with_indices": True, "batched": True, "batch_size": batch_rows}
-        result = source.map(step, features=features, desc="Packing", **settings)
-    else:  # `map` would only copy the result once more
+        result = dataset.with_format("arrow").map(
+            step, features=features, desc="Packing", **settings
+        )
+    else:
+        source = dataset.data.table if dataset._indices is None else dataset.with_format("arrow")
         table = step.over(source.__getitem__, len(dataset), batch_rows)
         result = type(dataset)(
-            table.replace_schema_metadata(features.arrow_schema.metadata),
+            table,
             dataclasses.replace(dataset.info, features=features),
             dataset.split,
             fingerprint=Hasher.hash((dataset._fingerprint, repr(step), batch_rows)),
@@ -131,7 +135,7 @@ def _batch_rows(lengths: Int64s) -> int:
 
 def _features(before: Any, packing: Packing) -> Any:
     """Items keep their features, such as the names of labels."""
-    features = type(before).from_arrow_schema(packing.schema(before.arrow_schema))
+    features = type(before).from_arrow_schema(packing.schema(pa.schema(before.type)))
     for name, feature in features.items():
         if hasattr(feature, "feature") and hasattr(before.get(name), "feature"):
             features[name] = dataclasses.replace(feature, feature=before[name].feature)

@@ -3,9 +3,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from arrowtok import notices
+from arrowtok import notices, pack
 from arrowtok.errors import InputError, RowError
-from arrowtok.training.packing import batches, pack
+from arrowtok.training.packing import batches
 from arrowtok.training.packing.tables import Packing
 from tests.training.packing.oracle import numbered_rows, packed_columns
 
@@ -13,12 +13,14 @@ ROWS = numbered_rows([None, *np.random.default_rng(0).integers(0, 24, 60).tolist
 each_strategy = pytest.mark.parametrize("strategy", ["bfd", "bfd_split", "wrapped"])
 
 
-@pytest.fixture(params=["in memory", "on disk"])
-def stored(request, tmp_path):
+@pytest.fixture(params=["in memory", "small on disk", "large on disk"])
+def stored(request, tmp_path, monkeypatch):
     def make(columns, features=None):
         dataset = datasets.Dataset.from_dict(columns, features)
         if request.param == "in memory":
             return dataset
+        if request.param == "large on disk":
+            monkeypatch.setattr(batches, "MEMORY_TOKENS", 0)
         dataset.save_to_disk(tmp_path / "data")
         return datasets.load_from_disk(tmp_path / "data")
 
@@ -40,7 +42,7 @@ def test_packs_the_visible_rows_in_their_order(stored, strategy):
     assert packed.to_dict() == packed_columns({"input_ids": rows}, 16, strategy)
     assert report.tokens + report.tokens_dropped == sum(map(len, rows))
     assert pack(dataset, 16, strategy, batch_size=7).to_dict() == in_batches(rows, 7, 16, strategy)
-    assert bool(packed.cache_files) == bool(dataset.cache_files)
+    assert bool(packed.cache_files) == (batches.MEMORY_TOKENS == 0)
 
 
 @each_strategy
@@ -88,6 +90,7 @@ def test_fingerprints_follow_the_settings(stored):
 
 
 def test_a_cached_result_is_reused_and_still_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "MEMORY_TOKENS", 0)
     datasets.Dataset.from_dict({"input_ids": ROWS}).save_to_disk(tmp_path)
     first, report = pack(datasets.load_from_disk(tmp_path), 16, return_report=True)
     monkeypatch.setattr(Packing, "apply", None)

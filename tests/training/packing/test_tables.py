@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arrowtok import notices
+from arrowtok import notices, pack
 from arrowtok.columns import results
 from arrowtok.errors import InputError, InputTypeError, RowError
-from arrowtok.training.packing import items, pack, stream
+from arrowtok.training.packing import items, stream
 from arrowtok.training.packing.tables import Packing
 from tests.training.packing.oracle import numbered_rows, packed_columns
 

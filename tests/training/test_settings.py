@@ -1,0 +1,64 @@
+import pytest
+
+from arrowtok.errors import InputError
+from arrowtok.options import Options
+from arrowtok.training.settings import TrainingSettings
+
+PADDED = {"padding": "max_length", "max_length": 8}
+
+
+@pytest.mark.parametrize(
+    ("format", "vocab_size", "given", "chosen"),
+    [
+        ("megatron", 65536, None, "uint16"),
+        ("megatron", 65537, None, "int32"),
+        ("megatron", 100, "int32", "int32"),
+        ("bin", 65536, None, "uint16"),
+        ("bin", 65537, None, "uint32"),
+        ("bin", 65537, "int32", "int32"),
+    ],
+)
+def test_the_width_follows_the_largest_id(format, vocab_size, given, chosen):
+    assert TrainingSettings(dtype=given).trainer_format(format, vocab_size).dtype == chosen
+
+
+@pytest.mark.parametrize("format", ["megatron", "bin"])
+def test_a_width_that_is_too_narrow_is_refused(format):
+    with pytest.raises(InputError, match="up to 65,536, which do not fit in uint16"):
+        TrainingSettings(dtype="uint16").trainer_format(format, 65537)
+
+
+@pytest.mark.parametrize(
+    ("format", "settings", "options", "message"),
+    [
+        ("parquet", {"pack_strategy": "wrapped"}, {}, "needs pack"),
+        ("parquet", {"pack": 8}, PADDED, "padding"),
+        ("parquet", {"dtype": "uint16"}, {}, "format=bin"),
+        ("megatron", {"llmc_header": True}, {}, "format=bin"),
+        ("megatron", {"dtype": "uint32"}, {}, "uint16 or int32"),
+        ("bin", {"dtype": "int32", "llmc_header": True}, {}, "header allows"),
+        ("bin", {"eos_first": True}, {}, "append_eos"),
+        ("bin", {"eos_first": True, "pack": 8}, {"append_eos": True}, "neither packed"),
+        ("bin", {"eos_first": True}, {"append_eos": True, **PADDED}, "nor padded"),
+    ],
+)
+def test_settings_that_conflict(format, settings, options, message):
+    with pytest.raises(InputError, match=message):
+        TrainingSettings(**settings).check(format, Options.of(**options))
+
+
+def test_labels_are_lost_only_by_agreement():
+    made = ["input_ids", "labels"]
+    with pytest.raises(InputError, match="'labels' would be lost"):
+        TrainingSettings().written_columns("bin", [], made)
+    assert TrainingSettings(ids_only=True).written_columns("bin", [], made) == ["input_ids"]
+
+
+def test_other_columns_are_left_out_with_a_warning(caplog):
+    made = ["input_ids", "labels"]
+    assert TrainingSettings().written_columns("parquet", ["url"], made) == ["url", *made]
+    assert not caplog.text
+    assert TrainingSettings(pack=8).written_columns("parquet", ["url"], made) == made
+    assert "'url'" in caplog.text
+    assert TrainingSettings(pack=8).written_columns("bin", ["tags"], made[:1]) == made[:1]
+    assert "'tags', 'seq_lengths'" in caplog.text
