@@ -1,11 +1,12 @@
 """`arrowtok.stats` and `arrowtok.compare`."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from typing import Any
 
 from arrowtok.errors import InputError, InputTypeError
-from arrowtok.explore import batches, figures, naming
+from arrowtok.explore import batches, figures, files, naming
 from arrowtok.explore.batches import STEP_BYTES, Batch, Wanted
 from arrowtok.explore.reports import Comparison, Stats
 from arrowtok.explore.sections import Subject
@@ -18,8 +19,14 @@ from arrowtok.tokenizer import Tokenizer
 MAX_GROUPS = 500
 _LARGEST = (1 << 31) - 1
 _WORKER_BYTES = 4 << 20
-_ENCODING = {"add_special_tokens", "split_special_tokens", "append_eos", "eos_token"}
-_RUNNING = {"n_jobs", "backend"}
+_OPTIONS = {
+    "add_special_tokens",
+    "split_special_tokens",
+    "append_eos",
+    "eos_token",
+    "n_jobs",
+    "backend",
+}
 
 
 def stats(
@@ -64,15 +71,15 @@ def compare(
     """The figures of `stats` for a list of tokenizers, or a dict by name. It reads `data` once."""
     if not isinstance(column, str) or not isinstance(group_by, str | None):
         raise InputTypeError("column and group_by each take the name of one column")
-    stream, subject = batches.batches(data, Wanted(column, group_by)), None
-    named = naming.named(tokenizers)
-    return measure(
-        stream, Subject(subject, group_by or "split"), named, max_lengths, max_groups, options
-    )
+    wanted = Wanted(column, group_by)
+    read = files.opened(data, wanted, options)
+    subject, named = Subject(read.name if read else None, group_by), naming.named(tokenizers)
+    stream = read.batches() if read else batches.batches(data, wanted)
+    return measure(stream, subject, named, max_lengths, max_groups, options)
 
 
 def measure(
-    stream: Iterable[Batch],
+    stream: Generator[Batch, None, None],
     subject: Subject,
     tokenizers: dict[str, Tokenizer],
     max_lengths: Sequence[int] | None,
@@ -84,15 +91,16 @@ def measure(
     limits = _limits(max_lengths, max(len(tally.template) for tally in tallies))
     step_bytes = max(STEP_BYTES, workers * _WORKER_BYTES)
     survey = Survey(tallies, _whole_number("max_groups", max_groups, 1), step_bytes)
-    for batch in stream:
-        survey.add(batch)
+    with closing(stream):
+        for batch in stream:
+            survey.add(batch)
     tables = figures.tables(survey, tallies, limits)
     return Comparison(subject, dict(zip(tokenizers, tables, strict=True)))
 
 
 def _checked(options: dict[str, Any]) -> Options:
     checked = Options.of(**options)
-    if refused := sorted(options.keys() - _ENCODING - _RUNNING):
+    if refused := sorted(options.keys() - _OPTIONS):
         raise InputTypeError(
             f"{refused[0]} does not apply: the figures are of whole rows, and "
             "max_lengths=[512, 2048] shows what truncation and padding would do"

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -20,6 +20,8 @@ class Batch(NamedTuple):
     texts: Column
     groups: Column | None = None
     place: Callable[[int], object] | None = None  # of a row, for messages
+    rejected: int = 0  # bad rows that were left out
+    input_bytes: int = 0  # of files, for a progress bar
 
 
 class Wanted(NamedTuple):
@@ -55,7 +57,7 @@ def _field(table: pa.Table | pa.RecordBatch, name: str) -> Column:
         raise InputError(f"cannot read column {name!r}: {str(error)!r:.300}") from None
 
 
-def batches(data: Any, wanted: Wanted) -> Iterator[Batch]:
+def batches(data: Any, wanted: Wanted) -> Generator[Batch, None, None]:
     if _is(data, "datasets", "DatasetDict", "IterableDatasetDict"):
         yield from _of_splits(data, wanted)
         return

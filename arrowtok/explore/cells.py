@@ -106,8 +106,12 @@ def _spans(text: str, tokens: list[Token]) -> list[_Span]:
             continue
         start, end = token.start, token.end
         # A space that the tokenizer puts before a word has the offsets of the word's first letter.
-        if token.spelling == b" " and not any(map(str.isspace, text[start:end])):
-            start = end = max(start, position)
+        if (
+            token.spelling == b" "
+            and start >= position
+            and text[start:end].strip() == text[start:end]
+        ):
+            end = start
         if token.spelling.startswith(b" ") and text[position:start][-1:].isspace():
             start -= not text[start:end].startswith(" ") and text[start - 1] != "\n"
         if start < position and spans[-1].start < position:

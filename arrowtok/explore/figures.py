@@ -47,8 +47,9 @@ class _Figures:
             for group in groups
             for limit in limits
         ]
+        whole = summary | {"rejected_rows": self._survey.rejected_rows}
         return {
-            "summary": _table([summary], [*summary]),
+            "summary": _table([whole], [*whole]),
             "groups": _table(by_group, ["group", *summary]),
             "histogram": _histogram(self.whole, edges),
             "lengths": self._length_table(order, names),
@@ -66,7 +67,7 @@ class _Figures:
         used = np.zeros(vocab_size, np.uint8)
         for group in groups:
             used |= tally.used[group]
-        distinct = np.count_nonzero(used)
+        distinct = int(np.count_nonzero(used))
         return {
             "rows": survey.rows[groups].sum(),
             "null_rows": survey.null_rows[groups].sum(),

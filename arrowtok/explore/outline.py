@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 class Entry(NamedTuple):
     text: str
-    style: Literal["number", "best", "name", "token"] = "number"
+    style: Literal["number", "best", "doubtful", "name", "token"] = "number"
     bar: float | None = None  # from 0 to 1
     series: int = 0  # chooses the bar's colour
 

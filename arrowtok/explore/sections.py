@@ -1,6 +1,6 @@
 """The sections of a report on one tokenizer, and what a comparison shares with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -22,6 +22,7 @@ from arrowtok.explore.outline import (
 
 DRAWN_GROUPS = 40
 DRAWN_TOKENS = 12
+TOKEN_NOTE = "A dot is a space, and \\xe2 is one byte of a character."
 
 Row = dict[str, Any]
 Tables = dict[str, pa.Table]
@@ -31,10 +32,19 @@ class Subject(NamedTuple):
     """What was measured."""
 
     data: str | None  # the names of files
-    group_by: str
+    group_by: str | None  # None if the groups, should there be any, are the splits of a dataset
+
+    @property
+    def grouping(self) -> str:
+        return visible.label(self.group_by or "split")
 
     def line(self, summary: Row) -> str:
-        odd = [f"{summary[f'{k}_rows']:,} {k}" for k in ("null", "empty") if summary[f"{k}_rows"]]
+        kinds = {
+            "null_rows": "null",
+            "empty_rows": "empty",
+            "rejected_rows": "more left out as bad",
+        }
+        odd = [f"{summary[key]:,} {kind}" for key, kind in kinds.items() if summary[key]]
         rows = amount(summary["rows"], "row") + (f" ({', '.join(odd)})" if odd else "")
         source = f"{visible.label(self.data, 100)}: " if self.data else ""
         return f"{source}{rows}, {size(summary['bytes'])} of text"
@@ -48,7 +58,7 @@ class Figure(NamedTuple):
     format: Callable[[Any], str] = number
     has_bar: bool = False
 
-    def entries(self, rows: list[Row]) -> list[Entry]:
+    def entries(self, rows: Sequence[Row]) -> list[Entry]:
         values = [row[self.key] for row in rows]
         if not self.has_bar:
             return [Entry(self.format(value)) for value in values]
@@ -96,7 +106,7 @@ def with_content(sections: list[Section]) -> list[Section]:
     return [section for section in sections if section.table.rows]
 
 
-def table_of(rows: list[Row], figures: list[Figure], **leading: list[Entry]) -> Table:
+def table_of(rows: Sequence[Row], figures: list[Figure], **leading: list[Entry]) -> Table:
     columns = [*leading.values(), *(figure.entries(rows) for figure in figures)]
     headers = [*leading, *(figure.header for figure in figures)]
     return Table(headers, list(map(list, zip(*columns, strict=True))))
@@ -112,7 +122,9 @@ def token(row: Row) -> Entry:
 
 
 def first_of(total: int, drawn: int, table: str) -> str:
-    return f" The first {drawn} of {total:,}; `{table}` has them all." if total > drawn else ""
+    return (
+        f" The first {drawn} of {total:,}; the table {table} has them all." if total > drawn else ""
+    )
 
 
 def histograms(tables: dict[str, pa.Table]) -> tuple[Histogram, ...]:
@@ -151,7 +163,7 @@ def _headlines(summary: Row) -> list[Headline]:
         return Headline(name, percent(summary[f"{kind}_rate"]), count)
 
     used = f"{summary['distinct_tokens']:,} of {summary['vocab_size']:,} ids"
-    added = f"{summary['template_tokens']:,} from the template"
+    added = f"{summary['template_tokens']:,} by the template"
     return [
         Headline("tokens", number(summary["tokens"]), added),
         Headline("bytes per token", number(summary["bytes_per_token"]), "higher is denser"),
@@ -190,7 +202,7 @@ def _groups(groups: pa.Table, subject: Subject) -> Section:
         *(figure for figure in RATES if any(row[figure.key] for row in rows)),
     ]
     return Section(
-        f"By {visible.label(subject.group_by)}",
+        f"By {subject.grouping}",
         f"Most text first.{first_of(len(groups), DRAWN_GROUPS, 'groups')}",
         table_of(rows, figures, group=list(map(group_name, rows))),
     )
@@ -200,7 +212,7 @@ def _commonest(rows: list[Row]) -> Section:
     figures = [Figure("id", "id", str), Figure("count", "count")]
     figures.append(Figure("share", "share", percent, has_bar=True))
     table = table_of(rows, figures, token=list(map(token, rows)))
-    return Section("Commonest tokens", "A dot marks a space.", table, is_narrow=True)
+    return Section("Commonest tokens", TOKEN_NOTE, table, is_narrow=True)
 
 
 def _special(special: pa.Table) -> Section:

@@ -1,7 +1,7 @@
 """The sections of a comparison of tokenizers."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 from arrowtok.explore import sections, visible
 from arrowtok.explore.naming import amount
@@ -9,105 +9,132 @@ from arrowtok.explore.outline import Entry, Outline, Section, Table, number, per
 from arrowtok.explore.sections import DRAWN_GROUPS, Figure, Row, Subject, Tables
 
 DRAWN_TOKENS = 8
+# One unknown token may swallow any amount of text, so beyond this rate density means little.
+DOUBTFUL_UNKNOWN_RATE = 0.01
+
+_DOUBT = f" * Over {DOUBTFUL_UNKNOWN_RATE:.0%} of the tokens are unknown: text is lost."
 
 
 def outline(subject: Subject, tables: dict[str, Tables]) -> Outline:
     names = [visible.label(name, 40) for name in tables]
-
-    def rows_of(kind: str, most: int | None = None) -> list[list[Row]]:
-        return [own[kind][:most].to_pylist() for own in tables.values()]
-
-    first, summaries = next(iter(tables.values())), [rows[0] for rows in rows_of("summary")]
-    groups, cuts = rows_of("groups", DRAWN_GROUPS), rows_of("truncation")
-    group_names = list(map(sections.group_name, groups[0]))
-    limits = [Entry(number(row["max_length"])) for row in cuts[0]]
-
-    def by_group(figure: Figure, note: str, best: Callable[..., Any] | None = None) -> Section:
-        return Section(
-            f"{figure.header.capitalize()} by {visible.label(subject.group_by)}",
-            note + sections.first_of(len(first["groups"]), DRAWN_GROUPS, "groups"),
-            _matrix(["group", *names], group_names, groups, figure, best),
-        )
-
-    def by_limit(header: str, key: str, note: str) -> Section:
-        table = _matrix(["max_length", *names], limits, cuts, Figure(header, key, percent))
-        return Section(f"{header} by max_length", note, table)
-
-    histograms = {name: own["histogram"] for name, own in zip(names, tables.values(), strict=True)}
     labels = [Entry(name, "name") for name in names]
+    first = next(iter(tables.values()))
+
+    def rows_of(kind: str, most: int | None = None) -> list[Sequence[Row]]:
+        """For each row of that table, every tokenizer's."""
+        return [*zip(*(own[kind][:most].to_pylist() for own in tables.values()), strict=False)]
+
+    (summaries,), groups = rows_of("summary"), rows_of("groups", DRAWN_GROUPS)
+    title, subtitle = f"{amount(len(names), 'tokenizer')} compared", subject.line(summaries[0])
+    if summaries[0]["max"] is None:
+        return Outline(title, subtitle, [], [])
+    histograms = {name: own["histogram"] for name, own in zip(names, tables.values(), strict=True)}
+    more_groups = sections.first_of(len(first["groups"]), DRAWN_GROUPS, "groups")
     drawn = [
         _totals(labels, summaries),
-        by_group(sections.DENSITY, "Longer is denser; the best of each group is bold.", max),
-        *(
-            by_group(figure, _RATE_NOTES[figure.key])
-            for figure in sections.RATES
-            if any(summary[figure.key] for summary in summaries)
-        ),
+        _density_by_group(names, groups, subject, more_groups),
+        _gaps_by_group(names, groups, subject),
         Section(
             "Tokens per row",
             sections.tail_note(first["histogram"]),
             sections.table_of(summaries, sections.LENGTHS, tokenizer=labels),
             sections.histograms(histograms),
         ),
-        by_limit("Tokens cut", "tokens_cut_rate", "The share of all tokens that truncation loses."),
-        by_limit("Padding", "padding_rate", "The share that is padding if every row is filled."),
+        *_by_limit(names, rows_of("truncation")),
         _commonest(labels, rows_of("tokens", DRAWN_TOKENS)),
     ]
-    title = f"{amount(len(names), 'tokenizer')} compared"
-    has_text = summaries[0]["max"] is not None
-    drawn = sections.with_content(drawn) if has_text else []
-    return Outline(title, subject.line(summaries[0]), [], drawn)
+    return Outline(title, subtitle, [], sections.with_content(drawn))
 
 
-_RATE_NOTES = {
-    "unknown_rate": "The share of tokens whose text is lost. They make a tokenizer look dense.",
-    "byte_fallback_rate": "The share of tokens that spell a character byte by byte.",
-    "fragment_rate": "The share of byte-level tokens that hold only a part of a character.",
-}
-
-
-def _totals(labels: list[Entry], summaries: list[Row]) -> Section:
+def _totals(labels: list[Entry], summaries: Sequence[Row]) -> Section:
     figures = [
-        sections.DENSITY,
         sections.TOKENS,
         Figure("vocabulary", "vocab_size"),
         sections.COVERAGE._replace(header="used"),
         *sections.RATES,
         Figure("special in text", "special_tokens_in_text"),
     ]
-    table = sections.table_of(summaries, figures, tokenizer=labels)
-    for series, row in enumerate(table.rows):
-        row[1] = row[1]._replace(series=series)
-    return Section("Totals", "", table)
+    leading = {"tokenizer": labels, "bytes per token": _densities([summaries])[0]}
+    note = "More bytes per token means fewer tokens." + _DOUBT * any(map(_is_doubtful, summaries))
+    return Section("Totals", note, sections.table_of(summaries, figures, **leading))
 
 
-def _matrix(
-    headers: list[str],
-    labels: list[Entry],
-    columns: list[list[Row]],
-    figure: Figure,
-    best: Callable[..., Any] | None = None,
-) -> Table:
-    """A bar for each label and tokenizer, all on one scale."""
-    values = [[row[figure.key] for row in rows] for rows in zip(*columns, strict=True)]
-    most = max((value for row in values for value in row if value), default=1)
-
-    def entries(row: list[Any]) -> list[Entry]:
-        winner = best(row) if best and None not in row and len(set(row)) > 1 else -1
-        styles: list[Any] = ["best" if value == winner else "number" for value in row]
-        return [
-            Entry(figure.format(value), styles[series], (value or 0) / most, series)
-            for series, value in enumerate(row)
-        ]
-
-    return Table(headers, [[own, *entries(row)] for own, row in zip(labels, values, strict=True)])
+def _density_by_group(
+    names: list[str], groups: list[Sequence[Row]], subject: Subject, more_groups: str
+) -> Section:
+    pairs = zip(groups, _densities(groups), strict=True)
+    rows = [[sections.group_name(group[0]), *entries] for group, entries in pairs]
+    is_doubtful = any(_is_doubtful(row) for group in groups for row in group)
+    note = f"The densest is bold.{_DOUBT * is_doubtful}{more_groups}"
+    return Section(f"Bytes per token by {subject.grouping}", note, Table(["group", *names], rows))
 
 
-def _commonest(labels: list[Entry], tokens: list[list[Row]]) -> Section:
-    ranks = min(map(len, tokens))
-    rows = [
-        [label, *map(sections.token, own[:ranks])]
-        for label, own in zip(labels, tokens, strict=True)
+def _is_doubtful(row: Row) -> bool:
+    return (row["unknown_rate"] or 0) > DOUBTFUL_UNKNOWN_RATE
+
+
+def _densities(groups: list[Sequence[Row]]) -> list[list[Entry]]:
+    """On one scale, which the doubtful ones have no part in."""
+    trusted = [
+        [row["bytes_per_token"] or 0 for row in group if not _is_doubtful(row)] for group in groups
     ]
-    headers = ["tokenizer", *map(str, range(1, ranks + 1))]
-    return Section("Commonest tokens", "A dot marks a space.", Table(headers, rows))
+    anyone = [row["bytes_per_token"] or 0 for group in groups for row in group]
+    most = max([value for own in trusted for value in own] or anyone, default=0) or 1
+
+    def entry(row: Row, series: int, rivals: list[float]) -> Entry:
+        value, text = row["bytes_per_token"] or 0, number(row["bytes_per_token"])
+        style: Literal["number", "best", "doubtful"] = "number"
+        if _is_doubtful(row):
+            style, text = "doubtful", f"*{text}"
+        elif value == max(rivals) > min(rivals):
+            style = "best"
+        return Entry(text, style, min(value / most, 1), series)
+
+    return [
+        [entry(row, series, rivals) for series, row in enumerate(group)]
+        for group, rivals in zip(groups, trusted, strict=True)
+    ]
+
+
+def _gaps_by_group(names: list[str], groups: list[Sequence[Row]], subject: Subject) -> Section:
+    def gap(row: Row) -> float:
+        return sum(row[figure.key] or 0 for figure in sections.RATES)
+
+    rows = [[sections.group_name(group[0]), *_rates(group, gap)] for group in groups]
+    has_gaps = any(gap(row) for group in groups for row in group)
+    return Section(
+        f"Characters that the vocabulary lacks, by {subject.grouping}",
+        "The share of tokens that are unknown, fallback bytes or fragments of a character.",
+        Table(["group", *names], rows if has_gaps else []),
+    )
+
+
+def _by_limit(names: list[str], limits: list[Sequence[Row]]) -> list[Section]:
+    def section(title: str, note: str, key: str) -> Section:
+        rows = [
+            [Entry(number(limit[0]["max_length"])), *_rates(limit, lambda row: row[key] or 0)]
+            for limit in limits
+        ]
+        table = Table(["max_length", *names], rows)
+        return Section(f"{title} by max_length", note, table, is_narrow=len(names) <= 2)
+
+    return [
+        section("Tokens cut", "The share of all tokens that truncation loses.", "tokens_cut_rate"),
+        section("Padding", "The share that is padding if every row is filled.", "padding_rate"),
+    ]
+
+
+def _rates(rows: Sequence[Row], rate: Callable[[Row], float]) -> list[Entry]:
+    return [
+        Entry(percent(value), bar=value, series=series)
+        for series, value in enumerate(map(rate, rows))
+    ]
+
+
+def _commonest(labels: list[Entry], ranks: list[Sequence[Row]]) -> Section:
+    rows = [
+        [label, *(sections.token(rank[series]) for rank in ranks)]
+        for series, label in enumerate(labels)
+    ]
+    headers = ["tokenizer", *map(str, range(1, len(ranks) + 1))]
+    return Section("Commonest tokens", sections.TOKEN_NOTE, Table(headers, rows))

@@ -19,12 +19,13 @@ class Survey:
     def __init__(self, tallies: list[Tally], max_groups: int, step_bytes: int) -> None:
         self._tallies, self._step_bytes = tallies, step_bytes
         self.groups = Groups(max_groups)
-        self.is_grouped = False
+        self.is_grouped, self.rejected_rows = False, 0
         self.rows, self.null_rows, self.empty_rows, self.bytes = np.zeros((4, 0), np.int64)
         self._make_room()
 
     def add(self, batch: Batch) -> None:
         self.is_grouped |= batch.groups is not None
+        self.rejected_rows += batch.rejected
         for first in range(0, len(batch.texts), STEP_ROWS):
             column = batch.texts[first : first + STEP_ROWS]
             if batch.groups is None:

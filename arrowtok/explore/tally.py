@@ -31,11 +31,11 @@ class Lengths(NamedTuple):
 
 class Tally:
     def __init__(self, tok: Tokenizer, options: dict[str, Any]) -> None:
-        self._encode = functools.partial(tok.encode, **options)
+        self._tok, self._options = tok, options
         self._workers = worker_count(options.get("n_jobs"))
         self.vocabulary = Vocabulary.of(tok._runner.source)
         self.model_max_length = tok._runner.pipeline.settings.model_max_length
-        self.template = self._encode([""]).flatten().to_numpy()  # the ids that every row gains
+        self.template = tok.encode([""], **options).flatten().to_numpy()  # every row gains these
         size = len(self.vocabulary.kinds)
         self._id_counts = np.zeros((self._workers, size), np.int64)
         self.kind_counts = np.zeros((0, len(KIND_NAMES)), np.int64)  # by group, as is `used`
@@ -47,7 +47,7 @@ class Tally:
 
     def add(self, texts: pa.Array, groups: Int64s) -> None:
         """No text is null."""
-        for lists in chunks_of([self._encode(texts)]):
+        for lists in chunks_of([self._tok.encode(texts, **self._options)]):
             own, groups = groups[: len(lists)], groups[len(lists) :]
             offsets = lists.offsets.to_numpy().astype(np.int64)
             self._add_ids(lists.values.to_numpy(), offsets, own)

@@ -16,7 +16,7 @@ BOLD, DIM = "1", "2"
 _TOKEN_COLORS = [f"38;5;16;48;5;{color}" for color in (153, 223, 157, 218, 183, 229)]
 _SPECIAL, _UNKNOWN, _DROPPED = "38;5;231;48;5;60", "38;5;231;48;5;160", "2;9"
 _SERIES_COLORS = [f"38;5;{color}" for color in (33, 172, 35, 169, 99, 142)]
-_BAR_COLUMNS, _HISTOGRAM_LINES = 8, 5
+_BAR_COLUMNS, _HISTOGRAM_LINES = (12, 6, 0), 5
 _ACROSS, _UPWARD = " ▏▎▍▌▋▊▉█", " ▁▂▃▄▅▆▇█"
 
 
@@ -59,9 +59,8 @@ def tokens(name: str, amounts: str, lines: list[Line], screen: Screen) -> str:
         pairs = [_cell(cell, screen) for cell in line.cells]
         if line.direction is None:
             drawn += _wrapped(pairs, screen)
-        else:  # terminals that reorder such text would part the words from ids on another line
-            width = min(max(ids.width for _, ids in pairs), screen.width // 2)
-            drawn += [f"{ids.padded(width, on_left=True)} │ {text.value}" for text, ids in pairs]
+        else:
+            drawn += _listed(pairs, screen)
     return "\n".join(line.rstrip() for line in drawn)
 
 
@@ -80,6 +79,17 @@ def _style(piece: Piece) -> str:
     return _TOKEN_COLORS[piece.tokens[0].number % len(_TOKEN_COLORS)]
 
 
+def _listed(pairs: list[tuple[Text, Text]], screen: Screen) -> list[str]:
+    """A word to a line: a terminal that reorders text would part it from ids on another line."""
+    width = min(max(ids.width for _, ids in pairs), screen.width // 2)
+    lines: list[str] = []
+    for text, ids in pairs:
+        if ids.width or not lines:
+            lines.append(f"{ids.padded(width, on_left=True)} │ ")
+        lines[-1] += text.value
+    return lines
+
+
 def _wrapped(pairs: list[tuple[Text, Text]], screen: Screen) -> Iterator[str]:
     separator = " " if screen.has_color else "│"
     above = below = ""
@@ -92,7 +102,7 @@ def _wrapped(pairs: list[tuple[Text, Text]], screen: Screen) -> Iterator[str]:
         above += text.padded(width) + separator
         below += ids.padded(width) + separator
         used += width + 1
-    yield from (above, below)
+    yield from (above, below) if any(ids.width for _, ids in pairs) else (above,)
 
 
 def report(outline: Outline, screen: Screen) -> str:
@@ -115,24 +125,25 @@ def report(outline: Outline, screen: Screen) -> str:
 
 
 def _table(table: Table, screen: Screen) -> list[str]:
-    """Without its bars, if it does not fit with them."""
-    for has_bars in (True, False):
-        rows = [[_entry(entry, screen, has_bars) for entry in row] for row in table.rows]
+    """With the longest bars that let it fit."""
+    for bar_columns in _BAR_COLUMNS:
+        rows = [[_entry(entry, screen, bar_columns) for entry in row] for row in table.rows]
         if table.headers:
             rows.insert(0, [screen.paint(header, DIM) for header in table.headers])
         widths = [max(text.width for text in column) for column in zip(*rows, strict=True)]
         if sum(widths) + 2 * len(widths) <= screen.width:
             break
-    on_left = [entry.style in ("number", "best") for entry in table.rows[0]]
+    on_left = [entry.style not in ("name", "token") for entry in table.rows[0]]
     return ["  " + "  ".join(map(Text.padded, row, widths, on_left)) for row in rows]
 
 
-def _entry(entry: Entry, screen: Screen, has_bar: bool) -> Text:
-    text = screen.paint(entry.text, BOLD if entry.style == "best" else "")
-    if entry.bar is None or not has_bar:
+def _entry(entry: Entry, screen: Screen, bar_columns: int) -> Text:
+    text = screen.paint(entry.text, {"best": BOLD, "doubtful": DIM}.get(entry.style, ""))
+    if entry.bar is None or not bar_columns:
         return text
-    bar = "".join(_eighths(entry.bar, _BAR_COLUMNS, _ACROSS))
-    return _joined([text, screen.paint(bar, _series_color(entry.series))], " ")
+    bar = "".join(_eighths(entry.bar, bar_columns, _ACROSS))
+    color = DIM if entry.style == "doubtful" else _series_color(entry.series)
+    return _joined([text, screen.paint(bar, color)], " ")
 
 
 def _histogram(histogram: Histogram, screen: Screen) -> Iterator[str]:

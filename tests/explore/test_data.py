@@ -1,0 +1,142 @@
+"""Every form of the same data gives the same figures."""
+
+import gzip
+import json
+
+import datasets
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
+import pytest
+
+import arrowtok
+from tests.explore.naive import SAMPLE, TABLE, load
+
+WITH_NULLS = pa.concat_tables(
+    [TABLE, pa.table([[98, 99], [None, "eng_Latn"], ["no language", None]], TABLE.schema)]
+)
+ROWS = WITH_NULLS.to_pylist()
+
+
+def groups(data, **options):
+    return arrowtok.stats(data, load("gpt2"), **{"group_by": "language"} | options).groups
+
+
+def retyped(kind):
+    columns = {name: WITH_NULLS[name].cast(kind) for name in ("text", "language")}
+    return pa.table(columns)
+
+
+def polars_frame():
+    return pytest.importorskip("polars").from_arrow(WITH_NULLS)
+
+
+TABLES = {
+    "batch": lambda: WITH_NULLS.combine_chunks().to_batches()[0],
+    "batches": lambda: iter(WITH_NULLS.to_batches(4)),
+    "struct": lambda: WITH_NULLS.to_struct_array(),
+    "views": lambda: retyped(pa.string_view()),
+    "binary": lambda: retyped(pa.large_binary()),
+    "dictionary": lambda: retyped(pa.dictionary(pa.int8(), pa.string())),
+    "dict": WITH_NULLS.to_pydict,
+    "rows": lambda: iter(ROWS),
+    "arrow dataset": lambda: pyarrow.dataset.dataset(WITH_NULLS),
+    "dataset": lambda: datasets.Dataset(WITH_NULLS).with_format("numpy", ["id"]),
+    "shuffled": lambda: datasets.Dataset(WITH_NULLS).shuffle(0),
+    "stream": lambda: datasets.Dataset(WITH_NULLS).to_iterable_dataset(),
+    "untyped stream": lambda: datasets.Dataset(WITH_NULLS).to_iterable_dataset().map(dict),
+    "pandas": WITH_NULLS.to_pandas,
+    "pandas categories": lambda: WITH_NULLS.to_pandas().astype({"language": "category"}),
+    "polars": polars_frame,
+    "lazy polars": lambda: polars_frame().lazy(),
+    "polars categories": lambda: polars_frame().cast(
+        {"language": pytest.importorskip("polars").Categorical}
+    ),
+    "duckdb": lambda: pytest.importorskip("duckdb").from_arrow(WITH_NULLS),
+}
+COLUMNS = {
+    "chunked": lambda: WITH_NULLS["text"],
+    "list": WITH_NULLS["text"].to_pylist,
+    "generator": lambda: (row["text"] for row in ROWS),
+    "numpy": WITH_NULLS["text"].to_numpy,
+    "dataset": lambda: datasets.Dataset(WITH_NULLS)["text"],
+    "pandas": WITH_NULLS["text"].to_pandas,
+    "polars": lambda: polars_frame()["text"],
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_tables(form):
+    assert groups(TABLES[form]()) == groups(WITH_NULLS)
+
+
+@pytest.mark.parametrize("form", COLUMNS)
+def test_columns(form):
+    tok = load("gpt2")
+    assert arrowtok.stats(COLUMNS[form](), tok).summary == arrowtok.stats(WITH_NULLS, tok).summary
+    with pytest.raises(arrowtok.ArrowtokError, match="group_by needs a table"):
+        groups(COLUMNS[form]())
+
+
+def test_splits_are_groups_unless_a_column_is():
+    parts = {"train": datasets.Dataset(TABLE[:30]), "test": datasets.Dataset(TABLE[30:])}
+    splits = datasets.DatasetDict(parts)
+    by_split = groups(splits, group_by=None).select(["group", "rows"]).to_pydict()
+    assert by_split == {"group": ["train", "test"], "rows": [30, len(TABLE) - 30]}
+    assert groups(splits) == groups(TABLE)
+
+
+def test_class_labels_are_named():
+    label = datasets.ClassLabel(names=["no", "yes"])
+    features = datasets.Features({"text": datasets.Value("string"), "label": label})
+    dataset = datasets.Dataset.from_dict({"text": ["a", "bb", "c"], "label": [0, 1, -1]}, features)
+    assert groups(dataset, group_by="label")["group"].to_pylist() == ["yes", "no", None]
+
+
+def test_nested_columns(tmp_path):
+    nested = pa.table({"row": WITH_NULLS.to_struct_array()})
+    pq.write_table(nested, tmp_path / "nested.parquet")
+    for data in nested, tmp_path / "nested.parquet":
+        assert groups(data, column="row.text", group_by="row.language") == groups(WITH_NULLS)
+    with pytest.raises(arrowtok.ArrowtokError, match="cannot group by"):
+        groups(nested, column="row.text", group_by="row")
+
+
+def test_files(tmp_path):
+    lines = "".join(f"{json.dumps(row)}\n" for row in ROWS[10:])
+    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
+    pq.write_table(WITH_NULLS[:10], tmp_path / "a.parquet")
+    files = sorted(tmp_path.iterdir())
+    for data in tmp_path, str(tmp_path), f"{tmp_path}/*", files, list(map(str, files)):
+        assert groups(data) == groups(WITH_NULLS)
+    with pytest.raises(arrowtok.ArrowtokError, match=r"no column 'lang'.*'language'"):
+        groups(SAMPLE, group_by="lang")
+
+
+def test_options_for_reading(tmp_path):
+    (tmp_path / "a.txt").write_text("one\ntwo\n\nthree\n")
+    report = arrowtok.stats(tmp_path / "a.txt", load("gpt2"), document_per="paragraph")
+    assert report.summary["rows"].to_pylist() == [2]
+
+
+def test_texts_that_only_look_like_files_are_texts():
+    texts = ["absent.txt", "https://example.invalid/a.csv"]
+    assert arrowtok.stats(texts, load("gpt2")).summary["rows"].to_pylist() == [2]
+
+
+def test_bad_rows_are_named_or_counted(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "a"}\n{"text": \n{"text": "b"}\n')
+    pq.write_table(pa.table({"text": [b"a", None, b"\xff"]}), tmp_path / "b.parquet")
+    for name, place in ("a.jsonl", "line 2"), ("b.parquet", "row 2"):
+        with pytest.raises(arrowtok.ArrowtokError, match=f"{name}', {place}"):
+            arrowtok.stats(tmp_path / name, load("gpt2"))
+        summary = arrowtok.stats(tmp_path / name, load("gpt2"), on_error="skip").to_dict()[
+            "summary"
+        ]
+        assert (summary["rows"], summary["rejected_rows"]) == (2, 1)
+
+
+@pytest.mark.parametrize("data", [None, 5, b"text", [1, 2], pa.array([1]), {"text": [1, "a"]}])
+def test_other_data_is_refused(data):
+    with pytest.raises(arrowtok.ArrowtokError, match=r"expected|cannot hold"):
+        arrowtok.stats(data, load("gpt2"))
