@@ -60,6 +60,7 @@ class PieceCache:
         self._arena = zeros_in_huge_pages(arena_words, touched=least).view(np.int32)
         self._scratch = np.empty(kernels.SCRATCH_WORDS, np.int64)
         self._keys = np.empty(max(kernels.GROUP * WIDTHS[-1], widths[-1]) + 8, np.int64)
+        self.bytes_seen = 0
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -78,6 +79,7 @@ class PieceCache:
         """The result holds until the next call."""
         if self._is_spent:
             self._start_afresh()
+        self.bytes_seen += len(pieces.text)
         count = len(pieces.begins)
         entries, left = np.empty(count + BLOCK, np.int32), np.empty(count, np.int32)
         count = kernels.look_up(self._tables[0].tier, pieces, self._scratch, entries, left)

@@ -22,6 +22,8 @@ from arrowtok.kernels.pieces import OVERHANG, UNENCODABLE
 from arrowtok.kernels.utf8 import VALID, first_invalid_byte
 
 WINDOW_BYTES = 2 << 20  # large enough that Python's share is small, small enough to stay in cache
+# A new piece takes the slow path each time it occurs in its window, so a new cache starts small.
+FIRST_WINDOW_BYTES = 512 << 10
 MAX_ROW_BYTES = 1 << 30
 _SAMPLED_TOKENS = 1024
 
@@ -158,8 +160,9 @@ class Pipeline:
         first, rows, stop = 0, len(offsets) - 1, int(offsets[-1])
         while first < rows or not results:
             begin, last = int(offsets[first]), rows
-            if stop - begin > WINDOW_BYTES:
-                last = max(int(offsets.searchsorted(begin + WINDOW_BYTES, "right")) - 1, first + 1)
+            size = min(FIRST_WINDOW_BYTES + cache.bytes_seen // 2, WINDOW_BYTES)
+            if stop - begin > size:
+                last = max(int(offsets.searchsorted(begin + size, "right")) - 1, first + 1)
             end = int(offsets[last])
             text, bounds = data[begin:end], offsets[first : last + 1] - begin
             try:
