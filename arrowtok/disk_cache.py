@@ -7,15 +7,17 @@ a damaged file), the caller just makes the thing again.
 import contextlib
 import functools
 import hashlib
+import io
 import mmap
 import os
 import stat
 import tempfile
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-CHECKSUM_BYTES = 4
+import xxhash
+
+CHECKSUM_BYTES = 8
 
 
 def _folders() -> Iterator[Path]:
@@ -49,10 +51,15 @@ def folder() -> Path | None:
     return None
 
 
-def digest_of_files(files: Iterable[Path]) -> str:
+def digest_of_sources(package: Path) -> str:
+    """Every process does this, and `pathlib` would make it take several times as long."""
     digest = hashlib.sha256()
-    for file in sorted(files):
-        digest.update(file.read_bytes())
+    for parent, folders, names in os.walk(package):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        for name in sorted(names):
+            if name.endswith((".py", ".npz")):
+                with io.FileIO(f"{parent}/{name}") as file:
+                    digest.update(file.readall())
     return digest.hexdigest()[:16]
 
 
@@ -66,7 +73,7 @@ def read(name: str) -> memoryview | None:
     except (OSError, ValueError):
         return None
     content, checksum = mapped[:-CHECKSUM_BYTES], mapped[-CHECKSUM_BYTES:]
-    return content if zlib.crc32(content) == int.from_bytes(checksum) else None
+    return content if xxhash.xxh3_64_digest(content) == checksum else None
 
 
 def write(name: str, parts: Sequence[bytes | memoryview]) -> None:
@@ -76,12 +83,12 @@ def write(name: str, parts: Sequence[bytes | memoryview]) -> None:
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
-            draft, checksum = Path(drafts, path.name), 0
+            draft, checksum = Path(drafts, path.name), xxhash.xxh3_64()
             with draft.open("wb") as file:
                 for part in parts:
                     file.write(part)
-                    checksum = zlib.crc32(part, checksum)
-                file.write(checksum.to_bytes(CHECKSUM_BYTES))
+                    checksum.update(part)
+                file.write(checksum.digest())
             draft.replace(path)
 
 

@@ -26,7 +26,7 @@ from arrowtok.tables.strings import offsets_of, total_bytes
 
 BUDGET_VARIABLE = "ARROWTOK_PIECE_CACHE_MIB"
 DEFAULT_BUDGET_MIB = 128
-_TIER_BYTES_PER_SEED, _MOST_TIER_BYTES = 128, 4 << 20
+_TIER_BYTES_PER_SEED, _MOST_TIER_BYTES = 64, 4 << 20
 _HEAP_TIERS = 7  # under 32 MiB in all, the most that glibc will keep
 _SAMPLE, _PARTS_THAT_PAY = 128, 2.0
 NO_IDS: Int32s = np.empty(0, np.int32)

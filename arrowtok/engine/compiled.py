@@ -31,8 +31,7 @@ _LENGTH = struct.Struct("<q")
 
 @functools.cache
 def _version() -> str:
-    package = Path(disk_cache.__file__).parent
-    sources = disk_cache.digest_of_files([*package.rglob("*.py"), *package.rglob("*.npz")])
+    sources = disk_cache.digest_of_sources(Path(disk_cache.__file__).parent)
     return f"{sources}-{sys.implementation.cache_tag}-{np.__version__}"
 
 

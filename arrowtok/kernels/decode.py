@@ -10,7 +10,7 @@ from typing import NamedTuple
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.jit import inline, kernel, routine
 from arrowtok.kernels.memory import choose, copy, copy_16, load, store
-from arrowtok.kernels.utf8 import VALID, character_length, first_invalid_byte, is_continuation
+from arrowtok.kernels.utf8 import VALID, character_length, find_invalid, is_continuation
 
 SLOT = 16
 # The last byte of a slot
@@ -206,7 +206,7 @@ def decode_rows(
         at, seen = _write_row(table, ids, begin, end, skipped, out, start)
         if at < 0:
             return row, at
-        invalid = first_invalid_byte(out[start:at], bounds[:0]) if seen & PARTIAL else VALID
+        invalid = find_invalid(out[start:at], bounds[:0]) if seen & PARTIAL else VALID
         if invalid != VALID:
             if start + REPLACEMENT_BYTES * (at - start) > len(out):
                 return row, FULL

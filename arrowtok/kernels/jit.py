@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 from numba.core import caching, compiler, serialize, types
 from numba.core.registry import CPUDispatcher
@@ -26,7 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS = {"nopython": True, "nogil": True, "_nrt": False, "error_model": "numpy"}
 _INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_SOURCES = disk_cache.digest_of_files(Path(__file__).parent.rglob("*.py"))
+_SOURCES = disk_cache.digest_of_sources(Path(__file__).parent)
 
 
 class _MachineCodeCache(caching.NullCache):
@@ -51,7 +52,16 @@ class _MachineCodeCache(caching.NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         if not result.library.has_dynamic_globals:
             entry = self._entry(signature, result.target_context)
-            disk_cache.write(entry, [serialize.dumps(result._reduce())])
+            (name, kind, (machine_code, _)), *rest = result._reduce()
+            library = name, kind, (machine_code, _outline(result.fndesc.llvm_cpython_wrapper_name))
+            disk_cache.write(entry, [serialize.dumps((library, *rest))])
+
+
+def _outline(entry_point: str) -> bytes:
+    """Numba keeps a kernel's whole bitcode for callers to link, and parsing that is half the cost
+    of loading it. No kernel calls another, so bitcode that only names the entry point will do."""
+    module = llvmlite.binding.parse_assembly(f'define void @"{entry_point}"() {{ ret void }}')
+    return module.as_bitcode()
 
 
 def _plain(argument: types.Type) -> types.Type:
@@ -64,18 +74,23 @@ class _Dispatcher(CPUDispatcher):
     def _compilation_chain_init_hook(self) -> None:
         """Numba would import every installed plug-in here; the kernels need none."""
 
+
+class _Kernel(_Dispatcher):
     def get_call_template(self, args: Any, kws: Any) -> Any:
-        return super().get_call_template(tuple(map(_plain, args)), kws)
+        raise TypeError(f"only Python may call the kernel {self.__name__}; make it a @routine")
 
 
 class _Routine(_Dispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template(tuple(map(_plain, args)), kws)
+
     def __call__(self, *args: Any) -> Any:
         return self.py_func(*args)
 
 
 def kernel(function: Function) -> Function:
     """A kernel that Python calls. Its machine code is kept on disk."""
-    dispatcher: Any = _Dispatcher(function, targetoptions=OPTIONS | {"no_cfunc_wrapper": True})
+    dispatcher: Any = _Kernel(function, targetoptions=OPTIONS | {"no_cfunc_wrapper": True})
     dispatcher._cache = _MachineCodeCache(function)
     return cast(Function, dispatcher)
 

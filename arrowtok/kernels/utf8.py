@@ -1,7 +1,7 @@
 """UTF-8. Text is validated once, on the way in; every other function here relies on that."""
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.jit import inline, kernel, routine
 from arrowtok.kernels.memory import (
     BLOCK,
     between,
@@ -59,8 +59,8 @@ def write_character(text: Bytes, position: int, code: int) -> int:
     return position + length
 
 
-@kernel
-def first_invalid_byte(text: Bytes, bounds: Int64s) -> int:
+@routine
+def find_invalid(text: Bytes, bounds: Int64s) -> int:
     """A byte of the first row, text[bounds[i] : bounds[i + 1]], that is not UTF-8; else VALID."""
     size, owed = len(text), 0
     invalid = size + 1
@@ -96,6 +96,11 @@ def first_invalid_byte(text: Bytes, bounds: Int64s) -> int:
 
 
 @kernel
+def first_invalid_byte(text: Bytes, bounds: Int64s) -> int:
+    return find_invalid(text, bounds)
+
+
+@kernel
 def find_valid(text: Bytes, begins: Int32s, ends: Int32s, no_bounds: Int64s, valid: Bytes) -> None:
     for index in range(len(begins)):
-        valid[index] = first_invalid_byte(text[begins[index] : ends[index]], no_bounds) == VALID
+        valid[index] = find_invalid(text[begins[index] : ends[index]], no_bounds) == VALID
