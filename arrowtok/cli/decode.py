@@ -1,15 +1,18 @@
 """`arrowtok decode`."""
 
-import time
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from arrowtok.cli import flags, terminal
+from arrowtok.cli import flags, input_flags, terminal
+from arrowtok.cli.training_flags import stored_dtype
+
+if TYPE_CHECKING:
+    from arrowtok.corpus.sifting import OnError
 
 
 @click.command()
-@flags.inputs
+@input_flags.inputs
 @flags.output
 @flags.tokenizer(default="the one that the file records")
 @flags.column("input_ids", holding="ids")
@@ -20,12 +23,15 @@ from arrowtok.cli import flags, terminal
 )
 @click.option("--keep-ids", is_flag=True, help="Keep the column of ids in the output.")
 @click.option("--skip-special-tokens", is_flag=True, help="Leave special tokens out of the text.")
+@stored_dtype
+@flags.on_error
+@flags.as_json
 @flags.quiet
 def decode(
-    paths: tuple[Path, ...],
-    output: Path,
+    paths: tuple[str, ...],
+    output: str,
     overwrite: bool,
-    removed: tuple[str, ...],
+    remove_columns: tuple[str, ...],
     tokenizer: str | None,
     revision: str | None,
     pattern: str | None,
@@ -33,33 +39,28 @@ def decode(
     output_column: str | None,
     keep_ids: bool,
     skip_special_tokens: bool,
+    dtype: str | None,
+    on_error: "OnError",
+    as_json: bool,
     quiet: bool,
+    **keywords: Any,
 ) -> None:
-    """Turn the token ids in Parquet files back into text."""
+    """Turn token ids back into text.
+
+    An INPUT is a file or folder that encode wrote, in any format, or any other file of ids.
+    """
     from arrowtok.cli.loading import for_decoding
-    from arrowtok.corpus.conversion import convert_files
-    from arrowtok.corpus.decoding import IDS, Decoding
-    from arrowtok.corpus.passing import passing_schema
-    from arrowtok.corpus.reading import Input
-    from arrowtok.corpus.record import record_of
-    from arrowtok.corpus.writing import Output
+    from arrowtok.corpus.decoding import Decoding, Encoded, decoding_order
+    from arrowtok.corpus.delivery import Delivery
+    from arrowtok.corpus.order import reading_settings
 
     terminal.show_notices(quiet)
-    inputs = [Input.inspect(path) for path in paths]
-    records = {source.path: record for source in inputs if (record := record_of(source))}
-    for source in inputs:
-        source.require(column, "column", IDS)
-    passing = passing_schema(inputs, removed, [] if keep_ids else [column])
-    target = Output(output, overwrite)
-    target.check(inputs)
-
-    if output_column is None:
-        encoded = (str(record.options.get("column", "text")) for record in records.values())
-        output_column = next(encoded, "text")
-    tok = for_decoding(records, tokenizer, revision, pattern)
-    decoding = Decoding(tok, column, output_column, skip_special_tokens)
-    started = time.perf_counter()
-    with terminal.progress(sum(source.rows for source in inputs), quiet) as report:
-        totals = convert_files(inputs, target, decoding, passing, report)
-    if not quiet:
-        terminal.show_summary(totals, output, started)
+    delivery, reading = Delivery.of(output, overwrite=overwrite), input_flags.read_options(keywords)
+    encoded = Encoded.open(paths, column, reading, dtype, delivery.excluded, remove_columns)
+    delivery.check(encoded.corpus)
+    tok, choice = for_decoding(encoded.records, tokenizer, revision, pattern)
+    decoding = Decoding(tok, column, output_column or encoded.text_column, skip_special_tokens)
+    left_out = [*remove_columns, *([] if keep_ids else [column])]
+    settings = reading_settings(reading, on_error) | {"dtype": dtype}
+    order = decoding_order(encoded.corpus, decoding, choice, left_out, on_error, settings)
+    terminal.show_summary(delivery.write(order, progress=not quiet), as_json, quiet)

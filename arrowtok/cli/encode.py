@@ -1,86 +1,39 @@
 """`arrowtok encode`."""
 
-import time
-from pathlib import Path
-from typing import Any
+import re
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from arrowtok.cli import flags, terminal
+from arrowtok.cli import flags, input_flags, terminal
+from arrowtok.cli.shaping_flags import library_keywords, shaping
+from arrowtok.cli.training_flags import training
 from arrowtok.notices import DEFAULT_TOKENIZER
 
-SIDE = click.Choice(["left", "right"])
+if TYPE_CHECKING:
+    from arrowtok.corpus.summary import Preview
 
 
-def _text_or_id(token: str) -> str | int:
-    return int(token) if token.isascii() and token.isdigit() else token
-
-
-# Each of these flags is the keyword of `Tokenizer.encode_batch` with the same name.
-shaping = flags.together(
-    click.option("--pair-column", metavar="NAME", help="A second text for each row."),
-    click.option("--append-eos", is_flag=True, help="End each row with the end-of-text token."),
-    click.option(
-        "--eos-token", type=_text_or_id, metavar="TOKEN", help="The text or id for --append-eos."
-    ),
-    click.option(
-        "--max-length",
-        type=click.IntRange(min=1),
-        metavar="N",
-        help="The length to truncate or pad to. Alone, it truncates.",
-    ),
-    click.option(
-        "--truncation",
-        type=click.Choice(["longest_first", "only_first", "only_second"]),
-        is_flag=False,
-        flag_value="longest_first",
-        help="Cut long rows to --max-length or the model's limit. The value is optional.",
-    ),
-    click.option("--truncation-side", type=SIDE, help="The end to cut."),
-    click.option(
-        "--padding",
-        type=click.Choice(["max_length"]),
-        is_flag=False,
-        flag_value="max_length",
-        help="Pad short rows to --max-length, and add attention_mask. The value is optional.",
-    ),
-    click.option("--padding-side", type=SIDE, help="The end to pad."),
-    click.option(
-        "--pad-token", type=_text_or_id, metavar="TOKEN", help="The text or id for --padding."
-    ),
-    click.option(
-        "--return-overflowing-tokens", is_flag=True, help="Write what is cut off as further rows."
-    ),
-    click.option(
-        "--stride", type=click.IntRange(min=0), metavar="N", help="Tokens that those rows share."
-    ),
-    click.option("--return-attention-mask", is_flag=True, help="Add attention_mask."),
-    click.option("--return-token-type-ids", is_flag=True, help="Add token_type_ids."),
-    click.option("--return-special-tokens-mask", is_flag=True, help="Add special_tokens_mask."),
-    click.option("--return-offsets-mapping", is_flag=True, help="Add offset_mapping."),
-    click.option("--return-word-ids", is_flag=True, help="Add word_ids."),
-)
-
-# Each flag on the left means nothing without the one on the right.
-NEEDS = {
-    "eos_token": "append_eos",
-    "truncation_side": "truncation",
-    "return_overflowing_tokens": "truncation",
-    "stride": "return_overflowing_tokens",
-    "padding": "max_length",
-    "padding_side": "padding",
-    "pad_token": "padding",
-}
+def _share(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise ValueError(f"{text!r} is not I/N with I from 0 to N - 1, such as 0/4")
+    return int(match[1]), int(match[2])
 
 
 @click.command()
-@flags.inputs
+@input_flags.inputs
 @flags.output
 @flags.tokenizer(default=DEFAULT_TOKENIZER)
-@flags.column("text", holding="text")
+@click.option(
+    "--format",
+    type=click.Choice(["parquet", "arrow", "megatron", "bin"]),
+    default="parquet",
+    help="What the shards are.",
+)
 @click.option("--keep-text", is_flag=True, help="Keep the text column in the output.")
-@flags.special_tokens
 @shaping
+@training
 @click.option(
     "--parquet-encoding",
     type=click.Choice(["fast", "plain"]),
@@ -88,69 +41,49 @@ NEEDS = {
     help="How ids are stored. Old Parquet readers need plain.",
 )
 @click.option(
-    "-j",
-    "--jobs",
-    "n_jobs",
-    type=int,
-    metavar="N",
-    help="Workers that encode.  [default: one for each core]",
+    "--shard-size",
+    "shard_bytes",
+    metavar="SIZE",
+    callback=input_flags._size,
+    help="About how much input makes a shard.  [default: 16 to 256 MiB, by the corpus's size]",
 )
 @click.option(
-    "--backend",
-    type=click.Choice(["auto", "threads", "processes"]),
-    default="auto",
-    help="What the workers are.",
+    "--shard", type=_share, metavar="I/N", help="Do share I of N of the work. I counts from 0."
 )
+@flags.on_error
+@flags.workers
+@click.option("--dry-run", is_flag=True, help="Show the plan and the first row. Write nothing.")
+@flags.as_json
 @flags.quiet
-def encode(
-    paths: tuple[Path, ...],
-    output: Path,
-    overwrite: bool,
-    removed: tuple[str, ...],
-    tokenizer: str | None,
-    revision: str | None,
-    pattern: str | None,
-    keep_text: bool,
-    no_special_tokens: bool,
-    parquet_encoding: str,
-    quiet: bool,
-    **keywords: Any,
-) -> None:
-    """Turn the text in Parquet files into token ids.
+def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -> None:
+    """Turn the text in files, folders, globs or URLs into token ids.
 
-    The output has the rows of all inputs in order, with input_ids in place of the text.
+    The output has the rows of all inputs in order, with input_ids in place of the text. If a run
+    that writes a folder is stopped, the same command finishes it.
     """
-    from arrowtok.cli.loading import chosen
-    from arrowtok.corpus.conversion import convert_files
-    from arrowtok.corpus.encoding import Encoding, text_columns
-    from arrowtok.corpus.passing import passing_schema
-    from arrowtok.corpus.reading import Input
-    from arrowtok.corpus.writing import Output
-    from arrowtok.options import Options
-    from arrowtok.tokenizer import Tokenizer
+    from arrowtok.corpus.api import encode_files
+    from arrowtok.corpus.summary import Summary
 
     terminal.show_notices(quiet)
-    options = Options.of(add_special_tokens=not no_special_tokens, **_given(keywords))
-    inputs = [Input.inspect(path) for path in paths]
-    columns = text_columns(inputs, options)
-    passing = passing_schema(inputs, removed, [] if keep_text else columns)
-    target = Output(output, overwrite, plain=parquet_encoding == "plain")
-    target.check(inputs)
-
-    choice = chosen(tokenizer, revision, pattern)
-    encoding = Encoding(inputs, Tokenizer(choice.locate()), choice, options)
-    started = time.perf_counter()
-    with terminal.progress(sum(source.rows for source in inputs), quiet) as report:
-        totals = convert_files(inputs, target, encoding, passing, report)
-    if not quiet:
-        terminal.show_summary(totals, output, started)
+    result = encode_files(paths, progress=not quiet, **library_keywords(keywords))
+    if isinstance(result, Summary):
+        terminal.show_summary(result, as_json, quiet)
+    elif as_json:
+        terminal.show_json(result)
+    else:
+        _show(result)
 
 
-def _given(keywords: dict[str, Any]) -> dict[str, Any]:
-    given = {k: value for k, value in keywords.items() if value is not None and value is not False}
-    if "max_length" in given and "padding" not in given:
-        given.setdefault("truncation", "longest_first")
-    for keyword, needed in NEEDS.items():
-        if keyword in given and needed not in given:
-            raise click.UsageError(f"--{keyword} needs --{needed}".replace("_", "-"))
-    return given
+def _show(plan: "Preview") -> None:
+    rows = "" if plan.rows_in is None else f", {plan.rows_in:,} rows"
+    tokens = zip(plan.first_ids, plan.first_tokens, strict=True)
+    lines = {
+        "inputs": f"{plan.inputs:,} files, {plan.input_bytes / terminal.MEGABYTE:,.2f} MB{rows}",
+        "tasks": f"{plan.tasks:,}, of which {plan.tasks_done:,} are finished",
+        "columns": ", ".join(f"{name} ({kind})" for name, kind in plan.columns.items()),
+        "first row": "  ".join(f"{id} {token!r}" for id, token in tokens),
+        "estimate": f"{plan.estimated_tokens:,} tokens, "
+        f"{plan.estimated_bytes / terminal.MEGABYTE:,.2f} MB -> {plan.output}",
+    }
+    for label, line in lines.items():
+        terminal.show(f"{label + ':':11}{line}")

@@ -15,7 +15,7 @@ from arrowtok.cli.flags import in_flags
 from arrowtok.cli.terminal import replace_closed_streams, tell
 from arrowtok.errors import ArrowtokError
 
-ERROR_STATUS = 2  # as for diff and grep, 1 is kept for an answer: `verify` found a difference
+ERROR_STATUS = 2  # as for diff and grep, 1 is kept for an answer: `verify` or `check` found a fault
 SIGNAL_STATUS = 128
 STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
@@ -34,7 +34,7 @@ class Commands(click.Group):
             with _signals_raising():
                 return super().invoke(ctx)
         except ArrowtokError as error:
-            _fail(f"error: {in_flags(str(error))}", ERROR_STATUS)
+            _fail(f"error: {in_flags(str(error), self.commands.values())}", ERROR_STATUS)
         except MemoryError:
             _fail("error: out of memory; try fewer --jobs, or shorter rows", ERROR_STATUS)
         except KeyboardInterrupt as stop:

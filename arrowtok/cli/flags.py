@@ -1,8 +1,7 @@
 """Arguments and flags that several commands share."""
 
 import re
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -11,18 +10,23 @@ Command = Callable[..., Any]
 
 # Quoted text is matched so that it is skipped: a user's path may hold `column=`.
 _KEYWORD = re.compile(
-    r"""(?<!\w)('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
-    r"|\b(backend|column|eos_token|max_length|n_jobs|pad_token|padding|pair_column|pattern"
-    r"|revision|stride|truncation)=(?:\.\.\.)?(?=(\S)?)"
+    r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+    r"|(?<![\w/-])(?P<keyword>[a-z_]+)=(?:\.\.\.|True\b|False\b)?(?=(?P<value>[^\s,;:.)])?)"
 )
 
 
-def in_flags(message: str) -> str:
+def in_flags(message: str, commands: Iterable[click.Command]) -> str:
     """The library advises in keywords, as in max_length=512. This gives --max-length 512."""
+    flags = {
+        parameter.name: max(parameter.opts, key=len)
+        for command in commands
+        for parameter in command.params
+        if isinstance(parameter, click.Option)
+    }
 
     def flag(match: re.Match[str]) -> str:
-        quoted, keyword, value = match.groups()
-        return quoted or f"--{keyword.removeprefix('n_').replace('_', '-')}{' ' if value else ''}"
+        name = ("no_" if match[0].endswith("=False") else "") + (match["keyword"] or "")
+        return flags[name] + (" " if match["value"] else "") if name in flags else match[0]
 
     return _KEYWORD.sub(flag, message)
 
@@ -36,22 +40,44 @@ def together(*flags: Callable[[Command], Command]) -> Callable[[Command], Comman
     return add
 
 
-# Paths are checked where they are opened, so that each fault has one message.
-PATH = click.Path(path_type=Path, readable=False)
-
-inputs = click.argument("paths", metavar="INPUT...", nargs=-1, required=True, type=PATH)
-
 output = together(
-    click.option("-o", "--output", required=True, type=PATH, help="The .parquet file to write."),
-    click.option("--overwrite", is_flag=True, help="Replace the output if it exists."),
+    click.option(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUTPUT",
+        help="One .parquet file, or else a folder of shards. May be a URL.",
+    ),
+    click.option("--overwrite", is_flag=True, help="Replace the output, and do not resume it."),
     click.option(
         "--remove-column",
-        "removed",
+        "remove_columns",
         metavar="NAME",
         multiple=True,
         help="Leave this column of the input out. May be repeated.",
     ),
 )
+
+on_error = click.option(
+    "--on-error",
+    type=click.Choice(["fail", "skip", "null"]),
+    default="fail",
+    help="What to do with a bad row. With skip and null, each is counted and recorded.",
+)
+
+workers = together(
+    click.option(
+        "-j", "--jobs", "n_jobs", type=int, metavar="N", help="Workers.  [default: one a core]"
+    ),
+    click.option(
+        "--backend",
+        type=click.Choice(["auto", "threads", "processes", "ray"]),
+        default="auto",
+        help="What the workers are.",
+    ),
+)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 
 
 def tokenizer(default: str) -> Callable[[Command], Command]:

@@ -1,30 +1,22 @@
 """From flags, and from what files record, to a tokenizer."""
 
-from pathlib import Path
-
 from arrowtok.cli.terminal import tell
 from arrowtok.corpus.failures import quoted
-from arrowtok.corpus.record import Record, TokenizerChoice
+from arrowtok.corpus.record import Record, TokenizerChoice, chosen
 from arrowtok.errors import ArrowtokError, InputError
-from arrowtok.notices import DEFAULT_TOKENIZER, logger
+from arrowtok.notices import logger
 from arrowtok.sources import Source
 from arrowtok.tokenizer import Tokenizer
 
 
-def chosen(name: str | None, revision: str | None, pattern: str | None) -> TokenizerChoice:
-    if name is None:
-        name = DEFAULT_TOKENIZER
-        logger.warning("arrowtok: using %s; choose another tokenizer with --tokenizer", name)
-    return TokenizerChoice(name, revision, pattern)
-
-
 def for_decoding(
-    records: dict[Path, Record], name: str | None, revision: str | None, pattern: str | None
-) -> Tokenizer:
+    records: dict[str, Record], name: str | None, revision: str | None, pattern: str | None
+) -> tuple[Tokenizer, TokenizerChoice]:
     if name is None and records:
-        source = _recorded(records, revision, pattern)
+        source, choice = _recorded(records, revision, pattern)
     else:
-        source = chosen(name, revision, pattern).locate()
+        choice = chosen(name, revision, pattern)
+        source = choice.locate()
     for path, record in records.items():
         if record.tokenizer_hash != source.digest:
             # Said even under --quiet: the wrong tokenizer gives wrong text and no error.
@@ -34,10 +26,12 @@ def for_decoding(
                 f"{source.digest[:12]}, so the text may be wrong"
             )
             break
-    return Tokenizer(source)
+    return Tokenizer(source), choice
 
 
-def _recorded(records: dict[Path, Record], revision: str | None, pattern: str | None) -> Source:
+def _recorded(
+    records: dict[str, Record], revision: str | None, pattern: str | None
+) -> tuple[Source, TokenizerChoice]:
     (path, first), *others = records.items()
     for other_path, other in others:
         if other.tokenizer_hash != first.tokenizer_hash:
@@ -46,14 +40,13 @@ def _recorded(records: dict[Path, Record], revision: str | None, pattern: str | 
                 "decode them separately, or name one with --tokenizer"
             )
     old = first.tokenizer
+    choice = TokenizerChoice(old.name, revision or old.revision, pattern or old.pattern)
     try:
-        source = TokenizerChoice(
-            old.name, revision or old.revision, pattern or old.pattern
-        ).locate()
+        source = choice.locate()
     except ArrowtokError as error:
         raise InputError(
             f"the tokenizer that {quoted(path)} records cannot be loaded, so name it with "
             f"--tokenizer ({error})"
         ) from None
     logger.warning("arrowtok: using %s, as %s records", old.name, quoted(path))
-    return source
+    return source, choice

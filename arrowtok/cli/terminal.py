@@ -1,11 +1,9 @@
 """What the commands show: notices and progress on stderr, results on stdout."""
 
+import json
 import logging
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -15,10 +13,11 @@ from arrowtok.errors import StorageError
 from arrowtok.notices import logger
 
 if TYPE_CHECKING:
-    from arrowtok.corpus.conversion import Totals
+    import msgspec
+
+    from arrowtok.corpus.summary import Summary
 
 MEGABYTE = 1e6
-LOG_SECONDS = 30  # between updates of the bar when stderr is a file
 
 
 def printable(text: str) -> str:
@@ -61,38 +60,50 @@ def show_notices(quiet: bool) -> None:
     click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
 
 
-@contextmanager
-def progress(rows: int, quiet: bool) -> Iterator[Callable[["Totals"], None]]:
-    """The bar appears with the first batch, so that an early error stands alone."""
-    from tqdm import tqdm
-
-    bar = None
-
-    def report(totals: "Totals") -> None:
-        nonlocal bar
-        if bar is None:
-            interval = 0.1 if sys.stderr.isatty() else LOG_SECONDS
-            bar = tqdm(
-                total=rows, initial=totals.rows, unit=" rows", disable=quiet, mininterval=interval
-            )
-        bar.set_postfix_str(f"{totals.text_bytes / MEGABYTE:,.0f} MB", refresh=False)
-        bar.update(totals.rows - bar.n)
-
-    try:
-        yield report
-    finally:
-        if bar is not None:
-            bar.close()
+def amounts(rows: int, text_bytes: int, tokens: int) -> str:
+    return f"{rows:,} rows, {text_bytes / MEGABYTE:,.2f} MB of text, {tokens:,} tokens"
 
 
-def amounts(totals: "Totals") -> str:
-    megabytes = totals.text_bytes / MEGABYTE
-    return f"{totals.rows:,} rows, {megabytes:,.2f} MB of text, {totals.tokens:,} tokens"
+def show_json(result: "msgspec.Struct") -> None:
+    import msgspec
+
+    show(json.dumps(msgspec.to_builtins(result)))
 
 
-def show_summary(totals: "Totals", output: Path, started: float) -> None:
-    """`started` is a reading of time.perf_counter."""
-    seconds = time.perf_counter() - started
-    speed = totals.text_bytes / MEGABYTE / seconds
-    windows = f" ({totals.rows_written:,} rows)" if totals.rows_written != totals.rows else ""
-    show(f"{amounts(totals)} in {seconds:.2f} s ({speed:,.2f} MB/s) -> {output}{windows}")
+def show_summary(summary: "Summary", as_json: bool, quiet: bool) -> None:
+    """Rejected rows are told of even if `quiet`."""
+    if summary.rows_rejected:
+        listed = f"; they are listed in {summary.rejected}" if summary.rejected else ""
+        tell(
+            f"warning: {summary.rows_rejected:,} of {summary.rows_in:,} rows were rejected{listed}"
+        )
+    if as_json:
+        show_json(summary)
+    elif not quiet:
+        show(_first_line(summary))
+        if summary.counts:
+            show(", ".join(map(_figure, summary.counts.items())))
+        if summary.tasks_left:
+            show(f"{summary.tasks_left:,} tasks are left for the other values of --shard")
+
+
+def _first_line(summary: "Summary") -> str:
+    line = (
+        f"{amounts(summary.rows_in, summary.text_bytes, summary.tokens)} in {summary.seconds:.2f} s"
+    )
+    if not summary.shards_kept:
+        line += f" ({summary.text_bytes / MEGABYTE / summary.seconds:,.2f} MB/s)"
+    if summary.output is None:
+        return line
+    notes = {
+        f"{summary.rows_written:,} rows": summary.rows_written != summary.rows_in,
+        f"{summary.shards or 0:,} shard{'s' * (summary.shards != 1)}": summary.shards is not None,
+        f"{summary.shards_kept:,} already finished": summary.shards_kept,
+    }
+    noted = ", ".join(note for note, applies in notes.items() if applies)
+    return f"{line} -> {summary.output}{f' ({noted})' if noted else ''}"
+
+
+def _figure(figure: tuple[str, float]) -> str:
+    name, value = figure
+    return f"{name.replace('_', ' ')}: {value:{'.2%' if isinstance(value, float) else ','}}"

@@ -1,12 +1,11 @@
 """`arrowtok verify`."""
 
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from arrowtok.cli import flags, terminal
+from arrowtok.cli import flags, input_flags, terminal
 from arrowtok.notices import DEFAULT_TOKENIZER
 
 if TYPE_CHECKING:
@@ -14,14 +13,14 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@flags.inputs
+@input_flags.inputs
 @flags.tokenizer(default=DEFAULT_TOKENIZER)
 @flags.column("text", holding="text")
 @flags.special_tokens
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Check only N rows in all.")
 @flags.quiet
 def verify(
-    paths: tuple[Path, ...],
+    paths: tuple[str, ...],
     tokenizer: str | None,
     revision: str | None,
     pattern: str | None,
@@ -30,14 +29,15 @@ def verify(
     split_special_tokens: bool,
     limit: int | None,
     quiet: bool,
+    **reading: Any,
 ) -> None:
     """Compare our ids with those of Hugging Face tokenizers.
 
     Shows the first difference, and exits with status 1 if there is one.
     """
-    from arrowtok.cli.loading import chosen
-    from arrowtok.corpus.encoding import text_columns
-    from arrowtok.corpus.reading import Input
+    from arrowtok.corpus.inputs import TEXT, Corpus
+    from arrowtok.corpus.progress import progress_bar
+    from arrowtok.corpus.record import chosen
     from arrowtok.corpus.verifying import Difference, first_difference, reference_for
     from arrowtok.options import Options
     from arrowtok.tokenizer import Tokenizer
@@ -48,24 +48,27 @@ def verify(
         add_special_tokens=not no_special_tokens,
         split_special_tokens=split_special_tokens,
     )
-    inputs = [Input.inspect(path) for path in paths]
-    text_columns(inputs, options)
-    rows = min(sum(source.rows for source in inputs), limit or sys.maxsize)
+    corpus = Corpus.open(
+        paths, {"column": column}, input_flags.read_options(reading), passing=False
+    )
+    corpus.require("column", TEXT)
+    rows = min((count for count in (corpus.rows, limit) if count is not None), default=None)
 
     source = chosen(tokenizer, revision, pattern).locate()
     tok, reference = Tokenizer(source), reference_for(source)
-    with terminal.progress(rows, quiet) as report:
-        result = first_difference(inputs, tok, reference, options, rows, report)
+    with progress_bar(rows, corpus.size, not quiet) as report:
+        result = first_difference(corpus, tok, reference, options, limit or sys.maxsize, report)
     if isinstance(result, Difference):
         _show(result, column)
         sys.exit(1)
     if not quiet:
-        terminal.show(f"The ids are identical: {terminal.amounts(result)}")
+        amounts = terminal.amounts(result.rows, result.text_bytes, result.tokens)
+        terminal.show(f"The ids are identical: {amounts}")
 
 
 def _show(found: "Difference", column: str) -> None:
     terminal.show(
-        f"The ids differ in {str(found.path)!r}, column {column!r}, row {found.row}, "
+        f"The ids differ in {found.place.file!r}, column {column!r}, {found.place.position}, "
         f"at token {found.token} (character {found.character})"
     )
     terminal.show(f"  text:       {found.before!r} >>> {found.after!r}")

@@ -1,65 +1,139 @@
-"""A file that appears whole or not at all."""
+"""A file that appears whole or not at all, on a disk or in a remote store."""
 
 import os
+import re
 import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-from arrowtok.corpus.failures import quoted, storage_errors
+from arrowtok.corpus.failures import quoted
+from arrowtok.corpus.storage import Location
+from arrowtok.corpus.stored import exists, listing, remove
 from arrowtok.errors import StorageError
 
+# Readers of folders skip names that start with a dot.
+DRAFT = re.compile(r"\.arrowtok-[0-9a-f]{16}\.tmp")
+UPLOAD_BYTES = 8 << 20
+MOVABLE_BYTES = 5 * 10**9  # S3 moves by copying, which it refuses for larger objects
+REMOTE_DRAFT_SECONDS = 3600  # an upload cannot be locked, so only its age shows that it is stale
 
-def check_target(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
-    """Raises now what `atomic_file` would raise later, and protects the inputs."""
-    with storage_errors(f"write {quoted(path)}"):
-        if path.exists():
-            if any(map(path.samefile, inputs)):
-                raise StorageError(f"{quoted(path)} is also an input; choose another output")
-            if not path.is_file():
-                raise StorageError(f"{quoted(path)} is not a regular file; choose another output")
-            if not overwrite:
-                raise _exists(path)
-        if not path.parent.is_dir():
-            raise StorageError(f"there is no folder {quoted(path.parent)}; create it first")
-        with _draft_beside(_target(path)):
-            pass
+
+class AlreadyExistsError(StorageError):
+    def __init__(self, target: Location) -> None:
+        super().__init__(f"{quoted(target)} already exists; pass overwrite=True to replace it")
+
+
+def atomic_file(
+    target: Location, *, overwrite: bool = True, drafts: Location | None = None
+) -> AbstractContextManager[BinaryIO]:
+    """Gives a draft to write, which becomes `target` if the block ends well.
+
+    `drafts` is the folder for it, by default the target's own.
+    """
+    if not target.is_local:
+        return _uploaded(target, overwrite, drafts.path if drafts else _parent(target.path))
+    path = Path(os.path.realpath(target.path))  # a symbolic link is written through
+    return _renamed(target, path, overwrite, Path(drafts.path) if drafts else path.parent)
+
+
+def remove_stale_drafts(folder: Location) -> None:
+    """Leaves alone those that a live process is writing."""
+    drafts = {}
+    with suppress(OSError):
+        drafts = {name: entry for name, entry in listing(folder).items() if DRAFT.fullmatch(name)}
+    for name, entry in drafts.items():
+        with suppress(OSError):
+            if folder.is_local:
+                with Path(folder.path, name).open("r+b") as file:
+                    _lock(file, wait=False)
+                    remove(folder / name)
+            elif time.time() - entry.modified > REMOTE_DRAFT_SECONDS:
+                remove(folder / name)
 
 
 @contextmanager
-def atomic_file(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Gives a draft to write, which becomes `path` if the block ends well."""
-    target = _target(path)
-    with _draft_beside(target) as draft:
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        if not overwrite:
+def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Iterator[BinaryIO]:
+    with local_draft(drafts) as (draft, file):
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        if sys.platform == "win32":  # which moves no open file
+            file.close()
+        if overwrite:
+            draft.replace(path)
+        else:
             try:
-                # Unlike a rename, a link fails if the file has appeared meanwhile.
-                os.link(draft, target)
-                return
+                os.link(draft, path)  # unlike a rename, it fails if the file has appeared meanwhile
             except OSError:
-                if target.exists():  # else this file system has no links
-                    raise _exists(path) from None
-        draft.replace(target)
+                if path.exists():  # else this file system has no links
+                    raise AlreadyExistsError(target) from None
+                draft.replace(path)
+    with suppress(OSError):  # not every system can sync a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 @contextmanager
-def _draft_beside(target: Path) -> Iterator[Path]:
-    # Readers of folders skip names that start with a dot. `tempfile` would make a private file.
-    draft = target.with_name(f".arrowtok-{secrets.token_hex(8)}.tmp")
-    try:
-        draft.touch(exist_ok=False)
-        yield draft
-    finally:
-        draft.unlink(missing_ok=True)
+def local_draft(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """Its lock, which ends with the process however that ends, tells it from a stale one."""
+    while True:
+        draft = folder / _draft_name()  # `tempfile` would make a file that only we can read
+        file = None
+        try:
+            file = draft.open("x+b")
+            with suppress(OSError):  # not every file system has locks
+                _lock(file, wait=True)
+            if draft.exists():  # else another run took it for stale, just before the lock
+                yield draft, file
+                return
+        finally:
+            if file:
+                with suppress(OSError):  # on a full disk, the first error is the one to report
+                    file.close()
+            draft.unlink(missing_ok=True)
 
 
-def _target(path: Path) -> Path:
-    """A symbolic link is written through, not replaced."""
-    return Path(os.path.realpath(path))
+def _lock(file: BinaryIO, wait: bool) -> None:
+    if sys.platform != "win32":  # where an open file cannot be removed anyway
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
 
 
-def _exists(path: Path) -> StorageError:
-    return StorageError(f"{quoted(path)} already exists; pass --overwrite to replace it")
+@contextmanager
+def _uploaded(target: Location, overwrite: bool, drafts: str) -> Iterator[BinaryIO]:
+    store = target.filesystem
+    with tempfile.TemporaryFile() as file:
+        yield file
+        if not overwrite and exists(target):
+            raise AlreadyExistsError(target)
+        # Arrow completes an upload that is cut short, so it goes to another name first.
+        is_movable = file.seek(0, os.SEEK_END) <= MOVABLE_BYTES
+        upload = f"{drafts}/{_draft_name()}" if is_movable else target.path
+        file.seek(0)
+        try:
+            with store.open_output_stream(upload, compression=None) as stream:
+                shutil.copyfileobj(file, stream, UPLOAD_BYTES)
+            if is_movable:
+                store.move(upload, target.path)
+        except BaseException:
+            with suppress(OSError):
+                store.delete_file(upload)
+            raise
+
+
+def _draft_name() -> str:
+    return f".arrowtok-{secrets.token_hex(8)}.tmp"
+
+
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0]

@@ -1,15 +1,18 @@
-"""What an output file says about how it was made. docs/cli.md describes the layout."""
+"""What an output file says about how it was made. docs/formats.md describes the layout."""
 
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import msgspec
 
 from arrowtok.corpus.failures import quoted
-from arrowtok.corpus.reading import Input
 from arrowtok.errors import InputError
+from arrowtok.notices import DEFAULT_TOKENIZER, logger
 from arrowtok.sources import Source, locate
 from arrowtok.version import __version__
+
+Document = TypeVar("Document", bound=msgspec.Struct)
 
 KEY = b"arrowtok"
 FORMAT_VERSION = 1
@@ -26,6 +29,13 @@ class TokenizerChoice(msgspec.Struct, frozen=True):
         return locate(self.name, revision=self.revision, pattern=self.pattern)
 
 
+def chosen(name: str | None, revision: str | None, pattern: str | None) -> TokenizerChoice:
+    if name is None:
+        name = DEFAULT_TOKENIZER
+        logger.warning("arrowtok: using %s; choose another tokenizer with --tokenizer", name)
+    return TokenizerChoice(name, revision, pattern)
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     arrowtok_version: str = __version__
@@ -37,21 +47,24 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         return {KEY: json.dumps(msgspec.to_builtins(self))}
 
 
-def record_of(source: Input) -> Record | None:
-    """None for a file that another program wrote."""
-    content = (source.schema.metadata or {}).get(KEY)
-    if content is None:
-        return None
+def parsed(content: bytes, kind: type[Document], newest: int, place: object) -> Document:
+    """JSON with a `format_version`. Fields that a later release has added are passed over."""
     try:
         fields = json.loads(content)
         version = fields["format_version"]
-        if version <= FORMAT_VERSION:
-            return msgspec.convert(fields, Record)
+        if version <= newest:
+            return msgspec.convert(fields, kind)
     except (KeyError, TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise InputError(
-            f"{quoted(source.path)} has malformed arrowtok metadata ({error}); encode it again"
+            f"{quoted(place)} has malformed arrowtok metadata ({error}); encode it again"
         ) from None
     raise InputError(
-        f"{quoted(source.path)} has format version {version}, and arrowtok {__version__} reads "
-        f"up to {FORMAT_VERSION}; upgrade it with: pip install --upgrade arrowtok"
+        f"{quoted(place)} has format version {version}, and arrowtok {__version__} reads "
+        f"up to {newest}; upgrade it with: pip install --upgrade arrowtok"
     )
+
+
+def record_in(metadata: Mapping[bytes, bytes], place: object) -> Record | None:
+    """None for a file that another program wrote."""
+    content = metadata.get(KEY)
+    return None if content is None else parsed(content, Record, FORMAT_VERSION, place)

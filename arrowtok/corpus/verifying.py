@@ -1,15 +1,14 @@
 """Compares our ids with those of the reference, Hugging Face `tokenizers`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
-from arrowtok.corpus.conversion import Totals
-from arrowtok.corpus.failures import rows_of
-from arrowtok.corpus.reading import Batch, Input
-from arrowtok.errors import ArrowtokError, RowError, TokenizerError
+from arrowtok.corpus.conversion import Report, Totals
+from arrowtok.corpus.inputs import Corpus, Place
+from arrowtok.corpus.order import usual_task_bytes
+from arrowtok.corpus.sifting import described
+from arrowtok.errors import ArrowtokError, InputError, RowError, TokenizerError
 from arrowtok.notices import say_once
 from arrowtok.options import Options
 from arrowtok.sources import Source
@@ -22,8 +21,7 @@ CONTEXT_CHARACTERS = 40
 
 
 class Difference(NamedTuple):
-    path: Path
-    row: int
+    place: Place
     token: int  # the place in the row of the first id that differs
     character: int  # where the reference says that token starts
     before: str  # the text on either side of that character
@@ -55,38 +53,37 @@ def reference_for(source: Source) -> Any:
 
 
 def first_difference(
-    inputs: Sequence[Input],
-    tok: Tokenizer,
-    reference: Any,
-    options: Options,
-    limit: int,
-    report: Callable[[Totals], None],
+    corpus: Corpus, tok: Tokenizer, reference: Any, options: Options, limit: int, report: Report
 ) -> Difference | Totals:
     """Looks at the first `limit` rows. Gives their totals if they all agree."""
     reference.encode_special_tokens = bool(options.split_special_tokens)
-    totals = Totals()
-    for table, path, first_row in _limited(inputs, options.column, limit):
-        with rows_of(path, first_row):
-            ours = encode_columns(tok, table[0], None, options)["input_ids"]
-            texts = [t.decode() if isinstance(t, bytes) else t for t in table[0].to_pylist()]
+    totals, reader = Totals(), corpus.reader()
+    for batch in chain.from_iterable(map(reader.batches, corpus.plan(usual_task_bytes(corpus)))):
+        if batch.unreadable and batch.unreadable[0][0] < limit - totals.rows:
+            raise InputError(str(batch.unreadable[0][1]))
+        column = batch.table[options.column][: limit - totals.rows]
+        try:
+            ours = encode_columns(tok, column, None, options)["input_ids"]
+            texts = [t.decode() if isinstance(t, bytes) else t for t in column.to_pylist()]
             theirs = _reference_ids(reference, texts, options)
+        except RowError as error:
+            raise InputError(
+                described(batch.place(error.row), error.place, error.problem)
+            ) from None
+        done = Totals(input_bytes=batch.input_bytes)
         for row, (text, own, expected) in enumerate(zip(texts, ours, theirs, strict=True)):
             if own.as_py() != expected:
-                place = path, first_row + row
-                return _explained(*place, text or "", own.as_py() or [], reference, options)
-            totals.add(Totals(1, 0, len((text or "").encode()), len(expected or [])))
-        report(totals)
+                return _explained(
+                    batch.place(row), text or "", own.as_py() or [], reference, options
+                )
+            done.rows += 1
+            done.text_bytes += len((text or "").encode())
+            done.tokens += len(expected or [])
+        totals.add(done)
+        report(done)
+        if totals.rows == limit:
+            break
     return totals
-
-
-def _limited(inputs: Sequence[Input], column: str, limit: int) -> Iterator[Batch]:
-    for source in inputs:
-        for batch in source.batches([column]):
-            table: pa.Table = batch.table.slice(0, limit)
-            yield batch._replace(table=table)
-            limit -= len(table)
-            if not limit:
-                return
 
 
 def _reference_ids(
@@ -103,7 +100,7 @@ def _reference_ids(
 
 
 def _explained(
-    path: Path, row: int, text: str, ours: list[int], reference: Any, options: Options
+    place: Place, text: str, ours: list[int], reference: Any, options: Options
 ) -> Difference:
     encoding = reference.encode(text, add_special_tokens=options.add_special_tokens)
     theirs, offsets = encoding.ids, encoding.offsets
@@ -114,4 +111,4 @@ def _explained(
     after = text[character : character + CONTEXT_CHARACTERS]
     around = slice(max(token - CONTEXT_TOKENS, 0), token + CONTEXT_TOKENS + 1)
     shown = ([(id, reference.id_to_token(id)) for id in ids[around]] for ids in (ours, theirs))
-    return Difference(path, row, token, character, before, after, *shown)
+    return Difference(place, token, character, before, after, *shown)

@@ -1,6 +1,6 @@
 import pytest
 
-from arrowtok.corpus import reading
+from arrowtok.corpus.inputs import reader
 
 
 @pytest.fixture(autouse=True)
@@ -10,5 +10,4 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(reading, "BATCH_BYTES", 500)
-    monkeypatch.setattr(reading, "STEP_BYTES", 200)
+    monkeypatch.setattr(reader, "BATCH_BYTES", 40)

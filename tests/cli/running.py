@@ -1,5 +1,8 @@
-"""Runs commands in this process, in the test's own folder."""
+"""Runs commands in this process or a new one, in the test's own folder."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +19,17 @@ OUT = "out.parquet"
 
 def run(*arguments):
     return CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
+
+
+def start(*arguments, before="pass", after="pass", **environment):
+    program = f"import sys, arrowtok.cli\n{before}\ntry: arrowtok.cli.main()\nfinally: {after}"
+    return subprocess.Popen(
+        [sys.executable, "-c", program, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
 
 
 def encode(*arguments, tokenizer="gpt2"):

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from arrowtok.cli import commands
 from arrowtok.cli.flags import in_flags
 from tests.cli.running import OUT, SAMPLE, encode, parquet, refusal, run
 
@@ -27,10 +28,12 @@ def test_invalid_utf8_is_named_by_file_column_and_row(small_batches):
         (["--jobs", "0"], "--jobs 1"),
         (["-t", "./missing.json"], "missing.json"),
         (["-t", SAMPLE], "is not a tokenizer.json"),
-        (["-o", "shards"], "ends in .parquet"),
+        (["--format", "arrow"], "--format arrow needs a folder"),
+        (["--backend", "ray"], "--backend ray needs a folder"),
+        (["--shard", "0/2"], "--shard needs a folder"),
         (["-o", "nowhere/out.parquet"], "no folder 'nowhere'"),
         (["missing.parquet"], "'missing.parquet': No such file"),
-        (["."], "FOLDER/*.parquet"),
+        (["."], "holds no data files"),
     ],
 )
 def test_bad_arguments(flags, words):
@@ -99,6 +102,6 @@ def test_a_malformed_tokenizer():
 
 def test_keywords_become_flags_but_quoted_names_stay():
     message = "'column=1/a.parquet' doesn't fit: pass max_length=5, pair_column=... or pattern= too"
-    assert in_flags(message) == (
+    assert in_flags(message, commands.commands.values()) == (
         "'column=1/a.parquet' doesn't fit: pass --max-length 5, --pair-column or --pattern too"
     )

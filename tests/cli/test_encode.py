@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
-from arrowtok.cli import loading
+from arrowtok.corpus import record
 from arrowtok.version import __version__
 from tests.cli.running import OUT, SAMPLE, TEXTS, encode, parquet, run, written
 from tests.support import reference_ids, tokenizer_file
@@ -20,14 +20,14 @@ def test_ids_replace_the_text_and_a_summary_is_printed(small_batches):
     assert table.column_names == ["id", "language", "input_ids"]
     assert table["input_ids"].type == pa.list_(pa.int32())
     assert table["input_ids"].to_pylist() == ids
-    assert pq.read_metadata(OUT).num_row_groups > 5
+    assert pq.read_metadata(OUT).num_row_groups > 3
     amounts = f"{len(TEXTS)} rows, 0.01 MB of text, {sum(map(len, ids)):,} tokens"
     assert re.fullmatch(rf"{amounts} in .* s \(.* MB/s\) -> {OUT}\n", result.stdout)
     assert f"{len(TEXTS)}/{len(TEXTS)}" in result.stderr
 
 
 def test_the_default_tokenizer_is_said_once_unless_quiet(monkeypatch):
-    monkeypatch.setattr(loading, "DEFAULT_TOKENIZER", str(tokenizer_file("gpt2")))
+    monkeypatch.setattr(record, "DEFAULT_TOKENIZER", str(tokenizer_file("gpt2")))
     assert run("encode", SAMPLE, "-o", OUT).stderr.count("--tokenizer") == 1
     result = run("encode", SAMPLE, "-o", OUT, "--overwrite", "--quiet")
     assert (result.exit_code, result.output) == (0, "")

@@ -10,21 +10,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.running import OUT, SAMPLE, TEXTS, parquet
+from tests.cli.running import OUT, SAMPLE, TEXTS, parquet, start
 from tests.support import ROOT, reference_ids, tokenizer_file
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
-
-
-def start(*arguments, before="pass", after="pass", **environment):
-    program = f"import sys, arrowtok.cli\n{before}\ntry: arrowtok.cli.main()\nfinally: {after}"
-    return subprocess.Popen(
-        [sys.executable, "-c", program, *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
 
 
 def encoding(*arguments):

@@ -1,0 +1,37 @@
+"""`arrowtok check`."""
+
+import sys
+
+import click
+
+from arrowtok.cli import flags, terminal
+
+
+@click.command()
+@click.argument("output")
+@flags.as_json
+@flags.quiet
+def check(output: str, as_json: bool, quiet: bool) -> None:
+    """Check a folder of shards against its manifest.
+
+    Names each file that is missing, damaged or unexpected, and then exits with status 1.
+    """
+    from arrowtok.corpus import checking
+    from arrowtok.corpus.target import Target
+
+    terminal.show_notices(quiet)
+    target = Target.of(output, overwrite=False)
+    verdict = checking.check(target, progress=not quiet)
+    if as_json:
+        terminal.show_json(verdict)
+    elif verdict.problems:
+        for fault in verdict.problems:
+            terminal.show(f"{fault.file!r} {fault.problem}")
+        terminal.show("To repair it, delete any of these files and run the same encode command.")
+    elif not quiet:
+        terminal.show(
+            f"{target} is whole: {verdict.shards:,} shards, {verdict.rows:,} rows, "
+            f"{verdict.tokens:,} tokens, {verdict.rows_rejected:,} rows rejected"
+        )
+    if not verdict.ok:
+        sys.exit(1)

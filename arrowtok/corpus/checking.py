@@ -1,0 +1,134 @@
+"""Checks a finished folder against its manifest, reading every byte."""
+
+import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import msgspec
+
+from arrowtok.corpus import stored
+from arrowtok.corpus.conversion import Totals
+from arrowtok.corpus.failures import quoted, storage_errors
+from arrowtok.corpus.folder import MANIFEST, Folder, whole_task
+from arrowtok.corpus.manifest import Manifest, Plan, Shard, StoredFile
+from arrowtok.corpus.progress import progress_bar
+from arrowtok.corpus.shard_formats import Arrow, Parquet, ShardFormat
+from arrowtok.corpus.target import Target
+from arrowtok.errors import ArrowtokError, InputError
+from arrowtok.jobs.cores import usable_cores
+from arrowtok.training.files.flat import Flat
+from arrowtok.training.files.megatron import Megatron
+
+READ_BYTES = 8 << 20
+
+
+class Problem(msgspec.Struct, frozen=True):
+    file: str
+    problem: str
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    ok: bool
+    problems: list[Problem]
+    shards: int = 0
+    rows: int = 0
+    tokens: int = 0
+    rows_rejected: int = 0
+
+
+def check(target: Target, progress: bool) -> Verdict:
+    folder = Folder(target.location)
+    with storage_errors(f"read {quoted(target)}"):
+        manifest, sizes = folder.manifest(), folder.sizes()
+        if manifest is None:
+            return Verdict(False, [_unfinished(folder, target)])
+    format, shards = _format(manifest), manifest.shards
+    problems = list(_faults_of_manifest(manifest))
+    threads = ThreadPoolExecutor(usable_cores(), "arrowtok-check")
+    try:
+        with progress_bar(manifest.rows, 0, progress) as report:
+            faults = threads.map(lambda shard: _faults(folder, shard, format, sizes), shards)
+            for shard, found in zip(shards, faults, strict=True):
+                problems += found
+                report(Totals(rows=shard.rows, tokens=shard.tokens))
+    finally:
+        threads.shutdown(cancel_futures=True)
+    listed = {file.name for shard in shards for file in shard.files}
+    problems += [
+        Problem(name, "is not in the manifest, but readers would take it for a shard")
+        for name in sorted(sizes.keys() - listed)
+        if name.endswith(format.suffixes) and not name.startswith((".", "_"))
+    ]
+    count = sum(bool(shard.files) for shard in shards)
+    totals = manifest.rows, manifest.tokens, manifest.rows_rejected
+    return Verdict(not problems, problems, count, *totals)
+
+
+def _unfinished(folder: Folder, target: Target) -> Problem:
+    plan = folder.plan()
+    if plan is None:
+        raise InputError(
+            f"{quoted(target)} is not a folder of shards: it has no {MANIFEST}"
+            if stored.exists(target.location)
+            else f"there is no folder {quoted(target)}"
+        )
+    finished = folder.finished_shards(plan)
+    left = [n for n in range(len(plan.tasks)) if not whole_task(finished.get(n, []))]
+    first = f", the first being task {left[0]}" if left else ""
+    return Problem(
+        MANIFEST, f"is missing: {len(left):,} of {len(plan.tasks):,} tasks are left{first}"
+    )
+
+
+def _format(plan: Plan) -> ShardFormat:
+    try:
+        if plan.format in ("megatron", "bin"):
+            return (Megatron if plan.format == "megatron" else Flat)(**plan.format_settings)
+        return Arrow() if {"arrow": True, "parquet": False}[plan.format] else Parquet()
+    except (KeyError, TypeError):
+        raise InputError(
+            f"the format {plan.format!r:.60} with {plan.format_settings!r:.200} is unknown; "
+            "upgrade with: pip install --upgrade arrowtok"
+        ) from None
+
+
+def _faults_of_manifest(manifest: Manifest) -> Iterator[Problem]:
+    by_task: dict[int, list[Shard]] = {}
+    for shard in manifest.shards:
+        by_task.setdefault(shard.task, []).append(shard)
+    for number in range(len(manifest.tasks)):
+        if not whole_task(by_task.get(number, [])):
+            yield Problem(MANIFEST, f"lacks shards of task {number}")
+    if Manifest.of(manifest, manifest.shards) != manifest:
+        yield Problem(MANIFEST, "has totals that are not the sums of its shards")
+
+
+def _faults(
+    folder: Folder, shard: Shard, format: ShardFormat, sizes: dict[str, int]
+) -> list[Problem]:
+    faults = ((file.name, _fault(folder, file, sizes)) for file in shard.all_files)
+    if (problems := [Problem(name, fault) for name, fault in faults if fault]) or not shard.files:
+        return problems
+    try:
+        with storage_errors("read it"), ExitStack() as stack:
+            files = [stack.enter_context((folder.location / f.name).open()) for f in shard.files]
+            rows, tokens = format.count(files)
+    except ArrowtokError as error:
+        return [Problem(shard.files[0].name, f"is damaged: {error}")]
+    if (rows, tokens) == (shard.rows, shard.tokens):
+        return []
+    found = f"has {rows:,} rows and {tokens:,} tokens, not {shard.rows:,} and {shard.tokens:,}"
+    return [Problem(shard.files[0].name, found)]
+
+
+def _fault(folder: Folder, file: StoredFile, sizes: dict[str, int]) -> str | None:
+    if file.name not in sizes:  # so a name that leads out of the folder is never opened
+        return "is missing"
+    if sizes[file.name] != file.size:
+        return f"has {sizes[file.name]:,} bytes, not {file.size:,}"
+    checksum, location = hashlib.sha256(), folder.location / file.name
+    with storage_errors(f"read {quoted(location)}"), location.open() as content:
+        while block := content.read_buffer(READ_BYTES):
+            checksum.update(block)
+    return None if checksum.hexdigest() == file.sha256 else "has the wrong checksum"

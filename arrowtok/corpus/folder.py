@@ -1,0 +1,167 @@
+"""A folder of shards: its names, its bookkeeping, and who may write to it.
+
+Runs share a folder without locks. Those with the same plan write the same bytes to the same names.
+Those with different plans write to different names, as each name holds the plan's id, and a run
+that finds its plan replaced takes back what it has just written, and stops.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from typing import BinaryIO, TypeVar
+
+import msgspec
+from pyarrow import fs
+
+from arrowtok.corpus import stored
+from arrowtok.corpus.atomic import AlreadyExistsError, atomic_file, remove_stale_drafts
+from arrowtok.corpus.failures import quoted, storage_errors
+from arrowtok.corpus.manifest import FORMAT_VERSION, ID_DIGITS, Manifest, Plan, Shard
+from arrowtok.corpus.record import parsed
+from arrowtok.corpus.storage import Location
+from arrowtok.errors import InputError, StorageError
+
+Document = TypeVar("Document", bound=Plan)
+
+# `datasets` skips a folder whose name starts with two underscores. Arrow and Spark do too.
+BOOKS = "__arrowtok__"
+PLAN, MANIFEST = f"{BOOKS}/plan.json", f"{BOOKS}/manifest.json"
+DONE, REJECTED = f"{BOOKS}/done", f"{BOOKS}/rejected"
+OURS = re.compile(rf"part-(?P<task>\d{{5,}})-\d{{5,}}-(?P<id>[0-9a-f]{{{ID_DIGITS}}})(\.\w+)+")
+PLAN_HEAD_BYTES = 100  # they hold its id
+READING_THREADS = 16  # a remote store answers each request slowly
+
+
+def stem(plan: Plan, task: int, part: int) -> str:
+    """Names sort in the order of the rows."""
+    digits = max(len(str(len(plan.tasks))), 5)
+    return f"part-{task:0{digits}}-{part:05}-{plan.id}"
+
+
+@dataclass(frozen=True)
+class Folder:
+    location: Location
+
+    def __str__(self) -> str:
+        return str(self.location)
+
+    def plan(self) -> Plan | None:
+        return self._document(PLAN, Plan)
+
+    def manifest(self) -> Manifest | None:
+        return self._document(MANIFEST, Manifest)
+
+    def file(self, name: str, overwrite: bool = True) -> AbstractContextManager[BinaryIO]:
+        return atomic_file(self.location / name, overwrite=overwrite, drafts=self.location / BOOKS)
+
+    def write(self, name: str, content: msgspec.Struct, overwrite: bool = True) -> None:
+        with self.file(name, overwrite) as file:
+            # Unlike msgspec's encoder, Python's can write a file's name that is not UTF-8.
+            file.write(json.dumps(msgspec.to_builtins(content), indent=1).encode() + b"\n")
+
+    def plan_to_follow(self, plan: Plan, overwrite: bool) -> Plan:
+        """The stored plan if `plan` continues it. Writes nothing, and raises if it may not."""
+        if stored.kind_of(self.location) not in (fs.FileType.Directory, fs.FileType.NotFound):
+            raise StorageError(f"{quoted(self)} is a file; name a folder, or end it in .parquet")
+        names = [name for name in stored.listing(self.location) if not name.startswith((".", "_"))]
+        if not stored.exists(self.location / PLAN):
+            if foreign := sorted(n for n in names if not (overwrite and OURS.fullmatch(n))):
+                raise StorageError(
+                    f"{quoted(self)} holds other files, such as {foreign[0]!r}, which readers "
+                    "would mix with the shards; choose a new or empty folder"
+                )
+            return plan
+        old = None if overwrite else self.plan()
+        if old and (changes := plan.changes_since(old)):
+            raise InputError(
+                f"{quoted(self)} was begun differently: {'; '.join(changes)}. Repeat the first "
+                "command, choose another output, or start again with overwrite=True"
+            )
+        return old or plan
+
+    def claim(self, plan: Plan, overwrite: bool) -> Plan:
+        """Makes the folder ours, or joins those who follow the same plan. Gives that plan."""
+        plan = self.plan_to_follow(plan, overwrite)
+        for folder in DONE, REJECTED:
+            stored.make_folder(self.location / folder)
+        remove_stale_drafts(self.location / BOOKS)
+        if not self.follows(plan):
+            if overwrite:
+                stored.remove(self.location / MANIFEST)
+            try:
+                self.write(PLAN, plan, overwrite)
+            except AlreadyExistsError:  # another run was quicker
+                return self.plan_to_follow(plan, overwrite)
+        self.sweep(plan, lambda _, match: match["id"] != plan.id)
+        return plan
+
+    def follows(self, plan: Plan) -> bool:
+        return plan.id.encode() in (stored.content_of(self.location / PLAN, PLAN_HEAD_BYTES) or b"")
+
+    def confirm(self, plan: Plan, written: Collection[str] = ()) -> None:
+        """Raises, and removes what was `written`, if another run has taken the folder over."""
+        if not self.follows(plan):
+            for name in written:
+                stored.remove(self.location / name)
+            raise StorageError(
+                f"{quoted(self)} no longer holds this run's plan: it was deleted, or another run "
+                "has overwritten it for other inputs or options"
+            )
+
+    def sweep(self, plan: Plan, is_unwanted: Callable[[str, re.Match[str]], bool]) -> None:
+        """Removes files with names of our making, records first. All others stay."""
+        names = [name for name, _ in self._entries([DONE, REJECTED, ""])]
+        self.confirm(plan)  # after the listing, so that no later owner's file is in it
+        for name in names:
+            if (match := OURS.fullmatch(name.rpartition("/")[2])) and is_unwanted(name, match):
+                stored.remove(self.location / name)
+
+    def sizes(self) -> dict[str, int]:
+        """Of the shards and the lists of rejected rows."""
+        return {name: entry.size for name, entry in self._entries(["", REJECTED])}
+
+    def record(self, name: str) -> Shard | None:
+        """One that is damaged counts as missing, so its shard is written again."""
+        with suppress(ValueError, RecursionError, msgspec.ValidationError):
+            if content := stored.content_of(self.location / f"{DONE}/{name}.json"):
+                return msgspec.convert(json.loads(content), Shard)
+        return None
+
+    def finished_shards(self, plan: Plan) -> dict[int, list[Shard]]:
+        """For each task that has any: those whose files are there, with the recorded sizes."""
+        records = stored.listing(self.location / DONE)
+        names = sorted(n.removesuffix(".json") for n in records if n.endswith(f"{plan.id}.json"))
+        sizes = self.sizes()
+        shards: dict[int, list[Shard]] = {}
+        with ThreadPoolExecutor(1 if self.location.is_local else READING_THREADS) as threads:
+            for shard in filter(None, threads.map(self.record, names)):
+                if all(sizes.get(file.name) == file.size for file in shard.all_files):
+                    shards.setdefault(shard.task, []).append(shard)
+        return shards
+
+    def _entries(self, folders: list[str]) -> Iterator[tuple[str, stored.Entry]]:
+        for folder in folders:
+            location = self.location / folder if folder else self.location
+            for name, entry in stored.listing(location).items():
+                yield f"{folder}/{name}".removeprefix("/"), entry
+
+    def _document(self, name: str, kind: type[Document]) -> Document | None:
+        location = self.location / name
+        with storage_errors(f"read {quoted(location)}"):
+            content = stored.content_of(location)
+        return None if content is None else parsed(content, kind, FORMAT_VERSION, location)
+
+
+def whole_task(shards: list[Shard]) -> list[Shard] | None:
+    """A task's shards in order, if they cover all its rows."""
+    row = 0
+    for part, shard in enumerate(shards):
+        if (shard.part, shard.first_row) != (part, row):
+            break
+        if shard.is_last:
+            return shards[: part + 1]
+        row += shard.rows_in
+    return None

@@ -1,0 +1,167 @@
+"""What a folder of shards says about itself. docs/formats.md describes each field."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from arrowtok.corpus.conversion import Totals
+from arrowtok.corpus.inputs import Task
+from arrowtok.corpus.record import TokenizerChoice
+from arrowtok.training.packing.stream import figures
+from arrowtok.training.packing.tables import Packing
+from arrowtok.version import __version__
+
+FORMAT_VERSION = 1
+ID_DIGITS = 8
+SHOWN_CHANGES = 5
+
+
+class InputFile(msgspec.Struct, frozen=True):
+    name: str  # only for messages: inputs may move between runs
+    size: int
+    stamp: str
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """All that decides a folder's content. A rerun follows the stored one."""
+
+    format_version: int = FORMAT_VERSION
+    id: str = ""  # a digest of the rest, and a part of every shard's name
+    arrowtok_version: str = __version__
+    tokenizer: TokenizerChoice
+    tokenizer_hash: str
+    format: str
+    format_settings: dict[str, Any]
+    options: dict[str, Any]  # one that is missing counts as null, so that more can be added
+    columns: dict[str, str]
+    inputs: list[InputFile]
+    task_bytes: int
+    tasks: list[Task]
+
+    def identified(self) -> "Plan":
+        stamps = [(file.size, file.stamp) for file in self.inputs]
+        deciding = self.tokenizer_hash, self._settings(), self.columns, stamps, self.tasks
+        digest = hashlib.sha256(msgspec.json.encode(deciding, order="deterministic"))
+        return msgspec.structs.replace(self, id=digest.hexdigest()[:ID_DIGITS])
+
+    def changes_since(self, old: "Plan") -> list[str]:
+        """Why this plan cannot continue the old one."""
+        changes = []
+        if self.tokenizer_hash != old.tokenizer_hash:
+            was, now = (f"{p.tokenizer.name!r} (hash {p.tokenizer_hash[:12]})" for p in (old, self))
+            changes.append(f"the tokenizer was {was} and is now {now}")
+        if self.format != old.format:
+            return [*changes, f"the format was {old.format} and is now {self.format}"]
+        changes += _changed("option", old._settings(), self._settings())
+        changes += _changed_inputs(old.inputs, self.inputs)
+        changes = changes or _changed("column", old.columns, self.columns)
+        if len(changes) > SHOWN_CHANGES:
+            changes[SHOWN_CHANGES:] = [f"and {len(changes) - SHOWN_CHANGES} more"]
+        return changes
+
+    def _settings(self) -> dict[str, Any]:
+        return {"format": self.format} | self.format_settings | self.options
+
+
+class StoredFile(msgspec.Struct, frozen=True):
+    name: str  # relative to the folder
+    size: int
+    sha256: str
+
+
+class Shard(msgspec.Struct, frozen=True, kw_only=True):
+    """The record of a finished shard. A task gives one or more, its parts."""
+
+    task: int
+    part: int
+    first_row: int  # in the task
+    is_last: bool  # of the task
+    files: list[StoredFile]  # none if it has no rows
+    rows: int = 0
+    tokens: int = 0
+    rejected: StoredFile | None = None
+    rows_in: int = 0
+    rows_rejected: int = 0
+    text_bytes: int = 0
+    tokens_in: int = 0  # before padding and packing
+    counts: dict[str, int] = {}
+
+    @property
+    def all_files(self) -> list[StoredFile]:
+        return [*self.files, *filter(None, [self.rejected])]
+
+
+class Manifest(Plan, frozen=True, kw_only=True):
+    """The plan of a finished folder, and what came of it."""
+
+    rows: int
+    tokens: int
+    rows_in: int
+    rows_rejected: int
+    counts: dict[str, int | float]
+    shards: list[Shard]
+
+    @classmethod
+    def of(cls, plan: Plan, shards: list[Shard]) -> "Manifest":
+        totals = totals_of(shards)
+        return cls(
+            **{name: getattr(plan, name) for name in Plan.__struct_fields__},
+            rows=totals.rows_written,
+            tokens=sum(shard.tokens for shard in shards),
+            rows_in=totals.rows,
+            rows_rejected=totals.rows_rejected,
+            counts=figures_of(totals, plan.options),
+            shards=shards,
+        )
+
+
+def totals_of(shards: Iterable[Shard]) -> Totals:
+    totals = Totals()
+    for shard in shards:
+        amounts = shard.rows_in, shard.rows, shard.text_bytes, shard.tokens_in
+        totals.add(Totals(*amounts, Counter(shard.counts), shard.rows_rejected))
+    return totals
+
+
+def figures_of(totals: Totals, options: Mapping[str, Any]) -> dict[str, int | float]:
+    """The counts of chat and packing, and what follows from them."""
+    counts = {name: int(number) for name, number in sorted(totals.counts.items())}
+    return {**counts, **(figures(counts, Packing(options["pack"])) if "pack" in options else {})}
+
+
+def _changed(kind: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [
+        f"{kind} {name} was {old.get(name)!r:.100} and is now {new.get(name)!r:.100}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _changed_inputs(old: list[InputFile], new: list[InputFile]) -> list[str]:
+    was, now = ([(file.size, file.stamp) for file in files] for files in (old, new))
+    if was == now:
+        return []
+    if sorted(was) == sorted(now):
+        return ["the inputs come in another order"]
+    gone, come = _unmatched(old, Counter(now)), _unmatched(new, Counter(was))
+    changes = []
+    for name, size in come.items():
+        if name not in gone:
+            changes.append(f"input {name!r} is new")
+        elif size == gone[name]:
+            changes.append(f"input {name!r} has other content")
+        else:
+            changes.append(f"input {name!r} had {gone[name]:,} bytes and has {size:,}")
+    return changes + [f"input {name!r} is missing" for name in gone if name not in come]
+
+
+def _unmatched(files: list[InputFile], others: Counter[tuple[int, str]]) -> dict[str, int]:
+    sizes = {}
+    for file in files:
+        others[file.size, file.stamp] -= 1
+        if others[file.size, file.stamp] < 0:
+            sizes[file.name] = file.size
+    return sizes

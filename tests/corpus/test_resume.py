@@ -1,0 +1,165 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from arrowtok import ArrowtokError
+from arrowtok.corpus.encoding import Encoding
+from arrowtok.corpus.folder import BOOKS, DONE, MANIFEST, PLAN, Folder
+from tests.corpus.folders import (
+    ROWS,
+    contents,
+    encode,
+    identities,
+    is_whole,
+    jsonl,
+    manifest_of,
+    shards_in,
+)
+
+
+@pytest.fixture
+def converted(monkeypatch):
+    """The number of rows of each table that is encoded."""
+    rows, convert = [], Encoding.convert
+
+    def counting(self, table, rows_before):
+        rows.append(len(table))
+        return convert(self, table, rows_before)
+
+    monkeypatch.setattr(Encoding, "convert", counting)
+    return rows
+
+
+def before_write(monkeypatch, number, action):
+    """Acts just before that record, plan or manifest is written."""
+    write, written = Folder.write, []
+
+    def interrupted(*arguments, **keywords):
+        written.append(arguments)
+        if len(written) == number:
+            action()
+        write(*arguments, **keywords)
+
+    monkeypatch.setattr(Folder, "write", interrupted)
+
+
+def press_control_c():
+    raise KeyboardInterrupt
+
+
+def test_a_finished_folder_is_not_touched(converted):
+    first, before = encode(jsonl()), identities()
+    converted.clear()
+    again = encode()
+    assert identities() == before and sum(converted) == 0
+    assert (again.tokens, again.shards_kept) == (first.tokens, first.shards)
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.jsonl.gz"])
+@pytest.mark.parametrize("options", [{}, {"pack": 50, "pack_strategy": "wrapped"}], ids=str)
+def test_a_run_stopped_at_any_write_converts_only_the_rest(name, options, monkeypatch, converted):
+    options = options | {"n_jobs": 1, "shard_bytes": 10_000}
+    encode(jsonl(name), "whole", **options)
+    shards = manifest_of("whole")["shards"]
+    for write in range(1, len(shards) + 3):
+        shutil.rmtree("out", ignore_errors=True)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            before_write(patch, write, press_control_c)
+            encode(name, **options)
+        assert not is_whole()
+        converted.clear()
+        encode(name, **options)
+        assert contents() == contents("whole")
+        assert sum(converted) == sum(shard["rows_in"] for shard in shards[max(write - 2, 0) :])
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.jsonl.gz"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda shard: shard.unlink(),
+        lambda shard: shard.write_bytes(b"PAR1"),
+        lambda shard: Path("out", DONE, f"{shard.stem}.json").write_text("{"),
+    ],
+)
+def test_a_missing_or_damaged_shard_is_redone_alone(name, damage, converted):
+    encode(jsonl(name), shard_bytes=10_000)
+    whole, rows = contents(), manifest_of()["shards"][0]["rows"]
+    damage(shards_in()[0])
+    Path("out", BOOKS, ".arrowtok-0123456789abcdef.tmp").write_text("left by a killed run")
+    converted.clear()
+    encode(name, shard_bytes=10_000, n_jobs=1)
+    assert contents() == whole and sum(converted) == rows
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"tokenizer": "roberta"}, "the tokenizer was '.*' .hash .* and is now"),
+        ({"max_length": 7}, "option max_length was None and is now 7"),
+        ({"keep_text": True}, "option keep_text was False"),
+        ({"pack": 8}, "option pack was None and is now 8"),
+        ({"on_error": "skip"}, "option on_error was 'fail' and is now 'skip'"),
+        ({"shard_bytes": 5000}, "option shard_bytes was 12000 and is now 5000"),
+        ({"encoding": "cp1252"}, "option encoding was None"),
+        ({"format": "arrow"}, "the format was parquet and is now arrow"),
+        ({"inputs": ["b.jsonl", "a.jsonl"]}, "another order"),
+        ({"inputs": ["a.jsonl"]}, "input 'b.jsonl' is missing"),
+        ({"inputs": ["a.jsonl", "b.jsonl", "c.jsonl"]}, "input 'c.jsonl' is new"),
+    ],
+)
+def test_a_changed_command_is_refused(keywords, words):
+    inputs = [jsonl(f"{name}.jsonl", ROWS[i : i + 9]) for i, name in enumerate("abc")][:2]
+    encode(inputs)
+    before = identities()
+    with pytest.raises(ArrowtokError, match=words):
+        encode(**{"inputs": inputs} | keywords)
+    assert identities() == before
+
+
+def test_an_edited_input_is_refused_and_a_moved_one_is_not():
+    encode(jsonl(), shard=(0, 2))
+    shutil.copy("in.jsonl", "moved.jsonl")
+    Path("in.jsonl").write_text(Path("in.jsonl").read_text().replace('"id": 77', '"id": 78'))
+    with pytest.raises(ArrowtokError, match=r"input 'in\.jsonl' has other content"):
+        encode()
+    assert encode("moved.jsonl").shards_kept and is_whole()
+
+
+def test_runs_of_one_command_at_once_give_one_dataset():
+    encode(jsonl(), "alone")
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(lambda _: encode(), range(3)))
+    assert contents() == contents("alone")
+
+
+def test_of_two_commands_that_start_at_once_one_is_refused(monkeypatch):
+    encode(jsonl(), "alone", max_length=5)
+    before_write(monkeypatch, 1, lambda: encode(max_length=5))
+    with pytest.raises(ArrowtokError, match="max_length was 5"):
+        encode()
+    assert contents() == contents("alone")
+
+
+def test_a_run_that_is_overwritten_stops_and_leaves_no_trace(monkeypatch):
+    writes = encode(jsonl(), "alone", max_length=5).shards + 2
+    for write in 2, writes - 1, writes:
+        shutil.rmtree("out", ignore_errors=True)
+        with monkeypatch.context() as patch, pytest.raises(ArrowtokError, match="overwritten"):
+            before_write(patch, write, lambda: encode(max_length=5, overwrite=True))
+            encode(n_jobs=1)
+        encode(max_length=5)
+        assert contents() == contents("alone")
+
+
+def test_a_newer_format_is_refused_and_a_damaged_manifest_is_written_again():
+    encode(jsonl())
+    whole = contents()
+    Path("out", MANIFEST).write_text("{")
+    encode()
+    assert contents() == whole
+    Path("out", PLAN).write_text('{"format_version": 2}')
+    with pytest.raises(ArrowtokError, match=r"format version 2.*upgrade"):
+        encode()
