@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import socket
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -46,27 +47,29 @@ def run(
 @contextlib.contextmanager
 def _cluster(running: list[ray.ObjectRef]) -> Iterator[None]:
     """The caller's connection or else one of our own. On leaving, it stops what is `running`."""
-    is_callers = ray.is_initialized()
-    if not is_callers:
-        _connect()
-    try:
-        yield
-    finally:
-        # Disconnecting ends a job's tasks too, and is safer: Ray 2.61 can abort the process that
-        # cancels a task just as its result arrives.
-        if is_callers:
+    if ray.is_initialized():
+        try:
+            yield
+        finally:
             _cancel(running)
-        else:
+        return
+    # Ray announces a lost node on standard output, where a caller expects only results.
+    with contextlib.redirect_stdout(sys.stderr):
+        _connect()
+        try:
+            yield
+        finally:
+            # This ends our tasks too, and is safer: Ray 2.61 can abort the process that cancels
+            # a task just as its result arrives.
             ray.shutdown()
 
 
 def _connect() -> None:
     try:
-        # Ray would print its workers' logs among our results.
         ray.init("auto", log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError) as error:
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise WorkerError(
-            f"no Ray cluster was found ({error}); start one with `ray start --head`, name one "
+            f"no Ray cluster could be joined ({error}); start one with `ray start --head`, name one "
             "with RAY_ADDRESS=HOST:6379, or leave out the backend to use this machine alone"
         ) from None
 

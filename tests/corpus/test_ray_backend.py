@@ -1,5 +1,6 @@
 """On a real cluster of two nodes. Work is defined inside each test, so Ray sends it by value."""
 
+import json
 import os
 import signal
 import time
@@ -8,6 +9,9 @@ from pathlib import Path
 import pytest
 
 from arrowtok.errors import InputError, RowError, StorageError, WorkerError
+from tests.cli.running import start
+from tests.corpus.folders import ROWS, contents, encode, is_whole, jsonl, shards_in
+from tests.support import tokenizer_file
 
 pytestmark = pytest.mark.isolated
 
@@ -138,6 +142,30 @@ def test_leaving_our_own_connection_ends_its_workers(backend, cluster, tmp_path)
     results.close()
     assert not backend.ray.is_initialized()
     wait_until(lambda: not worker.exists())
+
+
+def test_a_node_stops_midway(cluster):
+    psutil = pytest.importorskip("psutil")
+    jsonl(rows=ROWS * 100)
+    encode(output="single", shard_bytes=20_000, n_jobs=1)
+    (node,) = cluster.worker_nodes
+    raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+
+    def is_working():
+        return any("_work_on" in " ".join(child.cmdline()) for child in raylet.children())
+
+    flags = "-t", tokenizer_file("gpt2"), "--shard-size", 20_000, "--backend", "ray", "--json"
+    with start("encode", "in.jsonl", "-o", "out", *flags) as process:
+        wait_until(lambda: len(shards_in()) >= 10 and is_working(), 120)
+        for each in [raylet, *raylet.children()]:  # as if its power were cut
+            each.kill()
+        finished_by_then = len(shards_in())
+        output, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    assert finished_by_then < len(shards_in())
+    assert json.loads(output)["rows_out"] == len(ROWS) * 100
+    assert contents("out") == contents("single")
+    assert is_whole()
 
 
 def wait_until(condition, seconds=30):
