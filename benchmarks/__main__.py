@@ -6,18 +6,19 @@ from pathlib import Path
 
 import click
 
-from benchmarks import inputs, matrix, report, scenarios, stress, udfs
+from benchmarks import corpora, exploring, inputs, matrix, packing, report, scenarios, stress, udfs
 from benchmarks.engines import ENGINES, OURS, TOKENIZERS_1
 from benchmarks.loading import load
 from benchmarks.stages import stages
 
 FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
+OTHER_COMMANDS = [module.command for module in (corpora, exploring, packing, udfs)]
 
 
 @click.group(
     invoke_without_command=True,
-    commands=[*scenarios.COMMANDS, *stress.COMMANDS, load, stages, udfs.command],
+    commands=[*scenarios.COMMANDS, *stress.COMMANDS, load, stages, *OTHER_COMMANDS],
     context_settings={"show_default": True},
 )
 @click.option("-t", "--tokenizer", "tokenizers", multiple=True, help="Name, path or Hub id.")
