@@ -66,7 +66,7 @@ class _Step:
         """The features after this step. Columns that pass through keep theirs."""
         from datasets import Features
 
-        empty = before.arrow_schema.empty_table()
+        empty = _empty(before)
         return Features.from_arrow_schema(self(empty, []).schema)
 
 
@@ -89,6 +89,12 @@ def tokenize(
 
         checked = with_fixed_date(loaded, checked)
     return _apply(_Step(loaded, checked, tuple(sorted(set(removed)))), dataset)
+
+
+def _empty(features: Any) -> pa.Table:
+    """Schema.empty_table fails on nested extension types, such as a list of Json."""
+    schema = features.arrow_schema
+    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 def _plain(options: AnyOptions) -> Options:
@@ -136,7 +142,7 @@ def _apply_to_stored(step: _Step, dataset: Any) -> Any:
         )
     else:  # `map` would return it without the new columns
         info = dataclasses.replace(dataset.info, features=features)
-        result = type(dataset)(features.arrow_schema.empty_table(), info, dataset.split)
+        result = type(dataset)(_empty(features), info, dataset.split)
     shown = dataset.format
     hidden = set(dataset.column_names) - set(shown["columns"])
     columns = [name for name in result.column_names if name not in hidden] if hidden else None

@@ -2,11 +2,12 @@
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.jit import inline, kernel
-from arrowtok.kernels.memory import load, store
+from arrowtok.kernels.memory import count_bits, load, shift_right, store, word_at
 from arrowtok.kernels.pieces import Pieces
 from arrowtok.kernels.utf8 import is_continuation
 
 IGNORED = -100  # what PyTorch's loss leaves out
+_ONES = 0x0101010101010101  # the lowest bit of each byte
 
 
 @kernel
@@ -43,11 +44,14 @@ def label_by_spelling(
             if end == begin or end - begin > stop - position:
                 break
             first = characters - is_continuation(load(text, position))
-            for index in range(begin, end):
-                byte = load(text, position)
-                difference |= byte ^ load(spellings.text, index)
-                characters += not is_continuation(byte)
-                position += 1
+            while begin < end:
+                size = min(end - begin, 8)
+                mask = shift_right(-1, 64 - 8 * size)
+                word = word_at(text, position) & mask
+                difference |= word ^ (word_at(spellings.text, begin) & mask)
+                continuations = shift_right(word, 7) & ~shift_right(word, 6) & _ONES
+                characters += size - count_bits(continuations)
+                begin, position = begin + size, position + size
             span = _first_unfinished(spans, span, last_span, first)
             if span < last_span and characters > spans[span, 0]:
                 store(labels, token, id)

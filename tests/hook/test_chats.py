@@ -2,6 +2,7 @@ import datasets
 import pytest
 
 import arrowtok
+from tests.support import ROOT
 from tests.training.chat.chatting import CHATML, ROWS, chat, smollm
 
 COLUMNS = {name: [row.get(name) for row in ROWS] for name in ("id", "messages", "tools")}
@@ -45,6 +46,13 @@ def test_every_route_gives_the_same_rows(make, route):
 def test_arrow_format_keeps_the_other_columns():
     mapped = stored().with_format("arrow").map(smollm().encode_chat, batched=True)
     assert mapped.column_names == [*COLUMNS, "input_ids", "labels"]
+
+
+@pytest.mark.parametrize("rows", [0, len(ROWS)])
+def test_json_lines_as_datasets_loads_them(rows, tmp_path):
+    dataset = datasets.Dataset.from_json(str(ROOT / "data/chat.jsonl"), cache_dir=tmp_path)
+    result = arrowtok.tokenize(dataset.select(range(rows)), smollm(), **KEYWORDS)
+    assert result["labels"] == smollm().encode_chat(COLUMNS, **OPTIONS)["labels"][:rows].to_pylist()
 
 
 def test_dropped_rows_take_their_other_columns_along():

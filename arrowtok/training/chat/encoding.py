@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,15 +66,12 @@ def encode(tok: Tokenizer, columns: dict[str, Any], options: ChatOptions) -> Enc
     table = _table(columns)
     cutting = tok._shape(_unframed(options.encoding), False)
     pieces, rows, text_bytes = [], 0, 0
-    with closing(_labeled(tok, table, options)) as batches:
-        try:
-            for piece, size in batches:
-                if cutting.truncating:
-                    piece = piece.truncated(cutting.truncating)
-                pieces.append(piece)
-                rows, text_bytes = rows + len(piece.counts), text_bytes + size
-        except RowError as error:
-            raise error.moved(rows) from None
+    try:
+        for piece, size in _labeled(tok, table, options):
+            pieces.append(piece.truncated(cutting.truncating) if cutting.truncating else piece)
+            rows, text_bytes = rows + len(piece.counts), text_bytes + size
+    except RowError as error:
+        raise error.moved(rows) from None
     whole = (
         pieces[0] if len(pieces) == 1 else Labeled(*map(np.concatenate, zip(*pieces, strict=True)))
     )
@@ -150,6 +146,7 @@ def _labeled(
 ) -> Iterator[tuple[Labeled, int]]:
     """Each batch, with the size of its text."""
     plain = options.encoding
+    spanned: Iterator[Spanned]
     if is_plain_text(table.schema, options):
         framing = tok._shape(_whole(plain), False)
         bos = _added_bos(tok, framing)

@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection
 
 from arrowtok.training.chat.probes import WORD, Probe
-from arrowtok.training.chat.template import Message, Passage, Template, UnusableError
+from arrowtok.training.chat.template import Message, Passage, Template, Turn, UnusableError
 
 # Two texts agree in whole markers and words, not in the "<" of "<think>" and "</think>".
 _ATOM = re.compile(r"<[^<>\s]*>|\[[^\[\]\s]*\]|\w+|.", re.DOTALL)
@@ -27,10 +27,10 @@ class Framing:
         self._surplus: dict[str, int] = {}  # by tail
         self._open_before: set[str | None] = set()  # roles before which a turn has no end token
 
-    def learn(self, template: Template, probe: Probe, passages: list[Passage]) -> None:
+    def learn(self, template: Template, probe: Probe, turns: list[Turn]) -> None:
         text = probe.rendering.text
         for index, message in enumerate(probe.messages):
-            own = [passage for passage in passages if _is_of(passage, message, text)]
+            own = [passage for turn in turns for passage in turn if _is_of(passage, message, text)]
             if message["role"] != "assistant" or not own:
                 continue
             start, end = own[0].start, own[-1].end
@@ -77,12 +77,13 @@ class Framing:
 
     def end(self, text: str, passage: Passage, next_role: str | None) -> int:
         """Where the end token ends."""
-        _, start, end, is_cut = passage
+        start, end = passage.start, passage.end
         for tail, surplus in self._surplus.items():
             if text.endswith(tail, start, end):
                 return end - surplus
         # Without an end token of its own, a turn ends with the special token that comes next.
-        if (is_cut or next_role in self._open_before) and (token := self._special.match(text, end)):
+        is_open = passage.is_cut or next_role in self._open_before
+        if is_open and (token := self._special.match(text, end)):
             return token.end()
         while end > start and text[end - 1].isspace():
             end -= 1

@@ -59,7 +59,8 @@ def side(value: Any, role: str) -> list[Message]:
 
 def came_through_arrow(messages: list[Message]) -> bool:
     """Whether Python objects or JSON were once structs, so that their nulls mean nothing."""
-    return any(m.get("tool_calls", ()) is None and m["role"] != "assistant" for m in messages)
+    first = messages[0]  # as a struct it has every key
+    return first.get("tool_calls", ()) is None and first["role"] != "assistant"
 
 
 def without_nulls(value: Any, kept: tuple[str, ...] = ()) -> Any:

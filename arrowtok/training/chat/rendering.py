@@ -49,9 +49,10 @@ class Renderer(msgspec.Struct, frozen=True):
                 raise RowError(len(texts), "it is nested too deeply; leave the row out") from None
             texts.append(text)
             spans.append(own)
-        flat = np.array(list(itertools.chain.from_iterable(spans)), np.int64).reshape(-1, 2)
+        edges = itertools.chain.from_iterable(itertools.chain.from_iterable(spans))
+        flat = np.fromiter(edges, np.int64).reshape(-1, 2)
         counts = np.fromiter(map(len, spans), np.int64, len(spans))
-        return Spanned(values.as_column(texts), flat, offsets_of(counts))
+        return Spanned(values.strings(texts), flat, offsets_of(counts))
 
     def check(self) -> None:
         """Raises what is wrong with the template, whatever the rows."""

@@ -9,6 +9,7 @@ from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes, utils
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
@@ -63,7 +64,37 @@ class _GenerationTag(Extension):
         return block.set_lineno(line)
 
 
+class _Inlining(CodeGenerator):
+    """Writes the commonest reads out in place, where the sandbox would take a call for each."""
+
+    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
+        name = node.attr
+        if name in _ALWAYS_SAFE[LoopContext] and getattr(node.node, "name", None) == "loop":
+            self._read(node.node, frame, f"held.{name}", "LoopContext", f"getattr(held, {name!r})")
+        elif name not in _DICT_NAMES:
+            self._read_key(node.node, frame, name, "getattr")
+        else:
+            super().visit_Getattr(node, frame)
+
+    def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
+        if isinstance(node.arg, nodes.Const) and type(node.arg.value) is str:
+            self._read_key(node.node, frame, node.arg.value, "getitem")
+        else:
+            super().visit_Getitem(node, frame)
+
+    def _read_key(self, holder: nodes.Expr, frame: Frame, key: str, method: str) -> None:
+        quick, slow = f"held[{key!r}]", f"{method}(held, {key!r})"
+        self._read(holder, frame, quick, f"dict and {key!r} in held", slow)
+
+    def _read(self, holder: nodes.Expr, frame: Frame, quick: str, kind: str, slow: str) -> None:
+        self.write(f"({quick} if type(held := ")
+        self.visit(holder, frame)
+        self.write(f") is {kind} else environment.{slow})")
+
+
 class Sandbox(ImmutableSandboxedEnvironment):
+    code_generator_class = _Inlining
+
     def __init__(self) -> None:
         extensions = [_GenerationTag, loopcontrols]
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
@@ -83,13 +114,13 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if kind is dict and attribute not in _DICT_NAMES:
             value = obj.get(attribute, _MISSING)
             return Undefined(None, obj, attribute) if value is _MISSING else value
-        if attribute in _ALWAYS_SAFE.get(kind, ()):
-            return getattr(obj, attribute)
         if kind is Namespace and attribute in obj.__dict__:
             return obj.__dict__[attribute]
+        if attribute in _ALWAYS_SAFE.get(kind, ()):
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
-    def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         kind = type(function)
         if kind is Macro:
             arguments = context.eval_ctx, *arguments

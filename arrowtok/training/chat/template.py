@@ -7,8 +7,9 @@ up a message, and whenever a `{% generation %}` block ends.
 
 import collections
 import itertools
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 from jinja2 import TemplateSyntaxError, nodes, pass_context
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
@@ -29,13 +30,16 @@ class UnusableError(Exception):
     """One conversation cannot be rendered or masked. The caller knows its row."""
 
 
-class Passage(NamedTuple):
+class Passage(msgspec.Struct, gc=False):
     """Text that was written while the template had one message in hand."""
 
     message: Message
     start: int
     end: int
     is_cut: bool = False  # by an inner loop, such as one that writes the results of its tool calls
+
+
+Turn = list[Passage]  # of one message of the assistant's; one, unless it is cut
 
 
 class Rendering:
@@ -51,24 +55,28 @@ class Rendering:
     def _positions(self) -> list[int]:
         return [0, *itertools.accumulate(map(len, self.pieces))]
 
-    def passages(self) -> list[Passage]:
-        """In order. An inner loop interrupts a passage only if it takes up another message."""
+    def turns(self) -> list[Turn]:
+        """In order. An inner loop interrupts a passage only if it writes for another message."""
         positions = self._positions()
-        passages: list[Passage] = []
+        turns: list[Turn] = []
         held: dict[int, Message | None] = {}  # by the depth of the loop
-        owner, outer, start = None, None, 0
+        owner, outer, last, start = None, None, None, 0
         for written, depth, message in self.bindings:
-            if owner is not None and (end := positions[written]) > start:
-                last = passages[-1] if passages and passages[-1].end == start else None
-                if last and last.message is owner:
-                    start = passages.pop().start
-                elif last and last.message is outer:
-                    passages[-1] = last._replace(is_cut=True)
-                passages.append(Passage(owner, start, end))
+            end = positions[written]
+            if owner is not None and end > start:
+                if owner["role"] != "assistant":
+                    if last and last.message is outer and last.end == start:
+                        last.is_cut = True
+                elif not last or last.message is not owner:
+                    turns.append([last := Passage(owner, start, end)])
+                elif last.end == start:
+                    last.end = end
+                else:
+                    turns[-1].append(last := Passage(owner, start, end))
             outer = held.get(depth - 1)
             owner = held[depth] = message or outer
-            start = positions[written]
-        return passages
+            start = end
+        return turns
 
     def generations(self) -> list[Span]:
         positions, spans, end = self._positions(), [], 0
@@ -114,7 +122,8 @@ class Template:
             self.is_tagged = any(node.name == GENERATION for node in tree.find_all(nodes.Filter))
             if not self.is_tagged:
                 tree.body = self._noting(tree.body, 0)
-            self._compiled = _SANDBOX.from_string(tree.set_environment(_SANDBOX))
+            tree.set_environment(_SANDBOX)
+            self._compiled = _SANDBOX.from_string(tree)
         except SecurityError as error:
             raise _refusal(error) from None
         except (TemplateSyntaxError, SyntaxError, RecursionError) as error:
@@ -161,7 +170,7 @@ class Template:
 
 
 def _writes(loop: nodes.For) -> bool:
-    return loop.find((nodes.Output, nodes.CallBlock)) is not None
+    return bool(loop.find(nodes.Output) or loop.find(nodes.CallBlock))
 
 
 def _note(value: nodes.Expr, depth: int, is_loop: bool) -> nodes.Node:

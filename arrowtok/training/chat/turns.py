@@ -20,6 +20,7 @@ from arrowtok.training.chat.template import (
     Rendering,
     Span,
     Template,
+    Turn,
     UnusableError,
 )
 
@@ -65,10 +66,8 @@ class Turns:
         usable = []
         for probe in staged:
             try:
-                passages = probe.rendering.passages()
-                if not self._follows_loops:
-                    passages = self._by_growth(*probe)
-                self._framing.learn(self._template, probe, passages)
+                turns = probe.rendering.turns() if self._follows_loops else self._by_growth(*probe)
+                self._framing.learn(self._template, probe, turns)
                 usable.append(probe)
             except UnusableError:
                 continue
@@ -87,22 +86,23 @@ class Turns:
         self, messages: list[Message], variables: dict[str, Any], done: Rendering, first: int = 0
     ) -> list[Span]:
         indices = _assistants(messages)
-        turns = _grouped(done.passages()) if self._follows_loops else []
+        turns = done.turns() if self._follows_loops else []
         if len(turns) != len(indices):
-            turns = [[passage] for passage in self._by_growth(messages, variables, done)]
+            turns = self._by_growth(messages, variables, done)
         text, framing, spans = done.text, self._framing, []
         for index, turn in zip(indices, turns, strict=True):
             if index < first or turn[0].start == turn[0].end:
                 continue
             before, after = neighbours(messages, index)
-            start = framing.start(text, turn[0], before)
+            turn[0].start = framing.start(text, turn[0], before)
             for passage in turn:
-                spans.append((max(start, passage.start), framing.end(text, passage, after)))
-        return [(start, end) for start, end in spans if start < end]
+                if (end := framing.end(text, passage, after)) > passage.start:
+                    spans.append((passage.start, end))
+        return spans
 
     def _by_growth(
         self, messages: list[Message], variables: dict[str, Any], whole: Rendering
-    ) -> list[Passage]:
+    ) -> list[Turn]:
         def length(count: int) -> int:
             if count == len(messages):
                 part = whole.text
@@ -117,20 +117,8 @@ class Turns:
                 )
             return len(part)
 
-        return [Passage(messages[i], length(i), length(i + 1)) for i in _assistants(messages)]
+        return [[Passage(messages[i], length(i), length(i + 1))] for i in _assistants(messages)]
 
 
 def _assistants(messages: list[Message]) -> list[int]:
     return [index for index, message in enumerate(messages) if message["role"] == "assistant"]
-
-
-def _grouped(passages: list[Passage]) -> list[list[Passage]]:
-    """The passages of each assistant's message: one, unless tools' results are written within."""
-    turns: list[list[Passage]] = []
-    for passage in passages:
-        if passage.message["role"] == "assistant":
-            if turns and turns[-1][0].message is passage.message:
-                turns[-1].append(passage)
-            else:
-                turns.append([passage])
-    return turns

@@ -28,11 +28,12 @@ def as_column(rows: Any) -> Column:
         )
     rows = list(rows)
     if all(isinstance(row, str | None) for row in rows):
-        return _checked_array(rows)
-    return _checked_array([None if row is None else to_json(row, i) for i, row in enumerate(rows)])
+        return strings(rows)
+    return strings([None if row is None else to_json(row, i) for i, row in enumerate(rows)])
 
 
-def _checked_array(rows: list[Any]) -> pa.Array:
+def strings(rows: list[Any]) -> pa.Array:
+    """Raises for the row that has a lone surrogate."""
     try:
         return pa.array(rows, pa.large_string())
     except UnicodeError:
