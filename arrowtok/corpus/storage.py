@@ -19,7 +19,7 @@ ARROW_SCHEMES = {"s3", "gs", "gcs"}
 # A "?" begins a query only before "name=", because it is also a wildcard.
 _URL = re.compile(
     rf"(?P<scheme>[A-Za-z][\w+.-]+(?:::\w+)*)://(?P<user>{USER_INFO})?(?P<address>.*?)"
-    r"(?P<ending>\?[\w.-]+=.*|::\w+://.*)?",
+    r"(?P<ending>\?[\w.-]+=.*|::.*)?",
     re.DOTALL,
 )
 

@@ -112,6 +112,8 @@ class Corpus:
     def require(self, option: str, content: Content) -> None:
         name = self._wanted[option]
         for entry, survey in self._surveys:
+            if not survey.columns:  # its rows are all bad, and will be reported one by one
+                continue
             if name not in survey.schema.names:
                 error: type[ArrowtokError] = InputError
                 problem = f"there is no column {name!r}"
@@ -180,7 +182,7 @@ def _distinct(surveys: Surveys) -> Surveys:
         if survey.columns or not survey.is_complete:
             schema = survey.schema
             metadata = tuple((schema.metadata or {}).items())
-            kind = schema.to_string(), metadata, survey._replace(schema=None, rows=None)
+            kind = tuple(schema), metadata, survey._replace(schema=None, rows=None)
             kinds.setdefault(kind, (entry, survey))
     return list(kinds.values())
 

@@ -50,7 +50,11 @@ class Cutter(ABC):
 
     @abstractmethod
     def cut(self, data: bytes, is_last: bool) -> Cut:
-        """The data begins with a record. A ValueError says why the rest cannot be read."""
+        """The data begins with a record."""
+
+    def fault(self, rest: bytes) -> str | None:
+        """What is wrong with a file that leaves this unused."""
+        return None
 
     def droppable(self, data: bytes) -> int:
         """How much of an unfinished record can go without hiding its end."""
@@ -119,10 +123,13 @@ class JsonValues(Cutter):
         bounds = np.append(0, ends + 1)
         used = int(bounds[-1])
         self._depth = int(depths[is_end][-1]) if len(ends) else self._depth
-        if is_last and (self._depth or _FILLED.search(data, used)):
-            raise ValueError("the JSON is cut off, or a quote or a bracket is not closed")
         starts = [_first_filled(data, start) for start in bounds[:-1].tolist()]
         return Cut(np.array(starts, np.int64), ends + (not self._is_array), used)
+
+    def fault(self, rest: bytes) -> str | None:
+        if self._depth or _FILLED.search(rest):
+            return "the JSON is cut off, or a quote or a bracket from here on is not closed"
+        return None
 
     def _structure(self, data: bytes) -> tuple[Positions, np.ndarray]:
         """The brackets and commas that are outside strings."""

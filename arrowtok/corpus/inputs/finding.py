@@ -121,6 +121,9 @@ class _Finder:
                 if child and not names[name].is_link:
                     yield from self._matches(child, patterns)
             return
+        if pattern == "..":
+            yield from self._matches(entry.child(pattern, None), rest)
+            return
         if pattern in names:
             matching = [pattern]
         else:

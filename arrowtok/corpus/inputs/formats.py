@@ -70,8 +70,9 @@ def opened(entry: Entry, options: ReadOptions, selection: Selection) -> Iterator
 
 def _by_content(file: pa.NativeFile, start: bytes) -> str | None:
     kind = next((kind for magic, kind in _MAGIC.items() if start.startswith(magic)), None)
-    # Text may begin with these letters, but a Parquet file also ends with them.
-    if kind == "parquet" and start.isascii() and file.read_at(4, file.size() - 4) != b"PAR1":
+    # Text may begin with these letters. Parquet goes on with a page, or at least ends with them.
+    is_doubtful = kind == "parquet" and not start.startswith(b"PAR1\x15")
+    if is_doubtful and file.read_at(4, file.size() - 4) != b"PAR1":
         return None
     return kind
 

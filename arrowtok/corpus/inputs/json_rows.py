@@ -1,36 +1,38 @@
-"""JSON Lines and JSON arrays.
-
-A row is parsed only as far as its keys. Each value stays as it was written until its column
-needs it, so unread columns cost little, and one that is kept as JSON text is exact.
-"""
+"""JSON Lines and JSON arrays."""
 
 import itertools
-import json
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 from msgspec import Raw
 
 from arrowtok.columns.texts import is_text
-from arrowtok.corpus.inputs import json_values
+from arrowtok.corpus.inputs import json_shortcuts, json_values
 from arrowtok.corpus.inputs.cutting import Cutter, JsonValues, Lines
+from arrowtok.corpus.inputs.json_objects import Row, keys_of, members, rows_of, sound_rows, value_at
 from arrowtok.corpus.inputs.json_types import MOST_KEYS
 from arrowtok.corpus.inputs.json_values import NULL
-from arrowtok.corpus.inputs.records import Problems, TextSource
+from arrowtok.corpus.inputs.records import Problems, TextSource, contents
 from arrowtok.corpus.inputs.selection import Path, folded
 from arrowtok.corpus.inputs.source import Survey
-from arrowtok.corpus.inputs.streams import BLOCK_BYTES, HEAD_BYTES
-from arrowtok.corpus.inputs.unifying import TEXT_OPTIONS, merged
+from arrowtok.corpus.inputs.streams import HEAD_BYTES
+from arrowtok.corpus.inputs.unifying import JSON_TEXT, TEXT_OPTIONS, merged
 
-Row = dict[str, Raw]
-
-_decode_row = msgspec.json.Decoder(Row).decode
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*(\{|\]\s*\Z)")
 _OPEN_OBJECT = re.compile(rb"\{[ \t\r]*\n")
+SCAN_BLOCK_BYTES = 256 << 10
+SHORTCUT_ROWS = 8  # fewer do not repay the setting up
+
+
+@dataclass
+class _Seen:
+    keys: dict[str, None] = field(default_factory=dict)  # in order
+    types: dict[str, pa.DataType] = field(default_factory=dict)  # of the selected columns
+    is_all: bool = True
 
 
 class JsonSource(TextSource):
@@ -43,32 +45,24 @@ class JsonSource(TextSource):
         return JsonValues(is_array=False) if _OPEN_OBJECT.match(head) else Lines()
 
     def survey(self, budget: int) -> Survey:
-        types: dict[str, pa.DataType] = {}
-        keys: dict[str, None] = {}
-        is_complete, advice = True, ""
-        block_bytes = min(max(budget, HEAD_BYTES), BLOCK_BYTES)
-        for records in self.records(self.cutter(), block_bytes=block_bytes):
-            if len(records.starts) and records.position > 0 and records.position >= budget:
-                is_complete = False
-                break
-            texts, kept, problems = self.texts(records, 0, len(records.starts))
-            rows, unparsed = _rows(texts)
-            problems |= {int(kept[index]): problem for index, problem in unparsed.items()}
-            if problems and not advice:
-                advice = f"line {records.lines[min(problems)] + 1}: {problems[min(problems)]}"
-            seen = _keys(rows)
-            keys |= seen
-            if len(keys) > MOST_KEYS:  # such keys are data, as in a map from ids to values
-                keys, is_complete = dict.fromkeys(itertools.islice(keys, MOST_KEYS)), False
-            self._learn(rows, {key: None for key in seen if key in keys}, types)
-        columns = tuple((key, str(types.get(key, ""))) for key in keys)
-        return Survey(pa.schema(types), columns, None, False, is_complete, advice and f"; {advice}")
+        seen, cutter = _Seen(), self.cutter()
+        # Arrays cost more to set up than a tiny file costs to parse.
+        if self.stream.is_short and cutter.is_by_line and (rows := sound_rows(self.stream.head)):
+            self._learn(rows, seen)
+        else:
+            self._scan(cutter, budget, seen)
+        columns = tuple((key, str(seen.types.get(key, ""))) for key in seen.keys)
+        return Survey(pa.schema(seen.types), columns, is_typed=False, is_complete=seen.is_all)
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
-        rows, problems = _rows(records)
+        if len(records) >= SHORTCUT_ROWS:
+            quick = json_shortcuts.parsed(records, self.selection, self.cutter().is_by_line)
+            if quick is not None:
+                return quick, {}
+        rows, problems = rows_of(records)
         schema, columns = self.selection.schema, {}
         strays: dict[int, Row] = {}
-        for name, (key, values) in self._columns(rows, _keys(rows)).items():
+        for name, (key, values) in self._columns(rows, keys_of(rows)).items():
             if name not in schema.names or name == self.selection.extra:
                 misfits = [row for row, value in enumerate(values) if value is not NULL]
             else:
@@ -87,7 +81,30 @@ class JsonSource(TextSource):
             columns[str(self.selection.extra)] = pa.array(texts, pa.string())
         return columns, problems
 
-    def _learn(self, rows: Sequence[Row], keys: Collection[str], types: dict[str, Any]) -> None:
+    def _scan(self, cutter: Cutter, budget: int, seen: _Seen) -> None:
+        block_bytes = min(max(budget, HEAD_BYTES), SCAN_BLOCK_BYTES)
+        for records in self.records(cutter, block_bytes=block_bytes):
+            if records.data and records.position >= max(budget, 1):
+                seen.is_all = False
+                return
+            texts, _, _ = self.texts(records, 0, len(records.starts))
+            if len(texts) and not self._is_familiar(texts, seen):
+                self._learn(rows_of(texts)[0], seen)
+
+    def _is_familiar(self, texts: pa.Array, seen: _Seen) -> bool:
+        types: dict[str, pa.DataType | None] = {}
+        for key in seen.keys:
+            kind, option = seen.types.get(key), self.selection.wanted.get(key, "column")
+            is_open = kind == JSON_TEXT or (kind == pa.string() and option in TEXT_OPTIONS)
+            types[key] = None if is_open else kind
+        return json_shortcuts.fits(contents(texts), types)
+
+    def _learn(self, rows: Sequence[Row], seen: _Seen) -> None:
+        keys, types = keys_of(rows), seen.types
+        seen.keys |= keys
+        if len(seen.keys) > MOST_KEYS:  # such keys are data, as in a map from ids to values
+            seen.keys, seen.is_all = dict.fromkeys(itertools.islice(seen.keys, MOST_KEYS)), False
+            keys = {key: None for key in keys if key in seen.keys or key in self.selection.wanted}
         for name, (_, values) in self._columns(rows, keys).items():
             known, option = types.get(name, pa.null()), self.selection.wanted.get(name)
             if option is not None and option not in TEXT_OPTIONS:
@@ -122,48 +139,10 @@ class JsonSource(TextSource):
             return (name,), [row.get(name, NULL) for row in rows]
         first, values = None, []
         for row in rows:
-            path = self.selection.find(self.entry, name, row, _members)
+            path = self.selection.find(self.entry, name, row, members)
             first = first or path
-            values.append(_at(row, path) if path else NULL)
+            values.append(value_at(row, path) if path else NULL)
         return first, values
-
-
-def _rows(texts: pa.Array) -> tuple[list[Row], Problems]:
-    """A row that cannot be parsed is left empty."""
-    _, offset_buffer, data = texts.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1).tolist()
-    content = memoryview(data)
-    rows, problems = [], {}
-    for start, stop in itertools.pairwise(offsets):
-        try:
-            rows.append(_decode_row(content[start:stop]))
-        except (msgspec.DecodeError, RecursionError):
-            try:
-                rows.append(_lenient_row(bytes(content[start:stop]).decode("utf-8-sig")))
-            except (ValueError, RecursionError) as error:
-                problems[len(rows)] = _syntax_problem(error)
-                rows.append({})
-    return rows, problems
-
-
-def _lenient_row(text: str) -> Row:
-    """Python writes NaN and half a surrogate pair, which JSON forbids, and reads them back."""
-    row = json.loads(text)
-    if not isinstance(row, dict):
-        raise ValueError(f"a row must be a JSON object, but this begins {text.strip()[:30]!r}")
-    return {
-        key.encode(errors="backslashreplace").decode(): Raw(
-            json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
-        )
-        for key, value in row.items()
-    }
-
-
-def _syntax_problem(error: Exception) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        detail = error.msg.removesuffix(" at")
-        return f"it is not valid JSON: {detail[0].lower()}{detail[1:]} at character {error.pos + 1}"
-    return "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
 def _misfit(name: str, value: Raw, schema: pa.Schema) -> str:
@@ -174,23 +153,3 @@ def _misfit(name: str, value: Raw, schema: pa.Schema) -> str:
     if b"\\ud" in bytes(value).lower() and shown.startswith('"'):
         return f"column {name!r} holds half a surrogate pair, which UTF-8 cannot hold"
     return f"column {name!r} holds {shown!r}, which is not {'text' if is_text(kind) else kind}"
-
-
-def _keys(rows: Sequence[Row]) -> dict[str, None]:
-    return dict.fromkeys(itertools.chain.from_iterable(rows))
-
-
-def _members(value: Raw) -> Row:
-    if memoryview(value)[:1] != b"{":
-        return {}
-    try:
-        return _decode_row(value)
-    except msgspec.DecodeError:
-        return _lenient_row(bytes(value).decode())
-
-
-def _at(row: Row, path: Path) -> Raw:
-    value = row[path[0]]
-    for key in path[1:]:
-        value = _members(value)[key]
-    return value

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 MOST_KEYS = 1000
 DEEPEST = 16
+EXACT_IN_FLOAT = 2**53
 _SCALARS = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
@@ -17,7 +18,7 @@ def type_of(values: Sequence[Any], depth: int = 0) -> pa.DataType | None:
     if not kinds:
         return pa.null()
     if int in kinds:
-        limit = 2**53 if float in kinds else 2**63 - 1
+        limit = EXACT_IN_FLOAT if float in kinds else 2**63 - 1
         if max(abs(value) for value in values if type(value) is int) > limit:
             return None
         kinds -= {int} if float in kinds else set()

@@ -73,10 +73,7 @@ class TextSource(Source):
                 if size <= min(needed, limit) or self.stream.is_short:
                     continue
             data = b"".join(pending)
-            try:
-                cut = cutter.cut(data, is_last=block is None).filled(data)
-            except ValueError as error:
-                raise InputError(f"{self.entry}, from line {line + 1}: {error}") from None
+            cut = cutter.cut(data, is_last=block is None).filled(data)
             if is_skipping and cut.used:
                 cut, is_skipping = cut.after(0), False
             if len(data) - cut.used > limit and not cut.used:
@@ -96,21 +93,18 @@ class TextSource(Source):
             pending, position, line = [data[cut.used :]], position + cut.used, line + len(breaks)
             size = len(pending[0])
             needed = 2 * size  # so that a long record is searched only a few times
+        if fault := cutter.fault(pending[0]):
+            line += pending[0].count(b"\n", 0, size - len(pending[0].lstrip()))
+            raise InputError(f"{self.entry}, line {line + 1}: {fault}")
 
     def texts(
         self, records: Records, start: int, stop: int
     ) -> tuple[pa.Array, Positions, Problems]:
         """The sound records in a range, their indices in it, and what is wrong with the others."""
         starts, stops = records.starts[start:stop], records.stops[start:stop]
-        problems = (
-            {
-                index: records.problems[int(starts[index])]
-                for index in np.flatnonzero(np.isin(starts, list(records.problems))).tolist()
-            }
-            if records.problems
-            else {}
-        )
-        kept = np.delete(np.arange(len(starts)), list(problems))
+        bad = np.flatnonzero(np.isin(starts, list(records.problems))) if records.problems else []
+        problems = {int(index): records.problems[int(starts[index])] for index in bad}
+        kept = _without(np.arange(len(starts)), problems)
         texts = _strings(records.data, starts[kept], stops[kept])
         try:
             texts.validate(full=True)
@@ -118,7 +112,7 @@ class TextSource(Source):
             for index in kept.tolist():
                 if problem := self._encoding_problem(records.data[starts[index] : stops[index]]):
                     problems[index] = problem
-            kept = np.delete(np.arange(len(starts)), list(problems))
+            kept = _without(np.arange(len(starts)), problems)
             texts = _strings(records.data, starts[kept], stops[kept])
         return texts, kept, problems
 
@@ -147,8 +141,8 @@ class TextSource(Source):
         table = self.selection.conformed(self.entry, columns, len(texts))
         if unparsed:
             problems |= {int(kept[index]): problem for index, problem in unparsed.items()}
-            table = table.take(np.delete(np.arange(len(kept)), list(unparsed)))
-            kept = np.delete(kept, list(unparsed))
+            table = table.take(_without(np.arange(len(kept)), unparsed))
+            kept = _without(kept, unparsed)
         unreadable = [
             (index - earlier, Rejection(place(index), problems[index]))
             for earlier, index in enumerate(sorted(problems))
@@ -161,6 +155,10 @@ def contents(texts: pa.Array) -> pa.Buffer:
     _, offsets, data = texts.buffers()
     first, last = np.frombuffer(offsets, np.int64)[[0, len(texts)]].tolist()
     return data[first:last]
+
+
+def _without(rows: Positions, problems: Problems) -> Positions:
+    return np.delete(rows, list(problems)) if problems else rows
 
 
 def _strings(data: bytes, starts: Positions, stops: Positions) -> pa.Array:

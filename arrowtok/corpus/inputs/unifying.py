@@ -53,7 +53,9 @@ def unified(selection: Selection, surveys: Surveys) -> Selection:
             kind = _storable(kind, is_complete)
         nullable = len(held) < len(surveys) or any(field.nullable for *_, field in held)
         fields.append(held[0][2].with_name(name).with_type(kind).with_nullable(nullable))
-    if not is_complete or not surveys:  # a wanted column may yet appear
+    if not is_complete or not any(
+        survey.columns for _, survey in surveys
+    ):  # a wanted column may yet appear
         for name, option in selection.wanted.items():
             if name not in holders:
                 fields.append(pa.field(name, pa.string() if option in TEXT_OPTIONS else JSON_TEXT))

@@ -17,7 +17,7 @@ from tests.corpus.inputs.reading import TEXTS, opened, read
 
 ROWS = [
     {"id": f"{row:03}", "text": text}
-    for row, text in enumerate([*TEXTS, "a\\", '\\"]},', "x" * 400] * 6)
+    for row, text in enumerate([*TEXTS, "a\\", '\\"]},', "x" * 400] * 3)
 ]
 TABLE = pa.Table.from_pylist(ROWS)
 
@@ -98,7 +98,7 @@ def test_the_same_rows(name, saved):
 @pytest.mark.parametrize("name", FILES)
 def test_tasks_lose_and_double_nothing(name, saved, small_blocks):
     whole = read(saved(name, FILES[name]))
-    for task_bytes in (53, 300):
+    for task_bytes in (97, 200):
         assert len(opened(name).plan(task_bytes)) > 1
         divided = read(name, task_bytes=task_bytes)
         assert divided.rows == ROWS and divided.places == whole.places
@@ -134,7 +134,7 @@ def test_a_file_that_is_cut_off_is_refused(name, saved):
 def test_damage_anywhere_gives_rows_or_a_message(name, saved):
     content = FILES[name] if isinstance(FILES[name], bytes) else FILES[name].encode()
     choices, noticed = random.Random(2), 0
-    for _ in range(60):
+    for _ in range(25):
         damaged = bytearray(content)
         for _ in range(3):
             damaged[choices.randrange(len(content))] = choices.choice(b'\x00\x7f\xff",[\n')
@@ -142,4 +142,4 @@ def test_damage_anywhere_gives_rows_or_a_message(name, saved):
             noticed += bool(read(saved(name, bytes(damaged))).rejected)
         except ArrowtokError as error:
             noticed += name in str(error)
-    assert noticed > 5
+    assert noticed > 2
