@@ -86,8 +86,9 @@ class Location:
         return self.filesystem.open_input_file(self.path)
 
     def ancestor(self, levels: int) -> "Location":
-        parts = self.address.replace(os.sep, "/").rsplit("/", levels)
-        return replace(self, address=parts[0] or "/")
+        parts = self.address.replace(os.sep, "/").split("/")
+        address = "/".join(parts[: len(parts) - levels])
+        return replace(self, address=address or ("/" if self.is_local else ""))
 
     def __truediv__(self, child: str) -> "Location":
         separator = "/" if self.address and not self.address.endswith("/") else ""

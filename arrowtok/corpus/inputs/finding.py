@@ -98,11 +98,13 @@ class _Finder:
                     yield from self.files(child, (*above, path))
 
     def glob(self, name: str, location: Location) -> Iterator[Entry]:
-        parts = name.replace(os.sep, "/").rstrip("/").split("/")
+        path = name.replace(os.sep, "/") if location.is_local else location.address
+        parts = path.rstrip("/").split("/")
         fixed = list(itertools.takewhile(lambda part: not _WILDCARD.search(part), parts))
         patterns = [part for part in parts[len(fixed) :] if part not in ("", ".")]
-        root = "".join(f"{part}/" for part in fixed)
-        if folder := look_up(root, location.ancestor(len(patterns))):
+        root = location.ancestor(len(patterns))
+        shown = "".join(f"{part}/" for part in fixed) if root.is_local else str(root)
+        if folder := look_up(shown, root):
             matches = {match.name: match for match in self._matches(folder, patterns)}
             for match in sorted(matches, key=_natural_order):
                 yield from self.files(matches[match])

@@ -24,8 +24,9 @@ class Entry(NamedTuple):
     search: int = 0  # tells one run from the next, so that nothing cached outlives a change
 
     def child(self, name: str, size: int | None) -> "Entry":
+        location = self.location / name
         prefix = self.name if self.name[-1:] in ("", "/") else f"{self.name}/"
-        return Entry(prefix + name, self.location / name, size)
+        return Entry(prefix + name if location.is_local else str(location), location, size)
 
     def __str__(self) -> str:
         return quoted(self.name)

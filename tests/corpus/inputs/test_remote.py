@@ -57,13 +57,13 @@ def test_an_unknown_scheme():
 
 
 @pytest.mark.parametrize(
-    "url", ["x://me:secret@host/a", "x://me:se/cret@host/a", "x://host/a?signature=secret"]
+    "url", ["ftp://me:secret@host/a", "ftp://me:se/cret@host/a", "ftp://host/a?signature=secret"]
 )
 def test_credentials_are_never_shown(url):
     location = Location.of(url)
-    assert str(location) == "x://host/a" and "cret" not in repr(location)
+    assert str(location) == "ftp://host/a" and "cret" not in repr(location)
     assert location.url == url
-    with pytest.raises(StorageError, match=r"\(denied: x://host/a\)"), storage_errors("read", "no"):
+    with pytest.raises(StorageError, match=r"\(denied: ftp://host/a\)"), storage_errors("read", "no"):
         raise OSError(f"denied: {url}")
 
 
