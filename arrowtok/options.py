@@ -39,6 +39,7 @@ class ChatOnlyOptions(TypedDict, total=False):
     """The options of conversations and completions, which docs/chat.md describes."""
 
     chat: bool
+    messages_column: str | None
     prompt_column: str | None
     completion_column: str | None
     chat_template: str | os.PathLike[str] | None

@@ -22,9 +22,10 @@ def _variables(context: click.Context, flag: click.Parameter, given: tuple[str, 
 
 _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "chat": (
-        "Render conversations with the chat template, and add labels. --column is then messages.",
+        "Render conversations with the chat template, and add labels.",
         {"is_flag": True},
     ),
+    "messages_column": ("The column of conversations.  [default: messages]", {"metavar": "NAME"}),
     "prompt_column": ("The column of prompts, which are not learned.", {"metavar": "NAME"}),
     "completion_column": ("The column of completions, which are.", {"metavar": "NAME"}),
     "chat_template": (

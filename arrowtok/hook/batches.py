@@ -18,6 +18,7 @@ from arrowtok.training.chat.options import AnyOptions, ChatOptions
 
 _ONE_TEXT = str, bytes, type(None)
 _PLAIN = list, *_ONE_TEXT
+_LEADING = "column", "messages_column", "prompt_column"  # one of these is always read
 
 
 def encode_mapped(tokenizer: Tokenizer, batch: Any, options: AnyOptions, *more: Any) -> Any:
@@ -74,7 +75,9 @@ def _roles(count: int, options: AnyOptions) -> list[str]:
     """The option that each of `count` input columns stands for."""
     if isinstance(options, ChatOptions):
         first = (
-            ["column"] if "column" in options.columns else ["prompt_column", "completion_column"]
+            ["messages_column"]
+            if "messages_column" in options.columns
+            else ["prompt_column", "completion_column"]
         )
         if count - len(first) not in (0, 1):
             raise InputError(
@@ -94,7 +97,8 @@ def _encode_mapping(tokenizer: Tokenizer, batch: Mapping[str, Any], options: Any
     inputs: dict[str, Any] = {o: undocumented.arrow_column(batch, n) for o, n in names.items()}
     is_row, wants_dict = undocumented.is_lazy_row(batch), False
     if any(column is None for column in inputs.values()):
-        call, first = _direct_call(), next(iter(names.values()))
+        call = _direct_call()
+        first = next(names[option] for option in _LEADING if option in names)
         is_row = not call.batched if call else is_row or _is_one(batch[first])
         if call and call.stored is not None:
             # NumPy's and PyTorch's formats lose trailing NULs, nulls and the width of floats.

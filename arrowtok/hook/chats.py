@@ -27,8 +27,8 @@ def encode_chat(
         columns = encoding.chosen_columns(data, options)
     elif hasattr(data, "column_names"):
         raise InputError("for a dataset, use arrowtok.tokenize(dataset, tok, chat=True)")
-    elif needless := sorted(options.columns.keys() - {"column"}):
+    elif needless := sorted(options.columns.keys() - {"messages_column"}):
         raise InputError(f"{needless[0]}= needs a table, or a dict of columns; pass one")
     else:
-        columns = {"column": data}
+        columns = {"messages_column": data}
     return pa.table(encoding.encode(tokenizer, columns, options).reported().columns)

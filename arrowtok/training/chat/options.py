@@ -44,7 +44,9 @@ class ChatOptions:
     def columns_among(self, present: Collection[str]) -> dict[str, str]:
         for option, name in self.named_columns:
             if name not in present:
-                other = ", or set prompt_column= and completion_column=" * (option == "column")
+                other = ", or set prompt_column= and completion_column=" * (
+                    option == "messages_column"
+                )
                 raise InputError(
                     f"there is no column {name!r:.80}; "
                     f"set {option}= to one of {list(present)!r:.400}{other}"
@@ -68,8 +70,8 @@ def options_of(**keywords: Any) -> AnyOptions:
     own = {name: v for name in _CHAT_ONLY if (v := keywords.pop(name, None)) is not None}
     if type(chat := own.pop("chat", False)) is not bool:
         raise InputTypeError(f"chat={chat!r:.60} is not allowed; it takes True, False")
-    if chat or "prompt_column" in own or "completion_column" in own:
-        return _chat_options(chat, own, keywords)
+    if chat or own.keys() & {"messages_column", "prompt_column", "completion_column"}:
+        return _chat_options(chat or "messages_column" in own, own, keywords)
     if own:
         raise InputError(f"{min(own)}= applies only to conversations; pass chat=True with it")
     return Options.of(**keywords)
@@ -88,8 +90,10 @@ def _chat_options(chat: bool, own: dict[str, Any], keywords: dict[str, Any]) -> 
             raise InputTypeError(f"{option}={name!r:.60} is not allowed; it takes a str")
     if ("prompt_column" in own) != ("completion_column" in own):
         raise InputError("prompt_column= and completion_column= go together; pass both")
+    if "prompt_column" in own and "messages_column" in own:
+        raise InputError("pass either messages_column=, or prompt_column= and completion_column=")
     if "prompt_column" not in own:
-        columns = {"column": encoding.column} | columns
+        columns = {"messages_column": encoding.column} | columns
     if (unlabeled := own.get("unlabeled", "keep")) not in get_args(Unlabeled):
         choices = ", ".join(map(repr, get_args(Unlabeled)))
         raise InputError(f"unlabeled={unlabeled!r:.60} is not allowed; it takes {choices}")

@@ -89,8 +89,9 @@ class Renderer(msgspec.Struct, frozen=True):
 
 def _conversation(row: dict[str, Any]) -> tuple[list[Message] | None, int]:
     """The messages, and how many of them are a prompt."""
-    if "column" in row:
-        return None if row["column"] is None else messages.conversation(row["column"]), 0
+    if "messages_column" in row:
+        stored = row["messages_column"]
+        return None if stored is None else messages.conversation(stored), 0
     if row["prompt_column"] is None or row["completion_column"] is None:
         return None, 0
     prompt = messages.side(row["prompt_column"], "user")

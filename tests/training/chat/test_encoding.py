@@ -103,11 +103,11 @@ def test_each_row_may_have_its_own_variables():
     table = smollm().encode_chat(
         columns | {"d": [[{"text": "1"}], None]},
         chat_template=template,
-        chat_template_kwargs={"mood": "gay"},
+        chat_template_kwargs={"mood": "fun"},
         documents=[{"text": "0"}],
         documents_column="d",
     )
-    assert [text[:4] for text in texts(table)] == ["gay1", "sad0"]
+    assert [text[:4] for text in texts(table)] == ["fun1", "sad0"]
 
 
 @pytest.mark.parametrize(
