@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import logging
+import os
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
 
 from arrowtok.errors import ArrowtokError, InputError, StorageError, WorkerError
 from arrowtok.extras import require
@@ -20,6 +22,7 @@ else:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+CONNECT_SECONDS = 10
 RETRIES = 5  # of one task, after its worker or node died
 TASKS_PER_CORE = 2  # the waiting half keeps cores busy, and shows an autoscaler the demand
 RESIZE_SECONDS = 5  # how often to look for nodes that have joined
@@ -65,13 +68,29 @@ def _cluster(running: list[ray.ObjectRef]) -> Iterator[None]:
 
 
 def _connect() -> None:
+    address = os.environ.get("RAY_ADDRESS") or "auto"
     try:
-        ray.init("auto", log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        _knock(address)
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
         raise WorkerError(
-            f"no Ray cluster could be joined ({error}); start one with `ray start --head`, name one "
-            "with RAY_ADDRESS=HOST:6379, or leave out the backend to use this machine alone"
+            f"no Ray cluster could be joined ({error}); start one with `ray start --head`, name "
+            "one with RAY_ADDRESS=HOST:6379, or leave out the backend to use this machine alone"
         ) from None
+
+
+def _knock(address: str) -> None:
+    """Fails at once if nothing listens there. Ray itself would keep trying for many minutes."""
+    if address == "auto":
+        # Ray remembers the last cluster started here, even a dead one. This call is private.
+        with contextlib.suppress(AttributeError):
+            address = ray._private.utils.read_ray_address() or address
+    head = urlsplit(address if "://" in address else f"//{address}")
+    try:
+        if head.port:
+            socket.create_connection((head.hostname, head.port), CONNECT_SECONDS).close()
+    except OSError as error:
+        raise ConnectionError(f"{address} does not answer: {error.strerror or error}") from None
 
 
 def _limit(workers: int | None) -> int:

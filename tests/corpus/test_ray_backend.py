@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import time
 from pathlib import Path
 
@@ -31,6 +32,21 @@ def test_no_cluster(backend, monkeypatch, tmp_path):
     monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
     with pytest.raises(WorkerError, match=r"no Ray cluster.*ray start --head.*RAY_ADDRESS"):
         list(backend.run(abs, [1], None))
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_cluster_that_has_gone(backend, monkeypatch, tmp_path, is_named):
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        if is_named:
+            monkeypatch.setenv("RAY_ADDRESS", address)
+        else:
+            (tmp_path / "ray").mkdir()
+            (tmp_path / "ray/ray_current_cluster").write_text(address)
+        with pytest.raises(WorkerError, match=f"{address} does not answer.*ray start --head"):
+            list(backend.run(abs, [1], None))
 
 
 @pytest.fixture(scope="module")
