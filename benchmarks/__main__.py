@@ -6,14 +6,25 @@ from pathlib import Path
 
 import click
 
-from benchmarks import corpora, exploring, inputs, matrix, packing, report, scenarios, stress, udfs
+from benchmarks import (
+    chat,
+    corpora,
+    exploring,
+    inputs,
+    matrix,
+    packing,
+    report,
+    scenarios,
+    stress,
+    udfs,
+)
 from benchmarks.engines import ENGINES, OURS, TOKENIZERS_1
 from benchmarks.loading import load
 from benchmarks.stages import stages
 
 FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
-OTHER_COMMANDS = [module.command for module in (corpora, exploring, packing, udfs)]
+OTHER_COMMANDS = [module.command for module in (chat, corpora, exploring, packing, udfs)]
 
 
 @click.group(
