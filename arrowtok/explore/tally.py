@@ -12,7 +12,7 @@ from arrowtok.explore.vocabulary import KIND_NAMES, Vocabulary
 from arrowtok.jobs import threads
 from arrowtok.jobs.cores import worker_count
 from arrowtok.kernels.arrays import Int64s, frozen
-from arrowtok.kernels.tally import tally_ids
+from arrowtok.kernels.tally import Counts, tally_ids
 from arrowtok.tokenizer import Tokenizer
 
 SHARE_IDS = 1 << 17  # fewer are not worth a thread
@@ -58,19 +58,23 @@ class Tally:
             self._lengths = [merge(self._lengths)]
 
     def _add_ids(self, ids: Int64s, offsets: Int64s, groups: Int64s) -> None:
+        # A narrow type makes the sort linear.
+        rows = np.argsort(groups.astype(np.min_scalar_type(len(self.used))), kind="stable")
+        so_far = np.diff(offsets)[rows].cumsum()
         shares = min(self._workers, len(ids) // SHARE_IDS + 1)
-        bounds = np.linspace(offsets[0], offsets[-1], shares + 1).astype(np.int64)
-        kind_counts = np.zeros((shares, *self.kind_counts.shape), np.int64)
+        starts = so_far.searchsorted(np.arange(1, shares) * so_far[-1] // shares)
+        by_kind = np.zeros((shares, *self.kind_counts.shape), np.int64)
+        unsigned = frozen(ids.view(np.uint32))  # Numba tests each signed index for a minus
 
-        def add_share(share: int) -> None:
-            low, high = bounds[share : share + 2]
-            first, last = offsets.searchsorted(low, "right") - 1, offsets.searchsorted(high)
-            own = offsets[first : last + 1].clip(low, high)
-            counts = self._id_counts[share], kind_counts[share], self.used
-            tally_ids(frozen(ids), own, groups[first:last], self.vocabulary.kinds, *counts)
+        def add_share(share: int, own: Int64s) -> None:
+            size = len(self.vocabulary.kinds)
+            recent, met = np.zeros(size, np.int32), np.empty(size + 1, np.uint32)
+            counts = Counts(self._id_counts[share], by_kind[share], self.used, recent, met)
+            tally_ids(unsigned, offsets, own, groups, self.vocabulary.kinds, counts)
 
-        threads.run([functools.partial(add_share, share) for share in range(shares)])
-        self.kind_counts += kind_counts.sum(axis=0)
+        parts = enumerate(np.split(rows, starts))
+        threads.run([functools.partial(add_share, share, own) for share, own in parts])
+        self.kind_counts += by_kind.sum(axis=0)
 
     def id_counts(self) -> Int64s:
         return self._id_counts.sum(axis=0)

@@ -10,16 +10,10 @@ from arrowtok import byte_alphabet, spec
 from arrowtok.engine.compiled import tables_for
 from arrowtok.engine.models.base import ids_by_token
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.kernels.tally import BYTE_FALLBACK, FRAGMENT, ORDINARY, SPECIAL, UNKNOWN
 from arrowtok.sources import Source
 
-KIND_NAMES = {
-    ORDINARY: "ordinary",
-    SPECIAL: "special",
-    UNKNOWN: "unknown",
-    BYTE_FALLBACK: "byte_fallback",
-    FRAGMENT: "fragment",
-}
+KIND_NAMES = ["ordinary", "special", "unknown", "byte_fallback", "fragment"]
+ORDINARY, SPECIAL, UNKNOWN, BYTE_FALLBACK, FRAGMENT = range(len(KIND_NAMES))
 _FALLBACK_BYTES = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -61,7 +55,7 @@ class Vocabulary:
             "id": pa.array(ids, pa.int32()),
             "token": self._tokens.take(ids),
             "text": self._texts.take(ids),
-            "kind": pa.array(list(KIND_NAMES.values())).take(self.kinds[ids]),
+            "kind": pa.array(KIND_NAMES).take(self.kinds[ids]),
         }
 
 

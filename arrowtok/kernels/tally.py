@@ -1,39 +1,40 @@
 """Counts ids, for the figures of a corpus."""
 
+from typing import NamedTuple
+
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.jit import kernel
 
-ORDINARY, SPECIAL, UNKNOWN, BYTE_FALLBACK, FRAGMENT = range(5)  # the kinds of token
+
+class Counts(NamedTuple):
+    """One thread's."""
+
+    by_id: Int64s
+    by_kind: Int64s  # [group, kind]
+    used: Bytes  # [group, id]; it is only ever set, so threads may share it
+    recent: Int32s  # by id, within the current group; all zero at first
+    met: Int32s  # the ids that `recent` has counted, with room for every id and one more
 
 
 @kernel
 def tally_ids(
-    ids: Int32s,
-    offsets: Int64s,
-    groups: Int64s,
-    kinds: Bytes,
-    id_counts: Int64s,
-    kind_counts: Int64s,
-    used: Bytes,
+    ids: Int32s, offsets: Int64s, rows: Int64s, groups: Int64s, kinds: Bytes, counts: Counts
 ) -> None:
-    """Adds each row to id_counts[id], kind_counts[group, kind] and used[group, id].
-
-    Ordinary tokens are left out of kind_counts. `used` is only ever set, so threads may share it.
-    """
-    for row in range(len(groups)):
-        group = groups[row]
-        used_by_group = used[group]
-        special = unknown = byte_fallback = fragment = 0
+    """Adds these rows. With those of a group together, most work is once for each distinct id."""
+    by_id, by_kind, used, recent, met = counts
+    distinct = 0
+    for place in range(len(rows)):
+        row = rows[place]
         for id in ids[offsets[row] : offsets[row + 1]]:
-            id_counts[id] += 1
-            if not used_by_group[id]:  # a write would take the cache line from other threads
-                used_by_group[id] = 1
-            kind = kinds[id]
-            special += kind == SPECIAL
-            unknown += kind == UNKNOWN
-            byte_fallback += kind == BYTE_FALLBACK
-            fragment += kind == FRAGMENT
-        kind_counts[group, SPECIAL] += special
-        kind_counts[group, UNKNOWN] += unknown
-        kind_counts[group, BYTE_FALLBACK] += byte_fallback
-        kind_counts[group, FRAGMENT] += fragment
+            count = recent[id]
+            recent[id] = count + 1
+            met[distinct] = id
+            distinct += count == 0
+        group = groups[row]
+        if place + 1 == len(rows) or groups[rows[place + 1]] != group:
+            for id in met[:distinct]:
+                by_id[id] += recent[id]
+                by_kind[group, kinds[id]] += recent[id]
+                used[group, id] = 1
+                recent[id] = 0
+            distinct = 0
