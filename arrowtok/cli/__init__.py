@@ -10,6 +10,7 @@ from arrowtok.cli.count import count
 from arrowtok.cli.decode import decode
 from arrowtok.cli.encode import encode
 from arrowtok.cli.failing import Commands
+from arrowtok.cli.stats import stats
 from arrowtok.cli.verify import verify
 from arrowtok.startup import keep_pandas_out
 from arrowtok.version import __version__
@@ -17,7 +18,7 @@ from arrowtok.version import __version__
 
 @click.group(
     cls=Commands,
-    commands=[encode, decode, count, verify, check],
+    commands=[encode, decode, count, stats, verify, check],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, message="arrowtok %(version)s")

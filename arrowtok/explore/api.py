@@ -120,5 +120,5 @@ def _whole_number(option: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise InputTypeError(f"{option} takes whole numbers, not {value!r:.60}")
     if not least <= value <= _LARGEST:
-        raise InputError(f"{option} takes numbers from {least} to {_LARGEST}, not {value}")
+        raise InputError(f"{option}={value} is not between {least} and {_LARGEST}")
     return operator.index(value)

@@ -12,7 +12,6 @@ from arrowtok.corpus import inputs
 from arrowtok.corpus.failures import without_credentials
 from arrowtok.corpus.inputs.formats import COMPRESSED_SUFFIXES, SUFFIXES
 from arrowtok.corpus.overlap import running_ahead
-from arrowtok.corpus.storage import is_url
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.explore.batches import Batch, Wanted
 from arrowtok.notices import say_once
@@ -23,7 +22,7 @@ TASK_BYTES = 1 << 30  # tasks are read in turn, so nothing is gained by small on
 Name = str | os.PathLike[str]
 
 
-def names_in(data: Any) -> Sequence[Name] | None:
+def _names_in(data: Any) -> Sequence[Name] | None:
     """The files that `data` names, if that is what it does."""
     if isinstance(data, str | os.PathLike):
         return [data]
@@ -42,7 +41,7 @@ def _names_data_file(item: object) -> bool:
     if PurePath(item).suffix[1:].lower() not in (*SUFFIXES, *COMPRESSED_SUFFIXES):
         return False
     # Links on the web are common as texts, and must not be fetched unasked.
-    is_stored = is_url(item) and item.startswith(("s3://", "gs://", "hf://"))
+    is_stored = item.startswith(("s3://", "gs://", "hf://"))
     return is_stored or os.path.isfile(item)  # noqa: PTH113 (pathlib's raises for a long text)
 
 
@@ -69,7 +68,7 @@ class Files:
 
     def _sifted(self, read: inputs.Batch) -> Batch:
         if read.unreadable and not self._skips:
-            raise InputError(f"{read.unreadable[0][1]}; pass on_error='skip' to leave it out")
+            raise InputError(f"{read.unreadable[0][1]}; pass on_error=skip to leave it out")
         batch = self._wanted.batch(read.table)
         texts, rejected = batch.texts, len(read.unreadable)
         if self._skips and (bad := _not_utf8(texts)):
@@ -93,7 +92,7 @@ def _not_utf8(texts: layout.Column, first_row: int = 0) -> set[int]:
 def opened(data: Any, wanted: Wanted, options: dict[str, Any]) -> Files | None:
     """None unless `data` names files. It takes the options for reading out of `options`."""
     given = {name: options.pop(name) for name in OPTIONS if name in options}
-    if (names := names_in(data)) is not None:
+    if (names := _names_in(data)) is not None:
         on_error = given.pop("on_error", "fail")
         return Files(names, wanted, inputs.ReadOptions(**given), on_error)
     if given:

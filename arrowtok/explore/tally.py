@@ -70,7 +70,8 @@ class Tally:
             size = len(self.vocabulary.kinds)
             recent, met = np.zeros(size, np.int32), np.empty(size + 1, np.uint32)
             counts = Counts(self._id_counts[share], by_kind[share], self.used, recent, met)
-            tally_ids(unsigned, offsets, own, groups, self.vocabulary.kinds, counts)
+            bounds = offsets[own], offsets[own + 1]
+            tally_ids(unsigned, *bounds, groups[own], self.vocabulary.kinds, counts)
 
         parts = enumerate(np.split(rows, starts))
         threads.run([functools.partial(add_share, share, own) for share, own in parts])

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.jit import kernel
+from arrowtok.kernels.memory import prefetch
+
+ROWS_AHEAD = 4
+LINE_IDS = 16  # in a cache line
 
 
 class Counts(NamedTuple):
@@ -18,20 +22,23 @@ class Counts(NamedTuple):
 
 @kernel
 def tally_ids(
-    ids: Int32s, offsets: Int64s, rows: Int64s, groups: Int64s, kinds: Bytes, counts: Counts
+    ids: Int32s, starts: Int64s, stops: Int64s, groups: Int64s, kinds: Bytes, counts: Counts
 ) -> None:
-    """Adds these rows. With those of a group together, most work is once for each distinct id."""
+    """Adds rows, each ids[start:stop]. It is quickest if those of a group come together."""
     by_id, by_kind, used, recent, met = counts
     distinct = 0
-    for place in range(len(rows)):
-        row = rows[place]
-        for id in ids[offsets[row] : offsets[row + 1]]:
+    last = len(groups) - 1
+    for row in range(len(groups)):
+        later = starts[min(row + ROWS_AHEAD, last)]  # a group's rows are scattered
+        for line in range(3):
+            prefetch(ids, later + line * LINE_IDS)
+        for id in ids[starts[row] : stops[row]]:
             count = recent[id]
             recent[id] = count + 1
             met[distinct] = id
             distinct += count == 0
         group = groups[row]
-        if place + 1 == len(rows) or groups[rows[place + 1]] != group:
+        if row == last or groups[row + 1] != group:
             for id in met[:distinct]:
                 by_id[id] += recent[id]
                 by_kind[group, kinds[id]] += recent[id]
