@@ -170,9 +170,10 @@ class Pipeline:
                 divided = self._prepare(text, bounds, split_special_tokens, traced)
                 results.append(work(divided, cache, stop - end))
             except RowError as error:
+                self._idle_caches.append(cache)  # never raised while the cache is at work
                 raise error.moved(first) from None
             first = last
-        # An interrupted cache may be half updated, so after an exception it is not returned.
+        # An interrupted cache may be half updated, so after other exceptions it is not returned.
         self._idle_caches.append(cache)
         return results
 

@@ -114,3 +114,13 @@ def test_text_between_unreadable_pages(name):
             out = GrowingBuffer()
             pipeline(name).encode(Texts(frozen(memory), np.array([start, start + len(data)])), out)
             assert out.array[: out.used].tolist() == encode(pipeline(name), [row])[0]
+
+
+def test_a_bad_row_does_not_cost_the_cache():
+    engine = pipeline("gpt2")
+    expected = encode(engine, ["zyxwv words"])
+    caches = list(engine._idle_caches)
+    with pytest.raises(RowError):
+        encode(engine, ["zyxwv", b"\xff"])
+    assert engine._idle_caches == caches
+    assert encode(engine, ["zyxwv words"]) == expected
