@@ -12,7 +12,7 @@ from arrowtok.options import Options
 from arrowtok.training.files.flat import Flat
 from arrowtok.training.files.ids import IDS, IdType
 from arrowtok.training.files.megatron import Megatron
-from arrowtok.training.packing.tables import SEQ_LENGTHS, Packing, Strategy
+from arrowtok.training.packing.tables import SEQ_LENGTHS, Packing, Strategy, checked_count
 
 # The types that each format can hold, narrowest first. The last is the usual wide one.
 ID_TYPES: dict[str, tuple[IdType, ...]] = {
@@ -62,7 +62,9 @@ class TrainingSettings:
 
     @property
     def packing(self) -> Packing | None:
-        return None if self.pack is None else Packing(self.pack, self.pack_strategy or "bfd")
+        if self.pack is None:
+            return None
+        return Packing(checked_count("pack", self.pack), self.pack_strategy or "bfd")
 
     def trainer_format(self, format: str, vocab_size: int) -> Megatron | Flat:
         """`format` is a key of ID_TYPES."""

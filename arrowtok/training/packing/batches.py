@@ -12,7 +12,7 @@ from arrowtok.errors import InputError, RowError
 from arrowtok.hook.undocumented import streaming_format
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import say_once
-from arrowtok.training.packing.report import PackReport, warn_of_other_columns
+from arrowtok.training.packing.report import PackReport, labels_lost, warn_of_other_columns
 from arrowtok.training.packing.tables import IDS, Packing, token_counts
 
 BATCH_TOKENS = 32 << 20
@@ -31,9 +31,15 @@ class _Step:
 
     def __call__(self, batch: pa.Table, rows: list[int] | range) -> pa.Table:
         try:
-            return self.packing.apply(batch)
+            packed = self.packing.apply(batch)
         except RowError as error:
             raise error.moved(rows[0]) from None
+        if labels_lost(batch, self.packing)[1]:
+            say_once(
+                f"cut to {self.packing.length:,} tokens, some rows have no label left to learn; "
+                "filter out the long rows, or pack to a greater length"
+            )
+        return packed
 
     def on_stream(self, batch: pa.Table, rows: list[int]) -> pa.Table:
         """A stream has no end at which to report, so its first loss is announced."""

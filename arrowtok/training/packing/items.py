@@ -29,9 +29,7 @@ def lengths_of(column: Column) -> Int64s:
 def flattened(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """The items of all rows, mostly without a copy."""
     items = pc.list_flatten(column)
-    if items.num_chunks != 1 and len(items) <= SMALL_CHUNK * items.num_chunks:
-        return pa.chunked_array([_joined(items)])
-    return items
+    return _combined(items) if len(items) <= SMALL_CHUNK * items.num_chunks else items
 
 
 def arranged(items: pa.ChunkedArray, plan: Plan) -> pa.Array:
@@ -78,6 +76,11 @@ def rows_of(items: pa.Array, lengths: Int64s, like: pa.DataType) -> Column:
     return results.lists(items, lengths, None)
 
 
+def _combined(items: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A table does this without making a Python object of each chunk."""
+    return pa.table([items], ["items"]).combine_chunks().column(0)
+
+
 def _joined(items: pa.ChunkedArray) -> pa.Array:
-    chunks = [chunk for chunk in items.chunks if len(chunk)] or [pa.nulls(0, items.type)]
+    chunks = _combined(items).chunks or [pa.nulls(0, items.type)]
     return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)

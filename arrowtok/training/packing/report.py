@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from arrowtok.columns.layout import offsets_of
 from arrowtok.kernels.arrays import Int64s
+from arrowtok.kernels.labels import IGNORED
 from arrowtok.notices import logger
-from arrowtok.training.packing.tables import token_columns
+from arrowtok.training.packing.tables import Packing, token_columns, token_counts
+
+LABELS = "labels"
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,22 @@ class PackReport:
 def fill_rate(tokens: int, rows: int, length: int) -> float:
     """The share of the packed rows' room that holds tokens."""
     return tokens / (rows * length) if rows else 0.0
+
+
+def labels_lost(table: pa.Table, packing: Packing) -> tuple[int, int]:
+    """How many labels packing cuts off, and how many rows that leaves with nothing to learn."""
+    if packing.strategy != "bfd" or LABELS not in token_columns(table.schema):
+        return 0, 0
+    if not pa.types.is_signed_integer(table[LABELS].type.value_type):
+        return 0, 0
+    lengths = token_counts(table)
+    is_long = lengths > packing.length
+    labels = pc.list_flatten(table[LABELS].filter(is_long)).to_numpy()
+    learned, offsets = np.flatnonzero(labels != IGNORED), offsets_of(lengths[is_long])
+    starts, cuts, ends = map(
+        learned.searchsorted, (offsets[:-1], offsets[:-1] + packing.length, offsets[1:])
+    )
+    return int(np.sum(ends - cuts)), int(np.sum((cuts == starts) & (ends > cuts)))
 
 
 def warn_of_other_columns(schema: pa.Schema) -> None:

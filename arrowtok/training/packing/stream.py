@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import pyarrow as pa
 
-from arrowtok.training.packing.report import fill_rate
+from arrowtok.training.packing.report import fill_rate, labels_lost
 from arrowtok.training.packing.tables import Packing, token_columns, token_counts
 
 GROUP_TOKENS = 8 << 20  # packed together
@@ -18,6 +18,7 @@ def packed(
 ) -> Iterator[pa.Table]:
     """Adds packed_rows, packed_tokens and tokens_dropped to `counts` as it goes.
 
+    Labels that are cut off correct the figures of the chat stage there.
     The same tables always give the same rows. Under "wrapped", only the very last can be short.
     """
     limit = max(GROUP_TOKENS, min(GROUP_ROWS * packing.length, 8 * GROUP_TOKENS))
@@ -28,6 +29,9 @@ def packed(
             continue
         group.append(table.select(token_columns(table.schema)))
         size += tokens
+        labels, rows = labels_lost(table, packing)
+        if labels:
+            counts.update(tokens_learned=-labels, rows_without_labels=rows)
         if size >= limit:
             result, group = packing.apply(pa.concat_tables(group)), []
             left = size % packing.length if packing.strategy == "wrapped" else 0

@@ -16,6 +16,7 @@ from tests.training.packing.oracle import numbered_rows, packed_columns
 
 STRATEGIES = ["bfd", "bfd_split", "wrapped"]
 each_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
+any_strategy = st.sampled_from(STRATEGIES)
 some_lengths = st.lists(st.none() | st.integers(0, 40), max_size=60)
 ROWS = numbered_rows([5, 0, 2, None, 9, 3, 1, 4, 4, 1])
 
@@ -33,8 +34,7 @@ def fresh_notices():
     notices.say_once.cache_clear()
 
 
-@each_strategy
-@given(lengths=some_lengths, length=st.integers(1, 48), data=st.data())
+@given(strategy=any_strategy, lengths=some_lengths, length=st.integers(1, 48), data=st.data())
 def test_follows_the_rules_however_columns_are_chunked(strategy, lengths, length, data):
     ids = numbered_rows(lengths)
     labels = [row and [-100 if id % 3 else id for id in row] for row in ids]
@@ -53,8 +53,12 @@ def test_follows_the_rules_however_columns_are_chunked(strategy, lengths, length
     assert packed.to_pydict() == packed_columns(table.to_pydict(), length, strategy)
 
 
-@each_strategy
-@given(lengths=some_lengths, length=st.integers(1, 48), batch_size=st.none() | st.integers(1, 20))
+@given(
+    strategy=any_strategy,
+    lengths=some_lengths,
+    length=st.integers(1, 48),
+    batch_size=st.none() | st.integers(1, 20),
+)
 def test_every_token_is_kept_once_or_reported(strategy, lengths, length, batch_size):
     rows = numbered_rows(lengths)
     packed, report = pack(
@@ -69,8 +73,7 @@ def test_every_token_is_kept_once_or_reported(strategy, lengths, length, batch_s
     assert report.empty_rows == sum(not row for row in rows)
 
 
-@each_strategy
-@given(tables=st.lists(some_lengths, max_size=6), length=st.integers(1, 48))
+@given(strategy=any_strategy, tables=st.lists(some_lengths, max_size=6), length=st.integers(1, 48))
 def test_a_stream_of_tables_keeps_or_counts_every_token(strategy, tables, length):
     rows = iter(numbered_rows(joined(tables)))
     inputs = [table_of(list(itertools.islice(rows, len(lengths)))) for lengths in tables]
@@ -187,6 +190,17 @@ def test_losses_are_announced(caplog):
     caplog.clear()
     pack(table_of(ROWS), 4, "bfd_split")
     assert not caplog.text
+
+
+@pytest.mark.parametrize("layout", [pa.list_, pa.large_list, pa.list_view])
+def test_a_cut_that_leaves_nothing_to_learn_is_announced(layout, caplog):
+    def labelled(*rows):
+        return pa.table({"labels": pa.array(rows, layout(pa.int32()))})
+
+    pack(labelled([-100, 1, 2], [-100] * 3, [-100], None), 2)
+    assert "no label left" not in caplog.text
+    pack(labelled([1], [-100, -100, 2]), 2)
+    assert "no label left" in caplog.text
 
 
 def test_padding_is_packed_with_a_warning(caplog):
