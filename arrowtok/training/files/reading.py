@@ -32,6 +32,8 @@ def bin_files(named: Location) -> list[Location]:
         if _type_of(named) == fs.FileType.Directory:
             entries = named.filesystem.get_file_info(fs.FileSelector(named.path))
             names = {entry.base_name for entry in entries if entry.type == fs.FileType.File}
+            if any(name.endswith((".parquet", ".arrow")) for name in names):
+                return []  # a .bin file among tables is more likely a model's than one of ids
             files = [named / n for n in names if n.endswith(SUFFIXES) and n[0] not in "._"]
             return sorted({_beside(file, ".bin") for file in files}, key=str)
         if _type_of(named) == fs.FileType.File:

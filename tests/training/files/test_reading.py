@@ -66,6 +66,8 @@ def test_a_file_a_prefix_or_a_folder(tmp_path):
     assert found("b.v1") == found("b.v1.idx") == found("b.v1.bin") == [second.name]
     assert found("a.ends") == [first.name]
     assert found("notes.txt") == found("absent") == []
+    (tmp_path / "ids.parquet").touch()
+    assert found("") == []
 
 
 @pytest.mark.parametrize(
