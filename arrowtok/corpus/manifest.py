@@ -35,7 +35,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     tokenizer_hash: str
     format: str
     format_settings: dict[str, Any]
-    options: dict[str, Any]  # one that is missing counts as null, so that more can be added
+    options: dict[str, Any]  # a later release's own must be null or false by default
     columns: dict[str, str]
     inputs: list[InputFile]
     task_bytes: int
@@ -136,7 +136,7 @@ def _changed(kind: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return [
         f"{kind} {name} was {old.get(name)!r:.100} and is now {new.get(name)!r:.100}"
         for name in old | new
-        if old.get(name) != new.get(name)
+        if old.get(name) != new.get(name) and (name in old or new[name] is not False)
     ]
 
 
