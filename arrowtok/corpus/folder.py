@@ -30,7 +30,10 @@ Document = TypeVar("Document", bound=Plan)
 BOOKS = "__arrowtok__"
 PLAN, MANIFEST = f"{BOOKS}/plan.json", f"{BOOKS}/manifest.json"
 DONE, REJECTED = f"{BOOKS}/done", f"{BOOKS}/rejected"
-OURS = re.compile(rf"part-(?P<task>\d{{5,}})-\d{{5,}}-(?P<id>[0-9a-f]{{{ID_DIGITS}}})(\.\w+)+")
+OURS = re.compile(
+    rf"(?P<books>{BOOKS}/\w+/)?part-(?P<task>\d{{5,}})-\d{{5,}}-(?P<id>[0-9a-f]{{{ID_DIGITS}}})"
+    r"\.(?(books)jsonl?|(parquet|arrow|bin|idx|ends))"
+)
 PLAN_HEAD_BYTES = 100  # they hold its id
 READING_THREADS = 16  # a remote store answers each request slowly
 
@@ -95,7 +98,10 @@ class Folder:
                 self.write(PLAN, plan, overwrite)
             except AlreadyExistsError:  # another run was quicker
                 return self.plan_to_follow(plan, overwrite)
-        self.sweep(plan, lambda _, match: match["id"] != plan.id)
+        # A shard of another plan with no record here was brought by the user.
+        records = filter(None, (OURS.fullmatch(name) for name, _ in self._entries([DONE])))
+        ids = {record["id"] for record in records}
+        self.sweep(plan, lambda name: name["id"] != plan.id and (overwrite or name["id"] in ids))
         return plan
 
     def follows(self, plan: Plan) -> bool:
@@ -111,12 +117,12 @@ class Folder:
                 "has overwritten it for other inputs or options"
             )
 
-    def sweep(self, plan: Plan, is_unwanted: Callable[[str, re.Match[str]], bool]) -> None:
-        """Removes files with names of our making, records first. All others stay."""
-        names = [name for name, _ in self._entries([DONE, REJECTED, ""])]
+    def sweep(self, plan: Plan, is_unwanted: Callable[[re.Match[str]], bool]) -> None:
+        """Removes files with names of our making, records last. All others stay."""
+        names = [name for name, _ in self._entries(["", REJECTED, DONE])]
         self.confirm(plan)  # after the listing, so that no later owner's file is in it
         for name in names:
-            if (match := OURS.fullmatch(name.rpartition("/")[2])) and is_unwanted(name, match):
+            if (match := OURS.fullmatch(name)) and is_unwanted(match):
                 stored.remove(self.location / name)
 
     def sizes(self) -> dict[str, int]:

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from arrowtok.corpus import stored
 from arrowtok.corpus.atomic import remove_stale_drafts
+from arrowtok.corpus.conversion import Report
 from arrowtok.corpus.failures import quoted, storage_errors
 from arrowtok.corpus.folder import BOOKS, DONE, MANIFEST, REJECTED, Folder, stem, whole_task
+from arrowtok.corpus.inputs import Task
 from arrowtok.corpus.manifest import Manifest, Plan, Shard, totals_of
 from arrowtok.corpus.order import Order
 from arrowtok.corpus.progress import progress_bar
@@ -46,15 +48,14 @@ def write_folder(
         mine = range(len(plan.tasks))[share[0] :: share[1]]
         if target.overwrite:
             stored.remove(folder.location / MANIFEST)
-            folder.sweep(plan, lambda _, name: int(name["task"]) in mine)
+            folder.sweep(plan, lambda name: int(name["task"]) in mine)
         before = folder.finished_shards(plan)
         tasks = {n: plan.tasks[n] for n in mine if not whole_task(before.get(n, []))}
         if tasks:
             stored.remove(folder.location / MANIFEST)
-            rows_before = first_rows(order.job, plan.tasks) if order.job.numbers_rows else ()
             rows = order.corpus.rows if len(tasks) == len(plan.tasks) else None
             with progress_bar(rows, sum(task.size for task in tasks.values()), progress) as report:
-                run_tasks(writer, order.job, tasks, workers, report, rows_before)
+                _run(writer, tasks, workers, report)
         after = folder.finished_shards(plan) if tasks else before
         done = {n: whole for n, shards in after.items() if (whole := whole_task(shards))}
         folder.confirm(plan)
@@ -84,6 +85,15 @@ def _writer(order: Order, folder: Folder, plan: Plan) -> ShardWriter:
     return ShardWriter(order.job, folder, plan, order.format, schema, most_bytes)
 
 
+def _run(writer: ShardWriter, tasks: dict[int, Task], workers: Workers, report: Report) -> None:
+    job = writer.job
+    rows_before = first_rows(job, writer.plan.tasks) if job.numbers_rows else ()
+    try:
+        run_tasks(writer, job, tasks, workers, report, rows_before)
+    finally:
+        remove_stale_drafts(writer.folder.location / BOOKS)  # of workers that were killed
+
+
 def _complete(writer: ShardWriter, shards: list[Shard]) -> None:
     """Any number of runs may do this, at any time: the result is the same."""
     folder, plan = writer.folder, writer.plan
@@ -92,8 +102,7 @@ def _complete(writer: ShardWriter, shards: list[Shard]) -> None:
     manifest = Manifest.of(plan, shards)
     listed = {file.name for shard in shards for file in shard.all_files}
     listed |= {f"{DONE}/{stem(plan, shard.task, shard.part)}.json" for shard in shards}
-    folder.sweep(plan, lambda name, _: name not in listed)
-    remove_stale_drafts(folder.location / BOOKS)
+    folder.sweep(plan, lambda name: name["id"] == plan.id and name[0] not in listed)
     with suppress(InputError):  # a damaged one is written again
         if folder.manifest() == manifest:
             return

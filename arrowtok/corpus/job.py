@@ -19,6 +19,12 @@ from arrowtok.options import Backend
 from arrowtok.training.packing.stream import packed
 from arrowtok.training.packing.tables import Packing
 
+# The input from which a job earns back the two seconds that a pool needs to start. The more of
+# its work holds the GIL, the sooner it does.
+POOL_BYTES_FOR_PARQUET = 1 << 30
+POOL_BYTES_FOR_PARSING = 256 << 20
+POOL_BYTES_FOR_PYTHON = 4 << 20
+
 
 class ConverterMaker(Protocol):
     def __call__(self, *, n_jobs: int | None, backend: Backend) -> Converter: ...
@@ -42,7 +48,7 @@ class Job:
     schema: pa.Schema  # of the converted rows
     on_error: OnError = "fail"
     packing: Packing | None = None  # within each shard or file
-    holds_gil: bool = False
+    pool_bytes: int = POOL_BYTES_FOR_PARQUET
     numbers_rows: bool = False  # whether the converter needs `rows_before`
 
     @contextmanager

@@ -13,7 +13,12 @@ from arrowtok.corpus.delivery import Delivery
 from arrowtok.corpus.encoding import Counting, Encoding, text_columns
 from arrowtok.corpus.folder import Folder
 from arrowtok.corpus.inputs import TEXT, Content, Corpus, ReadOptions
-from arrowtok.corpus.job import Job
+from arrowtok.corpus.job import (
+    POOL_BYTES_FOR_PARQUET,
+    POOL_BYTES_FOR_PARSING,
+    POOL_BYTES_FOR_PYTHON,
+    Job,
+)
 from arrowtok.corpus.keywords import one_of, taken
 from arrowtok.corpus.order import (
     Order,
@@ -101,7 +106,7 @@ class Request:
         tok, _ = self.load()
         make = functools.partial(_converter, Counting, corpus.schema, tok, self.options)
         added_fields(corpus, make())
-        return corpus, Job(corpus.reader(), make, pa.schema([]), **self._traits(tok))
+        return corpus, Job(corpus.reader(), make, pa.schema([]), **self._traits(corpus, tok))
 
     def order(
         self,
@@ -135,7 +140,7 @@ class Request:
         written = packing.schema(schema) if packing else schema
         order = Order(
             corpus,
-            Job(corpus.reader(), make, schema, packing=packing, **self._traits(tok)),
+            Job(corpus.reader(), make, schema, packing=packing, **self._traits(corpus, tok)),
             format,
             training.trainer_format(format, tok.vocab_size)
             if format in ID_TYPES
@@ -153,10 +158,14 @@ class Request:
         )
         return order, tok
 
-    def _traits(self, tok: Tokenizer) -> dict[str, Any]:
+    def _traits(self, corpus: Corpus, tok: Tokenizer) -> dict[str, Any]:
+        if tok._runner.pipeline.holds_gil or not isinstance(self.options, Options):
+            pool_bytes = POOL_BYTES_FOR_PYTHON
+        else:  # only Parquet states its rows
+            pool_bytes = POOL_BYTES_FOR_PARSING if corpus.rows is None else POOL_BYTES_FOR_PARQUET
         return {
             "on_error": self.on_error,
-            "holds_gil": tok._runner.pipeline.holds_gil or not isinstance(self.options, Options),
+            "pool_bytes": pool_bytes,
             "numbers_rows": _plain(self.options).return_overflowing_tokens,
         }
 

@@ -2,23 +2,22 @@
 
 import functools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from itertools import accumulate
-from typing import Any, NamedTuple, Protocol, get_args
+from typing import NamedTuple, Protocol, cast, get_args
 
+from arrowtok.corpus import process_backend
 from arrowtok.corpus.conversion import Report, Totals, ignore
 from arrowtok.corpus.inputs import Task
 from arrowtok.corpus.job import Job
 from arrowtok.corpus.keywords import one_of
+from arrowtok.corpus.relay import relayed
 from arrowtok.errors import ArrowtokError
 from arrowtok.jobs.cores import worker_count
 from arrowtok.options import Backend, Options
 
-# From these sizes on, a job earns back the second or two that a pool needs to start.
-POOL_BYTES = 256 << 20
-POOL_BYTES_WITH_GIL = 4 << 20
 WARM_UP_BYTES = 256 << 10
 
 
@@ -79,24 +78,23 @@ def run_tasks(
         Assignment(n, tasks[n], rows_before[n] if rows_before else 0, shares[n], inner)
         for n in sorted(tasks, key=shares.__getitem__, reverse=True)
     ]
-    pool_pays = size >= (POOL_BYTES_WITH_GIL if job.holds_gil else POOL_BYTES)
-    wants_pool = backend == "processes" or (backend == "auto" and pool_pays)
-    results: Any  # a generator
     if workers.on_ray:
         from arrowtok.corpus import ray_backend
 
-        results = ray_backend.run(work, assignments, workers.n_jobs)
-    elif min(count, len(tasks)) > 1 and wants_pool:
-        from arrowtok.corpus import process_backend
-
-        # Puts the machine code on disk, so that workers do not all compile it at once.
-        with suppress(ArrowtokError):
-            job.sample([assignments[0].task], WARM_UP_BYTES)
-        results = process_backend.run(work, assignments, count)
-    else:
+        return _summed(ray_backend.run(work, assignments, workers.n_jobs), report)
+    wants_pool = backend == "processes" or (backend == "auto" and size >= job.pool_bytes)
+    if min(count, len(tasks)) <= 1 or not wants_pool:
         return _on_threads(work, assignments, count, report)
+    # Puts the machine code on disk, so that workers do not all compile it at once.
+    with suppress(ArrowtokError):
+        job.sample([assignments[0].task], WARM_UP_BYTES)
+    with relayed(work, report) as reporting:
+        return _summed(process_backend.run(reporting, assignments, count), ignore)
+
+
+def _summed(results: Iterator[Totals], report: Report) -> Totals:
     totals = Totals()
-    with closing(results):
+    with closing(cast(Generator[Totals, None, None], results)):  # which stops the workers
         for done in results:
             totals.add(done)
             report(done)

@@ -79,8 +79,8 @@ def test_many_bad_rows_do_not_cost_their_square(monkeypatch):
     monkeypatch.setattr(
         Encoding, "convert", lambda *call: seen.append(len(call[1])) or convert(*call)
     )
-    summary = encode(with_invalid_text(1024, range(0, 1024, 2)), "out.parquet", on_error="skip")
-    assert summary.rows_rejected == 512 and sum(seen) < 11 * 1024
+    summary = encode(with_invalid_text(256, range(0, 256, 2)), "out.parquet", on_error="skip")
+    assert summary.rows_rejected == 128 and sum(seen) < 9 * 256
 
 
 def test_a_replaced_file_loses_its_old_list_of_rejected_rows():

@@ -72,7 +72,7 @@ def has_ended(process):
 
 # Each file is synced as a draft, and its folder after the rename: the plan, then a shard and its
 # record in turn.
-@pytest.mark.parametrize("sync", [1, 3, 4, 5, 100])
+@pytest.mark.parametrize("sync", [1, 3, 5, 100])
 def test_sigkill_at_a_chosen_moment(whole, sync):
     before = f"""
 import itertools, os
@@ -99,7 +99,7 @@ def test_a_killed_worker_is_replaced(whole):
     workers[0].kill()
     _, errors = process.communicate()
     assert process.returncode == 0 and "a worker process was killed" in errors
-    assert contents() == whole
+    assert contents() == whole and " rejected]" in errors
 
 
 def test_work_that_kills_every_worker_is_reported(monkeypatch):

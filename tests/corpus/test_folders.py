@@ -136,10 +136,20 @@ def test_a_folder_of_other_files_is_left_alone(overwrite):
 
 def test_overwriting_removes_the_old_shards_and_nothing_else():
     encode(jsonl())
-    Path("out/notes.txt").write_text("mine")
+    mine = dict.fromkeys(("notes.txt", f"{shards_in()[0].name}.sha256"), b"mine")
+    for name, content in mine.items():
+        Path("out", name).write_bytes(content)
     for folder in "out", "fresh":
         encode(output=folder, overwrite=True, format="bin", shard_bytes=30_000)
-    assert contents() == contents("fresh") | {"notes.txt": b"mine"}
+    assert contents() == contents("fresh") | mine
+
+
+def test_a_rerun_keeps_a_shard_brought_from_another_output():
+    encode(jsonl())
+    encode(output="other", max_length=5)
+    brought = (theirs := shards_in("other")[0]).rename(Path("out", theirs.name))
+    encode()
+    assert brought.exists() and not is_whole()
 
 
 def test_shares_that_all_overwrite_keep_each_others_work():
