@@ -86,7 +86,8 @@ def library_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
     given |= {k: value for k, value in keywords.items() if value is not None and value is not False}
     if "max_length" in given and "padding" not in given:
         given.setdefault("truncation", "longest_first")
+    implied = {"append_eos"} if given.keys() & {"chat", "completion_column"} else set()
     for keyword, needed in NEEDS.items():
-        if keyword in given and needed not in given:
+        if keyword in given and needed not in given.keys() | implied:
             raise click.UsageError(f"--{keyword} needs --{needed}".replace("_", "-"))
     return given | reading

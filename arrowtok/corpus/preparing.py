@@ -34,7 +34,7 @@ from arrowtok.errors import InputError, InputTypeError
 from arrowtok.options import Backend, Options
 from arrowtok.tokenizer import Tokenizer, load
 from arrowtok.training.chat.converter import ChatEncoding
-from arrowtok.training.chat.options import AnyOptions, options_of
+from arrowtok.training.chat.options import USUAL_COLUMNS, AnyOptions, options_of
 from arrowtok.training.settings import ID_TYPES, TrainingSettings
 
 Name = str | os.PathLike[str]
@@ -81,13 +81,9 @@ class Request:
         options = self.options
         is_text = isinstance(options, Options)
         wanted = text_columns(options) if isinstance(options, Options) else options.columns
+        read = wanted if is_text else USUAL_COLUMNS | wanted
         corpus = Corpus.open(
-            names,
-            wanted,
-            self.reading,
-            exclude=exclude,
-            removed=removed,
-            passing=passing or not is_text,  # a template reads some columns if they are there
+            names, read, self.reading, exclude=exclude, removed=removed, passing=passing
         )
         for option in wanted:
             corpus.require(option, TEXT if is_text else ANYTHING)

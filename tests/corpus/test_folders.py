@@ -184,6 +184,18 @@ def test_conversations_keep_the_date_of_the_first_run():
     assert all(text.startswith("2001<") for text in tok.decode(table["input_ids"]).to_pylist())
 
 
+def test_tools_that_first_come_late_reach_the_prompt_as_written():
+    turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    rows = [{"messages": turns}] * 300 + [{"messages": turns, "tools": [{"z": 1, "a": 2}]}]
+    template = (
+        "{% if tools %}{{ tools | tojson }}{% endif %}"
+        "{% for m in messages %}<{{ m.role }}>{{ m.content }}{{ eos_token }}{% endfor %}"
+    )
+    encode(jsonl(rows=rows), tokenizer="smollm2", chat=True, chat_template=template, scan_bytes=1)
+    last = arrowtok.load(tokenizer_file("smollm2")).decode(table_in()["input_ids"])[-1].as_py()
+    assert last.startswith('[{"z": 1, "a": 2}]<user>')
+
+
 @pytest.mark.parametrize(
     ("keywords", "words"),
     [
