@@ -44,7 +44,7 @@ def _share(text: str) -> tuple[int, int]:
     "--shard-size",
     "shard_bytes",
     metavar="SIZE",
-    callback=input_flags._size,
+    callback=input_flags.size_in_bytes,
     help="About how much input makes a shard.  [default: 16 to 256 MiB, by the corpus's size]",
 )
 @click.option(

@@ -22,7 +22,7 @@ def _names(context: click.Context, flag: click.Parameter, text: str | None) -> A
     return None if text is None else tuple(name.strip() for name in text.split(","))
 
 
-def _size(context: click.Context, flag: click.Parameter, text: str | None) -> int | None:
+def size_in_bytes(context: click.Context, flag: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
     size = re.fullmatch(r"([0-9]{1,18}) ?([kmgt]?)(i?b)?", text.lower())
@@ -74,7 +74,7 @@ inputs = together(
     click.option(
         "--max-row-bytes",
         metavar="SIZE",
-        callback=_size,
+        callback=size_in_bytes,
         help="Refuse a longer row.  [default: 128MiB]",
     ),
     click.option(
@@ -86,7 +86,7 @@ inputs = together(
     click.option(
         "--scan-bytes",
         metavar="SIZE",
-        callback=_size,
+        callback=size_in_bytes,
         help="Scan up to this much JSON first, to give every key a column.  [default: 128MiB]",
     ),
 )

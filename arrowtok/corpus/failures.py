@@ -5,11 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import pyarrow as pa
 
-from arrowtok.errors import ArrowtokError, RowError, StorageError
+from arrowtok.errors import ArrowtokError, StorageError
 
 # A password may hold "/", as Amazon's do. Digits alone before one are a port.
 USER_INFO = r"[^/@:\s]*(?::(?!\d*/)[^@\s]*)?@(?:[^/@\s]*@)*"
@@ -51,12 +50,3 @@ def _error_number(error: Exception) -> int | None:
     if isinstance(error, FileNotFoundError):  # fsspec gives it no number
         return errno.ENOENT
     return error.errno if isinstance(error, OSError) else None
-
-
-@contextmanager
-def rows_of(path: Path, first_row: int) -> Iterator[None]:
-    """For work on a batch that starts at `first_row` of the file."""
-    try:
-        yield
-    except RowError as error:
-        raise error.moved(first_row, quoted(path)) from None

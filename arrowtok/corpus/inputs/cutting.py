@@ -10,8 +10,9 @@ import numpy as np
 
 from arrowtok.corpus.inputs.source import Positions
 
-NEWLINE, SPACE = b"\n "
+NEWLINE = ord("\n")
 _FILLED = re.compile(rb"[^\s\x1a]")  # DOS programs end a file with 0x1a
+_IS_BLANK = np.array([not _FILLED.match(bytes([byte])) for byte in range(256)])
 
 
 class Cut(NamedTuple):
@@ -32,12 +33,14 @@ class Cut(NamedTuple):
 
     def filled(self, data: bytes) -> "Cut":
         """Without the blank records."""
-        if not len(self.starts):
-            return self
+        if not data:
+            return Cut.of([], 0)
         content = np.frombuffer(data, np.uint8)
-        first = content.take(self.starts, mode="clip") if data else np.zeros(1)
-        kept = self.stops - self.starts > (first <= SPACE)
-        for index in np.flatnonzero(kept & (first <= SPACE)).tolist():
+        first, last = (content.take(at, mode="clip") for at in (self.starts, self.stops - 1))
+        lengths = self.stops - self.starts
+        is_doubtful = _IS_BLANK[first] & _IS_BLANK[last]
+        kept = lengths > 2 * is_doubtful
+        for index in np.flatnonzero(kept & is_doubtful).tolist():
             kept[index] = bool(_FILLED.search(data, self.starts[index], self.stops[index]))
         return self._replace(starts=self.starts[kept], stops=self.stops[kept])
 

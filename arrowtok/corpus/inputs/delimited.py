@@ -29,6 +29,8 @@ class DelimitedSource(TextSource):
         header = self._header
         if header.has_title:
             say_once("skipping the lines above a CSV header; --header-line names another line")
+        if header.is_spaced:
+            say_once("dropping the space after each CSV delimiter; --delimiter keeps it")
         return Survey(
             pa.schema((name, pa.string()) for name in self._paths),
             tuple((name, "") for name in header.names),
@@ -40,7 +42,9 @@ class DelimitedSource(TextSource):
         return _Rows(self._header, self.options.quoting)
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
-        names, content = self._header.names, contents(records)
+        names, content = self._header.names + [""] * self._header.trailing, contents(records)
+        if self._header.is_spaced:
+            content = _Rows(self._header, self.options.quoting).unspaced(content)
         table = pyarrow.csv.read_csv(
             # Arrow would take a byte-order mark off the first row, so a blank line goes first.
             pa.BufferReader(b"".join([b"\n", content, b"\n"])),
@@ -71,11 +75,15 @@ class _Rows(Cutter):
         bare = rb"[^%b\r\n]*+" % mark
         opened = rb'"[^"]*+(?:""[^"]*+)*+' if quoting else rb"(?!)"
         field = rb'(?:%b"|(?!")%b)' % (opened, bare) if quoting else bare
-        end = rb"(?:\r*\n|\r*\Z)"
+        end = rb"\r*+(?:\n|\Z)"
+        self._spaced = re.compile(rb"(%b%b?)(?:(?<=%b) )?" % (field, mark, mark))
+        mark += b" ?+" * header.is_spaced
         self._field = re.compile(field + mark)
         self._row = re.compile(
-            rb'(?P<blank>(?:%b|""|[ \t\x1a])*+%b)' % (mark, end)
-            + rb"|(?P<sound>(?:%b%b){%d}%b%b)" % (field, mark, self._width - 1, field, end)
+            rb'(?P<blank>(?:(?:%b|""|[ \t\x1a])*+\r*+\n)++)' % mark
+            + rb'|(?P<blank_end>(?:%b|""|[ \t\x1a\r])*+\Z)' % mark
+            + rb"|(?P<sound>(?:%b%b){%d}%b" % (field, mark, self._width - 1, field)
+            + rb"%b%b)" % (mark * header.trailing, end)
             + rb"|(?P<uneven>(?:%b%b)*+%b%b)" % (field, mark, field, end)
             + rb"|(?P<unclosed>(?=(?:%b%b)*+%b\Z))?[^\n]*+\n?" % (field, mark, opened)
         )
@@ -86,14 +94,17 @@ class _Rows(Cutter):
         spans, problems = [], {}
         for match in self._row.finditer(data, used):
             kind, (start, stop) = match.lastgroup, match.span()
-            if not is_last and (stop == len(data) or kind == "unclosed"):
+            if not is_last and (kind == "unclosed" or not data.endswith(b"\n", 0, stop)):
                 break
             used = stop
-            if kind != "blank":
+            if kind not in ("blank", "blank_end"):
                 spans.append((start, stop))
                 if kind != "sound":
                     problems[start] = self._problem(match)
         return Cut.of(spans, used)._replace(problems=problems)
+
+    def unspaced(self, rows: pa.Buffer) -> bytes:
+        return self._spaced.sub(rb"\1", rows.to_pybytes())
 
     def _problem(self, row: re.Match[bytes]) -> str:
         if row.lastgroup != "uneven":
@@ -105,4 +116,4 @@ class _Rows(Cutter):
         while field := self._field.match(row[0], position):
             count, position = count + 1, field.end()
         divided = "" if self._delimiter == NO_DELIMITER else f" divided by {self._delimiter!r}"
-        return f"it has {count} fields{divided}, but there are {self._width} columns"
+        return f"the header has {self._width} fields{divided}, but this row has {count}"

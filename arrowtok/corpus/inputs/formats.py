@@ -59,7 +59,7 @@ def opened(entry: Entry, options: ReadOptions, selection: Selection) -> Iterator
                 yield source(entry, file, options, selection)
             return
         with storage_errors(f"read {entry}", "it is cut off or damaged"):
-            stream = Stream(entry, file, options, start)
+            stream = Stream(entry, file, options, start, is_table=kind in ("csv", "tsv"))
             if kind is None and not stream.head.lstrip(b"[ \t\r\n").startswith((b'{"', b"{\n")):
                 raise UnknownFormatError(
                     f"cannot tell the format of {entry}; "

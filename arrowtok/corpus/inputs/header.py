@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from arrowtok.errors import InputError
 DELIMITERS = ",;\t|"
 NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
 SEARCHED_ROWS = 30
+_CONTENT = re.compile(rb'[^\s,;|"]')
 
 
 class Header(NamedTuple):
@@ -19,6 +21,8 @@ class Header(NamedTuple):
     delimiter: str
     stop: int  # the position where the rows begin
     has_title: bool = False
+    trailing: int = 0  # delimiters that end every line, with nothing after them
+    is_spaced: bool = False  # a space follows every delimiter, and is no part of the text
 
 
 class _Row(NamedTuple):
@@ -31,6 +35,11 @@ class _Row(NamedTuple):
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
+    @property
+    def width(self) -> int:
+        """Without the empty cells at its end."""
+        return max(index for index, cell in enumerate(self.cells, 1) if cell)
+
 
 def find_header(stream: Stream, usual: str, selection: Selection) -> Header:
     options = stream.options
@@ -39,7 +48,7 @@ def find_header(stream: Stream, usual: str, selection: Selection) -> Header:
         mark: list(itertools.islice(_rows(stream, mark), SEARCHED_ROWS)) for mark in delimiters
     }
     if not any(tables.values()):
-        if (options.header_line and stream.head.strip()) or not stream.is_short:
+        if _CONTENT.search(stream.head) or not stream.is_short:
             raise InputError(f"{stream.entry} has no header in its first 64 KiB; see header_line=")
         return Header([], usual, len(stream.head))
     tables = {mark: rows for mark, rows in tables.items() if rows}
@@ -60,7 +69,9 @@ def find_header(stream: Stream, usual: str, selection: Selection) -> Header:
             f"{stream.entry}: the header could be line {row.line} or line {wider[0].line}; "
             "choose one with header_line="
         )
-    names = [name or f"column_{index + 1}" for index, name in enumerate(row.cells)]
+    below = [other for other in tables[mark] if other.line >= row.line]
+    width = min(max(other.width for other in below), len(row.cells))
+    names = [name or f"column_{index + 1}" for index, name in enumerate(row.cells[:width])]
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise InputError(
@@ -68,8 +79,15 @@ def find_header(stream: Stream, usual: str, selection: Selection) -> Header:
             f"column_names= and header_line={row.line}"
         )
     has_title = row is not tables[mark][0]
-    delimiter = options.delimiter or (mark if names[1:] else NO_DELIMITER)
-    return Header(names, delimiter, row.stop, has_title)
+    delimiter = options.delimiter or (mark if row.cells[1:] else NO_DELIMITER)
+    top = stream.head[: below[-1].stop].split(b"\n", row.line - 1)[-1]
+    is_spaced = not options.delimiter and delimiter in ",;|" and _is_spaced(top, delimiter)
+    return Header(names, delimiter, row.stop, has_title, len(row.cells) - width, is_spaced)
+
+
+def _is_spaced(rows: bytes, delimiter: str) -> bool:
+    unquoted = re.sub(rb'"[^"]*"', b"_", rows)
+    return not re.search(rb"[%b][^ \r\n]" % delimiter.encode(), unquoted)
 
 
 def _below_titles(rows: list[_Row]) -> Iterator[_Row]:

@@ -34,6 +34,8 @@ class PlainSource(TextSource):
         return WholeFile() if self.options.document_per == "file" else Lines()
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
+        if self.options.document_per == "paragraph":
+            records = pc.replace_substring_regex(records, r"^\s*\n", "", max_replacements=1)
         if self.options.document_per != "file":
             records = pc.ascii_trim(records, "\r\n")
         if b"\r" in records.buffers()[2].to_pybytes():

@@ -32,6 +32,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_BARE_RETURN = re.compile(rb"[^\r\n]*+\r++[^\n]")  # ends the first line
 # Bytes that cannot be decoded become invalid UTF-8, so that their row is reported like any other.
 _KEEP_INVALID = "arrowtok-invalid"
 codecs.register_error(_KEEP_INVALID, lambda error: ("\udfff", error.end))
@@ -41,7 +42,12 @@ class Stream:
     """Positions count the bytes of UTF-8 that follow any byte-order mark."""
 
     def __init__(
-        self, entry: Entry, file: pa.NativeFile, options: ReadOptions, start: bytes
+        self,
+        entry: Entry,
+        file: pa.NativeFile,
+        options: ReadOptions,
+        start: bytes,
+        is_table: bool = False,
     ) -> None:
         """`start` is the first few bytes of the file."""
         self.entry, self.file, self.options = entry, file, options
@@ -57,7 +63,8 @@ class Stream:
         self._has_bare_returns = False
         self.head = b"".join(self._decoded(iter([head[len(mark) :]]), self.is_short))
         # Old Mac programs, Excel among them, end lines with a carriage return alone.
-        if b"\r" in self.head[:-1] and b"\n" not in self.head:
+        # The cells of such a table may still hold line feeds.
+        if _BARE_RETURN.match(self.head) and (is_table or b"\n" not in self.head):
             self._has_bare_returns, self.head = True, self.head.replace(b"\r", b"\n")
         if self._is_utf8 and not options.encoding:
             self._refuse_wide_characters()

@@ -28,7 +28,7 @@ def test_bad_rows_are_named_by_their_lines(saved, small_blocks):
     result = read(saved("a.csv", "id,text\n" + block * 5 + '6,"unclosed\n7,last'), task_bytes=70)
     assert result.texts == ["two\nlines", 'a 5" pipe'] * 5 + ["last"]
     assert result.bad_lines == [n + 6 * i for i in range(5) for n in (4, 5, 6)] + [32]
-    assert "3 fields divided by ',', but there are 2" in result.rejected[0][1].problem
+    assert "2 fields divided by ',', but this row has 3" in result.rejected[0][1].problem
     assert "quoting=False" in result.rejected[2][1].problem
 
 
@@ -72,3 +72,20 @@ def test_two_columns_that_match(saved):
 @pytest.mark.parametrize("content", ["", "\n\n", "id,text", "id,text\r\n"])
 def test_no_rows(content, saved):
     assert read(saved("a.csv", content)).rows == []
+
+
+def test_a_space_after_every_delimiter(saved):
+    saved("a.csv", 'id, text\n1, "a, b"\n2,  c\n3, \n')
+    assert read("a.csv").texts == ["a, b", " c", ""]
+    assert read("a.csv", delimiter=",").texts == ["  c", " "]
+    assert read(saved("b.csv", "id, text\n1, a\n2,b\n")).texts == [" a", "b"]
+
+
+def test_a_header_that_cannot_be_parsed_is_not_an_empty_file(saved):
+    with pytest.raises(InputError, match="no header"):
+        read(saved("a.csv", "\nid,text\r1,a\n"))
+
+
+def test_delimiters_that_end_every_line(saved):
+    result = read(saved("a.csv", "id,text,,\n" + "1,a,,\n" * 40 + "2,b,,late\n"))
+    assert result.rows == [{"id": "1", "text": "a"}] * 40 and result.bad_lines == [42]

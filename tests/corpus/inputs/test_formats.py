@@ -77,6 +77,7 @@ FILES = {
     "objects.json": "\n".join(json.dumps(row, indent=1) for row in ROWS),
     "plain.csv": CSV,
     "crlf.csv": delimited(),
+    "mac.csv": delimited().replace("\r\n", "\r"),
     "unended.csv": CSV[:-1],
     "quoted.csv": delimited(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
     "semicolons.csv": delimited(";"),

@@ -9,7 +9,7 @@ TEXT = " one\ntwo\n\n \n007\n---\n" + "é" * 150 + "\n"
     ("options", "documents", "lines"),
     [
         ({}, [" one", "two", "007", "---", "é" * 150], [1, 2, 5, 6, 7]),
-        ({"document_per": "paragraph"}, [" one\ntwo", " \n007\n---\n" + "é" * 150], [1, 4]),
+        ({"document_per": "paragraph"}, [" one\ntwo", "007\n---\n" + "é" * 150], [1, 4]),
         ({"separator": "\n---\n"}, [" one\ntwo\n\n \n007", "é" * 150], [1, 7]),
         ({"document_per": "file"}, [TEXT], [1]),
     ],

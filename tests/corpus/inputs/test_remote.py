@@ -63,7 +63,10 @@ def test_credentials_are_never_shown(url):
     location = Location.of(url)
     assert str(location) == "ftp://host/a" and "cret" not in repr(location)
     assert location.url == url
-    with pytest.raises(StorageError, match=r"\(denied: ftp://host/a\)"), storage_errors("read", "no"):
+    with (
+        pytest.raises(StorageError, match=r"\(denied: ftp://host/a\)"),
+        storage_errors("read", "no"),
+    ):
         raise OSError(f"denied: {url}")
 
 
