@@ -102,8 +102,10 @@ class TextSource(Source):
     ) -> tuple[pa.Array, Positions, Problems]:
         """The sound records in a range, their indices in it, and what is wrong with the others."""
         starts, stops = records.starts[start:stop], records.stops[start:stop]
-        bad = np.flatnonzero(np.isin(starts, list(records.problems))) if records.problems else []
-        problems = {int(index): records.problems[int(starts[index])] for index in bad}
+        problems: Problems = {}
+        if records.problems:
+            bad = np.flatnonzero(np.isin(starts, list(records.problems))).tolist()
+            problems = {index: records.problems[int(starts[index])] for index in bad}
         kept = _without(np.arange(len(starts)), problems)
         texts = _strings(records.data, starts[kept], stops[kept])
         try:

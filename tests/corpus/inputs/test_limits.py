@@ -74,6 +74,7 @@ def test_declared_sizes_are_checked_first(kind, saved, monkeypatch):
     assert len(read(name, max_expansion=10**6).table) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "texts",
     [
