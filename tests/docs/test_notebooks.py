@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -16,7 +17,7 @@ def test_stored_without_outputs(path):
 @pytest.mark.slow
 def test_runs_in_a_fresh_clone(path, clone):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    (clone / "notebooks").mkdir()
+    shutil.copytree(path.parent, clone / "notebooks")
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=clone / "notebooks", timeout=300)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
