@@ -14,7 +14,7 @@ from arrowtok.columns.texts import is_text
 from arrowtok.corpus.failures import storage_errors
 from arrowtok.corpus.inputs import planning
 from arrowtok.corpus.inputs.finding import find
-from arrowtok.corpus.inputs.formats import UnknownFormatError, opened
+from arrowtok.corpus.inputs.formats import UnknownFormatError, format_by_name, opened
 from arrowtok.corpus.inputs.listing import Entry, some
 from arrowtok.corpus.inputs.options import ReadOptions
 from arrowtok.corpus.inputs.reader import Reader
@@ -172,6 +172,10 @@ def _surveys(entries: Sequence[Entry], options: ReadOptions, selection: Selectio
         raise next(iter(unknown.values()))
     if unknown:
         say_once(f"skipping {some(list(unknown))}, in no known format (see --input-format)")
+    found = [entry for entry, _ in surveys if not entry.is_named and not options.input_format]
+    plain = [entry for entry in found if format_by_name(entry) == "text"]
+    if 0 < len(plain) < len(found):  # they may be notes about the data
+        say_once(f"reading {some(plain)} as data too; a glob such as '*.parquet' leaves it out")
     return surveys
 
 

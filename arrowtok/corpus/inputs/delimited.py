@@ -79,9 +79,10 @@ class _Rows(Cutter):
         self._spaced = re.compile(rb"(%b%b?)(?:(?<=%b) )?" % (field, mark, mark))
         mark += b" ?+" * header.is_spaced
         self._field = re.compile(field + mark)
+        # Spreadsheets save an empty row as its delimiters. With one column, "" is an empty text.
+        filler = rb"(?:%b|[ \t\x1a\r]%b)*+" % (mark, b'|""' * (self._width > 1))
         self._row = re.compile(
-            rb'(?P<blank>(?:(?:%b|""|[ \t\x1a])*+\r*+\n)++)' % mark
-            + rb'|(?P<blank_end>(?:%b|""|[ \t\x1a\r])*+\Z)' % mark
+            rb"(?P<blank>(?:%b\n)++|%b\Z)" % (filler, filler)
             + rb"|(?P<sound>(?:%b%b){%d}%b" % (field, mark, self._width - 1, field)
             + rb"%b%b)" % (mark * header.trailing, end)
             + rb"|(?P<uneven>(?:%b%b)*+%b%b)" % (field, mark, field, end)
@@ -97,7 +98,7 @@ class _Rows(Cutter):
             if not is_last and (kind == "unclosed" or not data.endswith(b"\n", 0, stop)):
                 break
             used = stop
-            if kind not in ("blank", "blank_end"):
+            if kind != "blank":
                 spans.append((start, stop))
                 if kind != "sound":
                     problems[start] = self._problem(match)

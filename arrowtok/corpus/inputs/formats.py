@@ -51,7 +51,7 @@ def opened(entry: Entry, options: ReadOptions, selection: Selection) -> Iterator
         start = file.read_at(len(_LFS_POINTER), 0) if file.size() else b""
         if start == _LFS_POINTER:
             raise InputError(f"{entry} is only a Git LFS pointer; fetch it with: git lfs pull")
-        kind = options.input_format or _by_content(file, start) or _by_name(entry)
+        kind = options.input_format or _by_content(file, start) or format_by_name(entry)
         if kind in _TABLES:
             source, name = _TABLES[kind]
             advice = f"it is not {name} file, or is cut off or damaged"
@@ -77,7 +77,7 @@ def _by_content(file: pa.NativeFile, start: bytes) -> str | None:
     return kind
 
 
-def _by_name(entry: Entry) -> str | None:
+def format_by_name(entry: Entry) -> str | None:
     _, *suffixes = entry.location.name.lower().split(".")
     if suffixes and suffixes[-1] in COMPRESSED_SUFFIXES:
         suffixes.pop()

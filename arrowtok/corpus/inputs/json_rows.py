@@ -137,6 +137,11 @@ class JsonSource(TextSource):
             return None, []
         if heads == [name]:
             return (name,), [row.get(name, NULL) for row in rows]
+        head, _, rest = name.partition(".")
+        if heads == [head]:  # the usual nested column needs no search
+            nested = [members(row.get(head, NULL)) for row in rows]
+            if "." not in rest and all(rest in row for row in nested):
+                return (head, rest), [row[rest] for row in nested]
         first, values = None, []
         for row in rows:
             path = self.selection.find(self.entry, name, row, members)

@@ -31,6 +31,8 @@ def test_a_nested_column(written):
     ]
     result = read(written(rows), column="meta.doc.text", removed=["meta"])
     assert result.table.column_names == ["meta.doc.text", "id"]
+    usual = written([{"meta": {"text": text}} for text in "ab"])
+    assert read(usual, column="meta.text", passing=False).table[0].to_pylist() == ["a", "b"]
 
 
 def test_a_dotted_name_may_be_literal(written):

@@ -38,7 +38,7 @@ def test_quotes_may_be_ordinary(saved):
 
 
 def test_commas_are_text_in_a_file_of_one_column(saved):
-    assert read(saved("a.csv", 'text\na, b\n"c\nd"\ne;f\n')).texts == ["a, b", "c\nd", "e;f"]
+    assert read(saved("a.csv", 'text\na, b\n"c\nd"\n""\ne;f')).texts == ["a, b", "c\nd", "", "e;f"]
 
 
 def test_a_row_of_data_is_never_taken_for_the_header(saved):

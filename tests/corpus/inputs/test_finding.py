@@ -59,6 +59,11 @@ def test_what_may_be_data_is_never_skipped_in_silence(tree, saved, caplog):
     assert "'d/_more.txt'" in caplog.text and "'d/picture.png'" in caplog.text
 
 
+def test_notes_beside_data_are_read_with_a_notice(saved, caplog):
+    saved("d/a.csv", "text\na"), saved("d/notes.md", "b")
+    assert read("d").texts == ["a", "b"] and "'d/notes.md' as data too" in caplog.text
+
+
 def test_the_output_is_not_an_input(tree):
     Path("d/link").symlink_to("a")
     assert read("d", exclude=Location.of("d/a")).texts == DATA[2:]
