@@ -30,8 +30,9 @@ def check(output: str, as_json: bool, quiet: bool) -> None:
         terminal.show("To repair it, delete any of these files and run the same encode command.")
     elif not quiet:
         terminal.show(
-            f"{target} is whole: {verdict.shards:,} shards, {verdict.rows:,} rows, "
-            f"{verdict.tokens:,} tokens, {verdict.rows_rejected:,} rows rejected"
+            f"{target} is whole: {terminal.counted(verdict.shards, 'shard')}, "
+            f"{verdict.rows:,} rows, {verdict.tokens:,} tokens, "
+            f"{verdict.rows_rejected:,} rows rejected"
         )
     if not verdict.ok:
         sys.exit(1)

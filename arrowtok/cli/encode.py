@@ -76,9 +76,10 @@ def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) 
 
 def _show(plan: "Preview") -> None:
     rows = "" if plan.rows_in is None else f", {plan.rows_in:,} rows"
+    files = terminal.counted(plan.inputs, "file")
     tokens = zip(plan.first_ids, plan.first_tokens, strict=True)
     lines = {
-        "inputs": f"{plan.inputs:,} files, {plan.input_bytes / terminal.MEGABYTE:,.2f} MB{rows}",
+        "inputs": f"{files}, {plan.input_bytes / terminal.MEGABYTE:,.2f} MB{rows}",
         "tasks": f"{plan.tasks:,}, of which {plan.tasks_done:,} are finished",
         "columns": ", ".join(f"{name} ({kind})" for name, kind in plan.columns.items()),
         "first row": "  ".join(f"{id} {token!r}" for id, token in tokens),

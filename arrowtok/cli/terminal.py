@@ -60,8 +60,12 @@ def show_notices(quiet: bool) -> None:
     click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def amounts(rows: int, text_bytes: int, tokens: int) -> str:
-    return f"{rows:,} rows, {text_bytes / MEGABYTE:,.2f} MB of text, {tokens:,} tokens"
+    return f"{counted(rows, 'row')}, {text_bytes / MEGABYTE:,.2f} MB of text, {tokens:,} tokens"
 
 
 def show_json(result: "msgspec.Struct") -> None:
@@ -84,7 +88,7 @@ def show_summary(summary: "Summary", as_json: bool, quiet: bool) -> None:
         if summary.counts:
             show(", ".join(map(_figure, summary.counts.items())))
         if summary.tasks_left:
-            show(f"{summary.tasks_left:,} tasks are left for the other values of --shard")
+            show(f"{counted(summary.tasks_left, 'task')} left for the other values of --shard")
 
 
 def _first_line(summary: "Summary") -> str:
@@ -97,7 +101,7 @@ def _first_line(summary: "Summary") -> str:
         return line
     notes = {
         f"{summary.rows_written:,} rows": summary.rows_written != summary.rows_in,
-        f"{summary.shards or 0:,} shard{'s' * (summary.shards != 1)}": summary.shards is not None,
+        counted(summary.shards or 0, "shard"): summary.shards is not None,
         f"{summary.shards_kept:,} already finished": summary.shards_kept,
     }
     noted = ", ".join(note for note, applies in notes.items() if applies)

@@ -77,13 +77,14 @@ class Folder:
                     "would mix with the shards; choose a new or empty folder"
                 )
             return plan
-        old = None if overwrite else self.plan()
-        if old and (changes := plan.changes_since(old)):
+        begun = None if overwrite else self.plan()
+        old = begun.relaxed_for(plan) if begun else plan
+        if changes := plan.changes_since(old):
             raise InputError(
                 f"{quoted(self)} was begun differently: {'; '.join(changes)}. Repeat the first "
                 "command, choose another output, or start again with overwrite=True"
             )
-        return old or plan
+        return old
 
     def claim(self, plan: Plan, overwrite: bool) -> Plan:
         """Makes the folder ours, or joins those who follow the same plan. Gives that plan."""
@@ -91,11 +92,11 @@ class Folder:
         for folder in DONE, REJECTED:
             stored.make_folder(self.location / folder)
         remove_stale_drafts(self.location / BOOKS)
-        if not self.follows(plan):
-            if overwrite:
+        if overwrite or self.plan() != plan:
+            if replaces := overwrite or self.follows(plan):
                 stored.remove(self.location / MANIFEST)
             try:
-                self.write(PLAN, plan, overwrite)
+                self.write(PLAN, plan, replaces)
             except AlreadyExistsError:  # another run was quicker
                 return self.plan_to_follow(plan, overwrite)
         # A shard of another plan with no record here was brought by the user.
@@ -103,6 +104,12 @@ class Folder:
         ids = {record["id"] for record in records}
         self.sweep(plan, lambda name: name["id"] != plan.id and (overwrite or name["id"] in ids))
         return plan
+
+    def release_if_unused(self, plan: Plan) -> None:
+        """After a failure with nothing finished, a corrected command need not overwrite."""
+        if self.follows(plan) and not stored.listing(self.location / DONE):
+            self.sweep(plan, lambda name: name["id"] == plan.id)
+            stored.remove(self.location / PLAN)
 
     def follows(self, plan: Plan) -> bool:
         return plan.id.encode() in (stored.content_of(self.location / PLAN, PLAN_HEAD_BYTES) or b"")

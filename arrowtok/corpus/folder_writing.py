@@ -47,7 +47,6 @@ def write_folder(
         writer = _writer(order, folder, plan)
         mine = range(len(plan.tasks))[share[0] :: share[1]]
         if target.overwrite:
-            stored.remove(folder.location / MANIFEST)
             folder.sweep(plan, lambda name: int(name["task"]) in mine)
         before = folder.finished_shards(plan)
         tasks = {n: plan.tasks[n] for n in mine if not whole_task(before.get(n, []))}
@@ -90,6 +89,10 @@ def _run(writer: ShardWriter, tasks: dict[int, Task], workers: Workers, report: 
     rows_before = first_rows(job, writer.plan.tasks) if job.numbers_rows else ()
     try:
         run_tasks(writer, job, tasks, workers, report, rows_before)
+    except InputError:
+        if len(tasks) == len(writer.plan.tasks):  # else other shares may be at work
+            writer.folder.release_if_unused(writer.plan)
+        raise
     finally:
         remove_stale_drafts(writer.folder.location / BOOKS)  # of workers that were killed
 

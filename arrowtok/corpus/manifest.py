@@ -17,6 +17,7 @@ from arrowtok.version import __version__
 FORMAT_VERSION = 1
 ID_DIGITS = 8
 SHOWN_CHANGES = 5
+BAD_ROW_RULES = "on_error", "max_row_bytes"
 
 
 class InputFile(msgspec.Struct, frozen=True):
@@ -43,9 +44,18 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     def identified(self) -> "Plan":
         stamps = [(file.size, file.stamp) for file in self.inputs]
-        deciding = self.tokenizer_hash, self._settings(), self.columns, stamps, self.tasks
+        # A shard that was finished without a failure is the one that skipping would give.
+        settings = self._settings() | {"on_error": self.options["on_error"] == "null"}
+        deciding = self.tokenizer_hash, settings, self.columns, stamps, self.tasks
         digest = hashlib.sha256(msgspec.json.encode(deciding, order="deterministic"))
         return msgspec.structs.replace(self, id=digest.hexdigest()[:ID_DIGITS])
+
+    def relaxed_for(self, new: "Plan") -> "Plan":
+        """Under on_error="fail", no shard has met a bad row, so a rerun may skip such rows."""
+        if self.options.get("on_error") != "fail":
+            return self
+        rules = {name: value for name, value in new.options.items() if name in BAD_ROW_RULES}
+        return msgspec.structs.replace(self, options=self.options | rules)
 
     def changes_since(self, old: "Plan") -> list[str]:
         """Why this plan cannot continue the old one."""

@@ -61,7 +61,7 @@ class Order:
 
     @property
     def columns(self) -> dict[str, str]:
-        return {field.name: str(field.type) for field in self.schema}
+        return {f.name: f"{f.type}{'' if f.nullable else ' not null'}" for f in self.schema}
 
     def labelled_schema(self, record: Record) -> pa.Schema:
         if not self.holds_ids:

@@ -17,7 +17,7 @@ def to_folder(*flags):
 
 def test_shares_are_summed_up_and_checked():
     first = to_folder("--shard", "1/2")
-    assert "tasks are left" in first.stdout
+    assert "tasks left for" in first.stdout
     unfinished = run("check", "out")
     assert (
         unfinished.exit_code == 1 and "tasks are left, the first being task 0" in unfinished.stdout

@@ -41,6 +41,7 @@ def test_encoding_imports_neither_datasets_nor_peers():
     assert not modules & {"datasets", "pandas", "tokenizers", "transformers"}
 
 
+@pytest.mark.slow
 def test_worker_processes_give_the_same_ids():
     process = start(*encoding(parquet(text=TEXTS * 30), "--backend", "processes", "-j", 2, "-q"))
     assert process.communicate() == ("", "")

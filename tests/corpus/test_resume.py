@@ -16,6 +16,7 @@ from tests.corpus.folders import (
     jsonl,
     manifest_of,
     shards_in,
+    table_in,
 )
 
 
@@ -101,7 +102,6 @@ def test_a_missing_or_damaged_shard_is_redone_alone(name, damage, converted):
         ({"max_length": 7}, "option max_length was None and is now 7"),
         ({"keep_text": True}, "option keep_text was False"),
         ({"pack": 8}, "option pack was None and is now 8"),
-        ({"on_error": "skip"}, "option on_error was 'fail' and is now 'skip'"),
         ({"shard_bytes": 5000}, "option shard_bytes was 12000 and is now 5000"),
         ({"encoding": "cp1252"}, "option encoding was None"),
         ({"format": "arrow"}, "the format was parquet and is now arrow"),
@@ -117,6 +117,25 @@ def test_a_changed_command_is_refused(keywords, words):
     with pytest.raises(ArrowtokError, match=words):
         encode(**{"inputs": inputs} | keywords)
     assert identities() == before
+
+
+@pytest.mark.parametrize("on_error", ["skip", "null"])
+def test_a_run_that_met_a_bad_row_goes_on_as_its_message_advises(on_error):
+    with pytest.raises(ArrowtokError, match="on_error=skip"):
+        encode(jsonl(rows=[*ROWS, "{broken"]), n_jobs=1)
+    assert encode(on_error=on_error).shards_kept and is_whole()
+    encode(output="fresh", on_error=on_error)
+    assert table_in().equals(table_in("fresh"))
+    assert on_error == "null" or contents() == contents("fresh")
+    with pytest.raises(ArrowtokError, match=f"on_error was '{on_error}' and is now 'fail'"):
+        encode()
+
+
+def test_a_failure_before_any_shard_does_not_bind_the_folder():
+    with pytest.raises(ArrowtokError, match="line 2"):
+        encode(jsonl(rows=[ROWS[0], "{broken"]))
+    assert contents() == {}
+    assert encode(jsonl()).rows_out == len(ROWS)
 
 
 def test_an_edited_input_is_refused_and_a_moved_one_is_not():
