@@ -196,7 +196,7 @@ def _joined(batch: pa.RecordBatch, bos: str) -> Spanned:
 
 def _strings(array: pa.Array) -> pa.Array:
     if array.type not in (pa.string(), pa.large_string()):
-        return values.as_column(values.rows_of(array))
+        return values.strings(values.rows_of(array))
     layout.check(array, full=True)
     return array.cast(pa.large_string())
 

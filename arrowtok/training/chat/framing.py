@@ -25,6 +25,7 @@ class Framing:
         self._eos = eos
         self._headers: dict[str | None, list[str]] = {}  # by the role before
         self._surplus: dict[str, int] = {}  # by tail
+        self._mixed_after: set[str | None] = set()  # roles whose text goes into the next turn
         self._open_before: set[str | None] = set()  # roles before which a turn has no end token
 
     def learn(self, template: Template, probe: Probe, turns: list[Turn]) -> None:
@@ -37,6 +38,9 @@ class Framing:
             before, after = neighbours(probe.messages, index)
             header = _prompted(template, probe, index, start)
             words = list(WORD.finditer(text, start, end))
+            if before == "system" and any(word[1] != "assistant" for word in words):
+                self._mixed_after.add(before)
+                continue
             if words and message.keys() == {"role", "content"}:
                 header = self._completed(header, text[start : words[0].start()])
                 self._learn_tail(text[words[-1].end() : end], after)
@@ -65,7 +69,7 @@ class Framing:
 
     def start(self, text: str, passage: Passage, previous_role: str | None) -> int:
         """Where the header ends."""
-        for role in previous_role, "user":
+        for role in () if previous_role in self._mixed_after else (previous_role, "user"):
             for header in self._headers.get(role, ()):
                 if text.startswith(header, passage.start, passage.end):
                     return passage.start + len(header)

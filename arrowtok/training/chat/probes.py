@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from arrowtok.training.chat.template import Message, Rendering, Template, UnusableError
+from arrowtok.errors import TokenizerError
+from arrowtok.training.chat.template import Message, RejectionError, Rendering, Template
 
 # Each text of a probe is a word that names its role, such as "Probeassistant2x".
 WORD = re.compile(r"Probe([a-z]+)\dx")
@@ -17,6 +18,10 @@ _PARAMETERS = {
     "required": ["place"],
 }
 _TOOL = {"name": "look", "description": "Looks.", "parameters": _PARAMETERS}
+_EQUIPMENT = {
+    "tools": [{"type": "function", "function": _TOOL}],
+    "documents": [{"title": "Title", "text": "Text."}],
+}
 _PLOTS = (
     "user assistant",
     "user assistant user assistant",
@@ -61,21 +66,36 @@ def forms_of(template: Template, variables: dict[str, Any]) -> Forms:
 
 
 def probes_of(template: Template, variables: dict[str, Any], forms: Forms) -> list[Probe]:
-    return [probe for plot in _PLOTS for probe in _staged(template, variables, plot, forms)]
+    """Raises the template's own complaint if it accepts none."""
+    probes = [probe for plot in _PLOTS for probe in _staged(template, variables, plot, forms)]
+    if not probes:
+        try:
+            template.render(_messages(_PLOTS[0], forms), variables)
+        except RejectionError as error:
+            raise TokenizerError(
+                f"the chat template rejects even the simplest conversation ({error.reason}); "
+                "pass what it needs in chat_template_kwargs=..., or another as chat_template=..."
+            ) from None
+    return probes
 
 
 def _staged(
     template: Template, variables: dict[str, Any], plot: str, forms: Forms
 ) -> Iterator[Probe]:
     """The plot with and without a system message, so far as the template accepts it."""
-    if "call" in plot:
-        variables = variables | {"tools": [{"type": "function", "function": _TOOL}]}
-    messages = [_message(part, index, forms) for index, part in enumerate(plot.split())]
+    equipped = variables | _EQUIPMENT  # some templates cannot do without
+    messages = _messages(plot, forms)
     for staged in messages, [_message("system", 0, forms), *messages]:
-        try:
-            yield Probe(staged, variables, template.render(staged, variables))
-        except UnusableError:
-            continue
+        for given in [equipped] if "call" in plot else [variables, equipped]:
+            try:
+                yield Probe(staged, given, template.render(staged, given))
+                break
+            except RejectionError:
+                continue
+
+
+def _messages(plot: str, forms: Forms) -> list[Message]:
+    return [_message(part, index, forms) for index, part in enumerate(plot.split())]
 
 
 def _message(part: str, index: int, forms: Forms) -> Message:

@@ -30,6 +30,15 @@ class UnusableError(Exception):
     """One conversation cannot be rendered or masked. The caller knows its row."""
 
 
+class RejectionError(UnusableError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"the chat template rejects this conversation ({reason}); "
+            "correct the row or leave it out"
+        )
+        self.reason = reason
+
+
 class Passage(msgspec.Struct, gc=False):
     """Text that was written while the template had one message in hand."""
 
@@ -142,10 +151,7 @@ class Template:
         except SecurityError as error:
             raise _refusal(error) from None
         except Exception as error:  # a template is a program, and can fail in any way
-            raise UnusableError(
-                f"the chat template rejects this conversation ({printable(error)}); "
-                "correct the row or leave it out"
-            ) from None
+            raise RejectionError(printable(error)) from None
         rendering.text = "".join(rendering.pieces)
         return rendering
 

@@ -29,7 +29,8 @@ def as_column(rows: Any) -> Column:
     rows = list(rows)
     if all(isinstance(row, str | None) for row in rows):
         return strings(rows)
-    return strings([None if row is None else to_json(row, i) for i, row in enumerate(rows)])
+    texts = strings([None if row is None else to_json(row, i) for i, row in enumerate(rows)])
+    return pa.ExtensionArray.from_storage(pa.json_(texts.type), texts)
 
 
 def strings(rows: list[Any]) -> pa.Array:

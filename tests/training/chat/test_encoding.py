@@ -97,6 +97,13 @@ def test_only_the_completion_of_a_conversation_is_learned(template, end):
     )
 
 
+def test_python_lists_of_messages_are_not_taken_for_text():
+    batch = {"prompt": [chat("a")], "completion": [chat("a", "b")[1:]]}
+    assert (
+        smollm().encode_batch(batch, **SIDES) == smollm().encode_chat([chat("a", "b")]).to_pydict()
+    )
+
+
 def test_each_row_may_have_its_own_variables():
     template = "{{ mood }}{{ documents[0].text }}" + TAGGED
     columns = {"messages": [chat("a", "b")] * 2, "chat_template_kwargs": [None, {"mood": "sad"}]}

@@ -137,6 +137,25 @@ def test_a_template_without_findable_turns_is_an_error(template):
         encoded(chat("a", "b"), template)
 
 
+def test_a_system_message_is_never_learned_as_part_of_the_first_turn():
+    template = CHATML.replace("in messages %}", "in messages if m.role != 'system' %}").replace(
+        "{{ m.content }}",
+        "{{ messages[0].content if loop.first and messages[0].role == 'system' }}{{ m.content }}",
+    )
+    system, user, assistant = chat("a", "b", system="rules")
+    assert learned(encoded([system, user, assistant], template)) == ["b" + END]
+    with pytest.raises(RowError, match="header cannot be told"):
+        encoded([system, assistant], template)
+
+
+def test_a_template_that_needs_something_gets_it_or_says_so():
+    needing = "{{ tools | length }}" + CHATML
+    columns = {"messages": [chat("a", "b")], "tools": [[{"name": "f"}]]}
+    assert learned(smollm().encode_chat(columns, chat_template=needing)) == ["b" + END]
+    with pytest.raises(TokenizerError, match=r"simplest conversation \('mood' is undefined"):
+        encoded(chat("a", "b"), "{{ mood.upper() }}" + CHATML)
+
+
 def test_tags_decide_where_there_are_any():
     assert learned(encoded(chat("a", "b", "c", "b"), TAGGED)) == [f"b{END}\n"] * 2
 
