@@ -16,7 +16,7 @@ from arrowtok.jobs.choice import START_SECONDS
 from arrowtok.jobs.cores import worker_count
 from arrowtok.jobs.processes import ATTEMPTS, follow_parent
 from arrowtok.options import Backend
-from arrowtok.training.chat.rendering import Renderer, Spanned
+from arrowtok.training.chat.rendering import Renderer, Spanned, start_worker
 
 _BATCHES_AHEAD = 2  # for each worker
 
@@ -38,7 +38,7 @@ class _Pool:
                 self._executor = ProcessPoolExecutor(
                     workers, initializer=follow_parent, initargs=(os.getpid(),)
                 )
-                self._started = self._executor.submit(_start)
+                self._started = self._executor.submit(start_worker)
             return self._executor
 
     def is_ready(self, workers: int) -> bool:
@@ -97,7 +97,7 @@ def _on_workers(
     running: collections.deque[Future[Spanned]] = collections.deque()
     while pending:
         while len(running) < min(ahead, len(pending)):
-            running.append(executor.submit(_serve, renderer, _packed(pending[len(running)])))
+            running.append(executor.submit(renderer.render_packed, _packed(pending[len(running)])))
         result = running.popleft().result()
         pending.popleft()
         yield result
@@ -109,11 +109,3 @@ def _packed(batch: pa.RecordBatch) -> pa.Buffer:
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return sink.getvalue()
-
-
-def _start() -> None:
-    """Unpickling this function makes a worker import what it needs."""
-
-
-def _serve(renderer: Renderer, packed: pa.Buffer) -> Spanned:
-    return renderer(pa.ipc.open_stream(packed).read_next_batch())

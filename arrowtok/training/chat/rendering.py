@@ -54,6 +54,9 @@ class Renderer(msgspec.Struct, frozen=True):
         counts = np.fromiter(map(len, spans), np.int64, len(spans))
         return Spanned(values.strings(texts), flat, offsets_of(counts))
 
+    def render_packed(self, packed: pa.Buffer) -> Spanned:
+        return self(pa.ipc.open_stream(packed).read_next_batch())
+
     def check(self) -> None:
         """Raises what is wrong with the template, whatever the rows."""
         _turns(self, self.template, b"{}")
@@ -85,6 +88,10 @@ class Renderer(msgspec.Struct, frozen=True):
                 raise
         filled = [messages.adapted({"content": ""} | m, turns.forms) for m in conversation]
         return turns.render(filled, own, first)
+
+
+def start_worker() -> None:
+    """Unpickling this function makes a worker import what it needs."""
 
 
 def _conversation(row: dict[str, Any]) -> tuple[list[Message] | None, int]:

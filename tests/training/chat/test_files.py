@@ -57,6 +57,16 @@ def test_arguments_in_json_lines_stay_as_written():
     ] * 2
 
 
+def test_tools_that_first_appear_late_reach_the_prompt_as_written():
+    rows = [{"messages": chat("a" * 200, "b")} for _ in range(1000)]
+    rows += [
+        {"messages": chat("a", "b"), "tools": [t]} for t in ({"x": 1, "y": 2}, {"y": 0.5, "x": 1})
+    ]
+    flags = "--chat", "--chat-template", TEMPLATE, "--scan-bytes", 1000
+    table = written(encode(lines(rows), *flags))[-2:]
+    assert [t.split("<")[0] for t in texts(table)] == [json.dumps(r["tools"]) for r in rows[-2:]]
+
+
 @pytest.mark.parametrize("store", [lines, structs])
 @pytest.mark.parametrize("sides", [("a", " b"), (chat("a"), chat("a", " b")[1:])])
 def test_prompts_and_completions(store, sides):
