@@ -11,6 +11,7 @@ import numpy as np
 from arrowtok.corpus.inputs.source import Positions
 
 NEWLINE = ord("\n")
+SEARCH_BYTES = 96 << 10  # a larger mask would be made of fresh pages each time
 _FILLED = re.compile(rb"[^\s\x1a]")  # DOS programs end a file with 0x1a
 _IS_BLANK = np.array([not _FILLED.match(bytes([byte])) for byte in range(256)])
 
@@ -70,7 +71,7 @@ class Lines(Cutter):
     is_by_line = can_resume = True
 
     def cut(self, data: bytes, is_last: bool) -> Cut:
-        breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
+        breaks = line_breaks(data, len(data))
         bounds = np.concatenate([[0], breaks + 1, np.full(int(is_last), len(data))])
         return Cut(bounds[:-1], bounds[1:], int(bounds[-1]), breaks=breaks)
 
@@ -142,6 +143,15 @@ class JsonValues(Cutter):
         is_quote = content[places] == self._QUOTE
         places = places[~(np.logical_xor.accumulate(is_quote) | is_quote)]
         return places, content[places]
+
+
+def line_breaks(data: bytes, stop: int) -> Positions:
+    content = np.frombuffer(data, np.uint8, stop)
+    found = [
+        start + np.flatnonzero(content[start : start + SEARCH_BYTES] == NEWLINE)
+        for start in range(0, max(stop, 1), SEARCH_BYTES)
+    ]
+    return np.concatenate(found)
 
 
 def _first_filled(data: bytes, start: int) -> int:

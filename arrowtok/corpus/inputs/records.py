@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.corpus.inputs.batch import Batch, Place, Rejection
-from arrowtok.corpus.inputs.cutting import NEWLINE, Cut, Cutter
+from arrowtok.corpus.inputs.cutting import Cut, Cutter, line_breaks
 from arrowtok.corpus.inputs.lines import LineCounter
 from arrowtok.corpus.inputs.selection import Selection
 from arrowtok.corpus.inputs.source import Chunk, Positions, Source, Span, too_long
@@ -81,9 +81,7 @@ class TextSource(Source):
                     raise InputError(f"{self.entry}, line {line + 1}: {too_long(self.options)}")
                 cut = Cut.of([] if is_skipping else [(0, len(data))], cutter.droppable(data))
                 is_skipping = True
-            breaks = cut.breaks
-            if breaks is None:
-                breaks = np.flatnonzero(np.frombuffer(data, np.uint8, cut.used) == NEWLINE)
+            breaks = line_breaks(data, cut.used) if cut.breaks is None else cut.breaks
             long = cut.starts[cut.stops - cut.starts > limit].tolist()
             problems = {**cut.problems, **dict.fromkeys(long, too_long(self.options))}
             lines = line + np.searchsorted(breaks, cut.starts)
