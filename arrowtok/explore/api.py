@@ -41,9 +41,9 @@ def stats(
 ) -> Stats:
     """Figures on how a tokenizer encodes a corpus, from one pass in bounded memory.
 
-    `data` is a column or list of texts, a table, a data frame, a dataset, a stream of any of
-    these, or the path of files. `group_by` names a column; its values after the first `max_groups`
-    share one group. `max_lengths` are the lengths at which to price truncation and padding.
+    `data` is a column or list of texts, a table, a data frame, a dataset, a stream, or the path
+    of files. `group_by` names a column; its values after the first `max_groups` share one group.
+    `max_lengths` are the lengths at which to price truncation and padding.
     `options` are those of `encode` that do not cut or pad, and those for reading files.
     """
     comparison = compare(

@@ -151,11 +151,11 @@ def _of_polars(frame: Any, wanted: Wanted) -> Iterator[pa.Table]:
 
 
 def _of_objects(items: Iterator[Any], wanted: Wanted) -> Iterator[Any]:
-    """Texts, dicts that are rows, or whole Arrow tables."""
+    """Texts, dicts that are rows, or whole tables and frames."""
     rows = 0
     for first in items:
-        if isinstance(first, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
-            yield first
+        if hasattr(first, "__arrow_c_stream__") or hasattr(first, "__arrow_c_array__"):
+            yield from _parts(first, wanted)
             continue
         some = _a_step_of(itertools.chain([first], items), wanted.column)
         if all(isinstance(item, Mapping) for item in some):
@@ -183,6 +183,8 @@ def _a_step_of(items: Iterator[Any], column: str) -> list[Any]:
 
 
 def _table(columns: dict[str, Any]) -> pa.Table:
+    if any(isinstance(values, str | bytes) for values in columns.values()):
+        raise InputTypeError("expected a dict of columns, not one row: put it in a list, [row]")
     try:
         return pa.table(columns)
     except (pa.ArrowException, UnicodeError, TypeError) as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from arrowtok.errors import InputError
 from arrowtok.explore import html, sections, side_by_side, terminal
 from arrowtok.explore.outline import Outline
 
@@ -80,6 +81,8 @@ class Comparison(Report):
             setattr(self, kind, pa.concat_tables(parts))
 
     def __getitem__(self, name: str) -> Stats:
+        if name not in self._tables:
+            raise InputError(f"no tokenizer is called {name!r:.60}; there are: {list(self)}")
         return Stats(name, self._subject, self._tables[name])
 
     def __iter__(self) -> Iterator[str]:

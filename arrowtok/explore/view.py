@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.columns.texts import as_column
-from arrowtok.errors import InputTypeError
+from arrowtok.errors import InputError, InputTypeError
 from arrowtok.explore import cells, html, naming, terminal
 from arrowtok.explore.vocabulary import Vocabulary
 from arrowtok.options import Options
@@ -44,6 +44,8 @@ class TokenView:
         return self.to_text()
 
     def _drawing(self, max_tokens: int | None) -> tuple[str, str, list[cells.Line]]:
+        if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 0):
+            raise InputError(f"max_tokens={max_tokens!r:.60} is neither a count nor None, for all")
         drawn = self.table[:max_tokens]
         columns = drawn.to_pydict()
         columns["spelling"] = self._vocabulary.spellings.take(drawn["id"]).to_pylist()

@@ -32,7 +32,8 @@ class Vocabulary:
         for extra in added:
             tokens[extra.id] = extra.content
             if kinds[extra.id] != BYTE_FALLBACK:
-                spellings[extra.id] = extra.content.encode()
+                text = extra.content if extra.special else extra.content.replace(speller.space, " ")
+                spellings[extra.id] = text.encode()
                 kinds[extra.id] = SPECIAL if extra.special else ORDINARY
         self.kinds = np.array(kinds, np.uint8)
         self.kinds[tokenizer.control_ids] = SPECIAL
@@ -64,7 +65,7 @@ class _Speller:
         model = tokenizer.model
         stages = [*_members(tokenizer.normalizer), *_members(tokenizer.pre_tokenizer)]
         self._is_byte_level = any(isinstance(stage, spec.ByteLevel) for stage in stages)
-        self._space = next(filter(None, map(_space_mark, stages)), " ")
+        self.space = next(filter(None, map(_space_mark, stages)), " ")
         self._falls_back = bool(getattr(model, "byte_fallback", False))
         self._prefix = getattr(model, "continuing_subword_prefix", None) or ""
         self._suffix = getattr(model, "end_of_word_suffix", None) or ""
@@ -77,7 +78,7 @@ class _Speller:
         if self._is_byte_level and (data := byte_alphabet.unspell(token)) is not None:
             is_whole = not _UNDECODED.search(data.decode(errors="surrogateescape"))
             return data, ORDINARY if is_whole else FRAGMENT
-        return token.replace(self._space, " ").encode(), ORDINARY
+        return token.replace(self.space, " ").encode(), ORDINARY
 
     def spells_all(self, vocab: dict[str, int]) -> bool:
         if self._falls_back:

@@ -34,6 +34,7 @@ def polars_frame():
 TABLES = {
     "batch": lambda: WITH_NULLS.combine_chunks().to_batches()[0],
     "batches": lambda: iter(WITH_NULLS.to_batches(4)),
+    "frames": lambda: (batch.to_pandas() for batch in WITH_NULLS.to_batches(9)),
     "struct": lambda: WITH_NULLS.to_struct_array(),
     "views": lambda: retyped(pa.string_view()),
     "binary": lambda: retyped(pa.large_binary()),
@@ -136,7 +137,9 @@ def test_bad_rows_are_named_or_counted(tmp_path):
         assert (summary["rows"], summary["rejected_rows"]) == (2, 1)
 
 
-@pytest.mark.parametrize("data", [None, 5, b"text", [1, 2], pa.array([1]), {"text": [1, "a"]}])
+@pytest.mark.parametrize(
+    "data", [None, 5, b"text", {"text": "a"}, [1, 2], pa.array([1]), {"text": [1, "a"]}]
+)
 def test_other_data_is_refused(data):
     with pytest.raises(arrowtok.ArrowtokError, match=r"expected|cannot hold"):
         arrowtok.stats(data, load("gpt2"))

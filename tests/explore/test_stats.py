@@ -144,8 +144,10 @@ def test_a_tokenizer_that_loses_text_is_not_the_densest():
 
 
 def test_equal_names_are_told_apart():
-    first, second = arrowtok.compare(["a"], [load("gpt2"), load("gpt2")])
+    first, second = comparison = arrowtok.compare(["a"], [load("gpt2"), load("gpt2")])
     assert second == f"{first} (2)"
+    with pytest.raises(arrowtok.ArrowtokError, match=r"there are: .* \(2\)"):
+        comparison[0]
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,8 @@ def test_long_text_is_drawn_in_part():
     assert "the first 2,000 tokens are drawn" in str(view)
     assert len(view._repr_html_()) < 700_000
     assert view.to_text(max_tokens=3).count("word") == 1
+    with pytest.raises(arrowtok.ArrowtokError, match="max_tokens"):
+        view.to_html(max_tokens=-1)
 
 
 def test_nothing_steers_a_terminal_or_a_page():
