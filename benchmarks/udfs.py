@@ -1,9 +1,13 @@
 """What an engine's hook costs on top of `tok.encode`."""
 
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from random import Random
+from statistics import median
 
 import click
 import pyarrow as pa
@@ -24,24 +28,49 @@ ROUTES = ["tok.encode", "pyarrow", "pyarrow scan", "polars", "polars streaming",
 @click.option("--megabytes", default=50.0)
 def command(tokenizer: Path, corpus: Path | None, repeats: int, megabytes: float) -> None:
     """The PyArrow, Polars and DuckDB hooks against tok.encode, on one core."""
-    trial = partial(trials.fresh, speed, tokenizer, inputs.main_fixture(corpus), megabytes)
-    speeds = trials.interleaved(repeats, *(partial(trial, route) for route in ROUTES))
+    fixture = inputs.main_fixture(corpus)
+    rounds = [trials.fresh(speeds, tokenizer, fixture, megabytes) for _ in range(repeats)]
     print_row([""], ["MB/s", "time ratio"])
-    for route, own in zip(ROUTES, speeds, strict=True):
-        print_row([route], [own, speeds[0] / own])
+    for route in ROUTES:
+        ratio = median(each["tok.encode"] / each[route] for each in rounds)
+        print_row([route], [median(each[route] for each in rounds), ratio])
 
 
-def speed(tokenizer: str, fixture: str, megabytes: float, route: str) -> float:
-    """One pass over unseen text that the engine already holds. The ids are checked afterwards."""
+def speeds(tokenizer: str, fixture: str, megabytes: float) -> dict[str, float]:
+    """One pass over unseen text that the engine already holds. Routes take turns on each part."""
     sys.path.insert(0, str(ROOT / "udfs"))  # the working tree is what is measured
-    tok, texts = arrowtok.load(tokenizer), inputs.read_texts(Path(fixture), megabytes)
-    _query(route, tok, pa.table({"text": WARM_UP}))()
-    query, results = _query(route, tok, pa.table({"text": texts})), []
-    taken = trials.seconds(lambda: results.append(query()))
-    ids = pa.chunked_array(results[0]).cast(pa.list_(pa.int32()))
-    if ids != pa.chunked_array(tok.encode(texts)):
+    tokenizers = {route: _copy(Path(tokenizer), number) for number, route in enumerate(ROUTES)}
+    for route, tok in tokenizers.items():
+        _query(route, tok, pa.table({"text": WARM_UP}))()
+    texts, seconds = inputs.read_texts(Path(fixture), megabytes), dict.fromkeys(ROUTES, 0.0)
+    untimed = _copy(Path(tokenizer), len(ROUTES))
+    parts = pa.table({"text": texts}).to_batches(len(texts) // len(ROUTES) + 1)
+    for turn, part in enumerate(parts):
+        expected = pa.chunked_array(untimed.encode(part["text"]))  # and rare kernels get loaded
+        # A route is slowed by the memory that the one before it gave back, so the order varies.
+        for route in Random(turn).sample(ROUTES, len(ROUTES)):
+            seconds[route] += _seconds(route, tokenizers[route], pa.table(part), expected)
+    return {route: megabytes_of(texts) / taken for route, taken in seconds.items()}
+
+
+def _seconds(
+    route: str, tok: arrowtok.Tokenizer, table: pa.Table, expected: pa.ChunkedArray
+) -> float:
+    query = _query(route, tok, table)
+    start = time.perf_counter()
+    ids = query()
+    taken = time.perf_counter() - start
+    if pa.chunked_array(ids).cast(expected.type) != expected:
         raise click.ClickException(f"{route} gives other ids")
-    return megabytes_of(texts) / taken
+    return taken
+
+
+def _copy(tokenizer: Path, number: int) -> arrowtok.Tokenizer:
+    """Other bytes make it another tokenizer, whose cache no other route has filled."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, tokenizer.name)
+        file.write_bytes(tokenizer.read_bytes() + b" " * number)
+        return arrowtok.load(file)
 
 
 def _query(route: str, tok: arrowtok.Tokenizer, table: pa.Table) -> Callable[[], object]:
