@@ -34,7 +34,8 @@ def routes(source: str, jobs: int) -> dict[str, Callable[[Any], Any]]:
 
     import arrowtok
 
-    ours, theirs = arrowtok.load(source), AutoTokenizer.from_pretrained(source)
+    theirs = AutoTokenizer.from_pretrained(source)
+    ours = arrowtok.load(theirs)  # AutoTokenizer may give other ids than tokenizer.json does
 
     def apply(batch: Any) -> dict[str, Any]:
         return {"input_ids": theirs.apply_chat_template(batch["messages"], return_dict=False)}
