@@ -77,7 +77,7 @@ class _Dispatcher(CPUDispatcher):
 
 class _Kernel(_Dispatcher):
     def get_call_template(self, args: Any, kws: Any) -> Any:
-        raise TypeError(f"only Python may call the kernel {self.__name__}; make it a @routine")
+        raise TypeError(f"only Python may call {self.py_func.__name__}; make it a @routine")
 
 
 class _Routine(_Dispatcher):
