@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from joblib.externals.loky import ProcessPoolExecutor
 
 from arrowtok.errors import WorkerError
-from arrowtok.jobs.processes import follow_parent
+from arrowtok.jobs.parent import follow_parent
 from arrowtok.jobs.shared_files import SharedFile
 from arrowtok.notices import logger
 from arrowtok.startup import keep_pandas_out

@@ -6,7 +6,6 @@ import functools
 import gc
 import os
 import pickle
-import signal
 import threading
 import time
 from collections.abc import Iterator
@@ -23,6 +22,7 @@ from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
 from arrowtok.errors import RowError, StorageError, WorkerError
 from arrowtok.jobs import shared_files, work
+from arrowtok.jobs.parent import follow_parent
 from arrowtok.jobs.planner import Job, Part
 from arrowtok.jobs.shared_files import SharedFile, Stored
 from arrowtok.jobs.work import Task, Tokens
@@ -32,7 +32,6 @@ from arrowtok.sources import Source
 ATTEMPTS = 2
 KEPT_TOKENIZERS = 8
 KEPT_FILE_BYTES = 32 << 20
-PARENT_POLL_SECONDS = 0.5
 
 _Files = tuple[SharedFile, SharedFile]  # for a job's text, and for its result
 
@@ -183,19 +182,6 @@ def _store(job: Job, file: SharedFile) -> list[Stored]:
 
 
 # What follows runs in the workers.
-
-
-def follow_parent(parent: int) -> None:
-    """Leaves Ctrl-C to the parent, and ends this process when the parent is gone."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(PARENT_POLL_SECONDS)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
 
 
 @functools.lru_cache(KEPT_TOKENIZERS)

@@ -14,7 +14,8 @@ from joblib.externals.loky.process_executor import ShutdownExecutorError
 from arrowtok.errors import WorkerError
 from arrowtok.jobs.choice import START_SECONDS
 from arrowtok.jobs.cores import worker_count
-from arrowtok.jobs.processes import ATTEMPTS, follow_parent
+from arrowtok.jobs.parent import follow_parent
+from arrowtok.jobs.processes import ATTEMPTS
 from arrowtok.options import Backend
 from arrowtok.training.chat.rendering import Renderer, Spanned, start_worker
 
