@@ -100,7 +100,8 @@ def _query(route: str, tok: arrowtok.Tokenizer, table: pa.Table) -> Callable[[],
 
     from arrowtok_udfs.duckdb import register
 
-    connection = duckdb.connect(config={"threads": 1})
-    connection.from_arrow(table).create("documents")
-    register(tok, "tok", connection)
-    return lambda: connection.sql("SELECT tok_encode(text) FROM documents").to_arrow_table()[0]
+    # One connection serves every part, as it would serve a whole corpus.
+    duckdb.execute("SET threads = 1; DROP TABLE IF EXISTS documents")
+    duckdb.from_arrow(table).create("documents")
+    register(tok, "tok")
+    return lambda: duckdb.sql("SELECT tok_encode(text) FROM documents").to_arrow_table()[0]
