@@ -27,7 +27,7 @@ def check(output: str, as_json: bool, quiet: bool) -> None:
     elif verdict.problems:
         for fault in verdict.problems:
             terminal.show(f"{fault.file!r} {fault.problem}")
-        terminal.show("To repair it, delete any of these files and run the same encode command.")
+        terminal.show("To repair it, move away any that are there, and run encode as before.")
     elif not quiet:
         terminal.show(
             f"{target} is whole: {terminal.counted(verdict.shards, 'shard')}, "

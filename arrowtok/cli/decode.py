@@ -56,7 +56,9 @@ def decode(
 
     terminal.show_notices(quiet)
     delivery, reading = Delivery.of(output, overwrite=overwrite), input_flags.read_options(keywords)
-    encoded = Encoded.open(paths, column, reading, dtype, delivery.excluded, remove_columns)
+    # A file of ids in the output's place is an input, not the output of an earlier decode.
+    excluded = None if delivery.target.is_file else delivery.excluded
+    encoded = Encoded.open(paths, column, reading, dtype, excluded, remove_columns)
     delivery.check(encoded.corpus)
     tok, choice = for_decoding(encoded.records, tokenizer, revision, pattern)
     decoding = Decoding(tok, column, output_column or encoded.text_column, skip_special_tokens)

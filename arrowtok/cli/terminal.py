@@ -65,7 +65,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def amounts(rows: int, text_bytes: int, tokens: int) -> str:
-    return f"{counted(rows, 'row')}, {text_bytes / MEGABYTE:,.2f} MB of text, {tokens:,} tokens"
+    return f"{rows:,} rows, {text_bytes / MEGABYTE:,.2f} MB of text, {tokens:,} tokens"
 
 
 def show_json(result: "msgspec.Struct") -> None:

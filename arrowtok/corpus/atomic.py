@@ -21,11 +21,11 @@ from arrowtok.errors import StorageError
 DRAFT = re.compile(r"\.arrowtok-[0-9a-f]{16}\.tmp")
 UPLOAD_BYTES = 8 << 20
 MOVABLE_BYTES = 5 * 10**9  # S3 moves by copying, which it refuses for larger objects
-REMOTE_DRAFT_SECONDS = 3600  # an upload cannot be locked, so only its age shows that it is stale
+STALE_SECONDS = 3600  # the age that shows a draft to be stale where a lock cannot
 
 
 class AlreadyExistsError(StorageError):
-    def __init__(self, target: Location) -> None:
+    def __init__(self, target: object) -> None:
         super().__init__(f"{quoted(target)} already exists; pass overwrite=True to replace it")
 
 
@@ -42,18 +42,23 @@ def atomic_file(
     return _renamed(target, path, overwrite, Path(drafts.path) if drafts else path.parent)
 
 
-def remove_stale_drafts(folder: Location) -> None:
-    """Leaves alone those that a live process is writing."""
+def remove_stale_drafts(folder: Location, is_shared: bool = False) -> None:
+    """Leaves alone those that a live process is writing.
+
+    An upload has no lock. With `is_shared`, other machines are writing there, and their locks may
+    not show here, as on NFS with `nolock` or Lustre with `localflock`.
+    """
     drafts = {}
     with suppress(OSError):
         drafts = {name: entry for name, entry in listing(folder).items() if DRAFT.fullmatch(name)}
     for name, entry in drafts.items():
+        is_old = time.time() - entry.modified > STALE_SECONDS
         with suppress(OSError):
-            if folder.is_local:
+            if folder.is_local and (is_old or not is_shared):
                 with Path(folder.path, name).open("r+b") as file:
                     _lock(file, wait=False)
                     remove(folder / name)
-            elif time.time() - entry.modified > REMOTE_DRAFT_SECONDS:
+            elif is_old:
                 remove(folder / name)
 
 

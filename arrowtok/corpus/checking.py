@@ -3,16 +3,17 @@
 import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import msgspec
 
 from arrowtok.corpus import stored
 from arrowtok.corpus.conversion import Totals
 from arrowtok.corpus.failures import quoted, storage_errors
-from arrowtok.corpus.folder import MANIFEST, Folder, whole_task
+from arrowtok.corpus.folder import MANIFEST, PLAN, Folder, stem, whole_task
 from arrowtok.corpus.manifest import Manifest, Plan, Shard, StoredFile
 from arrowtok.corpus.progress import progress_bar
+from arrowtok.corpus.record import MalformedError
 from arrowtok.corpus.shard_formats import Arrow, Parquet, ShardFormat
 from arrowtok.corpus.target import Target
 from arrowtok.errors import ArrowtokError, InputError
@@ -21,6 +22,7 @@ from arrowtok.training.files.flat import Flat
 from arrowtok.training.files.megatron import Megatron
 
 READ_BYTES = 8 << 20
+DATASET_CARD = "README.md"
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -40,11 +42,18 @@ class Verdict(msgspec.Struct, frozen=True):
 def check(target: Target, progress: bool) -> Verdict:
     folder = Folder(target.location)
     with storage_errors(f"read {quoted(target)}"):
-        manifest, sizes = folder.manifest(), folder.sizes()
+        try:
+            manifest = folder.manifest()
+        except MalformedError:
+            return Verdict(False, [Problem(MANIFEST, "is damaged")])
         if manifest is None:
             return Verdict(False, [_unfinished(folder, target)])
+        if not _agrees_with_plan(manifest, folder):
+            return Verdict(False, [Problem(MANIFEST, f"does not agree with {PLAN}")])
+        sizes = folder.sizes()
     format, shards = _format(manifest), manifest.shards
-    problems = list(_faults_of_manifest(manifest))
+    if problems := list(_faults_of_manifest(manifest, format)):
+        return Verdict(False, problems)
     threads = ThreadPoolExecutor(usable_cores(), "arrowtok-check")
     try:
         with progress_bar(manifest.rows, 0, progress) as report:
@@ -56,9 +65,9 @@ def check(target: Target, progress: bool) -> Verdict:
         threads.shutdown(cancel_futures=True)
     listed = {file.name for shard in shards for file in shard.files}
     problems += [
-        Problem(name, "is not in the manifest, but readers would take it for a shard")
+        Problem(name, "is not in the manifest, but readers may take it for data")
         for name in sorted(sizes.keys() - listed)
-        if name.endswith(format.suffixes) and not name.startswith((".", "_"))
+        if name != DATASET_CARD and not name.startswith((".", "_"))
     ]
     count = sum(bool(shard.files) for shard in shards)
     totals = manifest.rows, manifest.tokens, manifest.rows_rejected
@@ -93,10 +102,25 @@ def _format(plan: Plan) -> ShardFormat:
         ) from None
 
 
-def _faults_of_manifest(manifest: Manifest) -> Iterator[Problem]:
+def _agrees_with_plan(manifest: Manifest, folder: Folder) -> bool:
+    """A finished folder is whole without its plan."""
+    with suppress(MalformedError):
+        if plan := folder.plan():
+            return all(getattr(manifest, n) == getattr(plan, n) for n in Plan.__struct_fields__)
+    return True
+
+
+def _faults_of_manifest(manifest: Manifest, format: ShardFormat) -> Iterator[Problem]:
     by_task: dict[int, list[Shard]] = {}
     for shard in manifest.shards:
         by_task.setdefault(shard.task, []).append(shard)
+        name = stem(manifest, shard.task, shard.part)
+        files = [name + suffix for suffix in format.suffixes if shard.files or shard.rows]
+        if [file.name for file in shard.files] != files:
+            yield Problem(MANIFEST, f"names the wrong files for {name}")
+    places = [(shard.task, shard.part) for shard in manifest.shards]
+    if places != sorted(set(places)):
+        yield Problem(MANIFEST, "lists shards twice or out of order")
     for number in range(len(manifest.tasks)):
         if not whole_task(by_task.get(number, [])):
             yield Problem(MANIFEST, f"lacks shards of task {number}")

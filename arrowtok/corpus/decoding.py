@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from arrowtok.columns import texts
 from arrowtok.corpus.conversion import Converted, Totals, total
-from arrowtok.corpus.failures import quoted
+from arrowtok.corpus.failures import quoted, storage_errors
 from arrowtok.corpus.folder import OURS, Folder
 from arrowtok.corpus.id_files import IdFiles
 from arrowtok.corpus.inputs import IDS, Corpus, ReadOptions
@@ -72,9 +72,17 @@ def _folder_records(files: list[Location]) -> dict[str, Record]:
             records[str(folder)] = Record(
                 tokenizer=plan.tokenizer, tokenizer_hash=plan.tokenizer_hash, options=plan.options
             )
-            if not folder.manifest():
+            if not _is_finished(folder):
                 logger.warning("arrowtok: %s is unfinished, so rows are missing", quoted(folder))
     return records
+
+
+def _is_finished(folder: Folder) -> bool:
+    if (manifest := folder.manifest()) is None:
+        return False
+    with storage_errors(f"read {quoted(folder)}"):
+        present = folder.sizes()
+    return all(file.name in present for shard in manifest.shards for file in shard.files)
 
 
 class Decoding:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, Self
 
 from arrowtok.corpus.failures import quoted, storage_errors
@@ -17,6 +18,8 @@ from arrowtok.errors import InputError
 from arrowtok.notices import logger
 
 FORMATS = ("parquet", "arrow", "megatron", "bin")
+# Whoever ends the output's name in one of these expects a file of that kind.
+OTHER_SUFFIXES = ".arrow", ".bin", ".csv", ".gz", ".json", ".jsonl", ".npy", ".tsv", ".txt", ".zst"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,12 @@ class Delivery:
     ) -> Self:
         target = Target.of(output, overwrite)
         one_of("format", format, FORMATS)
+        suffix = PurePath(target.location.name).suffix.lower()
+        if suffix in OTHER_SUFFIXES and suffix != f".{format}":
+            raise InputError(
+                f"{quoted(target)} would be a folder of {format} shards, not a {suffix} file; "
+                "name a folder without that ending, or one file that ends in .parquet"
+            )
         if shard_bytes is not None and (type(shard_bytes) is not int or shard_bytes < 1):
             raise InputError(f"shard_bytes={shard_bytes!r:.60} is not a positive integer")
         for_folders = {
@@ -55,6 +64,10 @@ class Delivery:
                     "choose a name that does not end in .parquet"
                 )
         return cls(target, format, _share(shard), shard_bytes, Workers.of(n_jobs, backend))
+
+    @property
+    def is_shared(self) -> bool:
+        return self.share[1] > 1
 
     @property
     def excluded(self) -> Location | None:

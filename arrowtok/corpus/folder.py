@@ -17,7 +17,7 @@ import msgspec
 from pyarrow import fs
 
 from arrowtok.corpus import stored
-from arrowtok.corpus.atomic import AlreadyExistsError, atomic_file, remove_stale_drafts
+from arrowtok.corpus.atomic import AlreadyExistsError, atomic_file
 from arrowtok.corpus.failures import quoted, storage_errors
 from arrowtok.corpus.manifest import FORMAT_VERSION, ID_DIGITS, Manifest, Plan, Shard
 from arrowtok.corpus.record import parsed
@@ -91,7 +91,6 @@ class Folder:
         plan = self.plan_to_follow(plan, overwrite)
         for folder in DONE, REJECTED:
             stored.make_folder(self.location / folder)
-        remove_stale_drafts(self.location / BOOKS)
         if overwrite or self.plan() != plan:
             if replaces := overwrite or self.follows(plan):
                 stored.remove(self.location / MANIFEST)

@@ -1,5 +1,6 @@
 """Writes a corpus to a folder of shards, or finishes one that was begun."""
 
+import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -44,6 +45,8 @@ def write_folder(
     started, folder = time.perf_counter(), Folder(target.location)
     with storage_errors(f"write to {quoted(target)}"):
         plan = folder.claim(order.plan(), target.overwrite)
+        drafts, is_shared = folder.location / BOOKS, share[1] > 1
+        remove_stale_drafts(drafts, is_shared)
         writer = _writer(order, folder, plan)
         mine = range(len(plan.tasks))[share[0] :: share[1]]
         if target.overwrite:
@@ -53,8 +56,11 @@ def write_folder(
         if tasks:
             stored.remove(folder.location / MANIFEST)
             rows = order.corpus.rows if len(tasks) == len(plan.tasks) else None
-            with progress_bar(rows, sum(task.size for task in tasks.values()), progress) as report:
-                _run(writer, tasks, workers, report)
+            try:
+                with progress_bar(rows, sum(t.size for t in tasks.values()), progress) as report:
+                    _run(writer, tasks, workers, report)
+            finally:
+                remove_stale_drafts(drafts, is_shared)  # of workers that were killed
         after = folder.finished_shards(plan) if tasks else before
         done = {n: whole for n, shards in after.items() if (whole := whole_task(shards))}
         folder.confirm(plan)
@@ -64,13 +70,14 @@ def write_folder(
                 "that all workers share that folder, and run the same command again"
             )
         if len(done) == len(plan.tasks):
+            remove_stale_drafts(drafts)  # no share is writing a shard any more
             _complete(writer, [shard for n in sorted(done) for shard in done[n]])
     shards = [shard for n in mine for shard in done[n]]
     totals = totals_of(shards)
     return replace(
         Summary.of(totals, time.perf_counter() - started, plan.options),
         output=str(target),
-        rejected=f"{target.name.rstrip('/')}/{REJECTED}" if totals.rows_rejected else None,
+        rejected=f"{target}/{REJECTED}" if totals.rows_rejected else None,
         shards=sum(bool(shard.files) for shard in shards),
         shards_kept=sum(bool(s.files) and s in before.get(s.task, []) for s in shards),
         tasks_left=len(plan.tasks) - len(done),
@@ -93,8 +100,6 @@ def _run(writer: ShardWriter, tasks: dict[int, Task], workers: Workers, report: 
         if len(tasks) == len(writer.plan.tasks):  # else other shares may be at work
             writer.folder.release_if_unused(writer.plan)
         raise
-    finally:
-        remove_stale_drafts(writer.folder.location / BOOKS)  # of workers that were killed
 
 
 def _complete(writer: ShardWriter, shards: list[Shard]) -> None:
@@ -114,4 +119,4 @@ def _complete(writer: ShardWriter, shards: list[Shard]) -> None:
 
 
 def _resolved(location: Location) -> str:
-    return Path(location.path).resolve().as_posix() if location.is_local else str(location)
+    return Path(os.path.realpath(location.path)).as_posix() if location.is_local else str(location)

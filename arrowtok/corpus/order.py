@@ -92,6 +92,8 @@ def reading_settings(reading: ReadOptions, on_error: OnError) -> dict[str, Any]:
     usual, given = msgspec.structs.asdict(ReadOptions()), msgspec.structs.asdict(reading)
     free = {"max_expansion", "max_row_bytes"} if on_error == "fail" else {"max_expansion"}
     changed = {name: value for name, value in given.items() if value != usual[name]}
+    if not changed.pop("quoting", True):  # a plan takes a missing option for a false one
+        changed["no_quoting"] = True
     return {"on_error": on_error} | {k: value for k, value in changed.items() if k not in free}
 
 

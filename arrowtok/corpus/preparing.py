@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self, get_args
 
@@ -170,9 +171,12 @@ class Request:
         if isinstance(self.options, Options):
             return self.options
         target, date = delivery.target, self.options.template_date
-        if not (date or target.is_file or target.overwrite):
-            plan = Folder(target.location).plan()
-            date = plan.options.get("template_date") if plan else None
+        # Shares that overwrite must agree too, or each would remove the others' shards.
+        starts_anew = target.is_file or (target.overwrite and not delivery.is_shared)
+        if not (date or starts_anew):
+            with suppress(InputError):  # a damaged plan is refused or replaced later
+                plan = Folder(target.location).plan()
+                date = plan.options.get("template_date") if plan else None
         return dataclasses.replace(self.options, template_date=date).dated()
 
 

@@ -18,6 +18,10 @@ KEY = b"arrowtok"
 FORMAT_VERSION = 1
 
 
+class MalformedError(InputError):
+    """The JSON is damaged, as opposed to too new."""
+
+
 class TokenizerChoice(msgspec.Struct, frozen=True):
     """How the user named a tokenizer."""
 
@@ -55,7 +59,7 @@ def parsed(content: bytes, kind: type[Document], newest: int, place: object) -> 
         if version <= newest:
             return msgspec.convert(fields, kind)
     except (KeyError, TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(
+        raise MalformedError(
             f"{quoted(place)} has malformed arrowtok metadata ({error}); encode it again"
         ) from None
     raise InputError(

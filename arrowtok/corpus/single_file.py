@@ -1,5 +1,7 @@
 """Writes a whole corpus to one Parquet file, as one stream."""
 
+import hashlib
+import os
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
@@ -21,6 +23,8 @@ from arrowtok.corpus.summary import Summary
 from arrowtok.corpus.target import Target
 from arrowtok.errors import StorageError
 
+LONGEST_NAME_BYTES = 255 - len("_.rejected.jsonl")  # most file systems allow 255
+
 
 def check_file(target: Target, inputs: Iterable[Location]) -> None:
     """Raises now what writing would raise later, and protects the inputs. Writes nothing."""
@@ -31,9 +35,7 @@ def check_file(target: Target, inputs: Iterable[Location]) -> None:
         if kind != fs.FileType.File:
             raise StorageError(f"{quoted(target)} is not a regular file; choose another output")
         if not target.overwrite:
-            raise StorageError(
-                f"{quoted(target)} already exists; pass overwrite=True to replace it"
-            )
+            raise AlreadyExistsError(target)
     elif not target.overwrite and stored.exists(_rejected(target)):
         raise AlreadyExistsError(_rejected(target))
     if location.is_local and not Path(location.path).parent.is_dir():
@@ -84,7 +86,10 @@ def write_file(order: Order, target: Target, workers: Workers, progress: bool) -
 
 def _rejected(target: Target) -> Location:
     """Its underscore keeps it from being read as data."""
-    return target.location.ancestor(1) / f"_{target.location.name}.rejected.jsonl"
+    name = target.location.name
+    if len(spelled := os.fsencode(name)) > LONGEST_NAME_BYTES:
+        name = hashlib.sha256(spelled).hexdigest()
+    return target.location.ancestor(1) / f"_{name}.rejected.jsonl"
 
 
 def _is_same(one: Location, other: Location) -> bool:

@@ -19,6 +19,7 @@ class Entry(NamedTuple):
 
 def kind_of(location: Location) -> fs.FileType:
     if not location.is_local:
+        _forget_listings(location)
         return location.filesystem.get_file_info(location.path).type
     path = Path(location.path)
     if not path.exists():
@@ -38,6 +39,7 @@ def exists(location: Location) -> bool:
 
 def size_of(location: Location) -> int | None:
     """None for a file that is not there."""
+    _forget_listings(location)
     try:
         with location.open() as file:
             return int(file.size())
@@ -48,6 +50,7 @@ def size_of(location: Location) -> int | None:
 def listing(folder: Location) -> dict[str, Entry]:
     """Files and folders by name. A folder that is not there has none."""
     if not folder.is_local:
+        _forget_listings(folder)
         found = folder.filesystem.get_file_info(fs.FileSelector(folder.path, allow_not_found=True))
         return {info.base_name: Entry(info.size or 0, (info.mtime_ns or 0) / 1e9) for info in found}
     entries = {}
@@ -61,6 +64,7 @@ def listing(folder: Location) -> dict[str, Entry]:
 
 def content_of(location: Location, size: int | None = None) -> bytes | None:
     """All of a file or its first bytes, or None if it is not there."""
+    _forget_listings(location)
     try:
         with location.open() as file:
             return bytes(file.read(size))
@@ -81,3 +85,9 @@ def remove(location: Location) -> None:
             Path(location.path).unlink()
         else:
             location.filesystem.delete_file(location.path)
+
+
+def _forget_listings(location: Location) -> None:
+    """fsspec remembers them, and would hide what workers and other runs have written since."""
+    if isinstance(store := location.filesystem, fs.PyFileSystem):
+        store.handler.fs.invalidate_cache()

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from arrowtok.corpus.storage import Location, is_url
@@ -21,7 +22,7 @@ class Target:
         if not os.fspath(output):
             raise InputError("the output's name is empty; name a folder or a .parquet file")
         location = Location.of(output)
-        return cls(str(location) if is_url(output) else os.fspath(output), location, overwrite)
+        return cls(str(location) if is_url(output) else str(Path(output)), location, overwrite)
 
     @property
     def is_file(self) -> bool:

@@ -190,3 +190,11 @@ def test_an_output_is_replaced_only_when_asked():
     assert "--overwrite" in encode(SAMPLE).stderr
     assert Path(OUT).read_text() == "precious"
     assert len(written(encode(SAMPLE, "--overwrite"))) == len(TEXTS)
+
+
+def test_an_output_may_have_the_longest_name():
+    name = f"{'x' * 247}.parquet"
+    for flags in [], ["--overwrite"]:
+        result = encode(parquet(text=["a"]), "-o", f"./{name}", *flags)
+        assert len(written(result, name)) == 1
+        assert result.stdout.startswith("1 rows, ") and result.stdout.endswith(f"-> {name}\n")

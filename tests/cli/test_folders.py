@@ -63,11 +63,26 @@ def test_check_names_every_fault_and_a_rerun_repairs_them():
     assert contents() == whole
 
 
+def swap_files(manifest):
+    first, second = manifest["shards"][:2]
+    first["files"], second["files"] = second["files"], first["files"]
+
+
+def lose_a_token(manifest):
+    for figures in manifest, manifest["shards"][0]:
+        figures["tokens"] -= 1
+
+
 @pytest.mark.parametrize(
     ("edit", "words"),
     [
         (lambda manifest: manifest["shards"].pop(), "lacks shards of task"),
-        (lambda manifest: manifest["shards"][0].update(tokens=1), "tokens, not"),
+        (lambda manifest: manifest["shards"].reverse(), "out of order"),
+        (lambda manifest: manifest["shards"][0].update(files=[]), "wrong files"),
+        (swap_files, "wrong files"),
+        (lose_a_token, "tokens, not"),
+        (lambda manifest: manifest.update(tokenizer_hash="0"), "does not agree"),
+        (lambda manifest: manifest.pop("shards"), "is damaged"),
         (lambda manifest: manifest.update(rows=1), "not the sums"),
     ],
 )
@@ -77,6 +92,25 @@ def test_check_doubts_the_manifest(edit, words):
     Path("out", MANIFEST).write_text(json.dumps(manifest))
     result = run("check", "out")
     assert result.exit_code == 1 and words in result.stdout
+    assert to_folder().exit_code == run("check", "out").exit_code == 0
+
+
+def test_check_names_whatever_readers_would_mix_with_the_shards():
+    to_folder()
+    Path("out", "old").mkdir()
+    for name in "README.md", "_SUCCESS", "copy.bak", "old/copy.parquet":
+        Path("out", name).write_bytes(shards_in()[0].read_bytes())
+    verdict = json.loads(run("check", "out", "--json").stdout)
+    assert [fault["file"] for fault in verdict["problems"]] == ["copy.bak", "old"]
+
+
+def test_decode_neither_replaces_a_shard_nor_passes_over_a_missing_one():
+    to_folder()
+    before = contents()
+    assert "also an input" in refusal(run("decode", "out", "-o", shards_in()[0], "--overwrite"))
+    assert contents() == before
+    shards_in()[0].unlink()
+    assert "rows are missing" in run("decode", "out", "-o", OUT).stderr
 
 
 @pytest.mark.parametrize("name", ["nowhere", ".", SAMPLE])

@@ -170,7 +170,8 @@ def test_packing_reports_what_it_drops(caplog):
     assert f"dropped {counts['tokens_dropped']:,} tokens" in caplog.text
 
 
-def test_conversations_keep_the_date_of_the_first_run():
+@pytest.mark.parametrize("later", [{}, {"shard": (1, 2), "overwrite": True}], ids=str)
+def test_conversations_keep_the_date_of_the_first_run(later):
     source = ROOT / "data" / "chat.jsonl"
     template = (
         "{{ strftime_now('%Y') }}{% for m in messages %}"
@@ -178,7 +179,7 @@ def test_conversations_keep_the_date_of_the_first_run():
     )
     options = {"chat": True, "chat_template": template, "shard_bytes": 1000}
     encode(source, tokenizer="smollm2", shard=(0, 2), template_date="2001-02-03", **options)
-    encode(source, tokenizer="smollm2", **options)
+    encode(source, tokenizer="smollm2", **later, **options)
     tok, table = arrowtok.load(tokenizer_file("smollm2")), table_in()
     assert len(table) == len(source.read_text().splitlines()) and "labels" in table.column_names
     assert all(text.startswith("2001<") for text in tok.decode(table["input_ids"]).to_pylist())
@@ -207,14 +208,16 @@ def test_tools_that_first_come_late_reach_the_prompt_as_written():
         ({"padding": True}, "max_length"),
         ({"max_lenght": 3}, "did you mean max_length"),
         ({"inputs": [3]}, "paths or URLs"),
-        ({"output": "in.jsonl"}, "is a file"),
+        ({"output": "out.jsonl"}, "not a .jsonl file"),
+        ({"output": "out.bin"}, "folder of parquet shards"),
+        ({"output": "notes"}, "is a file"),
     ],
 )
 def test_bad_keywords_write_nothing(keywords, words):
-    jsonl()
+    names = {jsonl(), jsonl("notes")}
     with pytest.raises(ArrowtokError, match=words):
         encode(**keywords)
-    assert list(contents(".")) == ["in.jsonl"]
+    assert set(contents(".")) == names
 
 
 def test_a_loaded_tokenizer_continues_what_its_name_began():

@@ -80,3 +80,12 @@ def test_a_single_file_appears_only_when_whole(bucket):
         encode(output=out)
     encode(output="ids.parquet")
     assert downloaded(bucket, "copy") == {"ids.parquet": Path("ids.parquet").read_bytes()}
+
+
+def test_a_store_that_caches_listings_shows_the_work_of_others(bucket):
+    pytest.importorskip("s3fs")
+    cached = f"{bucket.replace('s3:', 's3a:')}/out"
+    assert encode(jsonl(), cached, shard=(0, 2)).tasks_left and not is_whole(cached)
+    encode(output=f"{bucket}/out", shard=(1, 2))
+    assert is_whole(cached)
+    assert encode(output=f"{cached}-2", backend="processes", n_jobs=2).rows_out == len(ROWS)

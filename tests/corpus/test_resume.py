@@ -1,3 +1,4 @@
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -104,6 +105,7 @@ def test_a_missing_or_damaged_shard_is_redone_alone(name, damage, converted):
         ({"pack": 8}, "option pack was None and is now 8"),
         ({"shard_bytes": 5000}, "option shard_bytes was 12000 and is now 5000"),
         ({"encoding": "cp1252"}, "option encoding was None"),
+        ({"quoting": False}, "option no_quoting was None and is now True"),
         ({"format": "arrow"}, "the format was parquet and is now arrow"),
         ({"inputs": ["b.jsonl", "a.jsonl"]}, "another order"),
         ({"inputs": ["a.jsonl"]}, "input 'b.jsonl' is missing"),
@@ -182,3 +184,15 @@ def test_a_newer_format_is_refused_and_a_damaged_manifest_is_written_again():
     Path("out", PLAN).write_text('{"format_version": 2}')
     with pytest.raises(ArrowtokError, match=r"format version 2.*upgrade"):
         encode()
+
+
+def test_a_share_leaves_a_fresh_draft_whose_lock_it_may_not_see():
+    encode(jsonl(), shard=(0, 3))
+    fresh, old = (Path("out", BOOKS, f".arrowtok-{digit * 16}.tmp") for digit in "01")
+    for draft in fresh, old:
+        draft.touch()
+    os.utime(old, (0, 0))
+    encode(shard=(1, 3))
+    assert fresh.exists() and not old.exists()
+    encode(shard=(2, 3))
+    assert not fresh.exists()
