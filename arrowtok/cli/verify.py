@@ -49,7 +49,11 @@ def verify(
         split_special_tokens=split_special_tokens,
     )
     corpus = Corpus.open(
-        paths, {"column": column}, input_flags.read_options(reading), passing=False
+        paths,
+        {"column": column},
+        input_flags.read_options(reading),
+        passing=False,
+        trusts_parquet=True,
     )
     corpus.require("column", TEXT)
     rows = min((count for count in (corpus.rows, limit) if count is not None), default=None)

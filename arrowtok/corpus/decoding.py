@@ -51,7 +51,14 @@ class Encoded(NamedTuple):
             raise InputError(
                 "decode .bin files apart from other inputs; dtype=... is only for them"
             )
-        corpus = Corpus.open(names, {"column": column}, reading, exclude=exclude, removed=removed)
+        corpus = Corpus.open(
+            names,
+            {"column": column},
+            reading,
+            exclude=exclude,
+            removed=removed,
+            trusts_parquet=True,
+        )
         corpus.require("column", IDS)
         found = ((name, record_in(metadata, name)) for name, metadata in corpus.metadata)
         records = {name: record for name, record in found if record}

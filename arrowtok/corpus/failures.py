@@ -15,6 +15,8 @@ USER_INFO = r"[^/@:\s]*(?::(?!\d*/)[^@\s]*)?@(?:[^/@\s]*@)*"
 _CREDENTIALS = re.compile(rf"""(?<=://){USER_INFO}|\?[\w.-]+=[^\s'"]*""")
 # The clients behind fsspec raise errors of their own, which are not OSErrors.
 _CLIENTS = ("aiohttp", "botocore", "fsspec", "httpcore", "httpx", "huggingface_hub", "zipfile")
+# How fsspec says that a web server gives a file only from its start, or without its size.
+_NO_RANGES = re.compile("doesn't support range requests|Cannot seek streaming")
 
 
 def quoted(place: object) -> str:
@@ -35,6 +37,11 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
     except ArrowtokError:
         raise
     except Exception as error:
+        if isinstance(error, ValueError) and _NO_RANGES.search(str(error)):
+            raise StorageError(
+                f"cannot {action}: the server does not send parts of a file; "
+                "download it, or put simplecache:: before the URL"
+            ) from None
         from_client = type(error).__module__.startswith(_CLIENTS)
         if not from_client and not isinstance(error, OSError | UnicodeError | pa.ArrowException):
             raise

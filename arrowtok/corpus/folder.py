@@ -19,10 +19,11 @@ from pyarrow import fs
 from arrowtok.corpus import stored
 from arrowtok.corpus.atomic import AlreadyExistsError, atomic_file
 from arrowtok.corpus.failures import quoted, storage_errors
-from arrowtok.corpus.manifest import FORMAT_VERSION, ID_DIGITS, Manifest, Plan, Shard
+from arrowtok.corpus.manifest import FORMAT_VERSION, ID_DIGITS, SHOWN_CHANGES, Manifest, Plan, Shard
 from arrowtok.corpus.record import parsed
 from arrowtok.corpus.storage import Location
 from arrowtok.errors import InputError, StorageError
+from arrowtok.notices import logger
 
 Document = TypeVar("Document", bound=Plan)
 
@@ -83,6 +84,13 @@ class Folder:
             raise InputError(
                 f"{quoted(self)} was begun differently: {'; '.join(changes)}. Repeat the first "
                 "command, choose another output, or start again with overwrite=True"
+            )
+        if doubtful := plan.doubtful_inputs(old):
+            logger.warning(
+                "arrowtok: %s written or copied since %s was begun, and checked only at both "
+                "ends; if that was an edit, overwrite the output",
+                _were(doubtful),
+                quoted(self),
             )
         return old
 
@@ -165,6 +173,12 @@ class Folder:
         with storage_errors(f"read {quoted(location)}"):
             content = stored.content_of(location)
         return None if content is None else parsed(content, kind, FORMAT_VERSION, location)
+
+
+def _were(names: list[str]) -> str:
+    shown = ", ".join(map(quoted, names[:SHOWN_CHANGES]))
+    more = f" and {len(names) - SHOWN_CHANGES:,} more" if names[SHOWN_CHANGES:] else ""
+    return f"{shown}{more} {'were' if names[1:] else 'was'}"
 
 
 def whole_task(shards: list[Shard]) -> list[Shard] | None:

@@ -1,19 +1,16 @@
 """Megatron and flat files as the input of `decode`."""
 
 import functools
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from arrowtok.corpus.failures import quoted, storage_errors
 from arrowtok.corpus.inputs import Batch, File, Place, Task
+from arrowtok.corpus.inputs.listing import Entry
 from arrowtok.corpus.inputs.planning import Part
+from arrowtok.corpus.inputs.stamps import stamped
 from arrowtok.corpus.storage import Location
-from arrowtok.corpus.stored import content_of
 from arrowtok.tokenizer import Tokenizer
 from arrowtok.training.files.reading import SCHEMA, IdFile
-
-STAMP_BYTES = 1 << 20
 
 
 class IdFiles:
@@ -27,7 +24,7 @@ class IdFiles:
 
     @property
     def files(self) -> list[File]:
-        return list(map(_stamped, self.locations, self._sizes))
+        return stamped(list(map(Entry, map(str, self.locations), self.locations, self._sizes)))
 
     def plan(self, task_bytes: int) -> list[Task]:
         return [Task((Part(file, size),), size) for file, size in enumerate(self._sizes)]
@@ -53,10 +50,3 @@ class _Reader:
 
 def _place(file: str, rows_before: int, row: int) -> Place:
     return Place(file, rows_before + row)
-
-
-def _stamped(location: Location, size: int) -> File:
-    with storage_errors(f"read {quoted(location)}"):
-        return File(
-            str(location), size, f"{zlib.crc32(content_of(location, STAMP_BYTES) or b''):08x}"
-        )

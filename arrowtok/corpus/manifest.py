@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from arrowtok.corpus.conversion import Totals
-from arrowtok.corpus.inputs import Task
+from arrowtok.corpus.inputs import File, Task
 from arrowtok.corpus.record import TokenizerChoice
 from arrowtok.training.packing.stream import figures
 from arrowtok.training.packing.tables import Packing
@@ -18,12 +18,6 @@ FORMAT_VERSION = 1
 ID_DIGITS = 8
 SHOWN_CHANGES = 5
 BAD_ROW_RULES = "on_error", "max_row_bytes"
-
-
-class InputFile(msgspec.Struct, frozen=True):
-    name: str  # only for messages: inputs may move between runs
-    size: int
-    stamp: str
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,12 +32,12 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     format_settings: dict[str, Any]
     options: dict[str, Any]  # a later release's own must be null or false by default
     columns: dict[str, str]
-    inputs: list[InputFile]
+    inputs: list[File]
     task_bytes: int
     tasks: list[Task]
 
     def identified(self) -> "Plan":
-        stamps = [(file.size, file.stamp) for file in self.inputs]
+        stamps = [(file.size, file.stamp, file.checksum) for file in self.inputs]
         # A shard that was finished without a failure is the one that skipping would give.
         settings = self._settings() | {"on_error": self.options["on_error"] == "null"}
         deciding = self.tokenizer_hash, settings, self.columns, stamps, self.tasks
@@ -71,6 +65,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         if len(changes) > SHOWN_CHANGES:
             changes[SHOWN_CHANGES:] = [f"and {len(changes) - SHOWN_CHANGES} more"]
         return changes
+
+    def doubtful_inputs(self, old: "Plan") -> list[str]:
+        """Of a plan that continues the old one: the files that may have changed unseen."""
+        pairs = zip(self.inputs, old.inputs, strict=True)
+        return [file.name for file, before in pairs if file.may_be_edited(before)]
 
     def _settings(self) -> dict[str, Any]:
         return {"format": self.format} | self.format_settings | self.options
@@ -150,10 +149,11 @@ def _changed(kind: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     ]
 
 
-def _changed_inputs(old: list[InputFile], new: list[InputFile]) -> list[str]:
+def _changed_inputs(old: list[File], new: list[File]) -> list[str]:
     was, now = ([(file.size, file.stamp) for file in files] for files in (old, new))
     if was == now:
-        return []
+        edited = (file for file, before in zip(new, old, strict=True) if file.was_edited(before))
+        return [f"input {file.name!r} has other content" for file in edited]
     if sorted(was) == sorted(now):
         return ["the inputs come in another order"]
     gone, come = _unmatched(old, Counter(now)), _unmatched(new, Counter(was))
@@ -168,7 +168,7 @@ def _changed_inputs(old: list[InputFile], new: list[InputFile]) -> list[str]:
     return changes + [f"input {name!r} is missing" for name in gone if name not in come]
 
 
-def _unmatched(files: list[InputFile], others: Counter[tuple[int, str]]) -> dict[str, int]:
+def _unmatched(files: list[File], others: Counter[tuple[int, str]]) -> dict[str, int]:
     sizes = {}
     for file in files:
         others[file.size, file.stamp] -= 1

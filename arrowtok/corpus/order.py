@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from arrowtok.corpus.conversion import Converter
 from arrowtok.corpus.inputs import File, ReadOptions, Task
+from arrowtok.corpus.inputs.unifying import agreed_metadata
 from arrowtok.corpus.job import Job
-from arrowtok.corpus.manifest import InputFile, Plan
+from arrowtok.corpus.manifest import Plan
 from arrowtok.corpus.record import Record
 from arrowtok.corpus.shard_formats import Arrow, Parquet, ShardFormat
 from arrowtok.corpus.sifting import OnError
@@ -77,7 +78,7 @@ class Order:
             format_settings=self.format.settings,
             options=json.loads(json.dumps(options)),  # as a stored plan has them
             columns=self.columns,
-            inputs=[InputFile(file.name, file.size, file.stamp) for file in self.corpus.files],
+            inputs=self.corpus.files,
             task_bytes=self.task_bytes,
             tasks=self.tasks,
         ).identified()
@@ -126,4 +127,4 @@ def converted_schema(
             f"the input already has a column {name!r}; to replace it, pass remove_columns={name!r}"
         )
     fields = [field.with_nullable(nullable or field.nullable) for field in passing + added]
-    return pa.schema(fields, corpus.schema.metadata)
+    return pa.schema(fields, agreed_metadata([field.name for field in passing], [corpus.schema]))

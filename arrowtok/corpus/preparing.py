@@ -74,6 +74,7 @@ class Request:
         exclude: Location | None = None,
         removed: Sequence[str] = (),
         passing: bool = True,
+        trusts_parquet: bool = False,
     ) -> Corpus:
         names = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         names = list(names) if isinstance(names, Iterable) else [names]
@@ -84,7 +85,13 @@ class Request:
         wanted = text_columns(options) if isinstance(options, Options) else options.columns
         read = wanted if is_text else USUAL_COLUMNS | wanted
         corpus = Corpus.open(
-            names, read, self.reading, exclude=exclude, removed=removed, passing=passing
+            names,
+            read,
+            self.reading,
+            exclude=exclude,
+            removed=removed,
+            passing=passing,
+            trusts_parquet=trusts_parquet,
         )
         for option in wanted:
             corpus.require(option, TEXT if is_text else ANYTHING)
@@ -120,7 +127,9 @@ class Request:
         removed = [remove_columns] if isinstance(remove_columns, str) else list(remove_columns)
         if (packing or format in ID_TYPES) and keep_text:
             raise InputError("keep_text=True has no place beside pack=... or a trainer's format")
-        corpus = self.corpus(inputs, delivery.excluded, removed)
+        corpus = self.corpus(
+            inputs, delivery.excluded, removed, trusts_parquet=delivery.target.is_file
+        )
         delivery.check(corpus)
 
         tok, choice = self.load()

@@ -15,6 +15,8 @@ from arrowtok.errors import StorageError
 
 # Arrow reads these with no further package. fsspec serves every other scheme.
 ARROW_SCHEMES = {"s3", "gs", "gcs"}
+# As stores name them. Those that follow the content come first.
+REVISION_KEYS = "ETag", "etag", "blob_id", "crc32c", "CRC", "Last-Modified", "mtime", "created"
 
 # A "?" begins a query only before "name=", because it is also a wildcard.
 _URL = re.compile(
@@ -84,6 +86,17 @@ class Location:
         if self.is_local:  # Arrow's file systems take only names that are UTF-8
             return pa.OSFile(os.fsencode(self.address))
         return self.filesystem.open_input_file(self.path)
+
+    def revision(self) -> str | None:
+        """What the store offers that changes when the file is written, if anything."""
+        if self.is_local:
+            return str(Path(self.address).stat().st_mtime_ns)
+        if self.scheme in ARROW_SCHEMES:
+            with self.open() as file:
+                facts = {key: value.decode() for key, value in file.metadata().items()}
+        else:
+            facts = self.filesystem.handler.fs.info(self.path)
+        return next((str(facts[key]) for key in REVISION_KEYS if facts.get(key)), None)
 
     def ancestor(self, levels: int) -> "Location":
         parts = self.address.replace(os.sep, "/").split("/")

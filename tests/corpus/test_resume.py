@@ -8,6 +8,7 @@ import pytest
 from arrowtok import ArrowtokError
 from arrowtok.corpus.encoding import Encoding
 from arrowtok.corpus.folder import BOOKS, DONE, MANIFEST, PLAN, Folder
+from arrowtok.corpus.inputs import stamps
 from tests.corpus.folders import (
     ROWS,
     contents,
@@ -147,6 +148,34 @@ def test_an_edited_input_is_refused_and_a_moved_one_is_not():
     with pytest.raises(ArrowtokError, match=r"input 'in\.jsonl' has other content"):
         encode()
     assert encode("moved.jsonl").shards_kept and is_whole()
+
+
+def edit_the_middle():
+    Path("in.jsonl").write_text(Path("in.jsonl").read_text().replace('"id": 77', '"id": 78'))
+    os.utime("in.jsonl", (1, 1))
+
+
+def test_an_edit_between_the_stamped_ends_is_refused(monkeypatch):
+    monkeypatch.setattr(stamps, "END_BYTES", 10)
+    encode(jsonl(), shard=(0, 2))
+    edit_the_middle()
+    with pytest.raises(ArrowtokError, match=r"input 'in\.jsonl' has other content"):
+        encode()
+
+
+def test_beyond_the_checked_bytes_such_an_edit_gets_a_warning(monkeypatch, caplog):
+    inputs = [jsonl("first.jsonl"), jsonl()]
+    monkeypatch.setattr(stamps, "END_BYTES", 10)
+    monkeypatch.setattr(stamps, "CHECKED_BYTES", Path("first.jsonl").stat().st_size)
+    encode(inputs, shard=(0, 3))
+    os.utime("first.jsonl", (1, 1))
+    encode(inputs, shard=(1, 3))
+    assert not caplog.text
+    with pytest.raises(ArrowtokError, match=r"differently: input 'new\.jsonl' is new\. "):
+        encode([jsonl("new.jsonl", ROWS[:5]), *inputs])
+    edit_the_middle()
+    encode(inputs)
+    assert "'in.jsonl' was written or copied since" in caplog.text and is_whole()
 
 
 def test_runs_of_one_command_at_once_give_one_dataset():

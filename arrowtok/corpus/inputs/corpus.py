@@ -2,35 +2,27 @@
 
 import functools
 import os
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-import msgspec
 import pyarrow as pa
 
 from arrowtok.columns.texts import is_text
-from arrowtok.corpus.failures import storage_errors
 from arrowtok.corpus.inputs import planning
 from arrowtok.corpus.inputs.finding import find
 from arrowtok.corpus.inputs.formats import UnknownFormatError, format_by_name, opened
-from arrowtok.corpus.inputs.listing import Entry, some
+from arrowtok.corpus.inputs.listing import Entry, each, some
 from arrowtok.corpus.inputs.options import ReadOptions
 from arrowtok.corpus.inputs.reader import Reader
-from arrowtok.corpus.inputs.selection import Selection, removes
+from arrowtok.corpus.inputs.selection import Selection, folded
 from arrowtok.corpus.inputs.source import Span, Survey
+from arrowtok.corpus.inputs.stamps import File, stamped
 from arrowtok.corpus.inputs.unifying import Surveys, unified
 from arrowtok.corpus.storage import Location
 from arrowtok.errors import ArrowtokError, InputError, InputTypeError
 from arrowtok.notices import say_once
 
-Result = TypeVar("Result")
-
-REQUESTS_AT_ONCE = 16
 SAMPLE_BYTES = 8 << 20  # shared by the files when they are too large to scan whole
-STAMP_BYTES = 256 << 20  # shared by the files; one within its share is stamped whole
-STAMP_END_BYTES = 64 << 10
 SHOWN_COLUMNS = 50
 
 
@@ -48,12 +40,6 @@ def _is_ids(kind: pa.DataType) -> bool:
 
 TEXT = Content("text", is_text)
 IDS = Content("lists of integers", _is_ids)
-
-
-class File(msgspec.Struct, frozen=True):
-    name: str  # without credentials
-    size: int
-    stamp: str  # a checksum of the content, or of both ends of a large file
 
 
 class Corpus:
@@ -82,14 +68,17 @@ class Corpus:
         exclude: Location | None = None,
         removed: Sequence[str] = (),
         passing: bool = True,
+        trusts_parquet: bool = False,
     ) -> "Corpus":
         """`wanted` maps an option to the column that it chose, as in {"column": "meta.text"}.
 
         A wanted column is null where it is missing, unless `require` is called. `exclude` is the
-        output. With `passing=False`, only the wanted columns are read.
+        output. With `passing=False`, only the wanted columns are read. With `trusts_parquet`,
+        Parquet files meet only the limits that the user gave.
         """
         chosen = Selection({name: option for option, name in wanted.items()}, removed, passing)
-        surveys = _surveys(find(names, exclude), options, chosen)
+        entries = [entry._replace(is_trusted=trusts_parquet) for entry in find(names, exclude)]
+        surveys = _surveys(entries, options, chosen)
         corpus = cls(surveys, wanted, options, chosen)
         for name in removed:
             corpus._require_removed(name)
@@ -97,8 +86,7 @@ class Corpus:
 
     @functools.cached_property
     def files(self) -> list[File]:
-        share = STAMP_BYTES // len(self._entries)
-        return list(_each(lambda entry: _stamped(entry, share), self._entries))
+        return stamped(self._entries)
 
     @property
     def metadata(self) -> list[tuple[str, dict[bytes, bytes]]]:
@@ -129,7 +117,7 @@ class Corpus:
     def plan(self, task_bytes: int) -> list[planning.Task]:
         sizes = [entry.size or 0 for entry in self._entries]
         large = [entry for entry in self._entries if (entry.size or 0) > task_bytes]
-        spans = dict(zip(large, _each(self._spans, large), strict=True))
+        spans = dict(zip(large, each(self._spans, large), strict=True))
         return planning.plan(sizes, self._rows, lambda file: spans[self._entries[file]], task_bytes)
 
     def reader(self) -> Reader:
@@ -140,9 +128,9 @@ class Corpus:
             return source.spans()
 
     def _require_removed(self, removed: str) -> None:
-        names = {name for _, survey in self._surveys for name, _ in survey.columns}
+        names = {folded(name) for _, survey in self._surveys for name, _ in survey.columns}
         is_complete = all(survey.is_complete for _, survey in self._surveys)
-        is_known = removed in self._wanted.values() or any(removes(removed, n, ()) for n in names)
+        is_known = removed in self._wanted.values() or folded(removed) in names
         if self._surveys and is_complete and not is_known:
             entry, survey = self._surveys[0]
             raise InputError(
@@ -154,9 +142,9 @@ def _surveys(entries: Sequence[Entry], options: ReadOptions, selection: Selectio
     total = sum(entry.size or 0 for entry in entries)
 
     def survey(entry: Entry) -> Survey | UnknownFormatError:
-        share = options.scan_bytes * (entry.size or 0) // max(total, 1)
-        if not selection.passing or total > options.scan_bytes:
-            share = min(options.scan_bytes, SAMPLE_BYTES) // len(entries)
+        share = options.scan_limit * (entry.size or 0) // max(total, 1)
+        if not selection.passing or total > options.scan_limit:
+            share = min(options.scan_limit, SAMPLE_BYTES) // len(entries)
         try:
             with opened(entry, options, selection) as source:
                 return source.survey(share)
@@ -165,7 +153,7 @@ def _surveys(entries: Sequence[Entry], options: ReadOptions, selection: Selectio
                 raise
             return error
 
-    results = list(zip(entries, _each(survey, entries), strict=True))
+    results = list(zip(entries, each(survey, entries), strict=True))
     surveys = [(entry, result) for entry, result in results if isinstance(result, Survey)]
     unknown = {entry: result for entry, result in results if not isinstance(result, Survey)}
     if not surveys:
@@ -189,30 +177,6 @@ def _distinct(surveys: Surveys) -> Surveys:
             kind = tuple(schema), metadata, survey._replace(schema=None, rows=None)
             kinds.setdefault(kind, (entry, survey))
     return list(kinds.values())
-
-
-def _each(work: Callable[[Entry], Result], entries: Sequence[Entry]) -> Iterator[Result]:
-    """Remote files are waited for together."""
-    if all(entry.location.is_local for entry in entries):
-        yield from map(work, entries)
-        return
-    threads = ThreadPoolExecutor(REQUESTS_AT_ONCE, "arrowtok-inputs")
-    try:
-        yield from threads.map(work, entries)
-    finally:
-        threads.shutdown(cancel_futures=True)
-
-
-def _stamped(entry: Entry, share: int) -> File:
-    with storage_errors(f"read {entry}"), entry.location.open() as file:
-        size, checksum = file.size(), 0
-        if size <= max(2 * STAMP_END_BYTES, share if entry.location.is_local else 0):
-            while block := file.read(1 << 20):
-                checksum = zlib.crc32(block, checksum)
-        else:
-            for offset in (0, size - STAMP_END_BYTES):
-                checksum = zlib.crc32(file.read_at(STAMP_END_BYTES, offset), checksum)
-    return File(entry.name, size, f"{checksum:08x}")
 
 
 def _listed(survey: Survey) -> str:

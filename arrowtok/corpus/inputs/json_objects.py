@@ -6,7 +6,7 @@ one that is kept as JSON text is exact.
 
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow as pa
 from msgspec import Raw
 
 from arrowtok.corpus.inputs.records import Problems
-from arrowtok.corpus.inputs.selection import Path
+from arrowtok.corpus.inputs.selection import Path, folded
 
 Row = dict[str, Raw]
 
@@ -30,7 +30,7 @@ def sound_rows(data: bytes) -> list[Row] | None:
         return None
 
 
-def rows_of(texts: pa.Array) -> tuple[list[Row], Problems]:
+def rows_of(texts: pa.Array) -> tuple[Sequence[Row], Problems]:
     """A row that cannot be parsed is left empty."""
     _, offset_buffer, data = texts.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1).tolist()
@@ -70,6 +70,20 @@ def _syntax_problem(error: Exception) -> str:
 
 def keys_of(rows: Sequence[Row]) -> dict[str, None]:
     return dict.fromkeys(itertools.chain.from_iterable(rows))
+
+
+def respelled(rows: Sequence[Row], names: Collection[str]) -> Sequence[Row]:
+    """Where a row has one of these keys only in another case or padded, it gets the name."""
+    keys = keys_of(rows)
+    for name in names:
+        if others := {key for key in keys if folded(key) == folded(name) and key not in names}:
+            rows = [
+                {name if key in others else key: value for key, value in row.items()}
+                if name not in row and len(others & row.keys()) == 1
+                else row
+                for row in rows
+            ]
+    return rows
 
 
 def members(value: Raw) -> Row:

@@ -13,7 +13,15 @@ from msgspec import Raw
 from arrowtok.columns.texts import is_text
 from arrowtok.corpus.inputs import json_shortcuts, json_values
 from arrowtok.corpus.inputs.cutting import Cutter, JsonValues, Lines
-from arrowtok.corpus.inputs.json_objects import Row, keys_of, members, rows_of, sound_rows, value_at
+from arrowtok.corpus.inputs.json_objects import (
+    Row,
+    keys_of,
+    members,
+    respelled,
+    rows_of,
+    sound_rows,
+    value_at,
+)
 from arrowtok.corpus.inputs.json_types import MOST_KEYS
 from arrowtok.corpus.inputs.json_values import NULL
 from arrowtok.corpus.inputs.records import Problems, TextSource, contents
@@ -60,6 +68,7 @@ class JsonSource(TextSource):
             if quick is not None:
                 return quick, {}
         rows, problems = rows_of(records)
+        rows = respelled(rows, self.selection.wanted)
         schema, columns = self.selection.schema, {}
         strays: dict[int, Row] = {}
         for name, (key, values) in self._columns(rows, keys_of(rows)).items():
@@ -100,8 +109,9 @@ class JsonSource(TextSource):
         return json_shortcuts.fits(contents(texts), types)
 
     def _learn(self, rows: Sequence[Row], seen: _Seen) -> None:
+        seen.keys |= keys_of(rows)
+        rows = respelled(rows, self.selection.wanted)
         keys, types = keys_of(rows), seen.types
-        seen.keys |= keys
         if len(seen.keys) > MOST_KEYS:  # such keys are data, as in a map from ids to values
             seen.keys, seen.is_all = dict.fromkeys(itertools.islice(seen.keys, MOST_KEYS)), False
             keys = {key: None for key in keys if key in seen.keys or key in self.selection.wanted}

@@ -3,9 +3,10 @@
 import errno
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow.fs
@@ -15,6 +16,10 @@ from arrowtok.corpus.storage import Location
 from arrowtok.errors import InputError
 from arrowtok.notices import say_once
 
+Result = TypeVar("Result")
+
+REQUESTS_AT_ONCE = 16
+
 
 class Entry(NamedTuple):
     name: str  # as the user would spell it, without credentials
@@ -22,6 +27,7 @@ class Entry(NamedTuple):
     size: int | None  # None for a folder
     is_named: bool = False  # by the user, rather than found in a folder or by a glob
     search: int = 0  # tells one run from the next, so that nothing cached outlives a change
+    is_trusted: bool = False  # if it is Parquet, the default limits do not apply
 
     def child(self, name: str, size: int | None) -> "Entry":
         location = self.location / name
@@ -46,6 +52,18 @@ class _SavedSplits(msgspec.Struct):
 
 def some(entries: Sequence[Entry]) -> str:
     return f"{entries[0]} and {len(entries) - 1:,} more" if entries[1:] else str(entries[0])
+
+
+def each(work: Callable[[Entry], Result], entries: Sequence[Entry]) -> Iterator[Result]:
+    """Remote files are waited for together."""
+    if all(entry.location.is_local for entry in entries):
+        yield from map(work, entries)
+        return
+    threads = ThreadPoolExecutor(REQUESTS_AT_ONCE, "arrowtok-inputs")
+    try:
+        yield from threads.map(work, entries)
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def look_up(name: str, location: Location) -> Entry | None:

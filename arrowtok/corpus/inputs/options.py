@@ -8,11 +8,14 @@ from arrowtok.errors import InputError
 
 FORMATS = ("parquet", "arrow", "jsonl", "json", "csv", "tsv", "text")
 DOCUMENT_UNITS = ("line", "paragraph", "file")
-LIMITS = ("max_row_bytes", "max_expansion", "scan_bytes")
+NUMBERS = ("header_line", "max_row_bytes", "max_expansion", "scan_bytes")
+USUAL_ROW_BYTES = 128 << 20
+USUAL_EXPANSION = 200
+USUAL_SCAN_BYTES = 128 << 20
 
 
 class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
-    """None leaves a choice to each file's name and first bytes."""
+    """None leaves a choice to each file's name and first bytes, and a limit at its default."""
 
     input_format: str | None = None
     encoding: str | None = None
@@ -25,16 +28,17 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
     document_per: str | None = None
     separator: str | None = None
     # Limits
-    max_row_bytes: int = 128 << 20
-    max_expansion: int = 200
-    scan_bytes: int = 128 << 20  # of JSON, read ahead to learn its keys
+    max_row_bytes: int | None = None
+    max_expansion: int | None = None
+    scan_bytes: int | None = None  # of JSON, read ahead to learn its keys
 
     def __post_init__(self) -> None:
         for name, choices in [("input_format", FORMATS), ("document_per", DOCUMENT_UNITS)]:
             if (value := getattr(self, name)) not in (None, *choices):
                 raise InputError(f"{name}={value!r} is not one of: {', '.join(choices)}")
-        for name in LIMITS if self.header_line is None else (*LIMITS, "header_line"):
-            if not isinstance(value := getattr(self, name), int) or value < 1:
+        for name in NUMBERS:
+            value = getattr(self, name)
+            if value is not None and (not isinstance(value, int) or value < 1):
                 raise InputError(f"{name}={value!r} is not a positive integer")
         if self.encoding is not None:
             _check_encoding(self.encoding)
@@ -48,6 +52,18 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError("pass only one of separator= and document_per=")
         if isinstance(self.column_names, str):
             raise InputError("column_names= takes a list of names, not one string")
+
+    @property
+    def row_limit(self) -> int:
+        return self.max_row_bytes or USUAL_ROW_BYTES
+
+    @property
+    def expansion_limit(self) -> int:
+        return self.max_expansion or USUAL_EXPANSION
+
+    @property
+    def scan_limit(self) -> int:
+        return self.scan_bytes or USUAL_SCAN_BYTES
 
 
 def _check_encoding(name: str) -> None:

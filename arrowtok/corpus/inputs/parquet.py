@@ -72,7 +72,7 @@ class ParquetSource(TableSource):
         for column in map(group.column, leaves):
             stored, size = column.total_compressed_size, column.total_uncompressed_size
             where = f"column {column.path_in_schema!r} of row group {index}"
-            self._check_size(where, group.num_rows, stored, size)
+            self._check_size(where, group.num_rows, stored, size, not self.entry.is_trusted)
 
     def _check_rows(self, found: int, expected: int) -> None:
         if found != expected:

@@ -62,7 +62,7 @@ class TextSource(Source):
         self, cutter: Cutter, origin: int = 0, block_bytes: int | None = None
     ) -> Iterator[Records]:
         """Those that begin at or after `origin`. Blank ones are left out."""
-        limit, position, line = self.options.max_row_bytes, max(origin - 1, 0), 0
+        limit, position, line = self.options.row_limit, max(origin - 1, 0), 0
         is_skipping = origin > 0  # the rest of a record that is not to be read
         pending: list[bytes] = []
         size = needed = 0

@@ -7,7 +7,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from arrowtok.corpus.inputs.listing import Entry
 from arrowtok.errors import InputError
@@ -28,22 +30,25 @@ class Selection:
     spellings: Mapping[str, str] = field(default_factory=dict)  # where files differ in case
     extra: str | None = None  # the column for the JSON that fits no other
 
-    def passes(self, name: str, siblings: Collection[str]) -> bool:
-        return self.passing and not any(removes(gone, name, siblings) for gone in self.removed)
+    def passes(self, name: str) -> bool:
+        return self.passing and name not in self.removed
 
     def paths(self, entry: Entry, schema: pa.Schema) -> dict[str, Path]:
-        """Where each selected column is in a file with this schema."""
+        """Where each selected column is in a file with this schema. Its own name always wins."""
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
             raise InputError(f"{entry} has two columns named {repeated[0]!r}; rename one")
         columns = {column.name: column.type for column in schema}
-        found = {name: self.find(entry, name, columns, _fields) for name in self.wanted}
+        found = {
+            name: (name,) if name in columns else self.find(entry, name, columns, _fields)
+            for name in self.wanted
+        }
         return self.arranged(columns, {name: path for name, path in found.items() if path})
 
     def arranged(self, keys: Collection[str], found: Mapping[str, Path]) -> dict[str, Path]:
         """The wanted columns that were `found`, among those that pass, in the file's order."""
         paths: dict[str, Path] = {}
         for key in keys:
-            if (key,) not in found.values() and self.passes(key, keys):
+            if (key,) not in found.values() and self.passes(key):
                 paths[self.spellings.get(key, key)] = (key,)
             paths |= {name: path for name, path in found.items() if path[0] == key}
         return paths | dict(found)
@@ -84,13 +89,17 @@ def folded(name: str) -> str:
     return name.strip().casefold()
 
 
-def removes(removed: str, name: str, siblings: Collection[str]) -> bool:
-    return name == removed or (folded(name) == folded(removed) and removed not in siblings)
+def is_list_view(kind: pa.DataType) -> bool:
+    return pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
 
 
 def _plain(column: Any, target: pa.DataType) -> Any:
     if pa.types.is_dictionary(column.type) and not pa.types.is_dictionary(target):
         return column.cast(column.type.value_type)
+    if is_list_view(column.type):  # Arrow's own cast misplaces their values
+        views = column.combine_chunks()
+        offsets = np.append(0, np.cumsum(pc.list_value_length(views).fill_null(0).to_numpy()))
+        return pa.LargeListArray.from_arrays(offsets, views.flatten(), mask=views.is_null())
     return column
 
 

@@ -77,12 +77,12 @@ class Source(ABC):
 def check_expansion(
     entry: Entry, stored: int, expanded: int, options: ReadOptions, floor: int = EXPANSION_FLOOR
 ) -> None:
-    if expanded > max(floor, stored * options.max_expansion):
+    if expanded > max(floor, stored * options.expansion_limit):
         raise InputError(
             f"{entry} looks like a decompression bomb: {stored:,} bytes expand to {expanded:,}, "
-            f"over {options.max_expansion} times as many; if it is sound, raise max_expansion="
+            f"over {options.expansion_limit} times as many; if it is sound, raise max_expansion="
         )
 
 
 def too_long(options: ReadOptions) -> str:
-    return f"longer than the limit of {options.max_row_bytes:,} bytes; raise max_row_bytes="
+    return f"longer than the limit of {options.row_limit:,} bytes; raise max_row_bytes="

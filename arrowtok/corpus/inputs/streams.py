@@ -93,7 +93,7 @@ class Stream:
 
     def _stored_blocks(self, offset: int, size: int) -> Iterator[bytes]:
         if not self._compression:
-            while offset < self.file.size() and (block := self.file.read_at(size, offset)):
+            while block := _read(self.file, size, offset):
                 self.stored = offset = offset + len(block)
                 yield block
             return
@@ -111,6 +111,8 @@ class Stream:
                 while block := content.read(size):
                     self.stored, expanded = source.tell(), expanded + len(block)
                     check_expansion(self.entry, self.stored, expanded, self.options)
+                    if codec == "xz" and not content.peek(1) and source.read(size).strip(b"\0"):
+                        raise OSError("its later streams cannot be read")  # lzma passes over them
                     yield block
         except (EOFError, lzma.LZMAError) as error:
             raise OSError(str(error)) from None
@@ -148,7 +150,16 @@ class _View(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        size = min(len(buffer), self._file.size() - self._position)
-        buffer[:size] = self._file.read_at(size, self._position) if size else b""
-        self._position += size
-        return size
+        block = _read(self._file, len(buffer), self._position)
+        buffer[: len(block)] = block
+        self._position += len(block)
+        return len(block)
+
+
+def _read(file: pa.NativeFile, size: int, offset: int) -> bytes:
+    """Only the end of the file may make a block short."""
+    size = max(min(size, file.size() - offset), 0)
+    block = file.read_at(size, offset) if size else b""
+    if len(block) != size:
+        raise OSError(f"{len(block):,} bytes came of the {size:,} at byte {offset:,}")
+    return block

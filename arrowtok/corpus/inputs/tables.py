@@ -52,8 +52,13 @@ class TableSource(Source):
 
         return Chunk(positions, end, size, load)
 
-    def _check_size(self, where: str, rows: int | None, stored: int, size: int) -> None:
+    def _check_size(
+        self, where: str, rows: int | None, stored: int, size: int, has_defaults: bool = True
+    ) -> None:
         """By what the file declares, before any of it is decompressed."""
-        check_expansion(self.entry, stored, size, self.options, EXPANSION_FLOOR)
-        if rows and size > rows * self.options.max_row_bytes + BATCH_BYTES:
-            raise InputError(f"{self.entry}: in {where}, a row is {too_long(self.options)}")
+        options = self.options
+        if has_defaults or options.max_expansion:
+            check_expansion(self.entry, stored, size, options, EXPANSION_FLOOR)
+        is_long = rows and size > rows * options.row_limit + BATCH_BYTES
+        if is_long and (has_defaults or options.max_row_bytes):
+            raise InputError(f"{self.entry}: in {where}, a row is {too_long(options)}")

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from arrowtok.columns.texts import is_text
 from arrowtok.corpus.inputs.listing import Entry
-from arrowtok.corpus.inputs.selection import Selection, folded
+from arrowtok.corpus.inputs.selection import Selection, folded, is_list_view
 from arrowtok.corpus.inputs.source import Survey
 from arrowtok.errors import InputError
 
@@ -38,13 +38,14 @@ def merged(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
 
 def unified(selection: Selection, surveys: Surveys) -> Selection:
     """The selection, with the schema of the corpus."""
+    selection = replace(selection, removed=_removed(surveys, selection.removed))
     spellings = _spellings(surveys, selection.wanted)
     holders: dict[str, list[tuple[Entry, Survey, pa.Field]]] = {}
     for entry, survey in surveys:
         for field in survey.schema:
-            holders.setdefault(spellings.get(field.name, field.name), []).append(
-                (entry, survey, field)
-            )
+            if field.name in selection.wanted or selection.passes(field.name):
+                name = spellings.get(field.name, field.name)
+                holders.setdefault(name, []).append((entry, survey, field))
     is_complete = all(survey.is_complete for _, survey in surveys)
     fields = []
     for name, held in holders.items():
@@ -53,27 +54,39 @@ def unified(selection: Selection, surveys: Surveys) -> Selection:
             kind = _storable(kind, is_complete)
         nullable = len(held) < len(surveys) or any(field.nullable for *_, field in held)
         fields.append(held[0][2].with_name(name).with_type(kind).with_nullable(nullable))
-    if not is_complete or not any(
-        survey.columns for _, survey in surveys
-    ):  # a wanted column may yet appear
+    is_empty = not any(survey.columns for _, survey in surveys)
+    if is_empty or not is_complete:  # a wanted column may yet appear
         for name, option in selection.wanted.items():
             if name not in holders:
                 fields.append(pa.field(name, pa.string() if option in TEXT_OPTIONS else JSON_TEXT))
-    has_extra = not is_complete and selection.passes(EXTRA_COLUMN, ())
+    has_extra = not is_complete and selection.passes(EXTRA_COLUMN)
     extra = EXTRA_COLUMN if has_extra else None
     while extra in holders:
         extra = f"{extra}_"
     if extra:
         fields.append(pa.field(extra, pa.string()))
-    schema = pa.schema(fields)
-    schema = pa.schema(fields, _metadata(schema, surveys) or None)
+    schemas = [survey.schema for _, survey in surveys]
+    schema = pa.schema(fields, agreed_metadata([field.name for field in fields], schemas))
     return replace(selection, schema=schema, spellings=spellings, extra=extra)
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(kind):
         return _plain(kind.value_type)
+    if is_list_view(kind):
+        return pa.large_list(kind.value_field)
     return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
+
+
+def _removed(surveys: Surveys, removed: Sequence[str]) -> list[str]:
+    """With their other spellings, except those that some file has as a column apart."""
+    files = [{name for name, _ in survey.columns} for _, survey in surveys]
+    spellings = list(removed)
+    for gone in removed:
+        apart = set().union(*(names for names in files if gone in names))
+        others = set().union(*files) - apart
+        spellings += sorted(name for name in others if folded(name) == folded(gone))
+    return spellings
 
 
 def _spellings(surveys: Surveys, wanted: Collection[str]) -> dict[str, str]:
@@ -126,18 +139,20 @@ def _has_empty_struct(kind: pa.DataType) -> bool:
     return any(map(_has_empty_struct, children)) if children else pa.types.is_struct(kind)
 
 
-def _metadata(schema: pa.Schema, surveys: Surveys) -> dict[bytes, str]:
+def agreed_metadata(
+    names: Collection[str], schemas: Sequence[pa.Schema]
+) -> dict[bytes, str] | None:
     """Keeps what `datasets` knows of the columns, such as the names of labels.
 
     The rest goes: pandas and Spark describe the old columns there, and believe it when they read.
     """
-    every = [_features(survey.schema) for _, survey in surveys]
+    every = list(map(_features, schemas))
     agreed = {
         name: feature
         for name, feature in (every[0] if every else {}).items()
-        if name in schema.names and all(other.get(name) == feature for other in every)
+        if name in names and all(other.get(name) == feature for other in every)
     }
-    return {DATASETS_KEY: json.dumps({"info": {"features": agreed}})} if agreed else {}
+    return {DATASETS_KEY: json.dumps({"info": {"features": agreed}})} if agreed else None
 
 
 def _features(schema: pa.Schema) -> dict[str, object]:

@@ -13,6 +13,7 @@ from pyarrow import fs
 from arrowtok.columns import layout, results
 from arrowtok.corpus.failures import quoted, storage_errors
 from arrowtok.corpus.storage import Location
+from arrowtok.corpus.stored import kind_of
 from arrowtok.errors import InputError, StorageError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import say_once
@@ -29,17 +30,18 @@ SCHEMA = pa.schema([(IDS, pa.list_(pa.int64()))])
 def bin_files(named: Location) -> list[Location]:
     """The .bin files that a file, a prefix or a folder stands for. Empty if it is none of those."""
     with storage_errors(f"read {quoted(named)}"):
-        if _type_of(named) == fs.FileType.Directory:
+        if kind_of(named) == fs.FileType.Directory:
             entries = named.filesystem.get_file_info(fs.FileSelector(named.path))
             names = {entry.base_name for entry in entries if entry.type == fs.FileType.File}
             if any(name.endswith((".parquet", ".arrow")) for name in names):
                 return []  # a .bin file among tables is more likely a model's than one of ids
             files = [named / n for n in names if n.endswith(SUFFIXES) and n[0] not in "._"]
             return sorted({_beside(file, ".bin") for file in files}, key=str)
-        if _type_of(named) == fs.FileType.File:
-            return [_beside(named, ".bin")] if named.name.endswith(SUFFIXES) else []
+        if kind_of(named) == fs.FileType.File:
+            is_ours = named.name.endswith(SUFFIXES) and not _is_parquet(named)
+            return [_beside(named, ".bin")] if is_ours else []
         whole = replace(named, address=f"{named.address}.bin")
-        return [whole] if _type_of(whole) == fs.FileType.File else []
+        return [whole] if kind_of(whole) == fs.FileType.File else []
 
 
 @dataclass(frozen=True)
@@ -118,12 +120,12 @@ class IdFile:
 
 def _inspected(location: Location, file: pa.NativeFile) -> IdFile:
     size = file.size()
-    if _type_of(index := _beside(location, ".idx")) == fs.FileType.File:
+    if kind_of(index := _beside(location, ".idx")) == fs.FileType.File:
         with index.open() as index_file:
             return IdFile(location, size, 0, *megatron.read_index(index_file, size))
     dtype = flat.read_header(file)
     start = flat.HEADER.size if dtype else 0
-    if _type_of(ends := _beside(location, ".ends")) != fs.FileType.File:
+    if kind_of(ends := _beside(location, ".ends")) != fs.FileType.File:
         return IdFile(location, size, start, dtype, None)
     with ends.open() as ends_file:
         offsets = flat.read_ends(ends_file)
@@ -154,5 +156,6 @@ def _beside(file: Location, suffix: str) -> Location:
     return replace(file, address=file.address.rpartition(".")[0] + suffix)
 
 
-def _type_of(location: Location) -> fs.FileType:
-    return location.filesystem.get_file_info(location.path).type
+def _is_parquet(location: Location) -> bool:
+    with location.open() as file:
+        return file.size() > 8 and file.read_at(4, 0) == file.read_at(4, file.size() - 4) == b"PAR1"

@@ -41,8 +41,11 @@ def test_a_dotted_name_may_be_literal(written):
 
 def test_quotes_settle_a_dotted_name(written):
     name = written([{"a.b": "literal", "a": {"b": "nested"}}])
-    with pytest.raises(InputError, match=r"""column='"a\.b"' or column='"a"\."b"'"""):
-        read(name, column="a.b")
+    if name.endswith(".parquet"):
+        assert read(name, column="a.b").rows == [{"a.b": "literal", "a": {"b": "nested"}}]
+    else:
+        with pytest.raises(InputError, match=r"""column='"a\.b"' or column='"a"\."b"'"""):
+            read(name, column="a.b")
     for column, text in [('"a.b"', "literal"), ('"a"."b"', "nested")]:
         assert read(name, column=column, passing=False).rows == [{column: text}]
 
@@ -57,6 +60,22 @@ def test_only_what_is_wanted_is_read(written):
     assert read(name, removed=["id", "text"]).rows == [{"text": "a", "url": "b"}]
     with pytest.raises(InputError, match="no column 'ids' to remove"):
         read(name, removed=["ids"])
+
+
+def test_other_spellings_are_removed_unless_a_file_has_both():
+    lower, upper = (
+        parquet("a.parquet", text=["a"], id=[1]),
+        parquet("b.parquet", text=["b"], ID=[2]),
+    )
+    assert read(lower, upper, removed=["id"]).table.column_names == ["text"]
+    both = parquet("c.parquet", text=["c"], id=[3], ID=[4])
+    assert read(both, upper, removed=["id"]).table["ID"].to_pylist() == [4, 2]
+
+
+def test_json_rows_may_spell_the_text_key_in_turns(saved, small_blocks):
+    rows = [{key: str(row)} for row, key in enumerate(["Text", "text", " TEXT"] * 30)]
+    result = read(saved("a.jsonl", "\n".join(map(json.dumps, rows))), task_bytes=50)
+    assert result.rows == [{"text": str(row)} for row in range(90)]
 
 
 def test_schemas_that_differ():

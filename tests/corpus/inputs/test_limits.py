@@ -1,6 +1,8 @@
 import gzip
 import io
 import itertools
+import lzma
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,7 +10,7 @@ import pytest
 
 from arrowtok.corpus.inputs import ReadOptions, parquet, tables
 from arrowtok.corpus.inputs.batch import BATCH_BYTES
-from arrowtok.errors import InputError
+from arrowtok.errors import InputError, StorageError
 from tests.corpus.inputs.reading import opened, read
 
 LONG = "x" * 1000
@@ -50,6 +52,12 @@ def test_a_compressed_bomb(saved):
     batches = corpus.reader().batches(*corpus.plan(1 << 30))
     with pytest.raises(InputError, match=r"decompression bomb.*max_expansion="):
         sum(1 for _ in itertools.islice(batches, 20))
+
+
+def test_a_damaged_later_xz_stream_is_not_passed_over(saved):
+    later = lzma.compress(random.Random(0).randbytes(50_000))
+    with pytest.raises(StorageError, match="damaged"):
+        read(saved("a.txt.xz", lzma.compress(b"a\n") + b"?" + later[1:]))
 
 
 def written(table, kind):

@@ -4,6 +4,7 @@ import gzip
 import json
 import threading
 import zipfile
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -86,10 +87,66 @@ def test_s3(monkeypatch):
         for name, content in CONTENTS.items():
             client.put_object(Bucket="inputs", Key=name, Body=content)
         check_reading("s3://inputs")
+        client.put_object(Bucket="inputs", Key="large.txt", Body=b"a\n" * 100_000)
+        tag = client.head_object(Bucket="inputs", Key="large.txt")["ETag"]
+        assert opened("s3://inputs/large.txt").files[0].revision == tag
         result = read("s3://me:se/cret@inputs/data/*.jsonl")
         assert str(result.places[0]) == "'s3://inputs/data/part 10.jsonl', line 1"
     finally:
         server.stop()
+
+
+@pytest.fixture
+def site():
+    """The first part of a path says how the server behaves."""
+    pytest.importorskip("aiohttp")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+class Site(BaseHTTPRequestHandler):
+    lines = tuple(f"{line:9}" for line in range(20_000))
+    tag = "first"
+
+    def do_GET(self):
+        content, manner = "\n".join(self.lines).encode(), self.path.split("/")[1]
+        if is_part := bool(self.headers["Range"]) and manner != "unsized":
+            first, last = map(int, self.headers["Range"][6:].split("-"))
+            content = content[first : last + 1][: 1000 if manner == "short" else None]
+        self.send_response(206 if is_part else 200)
+        self.send_header("ETag", self.tag)
+        if manner != "unsized":
+            self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        if self.command == "GET":
+            with suppress(ConnectionError):
+                self.wfile.write(content)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+def test_a_web_server(site, monkeypatch):
+    url = f"{site}/sound/a.txt"
+    assert read(url, task_bytes=70_000).texts == list(Site.lines)
+    [before], [same] = opened(url).files, opened(url).files
+    monkeypatch.setattr(Site, "tag", "second")
+    assert opened(url).files[0].may_be_edited(before) and not same.may_be_edited(before)
+
+
+def test_a_short_answer_is_not_taken_for_the_end(site):
+    with pytest.raises(StorageError, match="bytes came of the"):
+        read(f"{site}/short/a.txt")
+
+
+def test_a_server_without_ranges_is_read_as_the_message_advises(site):
+    with pytest.raises(StorageError, match="simplecache::"):
+        read(f"{site}/unsized/a.txt")
+    assert read(f"simplecache::{site}/unsized/a.txt").texts == list(Site.lines)
 
 
 class Hub(BaseHTTPRequestHandler):
