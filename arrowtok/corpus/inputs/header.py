@@ -86,8 +86,10 @@ def find_header(stream: Stream, usual: str, selection: Selection) -> Header:
 
 
 def _is_spaced(rows: bytes, delimiter: str) -> bool:
-    unquoted = re.sub(rb'"[^"]*"', b"_", rows)
-    return not re.search(rb"[%b][^ \r\n]" % delimiter.encode(), unquoted)
+    """Many readers take a quote only right after the delimiter, so people leave no space there."""
+    mark, emptied = delimiter.encode(), re.sub(rb'"[^"]*"', b'"', rows)
+    has_spaced_header = mark + b" " in emptied.partition(b"\n")[0]
+    return has_spaced_header and not re.search(rb'[%b][^ "\r\n]' % mark, emptied)
 
 
 def _below_titles(rows: list[_Row]) -> Iterator[_Row]:

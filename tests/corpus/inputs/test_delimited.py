@@ -89,3 +89,8 @@ def test_a_header_that_cannot_be_parsed_is_not_an_empty_file(saved):
 def test_delimiters_that_end_every_line(saved):
     result = read(saved("a.csv", "id,text,,\n" + "1,a,,\n" * 40 + "2,b,,late\n"))
     assert result.rows == [{"id": "1", "text": "a"}] * 40 and result.bad_lines == [42]
+
+
+def test_a_quoted_field_needs_no_space_after_its_delimiter(saved):
+    assert read(saved("a.csv", 'id, text\n1,"a, b"\n2, c\n')).texts == ["a, b", "c"]
+    assert read(saved("b.csv", '"id","text"\n1,"a, b"\n2, c\n')).texts == ["a, b", " c"]
