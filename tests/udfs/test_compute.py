@@ -41,6 +41,13 @@ def test_call_function(tok, suffix, type):
     assert pc.call_function(f"gpt2_encode{suffix}", [texts[0]]).as_py() == IDS[0]
 
 
+def test_a_scan_of_the_null_type(tok):
+    columns = {"ids": compute.encode(tok), "count": compute.count(tok)}
+    columns["text"] = compute.decode(tok, "text")
+    table = ds.dataset(pa.table({"text": pa.nulls(2)})).to_table(columns=columns)
+    assert table.to_pylist() == [dict.fromkeys(columns)] * 2
+
+
 def test_registering_again(tok):
     compute.register(tokenizer_file("gpt2"), "gpt2")
     with pytest.raises(arrowtok.ArrowtokError, match=r"gpt2_count.*another name"):

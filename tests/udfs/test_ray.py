@@ -3,6 +3,7 @@ import pytest
 
 import arrowtok
 from tests.loaded import ours
+from tests.support import HUB
 from tests.udfs.cases import MANY, answers
 
 pytestmark = pytest.mark.isolated
@@ -51,6 +52,14 @@ def test_options_and_column_names(data, udfs):
         1,
         "hello world",
     )
+
+
+def test_conversations_and_completions(udfs):
+    tok = arrowtok.load(HUB["smollm2"])
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]
+    table = pa.table({"messages": [messages, None], "a": ["The sky", None], "b": [" is", None]})
+    for options in {"chat": True}, {"prompt_column": "a", "completion_column": "b"}:
+        assert udfs.encode(tok, **options)(table) == tok.encode_batch(table, **options)
 
 
 def test_mistakes_name_the_way_out(data, udfs):

@@ -88,6 +88,8 @@ class _Typed:
         self.identity = hashlib.sha256(described.encode()).hexdigest()[:16]
 
     def __call__(self, column: pa.Array) -> pa.Array:
+        if column.null_count == len(column):  # a scan's cast of the null type has no data buffer
+            return pa.nulls(len(column), self.output_type)
         return self._run(column).cast(self.output_type)
 
 

@@ -21,13 +21,18 @@ __all__ = ["count", "decode", "encode"]
 Mapper = Callable[[pa.Table], pa.Table]
 
 
-def encode(tokenizer: Any, column: str = "text", **options: Any) -> Mapper:
-    """Appends `input_ids`, and whatever else `Tokenizer.encode_batch` is asked for."""
-    # Ray gives each worker one core.
-    options = {"column": column, "n_jobs": 1, **options}
+def encode(tokenizer: Any, column: str | None = None, **options: Any) -> Mapper:
+    """Appends `input_ids`, and whatever else `Tokenizer.encode_batch` is asked for.
+
+    `column` defaults to "text", or for conversations to "messages".
+    """
+    options = {"n_jobs": 1, **options}  # Ray gives each worker one core
+    if column is not None:
+        options["column"] = column
     append = functools.partial(arrowtok.load(tokenizer).encode_batch, **options)
-    texts = filter(None, [column, options.get("pair_column")])
-    append(pa.table(dict.fromkeys(texts, pa.nulls(0))))  # bad options fail here, not on a worker
+    named = [str(name) for option, name in options.items() if option.endswith("column")]
+    no_rows = pa.table(dict.fromkeys(["text", "messages", *named], pa.array([], pa.string())))
+    append(no_rows)  # bad options fail here, not on a worker
     return _mapper("encode", append)
 
 
