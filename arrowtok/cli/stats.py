@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from arrowtok.cli import flags, input_flags, terminal
+from arrowtok.cli.shaping_flags import _text_or_id
 from arrowtok.errors import StorageError
 from arrowtok.notices import DEFAULT_TOKENIZER
 
@@ -42,8 +43,8 @@ if TYPE_CHECKING:
     help="Show what this length cuts and pads. May be repeated.  [default: powers of two]",
 )
 @flags.special_tokens
-@click.option("--append-eos", is_flag=True, help="End each row with the end-of-sequence token.")
-@click.option("--eos-token", metavar="TOKEN", help="The text of the token for --append-eos.")
+@click.option("--append-eos", is_flag=True, help="End each row with the end-of-text token.")
+@click.option("--eos-token", type=_text_or_id, metavar="TOKEN", help="Its text or id.")
 @click.option(
     "--on-error",
     type=click.Choice(["fail", "skip"]),
@@ -79,6 +80,8 @@ def stats(
     from arrowtok.explore.sections import Subject
     from arrowtok.tokenizer import Tokenizer
 
+    if options["eos_token"] is not None and not options["append_eos"]:
+        raise click.UsageError("--eos-token needs --append-eos")
     terminal.show_notices(quiet)
     files = Files(paths, Wanted(column, group_by), input_flags.read_options(options), on_error)
     options["add_special_tokens"] = not options.pop("no_special_tokens")

@@ -33,6 +33,12 @@ def test_json_and_html_of_a_comparison():
     assert "<script" not in expected.to_html()
 
 
+def test_the_eos_flags_are_those_of_encode():
+    result = stats(SAMPLE, "--append-eos", "--eos-token", 50256, "--json")
+    assert [row["id"] for row in json.loads(result.stdout)["special_tokens"]] == [50256]
+    assert "--eos-token needs --append-eos" in stats(SAMPLE, "--eos-token", 50256).stderr
+
+
 def test_color_reaches_a_terminal(monkeypatch):
     monkeypatch.setattr(Screen, "of", lambda color: Screen(True, 80))
     assert "\x1b[1mTokens per row\x1b[0m" in stats(SAMPLE).stdout
