@@ -1,8 +1,8 @@
 """`arrowtok.stats` and `arrowtok.compare`."""
 
-import operator
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from numbers import Integral
 from typing import Any
 
 from arrowtok.errors import InputError, InputTypeError
@@ -117,8 +117,8 @@ def _limits(max_lengths: Any, template_tokens: int) -> list[int] | None:
 
 
 def _whole_number(option: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not isinstance(value, Integral):
         raise InputTypeError(f"{option} takes whole numbers, not {value!r:.60}")
-    if not least <= value <= _LARGEST:
+    if not least <= int(value) <= _LARGEST:
         raise InputError(f"{option}={value} is not between {least} and {_LARGEST}")
-    return operator.index(value)
+    return int(value)

@@ -40,6 +40,8 @@ class Wanted(NamedTuple):
                     raise InputError(
                         f"there is no column {name!r}; choose one with {option}=... from: {listed}"
                     )
+                if names.count(roots[-1]) > 1:
+                    raise InputError(f"there is more than one column {roots[-1]!r}; rename one")
         return list(dict.fromkeys(roots))
 
     def batch(self, table: pa.Table | pa.RecordBatch) -> Batch:
@@ -58,7 +60,7 @@ def _field(table: pa.Table | pa.RecordBatch, name: str) -> Column:
 
 
 def batches(data: Any, wanted: Wanted) -> Generator[Batch, None, None]:
-    if _is(data, "datasets", "DatasetDict", "IterableDatasetDict"):
+    if isinstance(data, Mapping) and data and all(map(_is_dataset, data.values())):
         yield from _of_splits(data, wanted)
         return
     for part in _parts(data, wanted):
@@ -83,8 +85,12 @@ def _of_splits(splits: Mapping[str, Any], wanted: Wanted) -> Iterator[Batch]:
 
 def _is(data: Any, module: str, *classes: str) -> bool:
     """Without importing the module: if nobody has, the data is none of its objects."""
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(data, tuple(getattr(loaded, c) for c in classes))
+    loaded = sys.modules.get(module)  # which may be the user's own datasets.py
+    return any(isinstance(data, getattr(loaded, name, ())) for name in classes)
+
+
+def _is_dataset(data: Any) -> bool:
+    return _is(data, "datasets", "Dataset", "IterableDataset")
 
 
 def _parts(data: Any, wanted: Wanted) -> Iterable[Any]:
@@ -94,10 +100,10 @@ def _parts(data: Any, wanted: Wanted) -> Iterable[Any]:
     if isinstance(data, pa.RecordBatchReader):
         wanted.among(data.schema.names)
         return data
-    if _is(data, "datasets", "Dataset", "IterableDataset"):
+    if _is_dataset(data):
         return _of_dataset(data, wanted)
     if _is(data, "pyarrow.dataset", "Dataset"):
-        return data.to_batches(columns=wanted.among(data.schema.names))
+        return _of_arrow_dataset(data, wanted)
     if _is(data, "pandas", "DataFrame", "Series"):
         return _of_pandas(data, wanted)
     if _is(data, "polars", "DataFrame", "LazyFrame"):
@@ -132,6 +138,23 @@ def _of_dataset(dataset: Any, wanted: Wanted) -> Iterator[pa.Table]:
             places = pc.index_in(table[wanted.group_by], pa.array(range(len(labels))))
             table = tables.with_columns(table, {str(wanted.group_by): pc.take(labels, places)})
         yield table
+
+
+def _of_arrow_dataset(dataset: Any, wanted: Wanted) -> Iterator[pa.RecordBatch]:
+    """A row group at a time: one scan of it all reads ahead without limit, even without threads."""
+    scan = {
+        "columns": wanted.among(dataset.schema.names),
+        "batch_size": 16 * CONVERTED_ROWS,
+        "use_threads": False,
+    }
+    try:
+        files = dataset.get_fragments()
+    except ValueError:  # it has a filter, which only its own scan applies
+        yield from dataset.to_batches(**scan)
+        return
+    for file in files:
+        for part in file.split_by_row_group() if hasattr(file, "row_groups") else [file]:
+            yield from part.to_batches(schema=dataset.schema, **scan)
 
 
 def _of_pandas(frame: Any, wanted: Wanted) -> Iterator[Any]:
@@ -187,6 +210,6 @@ def _table(columns: dict[str, Any]) -> pa.Table:
         raise InputTypeError("expected a dict of columns, not one row: put it in a list, [row]")
     try:
         return pa.table(columns)
-    except (pa.ArrowException, UnicodeError, TypeError) as error:
+    except (pa.ArrowException, UnicodeError, TypeError, OverflowError) as error:
         listed = " and ".join(map(repr, columns))
         raise InputError(f"Arrow cannot hold the values of {listed}: {str(error)!r:.300}") from None

@@ -45,7 +45,9 @@ def _as_text(values: Column) -> Column:
     try:
         if pa.types.is_dictionary(values.type):  # Arrow cannot decode one of string views
             values = values.cast(pa.dictionary(pa.int64(), pa.large_string()))
-        return values.cast(pa.large_string())
+        names = values.cast(pa.large_string())
+        names.validate(full=True)  # Parquet's reader lets any bytes pass as a string
+        return names
     except pa.ArrowException as error:
         raise InputTypeError(
             f"cannot group by a column of {str(values.type)!r:.200} ({error}); choose one of text, "

@@ -1,6 +1,6 @@
 """The sections of a report on one tokenizer, and what a comparison shares with them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -90,7 +90,7 @@ def outline(name: str, subject: Subject, tables: Tables) -> Outline:
             "Tokens per row",
             tail_note(tables["histogram"]),
             table_of([summary], LENGTHS),
-            histograms({"": tables["histogram"]}),
+            histograms([""], [tables]),
             is_narrow=True,
         ),
         _truncation(tables["truncation"].to_pylist()),
@@ -127,10 +127,10 @@ def first_of(total: int, drawn: int, table: str) -> str:
     )
 
 
-def histograms(tables: dict[str, pa.Table]) -> tuple[Histogram, ...]:
+def histograms(names: list[str], tables: Iterable[Tables]) -> tuple[Histogram, ...]:
     """On one scale."""
-    bins = {name: table.to_pylist() for name, table in tables.items()}
-    most = max((row["rows"] for rows in bins.values() for row in rows), default=1)
+    bins = [own["histogram"].to_pylist() for own in tables]
+    most = max((row["rows"] for rows in bins for row in rows), default=1)
 
     def drawn(rows: list[Row]) -> list[Bin]:
         return [
@@ -144,9 +144,7 @@ def histograms(tables: dict[str, pa.Table]) -> tuple[Histogram, ...]:
             for row in rows
         ]
 
-    return tuple(
-        Histogram(name, drawn(rows), series) for series, (name, rows) in enumerate(bins.items())
-    )
+    return tuple(map(Histogram, names, map(drawn, bins), range(len(bins))))
 
 
 def tail_note(histogram: pa.Table) -> str:

@@ -28,7 +28,6 @@ def outline(subject: Subject, tables: dict[str, Tables]) -> Outline:
     title, subtitle = f"{amount(len(names), 'tokenizer')} compared", subject.line(summaries[0])
     if summaries[0]["max"] is None:
         return Outline(title, subtitle, [], [])
-    histograms = {name: own["histogram"] for name, own in zip(names, tables.values(), strict=True)}
     more_groups = sections.first_of(len(first["groups"]), DRAWN_GROUPS, "groups")
     drawn = [
         _totals(labels, summaries),
@@ -38,7 +37,7 @@ def outline(subject: Subject, tables: dict[str, Tables]) -> Outline:
             "Tokens per row",
             sections.tail_note(first["histogram"]),
             sections.table_of(summaries, sections.LENGTHS, tokenizer=labels),
-            sections.histograms(histograms),
+            sections.histograms(names, tables.values()),
         ),
         *_by_limit(names, rows_of("truncation")),
         _commonest(labels, rows_of("tokens", DRAWN_TOKENS)),
@@ -137,4 +136,4 @@ def _commonest(labels: list[Entry], ranks: list[Sequence[Row]]) -> Section:
         for series, label in enumerate(labels)
     ]
     headers = ["tokenizer", *map(str, range(1, len(ranks) + 1))]
-    return Section("Commonest tokens", sections.TOKEN_NOTE, Table(headers, rows))
+    return Section("Commonest tokens", sections.TOKEN_NOTE, Table(headers, rows if ranks else []))

@@ -14,6 +14,7 @@ _HIDDEN = regex.compile(
     r"|(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}]\uFE0F?)\u200D\p{Extended_Pictographic})"
     r"([\p{C}\p{Z}\p{Default_Ignorable_Code_Point}])"
 )
+_COMBINING = regex.compile(r"\p{M}")
 _GRAPHEME = regex.compile(r"\X")
 
 
@@ -27,7 +28,8 @@ def runs(text: str) -> Iterator[Run]:
         if index % 2:
             yield Run(WHITESPACE_MARKS.get(part) or f"‹U+{ord(part):04X}›", True)
         elif part:
-            yield Run(part, False)
+            # With no letter of its own, a combining mark would sit on whatever is drawn before.
+            yield Run(f"◌{part}" if _COMBINING.match(part) else part, False)
 
 
 def marked(text: str) -> str:

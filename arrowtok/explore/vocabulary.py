@@ -10,6 +10,7 @@ from arrowtok import byte_alphabet, spec
 from arrowtok.engine.compiled import tables_for
 from arrowtok.engine.models.base import ids_by_token
 from arrowtok.kernels.arrays import Int64s
+from arrowtok.shaping import templates
 from arrowtok.sources import Source
 
 KIND_NAMES = ["ordinary", "special", "unknown", "byte_fallback", "fragment"]
@@ -23,7 +24,10 @@ class Vocabulary:
 
     def __init__(self, tokenizer: spec.Spec) -> None:
         vocab, added = ids_by_token(tokenizer.model), tokenizer.added_tokens
-        size = max([*vocab.values(), *(token.id for token in added)], default=-1) + 1
+        # A template may add an id that no token has, and the kernel that counts checks no bounds.
+        slots = templates.slots_of(tokenizer.post_processor, is_pair=False, add_special=True)
+        framing = [slot.id for slot in slots if isinstance(slot, templates.Special)]
+        size = max([*vocab.values(), *(token.id for token in added), *framing], default=-1) + 1
         tokens, spellings, kinds = [""] * size, [b""] * size, [ORDINARY] * size
         speller = _Speller(tokenizer)
         for token, id in vocab.items():

@@ -2,14 +2,18 @@
 
 import gzip
 import json
+import sys
+import types
 
 import datasets
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
+from arrowtok.explore.batches import Wanted, batches
 from tests.explore.naive import SAMPLE, TABLE, load
 
 WITH_NULLS = pa.concat_tables(
@@ -85,6 +89,31 @@ def test_splits_are_groups_unless_a_column_is():
     by_split = groups(splits, group_by=None).select(["group", "rows"]).to_pydict()
     assert by_split == {"group": ["train", "test"], "rows": [30, len(TABLE) - 30]}
     assert groups(splits) == groups(TABLE)
+    assert groups(parts, group_by=None) == groups(splits, group_by=None)
+
+
+def test_a_module_of_the_users_may_be_called_datasets(monkeypatch):
+    expected = groups(WITH_NULLS)
+    monkeypatch.setitem(sys.modules, "datasets", types.ModuleType("datasets"))
+    assert groups(ROWS) == expected
+
+
+def test_an_arrow_dataset_is_not_read_ahead(tmp_path):
+    file, part = tmp_path / "a.parquet", pa.table({"text": ["word " * 100] * 20_000})
+    table = pa.concat_tables([part] * 20)
+    pq.write_table(table, file, row_group_size=20_000)
+    before = pa.total_allocated_bytes()
+    stream = batches(pyarrow.dataset.dataset(file), Wanted("text", None))
+    assert max(pa.total_allocated_bytes() for _ in stream) - before < 5 * part.nbytes
+
+
+@pytest.mark.parametrize("format", ["parquet", "ipc"])
+def test_an_arrow_dataset_keeps_its_partitions_and_filter(tmp_path, format):
+    layout = {"format": format, "partitioning": ["language"]}
+    pyarrow.dataset.write_dataset(TABLE, tmp_path, **layout)
+    dataset, condition = pyarrow.dataset.dataset(tmp_path, **layout), pc.field("id") > 9
+    assert groups(dataset) == groups(TABLE)
+    assert groups(dataset.filter(condition)) == groups(TABLE.filter(condition))
 
 
 def test_class_labels_are_named():
@@ -143,3 +172,10 @@ def test_bad_rows_are_named_or_counted(tmp_path):
 def test_other_data_is_refused(data):
     with pytest.raises(arrowtok.ArrowtokError, match=r"expected|cannot hold"):
         arrowtok.stats(data, load("gpt2"))
+
+
+def test_columns_that_arrow_cannot_take_are_refused():
+    with pytest.raises(arrowtok.ArrowtokError, match="more than one column 'text'"):
+        groups(pa.table([["a"], ["b"]], ["text", "text"]).to_pandas())
+    with pytest.raises(arrowtok.ArrowtokError, match="cannot hold"):
+        groups({"text": ["a"], "language": [1 << 70]})

@@ -2,6 +2,7 @@ import json
 import tracemalloc
 from collections import Counter
 
+import numpy as np
 import pyarrow as pa
 import pytest
 import tokenizers
@@ -159,6 +160,7 @@ def test_equal_names_are_told_apart():
         ({"max_length": 5}, "max_lengths="),
         ({"max_lengths": [1]}, "between 2 and"),
         ({"max_lengths": "512"}, "whole numbers"),
+        ({"max_lengths": [np.array([8, 16])]}, "whole numbers"),
         ({"max_groups": 0}, "between 1 and"),
         ({"delimiter": ";"}, "only for .* files"),
         ({"n_job": 2}, "did you mean n_jobs"),
@@ -179,3 +181,28 @@ def test_a_bad_row_is_counted_from_the_start(small_steps):
     rows = [b"fine " * 50, None] * 20 + [b"\xff"]
     with pytest.raises(arrowtok.ArrowtokError, match=r"row 40: .*UTF-8"):
         arrowtok.stats(pa.chunked_array([rows[:35], rows[35:]]), load("gpt2"))
+
+
+def test_a_template_may_add_an_id_that_no_token_has():
+    reference = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "?": 1}, "?"))
+    reference.post_processor = tokenizers.processors.BertProcessing(("z", 900_000), ("y", 2))
+    tok = arrowtok.load(reference)
+    report = arrowtok.stats(["a", "a"], tok)
+    assert report.tokens.select(["id", "count"]).to_pydict() == {
+        "id": [0, 2, 900_000],
+        "count": [2, 2, 2],
+    }
+    assert tok.show("a").ids == reference.encode("a").ids
+    assert "900000" in str(tok.show("a"))
+
+
+def test_names_that_are_shortened_alike_each_have_a_histogram():
+    names = [f"{'a' * 30}{number}{'z' * 30}" for number in range(2)]
+    page = arrowtok.compare(["a"], dict.fromkeys(names, load("gpt2"))).to_html()
+    assert page.count('class="at-bins"') == 2
+
+
+def test_groups_that_are_not_utf8_are_refused():
+    table = pa.table({"text": ["a"], "source": pa.array([b"\xff"]).view(pa.string())})
+    with pytest.raises(arrowtok.ArrowtokError, match=r"cannot group by.*UTF8"):
+        arrowtok.stats(table, load("gpt2"), group_by="source")

@@ -110,6 +110,11 @@ def test_whitespace_shows_above_ids():
     assert lines[1:] == ["a │·b │⇥  │‹U+200B›│↵  │", "64│275│197│9525    │198│", "c │", "66│"]
 
 
+def test_a_lone_combining_mark_has_a_base():
+    assert visible.marked("\u0301a\u0301 \u093e❤\ufe0f") == "◌\u0301a\u0301·◌\u093e❤\ufe0f"
+    assert str(load("gpt2").show("\u0301")).splitlines()[1].startswith("◌\u0301")
+
+
 def test_long_text_is_drawn_in_part():
     view = load("bert-base-uncased").show("x" * 50_000 + " word" * 20_000)
     assert len(view.ids) == 20_003
