@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.fs
 
 from arrowtok.corpus.failures import USER_INFO, storage_errors, without_credentials
-from arrowtok.errors import StorageError
+from arrowtok.errors import InputError, StorageError
 
 # Arrow reads these with no further package. fsspec serves every other scheme.
 ARROW_SCHEMES = {"s3", "gs", "gcs"}
@@ -43,6 +43,8 @@ class Location:
     def of(cls, name: "str | os.PathLike[str] | Location") -> "Location":
         if isinstance(name, Location):
             return name
+        if name == "":  # often a variable that is not set
+            raise InputError('a path is empty; give a name, or "." for the current folder')
         url = _URL.fullmatch(os.fspath(name))
         if url is None:
             return cls(str(Path(name).absolute()))

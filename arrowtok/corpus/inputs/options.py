@@ -40,6 +40,9 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
             value = getattr(self, name)
             if value is not None and (not isinstance(value, int) or value < 1):
                 raise InputError(f"{name}={value!r} is not a positive integer")
+        for name in "encoding", "delimiter", "separator":
+            if not isinstance(value := getattr(self, name), str | None):
+                raise InputError(f"{name}={value!r:.60} is not a str")
         if self.encoding is not None:
             _check_encoding(self.encoding)
         if (mark := self.delimiter) is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):

@@ -133,3 +133,14 @@ def test_a_missing_column_names_its_file(saved):
     pq.write_table(pa.table({"body": ["a"]}), "b.parquet")
     with pytest.raises(InputError, match=r"'b\.parquet': there is no column 'text'"):
         read(saved("a.txt", "a"), "b.parquet")
+
+
+def test_an_empty_name_does_not_mean_the_current_folder(tree):
+    with pytest.raises(InputError, match="a path is empty"):
+        opened("")
+
+
+@pytest.mark.parametrize("option", ["encoding", "delimiter", "separator"])
+def test_an_option_of_the_wrong_type_is_named(tree, option):
+    with pytest.raises(InputError, match=f"{option}=5 is not a str"):
+        opened("d", **{option: 5})
