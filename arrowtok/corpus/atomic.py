@@ -64,7 +64,7 @@ def remove_stale_drafts(folder: Location, is_shared: bool = False) -> None:
 
 @contextmanager
 def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Iterator[BinaryIO]:
-    with local_draft(drafts) as (draft, file):
+    with _local_draft(drafts) as (draft, file):
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -88,7 +88,7 @@ def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Ite
 
 
 @contextmanager
-def local_draft(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+def _local_draft(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
     """Its lock, which ends with the process however that ends, tells it from a stale one."""
     while True:
         draft = folder / _draft_name()  # `tempfile` would make a file that only we can read

@@ -61,6 +61,7 @@ def write_folder(
                     _run(writer, tasks, workers, report)
             finally:
                 remove_stale_drafts(drafts, is_shared)  # of workers that were killed
+            _require_unchanged(order.corpus.locations, plan)
         after = folder.finished_shards(plan) if tasks else before
         done = {n: whole for n, shards in after.items() if (whole := whole_task(shards))}
         folder.confirm(plan)
@@ -100,6 +101,16 @@ def _run(writer: ShardWriter, tasks: dict[int, Task], workers: Workers, report: 
         if len(tasks) == len(writer.plan.tasks):  # else other shares may be at work
             writer.folder.release_if_unused(writer.plan)
         raise
+
+
+def _require_unchanged(inputs: list[Location], plan: Plan) -> None:
+    """A file that was still being written must not pass for a whole one. It may be gone by now."""
+    for location, file in zip(inputs, plan.inputs, strict=True):
+        if location.is_local and (size := stored.size_of(location)) not in (None, file.size):
+            raise InputError(
+                f"{quoted(location)} went from {file.size:,} to {size:,} bytes during the run; "
+                "once it is complete, start again with overwrite=True"
+            )
 
 
 def _complete(writer: ShardWriter, shards: list[Shard]) -> None:

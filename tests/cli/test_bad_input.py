@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pyarrow as pa
@@ -7,6 +8,7 @@ import pytest
 from arrowtok.cli import commands
 from arrowtok.cli.flags import in_flags
 from tests.cli.running import OUT, SAMPLE, encode, parquet, refusal, run
+from tests.support import tokenizer_file
 
 
 def test_invalid_utf8_is_named_by_file_column_and_row(small_batches):
@@ -24,7 +26,6 @@ def test_invalid_utf8_is_named_by_file_column_and_row(small_batches):
         (["--pair-column", "id"], "--pair-column from"),
         (["--remove-column", "ids"], "no column 'ids' to remove"),
         (["--append-eos", "--eos-token", "<nope>"], "--eos-token '<nope>' is not in"),
-        (["--truncation"], "--max-length 512"),
         (["--jobs", "0"], "--jobs 1"),
         (["-t", "./missing.json"], "missing.json"),
         (["-t", SAMPLE], "is not a tokenizer.json"),
@@ -39,6 +40,11 @@ def test_invalid_utf8_is_named_by_file_column_and_row(small_batches):
 def test_bad_arguments(flags, words):
     result = encode(SAMPLE, *flags)
     assert words in refusal(result) and result.stderr.count("\n") == 1
+
+
+def test_truncation_needs_a_length_if_the_tokenizer_has_none():
+    alone = shutil.copy(tokenizer_file("gpt2"), ".")  # the Hub's cache may have a config beside it
+    assert "--max-length 512" in refusal(encode(SAMPLE, "--truncation", "-t", alone))
 
 
 def test_a_flag_that_would_be_ignored_is_refused():

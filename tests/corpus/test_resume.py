@@ -225,3 +225,10 @@ def test_a_share_leaves_a_fresh_draft_whose_lock_it_may_not_see():
     assert fresh.exists() and not old.exists()
     encode(shard=(2, 3))
     assert not fresh.exists()
+
+
+def test_an_input_that_grows_during_the_run_leaves_the_folder_unfinished(monkeypatch):
+    before_write(monkeypatch, 2, lambda: jsonl(rows=ROWS * 2))
+    with pytest.raises(ArrowtokError, match="bytes during the run"):
+        encode(jsonl(), n_jobs=1)
+    assert not is_whole()

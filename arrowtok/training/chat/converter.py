@@ -24,7 +24,6 @@ class ChatEncoding:
         plain = options.encoding
         self.columns = list(dict.fromkeys(chosen.values()))
         self.added_row_bytes = _PADDED_TOKEN_BYTES * (plain.max_length or 0) if plain.padding else 0
-        self.metadata: dict[bytes, str] = {}
         self.settings: dict[str, Any] = dataclasses.asdict(plain) | chosen
         del self.settings["n_jobs"], self.settings["backend"]  # they never change the result
         self.settings["unlabeled"] = options.unlabeled
