@@ -15,7 +15,7 @@ from arrowtok.sources import Source
 from arrowtok.tokenizer import Tokenizer, encode_columns
 
 REFERENCE_VERSION = "0.23.3"
-INSTALL = "pip install 'arrowtok[verify]'"
+INSTALL = "pip install 'arrowtok[verify]', or in a clone: pip install '.[verify]'"
 CONTEXT_TOKENS = 4
 CONTEXT_CHARACTERS = 40
 
