@@ -8,7 +8,7 @@ from arrowtok.sources import Source
 from arrowtok.sources.chat_templates import ChatTemplates, is_jinja
 from arrowtok.sources.config import ROLES
 from arrowtok.spec import Settings
-from arrowtok.training.chat import values
+from arrowtok.training.chat import messages, values
 from arrowtok.training.chat.options import ChatOptions
 from arrowtok.training.chat.rendering import Renderer
 from arrowtok.training.chat.turns import compiled
@@ -23,19 +23,23 @@ def renderer_for(
     if isinstance(options.encoding.eos_token, str):
         variables["eos_token"] = options.encoding.eos_token
     variables |= values.from_json(options.variables)
+    for name in variables.keys() & {"tools", "documents"}:  # they may come from a dataset's row
+        variables[name] = messages.without_nulls(variables[name], messages.MEANT_NULLS)
     plain, with_tools = _templates(source.name, own, options.chat_template)
     if variables.get("tools") is not None:
         plain = with_tools
-    # Of thousands of special tokens, only those that the template can write may end a turn.
-    known = "\n".join([plain, with_tools, *map(str, variables.values())])
-    ends = {token for token in special_tokens if token in known} | {variables.get("eos_token")}
     is_dated = any("strftime_now" in compiled(text).names for text in (plain, with_tools))
     date = (options.template_date or datetime.date.today().isoformat()) if is_dated else ""
-    renderer = Renderer(
-        plain, with_tools, values.to_json(variables), tuple(sorted(filter(None, ends))), date
-    )
-    renderer.check()
-    return renderer
+
+    def ending_with(known: str) -> Renderer:
+        """Of thousands of special tokens, only those that the template can write may end a turn."""
+        ends = {token for token in special_tokens if token in known} | {variables.get("eos_token")}
+        ordered = tuple(sorted(filter(None, ends)))
+        return Renderer(plain, with_tools, values.to_json(variables), ordered, date)
+
+    spelled = "\n".join([plain, with_tools, *map(str, variables.values())])
+    # Only a rendering shows a token that is put together, as in "<|{{ role }}|>".
+    return ending_with(spelled + ending_with(spelled).sample())
 
 
 def _templates(name: str, own: ChatTemplates, given: str | None) -> tuple[str, str]:

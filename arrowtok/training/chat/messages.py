@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from arrowtok.notices import say_once
 from arrowtok.sources.components import printable
 from arrowtok.training.chat.probes import Forms
 from arrowtok.training.chat.template import Message, UnusableError
@@ -10,7 +11,15 @@ from arrowtok.training.chat.values import from_json
 
 _EXAMPLE = '[{"role": "user", "content": "Hi"}, ...]'
 _REASONING = "reasoning_content", "thinking", "reasoning"
-_MEANT_NULLS = "default", "const"  # in a JSON schema
+MEANT_NULLS = "default", "const"  # in a JSON schema
+_GARBLED = {
+    str: "quotes tool calls' arguments again when they are JSON text; store them as objects",
+    dict: "prints tool calls' arguments as Python does; store them as JSON text",
+}
+_DROPPED = {
+    "without content": "that have content, even an empty one; make their content null",
+    "never": "altogether, so they are not learned; pass a chat_template=... that writes them",
+}
 
 
 def parsed(value: Any, what: str) -> Any:
@@ -73,11 +82,11 @@ def schemas(value: Any, what: str, all_nulls: bool) -> list[dict[str, Any]] | No
     """Tools or documents."""
     if value is None or value == "" or (value := parsed(value, what)) is None:
         return None
-    return without_nulls(objects(value, what), () if all_nulls else _MEANT_NULLS)
+    return without_nulls(objects(value, what), () if all_nulls else MEANT_NULLS)
 
 
 def adapted(message: Message, forms: Forms) -> Message:
-    """The message as `transformers` would pass it on, unless the template would garble that."""
+    """The message as `transformers` would pass it on, unless the template cannot take that."""
     if len(message) == 2 and type(message.get("content")) is str and forms.text_content:
         return message
     message = _present(message)
@@ -86,10 +95,20 @@ def adapted(message: Message, forms: Forms) -> Message:
     if "tool_calls" in message:
         calls = objects(message["tool_calls"] or [], "tool_calls")
         message["tool_calls"] = [_call(call, forms) for call in calls]
+        if calls and forms.calls in _DROPPED and (forms.calls == "never" or "content" in message):
+            say_once(f"the chat template leaves out tool calls {_DROPPED[forms.calls]}")
     for name in _REASONING:  # templates know it under different names
         if name in message:
             return {"thinking": message[name], **message, "reasoning_content": message[name]}
     return message
+
+
+def filled(message: Message, forms: Forms) -> Message:
+    """An adapted message, for a template that fails on one without content."""
+    if "content" in message:
+        return message
+    is_null = forms.calls == "without content" and message.get("tool_calls")
+    return message | {"content": None if is_null else _content("", message["role"], forms)}
 
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
@@ -128,4 +147,6 @@ def _call(call: dict[str, Any], forms: Forms) -> dict[str, Any]:
             ) from None
     elif type(arguments) is dict and not forms.object_arguments:
         function["arguments"] = json.dumps(arguments, ensure_ascii=False)
+    elif type(arguments) is forms.garbled_arguments:
+        say_once(f"the chat template {_GARBLED[type(arguments)]}")
     return call

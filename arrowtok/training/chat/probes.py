@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from arrowtok.errors import TokenizerError
 from arrowtok.training.chat.template import Message, RejectionError, Rendering, Template
@@ -40,6 +40,8 @@ class Forms(NamedTuple):
     parts_content: bool = True
     text_arguments: bool = True
     object_arguments: bool = True
+    garbled_arguments: type | None = None  # text that it quotes again, or a dict printed as one
+    calls: Literal["always", "without content", "never"] = "always"  # when it writes them
 
 
 class Probe(NamedTuple):
@@ -49,20 +51,27 @@ class Probe(NamedTuple):
 
 
 def forms_of(template: Template, variables: dict[str, Any]) -> Forms:
-    def shows(plot: str, forms: Forms, wanted: str, unwanted: str) -> bool:
-        texts = [probe.rendering.text for probe in _staged(template, variables, plot, forms)]
-        return any(wanted in text and unwanted not in text for text in texts)
+    def written(plot: str, forms: Forms) -> str:
+        return "".join(probe.rendering.text for probe in _staged(template, variables, plot, forms))
 
     # A template that knows no parts may drop them, or print the list as Python would.
-    answer, listed = "Probeassistant1x", "'type'"
-    text = shows(_PLOTS[0], Forms(), answer, listed)
-    parts = shows(_PLOTS[0], Forms(text_content=False), answer, listed)
-    forms = Forms(text or not parts, parts)
-    as_text = shows(_PLOTS[3], forms._replace(object_arguments=False), _ARGUMENTS["place"], '\\"pl')
-    as_object = shows(_PLOTS[3], forms, _ARGUMENTS["place"], "{'place'")
-    if as_text == as_object:
-        return forms
-    return forms._replace(text_arguments=as_text, object_arguments=as_object)
+    text, parts = (
+        "Probeassistant1x" in sample and "'type'" not in sample
+        for sample in (written(_PLOTS[0], Forms(text_content=flag)) for flag in (True, False))
+    )
+    plain = Forms(text or not parts, parts)
+    for forms in plain, plain._replace(calls="without content"):
+        as_text = written(_PLOTS[3], forms._replace(object_arguments=False))
+        as_object = written(_PLOTS[3], forms)
+        takes_text, takes_object = (_ARGUMENTS["place"] in s for s in (as_text, as_object))
+        if takes_text or takes_object:
+            garbled = str if '\\"place' in as_text else dict if "{'place'" in as_object else None
+            return forms._replace(
+                text_arguments=takes_text, object_arguments=takes_object, garbled_arguments=garbled
+            )
+    unanswered = written("user call", plain)
+    is_dropped = unanswered and _ARGUMENTS["place"] not in unanswered
+    return plain._replace(calls="never") if is_dropped else plain
 
 
 def probes_of(template: Template, variables: dict[str, Any], forms: Forms) -> list[Probe]:
@@ -109,6 +118,8 @@ def _message(part: str, index: int, forms: Forms) -> Message:
         arguments = _ARGUMENTS if forms.object_arguments else json.dumps(_ARGUMENTS)
         function = {"name": _TOOL["name"], "arguments": arguments}
         message["tool_calls"] = [{"id": _CALL_ID, "type": "function", "function": function}]
+        if forms.calls == "without content":
+            message["content"] = None
     elif part == "tool":
         message |= {"name": _TOOL["name"], "tool_call_id": _CALL_ID}
     return message

@@ -57,9 +57,9 @@ class Renderer(msgspec.Struct, frozen=True):
     def render_packed(self, packed: pa.Buffer) -> Spanned:
         return self(pa.ipc.open_stream(packed).read_next_batch())
 
-    def check(self) -> None:
-        """Raises what is wrong with the template, whatever the rows."""
-        _turns(self, self.template, b"{}")
+    def sample(self) -> str:
+        """Text that the template writes. Raises what is wrong with it, whatever the rows."""
+        return _turns(self, self.template, b"{}").sample
 
     def _render(self, row: dict[str, Any]) -> tuple[str | None, list[Span]]:
         conversation, first = _conversation(row)
@@ -86,7 +86,7 @@ class Renderer(msgspec.Struct, frozen=True):
             # A tool call often has null content, which many templates cannot do without.
             if all("content" in message for message in conversation):
                 raise
-        filled = [messages.adapted({"content": ""} | m, turns.forms) for m in conversation]
+        filled = [messages.filled(message, turns.forms) for message in conversation]
         return turns.render(filled, own, first)
 
 

@@ -64,7 +64,7 @@ class _GenerationTag(Extension):
         return block.set_lineno(line)
 
 
-class _Inlining(CodeGenerator):
+class _Generator(CodeGenerator):
     """Writes the commonest reads out in place, where the sandbox would take a call for each."""
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
@@ -82,6 +82,13 @@ class _Inlining(CodeGenerator):
         else:
             super().visit_Getitem(node, frame)
 
+    def visit_AssignBlock(self, node: nodes.AssignBlock, frame: Frame) -> None:
+        """Jinja checks what `set a.b = c` writes to, but lets this form change any dict."""
+        for target in node.target, *node.target.find_all(nodes.NSRef):
+            if isinstance(target, nodes.NSRef):
+                self.writeline(f"environment.check_writable({frame.symbols.ref(target.name)})")
+        super().visit_AssignBlock(node, frame)
+
     def _read_key(self, holder: nodes.Expr, frame: Frame, key: str, method: str) -> None:
         quick, slow = f"held[{key!r}]", f"{method}(held, {key!r})"
         self._read(holder, frame, quick, f"dict and {key!r} in held", slow)
@@ -93,7 +100,7 @@ class _Inlining(CodeGenerator):
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
-    code_generator_class = _Inlining
+    code_generator_class = _Generator
 
     def __init__(self) -> None:
         extensions = [_GenerationTag, loopcontrols]
@@ -131,6 +138,10 @@ class Sandbox(ImmutableSandboxedEnvironment):
         keywords.pop("_loop_vars", None)
         keywords.pop("_block_vars", None)
         return function(*arguments, **keywords)
+
+    def check_writable(self, target: Any) -> None:
+        if type(target) is not Namespace:
+            raise SecurityError("it assigns to a field of something that is not a namespace")
 
     def unsafe_undefined(self, obj: Any, attribute: str) -> Undefined:
         """Jinja would print nothing. A missing key that is named like `pop` stays undefined."""

@@ -146,7 +146,8 @@ class Template:
         rendering = Rendering()
         names = {**_SANDBOX.globals, **variables, "messages": messages, _RECORD: rendering}
         try:
-            pieces = self._compiled.root_render_func(Context(_SANDBOX, names, None, {}))
+            context = Context(_SANDBOX, names, None, self._compiled.blocks)
+            pieces = self._compiled.root_render_func(context)
             collections.deque(map(rendering.pieces.append, pieces), maxlen=0)
         except SecurityError as error:
             raise _refusal(error) from None

@@ -36,13 +36,16 @@ class Turns:
         self._template, self._variables = compiled(text), variables
         self._eos = variables.get("eos_token") or ""
         self.forms = probes.forms_of(self._template, variables)
+        self.sample = ""  # the text of the probes
         if self._template.is_tagged:
             return
         for follows_assignments, follows_loops in (False, True), (True, True), (False, False):
             self._template = compiled(text, follows_assignments)
             self._follows_loops = follows_loops
             self._framing = Framing(special, self._eos)
-            if self._passes(probes.probes_of(self._template, variables, self.forms)):
+            staged = probes.probes_of(self._template, variables, self.forms)
+            if self._passes(staged):
+                self.sample = "".join(probe.rendering.text for probe in staged)
                 return
         raise TokenizerError(f"cannot find the assistant's turns in this chat template; {_ADVICE}")
 

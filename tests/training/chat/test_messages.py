@@ -8,7 +8,18 @@ import pyarrow as pa
 import pytest
 
 from arrowtok import ArrowtokError
-from tests.training.chat.chatting import CHATML, DUMPING, ROWS, call, chat, learned, smollm, texts
+from arrowtok.notices import say_once
+from tests.training.chat.chatting import (
+    CHATML,
+    DUMPING,
+    END,
+    ROWS,
+    call,
+    chat,
+    learned,
+    smollm,
+    texts,
+)
 
 PLAIN = {name: [row.get(name) for row in ROWS] for name in ("messages", "tools")}
 
@@ -76,18 +87,48 @@ def test_parts_are_joined_for_a_template_that_takes_only_text():
         smollm().encode_chat([chat([{"type": "image"}], "b")])
 
 
-@pytest.mark.parametrize("arguments", [{"x": "é"}, '{"x": "é"}'])
+OBJECT, TEXT = {"x": "é"}, '{"x": "é"}'
+
+
 @pytest.mark.parametrize(
-    "writing", ["call.function.arguments | tojson", "'' + call.function.arguments"]
+    ("writing", "arguments", "expected", "warning"),
+    [
+        ("'' + %s", TEXT, TEXT, ""),
+        ("'' + %s", OBJECT, TEXT, ""),
+        ("dict(%s.items()) | tojson", TEXT, TEXT, ""),
+        ("%s | tojson", OBJECT, TEXT, ""),
+        ("%s | tojson", TEXT, json.dumps(TEXT, ensure_ascii=False), "store them as objects"),
+        ("%s", OBJECT, str(OBJECT), "store them as JSON text"),
+        ("'' if %s", OBJECT, "", "leaves out tool calls altogether"),
+    ],
 )
-def test_arguments_take_the_form_that_the_template_writes(arguments, writing):
-    template = CHATML.replace("call.function | tojson", writing).replace(
-        "m.content", "'' + m.content"
-    )
+def test_arguments_change_form_only_if_they_must(writing, arguments, expected, warning, caplog):
+    say_once.cache_clear()
+    template = CHATML.replace("call.function | tojson", writing % "call.function.arguments")
     table = smollm().encode_chat(
-        [[*chat("a"), call(arguments, content=None)]], chat_template=template
+        [[*chat("a"), call(arguments, content=None)]],
+        chat_template=template.replace("m.content", "'' + m.content"),
     )
-    assert learned(table) == ['{"x": "é"}<|im_end|>']
+    assert learned(table) == [expected + END]
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_calls_are_kept_by_a_template_that_writes_them_only_for_null_content(caplog):
+    say_once.cache_clear()
+    template = CHATML.replace("m.content", "'' + m.content if m.content is not none").replace(
+        "in m.tool_calls", "in m.tool_calls if m.content is none"
+    )
+    rows = [[*chat("a"), call(OBJECT, content=content)] for content in (None, "")]
+    [text] = learned(smollm().encode_chat(rows[:1], chat_template=template))
+    assert TEXT in text
+    assert not caplog.text
+    assert learned(smollm().encode_chat(rows[1:], chat_template=template)) == [END]
+    assert "make their content null" in caplog.text
+
+
+def test_no_null_key_reaches_the_template_in_tools_that_all_rows_share():
+    [text] = dumped([chat("a")], tools=[{"a": None, "default": None}])
+    assert text.startswith('[{"default": null}]')
 
 
 @pytest.mark.parametrize(

@@ -36,10 +36,18 @@ def test_reaching_for_internals_is_refused(expression, rest):
         smollm().encode_chat([chat("a", "b")], chat_template="{{ " + expression + " }}" + rest)
 
 
-@pytest.mark.parametrize("change", ["messages.pop()", "messages[0].update(a=1)"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "{{ messages.pop() }}",
+        "{{ messages[0].update(a=1) }}",
+        "{% for m in messages %}{% set m.role %}assistant{% endset %}{% endfor %}",
+        "{% set m = messages[0] %}{% set a, m.role %}xy{% endset %}",
+    ],
+)
 def test_the_data_cannot_be_changed(change):
     with pytest.raises(TokenizerError, match="refused as unsafe"):
-        rendered("{{ " + change + " }}")
+        rendered(change)
 
 
 @pytest.mark.parametrize(
@@ -55,6 +63,8 @@ def test_the_data_cannot_be_changed(change):
         ("{{ tools }} {{ documents }} {{ add_generation_prompt }}", "None None False"),
         ("{{ messages[0]['update'] is defined }} {{ messages[0].get('x', 3) }}", "False 3"),
         ("{% set ns = namespace(n=1) %}{% set ns.n = ns.n + 1 %}{{ ns.n }}{{ ns.other }}", "2"),
+        ("{% set ns = namespace() %}{% set ns.a %}x{% endset %}{{ ns.a }}", "x"),
+        ("{% block opening %}x{% endblock %}", "x"),
         ("{{ '{}-{a}'.format(1, a=2).upper() }}", "1-2"),
     ],
 )

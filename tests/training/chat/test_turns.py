@@ -87,6 +87,13 @@ def test_trimmed_content_keeps_the_space_that_the_model_writes():
     assert learned(encoded(chat("a", "\n b\n", "c", "1"), template)) == [" b " + END, " 1 " + END]
 
 
+def test_an_end_token_that_the_template_puts_together_is_learned():
+    template = (
+        "{% for m in messages %}<|im_{{ 'start' }}|>{{ m.role }}\n{{ m.content }}{% endfor %}"
+    )
+    assert learned(encoded(chat("a", "b", "c"), template)) == ["b<|im_start|>"]
+
+
 def test_thoughts_are_learned_where_the_template_keeps_them():
     template = (
         "{% for m in messages %}<|im_start|>{{ m.role }}\n"
