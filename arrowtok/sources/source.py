@@ -47,7 +47,8 @@ class Source:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # `datasets` fingerprints by pickle, and a moved file is still the same tokenizer.
-        return Source, (self.digest, self.content, self.recipe, Source.name, self.chat)
+        chat = (Source.name, self.chat) if self.chat else ()
+        return Source, (self.digest, self.content, self.recipe, *chat)
 
     def spec(self) -> Spec:
         recipe = msgspec.msgpack.decode(self.recipe, type=Recipe)

@@ -85,3 +85,8 @@ def test_a_fault_in_the_template_stops_only_chats(tmp_path, files, message):
     with pytest.raises(arrowtok.ArrowtokError, match=message):
         mark(tok)
     assert mark(tok, chat_template=marked("given")) == "given"
+
+
+def test_without_templates_a_pickle_is_as_it_was_so_that_caches_still_serve():
+    source = Source("digest", b"content", b"recipe", "name")
+    assert source.__reduce__() == (Source, ("digest", b"content", b"recipe"))

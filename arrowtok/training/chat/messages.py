@@ -12,7 +12,7 @@ from arrowtok.training.chat.values import from_json
 _EXAMPLE = '[{"role": "user", "content": "Hi"}, ...]'
 _REASONING = "reasoning_content", "thinking", "reasoning"
 MEANT_NULLS = "default", "const"  # in a JSON schema
-_GARBLED = {
+_GARBLED: dict[type, str] = {
     str: "quotes tool calls' arguments again when they are JSON text; store them as objects",
     dict: "prints tool calls' arguments as Python does; store them as JSON text",
 }
