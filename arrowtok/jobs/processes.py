@@ -6,7 +6,6 @@ import functools
 import gc
 import os
 import pickle
-import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, wait
@@ -14,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import ShutdownExecutorError
 
 from arrowtok.engine.compiled import pipeline_for
@@ -22,7 +20,7 @@ from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
 from arrowtok.errors import RowError, StorageError, WorkerError
 from arrowtok.jobs import shared_files, work
-from arrowtok.jobs.parent import follow_parent
+from arrowtok.jobs.kept_workers import KeptWorkers
 from arrowtok.jobs.planner import Job, Part
 from arrowtok.jobs.shared_files import SharedFile, Stored
 from arrowtok.jobs.work import Task, Tokens
@@ -51,20 +49,14 @@ class _Order(NamedTuple):
     result_file: Path
 
 
-class Pool:
+class Pool(KeptWorkers):
     """Workers that stay alive between calls, and are replaced when one is killed."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._executor: ProcessPoolExecutor | None = None
-        self._workers = 0
+        super().__init__()
         self._published = functools.lru_cache(KEPT_TOKENIZERS)(_publish)
         self._idle_files: list[_Files] = []
         self._overheads = collections.deque([0.0], maxlen=8)
-
-    @property
-    def is_started(self) -> bool:
-        return self._executor is not None
 
     @property
     def overhead(self) -> float:
@@ -124,7 +116,7 @@ class Pool:
         except BaseException as error:
             # A job that still ran could write to a path that has come to mean another file.
             if not isinstance(error, RowError):
-                self._discard(executor)
+                self.discard(executor)
             raise
         busiest = max(seconds for _, seconds in answers)
         self._overheads.append(time.perf_counter() - started - busiest)
@@ -132,24 +124,6 @@ class Pool:
             Tokens(*shared_files.read(result.path, stored))
             for (_, result), (stored, _) in zip(files, answers, strict=True)
         ]
-
-    def _executor_for(self, workers: int) -> ProcessPoolExecutor:
-        # joblib's shared executor is not used: resizing it breaks the user's next Parallel call.
-        if self._executor is None or workers > self._workers:
-            if self._executor:
-                self._executor.shutdown(wait=False)
-            self._workers = workers
-            self._executor = ProcessPoolExecutor(
-                workers, initializer=follow_parent, initargs=(os.getpid(),)
-            )
-        return self._executor
-
-    def _discard(self, executor: ProcessPoolExecutor | None) -> None:
-        with self._lock:
-            if self._executor is executor:
-                self._executor = None
-        if executor:
-            executor.shutdown(kill_workers=True)
 
 
 _pools: dict[int, Pool] = {}

@@ -91,7 +91,7 @@ def test_a_killed_worker_is_replaced(expected):
 
 def test_workers_that_keep_dying_are_an_error(monkeypatch):
     monkeypatch.setattr(processes, "_pools", {})
-    monkeypatch.setattr(processes, "follow_parent", os._exit)
+    monkeypatch.setattr("arrowtok.jobs.kept_workers.follow_parent", os._exit)
     with pytest.raises(WorkerError, match="killed"):
         ours("gpt2").encode(ROWS, **ON_PROCESSES)
 

@@ -2,7 +2,6 @@
 
 import collections
 import os
-import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future
@@ -14,7 +13,7 @@ from joblib.externals.loky.process_executor import ShutdownExecutorError
 from arrowtok.errors import WorkerError
 from arrowtok.jobs.choice import START_SECONDS
 from arrowtok.jobs.cores import worker_count
-from arrowtok.jobs.parent import follow_parent
+from arrowtok.jobs.kept_workers import KeptWorkers
 from arrowtok.jobs.processes import ATTEMPTS
 from arrowtok.options import Backend
 from arrowtok.training.chat.rendering import Renderer, Spanned, start_worker
@@ -22,38 +21,25 @@ from arrowtok.training.chat.rendering import Renderer, Spanned, start_worker
 _BATCHES_AHEAD = 2  # for each worker
 
 
-class _Pool:
+class _Pool(KeptWorkers):
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._executor: ProcessPoolExecutor | None = None
-        self._workers = 0
+        super().__init__()
         self._started: Future[None] = Future()
         self.inline_seconds = 0.0  # of rendering that workers could have shared
 
     def executor(self, workers: int) -> ProcessPoolExecutor:
         with self._lock:
-            if self._executor is None or workers > self._workers:
-                if self._executor:
-                    self._executor.shutdown(wait=False)
-                self._workers = workers
-                self._executor = ProcessPoolExecutor(
-                    workers, initializer=follow_parent, initargs=(os.getpid(),)
-                )
-                self._started = self._executor.submit(start_worker)
-            return self._executor
+            before, executor = self._executor, self._executor_for(workers)
+            if executor is not before:
+                self._started = executor.submit(start_worker)
+            return executor
 
     def is_ready(self, workers: int) -> bool:
         """The caller goes on rendering while the workers start."""
-        if self._executor is None and self.inline_seconds < START_SECONDS:
+        if not self.is_started and self.inline_seconds < START_SECONDS:
             return False
         self.executor(workers)
         return self._started.done()
-
-    def discard(self, executor: ProcessPoolExecutor) -> None:
-        with self._lock:
-            if self._executor is executor:
-                self._executor = None
-        executor.shutdown(kill_workers=True)
 
 
 _pools: dict[int, _Pool] = collections.defaultdict(_Pool)  # workers do not survive a fork
