@@ -122,7 +122,7 @@ class Request:
     ) -> tuple[Order, Tokenizer]:
         format, training = delivery.format, self.training
         one_of("parquet_encoding", parquet_encoding, ("fast", "plain"))
-        training.check(format, self.options if isinstance(self.options, Options) else None)
+        training.check(format, self.options)
         packing = training.packing
         removed = [remove_columns] if isinstance(remove_columns, str) else list(remove_columns)
         if (packing or format in ID_TYPES) and keep_text:

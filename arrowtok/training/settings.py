@@ -9,6 +9,7 @@ from arrowtok.columns.tables import SOURCE_ROW
 from arrowtok.errors import InputError
 from arrowtok.notices import logger
 from arrowtok.options import Options
+from arrowtok.training.chat.options import ChatOptions
 from arrowtok.training.files.flat import Flat
 from arrowtok.training.files.ids import IDS, IdType
 from arrowtok.training.files.megatron import Megatron
@@ -30,10 +31,11 @@ class TrainingSettings:
     eos_first: bool = False
     ids_only: bool = False
 
-    def check(self, format: str, options: Options | None) -> None:
-        """Needs no tokenizer, so it can come first. `options` is None for conversations."""
-        is_padded = options is not None and options.padding_strategy != "do_not_pad"
-        ends_in_eos = options is not None and options.append_eos and not is_padded
+    def check(self, format: str, options: Options | ChatOptions) -> None:
+        """Needs no tokenizer, so it can come first."""
+        shaping = options if isinstance(options, Options) else options.encoding
+        is_padded = shaping.padding_strategy != "do_not_pad"
+        ends_in_eos = isinstance(options, Options) and options.append_eos and not is_padded
         types = ID_TYPES.get(format, ())
         faults = {
             "pack_strategy=... needs pack=...": self.pack_strategy and self.pack is None,

@@ -2,6 +2,7 @@ import pytest
 
 from arrowtok.errors import InputError
 from arrowtok.options import Options
+from arrowtok.training.chat.options import options_of
 from arrowtok.training.settings import TrainingSettings
 
 PADDED = {"padding": "max_length", "max_length": 8}
@@ -62,3 +63,9 @@ def test_other_columns_are_left_out_with_a_warning(caplog):
     assert "'url'" in caplog.text
     assert TrainingSettings(pack=8).written_columns("bin", ["tags"], made[:1]) == made[:1]
     assert "'tags', 'seq_lengths'" in caplog.text
+
+
+def test_padded_conversations_are_not_packed():
+    options = options_of(chat=True, padding="max_length", max_length=8)
+    with pytest.raises(InputError, match="cannot go with padding"):
+        TrainingSettings(pack=8).check("parquet", options)
