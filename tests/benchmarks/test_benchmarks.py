@@ -21,6 +21,7 @@ def test_only_exact_engines_are_ranked():
     assert report.ratio(record, "wrong", "encode") is None
 
 
+@pytest.mark.slow
 def test_the_matrix_runs_on_the_sample(tmp_path, monkeypatch):
     from arrowtok import disk_cache
 

@@ -111,6 +111,7 @@ def test_rules_with_a_cycle_are_refused():
     ("name", "file"),
     [("t5-base", "spiece.model"), ("xlm-roberta", "sentencepiece.bpe.model")],
 )
+@pytest.mark.slow
 def test_published_unigram_models(name, file):
     path = hf_hub_download(support.HUB[name], file)
     # Ties among runs turn on the rounding of the sum so far, which restarts in a long row.
