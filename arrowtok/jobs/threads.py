@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -19,15 +20,32 @@ def _pool(pid: int) -> ThreadPoolExecutor:
 
 
 def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
-    """Makes the calls side by side, the first on this thread. Raises the first one's error."""
-    futures: list[Future[Result]] = []
-    # The pool refuses work while the interpreter exits, or when no thread can be started.
+    """Makes each call once, side by side, the first on this thread. Raises the first one's error.
+
+    The pool refuses work while the interpreter exits, or when no thread can be started, and may
+    still run what it refused. So it gets no calls, only invitations to take them from one queue.
+    """
+    futures: list[Future[Result]] = [Future() for _ in calls[1:]]
+    untaken = deque(zip(calls[1:], futures, strict=True))
+
+    def take_calls() -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                call, future = untaken.popleft()
+                try:
+                    future.set_result(call())
+                except Exception as error:
+                    future.set_exception(error)
+
     with contextlib.suppress(RuntimeError):
-        for call in calls[1:]:
-            futures.append(_pool(os.getpid()).submit(call))
+        for _ in futures:
+            _pool(os.getpid()).submit(take_calls)
     try:
-        results = [calls[0](), *(future.result() for future in futures)]
+        first = calls[0]()
     except Exception:
-        wait(futures)
+        take_calls()
+        wait(futures)  # they write to buffers that the caller may reuse
         raise
-    return results + [call() for call in calls[len(results) :]]
+    take_calls()
+    wait(futures)
+    return [first, *(future.result() for future in futures)]

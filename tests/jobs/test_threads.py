@@ -1,0 +1,59 @@
+import functools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from arrowtok.jobs import threads
+from tests.loaded import ours, prose
+from tests.support import reference_ids
+
+
+@pytest.fixture(params=[0, 1, 2])
+def scarce_threads(request, monkeypatch):
+    """A new pool, in a system that refuses all but the first few threads."""
+    pool, start, allowed = ThreadPoolExecutor(8), threading.Thread.start, iter(range(request.param))
+
+    def refusing(thread):
+        if next(allowed, None) is None:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threads, "_pool", lambda pid: pool)
+    monkeypatch.setattr(threading.Thread, "start", refusing)
+    yield pool
+    pool.shutdown()
+
+
+def test_each_call_is_made_once_when_threads_are_refused(scarce_threads):
+    made, all_submitted = [], threading.Event()
+
+    def call(number):
+        if number == 0:
+            all_submitted.set()
+        all_submitted.wait()  # so that no thread is idle, and the pool asks for another
+        made.append(number)
+        return number
+
+    assert threads.run([functools.partial(call, number) for number in range(6)]) == [*range(6)]
+    scarce_threads.shutdown()  # which runs whatever it has kept
+    assert sorted(made) == [*range(6)]
+
+
+def test_the_ids_are_right_when_threads_are_refused(scarce_threads):
+    rows = [prose(200, seed) for seed in range(600)]
+    ids = ours("gpt2").encode(rows, n_jobs=8, backend="threads")
+    assert ids.to_pylist() == reference_ids("gpt2", rows)
+
+
+def test_the_error_of_the_earliest_call_is_raised_after_all_have_ended():
+    ended = []
+
+    def call(number):
+        ended.append(number)
+        if number:
+            raise IndexError(number)
+
+    with pytest.raises(IndexError, match="1"):
+        threads.run([functools.partial(call, number) for number in range(4)])
+    assert len(ended) == 4
