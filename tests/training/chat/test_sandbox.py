@@ -41,6 +41,8 @@ def test_reaching_for_internals_is_refused(expression, rest):
     [
         "{{ messages.pop() }}",
         "{{ messages[0].update(a=1) }}",
+        "{{ dict.update(messages[0], a=1) }}",
+        "{{ dict['alias'].clear(messages[0]) }}",
         "{% for m in messages %}{% set m.role %}assistant{% endset %}{% endfor %}",
         "{% set m = messages[0] %}{% set a, m.role %}xy{% endset %}",
     ],
@@ -64,6 +66,8 @@ def test_the_data_cannot_be_changed(change):
         ("{{ messages[0]['update'] is defined }} {{ messages[0].get('x', 3) }}", "False 3"),
         ("{% set ns = namespace(n=1) %}{% set ns.n = ns.n + 1 %}{{ ns.n }}{{ ns.other }}", "2"),
         ("{% set ns = namespace() %}{% set ns.a %}x{% endset %}{{ ns.a }}", "x"),
+        ("{% set n = namespace(a=1) %}{% set n.a %}{{ n.a }}x{% endset %}{{ n.a }}", "1x"),
+        ("{{ dict(a=1) }} {{ dict.fromkeys('b') }}", "{'a': 1} {'b': None}"),
         ("{% block opening %}x{% endblock %}", "x"),
         ("{{ '{}-{a}'.format(1, a=2).upper() }}", "1-2"),
     ],
