@@ -24,7 +24,7 @@ _MODULES = {
     "encode_batch": "arrowtok.hook",
     "encode_files": "arrowtok.corpus.api",
     "load": "arrowtok.tokenizer",
-    "pack": "arrowtok.training.packing",
+    "pack": "arrowtok.hook.packing",
     "stats": "arrowtok.explore.api",
     "tokenize": "arrowtok.hook",
 }
@@ -33,8 +33,8 @@ if TYPE_CHECKING:
     from arrowtok.corpus.api import encode_files
     from arrowtok.explore.api import compare, stats
     from arrowtok.hook import encode_batch, tokenize
+    from arrowtok.hook.packing import pack
     from arrowtok.tokenizer import Tokenizer, load
-    from arrowtok.training.packing import pack
 else:
 
     def __getattr__(name: str) -> object:

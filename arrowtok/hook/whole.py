@@ -143,9 +143,16 @@ def _apply_to_stored(step: _Step, dataset: Any) -> Any:
     else:  # `map` would return it without the new columns
         info = dataclasses.replace(dataset.info, features=features)
         result = type(dataset)(_empty(features), info, dataset.split)
+    return formatted_like(dataset, result)
+
+
+def formatted_like(dataset: Any, result: Any) -> Any:
+    """`result` in the format of `dataset`, with its new columns shown."""
     shown = dataset.format
     hidden = set(dataset.column_names) - set(shown["columns"])
     columns = [name for name in result.column_names if name not in hidden] if hidden else None
+    if shown["type"] is None and not hidden and result.format["type"] is None:
+        return result
     return result.with_format(
         shown["type"], columns, shown["output_all_columns"], **shown["format_kwargs"]
     )
