@@ -1,19 +1,20 @@
 """Encodes whatever `datasets.map` hands to a function, and answers in a form that it accepts."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.columns.tables import SOURCE_ROW, Table, take_rising
+from arrowtok.columns.tables import SOURCE_ROW, Table, take_rising, text_column, with_columns
 from arrowtok.columns.texts import is_text
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.hook import undocumented
 from arrowtok.hook.undocumented import MapCall
 from arrowtok.notices import say_once
 from arrowtok.options import Options
-from arrowtok.tokenizer import Tokenizer, encode_columns, encode_table
+from arrowtok.tokenizer import Tokenizer, encode_columns
 from arrowtok.training.chat.options import AnyOptions, ChatOptions
 
 _ONE_TEXT = str, bytes, type(None)
@@ -27,30 +28,36 @@ def encode_mapped(tokenizer: Tokenizer, batch: Any, options: AnyOptions, *more: 
         if isinstance(batch, Mapping):
             return _encode_mapping(tokenizer, batch, options)
         if isinstance(batch, pa.Table | pa.RecordBatch):
-            table = encode_arrow(tokenizer, batch, options)
-            return table.drop_columns(_to_remove(batch.column_names))
+            table, new = encode_arrow(tokenizer, batch, options)
+            return table.drop_columns(_to_remove(batch, table.column_names, new))
         if type(batch).__name__ == "DataFrame":
             return _encode_frame(tokenizer, batch, options)
         values = [batch, *(value for value in more if not _is_position(value))]
         return _encode_values(tokenizer, values, options)
     except RowError as error:
-        call = _direct_call()
+        call = _call_that_gave(batch)
         raise error.moved(call.first_row if call else 0) from None
 
 
-def _direct_call() -> MapCall | None:
+def _call_that_gave(batch: Any) -> MapCall | None:
     """What a wrapper passes on need not be what `map` gave it."""
     call = undocumented.running_map()
-    return call if call and call.is_direct else None
+    return call if call and call.given is batch else None
 
 
-def encode_arrow(tokenizer: Tokenizer, table: Table, options: AnyOptions) -> Table:
+def encode_arrow(
+    tokenizer: Tokenizer, table: Table, options: AnyOptions
+) -> tuple[Table, list[str]]:
+    """The table with the new columns, and their names."""
     if isinstance(options, Options):
-        return encode_table(tokenizer, table, options)
+        texts, pair = text_column(table, options.column, "column"), options.pair_column
+        pairs = None if pair is None else text_column(table, pair, "pair_column")
+        columns = encode_columns(tokenizer, texts, pairs, options)
+        return with_columns(table, columns), list(columns)
     from arrowtok.training.chat import encoding  # Jinja is slow to import
 
-    columns = encoding.chosen_columns(table, options)
-    return encoding.encode(tokenizer, columns, options).reported().appended_to(table)
+    done = encoding.encode(tokenizer, encoding.chosen_columns(table, options), options).reported()
+    return done.appended_to(table), list(done.columns)
 
 
 def _encode_values(tokenizer: Tokenizer, values: list[Any], options: AnyOptions) -> Any:
@@ -61,12 +68,13 @@ def _encode_values(tokenizer: Tokenizer, values: list[Any], options: AnyOptions)
         return pa.table(
             _encode(tokenizer, dict(zip(roles, values, strict=True)), options, False)[0]
         )
-    call = _direct_call()
+    call = _call_that_gave(values[0])
     is_row = not call.batched if call else _is_one(values[0])
-    if call and call.stored is not None and call.input_columns:
-        values = [call.stored[name] for name in call.input_columns]
-    elif is_row:
-        values = [[value] for value in values]
+    names = call.input_columns if call and call.input_columns else []
+    values = [
+        _as_column(call, name, value, is_row)
+        for value, name in zip_longest(values, names[: len(values)])
+    ]
     columns, _ = _encode(tokenizer, dict(zip(roles, values, strict=True)), options, is_row)
     return undocumented.Columns(columns, is_row)
 
@@ -97,16 +105,14 @@ def _encode_mapping(tokenizer: Tokenizer, batch: Mapping[str, Any], options: Any
     inputs: dict[str, Any] = {o: undocumented.arrow_column(batch, n) for o, n in names.items()}
     is_row, wants_dict = undocumented.is_lazy_row(batch), False
     if any(column is None for column in inputs.values()):
-        call = _direct_call()
-        first = next(names[option] for option in _LEADING if option in names)
-        is_row = not call.batched if call else is_row or _is_one(batch[first])
-        if call and call.stored is not None:
-            # NumPy's and PyTorch's formats lose trailing NULs, nulls and the width of floats.
-            batch = dict(zip(call.stored.column_names, call.stored.columns, strict=True))
-            inputs = {option: batch[name] for option, name in names.items()}
+        call = undocumented.running_map()
+        first = batch[next(names[option] for option in _LEADING if option in names)]
+        if call and call.given is batch:
+            is_row, wants_dict = not call.batched, call.is_stream
         else:
-            inputs = {o: [batch[name]] if is_row else batch[name] for o, name in names.items()}
-        wants_dict = not call and type(batch) is dict and type(batch[first]) in _PLAIN
+            is_row, wants_dict = is_row or _is_one(first), True
+        wants_dict = wants_dict and type(batch) is dict and type(first) in _PLAIN
+        inputs = {o: _as_column(call, name, batch[name], is_row) for o, name in names.items()}
     for option, column in inputs.items() if isinstance(options, Options) else ():
         if isinstance(column, pa.ChunkedArray) and not is_text(column.type):
             raise InputTypeError(
@@ -115,10 +121,7 @@ def _encode_mapping(tokenizer: Tokenizer, batch: Mapping[str, Any], options: Any
             )
     columns, rows = _encode(tokenizer, inputs, options, is_row)
     if rows is not None:
-        call = undocumented.running_map()
-        skipped = {*columns, *(call.removed if call else ())}
-        repeated = {name: _repeated(batch, name, rows) for name in batch if name not in skipped}
-        columns = repeated | columns
+        columns = _repeated(batch, rows, columns) | columns
     result = undocumented.Columns(columns, is_row)
     return dict(result) if wants_dict else result
 
@@ -127,17 +130,17 @@ def _encode_frame(tokenizer: Tokenizer, frame: Any, options: AnyOptions) -> Any:
     """A pandas or Polars DataFrame gives one of the same kind."""
     names = _input_columns(frame.columns, options)
     columns, rows = _encode(tokenizer, {o: frame[n] for o, n in names.items()}, options, False)
-    removed = _to_remove([name for name in frame.columns if name not in columns])
     if hasattr(frame, "with_columns"):
         import polars as pl
 
-        frame = (frame if rows is None else frame[rows]).drop(removed)
-        return frame.with_columns(pl.Series(name, column) for name, column in columns.items())
+        result = frame if rows is None else frame[rows]
+        result = result.with_columns(pl.Series(name, column) for name, column in columns.items())
+        return result.drop(_to_remove(frame, result.columns, columns))
     from pandas.arrays import ArrowExtensionArray
 
-    frame = frame if rows is None else frame.iloc[rows].reset_index(drop=True)
-    new = {name: ArrowExtensionArray(column) for name, column in columns.items()}
-    return frame.drop(columns=removed).assign(**new)
+    result = frame if rows is None else frame.iloc[rows].reset_index(drop=True)
+    result = result.assign(**{name: ArrowExtensionArray(new) for name, new in columns.items()})
+    return result.drop(columns=_to_remove(frame, list(result.columns), columns))
 
 
 def _encode(
@@ -187,15 +190,37 @@ def _is_position(value: Any) -> bool:
     return isinstance(value[0] if isinstance(value, list) and value else value, int)
 
 
-def _repeated(batch: Mapping[str, Any], name: str, rows: np.ndarray) -> Any:
-    if (column := undocumented.arrow_column(batch, name)) is None:
-        column = batch[name]
+def _as_column(call: MapCall | None, name: str, value: Any, is_row: bool) -> Any:
+    """The stored column if `value` is only its formatted form, or else `value` as a column."""
+    if call and call.batched != is_row and (stored := call.unformatted(name, value)) is not None:
+        return stored
+    return [value] if is_row else value
+
+
+def _repeated(batch: Mapping[str, Any], rows: np.ndarray, new: Container[str]) -> dict[str, Any]:
+    """The other columns at these rows, even those that the format hides: `map` keeps them too."""
+    call = undocumented.running_map()
+    stored = call.stored if call and call.given is batch else None
+    repeated = {}
+    for name in dict.fromkeys([*(() if stored is None else stored.column_names), *batch]):
+        if name in new or (call and name in call.removed):
+            continue
+        if stored is not None and name not in batch:
+            column = stored[name]
+        elif (column := undocumented.arrow_column(batch, name)) is None:
+            column = _as_column(call, name, batch[name], is_row=False)
+        repeated[name] = _take(column, rows)
+    return repeated
+
+
+def _take(column: Any, rows: np.ndarray) -> Any:
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return take_rising(column, pa.array(rows))
     return column[rows] if isinstance(column, np.ndarray) else [column[i] for i in rows.tolist()]
 
 
-def _to_remove(names: list[str]) -> list[str]:
-    """`map` leaves a returned table as it is, so `remove_columns` is up to us."""
-    call = _direct_call()
-    return [name for name in names if call and name in call.removed]
+def _to_remove(batch: Any, returned: list[str], new: Container[str]) -> list[str]:
+    """`Dataset.map` leaves a returned table as it is, so `remove_columns` is up to us."""
+    call = _call_that_gave(batch)
+    removed = [name for name in returned if call and name in call.removed and name not in new]
+    return [] if call and removed and call.remove_later(returned, removed) else removed

@@ -2,19 +2,27 @@
 
 Each function answers None or False when it does not find what it expects, and its caller then
 takes a public route. tests/hook/test_undocumented.py pins each fact.
+
+`map` tells its function neither `remove_columns`, nor the row number, nor what a format has lost,
+so those are read from its frames. They apply by what arrowtok is handed, never by who hands it:
+`is_direct` only spares work.
 """
 
 import contextlib
+import functools
 import sys
 from collections.abc import Iterator, MutableMapping
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 _MAP = "datasets.arrow_dataset"
 _STREAMING_MAP = "datasets.iterable_dataset"
+_STACK = "stack"
 _ARROW = pa.Array, pa.ChunkedArray
+_UNEXPECTED = LookupError, AttributeError, TypeError, ValueError
 
 
 def is_lazy_row(batch: object) -> bool:
@@ -37,58 +45,137 @@ def streaming_format(dataset: object) -> str | None:
     return getattr(getattr(dataset, "_formatting", None), "format_type", None)
 
 
-def _callers() -> Iterator[tuple[str, FrameType]]:
-    """The module and frame of each caller outside arrowtok, innermost first."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        if not (module := frame.f_globals.get("__name__", "")).startswith("arrowtok."):
-            yield module, frame
-        frame = frame.f_back
+def streams_tables(dataset: object) -> bool:
+    return bool(getattr(getattr(dataset, "_ex_iterable", None), "iter_arrow", None))
+
+
+def stored_rows(dataset: Any) -> tuple[pa.Table, np.ndarray | None]:
+    """A table, and which of its rows a shuffled or filtered dataset shows, without a copy."""
+    if not hasattr(dataset, "_indices"):
+        return dataset.with_format("arrow")[:], None
+    order = dataset._indices
+    return dataset.data.table, None if order is None else order.column(0).to_numpy()
+
+
+def fingerprint(dataset: object) -> object:
+    """Something to hash in place of the dataset."""
+    return getattr(dataset, "_fingerprint", dataset)
 
 
 class MapCall(NamedTuple):
     """One call of its function by `map`."""
 
-    is_direct: bool  # that function is arrowtok's, not a user's wrapper
-    run: object  # shared by the calls of one `map`, and by no others
+    is_direct: bool  # that function is arrowtok's, so no wrapper can have changed anything
+    given: Any  # its first argument
+    run: Any  # shared by the calls of one `map` and by no others; of a Dataset, its formatter
     batched: bool
     first_row: int
-    removed: list[str]  # `remove_columns`, which `map` ignores for any column that we return
+    removed: list[str]  # `remove_columns`, which `Dataset.map` ignores in what is returned
+    is_stream: bool = True
     input_columns: list[str] | None = None
     stored: pa.Table | None = None  # the rows before formatting, unless a transform decides them
+    stack: Any = None  # opens the writer
+    is_first: bool = False
+
+    def unformatted(self, name: str, value: Any) -> pa.ChunkedArray | None:
+        """The stored column that `value` was made from, unless a wrapper has changed it.
+
+        NumPy's and PyTorch's formats lose trailing NULs, nulls and the width of floats.
+        """
+        if self.stored is None or name not in self.stored.column_names:
+            return None
+        if self.is_direct:
+            return self.stored[name]
+        with contextlib.suppress(*_UNEXPECTED):
+            query = "batch" if self.batched else "row"
+            if _same(value, self.run(self.stored.select([name]), query)[name]):
+                return self.stored[name]
+        return None
+
+    def remove_later(self, returned: list[str], removed: list[str]) -> bool:
+        """Whether `map` will drop the columns `removed` from a table of the columns `returned`.
+
+        A wrapper may still read them, so its table loses them only on the way to the writer.
+        """
+        if self.is_stream:
+            return True
+        if self.is_direct or not isinstance(self.stack, contextlib.ExitStack):
+            return False
+        if self.is_first:
+            _drop_when_written(self.stack, returned, removed)
+        return True
 
 
 def running_map() -> MapCall | None:
-    is_direct, call = None, None
-    for module, frame in _callers():
-        is_direct = module in (_MAP, _STREAMING_MAP) if is_direct is None else is_direct
-        if module not in (_MAP, _STREAMING_MAP):
-            continue
-        names = frame.f_locals
-        if call is None and "indices" in names:
-            call = names
-        with contextlib.suppress(KeyError, AttributeError, TypeError, IndexError):
-            return _described(is_direct, module, call or {}, names)
+    """The innermost call by `map` in this thread, however many functions lie between."""
+    is_direct, call = True, None
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        if module in (_MAP, _STREAMING_MAP):
+            names = frame.f_locals
+            if call is None and ("fn_args" in names or "function_args" in names):
+                call = names
+            with contextlib.suppress(*_UNEXPECTED):
+                return _described(is_direct, module, call or {}, names)
+        elif call is None and not module.startswith("arrowtok."):
+            is_direct = False
+        frame = frame.f_back
     return None
 
 
 def _described(
     is_direct: bool, module: str, call: dict[str, Any], names: dict[str, Any]
 ) -> MapCall:
-    indices = call.get("indices", 0)
+    given = (call.get("fn_args") or call["function_args"])[0]
+    indices = call.get("indices", call.get("current_idx", 0))
     first_row = (indices[0] if isinstance(indices, list) else indices) + call.get("offset", 0)
     if module == _STREAMING_MAP:
         step = names["self"]
-        return MapCall(is_direct, step, step.batched, first_row, step.remove_columns or [])
+        return MapCall(is_direct, given, step, step.batched, first_row, step.remove_columns or [])
     return MapCall(
         is_direct,
+        given,
         run=names["input_formatter"],
         batched=names["batched"],
         first_row=first_row,
         removed=names["remove_columns"] or [],
+        is_stream=False,
         input_columns=names["input_columns"],
         stored=None if names["shard"]._format_type == "custom" else call.get("pa_inputs"),
+        stack=names.get(_STACK),
+        is_first=names["writer"] is None,
     )
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Equality of formatted values, in which NaN equals itself."""
+    if type(one) is not type(other):
+        return False
+    if isinstance(one, dict):
+        return list(one) == list(other) and all(map(_same, one.values(), other.values()))
+    if isinstance(one, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    if hasattr(one, "__array__"):
+        return _same(np.asarray(one).tolist(), np.asarray(other).tolist())
+    return one == other or (one != one and other != other)
+
+
+def _drop_when_written(stack: Any, returned: list[str], removed: list[str]) -> None:
+    """`map` makes its writer after the first call, and opens it with this ExitStack."""
+    enter = stack.enter_context
+
+    def write(method: Any, table: pa.Table, *more: Any, **keywords: Any) -> None:
+        is_ours = table.column_names == returned
+        method(table.drop_columns(removed) if is_ours else table, *more, **keywords)
+
+    def open_writer(writer: Any) -> Any:
+        for name in "write_table", "write_row":
+            with contextlib.suppress(AttributeError):
+                setattr(writer, name, functools.partial(write, getattr(writer, name)))
+        return enter(writer)
+
+    stack.enter_context = open_writer
 
 
 class Columns(MutableMapping[str, Any]):

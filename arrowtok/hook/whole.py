@@ -45,7 +45,7 @@ class _Step:
     def __call__(self, batch: pa.Table, rows: list[int]) -> pa.Table:
         first_row = rows[0] if rows else 0
         try:
-            table = encode_arrow(self.tokenizer, batch, self.options)
+            table, _ = encode_arrow(self.tokenizer, batch, self.options)
         except RowError as error:
             raise error.moved(first_row) from None
         if _plain(self.options).return_overflowing_tokens:

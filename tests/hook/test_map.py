@@ -13,14 +13,22 @@ TEXTS = [None, "Hello world", "", "naïve 漢字 🙂", "one two three four five
 IDS = reference_ids("gpt2", TEXTS)
 FORMATS = [None, "arrow", "numpy", "pandas", "polars"]
 WINDOWS = {"truncation": True, "max_length": 3, "return_overflowing_tokens": True}
+IS_OLD = datasets.__version__.startswith("2.")
 both_modes = pytest.mark.parametrize("batched", [False, True])
 
 
-def dataset(format=None, streaming=False):
+def dataset(format=None, streaming=False, columns=None):
     if format == "polars":
         pytest.importorskip("polars")
-    made = datasets.Dataset.from_dict({"n": list(range(len(TEXTS))), "text": TEXTS})
+    if IS_OLD and (format == "polars" or (format == "pandas" and streaming)):
+        pytest.skip("datasets 2 cannot map this format")
+    made = datasets.Dataset.from_dict(columns or {"n": list(range(len(TEXTS))), "text": TEXTS})
     return (made.to_iterable_dataset() if streaming else made).with_format(format)
+
+
+def size(batched, rows=1000):
+    """datasets 2 maps a stream of tables row by row only with a batch size of one."""
+    return {"batch_size": 1 if IS_OLD and not batched else rows}
 
 
 def column(mapped, name="input_ids"):
@@ -48,7 +56,9 @@ def test_the_bare_map_uses_gpt2_and_says_so_once(caplog):
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_format_with_remove_columns(run, format, streaming, batched):
-    mapped = run(dataset(format, streaming), batched=batched, batch_size=4, remove_columns="text")
+    mapped = run(
+        dataset(format, streaming), batched=batched, remove_columns="text", **size(batched, 4)
+    )
     rows = list(mapped.with_format(None))
     assert [list(row) for row in rows] == [["n", "input_ids"]] * len(TEXTS)
     assert [row["input_ids"] for row in rows] == IDS
@@ -60,7 +70,8 @@ def test_every_format_with_remove_columns(run, format, streaming, batched):
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_method_of_a_tokenizer(tok, format, streaming, batched):
-    assert column(dataset(format, streaming).map(tok.encode_batch, batched=batched)) == IDS
+    mapped = dataset(format, streaming).map(tok.encode_batch, batched=batched, **size(batched))
+    assert column(mapped) == IDS
 
 
 @both_modes

@@ -50,6 +50,13 @@ def test_the_format_of_a_stream_can_be_seen():
     assert undocumented.streaming_format(DATA.to_iterable_dataset().with_format("np")) == "numpy"
 
 
+def test_a_stream_of_tables_can_be_told_from_one_of_objects():
+    assert undocumented.streams_tables(DATA.to_iterable_dataset())
+    assert not undocumented.streams_tables(
+        datasets.IterableDataset.from_generator(lambda: iter(()))
+    )
+
+
 def test_without_these_facts_the_public_route_gives_the_same(tok, monkeypatch):
     expected = DATA.map(tok.encode_batch, batched=True).to_dict()
     monkeypatch.setattr(undocumented, "_MAP", "moved")
@@ -57,3 +64,31 @@ def test_without_these_facts_the_public_route_gives_the_same(tok, monkeypatch):
     monkeypatch.setattr(undocumented, "is_lazy_row", lambda batch: False)
     for batched in False, True:
         assert DATA.map(tok.encode_batch, batched=batched).to_dict() == expected
+
+
+@pytest.mark.parametrize("format", ["arrow", "pandas"])
+def test_without_the_writer_columns_are_removed_at_once(tok, monkeypatch, format):
+    monkeypatch.setattr(undocumented, "_STACK", "moved")
+    mapped = DATA.with_format(format).map(lambda b: tok.encode_batch(b), remove_columns="text")
+    assert mapped.to_dict() == DATA.map(tok.encode_batch, remove_columns="text").to_dict()
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("format", [None, "arrow", "numpy", "pandas"])
+def test_when_the_frames_of_map_change_the_ids_stay(tok, monkeypatch, format, batched):
+    expected = DATA.map(tok.encode_batch).to_dict()
+    monkeypatch.setattr(undocumented, "_described", lambda *_: {}["renamed"])
+    for function in tok.encode_batch, lambda batch: tok.encode_batch(batch):
+        assert DATA.with_format(format).map(function, batched=batched).to_dict() == expected
+
+
+def test_without_the_order_of_rows_they_are_read():
+    class Public:
+        def __getattr__(self, name):
+            return getattr(None if name.startswith("_") else data, name)
+
+    data = DATA.select([1, 0])
+    table, order = undocumented.stored_rows(data)
+    assert order.tolist() == [1, 0]
+    assert undocumented.stored_rows(Public()) == (table.take(order), None)
+    assert isinstance(undocumented.fingerprint(data), str)
