@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ BATCH_TOKENS = 32 << 20
 MEMORY_TOKENS = BATCH_TOKENS
 STREAM_BATCH_ROWS = 1000  # that of `map`, and so of TRL
 OUTPUT_VERSION = 1  # raise it when the same rows come to be packed otherwise, to pass by old caches
+_PACKED = "packed row"
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,15 @@ class _Step:
         return packed
 
     def on_objects(self, batch: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
-        """For a stream without features, whose rows `datasets` cannot always join as tables."""
+        """For a stream of Python objects, whose rows `datasets` cannot always join as tables.
+
+        `map` keeps each column that it is not told of, and a stream's are not known beforehand.
+        So they are blanked, and the packed rows travel in one more.
+        """
         table = pa.table({name: _as_array(name, values) for name, values in batch.items()})
-        if IDS in table.column_names and pa.types.is_null(table[IDS].type):
-            return {IDS: []}
-        return self.on_stream(table, rows).to_pydict()
+        is_empty = IDS in table.column_names and pa.types.is_null(table[IDS].type)
+        packed = [] if is_empty else self.on_stream(table, rows).to_pylist()
+        return {name: [None] * len(packed) for name in batch} | {_PACKED: packed}
 
 
 def pack(
@@ -118,9 +124,8 @@ def _pack_stored(dataset: Any, packing: Packing, batch_size: int | None) -> tupl
     from datasets.fingerprint import Hasher
 
     step, features = _Step(packing), _features(dataset.features, packing)
-    lengths = token_counts(dataset.data.table)
-    if dataset._indices is not None:  # shuffled or filtered; no public route avoids reading the ids
-        lengths = lengths[dataset._indices.column(0).to_numpy()]
+    stored, order = undocumented.stored_rows(dataset)
+    lengths = token_counts(stored) if order is None else token_counts(stored)[order]
     batch_rows = batch_size or _batch_rows(lengths)
     if dataset.cache_files and lengths.sum() > MEMORY_TOKENS:
         settings = {"with_indices": True, "batched": True, "batch_size": batch_rows}
@@ -128,13 +133,13 @@ def _pack_stored(dataset: Any, packing: Packing, batch_size: int | None) -> tupl
             step, features=features, desc="Packing", **settings
         )
     else:
-        source = dataset.data.table if dataset._indices is None else dataset.with_format("arrow")
+        source = stored if order is None else dataset.with_format("arrow")
         table = batches.pack_batches(source, packing, batch_rows)
         result = type(dataset)(
             table,
             dataclasses.replace(dataset.info, features=features),
             dataset.split,
-            fingerprint=Hasher.hash((dataset._fingerprint, repr(step), batch_rows)),
+            fingerprint=Hasher.hash((undocumented.fingerprint(dataset), repr(step), batch_rows)),
         )
     warn_of_other_columns(dataset.data.schema)
     return formatted_like(dataset, result), batches.reported(packing, lengths, result.data.table)
@@ -143,13 +148,12 @@ def _pack_stored(dataset: Any, packing: Packing, batch_size: int | None) -> tupl
 def _pack_stream(dataset: Any, packing: Packing, batch_size: int | None) -> Any:
     step, batch_rows = _Step(packing), batch_size or STREAM_BATCH_ROWS
     settings = {"with_indices": True, "batched": True, "batch_size": batch_rows}
-    if dataset.features:
-        features = _features(dataset.features, packing)
+    features = _features(dataset.features, packing) if dataset.features else None
+    if features and undocumented.streams_tables(dataset):
         result = dataset.with_format("arrow").map(step.on_stream, features=features, **settings)
     else:
-        plain = dataset.with_format(None)
-        names = list(next(iter(plain), ()))  # `map` keeps every column that it is not told of
-        result = plain.map(step.on_objects, remove_columns=names, **settings)
+        nested = dataset.with_format(None).map(step.on_objects, **settings).select_columns(_PACKED)
+        result = nested.map(itemgetter(_PACKED), remove_columns=_PACKED, features=features)
     return result.with_format(undocumented.streaming_format(dataset))
 
 

@@ -137,6 +137,25 @@ def test_a_stream(strategy, has_features, caplog):
         pack(stream, 16, return_report=True)
 
 
+@each_strategy
+@pytest.mark.parametrize("rows", [[], [[]], [None, [], None], [[1], [], None, [2, 3]]])
+@pytest.mark.parametrize("has_features", [True, False])
+def test_a_generated_stream_with_few_or_no_tokens(strategy, rows, has_features):
+    features = datasets.Features(input_ids=datasets.Sequence(datasets.Value("int32")))
+    stream = datasets.IterableDataset.from_generator(
+        lambda: ({"input_ids": row} for row in rows), features if has_features else None
+    )
+    packed = pack(stream, 16, strategy)
+    assert list(packed) == pa.table(packed_columns({"input_ids": rows}, 16, strategy)).to_pylist()
+    assert bool(packed.features) == has_features
+
+
+def test_a_mapped_stream_keeps_its_first_row():
+    stream = datasets.Dataset.from_dict({"n": [1, 2]}).to_iterable_dataset()
+    packed = pack(stream.map(lambda row: {"input_ids": [row["n"]]}), 4, "wrapped")
+    assert list(packed) == [{"input_ids": [1, 2]}]
+
+
 def test_packing_does_not_import_the_hook():
     script = (
         "import sys; from arrowtok.training.packing import batches, stream;"
