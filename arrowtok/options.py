@@ -1,122 +1,363 @@
-"""The keyword options of encoding. docs/python.md describes each."""
+"""Every option, declared once: its name, its type, an Option, and its meaning as a docstring.
 
-import dataclasses
+Keywords, checks, flags, help and docs/options.md all follow from these lines. A plan stores the
+options of encoding by name, so a new one must be None or False by default.
+"""
+
 import datetime
-import difflib
 import functools
+import math
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Annotated, Any, Literal, Self, TypedDict
 
+from arrowtok.declarations import Option, OptionTypeError, declared, refuse_unknown
 from arrowtok.errors import InputError, InputTypeError
 
 Side = Literal["left", "right"]
-Backend = Literal["auto", "threads", "processes"]
 Truncation = Literal["longest_first", "only_first", "only_second", "do_not_truncate"]
-Padding = Literal["longest", "max_length", "do_not_pad"]
-Unlabeled = Literal["keep", "drop", "error"]
+Padding = Literal["max_length", "longest", "do_not_pad"]
+Strategy = Literal["bfd", "bfd_split", "wrapped"]
+Dicts = Sequence[Mapping[str, Any]]
 
 
-class EncodeOptions(TypedDict, total=False):
-    """The options that make sense for one column of ids."""
-
-    add_special_tokens: bool
-    split_special_tokens: bool | None
-    append_eos: bool
-    eos_token: str | int | None
-    truncation: bool | Truncation | None
-    truncation_side: Side | None
-    max_length: int | None
-    padding: bool | Padding
-    padding_side: Side | None
-    pad_to_multiple_of: int | None
-    pad_token: str | int | None
-    n_jobs: int | None
-    backend: Backend
+def _as_given(value: Any) -> Any:
+    """For a value that is checked where it is used."""
+    return value
 
 
-class ChatOnlyOptions(TypedDict, total=False):
-    """The options of conversations and completions, which docs/chat.md describes."""
-
-    chat: bool
-    messages_column: str | None
-    prompt_column: str | None
-    completion_column: str | None
-    chat_template: str | os.PathLike[str] | None
-    chat_template_kwargs: Mapping[str, Any] | None
-    tools: Sequence[Mapping[str, Any]] | None
-    tools_column: str | None
-    documents: Sequence[Mapping[str, Any]] | None
-    documents_column: str | None
-    template_date: str | datetime.date | None
-    unlabeled: Unlabeled
+def _names(value: Any) -> tuple[str, ...]:
+    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise OptionTypeError(f"{value!r:.60} is not a column's name, or a list of names")
+    return names
 
 
-class TextOptions(EncodeOptions, total=False):
-    """The options for text in tables."""
-
-    column: str
-    pair_column: str | None
-    stride: int
-    return_overflowing_tokens: bool
-    return_attention_mask: bool | None
-    return_token_type_ids: bool | None
-    return_special_tokens_mask: bool
-    return_offsets_mapping: bool
-    return_word_ids: bool
+def _header(value: Any) -> tuple[str, ...] | None:
+    if isinstance(value, str):
+        raise InputError("column_names= takes a list of names, not one string")
+    return None if value is None else _names(value)
 
 
-class BatchOptions(TextOptions, ChatOnlyOptions, total=False):
-    """All options, for calls that take and return tables."""
+def _lengths(value: Any) -> tuple[int, ...] | None:
+    lengths = tuple(value) if isinstance(value, Iterable) else (value,)
+    if value is not None and not all(
+        isinstance(n, Integral) and type(n) is not bool for n in lengths
+    ):
+        raise OptionTypeError(f"max_lengths= takes whole numbers, not {value!r:.60}")
+    return None if value is None else tuple(sorted(set(map(int, lengths))))
 
 
-_TYPES = get_type_hints(TextOptions)
-_NAMES = sorted(BatchOptions.__optional_keys__)
-_LOWEST = {"max_length": 0, "stride": 0, "pad_to_multiple_of": 1, "eos_token": 0, "pad_token": 0}
-_HIGHEST = (1 << 31) - 1
+def _share(value: Any) -> tuple[int, int] | None:
+    match value:
+        case None:
+            return None
+        case (int(index), int(count)) if 0 <= index < count:
+            return index, count
+    raise InputError(f"shard={value!r:.60} is not (I, N), with I from 0 to N - 1")
 
 
-@dataclasses.dataclass(frozen=True)
+_SWITCH = Option(False, convert=bool)
+_SIZE = Option(None, "SIZE", least=1, most=math.inf)
+
+
+class SourceOptions(TypedDict, total=False):
+    """Tokenizer."""
+
+    revision: Annotated[str | None, Option(None, "REF")]
+    """A branch, tag or commit on the Hub."""
+    pattern: Annotated[str | None, Option(None, "REGEX")]
+    """The split pattern of a tiktoken rank file."""
+
+
+class LoadOptions(SourceOptions, total=False):
+    """Loading."""
+
+    token: Annotated[str | bool | None, Option(flag="")]
+    """The Hub's access token, or False to send none. By default it is the saved one."""
+    special_tokens: Annotated[dict[str, int] | None, Option(flag="")]
+    """The special tokens of a tiktoken rank file, with their ids."""
+    bos_token: Annotated[str | None, Option(flag="")]
+    """The token that begins a text, if not the tokenizer's own."""
+    eos_token: Annotated[str | None, Option(flag="")]
+    """The token that ends a text, if not the tokenizer's own."""
+    pad_token: Annotated[str | None, Option(flag="")]
+    """The token that pads, if not the tokenizer's own."""
+
+
+class ColumnOptions(TypedDict, total=False):
+    """Text."""
+
+    column: Annotated[str, Option("text")]
+    """The column of text, in any letter case. A name such as meta.text is a nested field."""
+
+
+class SpecialOptions(TypedDict, total=False):
+    """Special tokens."""
+
+    add_special_tokens: Annotated[bool, Option(True, flag="--no-special-tokens")]
+    """Add the tokenizer's own opening and closing tokens, such as [CLS]."""
+    split_special_tokens: Annotated[bool | None, Option()]
+    """Treat special tokens in the text as ordinary text. Use it for untrusted text."""
+
+
+class TokenOptions(SpecialOptions, total=False):
+    """Special tokens."""
+
+    append_eos: Annotated[bool, Option(False)]
+    """End each row with the end-of-text token. It survives truncation, and is never doubled."""
+    eos_token: Annotated[str | int | None, Option(None, "TOKEN", least=0, needs="append_eos")]
+    """The text or id of that token, if not the tokenizer's own."""
+
+
+class LengthOptions(TypedDict, total=False):
+    """Truncation and padding."""
+
+    max_length: Annotated[int | None, Option(None, "N", least=0)]
+    """The length to truncate or pad to, special tokens included. Alone, it truncates."""
+    truncation: Annotated[bool | Truncation | None, Option()]
+    """Cut long rows to max_length= or the model's limit. The choices matter only for pairs."""
+    truncation_side: Annotated[Side | None, Option(needs="truncation")]
+    """The end to cut, if not the tokenizer's own choice."""
+    padding: Annotated[bool | Padding, Option(False, needs="max_length")]
+    """Pad short rows: to max_length= or, in memory only, to the longest row of the call."""
+    padding_side: Annotated[Side | None, Option(needs="padding")]
+    """The end to pad, if not the tokenizer's own choice."""
+    pad_to_multiple_of: Annotated[int | None, Option(None, "N", least=1, needs="padding")]
+    """Round the padded length up to a multiple of this."""
+    pad_token: Annotated[str | int | None, Option(None, "TOKEN", least=0, needs="padding")]
+    """The text or id of the token that pads, if not the tokenizer's own."""
+
+
+class TableOptions(TypedDict, total=False):
+    """Pairs, windows and further columns."""
+
+    pair_column: Annotated[str | None, Option()]
+    """A second text for each row."""
+    return_overflowing_tokens: Annotated[bool, Option(False, needs="truncation")]
+    """Make further rows of what is cut off. overflow_to_sample_mapping gives each one's source."""
+    stride: Annotated[int, Option(0, "N", least=0, needs="return_overflowing_tokens")]
+    """The tokens that each of those rows shares with the one before."""
+    return_attention_mask: Annotated[bool | None, Option()]
+    """Add attention_mask. Padding adds it by default."""
+    return_token_type_ids: Annotated[bool | None, Option()]
+    """Add token_type_ids."""
+    return_special_tokens_mask: Annotated[bool, Option(False)]
+    """Add special_tokens_mask: 1 for padding, and for tokens that were added to the text."""
+    return_offsets_mapping: Annotated[bool, Option(False)]
+    """Add offset_mapping: each token's start and end, in characters."""
+    return_word_ids: Annotated[bool, Option(False)]
+    """Add word_ids, which are null for padding and for added tokens."""
+
+
+class ChatOptions(TypedDict, total=False):
+    """Conversations and completions."""
+
+    chat: Annotated[bool | None, Option(False)]
+    """Render conversations with the chat template, and add labels."""
+    messages_column: Annotated[str | None, Option()]
+    """The column of conversations, if it is not called messages. It implies chat=True."""
+    prompt_column: Annotated[str | None, Option()]
+    """A column of prompts, which are not learned."""
+    completion_column: Annotated[str | None, Option()]
+    """A column of completions, which are."""
+    chat_template: Annotated[str | os.PathLike[str] | None, Option(None, "FILE", convert=_as_given)]
+    """A template's file, text or name, if not the tokenizer's own."""
+    chat_template_kwargs: Annotated[
+        Mapping[str, Any] | None, Option(None, "NAME=VALUE", convert=_as_given)
+    ]
+    """Variables for the template, such as enable_thinking. A column of this name overrides them."""
+    tools: Annotated[Dicts | None, Option(None, "JSON", convert=_as_given)]
+    """A list of tools, for each row that has none of its own."""
+    tools_column: Annotated[str | None, Option()]
+    """The column of each row's tools, if it is not called tools."""
+    documents: Annotated[Dicts | None, Option(None, "JSON", convert=_as_given)]
+    """A list of documents, for each row that has none of its own."""
+    documents_column: Annotated[str | None, Option()]
+    """The column of each row's documents."""
+    template_date: Annotated[str | datetime.date | None, Option(None, "DATE", convert=_as_given)]
+    """The day that a template prints, if not today. A resumed run keeps its first."""
+    unlabeled: Annotated[Literal["keep", "drop", "error"], Option("keep")]
+    """What to do with a row that has nothing to learn. Such rows are counted."""
+
+
+class ReadOptions(TypedDict, total=False):
+    """Reading files."""
+
+    input_format: Annotated[str | None, Option()]
+    """Read every input as this, whatever its content and name."""
+    encoding: Annotated[str | None, Option()]
+    """The encoding of text files that have no byte-order mark, if not UTF-8."""
+    delimiter: Annotated[str | None, Option(None, "CHAR")]
+    """What divides the fields of a CSV, if not what its header shows. Spaces after it are kept."""
+    quoting: Annotated[bool, Option(True, convert=bool, flag="--no-quoting")]
+    """Take quotes in a CSV or TSV as the marks around a field."""
+    header_line: Annotated[int | None, _SIZE._replace(metavar="N")]
+    """The line of a CSV's header, counted from 1."""
+    column_names: Annotated[Sequence[str] | None, Option(None, "A,B", convert=_header)]
+    """The columns of a CSV that has no header, or in place of those on header_line=."""
+    document_per: Annotated[Literal["line", "paragraph", "file"] | None, Option()]
+    """How plain text divides into documents. By default, each line is one."""
+    separator: Annotated[str | None, Option(None, "TEXT")]
+    """Divide plain text into documents at this."""
+    max_row_bytes: Annotated[int | None, _SIZE]
+    """A longer row is a bad one. By default, the limit is 128 MiB."""
+    max_expansion: Annotated[int | None, _SIZE._replace(metavar="N")]
+    """Refuse a large input that decompresses to this many times its size: 200 by default."""
+    scan_bytes: Annotated[int | None, _SIZE]
+    """Scan up to this much JSON first, to give every key a column: 128 MiB by default."""
+
+
+class BadRowOptions(TypedDict, total=False):
+    """Bad rows."""
+
+    on_error: Annotated[Literal["fail", "skip", "null"], Option("fail")]
+    """Stop at a bad row, leave it out, or give it nulls. Each one is counted."""
+
+
+class OutputOptions(TypedDict, total=False):
+    """Output."""
+
+    overwrite: Annotated[bool, _SWITCH]
+    """Replace the output, and do not resume it. An input is never replaced."""
+    remove_columns: Annotated[
+        str | Sequence[str], Option((), convert=_names, flag="--remove-column")
+    ]
+    """Columns of the input to leave out."""
+
+
+class ShardOptions(TypedDict, total=False):
+    """Formats and shards."""
+
+    format: Annotated[str, Option("parquet")]
+    """What the shards of a folder are."""
+    keep_text: Annotated[bool, _SWITCH]
+    """Keep the columns of text in the output."""
+    parquet_encoding: Annotated[Literal["fast", "plain"], Option("fast")]
+    """How ids are stored. Old Parquet readers need plain."""
+    shard_bytes: Annotated[int | None, _SIZE._replace(flag="--shard-size")]
+    """About how much input makes a shard. By default 16 to 256 MiB, by the size of the corpus."""
+    shard: Annotated[tuple[int, int] | None, Option(None, "I/N", convert=_share)]
+    """Do share I of N of the work. I counts from 0."""
+    dry_run: Annotated[bool, _SWITCH]
+    """Give the plan, the first row and an estimate of the output's size. Write nothing."""
+    progress: Annotated[bool, _SWITCH._replace(flag="")]
+    """Show a progress bar. The command does so unless it is given --quiet."""
+
+
+class TrainerOptions(TypedDict, total=False):
+    """Packing and trainers' files."""
+
+    pack: Annotated[int | None, Option(None, "N", least=1)]
+    """Join rows into rows of up to this many tokens."""
+    pack_strategy: Annotated[Strategy | None, Option()]
+    """bfd, the default, drops what a row has beyond that length. bfd_split cuts long rows into
+    pieces. wrapped joins all rows, and cuts wherever a row is full."""
+    dtype: Annotated[Literal["uint16", "int32", "uint32"] | None, Option()]
+    """The type of ids in megatron and bin files. By default, it is the narrowest that fits."""
+    llmc_header: Annotated[bool, _SWITCH]
+    """Start each bin file with llm.c's header."""
+    eos_first: Annotated[bool, _SWITCH]
+    """Put the token of append_eos= before each document of a bin file, as llm.c does."""
+    ids_only: Annotated[bool, _SWITCH]
+    """Agree that megatron and bin files leave out labels, masks and other columns."""
+
+
+class ReportOptions(TypedDict, total=False):
+    """Reports."""
+
+    group_by: Annotated[str | None, Option()]
+    """Also give the figures for each value of this column."""
+    max_groups: Annotated[int, Option(500, "N", least=1)]
+    """Values after this many share one group."""
+    max_lengths: Annotated[
+        Sequence[int] | None, Option(None, "N", convert=_lengths, flag="--max-length")
+    ]
+    """The lengths at which to show what is cut and padded. By default, powers of two."""
+
+
+class JobOptions(TypedDict, total=False):
+    """Workers."""
+
+    n_jobs: Annotated[int | None, Option(None, "N", flag="-j --jobs")]
+    """How many. By default one for each core, as with -1. No result depends on it."""
+
+
+class WorkerOptions(JobOptions, total=False):
+    """Workers."""
+
+    backend: Annotated[Literal["auto", "threads", "processes"], Option("auto")]
+    """What the workers are."""
+
+
+class ClusterOptions(JobOptions, total=False):
+    """Workers."""
+
+    backend: Annotated[Literal["auto", "threads", "processes", "ray"], Option("auto")]
+    """What the workers are. For files, they may be those of a Ray cluster."""
+
+
+class TextOptions(ColumnOptions, TokenOptions, LengthOptions, TableOptions):
+    """All that decides the columns that a text gives."""
+
+
+class EncodeOptions(TokenOptions, LengthOptions, WorkerOptions):
+    """Those of `encode`, `count` and `show`."""
+
+
+class BatchOptions(TextOptions, ChatOptions, WorkerOptions):
+    """Those of `encode_batch`, `encode_chat` and `tokenize`."""
+
+
+class CountOptions(
+    SourceOptions, TextOptions, ChatOptions, ReadOptions, BadRowOptions, ClusterOptions
+):
+    """Those of the command `count`."""
+
+
+class FileOptions(OutputOptions, ShardOptions, CountOptions, TrainerOptions):
+    """Those of `encode_files`."""
+
+
+class StatsOptions(
+    ColumnOptions, ReportOptions, TokenOptions, ReadOptions, BadRowOptions, WorkerOptions
+):
+    """Those of `stats` and `compare`."""
+
+
 class Options:
-    """Valid options, as the user gave them. None leaves the choice to the tokenizer."""
+    """The checked values of a call, as attributes. It is immutable, and holds no defaults."""
 
-    column: str = "text"
-    pair_column: str | None = None
-    add_special_tokens: bool = True
-    split_special_tokens: bool | None = None
-    append_eos: bool = False
-    eos_token: str | int | None = None
-    truncation: bool | Truncation | None = None
-    truncation_side: Side | None = None
-    max_length: int | None = None
-    stride: int = 0
-    padding: bool | Padding = False
-    padding_side: Side | None = None
-    pad_to_multiple_of: int | None = None
-    pad_token: str | int | None = None
-    return_overflowing_tokens: bool = False
-    return_attention_mask: bool | None = None
-    return_token_type_ids: bool | None = None
-    return_special_tokens_mask: bool = False
-    return_offsets_mapping: bool = False
-    return_word_ids: bool = False
-    n_jobs: int | None = None
-    backend: Backend = "auto"
+    def __init__(self, **values: Any) -> None:
+        for name, value in sorted(values.items()):
+            if type(value) is not type(default := getattr(Options, name)) or value != default:
+                vars(self)[name] = value
 
     @staticmethod
-    def of(**keywords: Any) -> "Options":
+    def of(group: Any, keywords: Mapping[str, Any]) -> "Options":
         try:
             hash(tuple(keywords.values()))
         except TypeError:
-            return _validated(**keywords)
-        return _remembered(**keywords)
+            return _checked(group, **keywords)
+        return _remembered(group, **keywords)
 
-    @staticmethod
-    def for_one_column(**keywords: Any) -> "Options":
-        for name in keywords:
-            if name in _NAMES and name not in EncodeOptions.__optional_keys__:
-                raise InputTypeError(f"{name} needs a table: use tok.encode_batch(table, ...)")
-        return Options.of(**keywords)
+    def replace(self, **values: Any) -> Self:
+        return type(self)(**vars(self) | values)
+
+    def among(self, group: Any) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in declared(group)}
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the rows are conversations or completions, rather than plain text."""
+        return self.chat or self.messages_column is not None or self.prompt_column is not None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Those that must be there, by the option that names each."""
+        named = {option: name for option, name in vars(self).items() if option.endswith("_column")}
+        return named if self.has_labels else {"column": self.column} | named
 
     @property
     def truncation_strategy(self) -> Truncation:
@@ -130,43 +371,33 @@ class Options:
     def padding_strategy(self) -> Padding:
         return "longest" if self.padding is True else self.padding or "do_not_pad"
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"no option {name!r} is declared")
 
-def _validated(**keywords: Any) -> Options:
-    options = Options(**{name: _checked(name, value) for name, value in keywords.items()})
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("options are immutable; use replace")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Options) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+
+for _each in (declared(StatsOptions) | declared(FileOptions)).values():
+    setattr(Options, _each.name, _each.option.default)
+
+
+def _checked(group: Any, /, **keywords: Any) -> Options:
+    if group is EncodeOptions:
+        for name in keywords.keys() & declared(BatchOptions).keys() - declared(group).keys():
+            raise InputTypeError(f"{name} needs a table: use tok.encode_batch(table, ...)")
+    refuse_unknown(keywords, group)
+    options = Options(**{name: declared(group)[name].checked(v) for name, v in keywords.items()})
     if options.n_jobs == 0:
         raise InputError("n_jobs=0 leaves no worker: pass n_jobs=1 for one, or -1 for every core")
     return options
 
 
 # A bare `dataset.map` passes the same keywords for every row.
-_remembered = functools.lru_cache(maxsize=128, typed=True)(_validated)
-
-
-def _checked(name: str, value: Any) -> Any:
-    if name in ChatOnlyOptions.__optional_keys__:
-        raise InputTypeError(f"{name} is not taken here: use tok.encode_chat or tok.encode_batch")
-    if name not in _TYPES:
-        close = difflib.get_close_matches(name, _NAMES, n=1, cutoff=0.75)
-        advice = f"did you mean {close[0]}?" if close else f"there are: {', '.join(_NAMES)}"
-        raise InputTypeError(f"unknown option {name!r}; {advice}")
-    kinds, choices = _allowed(_TYPES[name])
-    if getattr(value, "ndim", None) == 0:  # a scalar of NumPy's
-        value = value.item()
-    if isinstance(value, str) and value in choices:
-        return choices[choices.index(value)]  # transformers' enums equal their text
-    if type(value) not in kinds:
-        names = {bool: "True, False", int: "an integer", str: "a str", type(None): "None"}
-        wanted = ", ".join([*map(repr, choices), *(names[kind] for kind in kinds)])
-        error = InputError if choices and isinstance(value, str) else InputTypeError
-        raise error(f"{name}={value!r:.60} is not allowed; it takes {wanted}")
-    if type(value) is int and name in _LOWEST and not _LOWEST[name] <= value <= _HIGHEST:
-        raise InputError(f"{name}={value} is not between {_LOWEST[name]} and {_HIGHEST}")
-    return value
-
-
-def _allowed(annotation: Any) -> tuple[list[type], list[str]]:
-    """The types and the literal texts that an annotation admits."""
-    is_union = get_origin(annotation) not in (None, Literal)
-    members = get_args(annotation) if is_union else [annotation]
-    kinds = [member for member in members if isinstance(member, type)]
-    return kinds, [choice for member in members for choice in get_args(member)]
+_remembered = functools.lru_cache(maxsize=128, typed=True)(_checked)

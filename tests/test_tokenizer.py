@@ -1,5 +1,4 @@
 import copy
-import dataclasses
 import pickle
 import shutil
 import subprocess
@@ -9,7 +8,6 @@ import pytest
 
 import arrowtok
 from arrowtok.errors import InputTypeError
-from arrowtok.options import BatchOptions, Options, TextOptions
 from tests.loaded import ours, prose, small
 from tests.support import ROOT
 
@@ -48,7 +46,7 @@ def test_load_takes_a_tokenizer_and_refuses_what_it_cannot_use():
     assert arrowtok.load(ours("gpt2")) is ours("gpt2")
     with pytest.raises(InputTypeError, match="cannot change"):
         arrowtok.load(ours("gpt2"), pad_token="a")
-    with pytest.raises(InputTypeError, match="no option 'revison'"):
+    with pytest.raises(InputTypeError, match="option 'revison'; did you mean revision"):
         arrowtok.load("gpt2", revison="main")
     with pytest.raises(InputTypeError, match=r"arrowtok\.load"):
         arrowtok.Tokenizer("gpt2")
@@ -64,11 +62,3 @@ def test_explain_names_every_stage():
         "id 101, the text",
     ):
         assert word in text
-
-
-def test_every_option_is_typed_and_documented():
-    names = {field.name for field in dataclasses.fields(Options)}
-    assert names == TextOptions.__optional_keys__
-    names |= BatchOptions.__optional_keys__
-    page = (ROOT / "docs/python.md").read_text() + (ROOT / "docs/chat.md").read_text()
-    assert [name for name in names if f"`{name}`" not in page] == []

@@ -6,9 +6,8 @@ So that --help is quick, each command imports what it needs only when it runs.
 import click
 
 from arrowtok.cli.check import check
-from arrowtok.cli.count import count
 from arrowtok.cli.decode import decode
-from arrowtok.cli.encode import encode
+from arrowtok.cli.encode import count, encode
 from arrowtok.cli.failing import Commands
 from arrowtok.cli.stats import stats
 from arrowtok.cli.verify import verify

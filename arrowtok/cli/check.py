@@ -17,11 +17,11 @@ def check(output: str, as_json: bool, quiet: bool) -> None:
     Names each file that is missing, damaged or unexpected, and then exits with status 1.
     """
     from arrowtok.corpus import checking
-    from arrowtok.corpus.target import Target
+    from arrowtok.corpus.api import located
 
     terminal.show_notices(quiet)
-    target = Target.of(output, overwrite=False)
-    verdict = checking.check(target, progress=not quiet)
+    name, location = located(output)
+    verdict = checking.check(name, location, progress=not quiet)
     if as_json:
         terminal.show_json(verdict)
     elif verdict.problems:
@@ -30,7 +30,7 @@ def check(output: str, as_json: bool, quiet: bool) -> None:
         terminal.show("To repair it, move away any that are there, and run encode as before.")
     elif not quiet:
         terminal.show(
-            f"{target} is whole: {terminal.counted(verdict.shards, 'shard')}, "
+            f"{name} is whole: {terminal.counted(verdict.shards, 'shard')}, "
             f"{verdict.rows:,} rows, {verdict.tokens:,} tokens, "
             f"{verdict.rows_rejected:,} rows rejected"
         )

@@ -1,62 +1,28 @@
-"""`arrowtok encode`."""
+"""`arrowtok encode` and `arrowtok count`."""
 
-import re
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from arrowtok.cli import flags, input_flags, terminal
-from arrowtok.cli.shaping_flags import library_keywords, shaping
-from arrowtok.cli.training_flags import training
+from arrowtok.cli import flags, terminal
 from arrowtok.notices import DEFAULT_TOKENIZER
+from arrowtok.options import CountOptions, FileOptions
 
 if TYPE_CHECKING:
     from arrowtok.corpus.summary import Preview
 
 
-def _share(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
-    if not match or int(match[1]) >= int(match[2]):
-        raise ValueError(f"{text!r} is not I/N with I from 0 to N - 1, such as 0/4")
-    return int(match[1]), int(match[2])
-
-
-@click.command()
-@input_flags.inputs
+@flags.command(FileOptions)
+@flags.inputs
 @flags.output
 @flags.tokenizer(default=DEFAULT_TOKENIZER)
-@click.option(
-    "--format",
-    type=click.Choice(["parquet", "arrow", "megatron", "bin"]),
-    default="parquet",
-    help="What the shards are.",
-)
-@click.option("--keep-text", is_flag=True, help="Keep the text column in the output.")
-@shaping
-@training
-@click.option(
-    "--parquet-encoding",
-    type=click.Choice(["fast", "plain"]),
-    default="fast",
-    help="How ids are stored. Old Parquet readers need plain.",
-)
-@click.option(
-    "--shard-size",
-    "shard_bytes",
-    metavar="SIZE",
-    callback=input_flags.size_in_bytes,
-    help="About how much input makes a shard.  [default: 16 to 256 MiB, by the corpus's size]",
-)
-@click.option(
-    "--shard", type=_share, metavar="I/N", help="Do share I of N of the work. I counts from 0."
-)
-@flags.on_error
-@flags.workers
-@click.option("--dry-run", is_flag=True, help="Show the plan and the first row. Write nothing.")
 @flags.as_json
 @flags.quiet
 def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -> None:
     """Turn the text in files, folders, globs or URLs into token ids.
+
+    \b
+        arrowtok encode 'data/*.parquet' -o ids -t openai-community/gpt2 --append-eos
 
     The output has the rows of all inputs in order, with input_ids in place of the text. If a run
     that writes a folder is stopped, the same command finishes it.
@@ -65,13 +31,29 @@ def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) 
     from arrowtok.corpus.summary import Summary
 
     terminal.show_notices(quiet)
-    result = encode_files(paths, progress=not quiet, **library_keywords(keywords))
+    result = encode_files(paths, progress=not quiet, **keywords)
     if isinstance(result, Summary):
         terminal.show_summary(result, as_json, quiet)
     elif as_json:
         terminal.show_json(result)
     else:
         _show(result)
+
+
+@flags.command(CountOptions)
+@flags.inputs
+@flags.tokenizer(default=DEFAULT_TOKENIZER)
+@flags.as_json
+@click.option("-q", "--quiet", is_flag=True, help="Print only the number of tokens.")
+def count(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -> None:
+    """Count the tokens that encode would give, and write nothing."""
+    from arrowtok.corpus.api import count_files
+
+    terminal.show_notices(quiet)
+    summary = count_files(paths, progress=not quiet, **keywords)
+    terminal.show_summary(summary, as_json, quiet)
+    if quiet and not as_json:
+        terminal.show(str(summary.tokens))
 
 
 def _show(plan: "Preview") -> None:

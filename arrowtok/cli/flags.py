@@ -1,13 +1,20 @@
-"""Arguments and flags that several commands share."""
+"""Flags, made from the declarations of options, and the few that only commands have."""
 
+import itertools
+import json
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-Command = Callable[..., Any]
+from arrowtok import formats
+from arrowtok.declarations import Declared, declared, title
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "f": "\f", "0": "\0", "\\": "\\"}
 # Quoted text is matched so that it is skipped: a user's path may hold `column=`.
 _KEYWORD = re.compile(
     r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
@@ -15,101 +22,146 @@ _KEYWORD = re.compile(
 )
 
 
+def _size(text: str) -> int:
+    if size := re.fullmatch(r"([0-9]{1,18}) ?([kmgt]?)(i?b)?", text.lower()):
+        return int(size[1]) << (10 * " kmgt".index(size[2] or " "))
+    raise ValueError(f"{text!r} is not a size such as 5000, 64K or 2GiB")
+
+
+def _share(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise ValueError(f"{text!r} is not I/N with I from 0 to N - 1, such as 0/4")
+    return int(match[1]), int(match[2])
+
+
+def _variable(setting: str) -> tuple[str, Any]:
+    name, equals, text = setting.partition("=")
+    if not (equals and name.isidentifier()):
+        raise ValueError(f"{name!r} is not NAME=VALUE, such as enable_thinking=false")
+    try:
+        return name, json.loads({"True": "true", "False": "false"}.get(text, text))
+    except ValueError:
+        return name, text
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\([ntrf0\\])", lambda match: _ESCAPES[match[1]], text)
+
+
+# How the text of a value is read, by its metavar.
+_READERS: dict[str, Callable[[str], Any]] = {
+    "N": int,
+    "SIZE": _size,
+    "I/N": _share,
+    "TOKEN": lambda text: int(text) if text.isascii() and text.isdigit() else text,
+    "A,B": lambda text: tuple(name.strip() for name in text.split(",")),
+    "CHAR": _unescaped,
+    "TEXT": _unescaped,
+    "JSON": json.loads,
+    "NAME=VALUE": _variable,
+}
+
+
+class Flag(click.Option):
+    """The flag of a declared option. A command gets it as a keyword, and only if it was given."""
+
+    def __init__(self, declaration: Declared) -> None:
+        settings: dict[str, Any] = {}
+        option, self.declaration = declaration.option, declaration
+        name, meaning = declaration.name, " ".join(declaration.meaning.split())
+        if choices := formats.CHOICES.get(name, declaration.choices):
+            settings["type"] = click.Choice(choices)
+            if bool in declaration.members:
+                settings |= {"is_flag": False, "flag_value": choices[0]}
+                meaning += f" Alone, the flag means {choices[0]}."
+        elif bool in declaration.members:
+            settings["is_flag"] = True
+            if option.default:
+                settings["callback"] = lambda context, flag, is_given: not is_given
+                meaning = f"Do not {meaning[0].lower()}{meaning[1:]}"
+        else:
+            settings |= {"metavar": option.metavar, "type": _READERS.get(option.metavar, str)}
+        if option.metavar == "NAME=VALUE":
+            settings |= {"multiple": True, "callback": lambda context, flag, pairs: dict(pairs)}
+        elif name == f"{declaration.flags[-1][2:]}s".replace("-", "_"):  # its flag takes one
+            settings["multiple"] = True
+        meaning += " May be repeated." * settings.get("multiple", False)
+        meaning += " \\n is a line break." * (option.metavar == "TEXT")
+        if option.default and option.default is not True:
+            meaning += f"  [default: {option.default}]"
+        settings["help"] = _in_flags(meaning, lambda keyword: f"--{keyword.replace('_', '-')}")
+        super().__init__([*declaration.flags, name], **settings)
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        def section(parameter: click.Parameter) -> str:
+            return title(parameter.declaration.group) if isinstance(parameter, Flag) else "Options"
+
+        parameters = sorted(self.get_params(ctx), key=lambda each: isinstance(each, Flag))
+        for heading, members in itertools.groupby(parameters, section):
+            with formatter.section(heading):
+                formatter.write_dl([row for each in members if (row := each.get_help_record(ctx))])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        flags = [each.declaration for each in self.params if isinstance(each, Flag)]
+        for flag in flags:
+            if ctx.get_parameter_source(flag.name) is ParameterSource.DEFAULT:
+                del ctx.params[flag.name]
+        given = ctx.params
+        if "max_length" in given and "padding" not in given:
+            given.setdefault("truncation", "longest_first")
+        implied = {"append_eos"} if given.keys() & {"chat", "completion_column"} else set()
+        for flag in flags:
+            if flag.name in given and flag.option.needs not in {"", *given, *implied}:
+                raise click.UsageError(
+                    f"--{flag.name} needs --{flag.option.needs}".replace("_", "-")
+                )
+        return super().invoke(ctx)
+
+
+def command(*groups: Any) -> Callable[[Callable[..., Any]], click.Command]:
+    """With a flag for each option of these groups."""
+
+    def make(function: Callable[..., Any]) -> click.Command:
+        made = click.command(cls=Command)(function)
+        options = (each for group in groups for each in declared(group).values())
+        made.params += [Flag(each) for each in options if each.flags]
+        return made
+
+    return make
+
+
 def in_flags(message: str, commands: Iterable[click.Command]) -> str:
     """The library advises in keywords, as in max_length=512. This gives --max-length 512."""
-    flags = {
-        parameter.name: max(parameter.opts, key=len)
-        for command in commands
-        for parameter in command.params
-        if isinstance(parameter, click.Option)
-    }
-
-    def flag(match: re.Match[str]) -> str:
-        name = ("no_" if match[0].endswith("=False") else "") + (match["keyword"] or "")
-        return flags[name] + (" " if match["value"] else "") if name in flags else match[0]
-
-    return _KEYWORD.sub(flag, message)
+    options = (each for own in commands for each in own.params if isinstance(each, click.Option))
+    return _in_flags(message, {each.name: max(each.opts, key=len) for each in options}.get)
 
 
-def together(*flags: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def add(command: Command) -> Command:
-        for flag in reversed(flags):
-            command = flag(command)
-        return command
+def _in_flags(message: str, flag_of: Callable[[str], str | None]) -> str:
+    def replace(match: re.Match[str]) -> str:
+        flag = match["keyword"] and flag_of(match["keyword"])
+        if not flag or flag.startswith("--no-") != match[0].endswith("=False"):
+            return match[0]
+        return flag + (" " if match["value"] else "")
 
-    return add
+    return _KEYWORD.sub(replace, message)
 
 
-output = together(
-    click.option(
-        "-o",
-        "--output",
-        required=True,
-        metavar="OUTPUT",
-        help="One .parquet file, or else a folder of shards. May be a URL.",
-    ),
-    click.option("--overwrite", is_flag=True, help="Replace the output, and do not resume it."),
-    click.option(
-        "--remove-column",
-        "remove_columns",
-        metavar="NAME",
-        multiple=True,
-        help="Leave this column of the input out. May be repeated.",
-    ),
+def tokenizer(default: str) -> Decorator:
+    help = f"A Hub id, a folder or a file.  [default: {default}]"
+    return click.option("-t", "--tokenizer", metavar="NAME", help=help)
+
+
+# The inputs stay strings, because Path would fold the two slashes of a URL.
+inputs = click.argument("paths", metavar="INPUT...", nargs=-1, required=True)
+output = click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="OUTPUT",
+    help="One .parquet file, or else a folder of shards. May be a URL.",
 )
-
-on_error = click.option(
-    "--on-error",
-    type=click.Choice(["fail", "skip", "null"]),
-    default="fail",
-    help="What to do with a bad row. With skip and null, each is counted and recorded.",
-)
-
-workers = together(
-    click.option(
-        "-j", "--jobs", "n_jobs", type=int, metavar="N", help="Workers.  [default: one a core]"
-    ),
-    click.option(
-        "--backend",
-        type=click.Choice(["auto", "threads", "processes", "ray"]),
-        default="auto",
-        help="What the workers are.",
-    ),
-)
-
-as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
-
-
-def tokenizer(default: str) -> Callable[[Command], Command]:
-    return together(
-        click.option(
-            "-t",
-            "--tokenizer",
-            metavar="NAME",
-            help=f"A Hub id, a folder or a file.  [default: {default}]",
-        ),
-        click.option("--revision", metavar="REF", help="A branch, tag or commit on the Hub."),
-        click.option("--pattern", metavar="REGEX", help="The split pattern of a tiktoken file."),
-    )
-
-
-def column(default: str, holding: str) -> Callable[[Command], Command]:
-    return click.option(
-        "--column", metavar="NAME", default=default, help=f"The column of {holding}."
-    )
-
-
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress, notices or summary.")
-
-special_tokens = together(
-    click.option(
-        "--no-special-tokens",
-        is_flag=True,
-        help="Do not add the tokenizer's own opening and closing tokens.",
-    ),
-    click.option(
-        "--split-special-tokens",
-        is_flag=True,
-        help="Treat special tokens that occur in the text as ordinary text.",
-    ),
-)

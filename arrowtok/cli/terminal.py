@@ -55,7 +55,7 @@ class _Notices(logging.Handler):
 
 def show_notices(quiet: bool) -> None:
     """Until the running command ends."""
-    handler = logging.NullHandler() if quiet else _Notices()
+    handler = _Notices(logging.ERROR if quiet else logging.NOTSET)
     logger.addHandler(handler)
     click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
 

@@ -5,65 +5,48 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from arrowtok.cli import flags, input_flags, terminal
+from arrowtok.cli import flags, terminal
 from arrowtok.notices import DEFAULT_TOKENIZER
+from arrowtok.options import (
+    ColumnOptions,
+    FileOptions,
+    Options,
+    ReadOptions,
+    SourceOptions,
+    SpecialOptions,
+)
 
 if TYPE_CHECKING:
     from arrowtok.corpus.verifying import Difference
 
 
-@click.command()
-@input_flags.inputs
+@flags.command(SourceOptions, ColumnOptions, SpecialOptions, ReadOptions)
+@flags.inputs
 @flags.tokenizer(default=DEFAULT_TOKENIZER)
-@flags.column("text", holding="text")
-@flags.special_tokens
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Check only N rows in all.")
 @flags.quiet
 def verify(
-    paths: tuple[str, ...],
-    tokenizer: str | None,
-    revision: str | None,
-    pattern: str | None,
-    column: str,
-    no_special_tokens: bool,
-    split_special_tokens: bool,
-    limit: int | None,
-    quiet: bool,
-    **reading: Any,
+    paths: tuple[str, ...], tokenizer: str | None, limit: int | None, quiet: bool, **keywords: Any
 ) -> None:
     """Compare our ids with those of Hugging Face tokenizers.
 
     Shows the first difference, and exits with status 1 if there is one.
     """
-    from arrowtok.corpus.inputs import TEXT, Corpus
-    from arrowtok.corpus.progress import progress_bar
-    from arrowtok.corpus.record import chosen
-    from arrowtok.corpus.verifying import Difference, first_difference, reference_for
-    from arrowtok.options import Options
-    from arrowtok.tokenizer import Tokenizer
+    from arrowtok.corpus.api import chosen
+    from arrowtok.corpus.inputs import TEXT, Inputs
+    from arrowtok.corpus.summary import progress_bar
+    from arrowtok.corpus.verifying import Difference, first_difference
 
     terminal.show_notices(quiet)
-    options = Options.of(
-        column=column,
-        add_special_tokens=not no_special_tokens,
-        split_special_tokens=split_special_tokens,
-    )
-    corpus = Corpus.open(
-        paths,
-        {"column": column},
-        input_flags.read_options(reading),
-        passing=False,
-        trusts_parquet=True,
-    )
-    corpus.require("column", TEXT)
-    rows = min((count for count in (corpus.rows, limit) if count is not None), default=None)
-
-    source = chosen(tokenizer, revision, pattern).locate()
-    tok, reference = Tokenizer(source), reference_for(source)
-    with progress_bar(rows, corpus.size, not quiet) as report:
-        result = first_difference(corpus, tok, reference, options, limit or sys.maxsize, report)
+    options = Options.of(FileOptions, {"split_special_tokens": False} | keywords)
+    inputs = Inputs(paths, options.columns, options, passing=False, trusts_parquet=True)
+    inputs.require("column", TEXT)
+    rows = min((count for count in (inputs.rows, limit) if count is not None), default=None)
+    encoder, _ = chosen(tokenizer, options)
+    with progress_bar(rows, inputs.size, not quiet) as report:
+        result = first_difference(inputs, encoder, options, limit or sys.maxsize, report)
     if isinstance(result, Difference):
-        _show(result, column)
+        _show(result, options.column)
         sys.exit(1)
     if not quiet:
         amounts = terminal.amounts(result.rows, result.text_bytes, result.tokens)

@@ -1,31 +1,27 @@
-"""Finding text in a table, and adding the results to it."""
+"""Tables, and adding the results to them."""
 
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from arrowtok.columns.layout import Column, chunks_of
-from arrowtok.columns.texts import is_text
-from arrowtok.errors import InputError, InputTypeError
+from arrowtok.errors import InputError
 
 Table = TypeVar("Table", pa.Table, pa.RecordBatch)
 
-SOURCE_ROW = "overflow_to_sample_mapping"
+IDS, SOURCE_ROW = "input_ids", "overflow_to_sample_mapping"
 
 
-def text_column(table: Table, name: str, option: str) -> Column:
-    """`option` is the keyword that chose the column."""
-    schema = table.schema
-    index = schema.get_field_index(name)
-    if index >= 0 and is_text((column := table.column(index)).type):
-        return column
-    if index >= 0:
-        problem = f"column {name!r} is not text"
-    else:
-        problem = f"there is {'more than one' if name in schema.names else 'no'} column {name!r}"
-    columns = ", ".join(f"{field.name!r} ({repr(str(field.type))[1:-1]})" for field in schema)
-    error = InputTypeError if index >= 0 else InputError
-    raise error(f"{problem}; choose one with {option}=... from: {columns or 'no columns'}")
+def no_rows(schema: pa.Schema) -> pa.Table:
+    """Unlike `schema.empty_table()`, it works for every type."""
+    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def stored_ids(table: pa.Table | pa.RecordBatch) -> int:
+    if IDS not in table.schema.names:
+        return 0
+    return pc.sum(pc.list_value_length(table[IDS])).as_py() or 0
 
 
 def with_columns(table: Table, columns: dict[str, Column]) -> Table:

@@ -1,1 +1,1 @@
-"""Streams files through a tokenizer in bounded memory. Knows nothing of terminals."""
+"""Runs over files, in bounded memory. `api.execute` shows a whole one."""

@@ -1,45 +1,188 @@
-"""The Python function behind `arrowtok encode`."""
+"""Encoding and counting files, from the keywords to the summary."""
 
+import functools
+import io
 import os
-from collections.abc import Sequence
-from typing import Any, Literal
+import time
+from pathlib import Path
+from typing import Any, Unpack
 
-from arrowtok.corpus.delivery import Delivery
-from arrowtok.corpus.preparing import Names, Request
-from arrowtok.corpus.previewing import preview
-from arrowtok.corpus.sifting import OnError
-from arrowtok.corpus.summary import Preview, Summary
-from arrowtok.options import Backend
+import msgspec
+
+from arrowtok import formats
+from arrowtok.chat.options import USUAL_COLUMNS, dated, options_of
+from arrowtok.columns.tables import IDS
+from arrowtok.corpus.conversions import Counting, Encoding, Labelling
+from arrowtok.corpus.inputs import ANYTHING, TEXT, Inputs, Name, Names
+from arrowtok.corpus.outputs import Output, SingleFile
+from arrowtok.corpus.record import TokenizerChoice
+from arrowtok.corpus.run import Run
+from arrowtok.corpus.shards import Shards
+from arrowtok.corpus.summary import Preview, Report, Summary, Totals, ignore, progress_bar
+from arrowtok.corpus.workers import Assignment, spread
+from arrowtok.declarations import documented
+from arrowtok.encoder import Encoder
+from arrowtok.errors import InputError, InputTypeError
+from arrowtok.loading import encoder_for, or_default
+from arrowtok.notices import logger
+from arrowtok.options import FileOptions, Options, SourceOptions
+from arrowtok.storage.location import Location, is_url
+
+SAMPLE_BYTES = 16 << 20  # of a dry run
+SHOWN_TOKENS = 64
 
 
+@documented(FileOptions, formats.CHOICES)
 def encode_files(
-    inputs: Names,
-    output: str | os.PathLike[str],
-    tokenizer: Any = None,
-    *,
-    format: Literal["parquet", "arrow", "megatron", "bin"] = "parquet",
-    keep_text: bool = False,
-    remove_columns: str | Sequence[str] = (),
-    on_error: OnError = "fail",
-    overwrite: bool = False,
-    shard: tuple[int, int] | None = None,
-    shard_bytes: int | None = None,
-    parquet_encoding: Literal["fast", "plain"] = "fast",
-    n_jobs: int | None = None,
-    backend: Backend | Literal["ray"] = "auto",
-    progress: bool = False,
-    dry_run: bool = False,
-    **options: Any,
+    inputs: Names, output: Name, tokenizer: Any = None, **options: Unpack[FileOptions]
 ) -> Summary | Preview:
     """Encodes files, folders, globs or URLs into one .parquet file, or into a folder of shards.
 
     Called again with the same arguments, it finishes a folder that an earlier call began.
-    `tokenizer` is anything that `arrowtok.load` takes, and `revision` and `pattern` go with it.
-    `options` are also those of `Tokenizer.encode_batch`, of reading (docs/inputs.md) and of packing
-    and trainers' files (docs/training.md). With `shard=(I, N)`, this is run I of N that share the
-    work, from 0. A dry run writes nothing, and gives a Preview. docs/corpora.md has the rest.
+    `tokenizer` is anything that `arrowtok.load` takes. A dry run gives a Preview.
     """
-    delivery = Delivery.of(output, format, overwrite, shard, shard_bytes, n_jobs, backend)
-    request = Request.of(tokenizer, on_error, options)
-    order, tok = request.order(inputs, delivery, keep_text, remove_columns, parquet_encoding)
-    return preview(order, delivery, tok) if dry_run else delivery.write(order, progress)
+    checked = checked_options(options)
+    target = output_at(output, checked)
+    if checked.has_labels and not checked.template_date and isinstance(target, Shards):
+        checked = checked.replace(template_date=target.first_date())
+    is_file = isinstance(target, SingleFile)
+    exclude = None if isinstance(target, SingleFile) and not target.is_ours() else target.location
+    files = _listed(
+        inputs, checked, exclude, removed=checked.remove_columns, trusts_parquet=is_file
+    )
+    target.check(files)
+    run = _run(Encoding, files, tokenizer, checked)
+    return _preview(run, target) if checked.dry_run else execute(run, target)
+
+
+def count_files(inputs: Names, tokenizer: Any = None, **options: Any) -> Summary:
+    checked = checked_options(options)
+    files = _listed(inputs, checked, None, passing=False)
+    return execute(_run(Counting, files, tokenizer, checked), Output())
+
+
+def execute(run: Run, output: Output) -> Summary:
+    """A whole run over the listed inputs, whether it encodes, decodes or counts."""
+    started = time.perf_counter()
+    # Plan the tasks, and leave out those that an earlier run finished.
+    with output.claimed(run) as tasks:
+        size = sum(task.size for task in tasks.values())
+        rows = run.inputs.rows if size == run.inputs.size else None
+        with progress_bar(rows, size, run.options.progress) as report:
+            # Each task, on a worker: read, convert, write, record.
+            totals = spread(functools.partial(_do_task, output), run, tasks, report)
+    # Add up the records, and write the manifest.
+    summary = output.finish(run, totals)
+    if summary.output and (dropped := summary.counts.get("tokens_dropped")):
+        advice = "the strategy bfd_split keeps them"
+        logger.warning("arrowtok: packing dropped %s tokens; %s", f"{dropped:,}", advice)
+    if summary.output and (unlabeled := summary.counts.get("rows_without_labels")):
+        logger.warning("arrowtok: %s rows have nothing to learn", f"{unlabeled:,}")
+    return msgspec.structs.replace(summary, seconds=time.perf_counter() - started)
+
+
+def _do_task(output: Output, run: Run, report: Report, assignment: Assignment) -> Totals:
+    run = run.with_options(n_jobs=assignment.n_jobs, backend=assignment.backend)
+    with run.rows(assignment.task) as rows:
+        return output.write(run, assignment.number, rows, report)
+
+
+def checked_options(keywords: Any) -> Options:
+    """Needs no file and no tokenizer, so it can come first."""
+    options = options_of(FileOptions, keywords)
+    format, pack, dtype = options.format, options.pack, options.dtype
+    types, is_padded = (
+        formats.writer_class(format).id_types,
+        options.padding_strategy != "do_not_pad",
+    )
+    ends_in_eos = options.append_eos and not (options.has_labels or is_padded or pack)
+    faults = {
+        "padding to the longest row would depend on how files are read; "
+        "pass padding='max_length' and max_length=...": options.padding_strategy == "longest",
+        "pack_strategy=... needs pack=...": options.pack_strategy and not pack,
+        "pack=... fills rows with text, so it cannot go with padding=...": pack and is_padded,
+        "dtype=... and ids_only=True need format=megatron or format=bin": (
+            (dtype or options.ids_only) and not types
+        ),
+        "llmc_header=True and eos_first=True need format=bin": (
+            (options.llmc_header or options.eos_first) and format != "bin"
+        ),
+        f"format={format} takes a dtype=... of {' or '.join(types)}, not {dtype!r}": (
+            dtype and dtype not in types
+        ),
+        "llm.c's header allows dtype=uint16 or dtype=uint32": (
+            options.llmc_header and dtype == "int32"
+        ),
+        "eos_first=True needs append_eos=True, and rows that are neither packed nor padded": (
+            options.eos_first and not ends_in_eos
+        ),
+        "keep_text=True has no place beside pack=... or a trainer's format": (
+            options.keep_text and (pack or types)
+        ),
+    }
+    for message in filter(faults.get, faults):
+        raise InputError(message)
+    return options
+
+
+def located(output: Name) -> tuple[str, Location]:
+    """With its name for messages: as it was given, but without credentials."""
+    if not isinstance(output, str | os.PathLike):
+        raise InputTypeError(f"the output must be a path or a URL, not {output!r:.60}")
+    if not os.fspath(output):
+        raise InputError("the output's name is empty; name a folder or a .parquet file")
+    location = Location.of(output)
+    return str(location if is_url(output) else Path(output)), location
+
+
+def output_at(output: Name, options: Options) -> SingleFile | Shards:
+    name, location = located(output)
+    is_file = location.name.lower().endswith(".parquet")
+    return SingleFile(name, location, options) if is_file else Shards(name, location, options)
+
+
+def chosen(tokenizer: Any, options: Options) -> tuple[Encoder, TokenizerChoice]:
+    """With the way that it was named, for the output to record."""
+    encoder = encoder_for(tokenizer := or_default(tokenizer), **options.among(SourceOptions))
+    name = os.fspath(tokenizer) if isinstance(tokenizer, str | os.PathLike) else encoder.source.name
+    return encoder, TokenizerChoice(name, options.revision, options.pattern)
+
+
+def _listed(names: Names, options: Options, exclude: Location | None, **selection: Any) -> Inputs:
+    usual = USUAL_COLUMNS if options.has_labels else {}
+    inputs = Inputs(names, usual | options.columns, options, exclude, **selection)
+    for option in options.columns:
+        inputs.require(option, ANYTHING if options.has_labels else TEXT)  # chat looks for itself
+    return inputs
+
+
+def _run(for_text: type[Encoding], inputs: Inputs, tokenizer: Any, options: Options) -> Run:
+    encoder, choice = chosen(tokenizer, options)
+    if options.has_labels:
+        return Run.of(inputs, Labelling(encoder, dated(options), inputs.schema), choice)
+    return Run.of(inputs, for_text(encoder, options, inputs.schema), choice)
+
+
+def _preview(run: Run, output: SingleFile | Shards) -> Preview:
+    """The plan, and what the first rows suggest about the rest."""
+    (tasks, tasks_done), inputs = output.planned(run), run.inputs
+    run = run.with_options(n_jobs=1)
+    sample = run.sample(None, SAMPLE_BYTES)
+    sinks = [io.BytesIO() for _ in formats.FORMATS[run.options.format].writes]
+    totals = run.write(iter(sample), sinks, io.BytesIO, ignore, overlaps=False)
+    first = next(filter(len, (run.convert(rows).table for rows in sample)), None)
+    ids = [] if first is None else (first[IDS][0].as_py() or [])[:SHOWN_TOKENS]
+    scale = inputs.size / totals.input_bytes if totals.input_bytes else 1
+    return Preview(
+        output=output.name,
+        inputs=len(inputs.entries),
+        input_bytes=inputs.size,
+        rows_in=inputs.rows,
+        tasks=tasks,
+        tasks_done=tasks_done,
+        columns=run.columns,
+        first_ids=ids,
+        first_tokens=run.conversion.encoder.decode([[id] for id in ids]).to_pylist() if ids else [],
+        estimated_tokens=round(totals.tokens * scale),
+        estimated_bytes=round(sum(len(sink.getbuffer()) for sink in sinks) * scale),
+    )

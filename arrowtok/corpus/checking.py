@@ -7,19 +7,16 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from arrowtok.corpus import stored
-from arrowtok.corpus.conversion import Totals
-from arrowtok.corpus.failures import quoted, storage_errors
+from arrowtok import formats
 from arrowtok.corpus.folder import MANIFEST, PLAN, Folder, stem, whole_task
 from arrowtok.corpus.manifest import Manifest, Plan, Shard, StoredFile
-from arrowtok.corpus.progress import progress_bar
 from arrowtok.corpus.record import MalformedError
-from arrowtok.corpus.shard_formats import Arrow, Parquet, ShardFormat
-from arrowtok.corpus.target import Target
+from arrowtok.corpus.summary import Totals, progress_bar
 from arrowtok.errors import ArrowtokError, InputError
+from arrowtok.formats.base import BaseWriter
 from arrowtok.jobs.cores import usable_cores
-from arrowtok.training.files.flat import Flat
-from arrowtok.training.files.megatron import Megatron
+from arrowtok.storage.failures import quoted, storage_errors
+from arrowtok.storage.location import Location
 
 READ_BYTES = 8 << 20
 DATASET_CARD = "README.md"
@@ -39,20 +36,20 @@ class Verdict(msgspec.Struct, frozen=True):
     rows_rejected: int = 0
 
 
-def check(target: Target, progress: bool) -> Verdict:
-    folder = Folder(target.location)
-    with storage_errors(f"read {quoted(target)}"):
+def check(name: str, location: Location, progress: bool) -> Verdict:
+    folder = Folder(location)
+    with storage_errors(f"read {quoted(name)}"):
         try:
             manifest = folder.manifest()
         except MalformedError:
             return Verdict(False, [Problem(MANIFEST, "is damaged")])
         if manifest is None:
-            return Verdict(False, [_unfinished(folder, target)])
+            return Verdict(False, [_unfinished(folder, name)])
         if not _agrees_with_plan(manifest, folder):
             return Verdict(False, [Problem(MANIFEST, f"does not agree with {PLAN}")])
         sizes = folder.sizes()
     format, shards = _format(manifest), manifest.shards
-    if problems := list(_faults_of_manifest(manifest, format)):
+    if problems := list(_faults_of_manifest(manifest)):
         return Verdict(False, problems)
     threads = ThreadPoolExecutor(usable_cores(), "arrowtok-check")
     try:
@@ -74,28 +71,26 @@ def check(target: Target, progress: bool) -> Verdict:
     return Verdict(not problems, problems, count, *totals)
 
 
-def _unfinished(folder: Folder, target: Target) -> Problem:
+def _unfinished(folder: Folder, name: str) -> Problem:
     plan = folder.plan()
     if plan is None:
         raise InputError(
-            f"{quoted(target)} is not a folder of shards: it has no {MANIFEST}"
-            if stored.exists(target.location)
-            else f"there is no folder {quoted(target)}"
+            f"{quoted(name)} is not a folder of shards: it has no {MANIFEST}"
+            if folder.location.exists()
+            else f"there is no folder {quoted(name)}"
         )
-    finished = folder.finished_shards(plan)
-    left = [n for n in range(len(plan.tasks)) if not whole_task(finished.get(n, []))]
+    finished = folder.whole_tasks(plan)
+    left = [n for n in range(len(plan.tasks)) if n not in finished]
     first = f", the first being task {left[0]}" if left else ""
     return Problem(
         MANIFEST, f"is missing: {len(left):,} of {len(plan.tasks):,} tasks are left{first}"
     )
 
 
-def _format(plan: Plan) -> ShardFormat:
+def _format(plan: Plan) -> BaseWriter:
     try:
-        if plan.format in ("megatron", "bin"):
-            return (Megatron if plan.format == "megatron" else Flat)(**plan.format_settings)
-        return Arrow() if {"arrow": True, "parquet": False}[plan.format] else Parquet()
-    except (KeyError, TypeError):
+        return formats.writer_class(plan.format)(**plan.format_settings)
+    except (InputError, TypeError):
         raise InputError(
             f"the format {plan.format!r:.60} with {plan.format_settings!r:.200} is unknown; "
             "upgrade with: pip install --upgrade arrowtok"
@@ -110,12 +105,13 @@ def _agrees_with_plan(manifest: Manifest, folder: Folder) -> bool:
     return True
 
 
-def _faults_of_manifest(manifest: Manifest, format: ShardFormat) -> Iterator[Problem]:
+def _faults_of_manifest(manifest: Manifest) -> Iterator[Problem]:
     by_task: dict[int, list[Shard]] = {}
     for shard in manifest.shards:
         by_task.setdefault(shard.task, []).append(shard)
         name = stem(manifest, shard.task, shard.part)
-        files = [name + suffix for suffix in format.suffixes if shard.files or shard.rows]
+        suffixes = formats.FORMATS[manifest.format].writes
+        files = [name + suffix for suffix in suffixes if shard.files or shard.rows]
         if [file.name for file in shard.files] != files:
             yield Problem(MANIFEST, f"names the wrong files for {name}")
     places = [(shard.task, shard.part) for shard in manifest.shards]
@@ -129,7 +125,7 @@ def _faults_of_manifest(manifest: Manifest, format: ShardFormat) -> Iterator[Pro
 
 
 def _faults(
-    folder: Folder, shard: Shard, format: ShardFormat, sizes: dict[str, int]
+    folder: Folder, shard: Shard, format: BaseWriter, sizes: dict[str, int]
 ) -> list[Problem]:
     faults = ((file.name, _fault(folder, file, sizes)) for file in shard.all_files)
     if (problems := [Problem(name, fault) for name, fault in faults if fault]) or not shard.files:

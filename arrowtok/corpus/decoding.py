@@ -1,78 +1,67 @@
-"""Files of ids to text."""
+"""Files of ids to text, with the tokenizer that they record."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from arrowtok.columns import texts
-from arrowtok.corpus.conversion import Converted, Totals, total
-from arrowtok.corpus.failures import quoted, storage_errors
+from arrowtok.columns.tables import IDS
+from arrowtok.corpus.api import chosen, execute, output_at
+from arrowtok.corpus.conversions import Decoding
 from arrowtok.corpus.folder import OURS, Folder
-from arrowtok.corpus.id_files import IdFiles
-from arrowtok.corpus.inputs import IDS, Corpus, ReadOptions
-from arrowtok.corpus.job import Job
-from arrowtok.corpus.order import Order, added_fields, converted_schema
+from arrowtok.corpus.inputs import ID_LISTS, Inputs
 from arrowtok.corpus.record import Record, TokenizerChoice, record_in
-from arrowtok.corpus.shard_formats import Parquet
-from arrowtok.corpus.sifting import OnError
-from arrowtok.corpus.storage import Location
-from arrowtok.errors import InputError, RowError
+from arrowtok.corpus.run import Run
+from arrowtok.corpus.shards import Shards
+from arrowtok.corpus.summary import Summary
+from arrowtok.encoder import Encoder
+from arrowtok.errors import ArrowtokError, InputError
+from arrowtok.formats import ids
 from arrowtok.notices import logger
-from arrowtok.options import Backend
-from arrowtok.tokenizer import Tokenizer
-from arrowtok.training.files.reading import bin_files
+from arrowtok.options import Options
+from arrowtok.storage.failures import quoted, storage_errors
+from arrowtok.storage.location import Location
 
 
-class Encoded(NamedTuple):
-    """The inputs of decoding, and what they say of how they were made."""
-
-    corpus: Corpus | IdFiles
-    records: dict[str, Record]
-
-    @classmethod
-    def open(
-        cls,
-        names: Sequence[str],
-        column: str,
-        reading: ReadOptions,
-        dtype: str | None,
-        exclude: Location | None,
-        removed: Sequence[str],
-    ) -> "Encoded":
-        named = [bin_files(Location.of(name)) for name in names]
-        if all(named):
-            if column != "input_ids":
-                raise InputError("a .bin file has only input_ids; leave out column=...")
-            files = IdFiles([file for files in named for file in files], dtype)
-            return cls(files, _folder_records(files.locations))
-        if any(named) or dtype:
-            raise InputError(
-                "decode .bin files apart from other inputs; dtype=... is only for them"
-            )
-        corpus = Corpus.open(
-            names,
-            {"column": column},
-            reading,
-            exclude=exclude,
-            removed=removed,
-            trusts_parquet=True,
-        )
-        corpus.require("column", IDS)
-        found = ((name, record_in(metadata, name)) for name, metadata in corpus.metadata)
-        records = {name: record for name, record in found if record}
-        return cls(corpus, records | _folder_records(corpus.locations))
-
-    @property
-    def text_column(self) -> str:
-        """The name of the column that was encoded, if it held plain text."""
-        options = next((record.options for record in self.records.values()), {})
-        return "text" if "chat" in options else str(options.get("column", "text"))
+def decode_files(
+    names: Sequence[str],
+    output_name: str,
+    tokenizer: str | None,
+    options: Options,
+    output_column: str | None,
+    skip_special_tokens: bool,
+) -> Summary:
+    output = output_at(output_name, options)
+    # A file of ids in the output's place is an input, not the output of an earlier decode.
+    inputs = _inputs(names, options, output.location if isinstance(output, Shards) else None)
+    output.check(inputs)
+    found = ((name, record_in(metadata, name)) for name, metadata in inputs.metadata)
+    records = {name: record for name, record in found if record} | _folder_records(inputs)
+    encoder, choice = _tokenizer(records, tokenizer, options)
+    inputs.selection = replace(inputs.selection, encoder=encoder)
+    encoded = next((record.options for record in records.values()), {})
+    column = output_column or ("text" if "chat" in encoded else str(encoded.get("column", "text")))
+    if column == options.column:
+        raise InputError(f"{column!r} holds the ids; choose another name with --output-column")
+    decoding = Decoding(encoder, options, inputs.schema, column, skip_special_tokens)
+    return execute(Run.of(inputs, decoding, choice), output)
 
 
-def _folder_records(files: list[Location]) -> dict[str, Record]:
-    records = {}
+def _inputs(names: Sequence[str], options: Options, exclude: Location | None) -> Inputs:
+    wanted, named = {"column": options.column}, [ids.bin_files(Location.of(n)) for n in names]
+    if all(named):
+        if options.column != IDS:
+            raise InputError(f"a .bin file has only {IDS}; leave out column=...")
+        files = [file.url for files in named for file in files]
+        return Inputs(files, wanted, options, format_of=ids.format_of)
+    if any(named) or options.dtype:
+        raise InputError("decode .bin files apart from other inputs; dtype=... is only for them")
+    removed = options.remove_columns
+    inputs = Inputs(names, wanted, options, exclude, removed=removed, trusts_parquet=True)
+    inputs.require("column", ID_LISTS)
+    return inputs
+
+
+def _folder_records(inputs: Inputs) -> dict[str, Record]:
+    records, files = {}, (entry.location for entry in inputs.entries)
     folders = dict.fromkeys(file.ancestor(1) for file in files if OURS.fullmatch(file.name))
     for folder in map(Folder, folders):
         if plan := folder.plan():
@@ -92,45 +81,39 @@ def _is_finished(folder: Folder) -> bool:
     return all(file.name in present for shard in manifest.shards for file in shard.files)
 
 
-class Decoding:
-    """A Converter, and its own ConverterMaker, as decoding takes one thread."""
-
-    added_row_bytes = 0
-
-    def __init__(
-        self, tok: Tokenizer, column: str, output_column: str, skip_special_tokens: bool
-    ) -> None:
-        if output_column == column:
-            raise InputError(f"{column!r} holds the ids; choose another name with --output-column")
-        self.tok, self.columns = tok, [column]
-        self.settings = {"decoded": column, "skip_special_tokens": skip_special_tokens}
-        self._output_column, self._skip = output_column, skip_special_tokens
-
-    def __call__(self, *, n_jobs: int | None, backend: Backend) -> "Decoding":
-        return self
-
-    def convert(self, table: pa.Table, rows_before: int) -> Converted:
-        ids = table[self.columns[0]]
-        try:
-            text = self.tok.decode(ids, skip_special_tokens=self._skip)
-        except RowError as error:
-            raise error.moved(place=f"column {self.columns[0]!r}") from None
-        tokens = total(pc.list_value_length(ids))
-        totals = Totals(len(table), len(table), texts.read(text).size, tokens)
-        return Converted(table.append_column(self._output_column, text), totals)
+def _tokenizer(
+    records: dict[str, Record], name: str | None, options: Options
+) -> tuple[Encoder, TokenizerChoice]:
+    encoder, choice = _recorded(records, options) if records and not name else chosen(name, options)
+    source = encoder.source
+    for path, record in records.items():
+        if record.tokenizer_hash != source.digest:
+            # Said even under --quiet: the wrong tokenizer gives wrong text and no error.
+            logger.error(
+                f"arrowtok: warning: {quoted(path)} was encoded with {record.tokenizer.name!r} "
+                f"(hash {record.tokenizer_hash[:12]}), but {source.name!r} has hash "
+                f"{source.digest[:12]}, so the text may be wrong"
+            )
+            break
+    return encoder, choice
 
 
-def decoding_order(
-    corpus: Corpus | IdFiles,
-    decoding: Decoding,
-    choice: TokenizerChoice,
-    left_out: Collection[str],
-    on_error: OnError,
-    settings: dict[str, Any],
-) -> Order:
-    tok, added = decoding.tok, added_fields(corpus, decoding)
-    schema = converted_schema(corpus, left_out, added, nullable=on_error == "null")
-    reader = corpus.reader(tok) if isinstance(corpus, IdFiles) else corpus.reader()
-    record = Record(tokenizer=choice, tokenizer_hash=tok.fingerprint, options=decoding.settings)
-    job = Job(reader, decoding, schema, on_error)
-    return Order(corpus, job, "parquet", Parquet(), schema, record, settings, holds_ids=False)
+def _recorded(records: dict[str, Record], options: Options) -> tuple[Encoder, TokenizerChoice]:
+    (path, first), *others = records.items()
+    for other_path, other in others:
+        if other.tokenizer_hash != first.tokenizer_hash:
+            raise InputError(
+                f"{quoted(path)} and {quoted(other_path)} were encoded with different tokenizers; "
+                "decode them separately, or name one with --tokenizer"
+            )
+    old = first.tokenizer
+    revision, pattern = options.revision or old.revision, options.pattern or old.pattern
+    try:
+        loaded = chosen(old.name, Options(revision=revision, pattern=pattern))
+    except ArrowtokError as error:
+        raise InputError(
+            f"the tokenizer that {quoted(path)} records cannot be loaded, so name it with "
+            f"--tokenizer ({error})"
+        ) from None
+    logger.warning("arrowtok: using %s, as %s records", old.name, quoted(path))
+    return loaded

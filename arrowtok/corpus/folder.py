@@ -8,22 +8,21 @@ that finds its plan replaced takes back what it has just written, and stops.
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import BinaryIO, TypeVar
 
 import msgspec
-from pyarrow import fs
 
-from arrowtok.corpus import stored
-from arrowtok.corpus.atomic import AlreadyExistsError, atomic_file
-from arrowtok.corpus.failures import quoted, storage_errors
 from arrowtok.corpus.manifest import FORMAT_VERSION, ID_DIGITS, SHOWN_CHANGES, Manifest, Plan, Shard
 from arrowtok.corpus.record import parsed
-from arrowtok.corpus.storage import Location
 from arrowtok.errors import InputError, StorageError
+from arrowtok.formats import FORMATS
 from arrowtok.notices import logger
+from arrowtok.storage.atomic import AlreadyExistsError, atomic_file
+from arrowtok.storage.failures import quoted, storage_errors
+from arrowtok.storage.listing import each
+from arrowtok.storage.location import Info, Location
 
 Document = TypeVar("Document", bound=Plan)
 
@@ -31,12 +30,12 @@ Document = TypeVar("Document", bound=Plan)
 BOOKS = "__arrowtok__"
 PLAN, MANIFEST = f"{BOOKS}/plan.json", f"{BOOKS}/manifest.json"
 DONE, REJECTED = f"{BOOKS}/done", f"{BOOKS}/rejected"
+_ENDINGS = [ending for format in FORMATS.values() for ending in format.writes]
 OURS = re.compile(
     rf"(?P<books>{BOOKS}/\w+/)?part-(?P<task>\d{{5,}})-\d{{5,}}-(?P<id>[0-9a-f]{{{ID_DIGITS}}})"
-    r"\.(?(books)jsonl?|(parquet|arrow|bin|idx|ends))"
+    rf"(?(books)\.jsonl?|({'|'.join(map(re.escape, _ENDINGS))}))"
 )
 PLAN_HEAD_BYTES = 100  # they hold its id
-READING_THREADS = 16  # a remote store answers each request slowly
 
 
 def stem(plan: Plan, task: int, part: int) -> str:
@@ -68,10 +67,10 @@ class Folder:
 
     def plan_to_follow(self, plan: Plan, overwrite: bool) -> Plan:
         """The stored plan if `plan` continues it. Writes nothing, and raises if it may not."""
-        if stored.kind_of(self.location) not in (fs.FileType.Directory, fs.FileType.NotFound):
+        if self.location.info().kind not in ("folder", "missing"):
             raise StorageError(f"{quoted(self)} is a file; name a folder, or end it in .parquet")
-        names = [name for name in stored.listing(self.location) if not name.startswith((".", "_"))]
-        if not stored.exists(self.location / PLAN):
+        names = [name for name in self.location.children() if not name.startswith((".", "_"))]
+        if not (self.location / PLAN).exists():
             if foreign := sorted(n for n in names if not (overwrite and OURS.fullmatch(n))):
                 raise StorageError(
                     f"{quoted(self)} holds other files, such as {foreign[0]!r}, which readers "
@@ -98,10 +97,10 @@ class Folder:
         """Makes the folder ours, or joins those who follow the same plan. Gives that plan."""
         plan = self.plan_to_follow(plan, overwrite)
         for folder in DONE, REJECTED:
-            stored.make_folder(self.location / folder)
+            (self.location / folder).make_folder()
         if overwrite or self.plan() != plan:
             if replaces := overwrite or self.follows(plan):
-                stored.remove(self.location / MANIFEST)
+                (self.location / MANIFEST).remove()
             try:
                 self.write(PLAN, plan, replaces)
             except AlreadyExistsError:  # another run was quicker
@@ -114,18 +113,18 @@ class Folder:
 
     def release_if_unused(self, plan: Plan) -> None:
         """After a failure with nothing finished, a corrected command need not overwrite."""
-        if self.follows(plan) and not stored.listing(self.location / DONE):
+        if self.follows(plan) and not (self.location / DONE).children():
             self.sweep(plan, lambda name: name["id"] == plan.id)
-            stored.remove(self.location / PLAN)
+            (self.location / PLAN).remove()
 
     def follows(self, plan: Plan) -> bool:
-        return plan.id.encode() in (stored.content_of(self.location / PLAN, PLAN_HEAD_BYTES) or b"")
+        return plan.id.encode() in ((self.location / PLAN).content(PLAN_HEAD_BYTES) or b"")
 
     def confirm(self, plan: Plan, written: Collection[str] = ()) -> None:
         """Raises, and removes what was `written`, if another run has taken the folder over."""
         if not self.follows(plan):
             for name in written:
-                stored.remove(self.location / name)
+                (self.location / name).remove()
             raise StorageError(
                 f"{quoted(self)} no longer holds this run's plan: it was deleted, or another run "
                 "has overwritten it for other inputs or options"
@@ -137,7 +136,7 @@ class Folder:
         self.confirm(plan)  # after the listing, so that no later owner's file is in it
         for name in names:
             if (match := OURS.fullmatch(name)) and is_unwanted(match):
-                stored.remove(self.location / name)
+                (self.location / name).remove()
 
     def sizes(self) -> dict[str, int]:
         """Of the shards and the lists of rejected rows."""
@@ -146,32 +145,35 @@ class Folder:
     def record(self, name: str) -> Shard | None:
         """One that is damaged counts as missing, so its shard is written again."""
         with suppress(ValueError, RecursionError, msgspec.ValidationError):
-            if content := stored.content_of(self.location / f"{DONE}/{name}.json"):
+            if content := (self.location / f"{DONE}/{name}.json").content():
                 return msgspec.convert(json.loads(content), Shard)
         return None
 
     def finished_shards(self, plan: Plan) -> dict[int, list[Shard]]:
         """For each task that has any: those whose files are there, with the recorded sizes."""
-        records = stored.listing(self.location / DONE)
+        records = (self.location / DONE).children()
         names = sorted(n.removesuffix(".json") for n in records if n.endswith(f"{plan.id}.json"))
         sizes = self.sizes()
         shards: dict[int, list[Shard]] = {}
-        with ThreadPoolExecutor(1 if self.location.is_local else READING_THREADS) as threads:
-            for shard in filter(None, threads.map(self.record, names)):
-                if all(sizes.get(file.name) == file.size for file in shard.all_files):
-                    shards.setdefault(shard.task, []).append(shard)
+        for shard in filter(None, each(self.record, names, self.location.is_local)):
+            if all(sizes.get(file.name) == file.size for file in shard.all_files):
+                shards.setdefault(shard.task, []).append(shard)
         return shards
 
-    def _entries(self, folders: list[str]) -> Iterator[tuple[str, stored.Entry]]:
+    def whole_tasks(self, plan: Plan) -> dict[int, list[Shard]]:
+        finished = self.finished_shards(plan).items()
+        return {number: whole for number, shards in finished if (whole := whole_task(shards))}
+
+    def _entries(self, folders: list[str]) -> Iterator[tuple[str, Info]]:
         for folder in folders:
             location = self.location / folder if folder else self.location
-            for name, entry in stored.listing(location).items():
+            for name, entry in location.children().items():
                 yield f"{folder}/{name}".removeprefix("/"), entry
 
     def _document(self, name: str, kind: type[Document]) -> Document | None:
         location = self.location / name
         with storage_errors(f"read {quoted(location)}"):
-            content = stored.content_of(location)
+            content = location.content()
         return None if content is None else parsed(content, kind, FORMAT_VERSION, location)
 
 

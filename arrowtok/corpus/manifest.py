@@ -2,22 +2,44 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+import xxhash
 
-from arrowtok.corpus.conversion import Totals
-from arrowtok.corpus.inputs import File, Task
 from arrowtok.corpus.record import TokenizerChoice
-from arrowtok.training.packing.stream import figures
-from arrowtok.training.packing.tables import Packing
+from arrowtok.corpus.summary import Totals
+from arrowtok.corpus.tasks import Task
+from arrowtok.storage.failures import storage_errors
+from arrowtok.storage.listing import Entry, each
 from arrowtok.version import __version__
 
 FORMAT_VERSION = 1
 ID_DIGITS = 8
 SHOWN_CHANGES = 5
 BAD_ROW_RULES = "on_error", "max_row_bytes"
+CHECKED_BYTES = 8 << 30  # of local files, read whole in a few seconds
+END_BYTES = 64 << 10
+BLOCK_BYTES = 1 << 20
+
+
+class File(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a rerun knows an input. Which values are present depends on the other inputs."""
+
+    name: str  # without credentials, and only for messages: inputs may move between runs
+    size: int
+    stamp: str  # a checksum of both ends
+    checksum: str | None = None  # of all of it
+    revision: str | None = None  # in place of that, the store's ETag or time of change
+
+    def was_edited(self, old: "File") -> bool:
+        """For a file with the same size and stamp as the old one."""
+        return bool(self.checksum and old.checksum) and self.checksum != old.checksum
+
+    def may_be_edited(self, old: "File") -> bool:
+        """A copy has another revision too, so this is no proof."""
+        return not (self.checksum and old.checksum) and self.revision != old.revision
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
@@ -122,7 +144,7 @@ class Manifest(Plan, frozen=True, kw_only=True):
             tokens=sum(shard.tokens for shard in shards),
             rows_in=totals.rows,
             rows_rejected=totals.rows_rejected,
-            counts=figures_of(totals, plan.options),
+            counts=totals.figures(plan.options),
             shards=shards,
         )
 
@@ -135,10 +157,32 @@ def totals_of(shards: Iterable[Shard]) -> Totals:
     return totals
 
 
-def figures_of(totals: Totals, options: Mapping[str, Any]) -> dict[str, int | float]:
-    """The counts of chat and packing, and what follows from them."""
-    counts = {name: int(number) for name, number in sorted(totals.counts.items())}
-    return {**counts, **(figures(counts, Packing(options["pack"])) if "pack" in options else {})}
+def stamped(entries: Sequence[Entry]) -> list[File]:
+    """Local files are read whole, in order, as long as they fit into CHECKED_BYTES."""
+    left, whole = CHECKED_BYTES, set()
+    for entry in entries:
+        if entry.location.is_local and entry.size <= left:
+            whole.add(entry)
+            left -= entry.size
+    is_local = all(entry.location.is_local for entry in entries)
+    return each(lambda entry: _stamped(entry, entry in whole), entries, is_local)
+
+
+def _stamped(entry: Entry, is_whole: bool) -> File:
+    with storage_errors(f"read {entry}"), entry.location.open() as file:
+        size = file.size()
+        if size <= 2 * END_BYTES:
+            stamp = xxhash.xxh3_64_hexdigest(file.read())
+            return File(entry.name, size, stamp, stamp)
+        ends = file.read_at(END_BYTES, 0) + file.read_at(END_BYTES, size - END_BYTES)
+        stamp = xxhash.xxh3_64_hexdigest(ends)
+        if not is_whole:
+            return File(entry.name, size, stamp, revision=entry.location.revision())
+        checksum, block = xxhash.xxh3_64(), memoryview(bytearray(BLOCK_BYTES))
+        file.seek(0)
+        while count := file.readinto(block):
+            checksum.update(block[:count])
+        return File(entry.name, size, stamp, checksum.hexdigest())
 
 
 def _changed(kind: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:

@@ -6,7 +6,7 @@ import logging
 import os
 import socket
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -31,7 +31,7 @@ STOP_SECONDS = 2  # for a cancelled task to remove its drafts, before its worker
 
 def run(
     work: Callable[[Item], Result], items: Sequence[Item], workers: int | None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """The results in any order. At most `workers` tasks run at once; None fills the cluster."""
     if not items:
         return

@@ -6,10 +6,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from arrowtok.corpus.failures import quoted
 from arrowtok.errors import InputError
-from arrowtok.notices import DEFAULT_TOKENIZER, logger
-from arrowtok.sources import Source, locate
+from arrowtok.storage.failures import quoted
 from arrowtok.version import __version__
 
 Document = TypeVar("Document", bound=msgspec.Struct)
@@ -28,16 +26,6 @@ class TokenizerChoice(msgspec.Struct, frozen=True):
     name: str
     revision: str | None = None
     pattern: str | None = None
-
-    def locate(self) -> Source:
-        return locate(self.name, revision=self.revision, pattern=self.pattern)
-
-
-def chosen(name: str | None, revision: str | None, pattern: str | None) -> TokenizerChoice:
-    if name is None:
-        name = DEFAULT_TOKENIZER
-        logger.warning("arrowtok: using %s; choose another tokenizer with --tokenizer", name)
-    return TokenizerChoice(name, revision, pattern)
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,12 +1,51 @@
-"""What a run reports. Each of these is also what --json prints."""
+"""What a run reports: its totals, its progress, and the results that --json prints."""
 
-from collections.abc import Mapping
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import msgspec
 
-from arrowtok.corpus.conversion import Totals
-from arrowtok.corpus.manifest import figures_of
+from arrowtok.packing.stream import figures
+from arrowtok.packing.tables import Packing
+
+LOG_SECONDS = 30  # between updates of the bar when stderr is a file
+
+
+@dataclass
+class Totals:
+    rows: int = 0  # of the input, rejected ones included
+    rows_written: int = 0
+    text_bytes: int = 0
+    tokens: int = 0
+    counts: Counter[str] = field(default_factory=Counter)  # a stage's own figures
+    rows_rejected: int = 0
+    ids: int = 0  # as written, with padding
+    input_bytes: int = 0  # as stored, for progress
+
+    def add(self, other: "Totals") -> None:
+        for name, amount in vars(other).items():
+            if name != "counts":
+                setattr(self, name, getattr(self, name) + amount)
+        self.counts.update(other.counts)
+
+    def figures(self, options: Mapping[str, Any]) -> dict[str, int | float]:
+        """The counts of chat and packing, and what follows from them."""
+        counts = {name: int(number) for name, number in sorted(self.counts.items())}
+        return {
+            **counts,
+            **(figures(counts, Packing(options["pack"])) if "pack" in options else {}),
+        }
+
+
+Report = Callable[[Totals], None]  # is told of each further piece of work that is done
+
+
+def ignore(done: Totals) -> None:
+    """Reports to nobody."""
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,7 +66,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     tasks_left: int = 0  # for other runs with shard=(I, N)
 
     @classmethod
-    def of(cls, totals: Totals, seconds: float, options: Mapping[str, Any]) -> Self:
+    def of(cls, totals: Totals, options: Mapping[str, Any], **of_output: Any) -> Self:
         return cls(
             rows_in=totals.rows,
             rows_out=totals.rows - totals.rows_rejected,
@@ -35,8 +74,9 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
             rows_written=totals.rows_written,
             text_bytes=totals.text_bytes,
             tokens=totals.tokens,
-            counts=figures_of(totals, options),
-            seconds=seconds,
+            counts=totals.figures(options),
+            seconds=0,
+            **of_output,
         )
 
 
@@ -54,3 +94,36 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     first_tokens: list[str]
     estimated_tokens: int
     estimated_bytes: int
+
+
+@contextmanager
+def progress_bar(rows: int | None, size: int, shown: bool) -> Iterator[Report]:
+    """Counts rows if their number is known, and otherwise the `size` bytes of input.
+
+    The bar appears with the first batch, so that an early error stands alone.
+    """
+    bar, totals = None, Totals()
+
+    def report(done: Totals) -> None:
+        nonlocal bar
+        totals.add(done)
+        position = totals.input_bytes if rows is None else totals.rows
+        if bar is None:
+            from tqdm import tqdm
+
+            bar = tqdm(
+                total=size if rows is None else rows,
+                initial=position,
+                unit="B" if rows is None else " rows",
+                unit_scale=rows is None,
+                mininterval=0.1 if sys.stderr.isatty() else LOG_SECONDS,
+            )
+        rejected = f", {totals.rows_rejected:,} rejected" if totals.rows_rejected else ""
+        bar.set_postfix_str(f"{totals.tokens:,} tokens{rejected}", refresh=False)
+        bar.update(position - bar.n)
+
+    try:
+        yield report if shown else ignore
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,18 +1,17 @@
 """Compares our ids with those of the reference, Hugging Face `tokenizers`."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any, NamedTuple
 
-from arrowtok.corpus.conversion import Report, Totals
-from arrowtok.corpus.inputs import Corpus, Place
-from arrowtok.corpus.order import usual_task_bytes
-from arrowtok.corpus.sifting import described
+from arrowtok.corpus.inputs import Inputs
+from arrowtok.corpus.rows import described
+from arrowtok.corpus.summary import Report, Totals
+from arrowtok.encoder import Encoder
 from arrowtok.errors import ArrowtokError, InputError, RowError, TokenizerError
+from arrowtok.formats.base import Place
 from arrowtok.notices import say_once
 from arrowtok.options import Options
 from arrowtok.sources import Source
-from arrowtok.tokenizer import Tokenizer, encode_columns
 
 REFERENCE_VERSION = "0.23.3"
 INSTALL = "pip install 'arrowtok[verify]', or in a clone: pip install '.[verify]'"
@@ -53,17 +52,17 @@ def reference_for(source: Source) -> Any:
 
 
 def first_difference(
-    corpus: Corpus, tok: Tokenizer, reference: Any, options: Options, limit: int, report: Report
+    inputs: Inputs, encoder: Encoder, options: Options, limit: int, report: Report
 ) -> Difference | Totals:
     """Looks at the first `limit` rows. Gives their totals if they all agree."""
+    reference, totals = reference_for(encoder.source), Totals()
     reference.encode_special_tokens = bool(options.split_special_tokens)
-    totals, reader = Totals(), corpus.reader()
-    for batch in chain.from_iterable(map(reader.batches, corpus.plan(usual_task_bytes(corpus)))):
+    for batch in inputs.batches():
         if batch.unreadable and batch.unreadable[0][0] < limit - totals.rows:
             raise InputError(str(batch.unreadable[0][1]))
         column = batch.table[options.column][: limit - totals.rows]
         try:
-            ours = encode_columns(tok, column, None, options)["input_ids"]
+            ours = encoder.encode_columns(column, None, options)["input_ids"]
             texts = [t.decode() if isinstance(t, bytes) else t for t in column.to_pylist()]
             theirs = _reference_ids(reference, texts, options)
         except RowError as error:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowtok.columns import layout, tables, texts
+from arrowtok.columns import finder, layout, tables, texts
 from arrowtok.columns.layout import Column
 from arrowtok.errors import InputError, InputTypeError, RowError
+from arrowtok.options import Options
 
 STEP_BYTES = 16 << 20
 CONVERTED_ROWS = 1000  # at once, where the size of the rows is not known
@@ -28,35 +29,24 @@ class Wanted(NamedTuple):
     column: str
     group_by: str | None
 
+    @classmethod
+    def of(cls, options: Options) -> "Wanted":
+        return cls(options.column, options.group_by)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {option: name for option, name in self._asdict().items() if name is not None}
+
     def among(self, names: Iterable[Any]) -> list[str]:
-        """The columns to read. A name such as "meta.language" may be a field of a struct."""
+        """The columns to read."""
         names = list(names)
-        roots = []
-        for option, name in self._asdict().items():
-            if name is not None:
-                roots.append(name if name in names else name.partition(".")[0])
-                if roots[-1] not in names:
-                    listed = ", ".join(map(repr, names)) or "no columns"
-                    raise InputError(
-                        f"there is no column {name!r}; choose one with {option}=... from: {listed}"
-                    )
-                if names.count(roots[-1]) > 1:
-                    raise InputError(f"there is more than one column {roots[-1]!r}; rename one")
-        return list(dict.fromkeys(roots))
+        keys = (key for o, name in self.columns.items() for key in finder.keys_for(name, o, names))
+        return list(dict.fromkeys(keys))
 
     def batch(self, table: pa.Table | pa.RecordBatch) -> Batch:
-        self.among(table.schema.names)
-        text = pa.table({self.column: _field(table, self.column)})
-        groups = None if self.group_by is None else _field(table, self.group_by)
-        return Batch(tables.text_column(text, self.column, "column"), groups)
-
-
-def _field(table: pa.Table | pa.RecordBatch, name: str) -> Column:
-    root, *path = [name] if name in table.schema.names else name.split(".")
-    try:
-        return pc.struct_field(table[root], path) if path else table[root]
-    except (pa.ArrowException, KeyError) as error:
-        raise InputError(f"cannot read column {name!r}: {str(error)!r:.300}") from None
+        name = self.group_by
+        groups = None if name is None else finder.column_in(table, name, "group_by")
+        return Batch(finder.text_column(table, self.column, "column"), groups)
 
 
 def batches(data: Any, wanted: Wanted) -> Generator[Batch, None, None]:
@@ -163,7 +153,9 @@ def _of_pandas(frame: Any, wanted: Wanted) -> Iterator[Any]:
     step = 16 * CONVERTED_ROWS
     for first in range(0, len(frame), step):
         rows = frame.iloc[first : first + step]
-        table = _table({name: rows[name] for name in names} if is_table else {"text": rows})
+        table = _table(
+            {n: finder.column_in(rows, n, "column") for n in names} if is_table else {"text": rows}
+        )
         yield table if is_table else table["text"]
 
 

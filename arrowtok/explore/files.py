@@ -2,24 +2,21 @@
 
 import os
 from collections.abc import Generator, Sequence
-from pathlib import PurePath
 from typing import Any
 
 import pyarrow as pa
 
+from arrowtok import formats
 from arrowtok.columns import layout
-from arrowtok.corpus import inputs
-from arrowtok.corpus.failures import without_credentials
-from arrowtok.corpus.inputs.formats import COMPRESSED_SUFFIXES, SUFFIXES
-from arrowtok.corpus.overlap import running_ahead
+from arrowtok.corpus.inputs import TEXT, Inputs, Name
+from arrowtok.declarations import declared, one_of
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.explore.batches import Batch, Wanted
+from arrowtok.formats import base
+from arrowtok.jobs.threads import running_ahead
 from arrowtok.notices import say_once
-
-OPTIONS = ("on_error", *inputs.ReadOptions.__struct_fields__)
-TASK_BYTES = 1 << 30  # tasks are read in turn, so nothing is gained by small ones
-
-Name = str | os.PathLike[str]
+from arrowtok.options import Options, ReadOptions
+from arrowtok.storage.failures import without_credentials
 
 
 def _names_in(data: Any) -> Sequence[Name] | None:
@@ -38,7 +35,7 @@ def _names_in(data: Any) -> Sequence[Name] | None:
 def _names_data_file(item: object) -> bool:
     if not isinstance(item, str) or "\n" in item:
         return False
-    if PurePath(item).suffix[1:].lower() not in (*SUFFIXES, *COMPRESSED_SUFFIXES):
+    if not (formats.by_name(item) or item.lower().endswith(formats.COMPRESSED)):
         return False
     # Links on the web are common as texts, and must not be fetched unasked.
     is_stored = item.startswith(("s3://", "gs://", "hf://"))
@@ -46,27 +43,21 @@ def _names_data_file(item: object) -> bool:
 
 
 class Files:
-    def __init__(
-        self, names: Sequence[Name], wanted: Wanted, options: inputs.ReadOptions, on_error: str
-    ) -> None:
-        if on_error not in ("fail", "skip"):
-            raise InputError(f"on_error={on_error!r:.60} is not one of: fail, skip")
-        self._wanted, self._skips = wanted, on_error == "skip"
-        columns = {option: name for option, name in wanted._asdict().items() if name is not None}
-        self.corpus = inputs.Corpus.open(names, columns, options, passing=False)
-        self.corpus.require("column", inputs.TEXT)
-        if wanted.group_by is not None and not self.corpus.has("group_by"):
-            self.corpus.require("group_by", inputs.TEXT)  # which lists the columns that there are
+    def __init__(self, names: Sequence[Name], options: Options) -> None:
+        self._skips = one_of("on_error", options.on_error, ["fail", "skip"]) == "skip"
+        self._wanted = Wanted.of(options)
+        self.inputs = Inputs(names, self._wanted.columns, options, passing=False)
+        self.inputs.require("column", TEXT)
+        if options.group_by is not None and not self.inputs.has("group_by"):
+            self.inputs.require("group_by", TEXT)  # which lists the columns that there are
         first = without_credentials(os.fspath(names[0]))
         self.name = first if len(names) == 1 else f"{first} and {len(names) - 1:,} more"
 
     def batches(self) -> Generator[Batch, None, None]:
-        reader = self.corpus.reader()
-        read = (batch for task in self.corpus.plan(TASK_BYTES) for batch in reader.batches(task))
-        with running_ahead(map(self._sifted, read)) as batches:
+        with running_ahead(map(self._sifted, self.inputs.batches())) as batches:
             yield from batches
 
-    def _sifted(self, read: inputs.Batch) -> Batch:
+    def _sifted(self, read: base.Batch) -> Batch:
         if read.unreadable and not self._skips:
             raise InputError(f"{read.unreadable[0][1]}; pass on_error=skip to leave it out")
         batch = self._wanted.batch(read.table)
@@ -89,12 +80,10 @@ def _not_utf8(texts: layout.Column, first_row: int = 0) -> set[int]:
     return set()
 
 
-def opened(data: Any, wanted: Wanted, options: dict[str, Any]) -> Files | None:
-    """None unless `data` names files. It takes the options for reading out of `options`."""
-    given = {name: options.pop(name) for name in OPTIONS if name in options}
+def opened(data: Any, options: Options) -> Files | None:
+    """None unless `data` names files."""
     if (names := _names_in(data)) is not None:
-        on_error = given.pop("on_error", "fail")
-        return Files(names, wanted, inputs.ReadOptions(**given), on_error)
-    if given:
-        raise InputTypeError(f"{next(iter(given))} is only for data that is the path of files")
+        return Files(names, options)
+    for name in vars(options).keys() & {"on_error", *declared(ReadOptions)}:
+        raise InputTypeError(f"{name} is only for data that is the path of files")
     return None

@@ -8,12 +8,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from arrowtok.columns.layout import chunks_of
+from arrowtok.encoder import Encoder
 from arrowtok.explore.vocabulary import KIND_NAMES, Vocabulary
 from arrowtok.jobs import threads
 from arrowtok.jobs.cores import worker_count
 from arrowtok.kernels.arrays import Int64s, frozen
 from arrowtok.kernels.tally import Counts, tally_ids
-from arrowtok.tokenizer import Tokenizer
+from arrowtok.options import Options
 
 SHARE_IDS = 1 << 17  # fewer are not worth a thread
 _LENGTH_BITS = 32
@@ -30,12 +31,12 @@ class Lengths(NamedTuple):
 
 
 class Tally:
-    def __init__(self, tok: Tokenizer, options: dict[str, Any]) -> None:
-        self._tok, self._options = tok, options
-        self._workers = worker_count(options.get("n_jobs"))
-        self.vocabulary = Vocabulary.of(tok._runner.source)
-        self.model_max_length = tok._runner.pipeline.settings.model_max_length
-        self.template = tok.encode([""], **options).flatten().to_numpy()  # every row gains these
+    def __init__(self, encoder: Encoder, options: Options) -> None:
+        self._encoder, self._options = encoder, options
+        self._workers = worker_count(options.n_jobs)
+        self.vocabulary = Vocabulary.of(encoder.source)
+        self.model_max_length = encoder.pipeline.settings.model_max_length
+        self.template = encoder.encode([""], options).flatten().to_numpy()  # every row gains these
         size = len(self.vocabulary.kinds)
         self._id_counts = np.zeros((self._workers, size), np.int64)
         self.kind_counts = np.zeros((0, len(KIND_NAMES)), np.int64)  # by group, as is `used`
@@ -47,7 +48,7 @@ class Tally:
 
     def add(self, texts: pa.Array, groups: Int64s) -> None:
         """No text is null."""
-        for lists in chunks_of([self._tok.encode(texts, **self._options)]):
+        for lists in chunks_of([self._encoder.encode(texts, self._options)]):
             own, groups = groups[: len(lists)], groups[len(lists) :]
             offsets = lists.offsets.to_numpy().astype(np.int64)
             self._add_ids(lists.values.to_numpy(), offsets, own)

@@ -1,19 +1,16 @@
 """`tok.show`: the tokens of one text."""
 
-import dataclasses
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
 from arrowtok.columns.texts import as_column
+from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.explore import cells, html, naming, terminal
 from arrowtok.explore.vocabulary import Vocabulary
 from arrowtok.options import Options
 from arrowtok.shaping import encoding
 from arrowtok.shaping.templates import Content
-from arrowtok.tokenizer import Tokenizer
 
 DRAWN_TOKENS = 2000
 
@@ -63,24 +60,20 @@ class TokenView:
         return self._name, ", ".join(amounts), cells.lay_out(text, tokens)
 
 
-def show(tok: Tokenizer, text: str, **options: Any) -> TokenView:
+def show(encoder: Encoder, text: str, options: Options) -> TokenView:
     if isinstance(text, pa.Scalar):
         text = text.as_py()
     if not isinstance(text, str):
         raise InputTypeError(f"show takes one str, not {type(text).__name__}")
-    wanted = dataclasses.replace(
-        Options.for_one_column(**options),
-        return_offsets_mapping=True,
-        return_special_tokens_mask=True,
-    )
-    shape = tok._shape(wanted, False)
+    wanted = options.replace(return_offsets_mapping=True, return_special_tokens_mask=True)
+    shape = encoder.shape(wanted, False)
     # Some post-processors take a token's spaces out of its offsets, as if they were dropped.
     slots = [slot._replace(trims=()) if isinstance(slot, Content) else slot for slot in shape.slots]
     inputs = [encoding.Input(as_column([text]))]
-    row = encoding.encode(tok._runner, shape._replace(slots=slots), inputs)
+    row = encoding.encode(encoder.runner, shape._replace(slots=slots), inputs)
     spans = row["offset_mapping"].flatten().flatten().to_numpy().reshape(-1, 2)
     is_added = row["special_tokens_mask"].flatten().to_numpy().astype(np.bool_)
-    vocabulary = Vocabulary.of(tok._runner.source)
+    vocabulary = Vocabulary.of(encoder.source)
     columns = vocabulary.describe(row["input_ids"].flatten().to_numpy())
     columns["start"], columns["end"] = (pa.array(ends, mask=is_added) for ends in spans.T)
-    return TokenView(naming.name_of(tok), text, pa.table(columns), vocabulary)
+    return TokenView(naming.name_of(encoder), text, pa.table(columns), vocabulary)

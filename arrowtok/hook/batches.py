@@ -7,33 +7,34 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.columns.tables import SOURCE_ROW, Table, take_rising, text_column, with_columns
+from arrowtok.chat.options import chosen_columns, columns_among
+from arrowtok.columns import finder
+from arrowtok.columns.tables import SOURCE_ROW, Table, take_rising, with_columns
 from arrowtok.columns.texts import is_text
-from arrowtok.errors import InputError, InputTypeError, RowError
+from arrowtok.encoder import Encoder
+from arrowtok.errors import InputError, RowError
 from arrowtok.hook import undocumented
 from arrowtok.hook.undocumented import MapCall
 from arrowtok.notices import say_once
 from arrowtok.options import Options
-from arrowtok.tokenizer import Tokenizer, encode_columns
-from arrowtok.training.chat.options import AnyOptions, ChatOptions
 
 _ONE_TEXT = str, bytes, type(None)
 _PLAIN = list, *_ONE_TEXT
 _LEADING = "column", "messages_column", "prompt_column"  # one of these is always read
 
 
-def encode_mapped(tokenizer: Tokenizer, batch: Any, options: AnyOptions, *more: Any) -> Any:
+def encode_mapped(encoder: Encoder, batch: Any, options: Options, *more: Any) -> Any:
     """`more` is what `map` passes after the batch: further input columns, indices or a rank."""
     try:
         if isinstance(batch, Mapping):
-            return _encode_mapping(tokenizer, batch, options)
+            return _encode_mapping(encoder, batch, options)
         if isinstance(batch, pa.Table | pa.RecordBatch):
-            table, new = encode_arrow(tokenizer, batch, options)
+            table, new = encode_arrow(encoder, batch, options)
             return table.drop_columns(_to_remove(batch, table.column_names, new))
         if type(batch).__name__ == "DataFrame":
-            return _encode_frame(tokenizer, batch, options)
+            return _encode_frame(encoder, batch, options)
         values = [batch, *(value for value in more if not _is_position(value))]
-        return _encode_values(tokenizer, values, options)
+        return _encode_values(encoder, values, options)
     except RowError as error:
         call = _call_that_gave(batch)
         raise error.moved(call.first_row if call else 0) from None
@@ -45,29 +46,23 @@ def _call_that_gave(batch: Any) -> MapCall | None:
     return call if call and call.given is batch else None
 
 
-def encode_arrow(
-    tokenizer: Tokenizer, table: Table, options: AnyOptions
-) -> tuple[Table, list[str]]:
+def encode_arrow(encoder: Encoder, table: Table, options: Options) -> tuple[Table, list[str]]:
     """The table with the new columns, and their names."""
-    if isinstance(options, Options):
-        texts, pair = text_column(table, options.column, "column"), options.pair_column
-        pairs = None if pair is None else text_column(table, pair, "pair_column")
-        columns = encode_columns(tokenizer, texts, pairs, options)
+    if not options.has_labels:
+        columns = encoder.encode_table(table, options)
         return with_columns(table, columns), list(columns)
-    from arrowtok.training.chat import encoding  # Jinja is slow to import
+    from arrowtok.chat import encoding  # Jinja is slow to import
 
-    done = encoding.encode(tokenizer, encoding.chosen_columns(table, options), options).reported()
+    done = encoding.encode(encoder, chosen_columns(table, options), options).reported()
     return done.appended_to(table), list(done.columns)
 
 
-def _encode_values(tokenizer: Tokenizer, values: list[Any], options: AnyOptions) -> Any:
+def _encode_values(encoder: Encoder, values: list[Any], options: Options) -> Any:
     """With input_columns, the values come bare: the texts, and perhaps their pairs."""
     roles = _roles(len(values), options)
     # In a table format one row looks like a batch, and a table is the answer to both.
     if hasattr(values[0], "__arrow_c_stream__"):
-        return pa.table(
-            _encode(tokenizer, dict(zip(roles, values, strict=True)), options, False)[0]
-        )
+        return pa.table(_encode(encoder, dict(zip(roles, values, strict=True)), options, False)[0])
     call = _call_that_gave(values[0])
     is_row = not call.batched if call else _is_one(values[0])
     names = call.input_columns if call and call.input_columns else []
@@ -75,13 +70,13 @@ def _encode_values(tokenizer: Tokenizer, values: list[Any], options: AnyOptions)
         _as_column(call, name, value, is_row)
         for value, name in zip_longest(values, names[: len(values)])
     ]
-    columns, _ = _encode(tokenizer, dict(zip(roles, values, strict=True)), options, is_row)
+    columns, _ = _encode(encoder, dict(zip(roles, values, strict=True)), options, is_row)
     return undocumented.Columns(columns, is_row)
 
 
-def _roles(count: int, options: AnyOptions) -> list[str]:
+def _roles(count: int, options: Options) -> list[str]:
     """The option that each of `count` input columns stands for."""
-    if isinstance(options, ChatOptions):
+    if options.has_labels:
         first = (
             ["messages_column"]
             if "messages_column" in options.columns
@@ -100,36 +95,34 @@ def _roles(count: int, options: AnyOptions) -> list[str]:
     return ["column", "pair_column"][:count]
 
 
-def _encode_mapping(tokenizer: Tokenizer, batch: Mapping[str, Any], options: AnyOptions) -> Any:
-    names = _input_columns(batch, options)
-    inputs: dict[str, Any] = {o: undocumented.arrow_column(batch, n) for o, n in names.items()}
+def _encode_mapping(encoder: Encoder, batch: Mapping[str, Any], options: Options) -> Any:
+    names = columns_among(batch, options)
+    keys = [key for option, name in names.items() for key in finder.keys_for(name, option, batch)]
+    found: dict[str, Any] = {key: undocumented.arrow_column(batch, key) for key in keys}
     is_row, wants_dict = undocumented.is_lazy_row(batch), False
-    if any(column is None for column in inputs.values()):
+    if any(column is None for column in found.values()):
         call = undocumented.running_map()
-        first = batch[next(names[option] for option in _LEADING if option in names)]
+        first = next(finder.column_in(batch, names[o], o) for o in _LEADING if o in names)
         if call and call.given is batch:
             is_row, wants_dict = not call.batched, call.is_stream
         else:
             is_row, wants_dict = is_row or _is_one(first), True
         wants_dict = wants_dict and type(batch) is dict and type(first) in _PLAIN
-        inputs = {o: _as_column(call, name, batch[name], is_row) for o, name in names.items()}
-    for option, column in inputs.items() if isinstance(options, Options) else ():
+        found = {key: _as_column(call, key, batch[key], is_row) for key in keys}
+    inputs = {option: finder.column_in(found, name, option) for option, name in names.items()}
+    for option, column in () if options.has_labels else inputs.items():
         if isinstance(column, pa.ChunkedArray) and not is_text(column.type):
-            raise InputTypeError(
-                f"column {names[option]!r:.80} is not text; "
-                f"choose another from {list(batch)!r:.400}"
-            )
-    columns, rows = _encode(tokenizer, inputs, options, is_row)
+            raise finder.not_text(names[option], option, batch)
+    columns, rows = _encode(encoder, inputs, options, is_row)
     if rows is not None:
         columns = _repeated(batch, rows, columns) | columns
     result = undocumented.Columns(columns, is_row)
     return dict(result) if wants_dict else result
 
 
-def _encode_frame(tokenizer: Tokenizer, frame: Any, options: AnyOptions) -> Any:
+def _encode_frame(encoder: Encoder, frame: Any, options: Options) -> Any:
     """A pandas or Polars DataFrame gives one of the same kind."""
-    names = _input_columns(frame.columns, options)
-    columns, rows = _encode(tokenizer, {o: frame[n] for o, n in names.items()}, options, False)
+    columns, rows = _encode(encoder, chosen_columns(frame, options), options, False)
     if hasattr(frame, "with_columns"):
         import polars as pl
 
@@ -144,39 +137,24 @@ def _encode_frame(tokenizer: Tokenizer, frame: Any, options: AnyOptions) -> Any:
 
 
 def _encode(
-    tokenizer: Tokenizer, inputs: dict[str, Any], options: AnyOptions, is_row: bool
+    encoder: Encoder, inputs: dict[str, Any], options: Options, is_row: bool
 ) -> tuple[dict[str, Any], np.ndarray | None]:
     """The new columns, and the input row of each of their rows if those may differ."""
     if is_row:
-        if getattr(options, "return_overflowing_tokens", False):
+        if options.return_overflowing_tokens:
             raise InputError("return_overflowing_tokens turns one row into many; use batched=True")
-        if getattr(options, "unlabeled", None) == "drop":
+        if options.unlabeled == "drop":
             raise InputError('unlabeled="drop" leaves rows out; use batched=True')
         say_once("map is many times faster with batched=True")
-    if isinstance(options, Options):
-        columns = encode_columns(tokenizer, inputs["column"], inputs.get("pair_column"), options)
+    if not options.has_labels:
+        columns = encoder.encode_columns(inputs["column"], inputs.get("pair_column"), options)
         return columns, np.asarray(columns[SOURCE_ROW]) if SOURCE_ROW in columns else None
-    from arrowtok.training.chat import encoding
+    from arrowtok.chat import encoding
 
-    done = encoding.encode(tokenizer, inputs, options).reported()
+    done = encoding.encode(encoder, inputs, options).reported()
     if done.kept is None and options.unlabeled == "drop":  # every batch must give the same columns
         return done.columns, np.arange(len(done.columns["labels"]))
     return done.columns, done.kept
-
-
-def _input_columns(present: Any, options: AnyOptions) -> dict[str, str]:
-    """Their names, by the option that chose each."""
-    if isinstance(options, ChatOptions):
-        return options.columns_among(present)
-    names = {"column": options.column}
-    if options.pair_column is not None:
-        names["pair_column"] = options.pair_column
-    for option, name in names.items():
-        if name not in present:
-            raise InputError(
-                f"there is no column {name!r:.80}; set {option}= to one of {list(present)!r:.400}"
-            )
-    return names
 
 
 def _is_one(value: Any) -> bool:

@@ -5,30 +5,31 @@ from typing import Any
 
 import pyarrow as pa
 
+from arrowtok.chat import encoding
+from arrowtok.chat.options import chosen_columns, options_of
+from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError
 from arrowtok.hook import undocumented
 from arrowtok.hook.batches import encode_mapped
-from arrowtok.tokenizer import Tokenizer
-from arrowtok.training.chat import encoding
-from arrowtok.training.chat.options import ChatOptions, options_of
+from arrowtok.options import BatchOptions
 
 
 def encode_chat(
-    tokenizer: Tokenizer, data: Any, more: tuple[Any, ...], keywords: Mapping[str, Any]
+    encoder: Encoder, data: Any, more: tuple[Any, ...], keywords: Mapping[str, Any]
 ) -> Any:
-    options = options_of(**{"chat": True, **keywords})
-    if not isinstance(options, ChatOptions):
+    options = options_of(BatchOptions, {"chat": True, **keywords})
+    if not options.has_labels:
         raise InputError("encode_chat with chat=False needs prompt_column= and completion_column=")
     call = undocumented.running_map()
     # A function that `map` calls may hand on its batch, and expects what `map` can take back.
     if more or (call and (call.is_direct or isinstance(data, Mapping))):
-        return encode_mapped(tokenizer, data, options, *more)
+        return encode_mapped(encoder, data, options, *more)
     if isinstance(data, pa.Table | pa.RecordBatch | Mapping) or hasattr(data, "columns"):
-        columns = encoding.chosen_columns(data, options)
+        columns = chosen_columns(data, options)
     elif hasattr(data, "column_names"):
         raise InputError("for a dataset, use arrowtok.tokenize(dataset, tok, chat=True)")
     elif needless := sorted(options.columns.keys() - {"messages_column"}):
         raise InputError(f"{needless[0]}= needs a table, or a dict of columns; pass one")
     else:
         columns = {"messages_column": data}
-    return pa.table(encoding.encode(tokenizer, columns, options).reported().columns)
+    return pa.table(encoding.encode(encoder, columns, options).reported().columns)

@@ -1,12 +1,16 @@
 """`arrowtok.encode_batch`, which takes its tokenizer and options as keywords."""
 
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Unpack
 
-from arrowtok.hook import naming, undocumented
+from arrowtok.chat.options import options_of
+from arrowtok.declarations import documented
+from arrowtok.encoder import OUTPUT_VERSION, Encoder
+from arrowtok.hook import undocumented
 from arrowtok.hook.batches import encode_mapped
-from arrowtok.tokenizer import OUTPUT_VERSION, Tokenizer
-from arrowtok.training.chat.options import AnyOptions, options_of
+from arrowtok.loading import remembered
+from arrowtok.options import BatchOptions, Options
 
 
 class EncodeBatch:
@@ -30,18 +34,22 @@ class EncodeBatch:
     def __repr__(self) -> str:
         return "arrowtok.encode_batch"
 
-    def __call__(self, batch: Any, /, *more: Any, tokenizer: Any = None, **options: Any) -> Any:
+    @documented(BatchOptions)
+    def __call__(
+        self, batch: Any, /, *more: Any, tokenizer: Any = None, **options: Unpack[BatchOptions]
+    ) -> Any:
+        """`more` is what `map` may pass after the batch, such as a second input column."""
         loaded, checked = self._prepared(undocumented.run_of(batch), tokenizer, options)
         return encode_mapped(loaded, batch, checked, *more)
 
     def _prepared(
-        self, run: object | None, tokenizer: Any, options: dict[str, Any]
-    ) -> tuple[Tokenizer, AnyOptions]:
+        self, run: object | None, tokenizer: Any, options: Mapping[str, Any]
+    ) -> tuple[Encoder, Options]:
         """Within one run of `map`, only the first row pays for looking at the arguments."""
         arguments = run, tokenizer, options
         if run is None or getattr(self._last, "arguments", None) != arguments:
-            checked = options_of(**options)
-            self._last.prepared = naming.resolve(tokenizer), checked
+            checked = options_of(BatchOptions, options)
+            self._last.prepared = remembered(tokenizer), checked
             self._last.arguments = arguments
         return self._last.prepared
 

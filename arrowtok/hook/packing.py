@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from arrowtok.columns.tables import IDS
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.hook import undocumented
 from arrowtok.hook.whole import formatted_like
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import say_once
-from arrowtok.training.packing import batches
-from arrowtok.training.packing.report import PackReport, warn_of_other_columns
-from arrowtok.training.packing.tables import IDS, Packing, Strategy, checked_count, token_counts
+from arrowtok.options import Strategy
+from arrowtok.packing import batches
+from arrowtok.packing.report import PackReport, warn_of_other_columns
+from arrowtok.packing.tables import Packing, checked_count, token_counts
 
 BATCH_TOKENS = 32 << 20
 # One batch has to fit in memory anyway, and is packed faster than a cache file is written.

@@ -3,18 +3,20 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowtok.columns.tables import SOURCE_ROW
+from arrowtok.chat.options import options_of
+from arrowtok.columns.tables import SOURCE_ROW, no_rows
+from arrowtok.declarations import documented
+from arrowtok.encoder import OUTPUT_VERSION
 from arrowtok.errors import InputError, InputTypeError, RowError
-from arrowtok.hook import naming, undocumented
+from arrowtok.hook import undocumented
 from arrowtok.hook.batches import encode_arrow, encode_mapped
-from arrowtok.options import Options
-from arrowtok.tokenizer import OUTPUT_VERSION, Tokenizer
-from arrowtok.training.chat.options import AnyOptions, ChatOptions, options_of
+from arrowtok.loading import encoder_for, remembered
+from arrowtok.options import BatchOptions, Options
 
 BATCH_BYTES = 16 << 20
 MAX_BATCH_ROWS = 20_000
@@ -25,18 +27,14 @@ AnyDataset = TypeVar("AnyDataset")
 
 @dataclass(frozen=True)
 class _Step:
-    tokenizer: Tokenizer
-    options: AnyOptions
+    tokenizer: Any  # an Encoder, or in stored pickles a Tokenizer
+    options: Options
     removed: tuple[str, ...]
     output_version: int = OUTPUT_VERSION
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The fingerprint is a hash of this, and how the work is divided never changes the result.
-        usual, options = Options.of(), self.options
-        plain = dataclasses.replace(_plain(options), n_jobs=usual.n_jobs, backend=usual.backend)
-        options = (
-            plain if isinstance(options, Options) else dataclasses.replace(options, encoding=plain)
-        )
+        options = self.options.replace(n_jobs=None, backend="auto")
         return _Step, (self.tokenizer, options, self.removed, self.output_version)
 
     def __deepcopy__(self, memo: object) -> "_Step":
@@ -45,10 +43,10 @@ class _Step:
     def __call__(self, batch: pa.Table, rows: list[int]) -> pa.Table:
         first_row = rows[0] if rows else 0
         try:
-            table, _ = encode_arrow(self.tokenizer, batch, self.options)
+            table, _ = encode_arrow(encoder_for(self.tokenizer), batch, self.options)
         except RowError as error:
             raise error.moved(first_row) from None
-        if _plain(self.options).return_overflowing_tokens:
+        if self.options.return_overflowing_tokens:
             place = table.column_names.index(SOURCE_ROW)
             table = table.set_column(place, SOURCE_ROW, pc.add(table[place], first_row))
         if missing := [name for name in self.removed if name not in table.column_names]:
@@ -57,8 +55,8 @@ class _Step:
 
     def on_objects(self, batch: dict[str, Any], rows: list[int]) -> dict[str, Any]:
         """For a stream without features, whose rows need not have a common Arrow type."""
-        columns = dict(encode_mapped(self.tokenizer, batch, self.options))
-        if _plain(self.options).return_overflowing_tokens:
+        columns = dict(encode_mapped(encoder_for(self.tokenizer), batch, self.options))
+        if self.options.return_overflowing_tokens:
             columns[SOURCE_ROW] = [rows[row] for row in columns[SOURCE_ROW]]
         return {name: column for name, column in columns.items() if name not in self.removed}
 
@@ -66,39 +64,29 @@ class _Step:
         """The features after this step. Columns that pass through keep theirs."""
         from datasets import Features
 
-        empty = _empty(before)
-        return Features.from_arrow_schema(self(empty, []).schema)
+        return Features.from_arrow_schema(self(no_rows(before.arrow_schema), []).schema)
 
 
+@documented(BatchOptions)
 def tokenize(
     dataset: AnyDataset,
     tokenizer: Any = None,
     *,
     remove_columns: str | Sequence[str] = (),
-    **options: Any,
+    **options: Unpack[BatchOptions],
 ) -> AnyDataset:
     """The dataset with `input_ids` added, in its own format, by the fastest route.
 
-    `dataset` is a Dataset, an IterableDataset or a dict of either. `tokenizer` and `options` are
-    as for `arrowtok.encode_batch`.
+    `dataset` is a Dataset, an IterableDataset or a dict of either. `tokenizer` is anything that
+    `arrowtok.load` takes, and `remove_columns` are left out of the result.
     """
     removed = [remove_columns] if isinstance(remove_columns, str) else remove_columns or ()
-    checked, loaded = options_of(**options), naming.resolve(tokenizer)
-    if isinstance(checked, ChatOptions):
-        from arrowtok.training.chat.encoding import with_fixed_date
+    checked, loaded = options_of(BatchOptions, options), remembered(tokenizer)
+    if checked.has_labels:
+        from arrowtok.chat.encoding import with_fixed_date
 
         checked = with_fixed_date(loaded, checked)
     return _apply(_Step(loaded, checked, tuple(sorted(set(removed)))), dataset)
-
-
-def _empty(features: Any) -> pa.Table:
-    """Schema.empty_table fails on nested extension types, such as a list of Json."""
-    schema = features.arrow_schema
-    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
-
-
-def _plain(options: AnyOptions) -> Options:
-    return options.encoding if isinstance(options, ChatOptions) else options
 
 
 def _apply(step: _Step, dataset: Any) -> Any:
@@ -136,13 +124,13 @@ def _apply_to_stored(step: _Step, dataset: Any) -> Any:
             step,
             with_indices=True,
             batched=True,
-            batch_size=_batch_rows(dataset, _plain(step.options)),
+            batch_size=_batch_rows(dataset, step.options),
             features=features,
             desc="Tokenizing",
         )
     else:  # `map` would return it without the new columns
         info = dataclasses.replace(dataset.info, features=features)
-        result = type(dataset)(_empty(features), info, dataset.split)
+        result = type(dataset)(no_rows(features.arrow_schema), info, dataset.split)
     return formatted_like(dataset, result)
 
 

@@ -4,8 +4,11 @@ import functools
 import multiprocessing
 import os
 import sys
+from typing import Literal
 
 import joblib
+
+Backend = Literal["auto", "threads", "processes"]
 
 
 def worker_count(n_jobs: int | None) -> int:

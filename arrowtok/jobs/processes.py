@@ -1,151 +1,108 @@
-"""The process backend: a private pool of joblib's workers, fed through memory maps."""
+"""Runs the jobs of one column on the pool. Text and ids pass through memory maps."""
 
 import collections
 import contextlib
 import functools
-import gc
 import os
-import pickle
 import time
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib.externals.loky.process_executor import ShutdownExecutorError
 
 from arrowtok.engine.compiled import pipeline_for
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
-from arrowtok.errors import RowError, StorageError, WorkerError
+from arrowtok.errors import RowError, StorageError
 from arrowtok.jobs import shared_files, work
-from arrowtok.jobs.kept_workers import KeptWorkers
 from arrowtok.jobs.planner import Job, Part
+from arrowtok.jobs.pool import KEPT_OBJECTS, Shared, kept_pool
 from arrowtok.jobs.shared_files import SharedFile, Stored
-from arrowtok.jobs.work import Task, Tokens
+from arrowtok.jobs.work import Operation, Tokens
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.sources import Source
 
-ATTEMPTS = 2
-KEPT_TOKENIZERS = 8
 KEPT_FILE_BYTES = 32 << 20
-
-_Files = tuple[SharedFile, SharedFile]  # for a job's text, and for its result
+PROBE_BYTES = 8 << 10
 
 _WARM_UP = as_bytes("Warm up: it's 12 Ünïcödé ａ é 漢字 🙂\n".encode())
+
+# Pairs for a job's text and its result, by process. Fresh pages cost several times more to fill.
+_idle_files: dict[int, list[tuple[SharedFile, SharedFile]]] = collections.defaultdict(list)
+# Seconds that recent calls cost beyond their work. The least counts, as starts inflate them.
+overheads = collections.deque([0.0], maxlen=8)
 
 
 class _Order(NamedTuple):
     """All that is pickled for a job."""
 
-    task: Task
+    operation: Operation
     ids_per_byte: float
-    digest: str
-    source_file: Path
+    pipeline: Shared[Pipeline]
     text_file: Path
     texts: list[Stored]  # the data and the offsets of each part
     parts: list[tuple[Any, ...]]  # the other fields of each part
     result_file: Path
 
 
-class Pool(KeptWorkers):
-    """Workers that stay alive between calls, and are replaced when one is killed."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._published = functools.lru_cache(KEPT_TOKENIZERS)(_publish)
-        self._idle_files: list[_Files] = []
-        self._overheads = collections.deque([0.0], maxlen=8)
-
-    @property
-    def overhead(self) -> float:
-        """Seconds that a call costs beyond its work: the least of late, as starts inflate it."""
-        return min(self._overheads.copy())
-
-    @contextlib.contextmanager
-    def run(
-        self, source: Source, task: Task, jobs: list[Job], ids_per_byte: float
-    ) -> Iterator[list[Tokens]]:
-        """The results lie in shared files that the next call reuses: copy them before leaving."""
-        for _ in range(ATTEMPTS):
-            try:
-                files = [self._borrow() for _ in jobs]
-                results = self._attempt(source, task, jobs, files, ids_per_byte)
-            except (BrokenExecutor, ShutdownExecutorError):  # or another thread discarded it
-                continue
-            except OSError as error:
-                advice = 'free some memory or temporary space, or pass backend="threads"'
-                raise StorageError(f"cannot hand text to workers ({error}); {advice}") from None
-            yield results
-            self._idle_files += [
-                pair
-                for pair in files
-                if all(f.path.stat().st_size <= KEPT_FILE_BYTES for f in pair)
-            ]
-            return
-        raise WorkerError(
-            f"a worker process was killed on each of {ATTEMPTS} attempts, perhaps for lack of "
-            'memory; pass a smaller batch, a lower n_jobs or backend="threads"'
-        )
-
-    def _borrow(self) -> _Files:
-        """Filling a file's fresh pages costs several times more than overwriting them."""
-        try:
-            return self._idle_files.pop()
-        except IndexError:
-            return SharedFile(), SharedFile()
-
-    def _attempt(
-        self, source: Source, task: Task, jobs: list[Job], files: list[_Files], ids_per_byte: float
-    ) -> list[Tokens]:
-        started = time.perf_counter()
-        source_file = self._published(source)
-        common = task, ids_per_byte, source.digest, source_file.path
+@contextlib.contextmanager
+def run(
+    source: Source, operation: Operation, jobs: list[Job], ids_per_byte: float
+) -> Iterator[list[Tokens]]:
+    """The results lie in shared files that the next call reuses: copy them before leaving."""
+    started, idle = time.perf_counter(), _idle_files[os.getpid()]
+    try:
+        files = [_borrowed(idle) for _ in jobs]
+        common = operation, ids_per_byte, _shared(source, os.getpid())
         orders = (
             _Order(*common, text.path, _store(job, text), [part[1:] for part in job], result.path)
             for job, (text, result) in zip(jobs, files, strict=True)
         )
-        executor = None
-        try:
-            with self._lock:
-                executor = self._executor_for(len(jobs))
-                futures = [executor.submit(_serve, order) for order in orders]
-            wait(futures)
-            answers = [future.result() for future in futures]
-        except BaseException as error:
-            # A job that still ran could write to a path that has come to mean another file.
-            if not isinstance(error, RowError):
-                self.discard(executor)
-            raise
-        busiest = max(seconds for _, seconds in answers)
-        self._overheads.append(time.perf_counter() - started - busiest)
-        return [
+        # An error is raised only when no job is left that could write to these files.
+        futures = dict(kept_pool().completed(_serve, orders, len(jobs)))
+        answers = [futures[index].result() for index in range(len(jobs))]
+        overheads.append(time.perf_counter() - started - max(seconds for _, seconds in answers))
+        results = [
             Tokens(*shared_files.read(result.path, stored))
             for (_, result), (stored, _) in zip(files, answers, strict=True)
         ]
+    except OSError as error:
+        advice = 'free some memory or temporary space, or pass backend="threads"'
+        raise StorageError(f"cannot hand text to workers ({error}); {advice}") from None
+    yield results
+    idle += [pair for pair in files if all(f.path.stat().st_size <= KEPT_FILE_BYTES for f in pair)]
 
 
-_pools: dict[int, Pool] = {}
-
-
-def pool() -> Pool:
-    """Workers do not survive a fork, so each process has its own."""
-    pid = os.getpid()
-    return _pools.get(pid) or _pools.setdefault(pid, Pool())
-
-
-def warm_up(pipeline: Pipeline, task: Task) -> None:
+def warm_up(pipeline: Pipeline, operation: Operation) -> None:
     """Puts the machine code on disk, so that workers do not all compile it at once."""
     job = [Part(Texts(_WARM_UP, np.array([0, len(_WARM_UP)], np.int64)), 0)]
     with contextlib.suppress(RowError):
-        work.run_job(pipeline, task, job, work.buffer_for_job(task, job, 1))
+        work.run_job(pipeline, operation, job, work.buffer_for_job(operation, job, 1))
 
 
-def _publish(source: Source) -> SharedFile:
-    file = SharedFile()
-    file.path.write_bytes(pickle.dumps(source))
-    return file
+def seconds_per_byte(pipeline: Pipeline, job: Job) -> float:
+    """Measured on the start of the job's text."""
+    data, offsets = max(job, key=lambda part: part.size).texts
+    start = data[offsets[0] : min(offsets[-1], offsets[0] + PROBE_BYTES)]
+    sample = np.frombuffer(start.tobytes().decode(errors="ignore").encode(), np.uint8)
+    warm_up(pipeline, Operation("count"))
+    started = time.perf_counter()
+    with contextlib.suppress(RowError):
+        pipeline.count(Texts(sample, np.array([0, len(sample)], np.int64)))
+    return (time.perf_counter() - started) / max(len(sample), PROBE_BYTES // 2)
+
+
+def _borrowed(idle: list[tuple[SharedFile, SharedFile]]) -> tuple[SharedFile, SharedFile]:
+    try:
+        return idle.pop()
+    except IndexError:
+        return SharedFile(), SharedFile()
+
+
+@functools.lru_cache(KEPT_OBJECTS)
+def _shared(source: Source, process: int) -> Shared[Pipeline]:
+    return Shared(pipeline_for, source)
 
 
 def _store(job: Job, file: SharedFile) -> list[Stored]:
@@ -155,27 +112,18 @@ def _store(job: Job, file: SharedFile) -> list[Stored]:
     return shared_files.write(file.path, arrays)
 
 
-# What follows runs in the workers.
-
-
-@functools.lru_cache(KEPT_TOKENIZERS)
-def _pipeline(digest: str, source_file: Path) -> Pipeline:
-    pipeline = pipeline_for(pickle.loads(source_file.read_bytes()))
-    gc.freeze()  # loky collects garbage every second, and would walk all of Numba each time
-    return pipeline
-
-
 def _serve(order: _Order) -> tuple[list[Stored], float]:
-    pipeline = _pipeline(order.digest, order.source_file)
+    """Runs in a worker."""
+    pipeline = order.pipeline.get()
     arrays = shared_files.read(order.text_file, order.texts)
     job = [
         Part(Texts(data, offsets.copy()), *fields)
         for data, offsets, fields in zip(arrays[::2], arrays[1::2], order.parts, strict=True)
     ]
     started = time.perf_counter()
-    out = work.buffer_for_job(order.task, job, order.ids_per_byte)
-    tokens = work.run_job(pipeline, order.task, job, out)
-    if order.task.kind == "encode":
+    out = work.buffer_for_job(order.operation, job, order.ids_per_byte)
+    tokens = work.run_job(pipeline, order.operation, job, out)
+    if order.operation.kind == "encode":
         tokens = tokens._replace(ids=out.array[: out.used])
     seconds = time.perf_counter() - started
     return shared_files.write(order.result_file, tokens), seconds

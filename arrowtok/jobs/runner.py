@@ -1,4 +1,4 @@
-"""Runs a task over a whole column, and gathers one result in the order of the rows."""
+"""Runs an operation over a whole column, and gathers one result in the order of the rows."""
 
 import functools
 from collections.abc import Iterator
@@ -12,12 +12,11 @@ from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
 from arrowtok.errors import RowError
 from arrowtok.jobs import planner, processes, threads, work
-from arrowtok.jobs.choice import Chooser
-from arrowtok.jobs.cores import worker_count
+from arrowtok.jobs.cores import Backend, worker_count
 from arrowtok.jobs.planner import Job, Part
-from arrowtok.jobs.work import Task, Tokens
+from arrowtok.jobs.pool import kept_pool
+from arrowtok.jobs.work import Operation, Tokens
 from arrowtok.kernels.arrays import Int32s
-from arrowtok.options import Backend
 from arrowtok.sources import Source
 
 ROUND_BYTES = 128 << 20  # text that is planned at once; it bounds converted text
@@ -32,27 +31,36 @@ class Runner:
     def __init__(self, source: Source, pipeline: Pipeline) -> None:
         self.source, self.pipeline = source, pipeline
         self._ids_per_byte = pipeline.ids_per_byte
-        self._chooser = Chooser(pipeline)
+        self._seconds_per_byte = 0.0
 
-    def run(self, column: TextColumn, task: Task, n_jobs: int | None, backend: Backend) -> Tokens:
+    def run(
+        self, column: TextColumn, operation: Operation, n_jobs: int | None, backend: Backend
+    ) -> Tokens:
         """The counts include null rows, as zeros."""
-        out = work.buffer_for(task, column.size, column.rows, self._ids_per_byte)
+        out = work.buffer_for(operation, column.size, column.rows, self._ids_per_byte)
         try:
             if column.size < planner.INLINE_BYTES and len(column.blocks) == 1:
-                tokens = work.run_part(self.pipeline, task, Part(column.blocks[0].load(), 0), out)
+                tokens = work.run_part(
+                    self.pipeline, operation, Part(column.blocks[0].load(), 0), out
+                )
             else:
-                tokens = self._run_rounds(column, task, n_jobs, backend, out)
+                tokens = self._run_rounds(column, operation, n_jobs, backend, out)
         except RowError as error:
             row = layout.row_among_all(error.row, column.valid)
             raise RowError(row, error.problem, error.place) from None
-        ids = out.finish() if task.kind == "encode" else tokens.ids
+        ids = out.finish() if operation.kind == "encode" else tokens.ids
         return Tokens(layout.spread(tokens.counts, column.valid), ids, *tokens[2:])
 
     def _run_rounds(
-        self, column: TextColumn, task: Task, n_jobs: int | None, backend: Backend, out: IdBuffer
+        self,
+        column: TextColumn,
+        operation: Operation,
+        n_jobs: int | None,
+        backend: Backend,
+        out: IdBuffer,
     ) -> Tokens:
         workers = worker_count(n_jobs)
-        cutter = None if task.kind == "trace" else self.pipeline
+        cutter = None if operation.kind == "trace" else self.pipeline
         pieces, rows = [], 0
         for blocks in _rounds(column.blocks):
             size = sum(Part(texts, 0).size for texts in blocks)
@@ -60,7 +68,7 @@ class Runner:
             jobs = planner.plan(blocks, workers * waves, cutter)
             try:
                 done = [
-                    self._run_jobs(jobs[first : first + workers], task, backend, out)
+                    self._run_jobs(jobs[first : first + workers], operation, backend, out)
                     for first in range(0, len(jobs), workers)
                 ]
                 pieces.append(_by_row(jobs, work.joined(done)))
@@ -68,27 +76,39 @@ class Runner:
                 raise error.moved(rows) from None
             rows += len(pieces[-1].counts)
         size = out.size - out.bytes_later
-        if task.kind == "encode" and size >= planner.INLINE_BYTES:
-            self._ids_per_byte = (out.used - rows * len(task.before + task.after)) / size
+        if operation.kind == "encode" and size >= planner.INLINE_BYTES:
+            self._ids_per_byte = (out.used - rows * len(operation.before + operation.after)) / size
         return work.joined(pieces)
 
-    def _run_jobs(self, jobs: list[Job], task: Task, backend: Backend, out: IdBuffer) -> Tokens:
+    def _run_jobs(
+        self, jobs: list[Job], operation: Operation, backend: Backend, out: IdBuffer
+    ) -> Tokens:
         if len(jobs) == 1:
-            return work.run_job(self.pipeline, task, jobs[0], out)
-        if backend == "processes" or (backend == "auto" and self._chooser.prefers_processes(jobs)):
-            return self._on_processes(jobs, task, out)
+            return work.run_job(self.pipeline, operation, jobs[0], out)
+        if backend == "processes" or (backend == "auto" and self._prefers_processes(jobs)):
+            return self._on_processes(jobs, operation, out)
         # The first job writes in place. Where the others' ids go is known only when it ends.
-        own = [work.buffer_for_job(task, job, self._ids_per_byte) for job in jobs[1:]]
-        run = functools.partial(work.run_job, self.pipeline, task)
+        own = [work.buffer_for_job(operation, job, self._ids_per_byte) for job in jobs[1:]]
+        run = functools.partial(work.run_job, self.pipeline, operation)
         pairs = zip(jobs, [out, *own], strict=True)
         pieces = threads.run([functools.partial(run, job, buffer) for job, buffer in pairs])
         _append(out, [buffer.array[: buffer.used] for buffer in own], jobs[1:], len(jobs))
         return work.joined(pieces)
 
-    def _on_processes(self, jobs: list[Job], task: Task, out: IdBuffer) -> Tokens:
-        processes.warm_up(self.pipeline, task)
-        with processes.pool().run(self.source, task, jobs, self._ids_per_byte) as pieces:
-            if task.kind == "encode":
+    def _prefers_processes(self, jobs: list[Job]) -> bool:
+        """Threads share the text and the ids, so processes can win only if work holds the GIL."""
+        if not self.pipeline.holds_gil:
+            return False
+        if not self._seconds_per_byte:
+            self._seconds_per_byte = processes.seconds_per_byte(self.pipeline, jobs[0])
+        sizes = [sum(part.size for part in job) for job in jobs]
+        saving = (sum(sizes) - max(sizes)) * self._seconds_per_byte
+        return kept_pool().repays(saving - min(processes.overheads.copy()))
+
+    def _on_processes(self, jobs: list[Job], operation: Operation, out: IdBuffer) -> Tokens:
+        processes.warm_up(self.pipeline, operation)
+        with processes.run(self.source, operation, jobs, self._ids_per_byte) as pieces:
+            if operation.kind == "encode":
                 _append(out, [piece.ids for piece in pieces], jobs, len(jobs))
                 pieces = [Tokens(piece.counts) for piece in pieces]
             return work.joined(pieces)  # a copy, since there are several

@@ -4,12 +4,13 @@ import contextlib
 import functools
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Result = TypeVar("Result")
 
+ITEMS_AHEAD = 2
 MOST_THREADS = 256  # each is started only when all others are busy
 
 
@@ -49,3 +50,20 @@ def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     take_calls()
     wait(futures)
     return [first, *(future.result() for future in futures)]
+
+
+@contextlib.contextmanager
+def running_ahead(items: Iterator[Result]) -> Iterator[Iterator[Result]]:
+    """The same items and errors, made in a thread a little before they are asked for."""
+    thread = ThreadPoolExecutor(1, "arrowtok-stream")
+
+    def results() -> Iterator[Result]:
+        pending = deque(thread.submit(next, items, None) for _ in range(ITEMS_AHEAD))
+        while (item := pending.popleft().result()) is not None:
+            pending.append(thread.submit(next, items, None))
+            yield item
+
+    try:
+        yield results()
+    finally:
+        thread.shutdown(cancel_futures=True)

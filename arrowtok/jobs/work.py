@@ -13,7 +13,7 @@ from arrowtok.kernels.arrays import Int32s, Int64s
 NOTHING: Int32s = np.empty(0, np.int32)
 
 
-class Task(NamedTuple):
+class Operation(NamedTuple):
     kind: Literal["encode", "count", "trace"]  # the method of the pipeline
     split_special_tokens: bool = False
     before: tuple[int, ...] = ()  # ids around each row; only "encode" adds them
@@ -38,38 +38,40 @@ def joined(pieces: list[Tokens]) -> Tokens:
     return Tokens(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def buffer_for(task: Task, size: int, rows: int, ids_per_byte: float) -> IdBuffer:
-    if task.kind != "encode":
+def buffer_for(operation: Operation, size: int, rows: int, ids_per_byte: float) -> IdBuffer:
+    if operation.kind != "encode":
         return IdBuffer(0, 0)
-    return IdBuffer(size, size * ids_per_byte + rows * (len(task.before) + len(task.after)))
+    return IdBuffer(
+        size, size * ids_per_byte + rows * (len(operation.before) + len(operation.after))
+    )
 
 
-def buffer_for_job(task: Task, job: Job, ids_per_byte: float) -> IdBuffer:
+def buffer_for_job(operation: Operation, job: Job, ids_per_byte: float) -> IdBuffer:
     size, rows = sum(part.size for part in job), sum(part.rows for part in job)
-    return buffer_for(task, size, rows, ids_per_byte)
+    return buffer_for(operation, size, rows, ids_per_byte)
 
 
-def run_job(pipeline: Pipeline, task: Task, job: Job, out: IdBuffer) -> Tokens:
+def run_job(pipeline: Pipeline, operation: Operation, job: Job, out: IdBuffer) -> Tokens:
     """Each fragment of a row gets a count of its own. The ids of "encode" go to `out` alone."""
     pieces = []
     for part in job:
         try:
-            pieces.append(run_part(pipeline, task, part, out))
+            pieces.append(run_part(pipeline, operation, part, out))
         except RowError as error:
             raise error.moved(part.first_row) from None
     return joined(pieces)
 
 
-def run_part(pipeline: Pipeline, task: Task, part: Part, out: IdBuffer) -> Tokens:
-    if task.kind == "count":
-        return Tokens(pipeline.count(part.texts, task.split_special_tokens) - part.repeated)
-    if task.kind == "trace":
-        trace = pipeline.trace(part.texts, task.split_special_tokens)
+def run_part(pipeline: Pipeline, operation: Operation, part: Part, out: IdBuffer) -> Tokens:
+    if operation.kind == "count":
+        return Tokens(pipeline.count(part.texts, operation.split_special_tokens) - part.repeated)
+    if operation.kind == "trace":
+        trace = pipeline.trace(part.texts, operation.split_special_tokens)
         return Tokens(trace.counts, trace.ids, trace.spans, trace.words, trace.blanks)
-    before, after = task.before if part.opens else (), task.after if part.closes else ()
+    before, after = operation.before if part.opens else (), operation.after if part.closes else ()
     start = out.used
     out.bytes_later -= part.size
-    counts = pipeline.encode(part.texts, out, before, after, task.split_special_tokens)
+    counts = pipeline.encode(part.texts, out, before, after, operation.split_special_tokens)
     if part.repeated:
         out.array[start : out.used - part.repeated] = out.array[start + part.repeated : out.used]
         out.used -= part.repeated

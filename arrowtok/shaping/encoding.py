@@ -12,7 +12,7 @@ from arrowtok.columns.layout import Column, Mask
 from arrowtok.columns.tables import SOURCE_ROW
 from arrowtok.errors import InputError, RowError
 from arrowtok.jobs.runner import Runner
-from arrowtok.jobs.work import Task, Tokens
+from arrowtok.jobs.work import Operation, Tokens
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.shaping import windows
 from arrowtok.shaping.assembly import Assembly
@@ -29,28 +29,30 @@ def encode(runner: Runner, shape: Shape, inputs: list[Input]) -> dict[str, Colum
     """`inputs` is the text, and perhaps its pair."""
     if not shape.is_plain:
         return _shaped(runner, shape, inputs)
-    tokens, valid = _run(runner, shape, shape.task, inputs[0])
+    tokens, valid = _run(runner, shape, shape.operation, inputs[0])
     if shape.trailing_eos is not None:
-        tokens = _without_doubled_eos(tokens, len(shape.task.before))
+        tokens = _without_doubled_eos(tokens, len(shape.operation.before))
     return {"input_ids": results.lists(results.int32s(tokens.ids), tokens.counts, valid)}
 
 
 def count(runner: Runner, shape: Shape, given: Input) -> Column:
     if not shape.is_plain or shape.trailing_eos is not None:
         return pc.list_value_length(encode(runner, shape, [given])["input_ids"]).cast(pa.int64())
-    tokens, valid = _run(runner, shape, shape.task._replace(kind="count"), given)
-    counts = tokens.counts + len(shape.task.before + shape.task.after)
+    tokens, valid = _run(runner, shape, shape.operation._replace(kind="count"), given)
+    counts = tokens.counts + len(shape.operation.before + shape.operation.after)
     return pa.array(counts, mask=None if valid is None else ~valid)
 
 
 def _run(
-    runner: Runner, shape: Shape, task: Task, given: Input, clipper: Clipper | None = None
+    runner: Runner, shape: Shape, operation: Operation, given: Input, clipper: Clipper | None = None
 ) -> tuple[Tokens, Mask | None]:
     try:
         column = texts.read(given.column)
         if clipper:
             column = clipper.clipped(column)
-        return runner.run(column, task, shape.options.n_jobs, shape.options.backend), column.valid
+        return runner.run(
+            column, operation, shape.options.n_jobs, shape.options.backend
+        ), column.valid
     except RowError as error:
         raise error.moved(place="" if given.name is None else f"column {given.name!r}") from None
 
@@ -70,13 +72,15 @@ def _shaped(runner: Runner, shape: Shape, inputs: list[Input]) -> dict[str, Colu
         sizes = " and ".join(str(len(given.column)) for given in inputs)
         raise InputError(f"texts and their pairs must have as many rows, not {sizes}")
     clipper = _clipper(runner, shape)
-    tokens, masks = zip(*(_run(runner, shape, shape.task, i, clipper) for i in inputs), strict=True)
+    tokens, masks = zip(
+        *(_run(runner, shape, shape.operation, i, clipper) for i in inputs), strict=True
+    )
     nullable = [mask for mask in masks if mask is not None]
     valid = np.logical_and.reduce(nullable) if nullable else None
     counts = deciding = _usable_counts(tokens, valid, shape)
     if clipper and clipper.has_clipped and _depends_on_whole_lengths(counts, shape):
-        task = shape.task._replace(kind="count")
-        whole = [_run(runner, shape, task, given)[0].counts for given in inputs]
+        operation = shape.operation._replace(kind="count")
+        whole = [_run(runner, shape, operation, given)[0].counts for given in inputs]
         deciding = [
             np.where(usable > 0, usable + full - own.counts, 0)
             for usable, full, own in zip(counts, whole, tokens, strict=True)
@@ -103,10 +107,10 @@ def _usable_counts(tokens: Sequence[Tokens], valid: Mask | None, shape: Shape) -
 def _clipper(runner: Runner, shape: Shape) -> Clipper | None:
     rule = shape.truncating
     # Offsets and words count from the start of a text, so then that start must be read.
-    if rule is None or rule.overflows or (rule.side == "left" and shape.task.kind == "trace"):
+    if rule is None or rule.overflows or (rule.side == "left" and shape.operation.kind == "trace"):
         return None
     # A clipped text must still be too long, even after an EOS at its end is dropped.
-    return Clipper(runner.pipeline, rule.room + 2, rule.side, shape.task.split_special_tokens)
+    return Clipper(runner.pipeline, rule.room + 2, rule.side, shape.operation.split_special_tokens)
 
 
 def _depends_on_whole_lengths(counts: list[Int64s], shape: Shape) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from arrowtok import spec
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.errors import InputError
-from arrowtok.jobs.work import Task
+from arrowtok.jobs.work import Operation
 from arrowtok.options import Options, Side, Truncation
 from arrowtok.shaping import templates
 from arrowtok.shaping.templates import Content, Slot, Special
@@ -35,8 +35,8 @@ class Shape(NamedTuple):
     # Set if append_eos puts its token straight after a text, which may end in that token itself.
     trailing_eos: int | None
     columns: list[str]  # to make, besides input_ids
-    task: Task
-    is_plain: bool  # the task's own framing gives the finished ids, and nothing else is wanted
+    operation: Operation
+    is_plain: bool  # the operation's own framing gives the finished ids, and nothing else is wanted
 
     @property
     def sequences(self) -> list[int]:
@@ -62,7 +62,7 @@ def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool)
 
     split = options.split_special_tokens
     is_traced = options.return_offsets_mapping or options.return_word_ids
-    task = Task(
+    operation = Operation(
         "trace" if is_traced else "encode",
         settings.split_special_tokens if split is None else split,
     )
@@ -71,8 +71,8 @@ def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool)
     is_plain = len(contents) == 1 and not is_shaped
     if is_plain:
         ids = tuple(slot.id for slot in slots if isinstance(slot, Special))
-        task = task._replace(before=ids[: contents[0]], after=ids[contents[0] :])
-    return Shape(options, slots, truncating, padding, trailing_eos, columns, task, is_plain)
+        operation = operation._replace(before=ids[: contents[0]], after=ids[contents[0] :])
+    return Shape(options, slots, truncating, padding, trailing_eos, columns, operation, is_plain)
 
 
 def _columns(options: Options) -> list[str]:

@@ -1,6 +1,6 @@
 import pytest
 
-from arrowtok.corpus.inputs import reader
+from arrowtok.corpus import tasks
 
 
 @pytest.fixture(autouse=True)
@@ -10,4 +10,4 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(reader, "BATCH_BYTES", 40)
+    monkeypatch.setattr(tasks, "BATCH_BYTES", 40)

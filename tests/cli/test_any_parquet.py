@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from arrowtok.corpus.inputs import options, tables
+from arrowtok.formats import base
+from arrowtok.storage import text_stream
 from tests.cli.running import OUT, encode, parquet, run, written
 from tests.support import tokenizer_file
 
@@ -27,9 +28,9 @@ def decode(*names):
     ids=lambda command: command[0],
 )
 def test_a_limit_applies_only_if_it_is_given(command, default, flag, monkeypatch):
-    monkeypatch.setattr(options, default, 1)
-    monkeypatch.setattr(tables, "EXPANSION_FLOOR", 0)
-    monkeypatch.setattr(tables, "BATCH_BYTES", 0)
+    monkeypatch.setattr(base if "ROW" in default else text_stream, default, 1)
+    monkeypatch.setattr(base, "EXPANSION_FLOOR", 0)
+    monkeypatch.setattr(base, "BATCH_BYTES", 0)
     ids = {"input_ids": [[64]]} if command[0] == "decode" else {}
     given = parquet(text=["a " * 1000], **ids), "-t", tokenizer_file("gpt2")
     assert flag in run(*command, *given, flag, 1).stderr

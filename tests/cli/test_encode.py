@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
-from arrowtok.corpus import record
+from arrowtok import loading
 from arrowtok.version import __version__
 from tests.cli.running import OUT, SAMPLE, TEXTS, encode, parquet, run, written
 from tests.support import reference_ids, tokenizer_file
@@ -27,7 +27,7 @@ def test_ids_replace_the_text_and_a_summary_is_printed(small_batches):
 
 
 def test_the_default_tokenizer_is_said_once_unless_quiet(monkeypatch):
-    monkeypatch.setattr(record, "DEFAULT_TOKENIZER", str(tokenizer_file("gpt2")))
+    monkeypatch.setattr(loading, "DEFAULT_TOKENIZER", str(tokenizer_file("gpt2")))
     assert run("encode", SAMPLE, "-o", OUT).stderr.count("--tokenizer") == 1
     result = run("encode", SAMPLE, "-o", OUT, "--overwrite", "--quiet")
     assert (result.exit_code, result.output) == (0, "")

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrowtok import ArrowtokError
-from arrowtok.corpus.encoding import Encoding
+from arrowtok.corpus.conversions import Encoding
 from tests.corpus.folders import (
     ROWS,
     encode,

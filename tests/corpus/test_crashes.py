@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from arrowtok.corpus import process_backend
 from arrowtok.corpus.folder import DONE
+from arrowtok.jobs import pool
 from tests.cli.running import start
 from tests.corpus.folders import ROWS, contents, encode, identities, is_whole, jsonl, shards_in
 from tests.support import ROOT, tokenizer_file
@@ -104,9 +104,9 @@ def test_a_killed_worker_is_replaced(whole):
 
 def test_work_that_kills_every_worker_is_reported(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setattr(process_backend, "ATTEMPTS", 2)
-    with pytest.raises(process_backend.WorkerError, match="killed on each of 2 attempts"):
-        list(process_backend.run(os._exit, [1], 1))
+    monkeypatch.setattr(pool, "ATTEMPTS", 2)
+    with pytest.raises(pool.WorkerError, match="killed on each of 2 attempts"):
+        list(pool.Pool().map(os._exit, [1], 1))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

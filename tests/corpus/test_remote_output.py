@@ -7,7 +7,7 @@ import pytest
 from pyarrow import fs
 
 from arrowtok import ArrowtokError
-from arrowtok.corpus.storage import Location
+from arrowtok.storage.location import Location
 from tests.cli.running import OUT, run, written
 from tests.corpus.folders import ROWS, contents, encode, is_whole, jsonl, shards_in
 

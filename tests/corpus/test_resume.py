@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from arrowtok import ArrowtokError
-from arrowtok.corpus.encoding import Encoding
+from arrowtok.corpus import manifest as stamps
+from arrowtok.corpus.conversions import Encoding
 from arrowtok.corpus.folder import BOOKS, DONE, MANIFEST, PLAN, Folder
-from arrowtok.corpus.inputs import stamps
 from tests.corpus.folders import (
     ROWS,
     contents,

@@ -7,9 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 import tokenizers
 
+from tests.corpus.test_trainer_files import EOS, megatron_documents
 from tests.docs.examples import examples
 from tests.support import ROOT, reference, reference_ids, tokenizer_file
-from tests.training.test_encode_files import EOS, megatron_documents
 
 pytestmark = pytest.mark.slow
 

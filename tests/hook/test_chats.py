@@ -2,8 +2,8 @@ import datasets
 import pytest
 
 import arrowtok
+from tests.chat.chatting import CHATML, ROWS, chat, smollm
 from tests.support import ROOT
-from tests.training.chat.chatting import CHATML, ROWS, chat, smollm
 
 COLUMNS = {name: [row.get(name) for row in ROWS] for name in ("id", "messages", "tools")}
 OPTIONS = {"chat_template": "{{ tools | tojson }}" + CHATML}

@@ -8,7 +8,8 @@ import tokenizers
 from datasets.fingerprint import Hasher
 
 import arrowtok
-from arrowtok.hook import function, naming
+from arrowtok.hook import function
+from arrowtok.loading import remembered
 from tests.support import tokenizer_file
 
 SCRIPT = """
@@ -72,7 +73,7 @@ def test_a_changed_file_is_loaded_again(live, tmp_path, name):
     for _ in range(2):
         live.save(str(tmp_path / "tokenizer.json"))
         assert ids_of("a b", str(tmp_path / name)) == live.encode("a b").ids
-        assert naming.resolve(tmp_path / name) is naming.resolve(tmp_path / name)
+        assert remembered(tmp_path / name) is remembered(tmp_path / name)
         live.add_tokens(["a b"])
 
 

@@ -15,7 +15,7 @@ import pytest
 
 import arrowtok
 from arrowtok.errors import StorageError, WorkerError
-from arrowtok.jobs import choice, cores, processes, shared_files
+from arrowtok.jobs import cores, pool, processes, shared_files
 from tests.loaded import ours, prose, small
 from tests.support import reference_ids, tokenizer_file
 
@@ -31,7 +31,7 @@ def expected():
 
 
 def worker_pids():
-    return set(processes.pool()._executor._processes)
+    return set(pool.kept_pool()._executor._processes)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_every_backend_gives_the_same(backend, n_jobs, expected):
 
 def test_workers_stay_and_only_small_orders_are_pickled(monkeypatch):
     ours("gpt2").encode(ROWS, **ON_PROCESSES)
-    pids, executor, sizes = worker_pids(), processes.pool()._executor, []
+    pids, executor, sizes = worker_pids(), pool.kept_pool()._executor, []
     submit = executor.submit
 
     def measured(function, order):
@@ -77,7 +77,7 @@ def test_no_room_for_shared_files(monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(shared_files, "_anonymous_file", full)
-    monkeypatch.setattr(processes.pool(), "_idle_files", [])
+    monkeypatch.setattr(processes, "_idle_files", {os.getpid(): []})
     with pytest.raises(StorageError, match=r'No space.*backend="threads"'):
         ours("gpt2").encode(ROWS, **ON_PROCESSES)
 
@@ -90,8 +90,8 @@ def test_a_killed_worker_is_replaced(expected):
 
 
 def test_workers_that_keep_dying_are_an_error(monkeypatch):
-    monkeypatch.setattr(processes, "_pools", {})
-    monkeypatch.setattr("arrowtok.jobs.kept_workers.follow_parent", os._exit)
+    monkeypatch.setattr(pool, "_pools", {})
+    monkeypatch.setattr(pool, "_start", os._exit)
     with pytest.raises(WorkerError, match="killed"):
         ours("gpt2").encode(ROWS, **ON_PROCESSES)
 
@@ -100,9 +100,9 @@ def test_workers_that_keep_dying_are_an_error(monkeypatch):
 def test_workers_end_with_a_killed_parent():
     script = f"""
 import arrowtok, os
-from arrowtok.jobs import processes
+from arrowtok.jobs import pool
 arrowtok.load({str(tokenizer_file("gpt2"))!r}).encode(["a b " * 9999] * 4, **{ON_PROCESSES})
-print(*processes.pool()._executor._processes, flush=True)
+print(*pool.kept_pool()._executor._processes, flush=True)
 os.kill(os.getpid(), 9)
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
@@ -163,11 +163,11 @@ def test_auto_starts_processes_only_for_enough_work_that_holds_the_gil(tmp_path,
     steps = {"type": "Sequence", "pretokenizers": [split, byte_level]}
     tok = arrowtok.load(small(tmp_path, pre_tokenizer=steps))
     rows = [prose(200)] * 100
-    monkeypatch.setattr(processes, "_pools", {})
-    monkeypatch.setattr(choice, "START_SECONDS", float("inf"))
+    monkeypatch.setattr(pool, "_pools", {})
+    monkeypatch.setattr(pool, "START_SECONDS", float("inf"))
     on_threads = tok.encode(rows, n_jobs=2)
-    monkeypatch.setattr(choice, "START_SECONDS", 0)
+    monkeypatch.setattr(pool, "START_SECONDS", 0)
     ours("gpt2").encode(rows, n_jobs=2)
-    assert not processes.pool().is_started
+    assert not pool.kept_pool().is_started
     assert tok.encode(rows, n_jobs=2) == on_threads
-    assert processes.pool().is_started and "regex" in tok.explain()
+    assert pool.kept_pool().is_started and "regex" in tok.explain()

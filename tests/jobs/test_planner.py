@@ -29,7 +29,7 @@ def test_jobs_are_balanced_by_bytes_not_rows():
 
 
 def test_a_long_row_is_divided_only_where_that_is_safe():
-    pipeline = ours("gpt2")._runner.pipeline
+    pipeline = ours("gpt2")._encoder.pipeline
     assert np.allclose(sizes(["some words " * 40_000], 4, pipeline), 110_000, atol=5000)
     assert sizes(["a" * 400_000], 4, pipeline) == [400_000]
 

@@ -7,7 +7,7 @@ from datasets.fingerprint import Hasher
 import arrowtok
 from arrowtok.sources import Source
 from tests import support
-from tests.training.chat.chatting import TAGGED, TOOLS, chat, texts
+from tests.chat.chatting import TAGGED, TOOLS, chat, texts
 
 
 def marked(name):
@@ -62,7 +62,7 @@ def test_a_template_changes_the_pickle_but_not_the_fingerprint(tmp_path):
 
 
 def test_a_source_from_a_pickle_without_templates_works(tmp_path):
-    source = load(tmp_path, {})._runner.source
+    source = load(tmp_path, {})._encoder.source
     tok = arrowtok.Tokenizer(Source(source.digest, source.content, source.recipe))
     assert mark(tok, chat_template=marked("given")) == "given"
 

@@ -26,7 +26,7 @@ def test_a_missing_engine_names_its_install_command(engine, package, monkeypatch
 
 def test_a_large_batch_starts_no_pool(monkeypatch):
     monkeypatch.delattr(threads, "run")
-    monkeypatch.delattr(processes, "pool")
+    monkeypatch.delattr(processes, "run")
     texts = [prose(2000, seed) for seed in range(40)]
     ids = Function(ours("gpt2"), "encode", {})(pa.array(texts))
     assert ids.to_pylist() == reference_ids("gpt2", texts)
@@ -34,6 +34,6 @@ def test_a_large_batch_starts_no_pool(monkeypatch):
 
 def test_each_task_of_a_worker_reuses_its_tables():
     pickled = pickle.dumps(Function(ours("gpt2"), "count", {}))
-    first, second = (pickle.loads(pickled).tokenizer._runner.pipeline for _ in range(2))
+    first, second = (pickle.loads(pickled).tokenizer._encoder.pipeline for _ in range(2))
     assert isinstance(first, Pipeline)
     assert first is second

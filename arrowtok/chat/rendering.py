@@ -1,0 +1,156 @@
+"""A batch of conversations, as text with the spans to learn. This is what the workers run."""
+
+import collections
+import datetime
+import functools
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from arrowtok.chat import messages, values
+from arrowtok.chat.template import Message, Span, UnusableError
+from arrowtok.chat.turns import Turns, compiled
+from arrowtok.columns.layout import offsets_of
+from arrowtok.errors import RowError, TokenizerError
+from arrowtok.jobs.cores import Backend, worker_count
+from arrowtok.jobs.pool import kept_pool
+from arrowtok.kernels.arrays import Int64s
+
+_KEPT_SETTINGS = 64
+
+
+class Spanned(NamedTuple):
+    texts: pa.Array  # large_string; null for a null row
+    spans: Int64s  # (n, 2): characters of each row, rising
+    span_offsets: Int64s  # of each row
+
+
+class Renderer(msgspec.Struct, frozen=True):
+    """Small, hashable and picklable. What it compiles is kept by each process that calls it."""
+
+    template: str
+    tool_template: str  # for conversations that come with tools
+    variables: bytes  # JSON
+    special_tokens: tuple[str, ...]
+    date: str
+
+    def __call__(self, batch: pa.RecordBatch) -> Spanned:
+        """The columns of `batch` are named for their options."""
+        columns = [values.rows_of(column) for column in batch.columns]
+        texts: list[str | None] = []
+        spans: list[list[Span]] = []
+        names = batch.schema.names
+        for row in zip(*columns, strict=True):
+            try:
+                text, own = self._render(dict(zip(names, row, strict=True)))
+            except UnusableError as error:
+                raise RowError(len(texts), str(error)) from None
+            except RecursionError:
+                raise RowError(len(texts), "it is nested too deeply; leave the row out") from None
+            texts.append(text)
+            spans.append(own)
+        edges = itertools.chain.from_iterable(itertools.chain.from_iterable(spans))
+        flat = np.fromiter(edges, np.int64).reshape(-1, 2)
+        counts = np.fromiter(map(len, spans), np.int64, len(spans))
+        return Spanned(values.strings(texts), flat, offsets_of(counts))
+
+    def render_packed(self, packed: pa.Buffer) -> Spanned:
+        return self(pa.ipc.open_stream(packed).read_next_batch())
+
+    def sample(self) -> str:
+        """Text that the template writes. Raises what is wrong with it, whatever the rows."""
+        return _turns(self, self.template, b"{}").sample
+
+    def _render(self, row: dict[str, Any]) -> tuple[str | None, list[Span]]:
+        conversation, first = _conversation(row)
+        if conversation is None:
+            return None, []
+        if all_nulls := messages.came_through_arrow(conversation):
+            conversation = messages.without_nulls(conversation)
+        own, settings = {}, b"{}"
+        if len(row) > 1:
+            for name in "tools", "documents":
+                if (
+                    items := messages.schemas(row.get(f"{name}_column"), name, all_nulls)
+                ) is not None:
+                    own[name] = items
+            if given := messages.parsed(row.get("template_kwargs_column"), "chat_template_kwargs"):
+                if type(given) is not dict:
+                    raise UnusableError(f"chat_template_kwargs is not an object: {given!r:.60}")
+                settings = values.to_json(messages.without_nulls(given))
+        turns = _turns(self, self.tool_template if "tools" in own else self.template, settings)
+        conversation = [messages.adapted(message, turns.forms) for message in conversation]
+        try:
+            return turns.render(conversation, own, first)
+        except UnusableError:
+            # A tool call often has null content, which many templates cannot do without.
+            if all("content" in message for message in conversation):
+                raise
+        filled = [messages.filled(message, turns.forms) for message in conversation]
+        return turns.render(filled, own, first)
+
+
+def rendered(
+    renderer: Renderer, batches: list[pa.RecordBatch], n_jobs: int | None, backend: Backend
+) -> Iterator[Spanned]:
+    """A result for each batch. Templates hold the GIL, so they move to the pool once that pays."""
+    pool, pending = kept_pool(), collections.deque(batches)
+    workers = 1 if backend == "threads" or len(batches) == 1 else worker_count(n_jobs)
+    is_pooled = workers > 1 and (backend == "processes" or pool.is_started)
+    # Rendering goes on here while the workers start.
+    while pending and not (is_pooled and (backend == "processes" or pool.is_ready(workers))):
+        started = time.perf_counter()
+        result = renderer(pending.popleft())
+        is_pooled = workers > 1 and pool.repays(time.perf_counter() - started)
+        yield result
+    if pending:
+        yield from pool.map(renderer.render_packed, map(_packed, pending), workers)
+
+
+def _packed(batch: pa.RecordBatch) -> pa.Buffer:
+    """The pickle of a slice would hold all that it was cut from."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()
+
+
+def _conversation(row: dict[str, Any]) -> tuple[list[Message] | None, int]:
+    """The messages, and how many of them are a prompt."""
+    if "messages_column" in row:
+        stored = row["messages_column"]
+        return None if stored is None else messages.conversation(stored), 0
+    if row["prompt_column"] is None or row["completion_column"] is None:
+        return None, 0
+    prompt = messages.side(row["prompt_column"], "user")
+    return prompt + messages.side(row["completion_column"], "assistant"), len(prompt)
+
+
+@functools.lru_cache(_KEPT_SETTINGS)
+def _turns(renderer: Renderer, template: str, own_settings: bytes) -> Turns:
+    variables = {
+        "tools": None,
+        "documents": None,
+        "strftime_now": _clock(renderer.date),
+        **values.from_json(renderer.variables),
+        **values.from_json(own_settings),
+        "add_generation_prompt": False,
+    }
+    if "eos_token" in compiled(template).names and "eos_token" not in variables:
+        raise TokenizerError(
+            "the chat template ends turns with eos_token, and this tokenizer names none; "
+            "pass eos_token=... with the token's text"
+        )
+    return Turns(template, variables, renderer.special_tokens)
+
+
+def _clock(date: str) -> Any:
+    def strftime_now(format: str) -> str:
+        return datetime.datetime.fromisoformat(date).strftime(format)
+
+    return strftime_now

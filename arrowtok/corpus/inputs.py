@@ -1,0 +1,249 @@
+"""The inputs of a run: ordinary files as one stream of tables. docs/inputs.md has the rules."""
+
+import codecs
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from arrowtok import formats
+from arrowtok.columns.finder import folded
+from arrowtok.columns.texts import is_text
+from arrowtok.corpus import tasks
+from arrowtok.corpus.tasks import Task
+from arrowtok.declarations import one_of
+from arrowtok.errors import InputError, InputTypeError
+from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Survey
+from arrowtok.formats.schemas import Surveys, unified
+from arrowtok.formats.selection import Selection
+from arrowtok.notices import say_once
+from arrowtok.options import Options
+from arrowtok.storage.failures import storage_errors
+from arrowtok.storage.listing import Entry, each, find, some
+from arrowtok.storage.location import Location
+
+Name = str | os.PathLike[str]
+Names = Name | Iterable[Name]
+
+USUAL_SCAN_BYTES = 128 << 20
+SAMPLE_BYTES = 8 << 20  # shared by the files when they are too large to scan whole
+SHOWN_COLUMNS = 50
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+class UnknownFormatError(InputError):
+    """Neither the name nor the content tells what the file is."""
+
+
+class Content(NamedTuple):
+    """What a column must hold."""
+
+    name: str
+    fits: Callable[[pa.DataType], bool]
+
+
+def _is_ids(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_nested(kind) and hasattr(kind, "value_type")
+    return is_list and (pa.types.is_integer(kind.value_type) or pa.types.is_null(kind.value_type))
+
+
+TEXT = Content("text", is_text)
+ID_LISTS = Content("lists of integers", _is_ids)
+ANYTHING = Content("anything", lambda kind: True)
+
+
+class Inputs:
+    """It holds nothing open, so there may be many thousands of files. Workers get its pickle."""
+
+    def __init__(
+        self,
+        names: Names,
+        wanted: Mapping[str, str],
+        options: Options,
+        exclude: Location | None = None,
+        **selection: Any,
+    ) -> None:
+        """`wanted` maps an option to the column that it chose, as in {"column": "meta.text"}.
+
+        Such a column is null where it is missing, unless it is then required. `exclude` is the
+        output, and the other keywords are fields of a Selection.
+        """
+        _check_reading(options)
+        self._wanted = wanted
+        self.selection = Selection(
+            options, {n: option for option, n in wanted.items()}, **selection
+        )
+        surveys = self._surveyed(find(_listed_names(names), exclude))
+        self.entries = [entry for entry, _ in surveys]
+        self._rows, self._surveys = [survey.rows for _, survey in surveys], _distinct(surveys)
+        self.size = sum(entry.size for entry in self.entries)
+        self.rows = None if None in self._rows else sum(filter(None, self._rows))
+        removed, self.selection = self.selection.removed, unified(self.selection, self._surveys)
+        self.schema: pa.Schema = self.selection.schema
+        for name in removed:
+            self._require_removed(name)
+
+    @property
+    def metadata(self) -> list[tuple[str, dict[bytes, bytes]]]:
+        """What the files say of themselves. Of files that say the same, the first is named."""
+        return [(entry.name, survey.schema.metadata or {}) for entry, survey in self._surveys]
+
+    def has(self, option: str) -> bool:
+        """Whether any file was seen to hold the column that this option chose."""
+        return any(self._wanted[option] in survey.schema.names for _, survey in self._surveys)
+
+    def require(self, option: str, content: Content) -> None:
+        name = self._wanted[option]
+        for entry, survey in self._surveys:
+            if not survey.columns:  # its rows are all bad, and will be reported one by one
+                continue
+            if name not in survey.schema.names:
+                error: type[Exception] = InputError
+                problem = f"there is no column {name!r}"
+            elif not content.fits(survey.schema.field(name).type):
+                error, problem = InputTypeError, f"column {name!r} does not hold {content.name}"
+            else:
+                continue
+            raise error(
+                f"{entry}: {problem}; choose one with {option}= from: "
+                f"{_listed(survey)}{survey.advice}"
+            )
+
+    def plan(self, task_bytes: int) -> list[Task]:
+        large = [entry for entry in self.entries if entry.size > task_bytes]
+        is_local = all(entry.location.is_local for entry in large)
+        extents = dict(zip(large, each(self._extents, large, is_local), strict=True))
+        files = [(entry.size, extents.get(entry, [])) for entry in self.entries]
+        return tasks.plan(files, self._rows, task_bytes)
+
+    def batches(
+        self, task: Task | None = None, added_row_bytes: int = 0
+    ) -> Generator[Batch, None, None]:
+        """The rows of a task, or all of them."""
+        task = task or self.plan(self.size)[0]
+        return tasks.batches(task, self._chunks, self.entries[0].search, added_row_bytes)
+
+    def _chunks(self, file: int, origin: int) -> Iterator[Chunk]:
+        with self._opened(self.entries[file]) as reader:
+            yield from reader.chunks(origin)
+
+    def _extents(self, entry: Entry) -> list[Extent]:
+        with self._opened(entry) as reader:
+            return reader.extents()
+
+    @contextmanager
+    def _opened(self, entry: Entry) -> Iterator[BaseReader]:
+        """Whatever goes wrong within is given the name of the file."""
+        with storage_errors(f"read {entry}"), entry.location.open() as file:
+            format = _format_of(entry, file, self.selection)
+            reader = formats.module_of(format or "json").Reader(entry, file, self.selection, format)
+            with storage_errors(f"read {entry}", reader.damaged):
+                if not format and not reader.is_recognized():
+                    raise UnknownFormatError(
+                        f"cannot tell the format of {entry}; name it with input_format= from: "
+                        + ", ".join(formats.CHOICES["input_format"])
+                    )
+                yield reader
+
+    def _surveyed(self, entries: list[Entry]) -> Surveys:
+        total, options = sum(entry.size for entry in entries), self.selection.options
+        budget = options.scan_bytes or USUAL_SCAN_BYTES
+
+        def survey(entry: Entry) -> Survey | UnknownFormatError:
+            share = budget * entry.size // max(total, 1)
+            if not self.selection.passing or total > budget:
+                share = min(budget, SAMPLE_BYTES) // len(entries)
+            try:
+                with self._opened(entry) as reader:
+                    return reader.survey(share)
+            except UnknownFormatError as error:
+                if entry.is_named:
+                    raise
+                return error
+
+        is_local = all(entry.location.is_local for entry in entries)
+        results = list(zip(entries, each(survey, entries, is_local), strict=True))
+        surveys = [(entry, result) for entry, result in results if isinstance(result, Survey)]
+        unknown = {entry: result for entry, result in results if not isinstance(result, Survey)}
+        if not surveys:
+            raise next(iter(unknown.values()))
+        if unknown:
+            say_once(f"skipping {some(list(unknown))}, in no known format (see --input-format)")
+        found = [entry for entry, _ in surveys if not entry.is_named and not options.input_format]
+        plain = [entry for entry in found if formats.by_name(entry.location.name) == "text"]
+        if 0 < len(plain) < len(found):  # they may be notes about the data
+            say_once(f"reading {some(plain)} as data too; a glob such as '*.parquet' leaves it out")
+        return surveys
+
+    def _require_removed(self, removed: str) -> None:
+        names = {folded(name) for _, survey in self._surveys for name, _ in survey.columns}
+        is_complete = all(survey.is_complete for _, survey in self._surveys)
+        is_known = removed in self._wanted.values() or folded(removed) in names
+        if self._surveys and is_complete and not is_known:
+            entry, survey = self._surveys[0]
+            raise InputError(
+                f"{entry} has no column {removed!r} to remove; it has {_listed(survey)}"
+            )
+
+
+def _format_of(entry: Entry, file: pa.NativeFile, selection: Selection) -> str | None:
+    start = file.read_at(len(_LFS_POINTER), 0) if file.size() else b""
+    if start == _LFS_POINTER:
+        raise InputError(f"{entry} is only a Git LFS pointer; fetch it with: git lfs pull")
+    if selection.format_of:
+        return selection.format_of(entry.location)
+    known = (name for name, format in formats.FORMATS.items() if start.startswith(format.magic))
+    by_content = next(known, None)
+    # Text may begin with these letters. Parquet goes on with a page, or at least ends with them.
+    is_doubtful = by_content == "parquet" and not start.startswith(b"PAR1\x15")
+    if is_doubtful and file.read_at(4, file.size() - 4) != b"PAR1":
+        by_content = None
+    return selection.options.input_format or by_content or formats.by_name(entry.location.name)
+
+
+def _listed_names(inputs: Names) -> list[Name]:
+    is_one = isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable)
+    names: list[Any] = [inputs] if is_one else list(inputs)  # type: ignore[arg-type]
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        raise InputTypeError(f"inputs must be one or more paths or URLs, not {inputs!r:.60}")
+    return names
+
+
+def _check_reading(options: Options) -> None:
+    if options.input_format is not None:
+        one_of("input_format", options.input_format, formats.CHOICES["input_format"])
+    if (mark := options.delimiter) is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):
+        raise InputError(
+            f"delimiter={mark!r} must be one ASCII character, and not a quote or a line break"
+        )
+    if options.separator == "":
+        raise InputError("separator='' cannot divide anything; give the text between documents")
+    if options.separator and options.document_per:
+        raise InputError("pass only one of separator= and document_per=")
+    try:
+        if (name := options.encoding) is not None:
+            "a".encode(name)  # unlike a look-up, this refuses codecs such as base64
+            codecs.getincrementaldecoder(name)
+    except (LookupError, ValueError):
+        raise InputError(
+            f"encoding={name!r} is unknown; use a name such as utf-8, cp1252 or shift_jis"
+        ) from None
+
+
+def _distinct(surveys: Surveys) -> Surveys:
+    """The first file of each kind. One with no columns is empty, and agrees with any."""
+    kinds: dict[object, tuple[Entry, Survey]] = {}
+    for entry, survey in surveys:
+        if survey.columns or not survey.is_complete:
+            schema = survey.schema
+            metadata = tuple((schema.metadata or {}).items())
+            kind = tuple(schema), metadata, survey._replace(schema=None, rows=None)
+            kinds.setdefault(kind, (entry, survey))
+    return list(kinds.values())
+
+
+def _listed(survey: Survey) -> str:
+    shown = [f"{name!r} ({kind:.200})" if kind else repr(name) for name, kind in survey.columns]
+    return ", ".join(shown[:SHOWN_COLUMNS] + ["..."] * (len(shown) > SHOWN_COLUMNS))

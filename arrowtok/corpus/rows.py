@@ -1,0 +1,173 @@
+"""The rows of a task: taken in any number, so that a shard can end anywhere, and then converted.
+
+Rows are counted as the user counts them: those that could not be parsed are among them.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from arrowtok.columns.tables import SOURCE_ROW
+from arrowtok.corpus.conversions import Conversion, Converted
+from arrowtok.corpus.summary import Totals
+from arrowtok.errors import InputError, RowError
+from arrowtok.formats.base import Batch, Place, Rejection
+from arrowtok.storage.failures import quoted
+
+
+class RowRange(NamedTuple):
+    batch: Batch
+    start: int
+    stop: int
+    rows_before: int  # before `start`, through all inputs
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def input_bytes(self) -> int:
+        whole, rows = self.batch.input_bytes, max(_rows_of(self.batch), 1)
+        return whole * self.stop // rows - whole * self.start // rows
+
+    def runs(self) -> Iterator[range | Rejection]:
+        """In order: rows of the batch's table, and the unreadable rows between them."""
+        unreadable = self.batch.unreadable
+        first, last = (
+            bisect_left(range(len(unreadable)), edge, key=lambda i: unreadable[i][0] + i)
+            for edge in (self.start, self.stop)
+        )
+        row = self.start - first
+        for position, rejection in unreadable[first:last]:
+            if position > row:
+                yield range(row, position)
+            yield rejection
+            row = position
+        if self.stop - last > row:
+            yield range(row, self.stop - last)
+
+
+class Rows:
+    def __init__(self, batches: Iterator[Batch], rows_before: int, added_row_bytes: int) -> None:
+        self._batches, self._rows_before = filter(_rows_of, batches), rows_before
+        self._added_row_bytes = added_row_bytes
+        self._rest: RowRange | None = None
+        self.position = 0  # rows handed out
+
+    def has_more(self) -> bool:
+        return self._ahead() is not None
+
+    def take(self, *, rows: float = math.inf, size: float = math.inf) -> Iterator[RowRange]:
+        """The next rows, up to that many, or to about that many bytes in memory."""
+        while rows > 0 and size > 0 and (rest := self._ahead()):
+            row_bytes = 1 + self._added_row_bytes + rest.batch.table.nbytes / _rows_of(rest.batch)
+            taken = math.ceil(min(rest.rows, rows, size / row_bytes))
+            rows, size, cut = rows - taken, size - taken * row_bytes, rest.start + taken
+            self.position += taken
+            self._rest = RowRange(rest.batch, cut, rest.stop, rest.rows_before + taken)
+            yield rest._replace(stop=cut)
+
+    def _ahead(self) -> RowRange | None:
+        if self._rest is None or not self._rest.rows:
+            batch, rows_before = next(self._batches, None), self._rows_before + self.position
+            self._rest = None if batch is None else RowRange(batch, 0, _rows_of(batch), rows_before)
+        return self._rest
+
+
+def _rows_of(batch: Batch) -> int:
+    return len(batch.table) + len(batch.unreadable)
+
+
+class Sifted(NamedTuple):
+    table: pa.Table
+    totals: Totals
+    rejections: list[Rejection]
+
+
+class _Bad(NamedTuple):
+    place: Place
+    problem: str
+    column: str = ""  # as in "column 'text'"
+    row: int | None = None  # in the batch's table, if it could be read
+
+
+def described(place: Place, column: str, problem: str) -> str:
+    return f"{', '.join(filter(None, [quoted(place.file), column, place.position]))}: {problem}"
+
+
+def sift(rows: RowRange, conversion: Conversion, schema: pa.Schema) -> Sifted:
+    """Converts the good rows, and fails on, skips or nulls the bad. `schema` picks the columns."""
+    tables, rejections, on_error = [], [], conversion.options.on_error
+    totals = Totals(input_bytes=rows.input_bytes)
+    for outcome in _outcomes(rows, conversion):
+        if isinstance(outcome, Converted):
+            columns = outcome.table.select(schema.names).columns
+            tables.append(pa.Table.from_arrays(columns, schema=schema))
+            totals.add(outcome.totals)
+            continue
+        if on_error == "fail":
+            fault = described(outcome.place, outcome.column, outcome.problem)
+            raise InputError(f"{fault}; to go on without such rows, pass on_error=skip")
+        if on_error == "null":
+            source_row = rows.rows_before + totals.rows
+            tables.append(_nulled(rows.batch, outcome.row, source_row, conversion, schema))
+        problem = ": ".join(filter(None, [outcome.column, outcome.problem]))
+        rejections.append(Rejection(outcome.place, problem))
+        totals.add(Totals(rows=1, rows_rejected=1))
+    table = pa.concat_tables(tables) if tables else pa.Table.from_batches([], schema)
+    # Chunks decide where pages end, and the order in which bad rows are found must not.
+    return Sifted(table.combine_chunks() if rejections else table, totals, rejections)
+
+
+def _outcomes(rows: RowRange, conversion: Conversion) -> Iterator[Converted | _Bad]:
+    rows_before = rows.rows_before
+    for run in rows.runs():
+        if isinstance(run, range):
+            yield from _isolated(rows.batch, run, rows_before - run.start, conversion)
+            rows_before += len(run)
+        else:
+            yield _Bad(run.place, run.problem)
+            rows_before += 1
+
+
+def _isolated(
+    batch: Batch, rows: range, shift: int, conversion: Conversion
+) -> Iterator[Converted | _Bad]:
+    """What lies around a bad row is tried again in halves, so n bad rows cost n log n, not n²."""
+    if not rows:
+        return
+    try:
+        converted = conversion.convert(batch.table[rows.start : rows.stop], shift + rows.start)
+    except RowError as error:
+        index, problem, column = error.row, error.problem, error.place
+    else:
+        yield converted
+        return
+    for half in _halves(rows[:index]):
+        yield from _isolated(batch, half, shift, conversion)
+    yield _Bad(batch.place(rows[index]), problem, column, rows[index])
+    for half in _halves(rows[index + 1 :]):
+        yield from _isolated(batch, half, shift, conversion)
+
+
+def _halves(rows: range) -> tuple[range, range]:
+    return rows[: len(rows) // 2], rows[len(rows) // 2 :]
+
+
+def _nulled(
+    batch: Batch, row: int | None, source_row: int, conversion: Conversion, schema: pa.Schema
+) -> pa.Table:
+    """One row that keeps only the columns that the conversion neither reads nor makes."""
+    passing = [] if row is None else set(batch.table.column_names) - set(conversion.columns)
+
+    def column(field: pa.Field) -> pa.Array | pa.ChunkedArray:
+        if field.name in passing:
+            return batch.table[field.name].slice(row, 1)
+        if field.name == SOURCE_ROW and field.name not in batch.table.column_names:
+            return pa.array([source_row], field.type)
+        return pa.nulls(1, field.type)
+
+    return pa.Table.from_arrays(list(map(column, schema)), schema=schema)

@@ -1,0 +1,222 @@
+"""All that a run is to do, settled before it writes anything, and how it fills a file."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any, BinaryIO, Self
+
+import msgspec
+import pyarrow as pa
+
+from arrowtok import formats
+from arrowtok.columns.tables import IDS, SOURCE_ROW, no_rows, stored_ids
+from arrowtok.corpus.conversions import Conversion, Decoding
+from arrowtok.corpus.inputs import Inputs
+from arrowtok.corpus.manifest import Plan, stamped
+from arrowtok.corpus.record import Record, TokenizerChoice
+from arrowtok.corpus.rows import RowRange, Rows, Sifted, sift
+from arrowtok.corpus.summary import Report, Totals
+from arrowtok.corpus.tasks import Task
+from arrowtok.errors import InputError
+from arrowtok.formats.base import BaseWriter
+from arrowtok.formats.schemas import agreed_metadata
+from arrowtok.jobs.threads import running_ahead
+from arrowtok.notices import logger
+from arrowtok.options import Options, ReadOptions
+from arrowtok.packing.stream import packed
+from arrowtok.packing.tables import SEQ_LENGTHS, Packing
+
+# Unless the user gives a size, it depends on the inputs alone, so that any machine plans alike.
+USUAL_TASKS = 64
+LEAST_TASK_BYTES = 16 << 20
+MOST_TASK_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Run:
+    """Workers get its pickle."""
+
+    inputs: Inputs
+    conversion: Conversion
+    converted: pa.Schema  # of the rows, before any packing
+    passing: list[str]  # those of its columns that come from the inputs
+    packing: Packing | None
+    writer: BaseWriter
+    record: Record
+
+    @classmethod
+    def of(cls, inputs: Inputs, conversion: Conversion, tokenizer: TokenizerChoice) -> Self:
+        options, encoder = conversion.options, conversion.encoder
+        packing = Packing(options.pack, options.pack_strategy or "bfd") if options.pack else None
+        settings = conversion.settings()
+        if packing:
+            settings |= {"pack": packing.length, "pack_strategy": packing.strategy}
+        record = Record(tokenizer=tokenizer, tokenizer_hash=encoder.source.digest, options=settings)
+        writer = formats.writer_class(options.format).of(options, encoder.pipeline.vocab_size)
+        return cls(inputs, conversion, *_columns(inputs, conversion), packing, writer, record)
+
+    @property
+    def options(self) -> Options:
+        return self.conversion.options
+
+    @property
+    def schema(self) -> pa.Schema:
+        """Of the output. One of ids says how it was made."""
+        schema = self.packing.schema(self.converted) if self.packing else self.converted
+        if isinstance(self.conversion, Decoding):
+            return schema
+        return schema.with_metadata((schema.metadata or {}) | self.record.as_metadata())
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {f.name: f"{f.type}{'' if f.nullable else ' not null'}" for f in self.schema}
+
+    @property
+    def task_bytes(self) -> int:
+        usual = min(max(self.inputs.size // USUAL_TASKS, LEAST_TASK_BYTES), MOST_TASK_BYTES)
+        return self.options.shard_bytes or usual
+
+    def plan(self) -> Plan:
+        options = self.options
+        own = {
+            "keep_text": options.keep_text,
+            "remove_columns": sorted(set(options.remove_columns)),
+        }
+        if isinstance(self.conversion, Decoding):
+            own = {"dtype": options.dtype}
+        settings = self.record.options | own | _reading_settings(options)
+        return Plan(
+            tokenizer=self.record.tokenizer,
+            tokenizer_hash=self.record.tokenizer_hash,
+            format=options.format,
+            format_settings=vars(self.writer),
+            options=json.loads(json.dumps(settings | {"shard_bytes": options.shard_bytes})),
+            columns=self.columns,
+            inputs=stamped(self.inputs.entries),
+            task_bytes=self.task_bytes,
+            tasks=self.inputs.plan(self.task_bytes),
+        ).identified()
+
+    def with_options(self, **values: Any) -> Self:
+        conversion = replace(self.conversion, options=self.options.replace(**values))
+        return replace(self, conversion=conversion)
+
+    def numbered(self, tasks: list[Task]) -> list[Task]:
+        """With `first_row` if the output needs it. Inputs that do not state their rows are read."""
+        if not self.options.return_overflowing_tokens or tasks[0].first_row is not None:
+            return tasks
+
+        def count(task: Task) -> int:
+            with self.rows(task) as rows:
+                return sum(taken.rows for taken in rows.take())
+
+        firsts = accumulate(map(count, tasks[:-1]), initial=0)
+        return [Task(t.parts, t.size, first) for t, first in zip(tasks, firsts, strict=True)]
+
+    @contextmanager
+    def rows(self, task: Task | None) -> Iterator[Rows]:
+        added_row_bytes = self.conversion.added_row_bytes
+        with closing(self.inputs.batches(task, added_row_bytes)) as batches:
+            yield Rows(batches, (task and task.first_row) or 0, added_row_bytes)
+
+    def convert(self, rows: RowRange) -> Sifted:
+        return sift(rows, self.conversion, self.converted)
+
+    def sample(self, task: Task | None, size: int) -> list[RowRange]:
+        """The first rows, to about that many bytes."""
+        with self.rows(task) as rows:
+            return list(rows.take(size=size))
+
+    def write(
+        self,
+        rows: Iterator[RowRange],
+        sinks: Sequence[BinaryIO],
+        open_rejected: Callable[[], BinaryIO],
+        report: Report,
+        overlaps: bool,
+    ) -> Totals:
+        """Reads, converts, packs and writes. If it `overlaps`, the first two take a thread each.
+
+        `open_rejected` is called at the first bad row.
+        """
+        totals = Totals()
+
+        def recorded(results: Iterator[Sifted]) -> Iterator[pa.Table]:
+            rejected = None
+            for table, done, rejections in results:
+                for rejection in rejections:
+                    rejected = rejected or open_rejected()
+                    fields = msgspec.to_builtins(rejection.place) | {"problem": rejection.problem}
+                    rejected.write(json.dumps(fields).encode() + b"\n")
+                done.rows_written = 0  # rows are counted as they are written, after packing
+                totals.add(done)
+                report(done)
+                yield table
+
+        def counted(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+            for table in filter(len, tables):  # `datasets` cannot read past an empty row group
+                totals.add(Totals(rows_written=len(table), ids=stored_ids(table)))
+                yield table
+
+        ahead: Any = running_ahead if overlaps else nullcontext
+        with ExitStack() as threads:
+            read = threads.enter_context(ahead(rows))
+            tables = recorded(threads.enter_context(ahead(map(self.convert, read))))
+            if self.packing:
+                tables = packed(tables, self.packing, totals.counts)
+            schema = self.schema
+            self.writer.write(counted(tables), sinks, schema, {*schema.names} - {*self.passing})
+        return totals
+
+
+def _reading_settings(options: Options) -> dict[str, Any]:
+    """Those that are not the default. A limit that can only end a run may change between runs."""
+    free = {"max_expansion", "max_row_bytes"} if options.on_error == "fail" else {"max_expansion"}
+    given = options.among(ReadOptions)
+    given["no_quoting"] = None if given.pop("quoting") else True  # missing ones count as false
+    changed = {name: v for name, v in given.items() if v is not None and name not in free}
+    return {"on_error": options.on_error} | changed
+
+
+def _columns(inputs: Inputs, conversion: Conversion) -> tuple[pa.Schema, list[str]]:
+    """The columns that pass through and then the new ones, and the names of the former."""
+    options = conversion.options
+    # Converting no rows also finds bad options, before the slow work.
+    empty = no_rows(pa.schema(map(inputs.schema.field, conversion.columns)))
+    made = [f for f in conversion.convert(empty, 0).table.schema if f not in list(empty.schema)]
+    if not inputs.selection.passing:  # nothing is written
+        return pa.schema([]), []
+    left_out = [*options.remove_columns, *([] if options.keep_text else conversion.columns)]
+    passing = [name for name in inputs.schema.names if name not in left_out]
+    for name in {field.name for field in made}.intersection(passing):
+        raise InputError(
+            f"the input already has a column {name!r}; to replace it, pass remove_columns={name!r}"
+        )
+    kept = written_columns(options, passing, [field.name for field in made])
+    passing = [name for name in passing if name in kept]
+    fields = [*map(inputs.schema.field, passing), *(field for field in made if field.name in kept)]
+    fields = [field.with_nullable(field.nullable or options.on_error == "null") for field in fields]
+    return pa.schema(fields, agreed_metadata(passing, [inputs.schema])), passing
+
+
+def written_columns(options: Options, passing: list[str], made: list[str]) -> list[str]:
+    """The loss of a column that was asked for must be agreed to. Any other is announced."""
+    format, holds_only_ids = options.format, formats.writer_class(options.format).id_types
+    if not holds_only_ids and not options.pack:
+        return [*passing, *made]
+    kept = [name for name in made if name != SOURCE_ROW]
+    lost = [name for name in (*passing, *made) if name not in kept]
+    if holds_only_ids:
+        if (extra := [name for name in kept if name != IDS]) and not options.ids_only:
+            raise InputError(
+                f"format={format} holds only {IDS}, so {', '.join(map(repr, extra))} would be "
+                "lost; pass format=parquet to keep all, or ids_only=True to write the ids alone"
+            )
+        kept = [IDS]
+        lost += [SEQ_LENGTHS] if options.pack and options.pack_strategy != "wrapped" else []
+    if lost and not options.ids_only:
+        holder = f"the {format} format holds" if holds_only_ids else "packed rows hold"
+        logger.warning("arrowtok: %s only tokens, and not %s", holder, ", ".join(map(repr, lost)))
+    return kept

@@ -1,0 +1,250 @@
+"""Writes a run to a folder of shards, or finishes one that was begun.
+
+Each shard is a checkpoint: one that is finished is read past, not converted.
+"""
+
+import dataclasses
+import hashlib
+import io
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import PurePath
+from typing import BinaryIO, cast
+
+from msgspec.structs import replace
+
+from arrowtok.corpus.folder import BOOKS, DONE, MANIFEST, REJECTED, Folder, stem, whole_task
+from arrowtok.corpus.inputs import Inputs
+from arrowtok.corpus.manifest import Manifest, Plan, Shard, StoredFile, totals_of
+from arrowtok.corpus.outputs import Output
+from arrowtok.corpus.rows import Rows
+from arrowtok.corpus.run import Run
+from arrowtok.corpus.summary import Report, Summary, Totals, ignore
+from arrowtok.corpus.tasks import Task
+from arrowtok.errors import InputError, StorageError
+from arrowtok.formats import FORMATS
+from arrowtok.options import Options
+from arrowtok.storage.atomic import remove_stale_drafts
+from arrowtok.storage.failures import quoted, storage_errors
+from arrowtok.storage.location import Location
+
+# Text grows as it is decompressed. Only a task that could not be split should reach this limit.
+SHARD_TO_TASK_BYTES = 2
+# Whoever ends the output's name in one of these expects a file of that kind.
+OTHER_SUFFIXES = ".arrow", ".bin", ".csv", ".gz", ".json", ".jsonl", ".npy", ".tsv", ".txt", ".zst"
+
+
+class _NoRows(Exception):
+    """Drops the drafts of a shard: `datasets` and trainers trip over empty files."""
+
+
+class Shards(Output):
+    _plan: Plan  # once it is claimed
+    _before: dict[int, list[Shard]]  # finished by earlier runs
+
+    def __init__(self, name: str, location: Location, options: Options) -> None:
+        self.name, self.location, self._folder = name, location, Folder(location)
+        share: tuple[int, int] = options.shard or (0, 1)
+        self._overwrite, (self._share, self._shares) = options.overwrite, share
+        suffix = PurePath(location.name).suffix.lower()
+        if suffix in OTHER_SUFFIXES and suffix != f".{options.format}":
+            raise InputError(
+                f"{quoted(name)} would be a folder of {options.format} shards, not a {suffix} "
+                "file; name a folder without that ending, or one file that ends in .parquet"
+            )
+
+    def check(self, inputs: Inputs) -> None:
+        folder = self.location.resolved().rstrip("/") + "/"
+        for entry in inputs.entries:
+            if entry.location.resolved().startswith(folder):
+                raise StorageError(
+                    f"the input {quoted(entry.location)} is inside the output {quoted(self.name)}; "
+                    "choose another output"
+                )
+
+    def first_date(self) -> str | None:
+        """A template that prints the date gets the same one in every shard, on any later day."""
+        # Shares that overwrite must agree too, or each would remove the others' shards.
+        if not self._overwrite or self._shares > 1:
+            with suppress(InputError):  # a damaged plan is refused or replaced later
+                plan = self._folder.plan()
+                return plan.options.get("template_date") if plan else None
+        return None
+
+    def planned(self, run: Run) -> tuple[int, int]:
+        """How many tasks there are, and how many of them are finished. Writes nothing."""
+        with storage_errors(f"read {quoted(self.name)}"):
+            plan = self._folder.plan_to_follow(run.plan(), self._overwrite)
+            return len(plan.tasks), 0 if self._overwrite else len(self._folder.whole_tasks(plan))
+
+    @contextmanager
+    def claimed(self, run: Run) -> Iterator[dict[int, Task]]:
+        folder, drafts = self._folder, self.location / BOOKS
+        with storage_errors(f"write to {quoted(self.name)}"):
+            self._plan = plan = folder.claim(run.plan(), self._overwrite)
+            remove_stale_drafts(drafts, self._shares > 1)
+            if self._overwrite:
+                folder.sweep(plan, lambda name: int(name["task"]) in self._mine)
+            self._before = before = folder.finished_shards(plan)
+            if not (left := [n for n in self._mine if not whole_task(before.get(n, []))]):
+                yield {}
+                return
+            (self.location / MANIFEST).remove()
+            try:
+                tasks = run.numbered(plan.tasks)
+                yield {number: tasks[number] for number in left}
+            except InputError:
+                if len(left) == len(plan.tasks):  # else other shares may be at work
+                    folder.release_if_unused(plan)
+                raise
+            finally:
+                remove_stale_drafts(drafts, self._shares > 1)  # of workers that were killed
+            _require_unchanged(run.inputs, plan)
+
+    def write(self, run: Run, number: int, rows: Rows, report: Report) -> Totals:
+        folder, totals = self._folder, Totals()
+
+        def advance(done: Totals) -> None:
+            totals.add(done)
+            report(done)
+
+        with storage_errors(f"write to {quoted(folder)}", "the format cannot store this data"):
+            folder.confirm(self._plan)
+            for part in itertools.count():
+                shard = folder.record(stem(self._plan, number, part))
+                if shard and shard.first_row == rows.position and self._is_intact(shard):
+                    for passed in rows.take(rows=0 if shard.is_last else shard.rows_in):
+                        advance(Totals(passed.rows, input_bytes=passed.input_bytes))
+                else:
+                    shard = self._write_shard(self._as_begun(run), number, part, rows, advance)
+                if shard.is_last:
+                    break
+        return totals
+
+    def finish(self, run: Run, totals: Totals) -> Summary:
+        """The figures are those of the records, and so include the shards of earlier runs."""
+        folder, plan = self._folder, self._plan
+        with storage_errors(f"write to {quoted(self.name)}"):
+            done = folder.whole_tasks(plan)
+            folder.confirm(plan)
+            if lost := [n for n in self._mine if n not in done]:
+                raise StorageError(
+                    f"{stem(plan, lost[0], 0)!r} was written but is not in {quoted(self.name)}; "
+                    "check that all workers share that folder, and run the same command again"
+                )
+            if len(done) == len(plan.tasks):
+                remove_stale_drafts(self.location / BOOKS)  # no share is writing a shard any more
+                self._complete(run, [shard for n in sorted(done) for shard in done[n]])
+        shards = [shard for n in self._mine for shard in done[n]]
+        totals = totals_of(shards)
+        return Summary.of(
+            totals,
+            plan.options,
+            output=self.name,
+            rejected=f"{self.name}/{REJECTED}" if totals.rows_rejected else None,
+            shards=sum(bool(shard.files) for shard in shards),
+            shards_kept=sum(bool(s.files) and s in self._before.get(s.task, []) for s in shards),
+            tasks_left=len(plan.tasks) - len(done),
+        )
+
+    @property
+    def _mine(self) -> range:
+        return range(len(self._plan.tasks))[self._share :: self._shares]
+
+    def _as_begun(self, run: Run) -> Run:
+        """Every shard says of itself what the first did, however a rerun came to the tokenizer."""
+        plan, own = self._plan, run.record.options
+        record = replace(
+            run.record,
+            tokenizer=plan.tokenizer,
+            arrowtok_version=plan.arrowtok_version,
+            options={name: own[name] for name in plan.options if name in own},
+        )
+        return dataclasses.replace(run, record=record)
+
+    def _is_intact(self, shard: Shard) -> bool:
+        return all((self.location / f.name).info()[:2] == ("file", f.size) for f in shard.all_files)
+
+    def _write_shard(self, run: Run, number: int, part: int, rows: Rows, report: Report) -> Shard:
+        folder, name, first_row = self._folder, stem(self._plan, number, part), rows.position
+        taken = rows.take(size=SHARD_TO_TASK_BYTES * self._plan.task_bytes)
+        files: list[StoredFile] = []
+        rejected: dict[str, BinaryIO] = {}
+
+        def open_rejected() -> BinaryIO:
+            path = f"{REJECTED}/{name}.jsonl"
+            return rejected.setdefault(path, later.enter_context(folder.file(path)))
+
+        with ExitStack() as later:
+            with suppress(_NoRows), ExitStack() as stack:
+                drafts, overlaps = self._drafts(stack, name), run.options.n_jobs > 1
+                totals = run.write(taken, list(drafts.values()), open_rejected, report, overlaps)
+                folder.confirm(self._plan)
+                if not totals.rows_written:
+                    raise _NoRows
+                files = _described(drafts)
+            rejected_files = _described(rejected)
+        shard = Shard(
+            task=number,
+            part=part,
+            first_row=first_row,
+            is_last=not rows.has_more(),
+            files=files,
+            rows=totals.rows_written,
+            tokens=totals.ids,
+            rejected=next(iter(rejected_files), None),
+            rows_in=totals.rows,
+            rows_rejected=totals.rows_rejected,
+            text_bytes=totals.text_bytes,
+            tokens_in=totals.tokens,
+            counts={name: int(count) for name, count in sorted(totals.counts.items())},
+        )
+        folder.write(record := f"{DONE}/{name}.json", shard)
+        folder.confirm(self._plan, [record, *(file.name for file in shard.all_files)])
+        return shard
+
+    def _drafts(self, stack: ExitStack, name: str) -> dict[str, BinaryIO]:
+        names = (name + suffix for suffix in FORMATS[self._plan.format].writes)
+        return {name: stack.enter_context(self._folder.file(name)) for name in names}
+
+    def _complete(self, run: Run, shards: list[Shard]) -> None:
+        """Any number of runs may do this, at any time: the result is the same."""
+        folder, plan = self._folder, self._plan
+        if not any(shard.files for shard in shards):  # an output with no rows still has a schema
+            with ExitStack() as stack:
+                drafts = self._drafts(stack, stem(plan, 0, 0))
+                self._as_begun(run).write(iter(()), [*drafts.values()], io.BytesIO, ignore, False)
+                shards = [replace(shards[0], files=_described(drafts)), *shards[1:]]
+        manifest = Manifest.of(plan, shards)
+        listed = {file.name for shard in shards for file in shard.all_files}
+        listed |= {f"{DONE}/{stem(plan, shard.task, shard.part)}.json" for shard in shards}
+        folder.sweep(plan, lambda name: name["id"] == plan.id and name[0] not in listed)
+        with suppress(InputError):  # a damaged one is written again
+            if folder.manifest() == manifest:
+                return
+        folder.write(MANIFEST, manifest)
+        folder.confirm(plan, [MANIFEST])
+
+
+def _require_unchanged(inputs: Inputs, plan: Plan) -> None:
+    """A file that was still being written must not pass for a whole one. It may be gone by now."""
+    for entry, file in zip(inputs.entries, plan.inputs, strict=True):
+        if (
+            entry.location.is_local
+            and (now := entry.location.info()).kind == "file"
+            and now.size != file.size
+        ):
+            raise InputError(
+                f"{quoted(entry.location)} went from {file.size:,} to {now.size:,} bytes "
+                "during the run; once it is complete, start again with overwrite=True"
+            )
+
+
+def _described(drafts: dict[str, BinaryIO]) -> list[StoredFile]:
+    files = []
+    for name, draft in drafts.items():
+        draft.seek(0)
+        checksum = hashlib.file_digest(cast(io.BufferedRandom, draft), "sha256").hexdigest()
+        files.append(StoredFile(name, draft.tell(), checksum))
+    return files

@@ -1,0 +1,54 @@
+"""The file formats: a module for each, with its `Reader`, its `Writer` or both, and this registry.
+
+The registry imports none of them until it is asked, so that help can list them at once.
+"""
+
+import importlib
+from typing import Any, NamedTuple
+
+from arrowtok.declarations import one_of
+
+
+class Format(NamedTuple):
+    module: str
+    reads: tuple[str, ...] = ()  # the endings of names that stand for it
+    writes: tuple[str, ...] = ()  # the ending of each file of a shard
+    magic: tuple[bytes, ...] = ()  # first bytes, which count for more than a name
+
+
+FORMATS = {
+    "parquet": Format("parquet", (".parquet", ".parq", ".pq"), (".parquet",), (b"PAR1",)),
+    "arrow": Format(
+        "arrow",
+        (".arrow", ".arrows", ".feather", ".ipc"),
+        (".arrow",),
+        (b"ARROW1\0\0", b"\xff" * 4),
+    ),
+    "jsonl": Format("json", (".jsonl", ".ndjson", ".jsonlines")),
+    "json": Format("json", (".json",)),
+    "csv": Format("csv", (".csv",)),
+    "tsv": Format("csv", (".tsv", ".tab")),
+    "text": Format("text", (".txt", ".text", ".md")),
+    "megatron": Format("megatron", writes=(".bin", ".idx")),
+    "bin": Format("flat", writes=(".bin", ".ends")),
+}
+COMPRESSED = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4")
+# What the options that name a format take.
+CHOICES = {
+    "input_format": [name for name, format in FORMATS.items() if format.reads],
+    "format": [name for name, format in FORMATS.items() if format.writes],
+}
+
+
+def module_of(name: str) -> Any:
+    return importlib.import_module(f"{__name__}.{FORMATS[name].module}")
+
+
+def writer_class(name: str) -> Any:
+    return module_of(one_of("format", name, CHOICES["format"])).Writer
+
+
+def by_name(file_name: str) -> str | None:
+    name = file_name.lower()
+    name = name.rpartition(".")[0] if name.endswith(COMPRESSED) else name
+    return next((kind for kind, format in FORMATS.items() if name.endswith(format.reads)), None)

@@ -1,0 +1,199 @@
+"""What a format provides, and the rows that reading gives.
+
+Every row of a file has a position, and positions rise: a row number in Parquet, a byte offset
+elsewhere. A task owns the rows whose positions lie in its range, so no row is lost or doubled
+however a file is divided.
+"""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import BinaryIO, ClassVar, NamedTuple, Self
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowtok.columns.finder import Path
+from arrowtok.errors import InputError
+from arrowtok.formats.selection import Selection
+from arrowtok.kernels.arrays import Int64s
+from arrowtok.options import Options
+from arrowtok.storage.failures import quoted
+from arrowtok.storage.listing import Entry
+from arrowtok.storage.text_stream import check_expansion
+
+Made = Collection[str]  # the columns that encoding added, as opposed to those of the input
+
+BATCH_BYTES = 4 << 20
+USUAL_ROW_BYTES = 128 << 20
+# Columns of repeated values compress very well, so they get more room than text does.
+EXPANSION_FLOOR = 512 << 20
+
+
+class Place(msgspec.Struct, frozen=True, omit_defaults=True):
+    file: str
+    row: int | None = None  # from 0, in a file that is not read by lines
+    line: int | None = None  # from 1, where the row begins
+
+    @property
+    def position(self) -> str:
+        known = [("line", self.line), ("row", self.row)]
+        return ", ".join(f"{unit} {number}" for unit, number in known if number is not None)
+
+    def __str__(self) -> str:
+        return f"{quoted(self.file)}, {self.position}"
+
+
+class Rejection(msgspec.Struct, frozen=True):
+    place: Place
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.problem}"
+
+
+class Batch(NamedTuple):
+    table: pa.Table
+    place: Callable[[int], Place]  # of a row of the table
+    # Rows that could not be parsed, each with the row of the table that it stood before.
+    unreadable: Sequence[tuple[int, Rejection]] = ()
+    input_bytes: int = 0
+
+
+class Survey(NamedTuple):
+    """What a look at one file shows."""
+
+    schema: pa.Schema  # the selected columns, under the names that tables will have
+    columns: tuple[tuple[str, str], ...]  # the name and type of everything there is
+    rows: int | None = None
+    is_typed: bool = True  # False where types are only inferred, and may give way to text
+    is_complete: bool = True  # False if later rows may hold other columns
+    advice: str = ""  # for when a wanted column is not there
+
+
+class Extent(NamedTuple):
+    """A range of positions. Reading can begin at its start."""
+
+    start: int
+    stop: int  # may be an estimate in a file's last span
+    size: int  # as stored
+    is_seekable: bool = False  # reading can also begin anywhere within it
+
+
+class Chunk(NamedTuple):
+    """A few MiB of rows that have been found, but perhaps not yet parsed."""
+
+    positions: Int64s
+    stop: int  # no later row has a lower position
+    size: int  # as stored
+    load: Callable[[int, int], Batch]  # a range of the rows
+
+
+class BaseReader(ABC):
+    """One open file. `format` is its name in the registry."""
+
+    damaged = "it is cut off or damaged"  # what an error from a library probably means
+
+    def __init__(
+        self, entry: Entry, file: pa.NativeFile, selection: Selection, format: str | None
+    ) -> None:
+        self.entry, self.file, self.selection, self.format = entry, file, selection, format
+        self.options = selection.options
+        self.row_limit = self.options.max_row_bytes or USUAL_ROW_BYTES
+
+    @abstractmethod
+    def survey(self, budget: int) -> Survey:
+        """A format that does not declare its columns reads about `budget` bytes to find them."""
+
+    def extents(self) -> list[Extent]:
+        """They cover the file, in order. With none, it is never divided."""
+        return []
+
+    @abstractmethod
+    def chunks(self, origin: int) -> Iterator[Chunk]:
+        """From a position at which reading can begin, to the end of the file."""
+
+    @property
+    def too_long(self) -> str:
+        return f"longer than the limit of {self.row_limit:,} bytes; raise max_row_bytes="
+
+
+class TableReader(BaseReader):
+    """For the formats that declare their columns."""
+
+    def _survey(self, schema: pa.Schema, rows: int | None = None) -> Survey:
+        fields = []
+        for name, (top, *nested) in self.selection.paths(self.entry, schema).items():
+            field = schema.field(top)
+            for key in nested:
+                field = field.type.field(key).with_nullable(True)
+            fields.append(field.with_name(name))
+        columns = tuple((field.name, str(field.type)) for field in schema)
+        return Survey(pa.schema(fields, schema.metadata), columns, rows)
+
+    def _table_chunk(
+        self,
+        table: pa.Table,
+        paths: Mapping[str, Path],
+        positions: Int64s,
+        size: int,
+        place: Callable[[int], Place],
+    ) -> Chunk:
+        """`positions` has one more than the rows, for where they end."""
+
+        def load(start: int, stop: int) -> Batch:
+            rows = table.slice(start, stop - start)
+            columns = {
+                name: pc.struct_field(rows[top], nested) if nested else rows[top]
+                for name, (top, *nested) in paths.items()
+            }
+            conformed = self.selection.conformed(self.entry, columns, stop - start)
+            return Batch(conformed, lambda row: place(start + row))
+
+        return Chunk(positions[:-1], int(positions[-1]), size, load)
+
+    def _check_size(
+        self, where: str, rows: int, stored: int, size: int, has_defaults: bool = True
+    ) -> None:
+        """By what the file declares, before any of it is decompressed."""
+        if has_defaults or self.options.max_expansion:
+            check_expansion(self.entry, stored, size, self.options.max_expansion, EXPANSION_FLOOR)
+        is_long = rows and size > rows * self.row_limit + BATCH_BYTES
+        if is_long and (has_defaults or self.options.max_row_bytes):
+            raise InputError(f"{self.entry}: in {where}, a row is {self.too_long}")
+
+
+@dataclasses.dataclass(frozen=True)
+class BaseWriter(ABC):
+    """Its fields are the options that decide its bytes, and a manifest stores them."""
+
+    id_types: ClassVar[tuple[str, ...]] = ()  # narrowest first, if it holds nothing but ids
+
+    @classmethod
+    def of(cls, options: Options, vocab_size: int) -> Self:
+        return cls(
+            **{field.name: getattr(options, field.name) for field in dataclasses.fields(cls)}
+        )
+
+    @abstractmethod
+    def write(
+        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, made: Made
+    ) -> None:
+        """Fills an empty, seekable file for each ending. The same tables give the same bytes."""
+
+    @abstractmethod
+    def count(self, files: Sequence[pa.NativeFile]) -> tuple[int, int]:
+        """The rows and the stored ids of a shard, given an open file for each ending."""
+
+
+def table_bytes(table: pa.Table) -> int:
+    """With dictionaries spelled out."""
+    size = 0
+    for column in table.columns:
+        if not pa.types.is_dictionary(column.type):
+            size += column.nbytes
+            continue
+        for chunk in column.chunks:
+            size += chunk.dictionary.nbytes * len(chunk) // max(len(chunk.dictionary), 1)
+    return size

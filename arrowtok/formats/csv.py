@@ -1,0 +1,243 @@
+"""CSV and TSV. Every value is read as text, and the wanted columns' names show the header."""
+
+import csv
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv
+
+from arrowtok.columns.finder import folded
+from arrowtok.errors import InputError
+from arrowtok.formats.base import Survey
+from arrowtok.formats.records import Bounds, Framer, Problems, TextReader, contents
+from arrowtok.formats.selection import Selection
+from arrowtok.notices import say_once
+from arrowtok.options import Options
+from arrowtok.storage.text_stream import TextStream
+
+DELIMITERS = ",;\t|"
+NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
+SEARCHED_ROWS = 30
+_CONTENT = re.compile(rb'[^\s,;|"]')
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    stop: int  # the position where the rows begin
+    has_title: bool = False
+    trailing: int = 0  # delimiters that end every line, with nothing after them
+    is_spaced: bool = False  # a space follows every delimiter, and is no part of the text
+
+
+class Reader(TextReader):
+    is_table = True
+
+    @functools.cached_property
+    def _header(self) -> Header:
+        return _find_header(self.stream, "\t" if self.format == "tsv" else ",", self.selection)
+
+    @functools.cached_property
+    def _paths(self) -> dict[str, tuple[str, ...]]:
+        schema = pa.schema((name, pa.string()) for name in self._header.names)
+        return self.selection.paths(self.entry, schema)
+
+    def survey(self, budget: int) -> Survey:
+        header = self._header
+        if header.has_title:
+            say_once("skipping the lines above a CSV header; --header-line names another line")
+        if header.is_spaced:
+            say_once("dropping the space after each CSV delimiter; --delimiter keeps it")
+        return Survey(
+            pa.schema((name, pa.string()) for name in self._paths),
+            tuple((name, "") for name in header.names),
+            is_typed=False,
+            advice="; if those are not the columns, see delimiter=, header_line= and column_names=",
+        )
+
+    def framer(self) -> Framer:
+        return _Rows(self._header, self.options.quoting)
+
+    def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
+        names, content = self._header.names + [""] * self._header.trailing, contents(records)
+        if self._header.is_spaced:
+            content = _Rows(self._header, self.options.quoting).unspaced(content)
+        table = pyarrow.csv.read_csv(
+            # Arrow would take a byte-order mark off the first row, so a blank line goes first.
+            pa.BufferReader(b"".join([b"\n", content, b"\n"])),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(content) + 3, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._header.delimiter,
+                quote_char='"' if self.options.quoting else False,
+                newlines_in_values=True,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=list({key: None for (key,) in self._paths.values()}),
+            ),
+        )
+        return {name: table[key] for name, (key,) in self._paths.items()}, {}
+
+
+class _Rows(Framer):
+    """Checks each row as it goes, because Arrow reads past a stray quote without a word."""
+
+    def __init__(self, header: Header, quoting: bool) -> None:
+        self._skipped, self._width = header.stop, len(header.names)
+        self._delimiter = header.delimiter
+        mark = re.escape(header.delimiter).encode()
+        bare = rb"[^%b\r\n]*+" % mark
+        opened = rb'"[^"]*+(?:""[^"]*+)*+' if quoting else rb"(?!)"
+        field = rb'(?:%b"|(?!")%b)' % (opened, bare) if quoting else bare
+        end = rb"\r*+(?:\n|\Z)"
+        self._spaced = re.compile(rb"(%b%b?)(?:(?<=%b) )?" % (field, mark, mark))
+        mark += b" ?+" * header.is_spaced
+        self._field = re.compile(field + mark)
+        # Spreadsheets save an empty row as its delimiters. With one column, "" is an empty text.
+        filler = rb"(?:%b|[ \t\x1a\r]%b)*+" % (mark, b'|""' * (self._width > 1))
+        self._row = re.compile(
+            rb"(?P<blank>(?:%b\n)++|%b\Z)" % (filler, filler)
+            + rb"|(?P<sound>(?:%b%b){%d}%b" % (field, mark, self._width - 1, field)
+            + rb"%b%b)" % (mark * header.trailing, end)
+            + rb"|(?P<uneven>(?:%b%b)*+%b%b)" % (field, mark, field, end)
+            + rb"|(?P<unclosed>(?=(?:%b%b)*+%b\Z))?[^\n]*+\n?" % (field, mark, opened)
+        )
+
+    def bounds(self, data: bytes, is_last: bool) -> Bounds:
+        used = min(self._skipped, len(data))
+        self._skipped -= used
+        pairs, problems = [], {}
+        for match in self._row.finditer(data, used):
+            kind, (start, stop) = match.lastgroup, match.span()
+            if not is_last and (kind == "unclosed" or not data.endswith(b"\n", 0, stop)):
+                break
+            used = stop
+            if kind != "blank":
+                pairs.append((start, stop))
+                if kind != "sound":
+                    problems[start] = self._problem(match)
+        return Bounds.of(pairs, used)._replace(problems=problems)
+
+    def unspaced(self, rows: pa.Buffer) -> bytes:
+        return self._spaced.sub(rb"\1", rows.to_pybytes())
+
+    def _problem(self, row: re.Match[bytes]) -> str:
+        if row.lastgroup != "uneven":
+            return (
+                "a quote is not closed, or a quote or a carriage return is out of place; "
+                "if quotes in this file are ordinary characters, pass quoting=False"
+            )
+        count, position = 1, 0
+        while field := self._field.match(row[0], position):
+            count, position = count + 1, field.end()
+        divided = "" if self._delimiter == NO_DELIMITER else f" divided by {self._delimiter!r}"
+        return f"the header has {self._width} fields{divided}, but this row has {count}"
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    stop: int
+    follows_gap: bool
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def width(self) -> int:
+        """Without the empty cells at its end."""
+        return max(index for index, cell in enumerate(self.cells, 1) if cell)
+
+
+def _find_header(stream: TextStream, usual: str, selection: Selection) -> Header:
+    options = selection.options
+    delimiters = options.delimiter or usual + DELIMITERS.replace(usual, "")
+    tables = {
+        mark: list(itertools.islice(_rows(stream, mark, options), SEARCHED_ROWS))
+        for mark in delimiters
+    }
+    if not any(tables.values()):
+        if _CONTENT.search(stream.head) or not stream.is_short:
+            raise InputError(f"{stream.entry} has no header in its first 64 KiB; see header_line=")
+        return Header([], usual, len(stream.head))
+    tables = {mark: rows for mark, rows in tables.items() if rows}
+    if names := list(options.column_names or ()):
+        mark = next((m for m, rows in tables.items() if len(rows[0].cells) == len(names)), usual)
+        stop = tables[mark][0].stop if options.header_line else 0
+        return Header(names, options.delimiter or (mark if names[1:] else NO_DELIMITER), stop)
+    wanted = {folded(name).strip('"') for name in selection.wanted}
+    found = [
+        (row, mark)
+        for mark, rows in tables.items()
+        for row in (rows[:1] if options.header_line else _below_titles(rows))
+        if wanted & set(map(folded, row.cells))
+    ] or [(rows[0], mark) for mark, rows in tables.items()]
+    row, mark = min(found, key=lambda pair: (pair[0].line, -pair[0].filled))
+    if len(row.cells) == 1 and (wider := [other for other, _ in found if other.filled > 1]):
+        raise InputError(
+            f"{stream.entry}: the header could be line {row.line} or line {wider[0].line}; "
+            "choose one with header_line="
+        )
+    below = [other for other in tables[mark] if other.line >= row.line]
+    width = min(max(other.width for other in below), len(row.cells))
+    names = [name or f"column_{index + 1}" for index, name in enumerate(row.cells[:width])]
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(
+            f"{stream.entry} has two columns named {repeated!r}; name them all with "
+            f"column_names= and header_line={row.line}"
+        )
+    has_title = row is not tables[mark][0]
+    delimiter = options.delimiter or (mark if row.cells[1:] else NO_DELIMITER)
+    top = stream.head[: below[-1].stop].split(b"\n", row.line - 1)[-1]
+    is_spaced = not options.delimiter and delimiter in ",;|" and _is_spaced(top, delimiter)
+    return Header(names, delimiter, row.stop, has_title, len(row.cells) - width, is_spaced)
+
+
+def _is_spaced(rows: bytes, delimiter: str) -> bool:
+    """Many readers take a quote only right after the delimiter, so people leave no space there."""
+    mark, emptied = delimiter.encode(), re.sub(rb'"[^"]*"', b'"', rows)
+    has_spaced_header = mark + b" " in emptied.partition(b"\n")[0]
+    return has_spaced_header and not re.search(rb'[%b][^ "\r\n]' % mark, emptied)
+
+
+def _below_titles(rows: list[_Row]) -> Iterator[_Row]:
+    """A title is narrower than the header, or set apart from it. A row of data is neither."""
+    for index, row in enumerate(rows):
+        above = rows[:index]
+        is_wider = all(title.cells[0] and title.filled < row.filled for title in above)
+        is_first_gap = row.follows_gap and not any(title.follows_gap for title in above[1:])
+        if is_wider or (is_first_gap and index <= 3):
+            yield row
+
+
+def _rows(stream: TextStream, delimiter: str, options: Options) -> Iterator[_Row]:
+    """The rows at the top that are not blank, with the padding taken off their cells."""
+    first = (options.header_line or 1) - 1
+    lines = stream.head.split(b"\n")[: None if stream.is_short else -1][
+        : first + 10 * SEARCHED_ROWS
+    ]
+    stops = list(itertools.accumulate(len(line) + 1 for line in lines))
+    reader = csv.reader(
+        (f"{line.decode(errors='replace')}\n" for line in lines[first:]),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if options.quoting else csv.QUOTE_NONE,
+        skipinitialspace=delimiter != " ",
+    )
+    line, follows_gap = first + 1, False
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells):
+                yield _Row(line, cells, stops[first + reader.line_num - 1], follows_gap)
+            line, follows_gap = first + reader.line_num + 1, not any(cells)
+    except csv.Error:
+        return  # the framer reports that row, with its line

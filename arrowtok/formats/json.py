@@ -1,0 +1,300 @@
+"""JSON Lines and JSON arrays.
+
+A row is parsed only as far as its keys. Each value stays as it was written until its column needs
+it, so unread columns cost little, and one that is kept as JSON text is exact.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Raw
+
+from arrowtok.columns.finder import Path, folded, roots
+from arrowtok.columns.texts import is_text
+from arrowtok.formats import json_values
+from arrowtok.formats.base import Survey
+from arrowtok.formats.json_values import MOST_KEYS, NULL
+from arrowtok.formats.records import FILLED, Bounds, Framer, Lines, Problems, TextReader, contents
+from arrowtok.formats.schemas import JSON_TEXT, TEXT_OPTIONS, merged
+from arrowtok.kernels.arrays import Int64s
+from arrowtok.storage.text_stream import HEAD_BYTES
+
+Row = dict[str, Raw]
+
+_decode_row = msgspec.json.Decoder(Row).decode
+_ARRAY_OF_OBJECTS = re.compile(rb"\[\s*(\{|\]\s*\Z)")
+_OPEN_OBJECT = re.compile(rb"\{[ \t\r]*\n")
+SCAN_BLOCK_BYTES = 256 << 10
+SHORTCUT_ROWS = 8  # fewer do not repay the setting up
+
+
+@dataclass
+class _Seen:
+    keys: dict[str, None] = field(default_factory=dict)  # in order
+    types: dict[str, pa.DataType] = field(default_factory=dict)  # of the selected columns
+    is_all: bool = True
+
+
+class Reader(TextReader):
+    def is_recognized(self) -> bool:
+        """A file with no known ending is JSON if it begins like it."""
+        return self.stream.head.lstrip(b"[ \t\r\n").startswith((b'{"', b"{\n"))
+
+    def framer(self) -> Framer:
+        head = self.stream.head.lstrip()
+        if self.options.input_format == "jsonl":
+            return Lines()
+        if _ARRAY_OF_OBJECTS.match(head) or (self.format != "jsonl" and head.startswith(b"[")):
+            return _Values(is_array=True)
+        return _Values(is_array=False) if _OPEN_OBJECT.match(head) else Lines()
+
+    def survey(self, budget: int) -> Survey:
+        seen, framer = _Seen(), self.framer()
+        # Arrays cost more to set up than a tiny file costs to parse.
+        if self.stream.is_short and framer.is_by_line and (rows := sound_rows(self.stream.head)):
+            self._learn(rows, seen)
+        else:
+            self._scan(framer, budget, seen)
+        columns = tuple((key, str(seen.types.get(key, ""))) for key in seen.keys)
+        return Survey(pa.schema(seen.types), columns, is_typed=False, is_complete=seen.is_all)
+
+    def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
+        if len(records) >= SHORTCUT_ROWS:
+            quick = json_values.quick_columns(records, self.selection, self.framer().is_by_line)
+            if quick is not None:
+                return quick, {}
+        rows, problems = rows_of(records)
+        rows = respelled(rows, self.selection.wanted)
+        schema, columns = self.selection.schema, {}
+        strays: dict[int, Row] = {}
+        for name, (key, values) in self._columns(rows, keys_of(rows)).items():
+            if name not in schema.names or name == self.selection.extra:
+                misfits = [row for row, value in enumerate(values) if value is not NULL]
+            else:
+                kind, option = schema.field(name).type, self.selection.wanted.get(name)
+                columns[name], misfits = json_values.array_of(values, kind, option is not None)
+            for row in misfits:
+                if name in self.selection.wanted or not self.selection.extra:
+                    problems[row] = _misfit(name, values[row], schema)
+                else:
+                    strays.setdefault(row, {})[key] = values[row]
+        if strays:
+            texts = [
+                msgspec.json.encode(strays[row]) if row in strays else None
+                for row in range(len(rows))
+            ]
+            columns[str(self.selection.extra)] = pa.array(texts, pa.string())
+        return columns, problems
+
+    def _scan(self, framer: Framer, budget: int, seen: _Seen) -> None:
+        block_bytes = min(max(budget, HEAD_BYTES), SCAN_BLOCK_BYTES)
+        for records in self.records(framer, block_bytes=block_bytes):
+            if records.data and records.position >= max(budget, 1):
+                seen.is_all = False
+                return
+            texts, _, _ = self.texts(records, 0, len(records.starts))
+            if len(texts) and not self._is_familiar(texts, seen):
+                self._learn(rows_of(texts)[0], seen)
+
+    def _is_familiar(self, texts: pa.Array, seen: _Seen) -> bool:
+        types: dict[str, pa.DataType | None] = {}
+        for key in seen.keys:
+            kind, option = seen.types.get(key), self.selection.wanted.get(key, "column")
+            is_open = kind == JSON_TEXT or (kind == pa.string() and option in TEXT_OPTIONS)
+            types[key] = None if is_open else kind
+        return json_values.fits(contents(texts), types)
+
+    def _learn(self, rows: Sequence[Row], seen: _Seen) -> None:
+        seen.keys |= keys_of(rows)
+        rows = respelled(rows, self.selection.wanted)
+        keys, types = keys_of(rows), seen.types
+        if len(seen.keys) > MOST_KEYS:  # such keys are data, as in a map from ids to values
+            seen.keys, seen.is_all = dict.fromkeys(itertools.islice(seen.keys, MOST_KEYS)), False
+            keys = {key: None for key in keys if key in seen.keys or key in self.selection.wanted}
+        for name, (_, values) in self._columns(rows, keys).items():
+            known, option = types.get(name, pa.null()), self.selection.wanted.get(name)
+            if option is not None and option not in TEXT_OPTIONS:
+                kind = json_values.text_type(values)
+            elif known == pa.string():  # it takes anything
+                continue
+            else:
+                kind = json_values.column_type(values)
+            common = merged(known, kind)
+            types[name] = pa.string() if common is None else common
+
+    def _columns(
+        self, rows: Sequence[Row], keys: Collection[str]
+    ) -> dict[str, tuple[str, list[Raw]]]:
+        """The key and the values of each selected column."""
+        found = {name: self._wanted(name, rows, keys) for name in self.selection.wanted}
+        paths = {name: path for name, (path, _) in found.items() if path}
+        return {
+            name: (key, found[name][1] if name in paths else [row.get(key, NULL) for row in rows])
+            for name, (key, *_) in self.selection.arranged(keys, paths).items()
+        }
+
+    def _wanted(
+        self, name: str, rows: Sequence[Row], keys: Collection[str]
+    ) -> tuple[Path | None, list[Raw]]:
+        """Each row may spell or nest the key in its own way. The path is that of the first."""
+        heads = roots(name, keys)
+        if not heads and name not in keys:
+            return None, []
+        if heads == [name]:
+            return (name,), [row.get(name, NULL) for row in rows]
+        head, _, rest = name.partition(".")
+        if heads == [head]:  # the usual nested column needs no search
+            nested = [members(row.get(head, NULL)) for row in rows]
+            if "." not in rest and all(rest in row for row in nested):
+                return (head, rest), [row[rest] for row in nested]
+        first, values = None, []
+        for row in rows:
+            path = self.selection.find(self.entry, name, row, members)
+            first = first or path
+            values.append(value_at(row, path) if path else NULL)
+        return first, values
+
+
+def _misfit(name: str, value: Raw, schema: pa.Schema) -> str:
+    shown = bytes(value)[:40].decode(errors="ignore")
+    if name not in schema.names:
+        return f"the key {name!r} was not there when the file was scanned"
+    kind = schema.field(name).type
+    if b"\\ud" in bytes(value).lower() and shown.startswith('"'):
+        return f"column {name!r} holds half a surrogate pair, which UTF-8 cannot hold"
+    return f"column {name!r} holds {shown!r}, which is not {'text' if is_text(kind) else kind}"
+
+
+class _Values(Framer):
+    """The elements of an array, or objects that follow one another over many lines."""
+
+    counts_rows = True
+    _QUOTE = ord('"')
+    _STEPS = np.zeros(256, np.int64)
+    _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+    _MARKS = bytes(byte in b'"[]{},' for byte in range(256))
+
+    def __init__(self, is_array: bool) -> None:
+        self._is_array = is_array
+        self._depth = 0  # where the data begins
+
+    def bounds(self, data: bytes, is_last: bool) -> Bounds:
+        places, marks = self._structure(data)
+        steps = self._STEPS[marks]
+        depths = self._depth + np.cumsum(steps)
+        is_end = (depths == 0) & (steps < 0)
+        if self._is_array:
+            is_end |= (depths == 1) & (steps >= 0)  # the opening bracket, or a comma
+        ends = places[is_end]
+        bounds = np.append(0, ends + 1)
+        used = int(bounds[-1])
+        self._depth = int(depths[is_end][-1]) if len(ends) else self._depth
+        starts = [_first_filled(data, start) for start in bounds[:-1].tolist()]
+        return Bounds(np.array(starts, np.int64), ends + (not self._is_array), used)
+
+    def fault(self, rest: bytes) -> str | None:
+        if self._depth or FILLED.search(rest):
+            return "the JSON is cut off, or a quote or a bracket from here on is not closed"
+        return None
+
+    def _structure(self, data: bytes) -> tuple[Int64s, np.ndarray]:
+        """The brackets and commas that are outside strings."""
+        content = np.frombuffer(data, np.uint8)
+        unescaped = data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b'\\"' in data else data
+        places = np.flatnonzero(np.frombuffer(unescaped.translate(self._MARKS), bool))
+        is_quote = content[places] == self._QUOTE
+        places = places[~(np.logical_xor.accumulate(is_quote) | is_quote)]
+        return places, content[places]
+
+
+def _first_filled(data: bytes, start: int) -> int:
+    match = FILLED.search(data, start)
+    return match.start() if match else start
+
+
+def sound_rows(data: bytes) -> list[Row] | None:
+    """None unless every line is valid."""
+    try:
+        data.decode()
+        return list(map(_decode_row, data.splitlines()))
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return None
+
+
+def rows_of(texts: pa.Array) -> tuple[Sequence[Row], Problems]:
+    """A row that cannot be parsed is left empty."""
+    _, offset_buffer, data = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1).tolist()
+    content = memoryview(data)
+    rows, problems = [], {}
+    for start, stop in itertools.pairwise(offsets):
+        try:
+            rows.append(_decode_row(content[start:stop]))
+        except (ValueError, RecursionError, msgspec.DecodeError):
+            try:
+                rows.append(_lenient_row(bytes(content[start:stop]).decode("utf-8-sig")))
+            except (ValueError, RecursionError) as error:
+                problems[len(rows)] = _syntax_problem(error)
+                rows.append({})
+    return rows, problems
+
+
+def _lenient_row(text: str) -> Row:
+    """Python writes NaN and half a surrogate pair, which JSON forbids, and reads them back."""
+    row = json.loads(text)
+    if not isinstance(row, dict):
+        raise ValueError(f"a row must be a JSON object, but this begins {text.strip()[:30]!r}")
+    return {
+        key.encode(errors="backslashreplace").decode(): Raw(
+            json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+        )
+        for key, value in row.items()
+    }
+
+
+def _syntax_problem(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        detail = error.msg.removesuffix(" at")
+        return f"it is not valid JSON: {detail[0].lower()}{detail[1:]} at character {error.pos + 1}"
+    return "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def keys_of(rows: Sequence[Row]) -> dict[str, None]:
+    return dict.fromkeys(itertools.chain.from_iterable(rows))
+
+
+def respelled(rows: Sequence[Row], names: Collection[str]) -> Sequence[Row]:
+    """Where a row has one of these keys only in another case or padded, it gets the name."""
+    keys = keys_of(rows)
+    for name in names:
+        if others := {key for key in keys if folded(key) == folded(name) and key not in names}:
+            rows = [
+                {name if key in others else key: value for key, value in row.items()}
+                if name not in row and len(others & row.keys()) == 1
+                else row
+                for row in rows
+            ]
+    return rows
+
+
+def members(value: Raw) -> Row:
+    if memoryview(value)[:1] != b"{":
+        return {}
+    try:
+        return _decode_row(value)
+    except msgspec.DecodeError:
+        return _lenient_row(bytes(value).decode())
+
+
+def value_at(row: Row, path: Path) -> Raw:
+    value = row[path[0]]
+    for key in path[1:]:
+        value = members(value)[key]
+    return value

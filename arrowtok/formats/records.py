@@ -1,0 +1,273 @@
+"""What the text formats have in common: a stream is divided into records, and each is one row."""
+
+import functools
+import itertools
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from arrowtok.errors import InputError
+from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Place, Rejection
+from arrowtok.kernels.arrays import Int64s
+from arrowtok.storage.failures import storage_errors
+from arrowtok.storage.listing import Entry
+from arrowtok.storage.text_stream import TextStream
+
+Problems = dict[int, str]  # by the index of a record
+
+NEWLINE = ord("\n")
+SEARCH_BYTES = 96 << 10  # a larger mask would be made of fresh pages each time
+FILLED = re.compile(rb"[^\s\x1a]")  # DOS programs end a file with 0x1a
+_IS_BLANK = np.array([not FILLED.match(bytes([byte])) for byte in range(256)])
+
+
+class Bounds(NamedTuple):
+    starts: Int64s
+    stops: Int64s
+    used: int  # what follows is the beginning of another record
+    problems: Mapping[int, str] = MappingProxyType({})  # by the start of a record
+    breaks: Int64s | None = None  # where the used bytes have line breaks, if that is known
+
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[int, int]], used: int) -> "Bounds":
+        starts, stops = np.array(pairs, np.int64).reshape(-1, 2).T
+        return cls(starts, stops, used)
+
+    def after(self, start: int) -> "Bounds":
+        kept = self.starts > start
+        return self._replace(starts=self.starts[kept], stops=self.stops[kept])
+
+    def filled(self, data: bytes) -> "Bounds":
+        """Without the blank records."""
+        if not data:
+            return Bounds.of([], 0)
+        content = np.frombuffer(data, np.uint8)
+        first, last = (content.take(at, mode="clip") for at in (self.starts, self.stops - 1))
+        lengths = self.stops - self.starts
+        is_doubtful = _IS_BLANK[first] & _IS_BLANK[last]
+        kept = lengths > 2 * is_doubtful
+        for index in np.flatnonzero(kept & is_doubtful).tolist():
+            kept[index] = bool(FILLED.search(data, self.starts[index], self.stops[index]))
+        return self._replace(starts=self.starts[kept], stops=self.stops[kept])
+
+
+class Framer(ABC):
+    """Finds where records begin and end in a stretch of text."""
+
+    is_by_line = False  # reading can begin after any line break
+    is_whole_file = False
+    can_resume = False  # after a record that is too long to keep
+    counts_rows = False  # a line number alone may not tell the records apart
+
+    @abstractmethod
+    def bounds(self, data: bytes, is_last: bool) -> Bounds:
+        """The data begins with a record."""
+
+    def fault(self, rest: bytes) -> str | None:
+        """What is wrong with a file that leaves this unused."""
+        return None
+
+    def droppable(self, data: bytes) -> int:
+        """How much of an unfinished record can go without hiding its end."""
+        return len(data)
+
+
+class Lines(Framer):
+    """Each record includes its line break."""
+
+    is_by_line = can_resume = True
+
+    def bounds(self, data: bytes, is_last: bool) -> Bounds:
+        breaks = line_breaks(data, len(data))
+        bounds = np.concatenate([[0], breaks + 1, np.full(int(is_last), len(data))])
+        return Bounds(bounds[:-1], bounds[1:], int(bounds[-1]), breaks=breaks)
+
+
+class Records(NamedTuple):
+    data: bytes
+    starts: Int64s
+    stops: Int64s
+    problems: Mapping[int, str]  # by the start of a record
+    position: int  # of the data in the stream
+    end: int  # no later record has a lower position
+    lines: Int64s  # the line breaks before each record, since reading began
+
+
+class TextReader(BaseReader):
+    is_table = False  # its fields may hold line breaks
+
+    @functools.cached_property
+    def stream(self) -> TextStream:
+        encoding, max_expansion = self.options.encoding, self.options.max_expansion
+        return TextStream(self.entry, self.file, encoding, max_expansion, self.is_table)
+
+    @abstractmethod
+    def framer(self) -> Framer: ...
+
+    @abstractmethod
+    def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
+        """Columns with a value for every record, and why some of those rows cannot be used."""
+
+    def extents(self) -> list[Extent]:
+        framer = self.framer()
+        length = 1 if framer.is_whole_file else max(self.stream.length(), 1)
+        return [Extent(0, length, self.file.size(), framer.is_by_line and self.stream.is_seekable)]
+
+    def chunks(self, origin: int) -> Iterator[Chunk]:
+        framer = self.framer()
+        row, stored = 0, origin
+        for records in self.records(framer, origin):
+            first_row = row if framer.counts_rows else None
+            load = functools.partial(self._load, records, origin, first_row)
+            positions = records.starts + records.position
+            yield Chunk(positions, records.end, max(self.stream.stored - stored, 0), load)
+            row, stored = row + len(positions), self.stream.stored
+
+    def records(
+        self, framer: Framer, origin: int = 0, block_bytes: int | None = None
+    ) -> Iterator[Records]:
+        """Those that begin at or after `origin`. Blank ones are left out."""
+        limit, position, line = self.row_limit, max(origin - 1, 0), 0
+        is_skipping = origin > 0  # the rest of a record that is not to be read
+        pending: list[bytes] = []
+        size = needed = 0
+        for block in itertools.chain(self.stream.blocks(position, block_bytes), [None]):
+            if block is not None:
+                pending.append(block)
+                size += len(block)
+                if size <= min(needed, limit) or self.stream.is_short:
+                    continue
+            data = b"".join(pending)
+            found = framer.bounds(data, is_last=block is None).filled(data)
+            if is_skipping and found.used:
+                found, is_skipping = found.after(0), False
+            if len(data) - found.used > limit and not found.used:
+                if not framer.can_resume:
+                    raise InputError(f"{self.entry}, line {line + 1}: {self.too_long}")
+                found = Bounds.of([] if is_skipping else [(0, len(data))], framer.droppable(data))
+                is_skipping = True
+            breaks = line_breaks(data, found.used) if found.breaks is None else found.breaks
+            long = found.starts[found.stops - found.starts > limit].tolist()
+            problems = {**found.problems, **dict.fromkeys(long, self.too_long)}
+            lines = line + np.searchsorted(breaks, found.starts)
+            yield Records(
+                data, found.starts, found.stops, problems, position, position + found.used, lines
+            )
+            pending, position, line = (
+                [data[found.used :]],
+                position + found.used,
+                line + len(breaks),
+            )
+            size = len(pending[0])
+            needed = 2 * size  # so that a long record is searched only a few times
+        if fault := framer.fault(pending[0]):
+            line += pending[0].count(b"\n", 0, size - len(pending[0].lstrip()))
+            raise InputError(f"{self.entry}, line {line + 1}: {fault}")
+
+    def texts(self, records: Records, start: int, stop: int) -> tuple[pa.Array, Int64s, Problems]:
+        """The sound records in a range, their indices in it, and what is wrong with the others."""
+        starts, stops = records.starts[start:stop], records.stops[start:stop]
+        problems: Problems = {}
+        if records.problems:
+            bad = np.flatnonzero(np.isin(starts, list(records.problems))).tolist()
+            problems = {index: records.problems[int(starts[index])] for index in bad}
+        kept = _without(np.arange(len(starts)), problems)
+        texts = _strings(records.data, starts[kept], stops[kept])
+        try:
+            texts.validate(full=True)
+        except pa.ArrowInvalid:
+            for index in kept.tolist():
+                if problem := self._encoding_problem(records.data[starts[index] : stops[index]]):
+                    problems[index] = problem
+            kept = _without(np.arange(len(starts)), problems)
+            texts = _strings(records.data, starts[kept], stops[kept])
+        return texts, kept, problems
+
+    def _encoding_problem(self, record: bytes) -> str | None:
+        try:
+            record.decode()
+        except UnicodeDecodeError as error:
+            shown = record[max(error.start - 20, 0) : error.end + 20].decode(errors="replace")
+            return (
+                f"it is not valid {self.stream.encoding.upper()}, near {shown!r}; if the file has "
+                "another encoding, name it, as in encoding=cp1252"
+            )
+        return None
+
+    def _load(
+        self, records: Records, origin: int, first_row: int | None, start: int, stop: int
+    ) -> Batch:
+        entry, encoding, lines = self.entry, self.stream.encoding, records.lines
+
+        def place(index: int) -> Place:
+            row = None if first_row is None else first_row + start + index
+            before = _lines_before(entry, encoding, origin - 1) if origin else 0
+            return Place(entry.name, row, before + int(lines[start + index]) + 1)
+
+        texts, kept, problems = self.texts(records, start, stop)
+        columns, unparsed = self.parse(texts) if len(texts) else ({}, {})
+        table = self.selection.conformed(self.entry, columns, len(texts))
+        if unparsed:
+            problems |= {int(kept[index]): problem for index, problem in unparsed.items()}
+            table = table.take(_without(np.arange(len(kept)), unparsed))
+            kept = _without(kept, unparsed)
+        unreadable = [
+            (index - earlier, Rejection(place(index), problems[index]))
+            for earlier, index in enumerate(sorted(problems))
+        ]
+        return Batch(table, lambda row: place(int(kept[row])), unreadable)
+
+
+def contents(texts: pa.Array) -> pa.Buffer:
+    """The records of `TextReader.texts`, end to end."""
+    _, offsets, data = texts.buffers()
+    first, last = np.frombuffer(offsets, np.int64)[[0, len(texts)]].tolist()
+    return data[first:last]
+
+
+def _without(rows: Int64s, problems: Problems) -> Int64s:
+    return np.delete(rows, list(problems)) if problems else rows
+
+
+def _strings(data: bytes, starts: Int64s, stops: Int64s) -> pa.Array:
+    is_joined = np.array_equal(starts[1:], stops[:-1])
+    offsets = np.append(starts, stops[-1:]) if is_joined else np.stack([starts, stops], 1).ravel()
+    if not len(offsets):
+        return pa.array([], pa.large_string())
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    strings = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+    return strings if is_joined else strings.take(np.arange(0, len(strings), 2))
+
+
+def line_breaks(data: bytes, stop: int) -> Int64s:
+    content = np.frombuffer(data, np.uint8, stop)
+    found = [
+        start + np.flatnonzero(content[start : start + SEARCH_BYTES] == NEWLINE)
+        for start in range(0, max(stop, 1), SEARCH_BYTES)
+    ]
+    return np.concatenate(found)
+
+
+# How far this process last counted. A worker's tasks move forward, so it can go on from there.
+_counted: dict[Entry, tuple[int, int]] = {}
+
+
+@functools.lru_cache(16)
+def _lines_before(entry: Entry, encoding: str, stop: int) -> int:
+    """For a task that begins in the middle of a file, and only if a row has to be reported."""
+    position, lines = _counted.get(entry, (0, 0))
+    if position > stop:
+        position, lines = 0, 0
+    with storage_errors(f"read {entry}"), entry.location.open() as file:
+        for block in TextStream(entry, file, encoding, None).blocks(position):
+            lines += block.count(b"\n", 0, stop - position)
+            if (position := position + len(block)) >= stop:
+                break
+    _counted.clear()
+    _counted[entry] = stop, lines
+    return lines

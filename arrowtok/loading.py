@@ -1,0 +1,71 @@
+"""From a `tokenizer=` argument to an Encoder."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+from arrowtok.encoder import Encoder
+from arrowtok.errors import InputTypeError
+from arrowtok.notices import DEFAULT_TOKENIZER, say_once
+from arrowtok.sources import locate
+from arrowtok.sources.chat_templates import JINJA_FILE, JSON_FILE, MORE_FOLDER
+
+FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "config.json",
+    JINJA_FILE,
+    JSON_FILE,
+)
+
+
+def encoder_for(tokenizer: Any, **options: Any) -> Encoder:
+    """`tokenizer` and `options` are as for `arrowtok.load`."""
+    if isinstance(encoder := getattr(tokenizer, "_encoder", tokenizer), Encoder):
+        if given := [name for name, value in options.items() if value is not None]:
+            raise InputTypeError(
+                f"{given[0]} cannot change a loaded Tokenizer; load its source again"
+            )
+        return encoder
+    return Encoder(locate(tokenizer, **options))
+
+
+def or_default(tokenizer: Any) -> Any:
+    if tokenizer is None:
+        say_once(f"using {DEFAULT_TOKENIZER}, as no tokenizer was named; choose with tokenizer=")
+    return DEFAULT_TOKENIZER if tokenizer is None else tokenizer
+
+
+def remembered(tokenizer: Any) -> Encoder:
+    """What was loaded before is used again, unless its files have changed."""
+    if isinstance(tokenizer := or_default(tokenizer), str | os.PathLike):
+        return _load(os.fspath(tokenizer), _state_of_files(tokenizer))
+    return encoder_for(tokenizer)  # only reading all of a live object shows whether it has changed
+
+
+@functools.lru_cache(maxsize=8)
+def _load(name: str, state: Hashable) -> Encoder:
+    return encoder_for(name)
+
+
+def _state_of_files(name: str | os.PathLike[str]) -> Hashable:
+    """Empty for a Hub id."""
+    state = []
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    with contextlib.suppress(OSError, ValueError):
+        folder, files = (path, []) if path.is_dir() else (path.parent, [path])
+        for file in (
+            *files,
+            *(folder / other for other in FILES),
+            *sorted(folder.glob(f"{MORE_FOLDER}/*")),
+        ):
+            if file in files or file.exists():
+                status = file.stat()
+                state.append(
+                    (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                )
+    return tuple(state)

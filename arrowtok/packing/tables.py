@@ -1,0 +1,129 @@
+"""Packs the rows of one table."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowtok.columns import layout, results
+from arrowtok.columns.layout import Column
+from arrowtok.columns.tables import IDS
+from arrowtok.declarations import one_of
+from arrowtok.errors import InputError, InputTypeError, RowError
+from arrowtok.kernels.arrays import Int64s
+from arrowtok.notices import say_once
+from arrowtok.options import Strategy
+from arrowtok.packing import items
+from arrowtok.packing.plan import best_fit
+
+MASK, SEQ_LENGTHS = "attention_mask", "seq_lengths"
+_DESCRIBING_COLUMNS = b"huggingface", b"pandas"  # keys of metadata that packing makes untrue
+
+
+@dataclass(frozen=True)
+class Packing:
+    length: int
+    strategy: Strategy = "bfd"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "length", checked_count("length", self.length))
+        one_of("strategy", self.strategy, get_args(Strategy))
+
+    def schema(self, before: pa.Schema) -> pa.Schema:
+        """The list columns, then seq_lengths if the strategy gives it."""
+        if SEQ_LENGTHS in before.names:
+            raise InputError(
+                f"the rows have {SEQ_LENGTHS}, so they are packed already; pack the original "
+                "rows, or drop that column to take each packed row as one document"
+            )
+        names = token_columns(before)
+        fields = [(name, items.packed_type(before.field(name).type)) for name in names]
+        if self.strategy != "wrapped":
+            fields.append((SEQ_LENGTHS, pa.list_(pa.int32())))
+        metadata = (before.metadata or {}).items()
+        kept = {key: value for key, value in metadata if key not in _DESCRIBING_COLUMNS}
+        return pa.schema(fields, kept or None)
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        schema, names = self.schema(table.schema), token_columns(table.schema)
+        lengths = _agreed_lengths(table, names)
+        if MASK in names and _has_zeros(table[MASK]):
+            say_once(
+                f"{MASK} has zeros, and padding is packed and counted like any other token; "
+                "to fill the rows with text, encode without padding"
+            )
+        try:
+            columns = self._columns([table[name] for name in names], lengths)
+        except (pa.ArrowInvalid, pa.ArrowCapacityError) as error:
+            raise InputError(
+                f"Arrow cannot hold the packed rows ({error}); pass a smaller batch_size"
+            ) from None
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    def _columns(self, columns: list[pa.ChunkedArray], lengths: Int64s) -> list[Column]:
+        if self.strategy == "wrapped":
+            return [items.wrapped(items.flattened(c), self.length, c.type) for c in columns]
+        plan = best_fit(lengths, self.length, splits=self.strategy == "bfd_split")
+        packed = [
+            items.rows_of(items.arranged(items.flattened(c), plan), plan.row_lengths, c.type)
+            for c in columns
+        ]
+        piece_lengths = pa.array(plan.lengths[plan.order], pa.int32())
+        return [*packed, results.lists(piece_lengths, plan.row_pieces, None)]
+
+
+def checked_count(name: str, value: object) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise InputTypeError(f"{name}={value!r:.60} is not allowed; it takes an integer")
+    if not 1 <= int(value) <= results.MAX_ITEMS:
+        raise InputError(f"{name}={value} is not between 1 and {results.MAX_ITEMS}")
+    return int(value)
+
+
+def token_columns(schema: pa.Schema) -> list[str]:
+    """Every list column is taken to hold one item for each token."""
+    names = [field.name for field in schema if items.is_list(field.type)]
+    if not names:
+        raise InputError(
+            f"there is no column of lists to pack among {schema.names!r:.300}; "
+            "tokenize first, with tok.encode_batch or arrowtok.tokenize"
+        )
+    if twice := [name for name in names if schema.names.count(name) > 1]:
+        raise InputError(f"there is more than one column {twice[0]!r}; rename or drop one")
+    return names
+
+
+def leading_column(schema: pa.Schema) -> str:
+    """The column whose items are counted as tokens."""
+    names = token_columns(schema)
+    return IDS if IDS in names else names[0]
+
+
+def token_counts(table: pa.Table) -> Int64s:
+    return items.lengths_of(table[leading_column(table.schema)])
+
+
+def _agreed_lengths(table: pa.Table, names: list[str]) -> Int64s:
+    leading, lengths = leading_column(table.schema), token_counts(table)
+    for name in names:
+        own = lengths if name == leading else items.lengths_of(table[name])
+        if layout.problem_of(table[name]) or (own < 0).any():
+            raise InputError(f"column {name!r} is corrupt; read it again from its source")
+        if (differs := own != lengths).any():
+            row = int(differs.argmax())
+            raise RowError(
+                row,
+                f"its length is {own[row]}, but that of {leading!r} is {lengths[row]}; every list "
+                "column is packed, so drop those that do not hold one item for each token",
+                f"column {name!r}",
+            )
+    return lengths
+
+
+def _has_zeros(mask: pa.ChunkedArray) -> bool:
+    kind = mask.type.value_type
+    if not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        return False
+    return pc.min(pc.list_flatten(mask)).as_py() == 0

@@ -1,0 +1,221 @@
+"""Where a file or folder is, a local path or a URL, and the small operations on it.
+
+Local files go through Python, because Arrow's file systems take only names that are UTF-8.
+"""
+
+import functools
+import os
+import re
+import stat
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlencode
+
+import pyarrow as pa
+import pyarrow.fs
+
+from arrowtok.errors import InputError, StorageError
+from arrowtok.storage.failures import USER_INFO, storage_errors, without_credentials
+
+# Arrow reads these with no further package. fsspec serves every other scheme.
+ARROW_SCHEMES = {"s3", "gs", "gcs"}
+# As stores name them. Those that follow the content come first.
+REVISION_KEYS = "ETag", "etag", "blob_id", "crc32c", "CRC", "Last-Modified", "mtime", "created"
+
+# A "?" begins a query only before "name=", because it is also a wildcard.
+_URL = re.compile(
+    rf"(?P<scheme>[A-Za-z][\w+.-]+(?:::\w+)*)://(?P<user>{USER_INFO})?(?P<address>.*?)"
+    r"(?P<ending>\?[\w.-]+=.*|::.*)?",
+    re.DOTALL,
+)
+
+
+def is_url(name: str | os.PathLike[str]) -> bool:
+    return bool(_URL.fullmatch(os.fspath(name)))
+
+
+class Info(NamedTuple):
+    kind: str  # "file", "folder", "other" or "missing"
+    size: int = 0
+    modified: float = 0  # in seconds since 1970
+    is_link: bool = False  # known only in a listing
+
+
+@dataclass(frozen=True)
+class Location:
+    """str() and repr() leave out credentials, so both are safe to show and to record."""
+
+    address: str  # an absolute path, or a URL's host and path
+    scheme: str = ""
+    user: str = field(default="", repr=False)  # as in "name:password@"
+    ending: str = field(default="", repr=False)  # a query, or the rest of an fsspec chain
+
+    @classmethod
+    def of(cls, name: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(name, Location):
+            return name
+        if name == "":  # often a variable that is not set
+            raise InputError('a path is empty; give a name, or "." for the current folder')
+        url = _URL.fullmatch(os.fspath(name))
+        if url is None:
+            return cls(str(Path(name).absolute()))
+        if url["scheme"].lower() == "file":
+            return cls.of(unquote(url["address"].removeprefix("localhost")))
+        address = url["address"].rstrip("/")
+        return cls(address, url["scheme"].lower(), url["user"] or "", url["ending"] or "")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.scheme
+
+    @property
+    def filesystem(self) -> pyarrow.fs.FileSystem:
+        if self.is_local:
+            return pyarrow.fs.LocalFileSystem()
+        if self.scheme in ARROW_SCHEMES:
+            return _arrow_filesystem(replace(self, address=self.address.split("/")[0]), os.getpid())
+        return _fsspec_filesystem(self, os.getpid())[0]
+
+    @property
+    def path(self) -> str:
+        """As `filesystem` spells it."""
+        if self.is_local or self.scheme in ARROW_SCHEMES:
+            return self.address
+        return _fsspec_filesystem(self, os.getpid())[1]
+
+    @property
+    def name(self) -> str:
+        return Path(self.address).name
+
+    @property
+    def url(self) -> str:
+        """What `of` takes, credentials included."""
+        if self.is_local:
+            return self.address
+        return f"{self.scheme}://{self.user}{self.address}{self.ending}"
+
+    def open(self) -> pa.NativeFile:
+        """For reading at any position."""
+        if self.is_local:
+            return pa.OSFile(os.fsencode(self.address))
+        return self.filesystem.open_input_file(self.path)
+
+    def info(self) -> Info:
+        if not self.is_local:
+            return _remote_info(self._uncached().get_file_info(self.path))
+        try:
+            return _local_info(Path(self.address).stat())
+        except (FileNotFoundError, NotADirectoryError):
+            return Info("missing")
+
+    def exists(self) -> bool:
+        return self.info().kind != "missing"
+
+    def children(self, may_be_cached: bool = False) -> dict[str, Info]:
+        """By name. A folder that is not there has none."""
+        if not self.is_local:
+            store = self.filesystem if may_be_cached else self._uncached()
+            found = store.get_file_info(pyarrow.fs.FileSelector(self.path, allow_not_found=True))
+            below = (info for info in found if info.path.strip("/") != self.path.strip("/"))
+            return {info.path.rstrip("/").rpartition("/")[2]: _remote_info(info) for info in below}
+        infos = {}
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.path) as entries:
+            for entry in entries:
+                infos[entry.name] = Info("missing")  # a broken link, or a file that has just moved
+                with suppress(OSError):
+                    infos[entry.name] = _local_info(entry.stat(), entry.is_symlink())
+        return infos
+
+    def content(self, size: int | None = None) -> bytes | None:
+        """All of a file or its first bytes, or None if it is not there."""
+        self._uncached()
+        with suppress(FileNotFoundError, NotADirectoryError), self.open() as file:
+            return bytes(file.read(size))
+        return None
+
+    def make_folder(self) -> None:
+        if self.is_local:
+            Path(self.path).mkdir(parents=True, exist_ok=True)
+        else:
+            self.filesystem.create_dir(self.path)
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            (os.unlink if self.is_local else self.filesystem.delete_file)(self.path)
+
+    def resolved(self) -> str:
+        """The same for every spelling and link."""
+        return Path(os.path.realpath(self.path)).as_posix() if self.is_local else str(self)
+
+    def _uncached(self) -> pyarrow.fs.FileSystem:
+        """fsspec remembers listings, and would hide what others have written since."""
+        if isinstance(store := self.filesystem, pyarrow.fs.PyFileSystem):
+            store.handler.fs.invalidate_cache()
+        return store
+
+    def revision(self) -> str | None:
+        """What the store offers that changes when the file is written, if anything."""
+        if self.is_local:
+            return str(Path(self.address).stat().st_mtime_ns)
+        if self.scheme in ARROW_SCHEMES:
+            with self.open() as file:
+                facts = {key: value.decode() for key, value in file.metadata().items()}
+        else:
+            facts = self.filesystem.handler.fs.info(self.path)
+        return next((str(facts[key]) for key in REVISION_KEYS if facts.get(key)), None)
+
+    def ancestor(self, levels: int) -> "Location":
+        parts = self.address.replace(os.sep, "/").split("/")
+        address = "/".join(parts[: len(parts) - levels])
+        return replace(self, address=address or ("/" if self.is_local else ""))
+
+    def __truediv__(self, child: str) -> "Location":
+        separator = "/" if self.address and not self.address.endswith("/") else ""
+        return replace(self, address=f"{self.address}{separator}{child}")
+
+    def __str__(self) -> str:
+        if self.is_local:
+            return self.address
+        chain = without_credentials(self.ending) if self.ending.startswith("::") else ""
+        return f"{self.scheme}://{self.address}{chain}"
+
+
+def _local_info(status: os.stat_result, is_link: bool = False) -> Info:
+    kind = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}.get(stat.S_IFMT(status.st_mode), "other")
+    return Info(kind, status.st_size, status.st_mtime, is_link)
+
+
+def _remote_info(info: pyarrow.fs.FileInfo) -> Info:
+    if info.type == pyarrow.fs.FileType.NotFound:
+        return Info("missing")
+    return Info("file" if info.is_file else "folder", info.size or 0, (info.mtime_ns or 0) / 1e9)
+
+
+# Connections do not survive a fork, so the process is a part of each key.
+@functools.cache
+def _arrow_filesystem(bucket: Location, process: int) -> pyarrow.fs.FileSystem:
+    url = replace(bucket, user=quote(unquote(bucket.user), safe=":@")).url
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    has_endpoint = "endpoint_override=" in url or any(
+        os.environ.get(name) for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
+    )
+    # Arrow asks Amazon for a bucket's region, which other servers cannot be asked for.
+    if bucket.scheme == "s3" and has_endpoint and "region=" not in url:
+        url += ("&" if bucket.ending else "?") + urlencode({"region": region or "us-east-1"})
+    with storage_errors(f"reach {str(bucket)!r}", "check the URL and the credentials"):
+        return pyarrow.fs.FileSystem.from_uri(url)[0]
+
+
+@functools.lru_cache(1024)
+def _fsspec_filesystem(location: Location, process: int) -> tuple[pyarrow.fs.FileSystem, str]:
+    import fsspec
+
+    try:
+        with storage_errors(f"reach {str(location)!r}", "check the URL and the credentials"):
+            filesystem, path = fsspec.url_to_fs(location.url)
+    except (ImportError, ValueError) as error:  # fsspec names the package to install
+        problem = without_credentials(str(error))
+        raise StorageError(f"cannot reach {str(location)!r}: {problem}") from None
+    return pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(filesystem)), path

@@ -1,1 +1,0 @@
-"""The files that trainers read. docs/training.md gives the layouts."""

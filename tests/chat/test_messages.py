@@ -1,0 +1,156 @@
+"""However a conversation is stored, the template sees the same."""
+
+import json
+
+import datasets
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from arrowtok import ArrowtokError
+from arrowtok.notices import say_once
+from tests.chat.chatting import (
+    CHATML,
+    DUMPING,
+    END,
+    ROWS,
+    call,
+    chat,
+    learned,
+    smollm,
+    texts,
+)
+
+PLAIN = {name: [row.get(name) for row in ROWS] for name in ("messages", "tools")}
+
+
+def dumped(data, **options):
+    return texts(smollm().encode_chat(data, chat_template=DUMPING, **options))
+
+
+def as_json(rows):
+    return [None if row is None else json.dumps(row) for row in rows]
+
+
+def with_json_feature():
+    features = datasets.Features({name: datasets.List(datasets.Json()) for name in PLAIN})
+    return datasets.Dataset.from_dict(PLAIN, features).data.table
+
+
+STORED = {
+    "python": lambda: PLAIN,
+    "structs": lambda: pa.table(PLAIN),
+    "chunks": lambda: pa.concat_tables([pa.table(PLAIN)[:3], pa.table(PLAIN)[3:]]),
+    "python from structs": lambda: pa.table(PLAIN).to_pydict(),
+    "pandas": lambda: pa.table(PLAIN).to_pandas(types_mapper=pd.ArrowDtype),
+    "json": lambda: pa.table({name: as_json(rows) for name, rows in PLAIN.items()}),
+    "json from structs": lambda: {
+        n: as_json(rows) for n, rows in pa.table(PLAIN).to_pydict().items()
+    },
+    "json of each message": lambda: pa.table(
+        {n: [r and as_json(r) for r in rows] for n, rows in PLAIN.items()}
+    ),
+    "json feature": with_json_feature,
+}
+
+
+@pytest.mark.parametrize("form", STORED)
+def test_no_null_key_reaches_the_template(form):
+    expected = [(row.get("tools"), row["messages"]) for row in ROWS]
+    decoder = json.JSONDecoder()
+    for text, (tools, messages) in zip(dumped(STORED[form]()), expected, strict=True):
+        seen_tools, end = decoder.raw_decode(text)
+        assert (seen_tools, json.loads(text[end:-1])) == (tools, messages)
+
+
+def test_python_and_json_keep_order_types_and_meant_nulls():
+    rows = [
+        [*chat("a"), call(arguments)] for arguments in ({"b": 1, "a": None}, {"a": 1.5, "b": "x"})
+    ]
+    expected = [f"null{json.dumps(row)}." for row in rows]
+    assert dumped(rows) == dumped(as_json(rows)) == expected
+
+
+def test_maps_large_lists_and_dictionaries():
+    role = pa.dictionary(pa.int8(), pa.string())
+    kind = pa.struct(
+        {"role": role, "content": pa.large_string(), "x": pa.map_(pa.string(), pa.int8())}
+    )
+    column = pa.array([[{"role": "user", "content": "a", "x": [("k", 1)]}]], pa.large_list(kind))
+    assert dumped(column) == ['null[{"role": "user", "content": "a", "x": {"k": 1}}].']
+
+
+def test_parts_are_joined_for_a_template_that_takes_only_text():
+    parts = [{"type": "text", "text": "b", "image": None}, {"type": "text", "text": "c"}]
+    assert smollm().encode_chat([chat("a", parts)]) == smollm().encode_chat([chat("a", "bc")])
+    with pytest.raises(ArrowtokError, match="takes only text"):
+        smollm().encode_chat([chat([{"type": "image"}], "b")])
+
+
+OBJECT, TEXT = {"x": "é"}, '{"x": "é"}'
+
+
+@pytest.mark.parametrize(
+    ("writing", "arguments", "expected", "warning"),
+    [
+        ("'' + %s", TEXT, TEXT, ""),
+        ("'' + %s", OBJECT, TEXT, ""),
+        ("dict(%s.items()) | tojson", TEXT, TEXT, ""),
+        ("%s | tojson", OBJECT, TEXT, ""),
+        ("%s | tojson", TEXT, json.dumps(TEXT, ensure_ascii=False), "store them as objects"),
+        ("%s", OBJECT, str(OBJECT), "store them as JSON text"),
+        ("'' if %s", OBJECT, "", "leaves out tool calls altogether"),
+    ],
+)
+def test_arguments_change_form_only_if_they_must(writing, arguments, expected, warning, caplog):
+    say_once.cache_clear()
+    template = CHATML.replace("call.function | tojson", writing % "call.function.arguments")
+    table = smollm().encode_chat(
+        [[*chat("a"), call(arguments, content=None)]],
+        chat_template=template.replace("m.content", "'' + m.content"),
+    )
+    assert learned(table) == [expected + END]
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_calls_are_kept_by_a_template_that_writes_them_only_for_null_content(caplog):
+    say_once.cache_clear()
+    template = CHATML.replace("m.content", "'' + m.content if m.content is not none").replace(
+        "in m.tool_calls", "in m.tool_calls if m.content is none"
+    )
+    rows = [[*chat("a"), call(OBJECT, content=content)] for content in (None, "")]
+    [text] = learned(smollm().encode_chat(rows[:1], chat_template=template))
+    assert TEXT in text
+    assert not caplog.text
+    assert learned(smollm().encode_chat(rows[1:], chat_template=template)) == [END]
+    assert "make their content null" in caplog.text
+
+
+def test_no_null_key_reaches_the_template_in_tools_that_all_rows_share():
+    [text] = dumped([chat("a")], tools=[{"a": None, "default": None}])
+    assert text.startswith('[{"default": null}]')
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([], "has no messages"),
+        ([{"from": "human", "value": "a"}], "has no role"),
+        ([None], "list of objects"),
+        ("Hello", "must be a list or its JSON"),
+        ({"role": "user", "content": "a"}, "one message"),
+        (chat("a", object()), "not plain data"),
+        (chat("a", "\ud800"), "not plain data"),
+        (chat("a", 3), "template rejects"),
+    ],
+)
+def test_a_bad_row_is_named(row, message):
+    with pytest.raises(ArrowtokError, match=f"row 2: .*{message}"):
+        smollm().encode_chat([chat("a", "b"), None, row])
+
+
+def test_a_value_without_a_form_in_text_is_named():
+    kind = pa.list_(pa.struct({"role": pa.string(), "content": pa.string(), "on": pa.date32()}))
+    column = pa.array([chat("a", "b"), [{"role": "user", "on": 1}]], kind)
+    with pytest.raises(ArrowtokError, match=r"row 1: .*date32"):
+        smollm().encode_chat(column)

@@ -1,0 +1,177 @@
+import io
+import json
+import math
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from arrowtok.corpus.inputs import ID_LISTS
+from arrowtok.errors import InputError, InputTypeError
+from arrowtok.formats import json as json_rows
+from arrowtok.formats import json_values
+from tests.formats.reading import opened, read
+
+USUAL = [{"text": f"row {row}", "n": row, "meta": {"x": 0.5}} for row in range(20)]
+
+
+def lines(rows):
+    return "".join((row if isinstance(row, str) else json.dumps(row)) + "\n" for row in rows)
+
+
+@pytest.fixture
+def small_scans(small_blocks, monkeypatch):
+    monkeypatch.setattr(json_rows, "HEAD_BYTES", 128)
+    monkeypatch.setattr(json_rows, "SCAN_BLOCK_BYTES", 128)
+
+
+def test_keys_come_and_go(saved):
+    rows = [{"text": "a", "day": "2024-01-02"}, {"n": 1, "text": "b"}, {"meta": {"k": [1]}}]
+    assert read(saved("a.jsonl", lines(rows))).rows == [
+        dict.fromkeys(["text", "day", "n", "meta"]) | row for row in rows
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["1", "2.5"], [1.0, 2.5]),
+        (["7", '"007"', "1.10", "true", "null"], ["7", "007", "1.10", "true", None]),
+        (["true", "1"], ["true", "1"]),
+        (["123456789012345678901234567890"], ["123456789012345678901234567890"]),
+        (["9007199254740993", "0.5"], ["9007199254740993", "0.5"]),
+        (['{"a": 1}', '{"b": [2]}'], [{"a": 1, "b": None}, {"a": None, "b": [2]}]),
+        (['{"a": 1}', '{"a": "x"}'], ['{"a": 1}', '{"a": "x"}']),
+        (['[1, "a"]', "[]"], ['[1, "a"]', "[]"]),
+        (["[]", "[null]"], [[], [None]]),
+        (["{}", '{"a": {}}'], ["{}", '{"a": {}}']),
+        (["[" * 40 + "]" * 40], ["[" * 40 + "]" * 40]),
+        (["Infinity", "1"], [math.inf, 1.0]),
+    ],
+)
+@pytest.mark.parametrize("copies", [1, 10])
+def test_no_value_changes(values, expected, copies, saved):
+    rows = [f'{{"text": "a", "v": {value}}}' for value in values] * copies
+    result = read(saved("a.jsonl", lines(rows)))
+    assert result.table["v"].to_pylist() == expected * copies
+    pq.write_table(result.table, io.BytesIO())
+
+
+def test_a_late_key_or_type_within_the_scan_gets_its_column(saved, small_scans):
+    rows = [*USUAL, {"text": "z", "late": 1}, *USUAL, {"n": "x"}, *USUAL, {"meta": {"y": True}}]
+    result = read(saved("a.jsonl", lines(rows)), task_bytes=500)
+    assert result.table.column_names == ["text", "n", "meta", "late"]
+    assert result.rows[20]["late"] == 1 and result.rows[41]["n"] == "x"
+    assert result.rows[-1]["meta"] == {"x": None, "y": True}
+
+
+def test_what_comes_after_the_scan_is_kept_as_json(saved, small_scans):
+    late = [{"late": [1]}, {"n": "x"}, {"n": 1.5}, {"meta": {"y": 1}}, {"extra_json": 1}]
+    rows = USUAL + [{"text": "z"} | row for row in late]
+    result = read(saved("a.jsonl", lines(rows)), scan_bytes=100)
+    extra = result.table["extra_json"].to_pylist()
+    assert extra[:20] == [None] * 20 and list(map(json.loads, extra[20:])) == late
+    assert not result.rejected
+    assert len(read("a.jsonl", scan_bytes=100, removed=["extra_json"]).rejected) == 4
+
+
+def test_keys_that_are_data_do_not_become_columns(saved, monkeypatch):
+    monkeypatch.setattr(json_rows, "MOST_KEYS", 3)
+    result = read(saved("a.jsonl", lines({"text": "a", f"k{row}": row} for row in range(5))))
+    assert result.table.column_names == ["text", "k0", "k1", "extra_json"]
+    assert json.loads(result.rows[4]["extra_json"]) == {"k4": 4}
+
+
+BAD = {
+    '{"text": 7}': "holds '7', which is not text",
+    '{"text": ["a"]}': "which is not text",
+    '{"text": "\\ud83d"}': "half a surrogate pair",
+    '{"text": "\\ude42"}': "half a surrogate pair",
+    '{"text": "cut': "not valid JSON",
+    '{"text": "a"} {"text": "b"}': "extra data at character 15",
+    "null": "must be a JSON object",
+    "[1]": "must be a JSON object",
+    '{"text": ' + "[" * 5000: "nested too deeply",
+}
+
+
+@pytest.mark.parametrize("line", BAD, ids=lambda line: line[:20])
+@pytest.mark.parametrize("passing", [True, False])
+def test_a_bad_line_is_the_only_one_lost(line, passing, saved):
+    result = read(saved("a.jsonl", lines([line, *USUAL, "", line, *USUAL])), passing=passing)
+    assert result.texts == [row["text"] for row in USUAL] * 2
+    assert [row for row, _ in result.rejected] == [0, 20] and result.bad_lines == [1, 23]
+    assert all(BAD[line] in rejection.problem for _, rejection in result.rejected)
+
+
+def test_lines_are_numbered_in_a_task_that_starts_midway(saved, small_blocks):
+    rows = [row if index % 7 else "oops" for index, row in enumerate(USUAL * 3)]
+    result = read(saved("a.jsonl", lines(rows).encode("utf-8-sig")), task_bytes=200)
+    assert result.bad_lines == list(range(1, 61, 7))
+    assert [place.line for place in result.places] == [n for n in range(1, 61) if n % 7 != 1]
+    assert str(result.rejected[1][1].place) == "'a.jsonl', line 8"
+
+
+def test_a_bad_element_of_an_array_is_named_by_line_and_row(saved):
+    result = read(saved("a.json", '[\n{"text": "a"},\n{"text": oops}, {"text": "b"}\n]'))
+    assert result.texts == ["a", "b"]
+    assert str(result.rejected[0][1].place) == "'a.json', line 3, row 1"
+    with pytest.raises(InputError, match="line 3: the JSON is cut off"):
+        read(saved("b.json", '[\n{"text": "a"},\n{"text": "b},\n{"text": "c"}\n]'))
+
+
+def test_a_legacy_encoding_is_named_not_guessed(saved):
+    saved("a.jsonl", '{"text": "tea"}\n{"text": "café"}\n'.encode("cp1252"))
+    assert "encoding=cp1252" in read("a.jsonl").rejected[0][1].problem
+    assert read("a.jsonl", encoding="cp1252").texts == ["tea", "café"]
+
+
+def test_utf16_without_a_mark(saved):
+    saved("a.jsonl", lines(USUAL).encode("utf-16-be"))
+    with pytest.raises(InputError, match="encoding=utf-16-be"):
+        read("a.jsonl")
+    assert read("a.jsonl", encoding="utf-16-be").rows == USUAL
+
+
+def test_files_joined_with_their_marks(saved):
+    assert read(saved("a.jsonl", lines(USUAL).encode("utf-8-sig") * 2)).rows == USUAL * 2
+
+
+def test_rows_may_spell_the_key_differently(saved):
+    rows = [*USUAL, {"Text": "late"}]
+    assert read(saved("a.jsonl", lines(rows)), passing=False).texts[-1] == "late"
+
+
+def test_a_column_of_numbers_is_not_text(saved):
+    with pytest.raises(InputTypeError, match=r"'text' does not hold text.*'body' \(string\)"):
+        read(saved("a.jsonl", lines([{"text": 1, "body": "a"}])))
+
+
+def test_chats_arrive_as_they_were_written(saved):
+    chats = ['[{"role": "user", "arguments": {"z": 1.0, "a": 1}}]', '[{"content":"2024-01-02"}]']
+    rows = [f'{{"messages": {chat}, "prompt": "hi"}}' for chat in chats] * 10
+    wanted = {"messages_column": "messages", "tools_column": "tools", "prompt_column": "prompt"}
+    result = read(saved("a.jsonl", lines(rows)), wanted=wanted)
+    assert result.table.schema == pa.schema({"messages": pa.json_(), "prompt": pa.string()})
+    assert result.table["messages"].to_pylist() == chats * 10
+
+
+def test_an_optional_column_may_first_appear_after_the_scan(saved, small_scans):
+    saved("a.jsonl", lines([*USUAL, {"tools": [{"b": 1}]}]))
+    result = read("a.jsonl", wanted={"tools_column": "tools"}, scan_bytes=100)
+    assert result.table["tools"].to_pylist() == [None] * 20 + ['[{"b": 1}]']
+
+
+def test_ids_are_read_as_lists(saved):
+    saved("a.jsonl", lines([{"ids": [1, 2]}, {"ids": []}]))
+    opened("a.jsonl", wanted={"column": "ids"}).require("column", ID_LISTS)
+    assert read("a.jsonl", wanted={"column": "ids"}).rows == [{"ids": [1, 2]}, {"ids": []}]
+
+
+@pytest.mark.parametrize("content", [lines(USUAL), json.dumps(USUAL, indent=1)])
+def test_usual_rows_take_the_shortcuts(content, saved, monkeypatch):
+    corpus = opened(saved("a.json", content))
+    monkeypatch.setattr(json_rows, "rows_of", None)
+    [batch] = corpus.batches(*corpus.plan(1 << 20))
+    assert batch.table.to_pylist() == USUAL
+    assert json_values.fits(b'{"n": 1}{"n":\n2}', {"n": pa.int64()})

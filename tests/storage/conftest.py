@@ -1,0 +1,1 @@
+from tests.formats.conftest import saved, scratch_folder  # noqa: F401
