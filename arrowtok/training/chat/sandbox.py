@@ -12,6 +12,7 @@ from jinja2 import TemplateError, Undefined, nodes, utils
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment, is_internal_attribute
 
 # Filters whose names no template can spell.
@@ -68,6 +69,19 @@ class Sandbox(ImmutableSandboxedEnvironment):
                     check = nodes.Filter(holder, _WRITABLE, [], [], None, None)
                     block.body.insert(0, nodes.ExprStmt(check).set_lineno(block.lineno))
         return tree
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Jinja's answers for the commonest reads, which are most of a template's time."""
+        if type(obj) is dict and not hasattr(obj, attribute):
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if type(obj) is Namespace and attribute in vars(obj):
+            return vars(obj)[attribute]
+        return super().getattr(obj, attribute)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        if type(obj) in (str, LoopContext):  # neither is a collection that could be changed
+            return not attr.startswith("_")
+        return super().is_safe_attribute(obj, attr, value)
 
     def is_safe_callable(self, obj: Any) -> bool:
         """Jinja refuses `message.update(...)`, but not `dict.update(message, ...)`."""
