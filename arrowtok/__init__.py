@@ -3,11 +3,47 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from arrowtok.errors import ArrowtokError
+from arrowtok.errors import (
+    ArrowtokError,
+    InputError,
+    InputTypeError,
+    RowError,
+    StorageError,
+    TokenizerError,
+    WorkerError,
+)
+from arrowtok.version import __version__
+
+# Names are imported on first use: Numba, PyArrow and datasets take seconds to load.
+_MODULES = {
+    "corpus.api": ["encode_files"],
+    "corpus.summary": ["Preview", "Summary"],
+    "explore.api": ["compare", "stats"],
+    "explore.reports": ["Comparison", "Stats"],
+    "explore.view": ["TokenView"],
+    "hook.function": ["encode_batch"],
+    "hook.packing": ["pack"],
+    "hook.whole": ["tokenize"],
+    "packing.report": ["PackReport"],
+    "tokenizer": ["Tokenizer", "load"],
+}
 
 __all__ = [
     "ArrowtokError",
+    "Comparison",
+    "InputError",
+    "InputTypeError",
+    "PackReport",
+    "Preview",
+    "RowError",
+    "Stats",
+    "StorageError",
+    "Summary",
+    "TokenView",
     "Tokenizer",
+    "TokenizerError",
+    "WorkerError",
+    "__version__",
     "compare",
     "encode_batch",
     "encode_files",
@@ -17,31 +53,24 @@ __all__ = [
     "tokenize",
 ]
 
-# Names are imported on first use: Numba, PyArrow and datasets take seconds to load.
-_MODULES = {
-    "Tokenizer": "arrowtok.tokenizer",
-    "compare": "arrowtok.explore.api",
-    "encode_batch": "arrowtok.hook",
-    "encode_files": "arrowtok.corpus.api",
-    "load": "arrowtok.tokenizer",
-    "pack": "arrowtok.hook.packing",
-    "stats": "arrowtok.explore.api",
-    "tokenize": "arrowtok.hook",
-}
-
 if TYPE_CHECKING:
     from arrowtok.corpus.api import encode_files
+    from arrowtok.corpus.summary import Preview, Summary
     from arrowtok.explore.api import compare, stats
-    from arrowtok.hook import encode_batch, tokenize
+    from arrowtok.explore.reports import Comparison, Stats
+    from arrowtok.explore.view import TokenView
+    from arrowtok.hook.function import encode_batch
     from arrowtok.hook.packing import pack
+    from arrowtok.hook.whole import tokenize
+    from arrowtok.packing.report import PackReport
     from arrowtok.tokenizer import Tokenizer, load
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module 'arrowtok' has no attribute {name!r}")
-        globals()[name] = value = getattr(importlib.import_module(_MODULES[name]), name)
-        return value
+        for module in (module for module, names in _MODULES.items() if name in names):
+            globals()[name] = value = getattr(importlib.import_module(f"arrowtok.{module}"), name)
+            return value
+        raise AttributeError(f"module 'arrowtok' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_MODULES})
+        return sorted({*globals(), *__all__})

@@ -17,7 +17,7 @@ from arrowtok.sources import Source
 
 # Part of every fingerprint in `datasets`. Raise it whenever the same tokenizer and options come to
 # give other columns, so that no cache serves the old ones.
-OUTPUT_VERSION = 1
+OUTPUT_VERSION = 2
 
 
 class Encoder:

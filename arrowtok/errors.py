@@ -21,6 +21,10 @@ class StorageError(ArrowtokError, OSError):
     """A file, a folder or the Hub could not be read or written."""
 
 
+class AlreadyExistsError(StorageError):
+    """The output is there, and may not be replaced."""
+
+
 class WorkerError(ArrowtokError, RuntimeError):
     """A worker process died, and so did its replacement."""
 

@@ -34,15 +34,12 @@ def encoder_for(tokenizer: Any, **options: Any) -> Encoder:
     return Encoder(locate(tokenizer, **options))
 
 
-def or_default(tokenizer: Any) -> Any:
-    if tokenizer is None:
-        say_once(f"using {DEFAULT_TOKENIZER}, as no tokenizer was named; choose with tokenizer=")
-    return DEFAULT_TOKENIZER if tokenizer is None else tokenizer
-
-
 def remembered(tokenizer: Any) -> Encoder:
     """What was loaded before is used again, unless its files have changed."""
-    if isinstance(tokenizer := or_default(tokenizer), str | os.PathLike):
+    if tokenizer is None:
+        say_once(f"no tokenizer was named, so this is {DEFAULT_TOKENIZER}; choose with tokenizer=")
+        tokenizer = DEFAULT_TOKENIZER
+    if isinstance(tokenizer, str | os.PathLike):
         return _load(os.fspath(tokenizer), _state_of_files(tokenizer))
     return encoder_for(tokenizer)  # only reading all of a live object shows whether it has changed
 

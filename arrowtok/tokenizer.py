@@ -60,7 +60,7 @@ class Tokenizer:
         It is also a function for `datasets`: `dataset.map(tok.encode_batch, batched=True)`.
         `more` is what `map` may pass after the batch, such as a second input column.
         """
-        from arrowtok.hook import encode_mapped
+        from arrowtok.hook.batches import encode_mapped
 
         return encode_mapped(self._encoder, batch, options_of(BatchOptions, options), *more)
 

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 import msgspec
 
-from arrowtok import formats
+from arrowtok import formats, loading
 from arrowtok.chat.options import USUAL_COLUMNS, dated, options_of
 from arrowtok.columns.tables import IDS
 from arrowtok.corpus.conversions import Counting, Encoding, Labelling
@@ -23,7 +23,6 @@ from arrowtok.corpus.workers import Assignment, spread
 from arrowtok.declarations import documented
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
-from arrowtok.loading import encoder_for, or_default
 from arrowtok.notices import logger
 from arrowtok.options import FileOptions, Options, SourceOptions
 from arrowtok.storage.location import Location, is_url
@@ -143,7 +142,10 @@ def output_at(output: Name, options: Options) -> SingleFile | Shards:
 
 def chosen(tokenizer: Any, options: Options) -> tuple[Encoder, TokenizerChoice]:
     """With the way that it was named, for the output to record."""
-    encoder = encoder_for(tokenizer := or_default(tokenizer), **options.among(SourceOptions))
+    if tokenizer is None:
+        tokenizer = loading.DEFAULT_TOKENIZER
+        logger.warning("arrowtok: using %s; choose another tokenizer with --tokenizer", tokenizer)
+    encoder = loading.encoder_for(tokenizer, **options.among(SourceOptions))
     name = os.fspath(tokenizer) if isinstance(tokenizer, str | os.PathLike) else encoder.source.name
     return encoder, TokenizerChoice(name, options.revision, options.pattern)
 

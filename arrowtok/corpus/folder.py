@@ -16,10 +16,10 @@ import msgspec
 
 from arrowtok.corpus.manifest import FORMAT_VERSION, ID_DIGITS, SHOWN_CHANGES, Manifest, Plan, Shard
 from arrowtok.corpus.record import parsed
-from arrowtok.errors import InputError, StorageError
+from arrowtok.errors import AlreadyExistsError, InputError, StorageError
 from arrowtok.formats import FORMATS
 from arrowtok.notices import logger
-from arrowtok.storage.atomic import AlreadyExistsError, atomic_file
+from arrowtok.storage.atomic import atomic_file
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.listing import each
 from arrowtok.storage.location import Info, Location

@@ -17,7 +17,7 @@ from arrowtok.corpus.summary import Report, Summary, Totals
 from arrowtok.corpus.tasks import Task
 from arrowtok.errors import InputError, StorageError
 from arrowtok.options import Options
-from arrowtok.storage.atomic import AlreadyExistsError, atomic_file, remove_stale_drafts
+from arrowtok.storage.atomic import already_exists, atomic_file, remove_stale_drafts
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location
 
@@ -85,9 +85,9 @@ class SingleFile(Output):
                 if kind != "file":
                     raise StorageError(f"{name} is not a regular file; choose another output")
                 if not self._overwrite:
-                    raise AlreadyExistsError(self.name)
+                    raise already_exists(self.name)
             elif not self._overwrite and self._rejected.exists():
-                raise AlreadyExistsError(self._rejected)
+                raise already_exists(self._rejected)
             if location.is_local and not Path(location.path).parent.is_dir():
                 folder = quoted(Path(self.name).parent)
                 raise StorageError(f"there is no folder {folder}; create it first")

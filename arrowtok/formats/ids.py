@@ -31,7 +31,7 @@ TABLE_IDS = 1 << 20
 LONGEST_ROW = 16 << 20  # ids, in a file that does not say where its documents end
 
 
-class LayoutError(StorageError):
+class LayoutError(InputError):
     """A file is not as its format demands. Whoever knows the file's name adds it."""
 
 
@@ -191,7 +191,7 @@ def read_array(file: pa.NativeFile, offset: int, count: int, dtype: str) -> NDAr
     size = int(count) * kind.itemsize
     data = file.read_at(size, int(offset)) if size else b""
     if len(data) != size:
-        raise LayoutError("it is cut short")
+        raise OSError(f"{len(data):,} bytes came of the {size:,} at byte {offset:,}")
     return np.frombuffer(data, kind)
 
 

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from arrowtok.errors import StorageError
+from arrowtok.errors import AlreadyExistsError
 from arrowtok.storage.failures import quoted
 from arrowtok.storage.location import Location
 
@@ -23,9 +23,8 @@ MOVABLE_BYTES = 5 * 10**9  # S3 moves by copying, which it refuses for larger ob
 STALE_SECONDS = 3600  # the age that shows a draft to be stale where a lock cannot
 
 
-class AlreadyExistsError(StorageError):
-    def __init__(self, target: object) -> None:
-        super().__init__(f"{quoted(target)} already exists; pass overwrite=True to replace it")
+def already_exists(target: object) -> AlreadyExistsError:
+    return AlreadyExistsError(f"{quoted(target)} already exists; pass overwrite=True to replace it")
 
 
 def atomic_file(
@@ -78,7 +77,7 @@ def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Ite
                 os.link(draft, path)  # unlike a rename, it fails if the file has appeared meanwhile
             except OSError:
                 if path.exists():  # else this file system has no links
-                    raise AlreadyExistsError(target) from None
+                    raise already_exists(target) from None
                 draft.replace(path)
     with suppress(OSError):  # not every system can sync a folder
         folder = os.open(path.parent, os.O_RDONLY)
@@ -121,7 +120,7 @@ def _uploaded(target: Location, overwrite: bool, drafts: str) -> Iterator[Binary
     with tempfile.TemporaryFile() as file:
         yield file
         if not overwrite and target.exists():
-            raise AlreadyExistsError(target)
+            raise already_exists(target)
         # Arrow completes an upload that is cut short, so it goes to another name first.
         is_movable = file.seek(0, os.SEEK_END) <= MOVABLE_BYTES
         upload = f"{drafts}/{_draft_name()}" if is_movable else target.path

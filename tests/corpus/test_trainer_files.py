@@ -11,6 +11,7 @@ import pytest
 import tokenizers
 
 import arrowtok
+from arrowtok.encoder import Encoder
 from arrowtok.packing import stream
 from tests.cli.running import SAMPLE, TEXTS, run
 from tests.packing.oracle import packed_columns
@@ -171,7 +172,7 @@ def test_a_corpus_without_tokens(flags):
 def test_a_resumed_run_writes_the_same_shards_and_figures(flags, monkeypatch):
     flags = [*WITH_EOS, *flags, "--shard-size", 2000, "--jobs", 1]
     encode("whole", *flags)
-    encode_columns, calls = arrowtok.tokenizer.encode_columns, []
+    encode_columns, calls = Encoder.encode_columns, []
 
     def failing(tok, texts, *rest):
         calls.append(len(texts))
@@ -180,7 +181,7 @@ def test_a_resumed_run_writes_the_same_shards_and_figures(flags, monkeypatch):
         return encode_columns(tok, texts, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(arrowtok.tokenizer, "encode_columns", failing)
+        patch.setattr(Encoder, "encode_columns", failing)
         assert "interrupted" in encode("resumed", *flags, status=2)
     assert 0 < len(shards("resumed")) < len(shards("whole"))
     encode("resumed", *flags)

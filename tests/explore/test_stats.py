@@ -156,7 +156,7 @@ def test_equal_names_are_told_apart():
     [
         ({"column": "body"}, "no column 'body'.*'text', 'language'"),
         ({"group_by": "lang"}, "no column 'lang'.*group_by="),
-        ({"group_by": ["language"]}, "one column"),
+        ({"group_by": ["language"]}, r"group_by=\['language'\] is not a str"),
         ({"max_length": 5}, "max_lengths="),
         ({"max_lengths": [1]}, "between 2 and"),
         ({"max_lengths": "512"}, "whole numbers"),

@@ -22,6 +22,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import sentencepiece
 import tokenizers
+from arrowtok.training.settings import TrainingSettings
 from click.testing import CliRunner
 from stored import ARCHIVE, COMMANDS, HERE, STOPPED, SURFACE, files_in, flags_in, table_in
 
@@ -31,7 +32,6 @@ from arrowtok.cli import commands
 from arrowtok.corpus.inputs import ReadOptions
 from arrowtok.options import BatchOptions, EncodeOptions
 from arrowtok.tokenizer import LoadOptions
-from arrowtok.training.settings import TrainingSettings
 from arrowtok_udfs import compute, ray
 
 PHRASES = [
