@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import socket
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import hf_hub_url, utils
 
 from arrowtok.errors import StorageError
 from arrowtok.sources import hub as hub_module
@@ -55,22 +57,54 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+def configure(monkeypatch, **settings):
+    """Some releases of huggingface_hub copy a constant into other modules, or into a session."""
+    modules = [m for name, m in sys.modules.items() if name.startswith("huggingface_hub.")]
+    for module in modules:
+        for name in settings.keys() & vars(module).keys():
+            monkeypatch.setattr(module, name, settings[name])
+    forget_sessions()
+
+
+def forget_sessions():
+    getattr(utils, "reset_sessions", lambda: None)()
+
+
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
+def only_loopback(monkeypatch):
+    """Should a request pass the imitation by, it stops here and the test fails."""
+    resolve, others = socket.getaddrinfo, []
+
+    def resolve_loopback(host, *arguments, **options):
+        if host != "127.0.0.1":
+            others.append(host)
+            raise socket.gaierror(f"{host} is not the imitation of the Hub")
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield
+    forget_sessions()
+    assert not others
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch, only_loopback):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.branches, server.requests, server.awake = {"main": OLD}, [], threading.Event()
         server.awake.set()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
-        for name, value in {
-            "ENDPOINT": endpoint,
-            "HUGGINGFACE_CO_URL_TEMPLATE": endpoint + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-        }.items():
-            monkeypatch.setattr(constants, name, value)
+        configure(
+            monkeypatch,
+            ENDPOINT=endpoint,
+            HUGGINGFACE_CO_URL_TEMPLATE=endpoint + "/{repo_id}/resolve/{revision}/{filename}",
+            HF_HUB_CACHE=str(tmp_path / "cache"),
+            HF_HUB_OFFLINE=False,
+            HF_HUB_DISABLE_IMPLICIT_TOKEN=True,
+            HF_HUB_DISABLE_TELEMETRY=True,
+        )
+        assert hf_hub_url("team/model", "tokenizer.json").startswith(endpoint)
         yield server
         server.awake.set()
         server.shutdown()
@@ -114,7 +148,7 @@ def test_a_moved_branch_is_followed(hub):
 def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, trouble):
     first = locate("team/model")
     if trouble == "offline mode":
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+        configure(monkeypatch, HF_HUB_OFFLINE=True)
     elif trouble == "refused":
         unplug(hub)
     else:
@@ -127,7 +161,7 @@ def test_with_no_cache_and_no_hub_the_error_says_which(hub, monkeypatch):
     unplug(hub)
     with pytest.raises(StorageError, match=r"'team/model'.*could not be reached"):
         locate("team/model")
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    configure(monkeypatch, HF_HUB_OFFLINE=True)
     with pytest.raises(StorageError, match="unset HF_HUB_OFFLINE"):
         locate("team/model")
 
