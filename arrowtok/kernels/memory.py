@@ -10,8 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import config, types
 from numba.extending import intrinsic, models, register_model
+
+from arrowtok.kernels.jit import private
 
 BLOCK = 64
 
@@ -38,33 +40,43 @@ class _Emitter:
 
     def call(self, name: str, result: ir.Type, *arguments: Any) -> Any:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.ir.module, signature, name)
+        module = self.ir.module
+        function = module.globals.get(name) or ir.Function(module, signature, name)
         return self.ir.call(function, arguments)
 
     def address(self, array: Any, index: Any, of: ir.Type) -> Any:
         """A pointer to a value of type `of` that starts at array[index]."""
-        if self.context.enable_boundscheck:
+        if config.BOUNDSCHECK and private:  # type: ignore[attr-defined]
             last = self.context.get_abi_sizeof(of) // self.context.get_abi_sizeof(array.item) - 1
             for reached in (index, self.ir.add(index, _I64(last))):
-                cgutils.do_boundscheck(self.context, self.ir, reached, array.size)
+                private.check_index(self.context, self.ir, reached, array.size)
         return self.ir.bitcast(self.ir.gep(array.data, [index]), of.as_pointer())
 
     def load_padded(self, text: Any, position: Any, of: ir.Type) -> Any:
         """Loads from text[position:], with zeros in place of whatever lies past the end."""
         builder, width = self.ir, _I64(self.context.get_abi_sizeof(of))
         source, left = builder.gep(text.data, [position]), builder.sub(text.size, position)
-        result = cgutils.alloca_once(builder, of)
+        with builder.goto_entry_block():
+            result, tail = builder.alloca(of), builder.alloca(of)
+            builder.store(of(None), tail)
         with builder.if_else(builder.icmp_signed(">=", left, width), likely=True) as (fits, short):
             with fits:
                 whole = builder.load(builder.bitcast(source, of.as_pointer()), align=1)
                 builder.store(whole, result)
             with short:
-                tail = cgutils.alloca_once_value(builder, of(None))
-                target = builder.bitcast(tail, _I8.as_pointer())
-                with cgutils.for_range(builder, left) as loop:
+                builder.store(of(None), tail)
+                before, test = builder.block, builder.append_basic_block()
+                builder.branch(test)
+                builder.position_at_end(test)
+                index = builder.phi(_I64)
+                index.add_incoming(_I64(0), before)
+                with builder.if_then(builder.icmp_signed("<", index, left)):
                     # Atomic, or LLVM makes this a call to memcpy and spills the caller's registers.
-                    byte = builder.load_atomic(builder.gep(source, [loop.index]), "monotonic", 1)
-                    builder.store(byte, builder.gep(target, [loop.index]))
+                    byte = builder.load_atomic(builder.gep(source, [index]), "monotonic", 1)
+                    target = builder.bitcast(tail, _I8.as_pointer())
+                    builder.store(byte, builder.gep(target, [index]))
+                    index.add_incoming(builder.add(index, _I64(1), flags=["nsw"]), builder.block)
+                    builder.branch(test)
                 builder.store(builder.load(tail), result)
         return builder.load(result)
 
@@ -223,8 +235,10 @@ def copy(emit: _Emitter, target: _Array, to: Any, source: _Array, at: Any, count
     with builder.if_then(builder.icmp_signed(">", count, _I64(0)), likely=True):
         for array, index in ((target, to), (source, at)):
             emit.address(array, builder.add(index, builder.sub(count, _I64(1))), array.item)
-        ends = emit.address(target, to, target.item), emit.address(source, at, source.item)
-        cgutils.raw_memmove(builder, *ends, count, emit.context.get_abi_sizeof(target.item))
+        ends = [emit.address(target, to, target.item), emit.address(source, at, source.item)]
+        ends = [builder.bitcast(end, _I8.as_pointer()) for end in ends]
+        size = builder.mul(count, _I64(emit.context.get_abi_sizeof(target.item)))
+        emit.call("llvm.memmove.p0.p0.i64", ir.VoidType(), *ends, size, _I1(0))
 
 
 @_operation(types.none)

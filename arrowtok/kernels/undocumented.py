@@ -1,0 +1,110 @@
+"""Numba's private interfaces: its dispatchers, its cache and its bounds check.
+
+The import fails if Numba is not as expected, and `jit` then takes a public route. A cache entry
+that Numba can no longer write or read is compiled again.
+"""
+
+import contextlib
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding
+import numba
+from numba.core import caching, cgutils, compiler, serialize
+from numba.core.registry import CPUDispatcher
+
+from arrowtok import disk_cache
+from arrowtok.notices import say_once
+
+_KERNEL = {"nopython": True, "_nrt": False, "no_cfunc_wrapper": True}
+_ROUTINE = _KERNEL | {"no_cpython_wrapper": True}
+_SOURCES = disk_cache.digest_of_sources(Path(__file__).parent)
+
+check_index = cgutils.do_boundscheck
+
+
+class _MachineCodeCache(caching.NullCache):
+    """Stands in for Numba's cache, which misses edits to a callee in another file, has an index
+    that processes race on, and raises when no folder is writable."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = f"{function.__module__}.{function.__qualname__}"
+
+    def _entry(self, signature: Any, context: Any) -> str:
+        machine = context.codegen().magic_tuple()
+        versions = numba.__version__, sys.version, os.environ.get("NUMBA_BOUNDSCHECK")
+        key = hashlib.sha256(repr((signature, machine, versions)).encode()).hexdigest()[:16]
+        return f"kernels/{_SOURCES}/{self._function}-{key}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(Exception):
+            if stored := disk_cache.read(self._entry(signature, context)):
+                return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+        say_once("compiling kernels for this machine; it takes some seconds, on first use only")
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(Exception):
+            if result.library.has_dynamic_globals:
+                return
+            entry = self._entry(signature, result.target_context)
+            (name, kind, (machine_code, _)), *rest = result._reduce()
+            library = name, kind, (machine_code, _outline(result.fndesc.llvm_cpython_wrapper_name))
+            disk_cache.write(entry, [serialize.dumps((library, *rest))])
+
+
+def _outline(entry_point: str) -> bytes:
+    """Numba keeps a kernel's whole bitcode for callers to link, and parsing that is half the cost
+    of loading it. No kernel calls another, so bitcode that only names the entry point will do."""
+    module = llvmlite.binding.parse_assembly(f'define void @"{entry_point}"() {{ ret void }}')
+    return module.as_bitcode()
+
+
+class _Dispatcher(CPUDispatcher):
+    def _compilation_chain_init_hook(self) -> None:
+        """Numba would import every installed plug-in here; the kernels need none."""
+
+
+class _Kernel(_Dispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        raise TypeError(f"only Python may call {self.py_func.__name__}; make it a @routine")
+
+
+class Routine(_Dispatcher):
+    """It is compiled for `retyped(the types that its caller passes)`."""
+
+    def __init__(self, function: Any, options: dict[str, Any], retyped: Any) -> None:
+        super().__init__(function, targetoptions=options | _ROUTINE)
+        self.retyped = retyped
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template(self.retyped(args), kws)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.py_func(*args)
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher: Any = _Kernel(function, targetoptions=options | _KERNEL)
+    dispatcher._cache = _MachineCodeCache(function)
+    return dispatcher
+
+
+def _check_numba() -> None:
+    """Tries now, without compiling, what would otherwise fail in the middle of a job."""
+    cache = caching.NullCache
+    for method in (CPUDispatcher.get_call_template, cache.load_overload, cache.save_overload):
+        if len(inspect.signature(method).parameters) != 3:
+            raise TypeError(f"{method.__name__} takes other arguments")
+    for option in _ROUTINE:
+        getattr(CPUDispatcher.targetdescr.options, option)
+    kernel(lambda: None)
+
+
+_check_numba()
