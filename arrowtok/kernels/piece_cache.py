@@ -8,7 +8,7 @@ length, and only an empty slot starts with a zero word.
 
 Every pass works on a group of pieces in two loops: the first hashes and prefetches, the second
 reads. `look_up` settles nearly all pieces of ordinary text without a branch; `resolve` does the
-rest.
+rest. Look-ups wait on memory, so wider probes, vector compares and larger tables gain little.
 """
 
 from typing import NamedTuple
