@@ -4,6 +4,7 @@ from arrowtok import spec
 from arrowtok.engine.decoding import plan, steps, vocabulary
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.errors import TokenizerError
+from arrowtok.notices import printable
 from arrowtok.shaping import templates
 from arrowtok.shaping.templates import Special
 from arrowtok.sources import Source
@@ -29,11 +30,7 @@ def explain(source: Source, pipeline: Pipeline) -> str:
         f"A row is: {_template(pipeline.post_processor)}",
         *([_REGEX_NOTE] if pipeline.holds_gil else []),
     ]
-    return "\n".join("".join(map(_printable, line)) for line in lines)
-
-
-def _printable(character: str) -> str:
-    return character if character.isprintable() else repr(character)[1:-1]
+    return "\n".join(map(printable, lines))
 
 
 def _name(component: spec.Component) -> str:

@@ -9,20 +9,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowtok.chat import choosing, labels, values
-from arrowtok.chat.labels import Labeled, Vocabulary
+from arrowtok.chat.labels import Labeled
 from arrowtok.chat.options import dated
 from arrowtok.chat.rendering import Renderer, Spanned, rendered
 from arrowtok.columns import layout, results
 from arrowtok.columns.layout import Column
 from arrowtok.columns.tables import Table, take_rising, with_columns
+from arrowtok.columns.texts import is_text
 from arrowtok.encoder import Encoder
-from arrowtok.engine.compiled import pipeline_for, tables_for
+from arrowtok.engine.compiled import pipeline_for
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import logger
 from arrowtok.options import Options
 from arrowtok.shaping import shape
 from arrowtok.sources import Source
+from arrowtok.vocabulary import Vocabulary
 
 BATCH_BYTES = 512 << 10  # of conversations, rendered and then encoded while they are in cache
 TEXT_BATCH_BYTES = 8 << 20
@@ -91,7 +93,7 @@ def renderer_of(encoder: Encoder, options: Options) -> Renderer:
 @functools.lru_cache(16)
 def _renderer(source: Source, templates: bytes, options: Options) -> Renderer:
     """Sources that differ only in `templates` are equal, so those are part of the key."""
-    special_tokens = tables_for(source, Vocabulary).special_tokens
+    special_tokens = Vocabulary.of(source).special_tokens
     return choosing.renderer_for(source, pipeline_for(source).settings, special_tokens, options)
 
 
@@ -100,10 +102,7 @@ def is_plain_text(schema: pa.Schema, options: Options) -> bool:
     if options.chat:
         return False
     kinds = [schema.field(option).type for option in ("prompt_column", "completion_column")]
-    return all(
-        pa.types.is_null(kind) or (values.is_text(kind) and not hasattr(kind, "storage_type"))
-        for kind in kinds
-    )
+    return all(is_text(kind) and not hasattr(kind, "storage_type") for kind in kinds)
 
 
 def _table(columns: dict[str, Any]) -> pa.Table:
@@ -143,10 +142,9 @@ def _labeled(encoder: Encoder, table: pa.Table, options: Options) -> Iterator[tu
         framing = encoder.shape(_whole(_unframed(options)), False)
         renderer = renderer_of(encoder, options)
         spanned = rendered(renderer, _batches(table, BATCH_BYTES), options.n_jobs, options.backend)
-    vocabulary = tables_for(encoder.source, Vocabulary)
     for batch in spanned:
         size = pc.sum(pc.binary_length(batch.texts)).as_py() or 0
-        yield labels.label(encoder.runner, framing, vocabulary, batch), size
+        yield labels.label(encoder.runner, framing, batch), size
 
 
 def _batches(table: pa.Table, size: int) -> list[pa.RecordBatch]:

@@ -1,46 +1,21 @@
 """Text with spans, as ids with labels. A token is learned if any of its characters is."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowtok.byte_alphabet import unspell
 from arrowtok.chat.rendering import Spanned
 from arrowtok.columns import layout
 from arrowtok.columns.layout import Mask
-from arrowtok.engine.models.base import ids_by_token
 from arrowtok.jobs.runner import Runner
 from arrowtok.kernels.arrays import Int32s, Int64s, frozen
 from arrowtok.kernels.labels import IGNORED, label_by_offsets, label_by_spelling
 from arrowtok.shaping import encoding
 from arrowtok.shaping.shape import Padding, Shape, Truncating, resolve
-from arrowtok.spec import PostProcessor, Spec
-from arrowtok.tables.strings import pack
-
-_FALLBACK_BYTE = re.compile(r"<0x([0-9A-F]{2})>")
-
-
-class Vocabulary:
-    """The bytes that each id probably stands for. They are checked against each text."""
-
-    def __init__(self, tokenizer: Spec) -> None:
-        vocab = ids_by_token(tokenizer.model)
-        is_byte_level = "Ġ" in vocab and "▁" not in vocab
-        spelled = {id: _spelling(token, is_byte_level) for token, id in vocab.items()}
-        spelled |= {token.id: token.content.encode() for token in tokenizer.added_tokens}
-        self.spellings = pack([spelled.get(id, b"") for id in range(max(spelled, default=0) + 1)])
-        self.special_tokens = [token.content for token in tokenizer.added_tokens if token.special]
-
-
-def _spelling(token: str, is_byte_level: bool) -> bytes:
-    if is_byte_level:
-        return unspell(token) or b""
-    if byte := _FALLBACK_BYTE.fullmatch(token):
-        return bytes.fromhex(byte[1])
-    return token.replace("▁", " ").encode()
+from arrowtok.shaping.templates import Content
+from arrowtok.vocabulary import Vocabulary
 
 
 class Labeled(NamedTuple):
@@ -84,24 +59,25 @@ def _first(some: Int64s, counts: Int64s, from_end: bool) -> Mask:
     return np.repeat(np.tile([not from_end, from_end], len(counts)), np.stack(runs, 1).ravel())
 
 
-def label(runner: Runner, shape: Shape, vocabulary: Vocabulary, spanned: Spanned) -> Labeled:
+def label(runner: Runner, shape: Shape, spanned: Spanned) -> Labeled:
     """`shape` neither truncates nor pads. Tokens that it puts after the text are learned."""
     texts, spans, span_offsets = spanned
     encoded = encoding.encode(runner, shape, [encoding.Input(texts)])["input_ids"]
     ids = frozen(pc.list_flatten(encoded).to_numpy())
-    counts = pc.list_value_length(encoded).fill_null(0).to_numpy().astype(np.int64)
+    counts = layout.lengths_of(encoded)
     id_offsets, labels = layout.offsets_of(counts), np.empty(len(ids), np.int32)
     spans, span_offsets = frozen(spans), frozen(span_offsets)
     valid = texts.is_valid().to_numpy(zero_copy_only=False)
 
     is_spelled = np.zeros(len(texts), np.uint8)
     opening, closing = len(shape.operation.before), len(shape.operation.after)
-    if not _trims_offsets(runner.pipeline.post_processor):
+    # `transformers` masks by the trimmed offsets, which spellings do not show.
+    if not any(isinstance(slot, Content) and slot.trims for slot in shape.slots):
         _, offsets, data = texts.buffers()
         text = frozen(np.frombuffer(data, np.uint8))
         text_offsets = frozen(np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset))
         label_by_spelling(
-            vocabulary.spellings, ids, id_offsets, opening, closing,
+            Vocabulary.of(runner.source).spellings, ids, id_offsets, opening, closing,
             text, text_offsets, spans, span_offsets, labels, is_spelled,
         )  # fmt: skip
     if len(rows := np.flatnonzero(valid & (is_spelled == 0))):
@@ -111,12 +87,6 @@ def label(runner: Runner, shape: Shape, vocabulary: Vocabulary, spanned: Spanned
         closers = id_offsets[1:][valid] - back
         labels[closers] = ids[closers]
     return Labeled(ids, labels, counts, valid)
-
-
-def _trims_offsets(processor: PostProcessor | None) -> bool:
-    """`transformers` masks by the trimmed offsets, which spellings do not show."""
-    inner = getattr(processor, "processors", ())
-    return getattr(processor, "trim_offsets", False) or any(map(_trims_offsets, inner))
 
 
 def _offsets(runner: Runner, shape: Shape, texts: pa.Array, rows: Int64s) -> Int32s:

@@ -77,11 +77,6 @@ def from_json(text: str | bytes) -> Any:
         raise ValueError("nested too deeply") from None
 
 
-def is_text(kind: pa.DataType) -> bool:
-    kind = getattr(kind, "storage_type", kind)
-    return is_text(kind.value_type) if pa.types.is_dictionary(kind) else kind.id in _TEXT | _BYTES
-
-
 def rows_of(array: pa.Array) -> list[Any]:
     """Structs lose their null fields: Arrow gives every struct the keys that any of them has."""
     layout.check(array, full=True)

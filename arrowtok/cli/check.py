@@ -5,6 +5,7 @@ import sys
 import click
 
 from arrowtok.cli import flags, terminal
+from arrowtok.notices import amount
 
 
 @click.command()
@@ -30,7 +31,7 @@ def check(output: str, as_json: bool, quiet: bool) -> None:
         terminal.show("To repair it, move away any that are there, and run encode as before.")
     elif not quiet:
         terminal.show(
-            f"{name} is whole: {terminal.counted(verdict.shards, 'shard')}, "
+            f"{name} is whole: {amount(verdict.shards, 'shard')}, "
             f"{verdict.rows:,} rows, {verdict.tokens:,} tokens, "
             f"{verdict.rows_rejected:,} rows rejected"
         )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.notices import DEFAULT_TOKENIZER
+from arrowtok.notices import DEFAULT_TOKENIZER, amount
 from arrowtok.options import CountOptions, FileOptions
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def count(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -
 
 def _show(plan: "Preview") -> None:
     rows = "" if plan.rows_in is None else f", {plan.rows_in:,} rows"
-    files = terminal.counted(plan.inputs, "file")
+    files = amount(plan.inputs, "file")
     tokens = zip(plan.first_ids, plan.first_tokens, strict=True)
     lines = {
         "inputs": f"{files}, {plan.input_bytes / terminal.MEGABYTE:,.2f} MB{rows}",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from arrowtok.errors import StorageError
-from arrowtok.notices import logger
+from arrowtok.notices import amount, logger, printable
 
 if TYPE_CHECKING:
     import msgspec
@@ -18,11 +18,6 @@ if TYPE_CHECKING:
     from arrowtok.corpus.summary import Summary
 
 MEGABYTE = 1e6
-
-
-def printable(text: str) -> str:
-    """One line that cannot steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def tell(message: str) -> None:
@@ -60,10 +55,6 @@ def show_notices(quiet: bool) -> None:
     click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def amounts(rows: int, text_bytes: int, tokens: int) -> str:
     return f"{rows:,} rows, {text_bytes / MEGABYTE:,.2f} MB of text, {tokens:,} tokens"
 
@@ -88,7 +79,7 @@ def show_summary(summary: "Summary", as_json: bool, quiet: bool) -> None:
         if summary.counts:
             show(", ".join(map(_figure, summary.counts.items())))
         if summary.tasks_left:
-            show(f"{counted(summary.tasks_left, 'task')} left for the other values of --shard")
+            show(f"{amount(summary.tasks_left, 'task')} left for the other values of --shard")
 
 
 def _first_line(summary: "Summary") -> str:
@@ -101,7 +92,7 @@ def _first_line(summary: "Summary") -> str:
         return line
     notes = {
         f"{summary.rows_written:,} rows": summary.rows_written != summary.rows_in,
-        counted(summary.shards or 0, "shard"): summary.shards is not None,
+        amount(summary.shards or 0, "shard"): summary.shards is not None,
         f"{summary.shards_kept:,} already finished": summary.shards_kept,
     }
     noted = ", ".join(note for note, applies in notes.items() if applies)

@@ -49,25 +49,25 @@ def names_of(data: Any) -> list[str]:
     return list(data if isinstance(data, Mapping) else data.columns)
 
 
-def keys_for(name: str, option: str, names: Collection[str]) -> list[str]:
-    """Those columns, of which there must be one."""
-    if keys := [name] if name in names else roots(name, names):
-        return keys
-    raise _missing(name, option, names)
+def keys_for(name: str, option: str, names: Collection[str], fields: Any = None) -> list[str]:
+    """Those columns, of which there must be one. An error lists the `fields`, with their types."""
+    keys = [key for key in names if key == name] or roots(name, names)
+    for key in (key for key in keys if keys.count(key) > 1):
+        raise InputError(f"there is more than one column {key!r}; rename or drop one")
+    if not keys:
+        raise _missing(name, option, fields or names)
+    return keys
 
 
 def column_in(data: Any, name: str, option: str) -> Any:
     """Of a table, a data frame or a dict. A dict may be one row."""
     if type(data) is dict and name in data:
         return data[name]
-    names, columns = names_of(data), {}
-    for key in [name] if name in names else roots(name, names):
-        if names.count(key) > 1:
-            raise InputError(f"there is more than one column {key!r}; rename or drop one")
-        columns[key] = data[key]
+    names, fields = names_of(data), data.schema if hasattr(data, "column_names") else None
+    columns = {key: data[key] for key in keys_for(name, option, names, fields)}
     if path := (name,) if name in columns else path_to(name, option, columns, _fields):
         return functools.reduce(lambda node, key: _fields(node)[key], path[1:], columns[path[0]])
-    raise _missing(name, option, data.schema if hasattr(data, "column_names") else names)
+    raise _missing(name, option, fields or names)
 
 
 def text_column(table: pa.Table | pa.RecordBatch, name: str, option: str) -> Column:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from arrowtok.columns import layout
 from arrowtok.columns.layout import Column, Mask
@@ -14,8 +13,6 @@ from arrowtok.errors import InputTypeError, RowError
 from arrowtok.kernels.arrays import Int32s, Int64s, frozen
 
 BLOCK_IDS = 16 << 20
-
-_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
 class IdBlock(NamedTuple):
@@ -40,7 +37,7 @@ def as_column(ids: Any) -> Column:
             raise InputTypeError(f"row {row}: expected a list of ids, not {items!r:.60}{advice}")
     try:
         column = pa.array(rows)
-        return column if _holds_ids(column.type) else _converted_slowly(rows)
+        return column if is_ids(column.type) else _converted_slowly(rows)
     except (pa.ArrowException, OverflowError):
         return _converted_slowly(rows)
 
@@ -64,14 +61,13 @@ def _converted_slowly(rows: list[Any]) -> Column:
     return pa.array(rows, pa.large_list(pa.int64()))
 
 
-def _holds_ids(kind: pa.DataType) -> bool:
-    if not isinstance(kind, _LISTS):
-        return pa.types.is_null(kind)
-    return pa.types.is_integer(kind.value_type) or pa.types.is_null(kind.value_type)
+def is_ids(kind: pa.DataType) -> bool:
+    item = kind.value_type if layout.is_list(kind) else pa.string()
+    return pa.types.is_integer(item) or pa.types.is_null(item)
 
 
 def blocks(column: Column, vocab_size: int) -> Iterator[IdBlock]:
-    if not _holds_ids(column.type):
+    if not is_ids(column.type) and not pa.types.is_null(column.type):
         raise InputTypeError(
             f"expected lists of integers, but the type is {str(column.type)!r:.200}"
         )
@@ -80,7 +76,7 @@ def blocks(column: Column, vocab_size: int) -> Iterator[IdBlock]:
         layout.check(array, first_row, full=True)
         if pa.types.is_null(array.type):
             array = pa.nulls(len(array), pa.list_(pa.int32()))
-        offsets = layout.offsets_of(pc.list_value_length(array).fill_null(0).to_numpy())
+        offsets = layout.offsets_of(layout.lengths_of(array))
         for start, stop in layout.spans_within(offsets, BLOCK_IDS):
             rows, own = array[start:stop], offsets[start : stop + 1] - offsets[start]
             try:
@@ -97,7 +93,7 @@ def _arrays(column: Column) -> list[pa.Array]:
     is_scattered = len(column) < 16 * column.num_chunks and column.num_chunks > 1
     if not is_scattered or pa.types.is_null(column.type) or layout.problem_of(column, full=True):
         return column.chunks
-    size = pc.sum(pc.list_value_length(column), min_count=0).as_py()
+    size = layout.lengths_of(column).sum()
     return [pa.concat_arrays(column.chunks)] if size <= BLOCK_IDS else column.chunks
 
 

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arrowtok.errors import InputError, RowError
@@ -12,6 +13,8 @@ from arrowtok.kernels.arrays import Int64s
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 Mask = NDArray[np.bool_]
+
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
 def imported(data: Any) -> Column | None:
@@ -54,6 +57,15 @@ def problem_of(column: Column, full: bool = False) -> str | None:
 def valid_rows(array: pa.Array) -> Mask | None:
     """Which rows are not null; None if all."""
     return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, _LISTS) and not pa.types.is_map(kind)
+
+
+def lengths_of(lists: Column) -> Int64s:
+    """A null row is empty."""
+    return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
 
 
 def offsets_of(lengths: NDArray[Any]) -> Int64s:

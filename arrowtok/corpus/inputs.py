@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from arrowtok import formats
 from arrowtok.columns.finder import folded
+from arrowtok.columns.id_lists import is_ids
 from arrowtok.columns.texts import is_text
 from arrowtok.corpus import tasks
 from arrowtok.corpus.tasks import Task
@@ -44,13 +45,8 @@ class Content(NamedTuple):
     fits: Callable[[pa.DataType], bool]
 
 
-def _is_ids(kind: pa.DataType) -> bool:
-    is_list = pa.types.is_nested(kind) and hasattr(kind, "value_type")
-    return is_list and (pa.types.is_integer(kind.value_type) or pa.types.is_null(kind.value_type))
-
-
 TEXT = Content("text", is_text)
-ID_LISTS = Content("lists of integers", _is_ids)
+ID_LISTS = Content("lists of integers", is_ids)
 ANYTHING = Content("anything", lambda kind: True)
 
 

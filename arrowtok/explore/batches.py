@@ -44,6 +44,7 @@ class Wanted(NamedTuple):
         return list(dict.fromkeys(keys))
 
     def batch(self, table: pa.Table | pa.RecordBatch) -> Batch:
+        self.among(table.schema.names)
         name = self.group_by
         groups = None if name is None else finder.column_in(table, name, "group_by")
         return Batch(finder.text_column(table, self.column, "column"), groups)
@@ -153,9 +154,7 @@ def _of_pandas(frame: Any, wanted: Wanted) -> Iterator[Any]:
     step = 16 * CONVERTED_ROWS
     for first in range(0, len(frame), step):
         rows = frame.iloc[first : first + step]
-        table = _table(
-            {n: finder.column_in(rows, n, "column") for n in names} if is_table else {"text": rows}
-        )
+        table = _table({name: rows[name] for name in names} if is_table else {"text": rows})
         yield table if is_table else table["text"]
 
 

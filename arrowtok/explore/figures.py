@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from arrowtok.explore.survey import Survey
 from arrowtok.explore.tally import Lengths, Tally, merge
-from arrowtok.explore.vocabulary import BYTE_FALLBACK, FRAGMENT, KIND_NAMES, SPECIAL, UNKNOWN
+from arrowtok.vocabulary import BYTE_FALLBACK, FRAGMENT, KIND_NAMES, SPECIAL, UNKNOWN
 
 PERCENTILES = (25, 50, 75, 90, 95, 99)
 MOST_BINS = 40

@@ -1,4 +1,4 @@
-"""What tokenizers and amounts are called in a report."""
+"""What tokenizers are called in a report."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
@@ -34,7 +34,3 @@ def named(tokenizers: Any) -> dict[str, Encoder]:
         )
         by_name[next(free for free in names if free not in by_name)] = encoder
     return by_name
-
-
-def amount(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

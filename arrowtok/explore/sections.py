@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from arrowtok.explore import visible
-from arrowtok.explore.naming import amount
 from arrowtok.explore.outline import (
     Bin,
     Entry,
@@ -19,6 +18,7 @@ from arrowtok.explore.outline import (
     percent,
     size,
 )
+from arrowtok.notices import amount
 
 DRAWN_GROUPS = 40
 DRAWN_TOKENS = 12

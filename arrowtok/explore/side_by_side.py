@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from arrowtok.explore import sections, visible
-from arrowtok.explore.naming import amount
 from arrowtok.explore.outline import Entry, Outline, Section, Table, number, percent
 from arrowtok.explore.sections import DRAWN_GROUPS, Figure, Row, Subject, Tables
+from arrowtok.notices import amount
 
 DRAWN_TOKENS = 8
 # One unknown token may swallow any amount of text, so beyond this rate density means little.

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from arrowtok.columns.layout import chunks_of
 from arrowtok.encoder import Encoder
-from arrowtok.explore.vocabulary import KIND_NAMES, Vocabulary
 from arrowtok.jobs import threads
 from arrowtok.jobs.cores import worker_count
 from arrowtok.kernels.arrays import Int64s, frozen
 from arrowtok.kernels.tally import Counts, tally_ids
 from arrowtok.options import Options
+from arrowtok.vocabulary import KIND_NAMES, Vocabulary
 
 SHARE_IDS = 1 << 17  # fewer are not worth a thread
 _LENGTH_BITS = 32

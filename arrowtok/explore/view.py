@@ -7,10 +7,11 @@ from arrowtok.columns.texts import as_column
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.explore import cells, html, naming, terminal
-from arrowtok.explore.vocabulary import Vocabulary
+from arrowtok.notices import amount
 from arrowtok.options import Options
 from arrowtok.shaping import encoding
 from arrowtok.shaping.templates import Content
+from arrowtok.vocabulary import Vocabulary
 
 DRAWN_TOKENS = 2000
 
@@ -45,14 +46,14 @@ class TokenView:
             raise InputError(f"max_tokens={max_tokens!r:.60} is neither a count nor None, for all")
         drawn = self.table[:max_tokens]
         columns = drawn.to_pydict()
-        columns["spelling"] = self._vocabulary.spellings.take(drawn["id"]).to_pylist()
+        columns["spelling"] = self._vocabulary.spelled(drawn["id"].to_numpy())
         columns["number"] = range(len(drawn))
         tokens = list(map(cells.Token, *(columns[field] for field in cells.Token._fields)))
         text = self._text
         amounts = [
-            naming.amount(len(self.table), "token"),
-            naming.amount(len(text), "character"),
-            naming.amount(len(text.encode()), "byte"),
+            amount(len(self.table), "token"),
+            amount(len(text), "character"),
+            amount(len(text.encode()), "byte"),
         ]
         if len(drawn) < len(self.table):
             text = text[: max((token.end or 0 for token in tokens), default=0)]

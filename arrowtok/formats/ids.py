@@ -61,8 +61,7 @@ class IdWriter(BaseWriter):
 
     def stored(self, table: pa.Table) -> tuple[NDArray[Any], Int64s]:
         """All ids in the type to write, and the length of each row. A null row is empty."""
-        lengths = pc.list_value_length(table[IDS]).fill_null(0).to_numpy().astype(np.int64)
-        items = pc.list_flatten(table[IDS])
+        items, lengths = pc.list_flatten(table[IDS]), layout.lengths_of(table[IDS])
         if items.null_count:
             raise InputError(f"{IDS} has a null among its ids, which no trainer's file can hold")
         ids = items.to_numpy()

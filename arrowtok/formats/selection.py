@@ -5,11 +5,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from arrowtok.columns.finder import Children, Path, path_to
+from arrowtok.columns.layout import lengths_of, offsets_of
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError
 from arrowtok.options import Options
@@ -91,7 +90,7 @@ def _plain(column: Any, target: pa.DataType) -> Any:
         return column.cast(column.type.value_type)
     if is_list_view(column.type):  # Arrow's own cast misplaces their values
         views = column.combine_chunks()
-        offsets = np.append(0, np.cumsum(pc.list_value_length(views).fill_null(0).to_numpy()))
+        offsets = offsets_of(lengths_of(views))
         return pa.LargeListArray.from_arrays(offsets, views.flatten(), mask=views.is_null())
     return column
 

@@ -14,17 +14,6 @@ from arrowtok.packing.plan import Plan
 
 SMALL_CHUNK = 4096  # items; below this, a chunk costs more to visit than to copy
 
-_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, _LISTS) and not pa.types.is_map(kind)
-
-
-def lengths_of(column: Column) -> Int64s:
-    """A null row is empty."""
-    return pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
-
 
 def flattened(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """The items of all rows, mostly without a copy."""

@@ -84,7 +84,7 @@ def checked_count(name: str, value: object) -> int:
 
 def token_columns(schema: pa.Schema) -> list[str]:
     """Every list column is taken to hold one item for each token."""
-    names = [field.name for field in schema if items.is_list(field.type)]
+    names = [field.name for field in schema if layout.is_list(field.type)]
     if not names:
         raise InputError(
             f"there is no column of lists to pack among {schema.names!r:.300}; "
@@ -102,13 +102,13 @@ def leading_column(schema: pa.Schema) -> str:
 
 
 def token_counts(table: pa.Table) -> Int64s:
-    return items.lengths_of(table[leading_column(table.schema)])
+    return layout.lengths_of(table[leading_column(table.schema)])
 
 
 def _agreed_lengths(table: pa.Table, names: list[str]) -> Int64s:
     leading, lengths = leading_column(table.schema), token_counts(table)
     for name in names:
-        own = lengths if name == leading else items.lengths_of(table[name])
+        own = lengths if name == leading else layout.lengths_of(table[name])
         if layout.problem_of(table[name]) or (own < 0).any():
             raise InputError(f"column {name!r} is corrupt; read it again from its source")
         if (differs := own != lengths).any():

@@ -12,6 +12,7 @@ from arrowtok.engine.models.base import ids_by_token
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.shaping import templates
 from arrowtok.sources import Source
+from arrowtok.tables.strings import pack, select
 
 KIND_NAMES = ["ordinary", "special", "unknown", "byte_fallback", "fragment"]
 ORDINARY, SPECIAL, UNKNOWN, BYTE_FALLBACK, FRAGMENT = range(len(KIND_NAMES))
@@ -44,22 +45,24 @@ class Vocabulary:
         # Where any text can be spelled, the unknown token comes only from its own name in the text.
         if (unknown := _unknown_id(tokenizer.model)) is not None and not speller.spells_all(vocab):
             self.kinds[unknown] = UNKNOWN
-        self.spellings = pa.array(spellings, pa.binary())
-        self._tokens = pa.array(tokens, pa.string())
-        self._texts = pa.array(
-            [s.decode(errors="backslashreplace") for s in spellings], pa.string()
-        )
+        self.spellings, self._tokens = pack(spellings), pa.array(tokens, pa.string())
+        self.special_tokens = [token.content for token in added if token.special]
 
     @staticmethod
     def of(source: Source) -> "Vocabulary":
         return tables_for(source, Vocabulary)
 
+    def spelled(self, ids: Int64s) -> list[bytes]:
+        text, begins, ends = select(self.spellings, ids)
+        return list(map(text.tobytes().__getitem__, map(slice, begins.tolist(), ends.tolist())))
+
     def describe(self, ids: Int64s) -> dict[str, pa.Array]:
         """The columns with which every table of tokens begins."""
+        texts = [spelling.decode(errors="backslashreplace") for spelling in self.spelled(ids)]
         return {
             "id": pa.array(ids, pa.int32()),
             "token": self._tokens.take(ids),
-            "text": self._texts.take(ids),
+            "text": pa.array(texts, pa.string()),
             "kind": pa.array(KIND_NAMES).take(self.kinds[ids]),
         }
 
