@@ -1,4 +1,5 @@
 import copy
+import importlib.metadata
 import pickle
 import shutil
 import subprocess
@@ -62,3 +63,12 @@ def test_explain_names_every_stage():
         "id 101, the text",
     ):
         assert word in text
+
+
+def test_results_and_errors_have_public_types():
+    tok = ours("gpt2")
+    assert type(tok.show("a")) is arrowtok.TokenView
+    assert type(arrowtok.stats(["a"], tok)) is arrowtok.Stats
+    with pytest.raises(arrowtok.RowError):
+        tok.encode([b"\xff"])
+    assert arrowtok.__version__ == importlib.metadata.version("arrowtok")

@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from arrowtok import formats
-from arrowtok.declarations import Declared, declared, title
+from arrowtok.declarations import Declared, declared, one_of, title
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -71,7 +71,8 @@ class Flag(click.Option):
         option, self.declaration = declaration.option, declaration
         name, meaning = declaration.name, " ".join(declaration.meaning.split())
         if choices := formats.CHOICES.get(name, declaration.choices):
-            settings["type"] = click.Choice(choices)
+            settings["metavar"] = f"[{'|'.join(choices)}]"
+            settings["type"] = lambda text: one_of(name, text, choices)
             if bool in declaration.members:
                 settings |= {"is_flag": False, "flag_value": choices[0]}
                 meaning += f" Alone, the flag means {choices[0]}."
@@ -99,7 +100,8 @@ class Command(click.Command):
         def section(parameter: click.Parameter) -> str:
             return title(parameter.declaration.group) if isinstance(parameter, Flag) else "Options"
 
-        parameters = sorted(self.get_params(ctx), key=lambda each: isinstance(each, Flag))
+        options = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        parameters = sorted(options, key=lambda each: isinstance(each, Flag))
         for heading, members in itertools.groupby(parameters, section):
             with formatter.section(heading):
                 formatter.write_dl([row for each in members if (row := each.get_help_record(ctx))])
