@@ -9,10 +9,10 @@ import pyarrow as pa
 from arrowtok import byte_alphabet, spec
 from arrowtok.engine.compiled import tables_for
 from arrowtok.engine.models.base import ids_by_token
-from arrowtok.kernels.arrays import Int64s
+from arrowtok.kernels.arrays import Int64s, frozen
+from arrowtok.kernels.pieces import Pieces
 from arrowtok.shaping import templates
 from arrowtok.sources import Source
-from arrowtok.tables.strings import pack, select
 
 KIND_NAMES = ["ordinary", "special", "unknown", "byte_fallback", "fragment"]
 ORDINARY, SPECIAL, UNKNOWN, BYTE_FALLBACK, FRAGMENT = range(len(KIND_NAMES))
@@ -45,20 +45,24 @@ class Vocabulary:
         # Where any text can be spelled, the unknown token comes only from its own name in the text.
         if (unknown := _unknown_id(tokenizer.model)) is not None and not speller.spells_all(vocab):
             self.kinds[unknown] = UNKNOWN
-        self.spellings, self._tokens = pack(spellings), pa.array(tokens, pa.string())
+        self.spellings = pa.array(spellings, pa.binary())
+        self._tokens = pa.array(tokens, pa.string())
         self.special_tokens = [token.content for token in added if token.special]
 
     @staticmethod
     def of(source: Source) -> "Vocabulary":
         return tables_for(source, Vocabulary)
 
-    def spelled(self, ids: Int64s) -> list[bytes]:
-        text, begins, ends = select(self.spellings, ids)
-        return list(map(text.tobytes().__getitem__, map(slice, begins.tolist(), ends.tolist())))
+    @property
+    def pieces(self) -> Pieces:
+        """The spellings, as kernels take them."""
+        _, offsets, text = self.spellings.buffers()
+        edges = frozen(np.frombuffer(offsets, np.int32, len(self.spellings) + 1))
+        return Pieces(frozen(np.frombuffer(text, np.uint8)), edges[:-1], edges[1:])
 
     def describe(self, ids: Int64s) -> dict[str, pa.Array]:
         """The columns with which every table of tokens begins."""
-        texts = [spelling.decode(errors="backslashreplace") for spelling in self.spelled(ids)]
+        texts = [s.decode(errors="backslashreplace") for s in self.spellings.take(ids).to_pylist()]
         return {
             "id": pa.array(ids, pa.int32()),
             "token": self._tokens.take(ids),

@@ -77,7 +77,7 @@ def label(runner: Runner, shape: Shape, spanned: Spanned) -> Labeled:
         text = frozen(np.frombuffer(data, np.uint8))
         text_offsets = frozen(np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset))
         label_by_spelling(
-            Vocabulary.of(runner.source).spellings, ids, id_offsets, opening, closing,
+            Vocabulary.of(runner.source).pieces, ids, id_offsets, opening, closing,
             text, text_offsets, spans, span_offsets, labels, is_spelled,
         )  # fmt: skip
     if len(rows := np.flatnonzero(valid & (is_spelled == 0))):

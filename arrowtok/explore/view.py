@@ -46,7 +46,7 @@ class TokenView:
             raise InputError(f"max_tokens={max_tokens!r:.60} is neither a count nor None, for all")
         drawn = self.table[:max_tokens]
         columns = drawn.to_pydict()
-        columns["spelling"] = self._vocabulary.spelled(drawn["id"].to_numpy())
+        columns["spelling"] = self._vocabulary.spellings.take(drawn["id"]).to_pylist()
         columns["number"] = range(len(drawn))
         tokens = list(map(cells.Token, *(columns[field] for field in cells.Token._fields)))
         text = self._text
