@@ -8,8 +8,8 @@ import click
 
 from benchmarks import (
     chat,
-    corpora,
     exploring,
+    files,
     inputs,
     matrix,
     packing,
@@ -24,7 +24,7 @@ from benchmarks.stages import stages
 
 FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
-OTHER_COMMANDS = [module.command for module in (chat, corpora, exploring, packing, udfs)]
+OTHER_COMMANDS = [module.command for module in (chat, exploring, files, packing, udfs)]
 
 
 @click.group(
