@@ -1,7 +1,7 @@
 """A folder of things that are slow to make and safe to lose: machine code and compiled tables.
 
 Entries appear atomically and carry a checksum. Whatever goes wrong (no home folder, a full disk,
-a damaged file), the caller just makes the thing again.
+a damaged file), the caller just makes the thing again. A read-only folder is still read.
 """
 
 import contextlib
@@ -11,13 +11,16 @@ import io
 import mmap
 import os
 import stat
+import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import xxhash
 
 CHECKSUM_BYTES = 8
+LOCK_SECONDS, POLL_SECONDS = 15, 0.01  # whoever holds a lock for longer may be suspended
 
 
 def _folders() -> Iterator[Path]:
@@ -31,24 +34,68 @@ def _folders() -> Iterator[Path]:
         yield Path(tempfile.gettempdir()) / f"arrowtok-cache-{os.getuid()}"
 
 
-def _is_usable(folder: Path) -> bool:
+def _is_trusted(folder: Path) -> bool:
+    """Entries hold code, so a folder that a stranger could have filled is never read."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
-        tempfile.TemporaryFile(dir=folder).close()
     except OSError:
         return False
-    # Entries hold code, so a folder that a stranger could have filled is never read.
     return not hasattr(os, "getuid") or (
         status.st_uid in (0, os.getuid()) and not status.st_mode & stat.S_IWOTH
     )
 
 
+def _is_writable(folder: Path) -> bool:
+    with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=folder):
+        return True
+    return False
+
+
 @functools.cache
-def folder() -> Path | None:
+def _usable() -> tuple[list[Path], Path | None]:
+    """Those to read, up to the first that can be written; and that one."""
+    readable = []
     with contextlib.suppress(OSError):
-        return next(filter(_is_usable, _folders()), None)
-    return None
+        for candidate in filter(_is_trusted, _folders()):
+            readable.append(candidate)
+            if _is_writable(candidate):
+                return readable, candidate
+    return readable, None
+
+
+def folder() -> Path | None:
+    """Where new entries go."""
+    return _usable()[1]
+
+
+def claim(name: str) -> bool:
+    """Makes a subfolder. True for the one process that does, if no folder had it."""
+    if (root := folder()) is None or any((each / name).exists() for each in _usable()[0]):
+        return False
+    with contextlib.suppress(OSError):
+        (root / name).mkdir(parents=True)
+        return True
+    return False
+
+
+@contextlib.contextmanager
+def locked(name: str) -> Iterator[None]:
+    """Waits a while for any other process that is making this entry, where files can be locked."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32" and (root := folder()):
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                file = stack.enter_context((root / f"{name}.lock").open("ab"))
+                for _ in range(round(LOCK_SECONDS / POLL_SECONDS)):
+                    with contextlib.suppress(BlockingIOError):
+                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        break
+                    time.sleep(POLL_SECONDS)
+                stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a forked child shares the lock
+        yield
 
 
 def digest_of_sources(package: Path) -> str:
@@ -63,17 +110,21 @@ def digest_of_sources(package: Path) -> str:
     return digest.hexdigest()[:16]
 
 
+@functools.cache
+def kernels() -> str:
+    """The subfolder for the machine code of this release."""
+    return f"kernels/{digest_of_sources(Path(__file__).with_name('kernels'))}"
+
+
 def read(name: str) -> memoryview | None:
     """The entry, mapped read-only into memory, or None if it is missing or damaged."""
-    if (root := folder()) is None:
-        return None
-    try:
-        with (root / name).open("rb") as file:
+    for root in _usable()[0]:
+        with contextlib.suppress(OSError, ValueError), (root / name).open("rb") as file:
             mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except (OSError, ValueError):
-        return None
-    content, checksum = mapped[:-CHECKSUM_BYTES], mapped[-CHECKSUM_BYTES:]
-    return content if xxhash.xxh3_64_digest(content) == checksum else None
+            content, checksum = mapped[:-CHECKSUM_BYTES], mapped[-CHECKSUM_BYTES:]
+            if xxhash.xxh3_64_digest(content) == checksum:
+                return content
+    return None
 
 
 def write(name: str, parts: Sequence[bytes | memoryview]) -> None:

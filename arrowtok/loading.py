@@ -12,6 +12,7 @@ from arrowtok.errors import InputTypeError
 from arrowtok.notices import DEFAULT_TOKENIZER, say_once
 from arrowtok.sources import locate
 from arrowtok.sources.chat_templates import JINJA_FILE, JSON_FILE, MORE_FOLDER
+from arrowtok.startup import compile_ahead
 
 FILES = (
     "tokenizer.json",
@@ -31,6 +32,7 @@ def encoder_for(tokenizer: Any, **options: Any) -> Encoder:
                 f"{given[0]} cannot change a loaded Tokenizer; load its source again"
             )
         return encoder
+    compile_ahead()
     return Encoder(locate(tokenizer, **options))
 
 

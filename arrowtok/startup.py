@@ -1,6 +1,14 @@
-"""Shortens the start of the processes that are ours: the command, and its workers."""
+"""Shortens the start of a process. It imports nothing slow, so that it can come first."""
 
+import atexit
+import contextlib
+import os
+import subprocess
 import sys
+
+from arrowtok import disk_cache
+
+MOST_HELPERS = 4  # one for each stage of the rehearsal
 
 
 class _NoPandas:
@@ -13,3 +21,34 @@ def keep_pandas_out() -> None:
     """Many PyArrow calls import pandas if they can, only to ask whether an argument is one of its
     objects, and that takes longer than a small job."""
     sys.meta_path.insert(0, _NoPandas())
+
+
+def compile_ahead() -> None:
+    """Numba compiles on one core. If no kernel is stored yet, helpers take the later stages on the
+    others, while this process imports, downloads its tokenizer and builds the tables."""
+    helpers = min(visible_cores() - 1, MOST_HELPERS)
+    has_python = sys.executable and not getattr(sys, "frozen", False)
+    if not helpers or not has_python or not disk_cache.claim(disk_cache.kernels()):
+        return
+    command = [sys.executable, "-P", "-m", "arrowtok.engine.rehearsal"]
+    environment, nowhere = (
+        os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        subprocess.DEVNULL,
+    )
+    with contextlib.suppress(OSError):
+        for share in ([str(number), str(helpers)] for number in range(helpers)):
+            helper = subprocess.Popen(
+                command + share, env=environment, stdin=nowhere, stdout=nowhere, stderr=nowhere
+            )
+            atexit.register(_stop, helper, os.getpid())
+
+
+def _stop(helper: subprocess.Popen[bytes], parent: int) -> None:
+    if os.getpid() == parent:
+        helper.kill()
+        helper.wait()
+
+
+def visible_cores() -> int:
+    """Without a container's quota, which `jobs.cores` knows."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

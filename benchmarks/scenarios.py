@@ -1,5 +1,6 @@
 """Subcommands that time whole jobs: datasets.map, workers, files and start-up."""
 
+import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import click
 
 from benchmarks import inputs, trials
+from benchmarks.matrix import checkout
 from benchmarks.report import print_row
 from benchmarks.trials import fresh, interleaved
 from benchmarks.worker import ROOT
@@ -67,44 +69,27 @@ def scaling(tokenizer: Path, corpus: Path | None, repeats: int, row_megabytes: f
 
 @click.command()
 @tokenizer_option
-@corpus_option
 @repeats_option
-def parquet(tokenizer: Path, corpus: Path | None, repeats: int) -> None:
-    """Parquet to Parquet on two cores, against PyArrow only reading and writing on one."""
-    fixture = inputs.main_fixture(corpus)
-    ours, *theirs = interleaved(
-        repeats,
-        partial(fresh, trials.file_speed, tokenizer, fixture, 2, "auto", cores=2),
-        *(
-            partial(fresh, trials.pyarrow_speed, tokenizer, fixture, tuned)
-            for tuned in (False, True)
-        ),
-    )
-    print_row(["MB/s"], ["arrowtok", "PyArrow", "ratio"])
-    for name, speed in zip(["default encoding", "byte planes, lz4"], theirs, strict=True):
-        print_row([name], [ours, speed, ours / speed])
-
-
-@click.command()
-@tokenizer_option
-@repeats_option
-def startup(tokenizer: Path, repeats: int) -> None:
+@click.option("--against", metavar="REVISION", help="Also time arrowtok as it was then.")
+def startup(tokenizer: Path, repeats: int, against: str | None) -> None:
     """The first run with an empty cache, later runs on the sample, and --help."""
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "ids.parquet")
+    packages = {"now": ROOT} | ({against: checkout(against)} if against else {})
 
-        def command(*arguments: object) -> float:
-            output.unlink(missing_ok=True)
-            script = "from arrowtok.cli import main; main()"
-            return trials.seconds(
-                trials.python, "-c", script, *map(str, arguments), ARROWTOK_CACHE=f"{folder}/cache"
+    def times(package: Path) -> list[float]:
+        with tempfile.TemporaryDirectory() as folder:
+            python = partial(
+                trials.python, PYTHONPATH=str(package), ARROWTOK_CACHE=f"{folder}/cache"
             )
+            command = partial(trials.seconds, python, "-P", "-m", "arrowtok")
+            flags = "-o", f"{folder}/ids.parquet", "-t", str(tokenizer), "--overwrite", "-q"
+            encode = partial(command, "encode", str(ROOT / "data/sample.parquet"), *flags)
+            command("--help")  # so that Python has compiled its own code
+            return [encode(), statistics.median(encode() for _ in range(3)), command("--help")]
 
-        sample = ROOT / "data/sample.parquet"
-        encode = partial(command, "encode", sample, "-o", output, "--tokenizer", tokenizer)
-        taken = [encode(), *interleaved(repeats, encode, partial(command, "--help"))]
-    print_row([""], ["first run", "later runs", "--help"])
-    print_row(["seconds"], taken)
+    rounds = [[times(package) for package in packages.values()] for _ in range(repeats)]
+    print_row(["seconds"], ["first run", "later runs", "--help"])
+    for name, own in zip(packages, zip(*rounds, strict=True), strict=True):
+        print_row([name], map(statistics.median, zip(*own, strict=True)))
 
 
-COMMANDS = [map_, scaling, parquet, startup]
+COMMANDS = [map_, scaling, startup]

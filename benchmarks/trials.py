@@ -118,18 +118,6 @@ def file_speed(tokenizer: str, fixture: str, jobs: int, backend: str) -> float:
     return text_megabytes(fixture) / taken
 
 
-def pyarrow_speed(tokenizer: str, fixture: str, tuned: bool) -> float:
-    """Reading the text and writing ids that are already known, with nothing in between."""
-    texts = pq.read_table(fixture, columns=["text"])["text"]
-    ids = pa.table({"input_ids": arrowtok.load(tokenizer).encode(texts)})
-    settings = {"use_dictionary": False, "write_statistics": False, "compression": "lz4"}
-    settings = settings | {"use_byte_stream_split": True} if tuned else {}
-    with tempfile.TemporaryDirectory() as folder:
-        taken = seconds(pq.ParquetFile(fixture).read, ["text"], use_threads=False)
-        taken += seconds(pq.write_table, ids, Path(folder, "ids.parquet"), **settings)
-    return text_megabytes(fixture) / taken
-
-
 def repeated_seconds(tokenizer: str, character: str, megabytes: float) -> float:
     encode = arrowtok.load(tokenizer).encode
     encode([*WARM_UP, character * 1000])

@@ -3,6 +3,9 @@
 So that --help is quick, each command imports what it needs only when it runs.
 """
 
+import gc
+import os
+
 import click
 
 from arrowtok.cli.check import check
@@ -13,6 +16,8 @@ from arrowtok.cli.stats import stats
 from arrowtok.cli.verify import verify
 from arrowtok.startup import keep_pandas_out
 from arrowtok.version import __version__
+
+YOUNG_OBJECTS = 100_000
 
 
 @click.group(
@@ -27,4 +32,10 @@ def commands() -> None:
 
 def main() -> None:
     keep_pandas_out()
-    commands(prog_name="arrowtok")
+    # Imports make many objects that stay. Collecting often, and again at exit, would walk them all.
+    gc.set_threshold(YOUNG_OBJECTS)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each core
+    try:
+        commands(prog_name="arrowtok")
+    finally:
+        gc.freeze()

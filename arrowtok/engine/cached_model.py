@@ -9,6 +9,7 @@ The two caches stay apart because a whole piece and a part of one can differ: un
 import functools
 import os
 
+import joblib
 import numpy as np
 
 from arrowtok.engine import piece_cache
@@ -20,20 +21,24 @@ from arrowtok.errors import InputError
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.cuts import Joins, cut_pieces
 from arrowtok.kernels.emit import Found, Layout, count_ids, write_ids
+from arrowtok.kernels.jit import while_stored
 from arrowtok.kernels.pieces import OVERHANG, Encoded, Pieces
 from arrowtok.kernels.utf8 import find_valid
 from arrowtok.tables.strings import offsets_of, total_bytes
 
 BUDGET_VARIABLE = "ARROWTOK_PIECE_CACHE_MIB"
-DEFAULT_BUDGET_MIB = 128
+SHARED_MIB, LEAST_MIB, MOST_MIB = 2048, 16, 128  # by default: for all cores, and for each
 _TIER_BYTES_PER_SEED, _MOST_TIER_BYTES = 64, 4 << 20
 _HEAP_TIERS = 7  # under 32 MiB in all, the most that glibc will keep
 _SAMPLE, _PARTS_THAT_PAY = 128, 2.0
 NO_IDS: Int32s = np.empty(0, np.int32)
+_cores = functools.cache(joblib.cpu_count)
 
 
-def _budget() -> int:
-    setting = os.environ.get(BUDGET_VARIABLE, str(DEFAULT_BUDGET_MIB))
+def cache_budget() -> int:
+    """In bytes, for each thread."""
+    usual = min(max(SHARED_MIB // _cores(), LEAST_MIB), MOST_MIB)
+    setting = os.environ.get(BUDGET_VARIABLE, str(usual))
     if not setting.isdecimal():
         raise InputError(f"{BUDGET_VARIABLE} is {setting!r}; set it to a whole number, such as 64")
     return int(setting) << 20
@@ -84,13 +89,18 @@ def _encode_misses(model: Model, joins: Joins, cache: PieceCache, pieces: Pieces
 
 def new_cache(model: Model, seeds: Vocabulary) -> PieceCache:
     # A large vocabulary means serious work, so its cache starts large and seldom has to grow.
-    budget, tier_bytes = _budget(), min(len(seeds.ids) * _TIER_BYTES_PER_SEED, _MOST_TIER_BYTES)
+    budget, tier_bytes = (
+        cache_budget(),
+        min(len(seeds.ids) * _TIER_BYTES_PER_SEED, _MOST_TIER_BYTES),
+    )
     reserve_heap(_HEAP_TIERS * tier_bytes)
-    model.rehearse()
+    no_seeds = seeds.where(NO_IDS)
+    with while_stored():  # so that no later call stalls to load them
+        model.rehearse()
     if model.joins is None:
         return PieceCache(model.encode, seeds, budget, tier_bytes)
-    no_seeds = seeds.where(NO_IDS)
-    _cut(model.joins, no_seeds.tokens)  # likewise a rehearsal
+    with while_stored():
+        _cut(model.joins, no_seeds.tokens)
     parts = PieceCache(model.encode, no_seeds, budget // 4, tier_bytes // 2)
     encode = functools.partial(_encode_misses, model, model.joins, parts)
     return PieceCache(encode, seeds, budget * 3 // 4, tier_bytes)

@@ -1,12 +1,17 @@
-"""How many workers a call may use."""
+"""How many workers a call may use, and how much memory there is for them."""
 
 import functools
+import math
 import multiprocessing
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import joblib
+
+from arrowtok.startup import visible_cores
 
 Backend = Literal["auto", "threads", "processes"]
 
@@ -22,13 +27,24 @@ def worker_count(n_jobs: int | None) -> int:
 
 
 def usable_cores() -> int:
-    return _cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+    return _cores(visible_cores())
 
 
 @functools.cache
 def _cores(affinity: int) -> int:
     """joblib reads the container's quota from files, so it is asked again only when pinned anew."""
     return joblib.cpu_count()
+
+
+def usable_memory() -> float:
+    """The machine's, or the container's limit, in bytes. Infinite where neither is known."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
 
 
 def _is_pool_worker() -> bool:

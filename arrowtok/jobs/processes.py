@@ -74,19 +74,13 @@ def run(
     idle += [pair for pair in files if all(f.path.stat().st_size <= KEPT_FILE_BYTES for f in pair)]
 
 
-def warm_up(pipeline: Pipeline, operation: Operation) -> None:
-    """Puts the machine code on disk, so that workers do not all compile it at once."""
-    job = [Part(Texts(_WARM_UP, np.array([0, len(_WARM_UP)], np.int64)), 0)]
-    with contextlib.suppress(RowError):
-        work.run_job(pipeline, operation, job, work.buffer_for_job(operation, job, 1))
-
-
 def seconds_per_byte(pipeline: Pipeline, job: Job) -> float:
     """Measured on the start of the job's text."""
     data, offsets = max(job, key=lambda part: part.size).texts
     start = data[offsets[0] : min(offsets[-1], offsets[0] + PROBE_BYTES)]
     sample = np.frombuffer(start.tobytes().decode(errors="ignore").encode(), np.uint8)
-    warm_up(pipeline, Operation("count"))
+    with contextlib.suppress(RowError):  # loads the kernels
+        pipeline.count(Texts(_WARM_UP, np.array([0, len(_WARM_UP)], np.int64)))
     started = time.perf_counter()
     with contextlib.suppress(RowError):
         pipeline.count(Texts(sample, np.array([0, len(sample)], np.int64)))

@@ -106,7 +106,6 @@ class Runner:
         return kept_pool().repays(saving - min(processes.overheads.copy()))
 
     def _on_processes(self, jobs: list[Job], operation: Operation, out: IdBuffer) -> Tokens:
-        processes.warm_up(self.pipeline, operation)
         with processes.run(self.source, operation, jobs, self._ids_per_byte) as pieces:
             if operation.kind == "encode":
                 _append(out, [piece.ids for piece in pieces], jobs, len(jobs))

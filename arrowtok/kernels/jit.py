@@ -10,8 +10,9 @@ That policy needs Numba's private interfaces (`undocumented`). If they change, p
 the results are the same, but kernels run more slowly and every process compiles them again.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
@@ -47,6 +48,16 @@ def routine(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A short routine that is always inlined into its callers."""
     return _routine(function, OPTIONS | {"forceinline": True})
+
+
+@contextlib.contextmanager
+def while_stored() -> Iterator[None]:
+    """Leaves the block at the first kernel that would have to be compiled."""
+    with contextlib.ExitStack() as stack:
+        if private:
+            stack.callback(private.only_stored.reset, private.only_stored.set(True))
+            stack.enter_context(contextlib.suppress(private.NotStoredError))
+        yield
 
 
 def _routine(function: Function, options: dict[str, Any]) -> Function:

@@ -1,4 +1,4 @@
-"""Numba's private interfaces: its dispatchers, its cache and its bounds check.
+"""Numba's private interfaces: its dispatchers, its cache, its code libraries and its bounds check.
 
 The import fails if Numba is not as expected, and `jit` then takes a public route. A cache entry
 that Numba can no longer write or read is compiled again.
@@ -11,22 +11,27 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
-from pathlib import Path
+from contextvars import ContextVar
+from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding
 import numba
-from numba.core import caching, cgutils, compiler, serialize
+from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.core.registry import CPUDispatcher
 
 from arrowtok import disk_cache
 from arrowtok.notices import say_once
 
-_KERNEL = {"nopython": True, "_nrt": False, "no_cfunc_wrapper": True}
+_KERNEL = {"nopython": True, "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
 _ROUTINE = _KERNEL | {"no_cpython_wrapper": True}
-_SOURCES = disk_cache.digest_of_sources(Path(__file__).parent)
 
 check_index = cgutils.do_boundscheck
+only_stored = ContextVar("only_stored", default=False)
+
+
+class NotStoredError(Exception):
+    """A kernel would have to be compiled, while `only_stored` is set."""
 
 
 class _MachineCodeCache(caching.NullCache):
@@ -40,12 +45,14 @@ class _MachineCodeCache(caching.NullCache):
         machine = context.codegen().magic_tuple()
         versions = numba.__version__, sys.version, os.environ.get("NUMBA_BOUNDSCHECK")
         key = hashlib.sha256(repr((signature, machine, versions)).encode()).hexdigest()[:16]
-        return f"kernels/{_SOURCES}/{self._function}-{key}"
+        return f"{disk_cache.kernels()}/{self._function}-{key}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(Exception):
             if stored := disk_cache.read(self._entry(signature, context)):
                 return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+        if only_stored.get():
+            raise NotStoredError
         say_once("compiling kernels for this machine; it takes some seconds, on first use only")
         return None
 
@@ -66,12 +73,52 @@ def _outline(entry_point: str) -> bytes:
     return module.as_bitcode()
 
 
+class _KernelCode(codegen.JITCodeLibrary):
+    """Optimized once. Numba's two earlier rounds serve reference counts, and kernels have none."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _RoutineCode(_KernelCode):
+    """It is only ever linked into kernels, so it needs no optimizing and no machine code."""
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _KernelCompiler(compiler.Compiler):
+    code = _KernelCode
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.code(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _RoutineCompiler(_KernelCompiler):
+    code = _RoutineCode
+
+
 class _Dispatcher(CPUDispatcher):
     def _compilation_chain_init_hook(self) -> None:
         """Numba would import every installed plug-in here; the kernels need none."""
 
 
 class _Kernel(_Dispatcher):
+    def compile(self, signature: Any) -> Any:
+        with disk_cache.locked(f"{disk_cache.kernels()}/{self.py_func.__name__}"):
+            return super().compile(signature)
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
         raise TypeError(f"only Python may call {self.py_func.__name__}; make it a @routine")
 
@@ -80,7 +127,9 @@ class Routine(_Dispatcher):
     """It is compiled for `retyped(the types that its caller passes)`."""
 
     def __init__(self, function: Any, options: dict[str, Any], retyped: Any) -> None:
-        super().__init__(function, targetoptions=options | _ROUTINE)
+        super().__init__(
+            function, targetoptions=options | _ROUTINE, pipeline_class=_RoutineCompiler
+        )
         self.retyped = retyped
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
@@ -91,7 +140,9 @@ class Routine(_Dispatcher):
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher: Any = _Kernel(function, targetoptions=options | _KERNEL)
+    dispatcher: Any = _Kernel(
+        function, targetoptions=options | _KERNEL, pipeline_class=_KernelCompiler
+    )
     dispatcher._cache = _MachineCodeCache(function)
     return dispatcher
 
@@ -104,6 +155,8 @@ def _check_numba() -> None:
             raise TypeError(f"{method.__name__} takes other arguments")
     for option in _ROUTINE:
         getattr(CPUDispatcher.targetdescr.options, option)
+    for name in "_optimize_functions", "_optimize_final_module", "_finalize_final_module":
+        getattr(codegen.JITCodeLibrary, name)
     kernel(lambda: None)
 
 

@@ -48,7 +48,7 @@ class Model(ABC):
         return self.trace(pieces)[0]
 
     def rehearse(self) -> None:  # noqa: B027
-        """Loads the kernels that only some text needs, so that no later call stalls on them."""
+        """Calls the kernels that only some text needs."""
 
     @abstractmethod
     def trace(self, pieces: Pieces) -> tuple[Encoded, Int32s]:
