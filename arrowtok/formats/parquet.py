@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.errors import InputError
+from arrowtok.formats import parquet_ids, parquet_texts
 from arrowtok.formats.base import BaseWriter, Chunk, Extent, Made, Place, Survey, TableReader
 
 # Parquet does not say how long a row is before it is read, so rows are read in steps.
@@ -20,6 +21,11 @@ STEP_BYTES = 1 << 20
 STEP_ROWS = 256
 READ_BUFFER_BYTES = 1 << 20
 REMOTE_BUFFER_BYTES = 8 << 20
+LEAST_TEXT_BYTES = 256 << 10  # in a row group; less is not worth compiling kernels for
+TEXT_STEP_BYTES = 2 << 20
+RISING_COLUMNS = "offset_mapping", "word_ids"
+
+Step = tuple[pa.RecordBatch, int]  # some rows, with their size
 
 
 class Reader(TableReader):
@@ -32,6 +38,10 @@ class Reader(TableReader):
         return pq.ParquetFile(
             self.file, pre_buffer=False, buffer_size=size, page_checksum_verification=True
         )
+
+    @functools.cached_property
+    def _column_paths(self) -> list[list[str]]:
+        return self._parquet.reader.column_paths
 
     def survey(self, budget: int) -> Survey:
         return self._survey(self._parquet.schema_arrow, self._parquet.metadata.num_rows)
@@ -54,7 +64,7 @@ class Reader(TableReader):
             if stop <= origin:
                 continue
             self._check_sizes(index, group, leaves)
-            for steps in _gathered(_steps(self._parquet, index, leaves)):
+            for steps in _gathered(self._steps(index, leaves)):
                 table = pa.Table.from_batches(steps)
                 place = functools.partial(_place, self.entry.name, row)
                 numbers, row = np.arange(row, row + len(table) + 1), row + len(table)
@@ -63,14 +73,54 @@ class Reader(TableReader):
             self._check_rows(row, stop)
         self._check_rows(stop, rows)
 
+    def _steps(self, group: int, leaves: list[int]) -> Iterator[Step]:
+        done = 0
+        if (leaf := self._plain_text(group, leaves)) is not None:
+            with suppress(parquet_texts.UnusualError):
+                for step in self._steps_around(leaf, group, leaves):
+                    yield step, step.nbytes
+                    done += len(step)
+                return
+        for step, size in _steps(self._parquet, group, leaves):
+            if done < len(step):
+                yield step[done:], size
+            done = max(done - len(step), 0)
+
+    def _plain_text(self, group: int, leaves: list[int]) -> int | None:
+        """The leaf of a wanted column of text, if it is worth reading from its pages."""
+        file, rows = self._parquet, self._parquet.metadata.row_group(group)
+        for leaf in leaves if self.entry.location.is_local else ():
+            (name, *nested), chunk = self._column_paths[leaf], rows.column(leaf)
+            is_large = chunk.total_uncompressed_size >= LEAST_TEXT_BYTES and not nested
+            if is_large and name in self.selection.wanted and chunk.num_values == rows.num_rows:
+                is_text = file.schema_arrow.field(name).type in (pa.string(), pa.large_string())
+                if is_text and chunk.compression in parquet_texts.CODECS:
+                    return leaf
+        return None
+
+    def _steps_around(self, leaf: int, group: int, leaves: list[int]) -> Iterator[pa.RecordBatch]:
+        """Text from its pages, beside the other columns from PyArrow."""
+        file, others = self._parquet, [other for other in leaves if other != leaf]
+        column, chunk = file.schema.column(leaf), file.metadata.row_group(group).column(leaf)
+        steps, rest = _steps(file, group, others), pa.record_batch([])
+        is_optional = column.max_definition_level > 0
+        for texts in parquet_texts.texts(self.file, chunk, is_optional, TEXT_STEP_BYTES):
+            while others and len(texts):
+                if not len(rest := rest or next(steps, [rest])[0]):
+                    raise parquet_texts.UnusualError
+                rows = min(len(texts), len(rest))
+                yield rest[:rows].append_column(column.name, texts[:rows])
+                texts, rest = texts[rows:], rest[rows:]
+            if not others:
+                yield pa.record_batch([texts], [column.name])
+
     def _groups(self) -> Iterator[pq.RowGroupMetaData]:
         metadata = self._parquet.metadata
         return map(metadata.row_group, range(metadata.num_row_groups))
 
     def _leaves(self, columns: set[str]) -> list[int]:
         """By number, because Arrow takes the name "a.b" for both a column and a nested field."""
-        paths = self._parquet.reader.column_paths
-        return [index for index, path in enumerate(paths) if path[0] in columns]
+        return [index for index, path in enumerate(self._column_paths) if path[0] in columns]
 
     def _check_sizes(self, index: int, group: pq.RowGroupMetaData, leaves: Sequence[int]) -> None:
         for column in map(group.column, leaves):
@@ -92,31 +142,30 @@ class Writer(BaseWriter):
     def write(
         self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, made: Made
     ) -> None:
-        # Dictionaries and statistics take most of the time of writing ids, and serve no reader.
-        # Split into byte planes, the ids' high bytes are nearly constant and compress quickly.
         lists = [field for field in schema if field.name in made and pa.types.is_nested(field.type)]
         tokens = _leaf_names(lists)
         others = _leaf_names([field for field in schema if field not in lists])
+        rising = _leaf_names([field for field in lists if field.name in RISING_COLUMNS])
         is_plain = self.parquet_encoding == "plain"
-        writer = pq.ParquetWriter(
-            sinks[0],
-            schema,
-            use_dictionary=others,
-            write_statistics=others,
-            use_byte_stream_split=False if is_plain else tokens,
-            compression=dict.fromkeys(others, "snappy")
-            | dict.fromkeys(tokens, "snappy" if is_plain else "lz4"),
-            data_page_version="1.0",
-        )
-        try:
-            for table in tables:
-                writer.write_table(table)
-            writer.close()
-        finally:
-            # After a failure the first error is the one to report, and the draft is dropped.
-            with suppress(OSError, pa.ArrowException):
-                writer.close()
-            writer.is_open = False  # or its finalizer tries again
+
+        def as_file(table: pa.Table) -> pa.Buffer:
+            # PyArrow's dictionaries and statistics would take most of its time for tokens.
+            pq.write_table(
+                table,
+                file := pa.BufferOutputStream(),
+                row_group_size=len(table) or None,
+                use_dictionary=others,
+                write_statistics=others,
+                column_encoding=None if is_plain else dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+                compression=dict.fromkeys(others, "snappy")
+                | dict.fromkeys(tokens, "snappy" if is_plain else "zstd"),
+                data_page_version="1.0",
+                write_page_index=False,
+            )
+            return file.getvalue()
+
+        own = [] if is_plain else [f.name for f in lists if f.name not in RISING_COLUMNS]
+        parquet_ids.write(tables, sinks[0], schema, own, as_file)
 
     def count(self, files: Sequence[pa.NativeFile]) -> tuple[int, int]:
         file = pq.ParquetFile(files[0])
@@ -135,9 +184,13 @@ def _place(name: str, first_row: int, row: int) -> Place:
     return Place(name, first_row + row)
 
 
-def _gathered(steps: Iterator[tuple[pa.RecordBatch, int]]) -> Iterator[list[pa.RecordBatch]]:
-    gathered, total = [], 0
+def _gathered(steps: Iterator[Step]) -> Iterator[list[pa.RecordBatch]]:
+    gathered: list[pa.RecordBatch] = []
+    total = 0
     for step, size in steps:
+        if gathered and step.schema != gathered[0].schema:  # PyArrow has taken over
+            yield gathered
+            gathered, total = [], 0
         gathered.append(step)
         total += size
         if total >= STEP_BYTES // 2:
@@ -147,9 +200,7 @@ def _gathered(steps: Iterator[tuple[pa.RecordBatch, int]]) -> Iterator[list[pa.R
         yield gathered
 
 
-def _steps(
-    file: pq.ParquetFile, group: int, leaves: Sequence[int]
-) -> Iterator[tuple[pa.RecordBatch, int]]:
+def _steps(file: pq.ParquetFile, group: int, leaves: Sequence[int]) -> Iterator[Step]:
     """Small runs of rows with their sizes. Each run's length follows from the run before."""
     rows = 1
     # One group at a time, because Arrow cannot join nested dictionaries of several groups.

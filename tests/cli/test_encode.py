@@ -157,7 +157,7 @@ def test_the_metadata_has_the_documented_layout():
 
 @pytest.mark.parametrize(
     ("choice", "encoding", "codec"),
-    [("fast", "BYTE_STREAM_SPLIT", "LZ4"), ("plain", "PLAIN", "SNAPPY")],
+    [("fast", "PLAIN", "ZSTD"), ("plain", "PLAIN", "SNAPPY")],
 )
 def test_the_parquet_encoding_is_applied_to_ids_alone(choice, encoding, codec):
     written(encode(SAMPLE, "--parquet-encoding", choice))

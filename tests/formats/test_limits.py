@@ -116,8 +116,10 @@ def test_padding_counts_towards_a_batch(saved):
 def test_one_row_group_is_neither_held_in_memory_nor_read_twice(monkeypatch):
     texts = pa.table({"text": [f"{row:1000}" for row in range(40_000)]})
     pq.write_table(texts, "a.parquet", compression="none")
-    starts, steps = [], parquet._steps
-    monkeypatch.setattr(parquet, "_steps", lambda *given: starts.append(given) or steps(*given))
+    starts, steps = [], parquet.Reader._steps
+    monkeypatch.setattr(
+        parquet.Reader, "_steps", lambda *given: starts.append(given) or steps(*given)
+    )
     corpus, before = opened("a.parquet"), pa.total_allocated_bytes()
     tasks = corpus.plan(corpus.size // 4 + 1)
     batches = (batch for task in tasks for batch in corpus.batches(task))

@@ -1,9 +1,11 @@
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
-from tests.loaded import ours
+from tests.loaded import ours, prose
 from tests.udfs.cases import MANY, answers
 
 pytestmark = pytest.mark.isolated
@@ -58,3 +60,12 @@ def test_mistakes_name_the_way_out(session, udfs):
         udfs.register(tok, "a`b")
     with pytest.raises(Exception, match="expected text"):
         session.range(1).select(udfs.encode(tok, "id")).collect()
+
+
+def test_it_reads_the_pages_of_ids_that_arrowtok_writes(session, tmp_path):
+    tok, texts = ours("gpt2"), [None, "", *(prose(2000, row) for row in range(200))]
+    pq.write_table(pa.table({"row": range(len(texts)), "text": texts}), tmp_path / "in.parquet")
+    arrowtok.encode_files(tmp_path / "in.parquet", output := tmp_path / "ids.parquet", tok)
+    assert pq.read_metadata(output).row_group(0).column(1).has_dictionary_page
+    rows = session.read.parquet(str(output)).orderBy("row").collect()
+    assert [row.input_ids for row in rows] == tok.encode(texts).to_pylist()
