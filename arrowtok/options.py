@@ -296,6 +296,8 @@ class ClusterOptions(JobOptions, total=False):
 
     backend: Annotated[Literal["auto", "threads", "processes", "ray"], Option("auto")]
     """What the workers are. For files, they may be those of a Ray cluster."""
+    max_memory: Annotated[int | None, _SIZE]
+    """Use only as many as fit in about this much. By default, it is half of the machine's."""
 
 
 class TextOptions(ColumnOptions, TokenOptions, LengthOptions, TableOptions):

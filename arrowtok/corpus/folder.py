@@ -61,9 +61,13 @@ class Folder:
         return atomic_file(self.location / name, overwrite=overwrite, drafts=self.location / BOOKS)
 
     def write(self, name: str, content: msgspec.Struct, overwrite: bool = True) -> None:
+        fields = msgspec.to_builtins(content)
         with self.file(name, overwrite) as file:
-            # Unlike msgspec's encoder, Python's can write a file's name that is not UTF-8.
-            file.write(json.dumps(msgspec.to_builtins(content), indent=1).encode() + b"\n")
+            try:
+                text = msgspec.json.format(json.dumps(fields).encode(), indent=1)
+            except msgspec.DecodeError:  # Python indents slowly, but takes names that are not UTF-8
+                text = json.dumps(fields, indent=1).encode()
+            file.write(text + b"\n")
 
     def plan_to_follow(self, plan: Plan, overwrite: bool) -> Plan:
         """The stored plan if `plan` continues it. Writes nothing, and raises if it may not."""

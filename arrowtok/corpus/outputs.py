@@ -16,6 +16,7 @@ from arrowtok.corpus.run import Run
 from arrowtok.corpus.summary import Report, Summary, Totals
 from arrowtok.corpus.tasks import Task
 from arrowtok.errors import InputError, StorageError
+from arrowtok.jobs.threads import turn
 from arrowtok.options import Options
 from arrowtok.storage.atomic import already_exists, atomic_file, remove_stale_drafts
 from arrowtok.storage.failures import quoted, storage_errors
@@ -35,10 +36,11 @@ class Output:
     def write(self, run: Run, number: int, rows: Rows, report: Report) -> Totals:
         """Takes all the rows of one task. It runs on a worker."""
         totals = Totals()
-        for _, done, _ in map(run.convert, rows.take()):
-            done.rows_written = 0
-            totals.add(done)
-            report(done)
+        with turn():
+            for _, done, _ in map(run.convert, rows.take()):
+                done.rows_written = 0
+                totals.add(done)
+                report(done)
         return totals
 
     def finish(self, run: Run, totals: Totals) -> Summary:

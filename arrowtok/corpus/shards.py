@@ -7,10 +7,11 @@ import dataclasses
 import hashlib
 import io
 import itertools
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
@@ -56,7 +57,8 @@ class Shards(Output):
 
     def check(self, inputs: Inputs) -> None:
         folder = self.location.resolved().rstrip("/") + "/"
-        for entry in inputs.entries:
+        is_there = not self.location.is_local or os.path.isdir(folder)  # noqa: PTH112 (never raises)
+        for entry in inputs.entries if is_there else ():
             if entry.location.resolved().startswith(folder):
                 raise StorageError(
                     f"the input {quoted(entry.location)} is inside the output {quoted(self.name)}; "
@@ -170,11 +172,11 @@ class Shards(Output):
         folder, name, first_row = self._folder, stem(self._plan, number, part), rows.position
         taken = rows.take(size=SHARD_TO_TASK_BYTES * self._plan.task_bytes)
         files: list[StoredFile] = []
-        rejected: dict[str, BinaryIO] = {}
+        rejected: dict[str, Any] = {}
 
         def open_rejected() -> BinaryIO:
             path = f"{REJECTED}/{name}.jsonl"
-            return rejected.setdefault(path, later.enter_context(folder.file(path)))
+            return rejected.setdefault(path, _Hashed(later.enter_context(folder.file(path))))
 
         with ExitStack() as later:
             with suppress(_NoRows), ExitStack() as stack:
@@ -204,9 +206,9 @@ class Shards(Output):
         folder.confirm(self._plan, [record, *(file.name for file in shard.all_files)])
         return shard
 
-    def _drafts(self, stack: ExitStack, name: str) -> dict[str, BinaryIO]:
+    def _drafts(self, stack: ExitStack, name: str) -> dict[str, Any]:
         names = (name + suffix for suffix in FORMATS[self._plan.format].writes)
-        return {name: stack.enter_context(self._folder.file(name)) for name in names}
+        return {name: _Hashed(stack.enter_context(self._folder.file(name))) for name in names}
 
     def _complete(self, run: Run, shards: list[Shard]) -> None:
         """Any number of runs may do this, at any time: the result is the same."""
@@ -241,10 +243,29 @@ def _require_unchanged(inputs: Inputs, plan: Plan) -> None:
             )
 
 
-def _described(drafts: dict[str, BinaryIO]) -> list[StoredFile]:
-    files = []
-    for name, draft in drafts.items():
-        draft.seek(0)
-        checksum = hashlib.file_digest(cast(io.BufferedRandom, draft), "sha256").hexdigest()
-        files.append(StoredFile(name, draft.tell(), checksum))
-    return files
+class _Hashed(io.RawIOBase):
+    """A draft whose checksum is made as it is written, while the bytes are in cache."""
+
+    def __init__(self, draft: Any) -> None:
+        self._draft, self._checksum, self._is_in_order = draft, hashlib.sha256(), True
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._checksum.update(data)
+        return self._draft.write(data)
+
+    def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
+        self._is_in_order &= self._draft.tell() == self._draft.seek(position, whence)
+        return self._draft.tell()
+
+    def described(self, name: str) -> StoredFile:
+        if not self._is_in_order:
+            self._draft.seek(0)
+            self._checksum = hashlib.file_digest(self._draft, "sha256")
+        return StoredFile(name, self._draft.tell(), self._checksum.hexdigest())
+
+
+def _described(drafts: dict[str, Any]) -> list[StoredFile]:
+    return [draft.described(name) for name, draft in drafts.items()]

@@ -4,7 +4,7 @@ import functools
 import struct
 import threading
 from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, as_completed
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,17 +12,19 @@ from typing import Any, NamedTuple
 from arrowtok.corpus.run import Run
 from arrowtok.corpus.summary import Report, Totals, ignore
 from arrowtok.corpus.tasks import Task
-from arrowtok.errors import ArrowtokError
-from arrowtok.jobs.cores import worker_count
+from arrowtok.engine.cached_model import cache_budget
+from arrowtok.jobs.cores import usable_memory, worker_count
 from arrowtok.jobs.pool import Pool, Shared
 from arrowtok.jobs.shared_files import SharedFile
+from arrowtok.jobs.threads import taking_turns
+from arrowtok.notices import amount, say_once
 
-# The input from which a run earns back the two seconds that a pool needs to start. The more of
-# its work holds the GIL, the sooner it does.
-POOL_BYTES_FOR_PARQUET = 1 << 30
-POOL_BYTES_FOR_PARSING = 256 << 20
+# A pool needs two seconds to start. Work that holds the GIL soon earns that back. Other work holds
+# it about a tenth of the time, so threads are faster until so many run that they queue for it.
 POOL_BYTES_FOR_PYTHON = 4 << 20
-WARM_UP_BYTES = 256 << 10
+POOL_BYTES, POOL_WORKERS = 4 << 30, 12
+# What a busy thread holds besides its cache of pieces, and a process besides its threads.
+THREAD_BYTES, PROCESS_BYTES = 64 << 20, 200 << 20
 # Processes append their progress to a shared file as they make it: one large .gz can take an hour.
 _PROGRESS = "rows", "tokens", "rows_rejected", "input_bytes"
 _ENTRY = struct.Struct(f"<{len(_PROGRESS)}q")
@@ -41,20 +43,19 @@ Results = Generator[Totals, None, None]
 
 
 def spread(work: Work, run: Run, tasks: Mapping[int, Task], report: Report) -> Totals:
-    backend, totals = run.options.backend, Totals()
-    count = 1 if backend == "ray" else worker_count(run.options.n_jobs)
-    size = sum(task.size for task in tasks.values())
+    size, totals = sum(task.size for task in tasks.values()), Totals()
+    backend, count = _workers(run, size)
     # A task that is most of the work, such as one large .gz, is given several threads.
     shares = {n: max(round(count * task.size / max(size, 1)), 1) for n, task in tasks.items()}
     # A task on its own stays in this process, and may hand its batches to the pool.
-    inner = backend if len(tasks) == 1 and backend != "ray" else "threads"
+    inner = run.options.backend if len(tasks) == 1 and backend != "ray" else "threads"
     largest_first = sorted(tasks, key=shares.__getitem__, reverse=True)
     assignments = [Assignment(n, tasks[n], shares[n], inner) for n in largest_first]
     if backend == "ray":
         results = _on_ray(work, run, assignments, report)
     elif min(count, len(tasks)) <= 1:
         results = (work(run, report, assignment) for assignment in assignments)
-    elif backend == "processes" or (backend == "auto" and size >= _pool_bytes(run)):
+    elif backend == "processes":
         results = _on_processes(work, run, assignments, report, min(count, len(tasks)))
     else:
         results = _on_threads(work, run, assignments, report, count)
@@ -64,11 +65,24 @@ def spread(work: Work, run: Run, tasks: Mapping[int, Task], report: Report) -> T
     return totals
 
 
-def _pool_bytes(run: Run) -> int:
-    if run.conversion.encoder.pipeline.holds_gil or run.options.has_labels:
-        return POOL_BYTES_FOR_PYTHON
-    # Only Parquet states its rows.
-    return POOL_BYTES_FOR_PARSING if run.inputs.rows is None else POOL_BYTES_FOR_PARQUET
+def _workers(run: Run, size: int) -> tuple[str, int]:
+    """Their backend, and how many of those that are wanted fit in memory."""
+    options, wanted = run.options, worker_count(run.options.n_jobs)
+    if options.backend == "ray":
+        return "ray", 1
+    room, each = (
+        (options.max_memory or usable_memory() / 2) - PROCESS_BYTES,
+        THREAD_BYTES + cache_budget(),
+    )
+    fitting = {"threads": room / each, "processes": room / (each + PROCESS_BYTES)}
+    if run.conversion.encoder.pipeline.holds_gil or options.has_labels:
+        pool_pays = size >= POOL_BYTES_FOR_PYTHON and fitting["processes"] >= 2
+    else:
+        pool_pays = size >= POOL_BYTES and min(wanted, fitting["processes"]) >= POOL_WORKERS
+    backend = options.backend.replace("auto", "processes" if pool_pays else "threads")
+    if (count := int(max(min(wanted, fitting[backend]), 1))) < wanted:
+        say_once(f"using {amount(count, 'worker')} of {wanted}, to fit in memory; see --max-memory")
+    return backend, count
 
 
 def _on_threads(
@@ -82,7 +96,10 @@ def _on_threads(
         with lock:
             report(done)
 
-    threads = ThreadPoolExecutor(count, "arrowtok-task")
+    # Spare threads keep the cores busy while shards are synced. But in a file that cannot be
+    # entered midway, each thread reads past the rows of all others.
+    parts = (part for each in assignments for part in each.task.parts)
+    threads = taking_turns(count * (1 + all(part.origin == part.start for part in parts)), count)
     try:
         futures = [threads.submit(work, run, report_or_stop, each) for each in assignments]
         yield from (future.result() for future in as_completed(futures))
@@ -94,10 +111,6 @@ def _on_threads(
 def _on_processes(
     work: Work, run: Run, assignments: list[Assignment], report: Report, count: int
 ) -> Results:
-    # Puts the machine code on disk, so that workers do not all compile it at once.
-    with suppress(ArrowtokError):
-        for rows in run.sample(assignments[0].task, WARM_UP_BYTES):
-            run.with_options(n_jobs=1).convert(rows)
     # The run has workers of its own, so that they start where it does, and end with it.
     pool, log = Pool(), SharedFile()
     shared = Shared(functools.partial, work, run, functools.partial(_log, log.path))

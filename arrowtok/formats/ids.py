@@ -60,17 +60,16 @@ class IdWriter(BaseWriter):
         return super().of(options.replace(dtype=dtype), vocab_size)
 
     def stored(self, table: pa.Table) -> tuple[NDArray[Any], Int64s]:
-        """All ids in the type to write, and the length of each row. A null row is empty."""
+        """All ids in the width to write, and the length of each row. A null row is empty."""
         items, lengths = pc.list_flatten(table[IDS]), layout.lengths_of(table[IDS])
         if items.null_count:
             raise InputError(f"{IDS} has a null among its ids, which no trainer's file can hold")
         ids = items.to_numpy()
-        for extreme in (ids.min(), ids.max()) if len(ids) else ():
-            if not 0 <= int(extreme) <= np.iinfo(self.dtype).max:
-                raise InputError(
-                    f"id {extreme} does not fit in {self.dtype}; pass a wider dtype=..."
-                )
-        return ids.astype(np.dtype(self.dtype).newbyteorder("<"), copy=False), lengths
+        unsigned = ids.view(f"u{ids.itemsize}")  # so that one pass finds a negative id too
+        if unsigned.max(initial=0) > min(np.iinfo(self.dtype).max, np.iinfo(ids.dtype).max):
+            extreme = ids[unsigned.argmax()]
+            raise InputError(f"id {extreme} does not fit in {self.dtype}; pass a wider dtype=...")
+        return unsigned.astype(f"<u{np.dtype(self.dtype).itemsize}", copy=False), lengths
 
 
 class IdReader(BaseReader):

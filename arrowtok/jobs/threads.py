@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,6 +13,8 @@ Result = TypeVar("Result")
 
 ITEMS_AHEAD = 2
 MOST_THREADS = 256  # each is started only when all others are busy
+
+_own = threading.local()
 
 
 @functools.cache
@@ -50,6 +53,16 @@ def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     take_calls()
     wait(futures)
     return [first, *(future.result() for future in futures)]
+
+
+def taking_turns(threads: int, turns: int) -> ThreadPoolExecutor:
+    """Only `turns` of these threads are within `turn()` at once. Others may wait for a disk."""
+    shared = threading.Semaphore(turns)
+    return ThreadPoolExecutor(threads, "arrowtok-task", setattr, (_own, "turns", shared))
+
+
+def turn() -> contextlib.AbstractContextManager[object]:
+    return getattr(_own, "turns", contextlib.nullcontext())
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ from arrowtok.storage.location import Location
 
 # Readers of folders skip names that start with a dot.
 DRAFT = re.compile(r"\.arrowtok-[0-9a-f]{16}\.tmp")
+CACHED_BYTES = 1 << 20  # a larger file gives its pages back, which makes the next cheaper to write
 UPLOAD_BYTES = 8 << 20
 MOVABLE_BYTES = 5 * 10**9  # S3 moves by copying, which it refuses for larger objects
 STALE_SECONDS = 3600  # the age that shows a draft to be stale where a lock cannot
@@ -68,6 +69,9 @@ def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Ite
         yield file
         file.flush()
         os.fsync(file.fileno())
+        if file.tell() > CACHED_BYTES:
+            with suppress(AttributeError, OSError):
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         if sys.platform == "win32":  # which moves no open file
             file.close()
         if overwrite:
