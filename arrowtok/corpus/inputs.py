@@ -1,9 +1,11 @@
 """The inputs of a run: ordinary files as one stream of tables. docs/inputs.md has the rules."""
 
 import codecs
+import itertools
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -12,11 +14,12 @@ from arrowtok import formats
 from arrowtok.columns.finder import folded
 from arrowtok.columns.id_lists import is_ids
 from arrowtok.columns.texts import is_text
-from arrowtok.corpus import tasks
-from arrowtok.corpus.tasks import Task
+from arrowtok.corpus import small_files, tasks
+from arrowtok.corpus.tasks import Part, Task
 from arrowtok.declarations import one_of
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Survey
+from arrowtok.formats.records import TextReader
 from arrowtok.formats.schemas import Surveys, unified
 from arrowtok.formats.selection import Selection
 from arrowtok.notices import say_once
@@ -31,7 +34,7 @@ Names = Name | Iterable[Name]
 USUAL_SCAN_BYTES = 128 << 20
 SAMPLE_BYTES = 8 << 20  # shared by the files when they are too large to scan whole
 SHOWN_COLUMNS = 50
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+SMALL_FILES_AT_ONCE = 128
 
 
 class UnknownFormatError(InputError):
@@ -107,11 +110,19 @@ class Inputs:
                 f"{_listed(survey)}{survey.advice}"
             )
 
+    def read_only_wanted(self) -> None:
+        """For a run that turns out to keep no other column."""
+        schema = pa.schema(field for field in self.schema if field.name in self.selection.wanted)
+        self.selection = replace(self.selection, passing=False, schema=schema, extra=None)
+
     def plan(self, task_bytes: int) -> list[Task]:
         large = [entry for entry in self.entries if entry.size > task_bytes]
         is_local = all(entry.location.is_local for entry in large)
         extents = dict(zip(large, each(self._extents, large, is_local), strict=True))
-        files = [(entry.size, extents.get(entry, [])) for entry in self.entries]
+        files = [
+            (entry.size, extents[entry] if entry.size > task_bytes else [])
+            for entry in self.entries
+        ]
         return tasks.plan(files, self._rows, task_bytes)
 
     def batches(
@@ -119,7 +130,29 @@ class Inputs:
     ) -> Generator[Batch, None, None]:
         """The rows of a task, or all of them."""
         task = task or self.plan(self.size)[0]
-        return tasks.batches(task, self._chunks, self.entries[0].search, added_row_bytes)
+        return tasks.batches(task, self._parts(task), added_row_bytes)
+
+    def _parts(self, task: Task) -> Iterator[tuple[Part, Iterator[Chunk]]]:
+        def format_if_small(part: Part) -> str | None:
+            is_whole = part.start == 0 and part.stop is None
+            return (
+                small_files.format_of(self.entries[part.file], self.selection) if is_whole else None
+            )
+
+        for format, run in itertools.groupby(task.parts, format_if_small):
+            while parts := list(itertools.islice(run, SMALL_FILES_AT_ONCE)):
+                if format and parts[1:] and (chunk := self._together(parts)):
+                    yield Part(parts[0].file, chunk.size), iter([chunk])
+                    continue
+                for part in parts:
+                    yield part, tasks.chunks(part, self._chunks, self.entries[0].search)
+
+    def _together(self, parts: list[Part]) -> Chunk | None:
+        entries = [self.entries[part.file] for part in parts]
+        with self._opened(entries[0]) as reader:
+            if not isinstance(reader, TextReader):
+                return None
+            return small_files.together(reader, entries, lambda i: self._chunks(parts[i].file, 0))
 
     def _chunks(self, file: int, origin: int) -> Iterator[Chunk]:
         with self._opened(self.entries[file]) as reader:
@@ -146,14 +179,23 @@ class Inputs:
     def _surveyed(self, entries: list[Entry]) -> Surveys:
         total, options = sum(entry.size for entry in entries), self.selection.options
         budget = options.scan_bytes or USUAL_SCAN_BYTES
+        # By format: the survey of the last small file that was new, and a test for its like.
+        latest: dict[str | None, tuple[Survey, Callable[[bytes], bool]]] = {}
 
         def survey(entry: Entry) -> Survey | UnknownFormatError:
+            if (format := small_files.format_of(entry, self.selection)) in latest:
+                like, is_like = latest[format]
+                if (content := small_files.plain_content(entry)) and is_like(content):
+                    return like
             share = budget * entry.size // max(total, 1)
             if not self.selection.passing or total > budget:
                 share = min(budget, SAMPLE_BYTES) // len(entries)
             try:
                 with self._opened(entry) as reader:
-                    return reader.survey(share)
+                    found = reader.survey(share)
+                    if format and isinstance(reader, TextReader) and entries[1:]:
+                        latest[format] = found, reader.is_like(found)
+                    return found
             except UnknownFormatError as error:
                 if entry.is_named:
                     raise
@@ -185,8 +227,8 @@ class Inputs:
 
 
 def _format_of(entry: Entry, file: pa.NativeFile, selection: Selection) -> str | None:
-    start = file.read_at(len(_LFS_POINTER), 0) if file.size() else b""
-    if start == _LFS_POINTER:
+    start = file.read_at(len(formats.LFS_POINTER), 0) if file.size() else b""
+    if start == formats.LFS_POINTER:
         raise InputError(f"{entry} is only a Git LFS pointer; fetch it with: git lfs pull")
     if selection.format_of:
         return selection.format_of(entry.location)
@@ -231,7 +273,8 @@ def _check_reading(options: Options) -> None:
 def _distinct(surveys: Surveys) -> Surveys:
     """The first file of each kind. One with no columns is empty, and agrees with any."""
     kinds: dict[object, tuple[Entry, Survey]] = {}
-    for entry, survey in surveys:
+    for _, alike in itertools.groupby(surveys, lambda pair: id(pair[1])):  # small files share one
+        entry, survey = next(alike)
         if survey.columns or not survey.is_complete:
             schema = survey.schema
             metadata = tuple((schema.metadata or {}).items())

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -164,16 +165,22 @@ def stamped(entries: Sequence[Entry]) -> list[File]:
         if entry.location.is_local and entry.size <= left:
             whole.add(entry)
             left -= entry.size
-    is_local = all(entry.location.is_local for entry in entries)
-    return each(lambda entry: _stamped(entry, entry in whole), entries, is_local)
+    is_brief = all(entry.location.is_local and entry.size <= BLOCK_BYTES for entry in entries)
+    return each(lambda entry: _stamped(entry, entry in whole), entries, is_brief)
 
 
 def _stamped(entry: Entry, is_whole: bool) -> File:
+    def small(content: bytes) -> File:
+        stamp = xxhash.xxh3_64_hexdigest(content)
+        return File(entry.name, len(content), stamp, stamp)
+
+    if entry.location.is_local and entry.size <= 2 * END_BYTES:
+        with suppress(OSError):
+            if len(content := entry.location.start(entry.size + 1)) == entry.size:
+                return small(content)
     with storage_errors(f"read {entry}"), entry.location.open() as file:
-        size = file.size()
-        if size <= 2 * END_BYTES:
-            stamp = xxhash.xxh3_64_hexdigest(file.read())
-            return File(entry.name, size, stamp, stamp)
+        if (size := file.size()) <= 2 * END_BYTES:
+            return small(file.read())
         ends = file.read_at(END_BYTES, 0) + file.read_at(END_BYTES, size - END_BYTES)
         stamp = xxhash.xxh3_64_hexdigest(ends)
         if not is_whole:

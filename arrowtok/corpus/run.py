@@ -22,7 +22,7 @@ from arrowtok.corpus.tasks import Task
 from arrowtok.errors import InputError
 from arrowtok.formats.base import BaseWriter
 from arrowtok.formats.schemas import agreed_metadata
-from arrowtok.jobs.threads import running_ahead
+from arrowtok.jobs.threads import running_ahead, turn
 from arrowtok.notices import logger
 from arrowtok.options import Options, ReadOptions
 from arrowtok.packing.stream import packed
@@ -55,7 +55,10 @@ class Run:
             settings |= {"pack": packing.length, "pack_strategy": packing.strategy}
         record = Record(tokenizer=tokenizer, tokenizer_hash=encoder.source.digest, options=settings)
         writer = formats.writer_class(options.format).of(options, encoder.pipeline.vocab_size)
-        return cls(inputs, conversion, *_columns(inputs, conversion), packing, writer, record)
+        converted, passing = _columns(inputs, conversion)
+        if not passing:
+            inputs.read_only_wanted()
+        return cls(inputs, conversion, converted, passing, packing, writer, record)
 
     @property
     def options(self) -> Options:
@@ -161,7 +164,7 @@ class Run:
                 yield table
 
         ahead: Any = running_ahead if overlaps else nullcontext
-        with ExitStack() as threads:
+        with turn(), ExitStack() as threads:
             read = threads.enter_context(ahead(rows))
             tables = recorded(threads.enter_context(ahead(map(self.convert, read))))
             if self.packing:

@@ -104,17 +104,14 @@ _parked = threading.local()  # each thread keeps at most one cursor
 
 
 def batches(
-    task: Task, read: Callable[[int, int], Iterator[Chunk]], key: object, added_row_bytes: int
+    task: Task, parts: Iterator[tuple[Part, Iterator[Chunk]]], added_row_bytes: int
 ) -> Generator[Batch, None, None]:
-    """`read` gives a file's chunks from an origin, and `key` tells one run from the next.
-
-    `added_row_bytes` is what a row will gain however short it is, as by padding.
-    """
+    """`added_row_bytes` is what a row will gain however short it is, as by padding."""
     most_rows = max(BATCH_BYTES // 4 // (added_row_bytes + 1), 1)
     gathered: list[Batch] = []
     size, input_bytes = 0, task.size
-    for part in task.parts:
-        for batch in _slices(part, _chunks(part, read, key), most_rows):
+    for part, found in parts:
+        for batch in _slices(part, found, most_rows):
             gathered.append(batch._replace(input_bytes=min(batch.input_bytes, input_bytes)))
             input_bytes -= gathered[-1].input_bytes
             size += table_bytes(batch.table) + added_row_bytes * len(batch.table)
@@ -137,9 +134,8 @@ def _slices(part: Part, chunks: Iterator[Chunk], most_rows: int) -> Iterator[Bat
             yield chunk.load(start, stop)._replace(input_bytes=share)
 
 
-def _chunks(
-    part: Part, read: Callable[[int, int], Iterator[Chunk]], run: object
-) -> Iterator[Chunk]:
+def chunks(part: Part, read: Callable[[int, int], Iterator[Chunk]], run: object) -> Iterator[Chunk]:
+    """`read` gives a file's chunks from an origin, and `run` tells one run from the next."""
     key = run, os.getpid(), part.file, part.origin
     cursor: _Cursor | None = vars(_parked).pop("cursor", None)
     if cursor and cursor.key == key and cursor.position <= part.start:

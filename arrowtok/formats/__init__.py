@@ -33,6 +33,8 @@ FORMATS = {
     "bin": Format("flat", writes=(".bin", ".ends")),
 }
 COMPRESSED = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4")
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"  # stands in for a file of any format
+_BY_ENDING = {ending: name for name, format in FORMATS.items() for ending in format.reads}
 # What the options that name a format take.
 CHOICES = {
     "input_format": [name for name, format in FORMATS.items() if format.reads],
@@ -51,4 +53,4 @@ def writer_class(name: str) -> Any:
 def by_name(file_name: str) -> str | None:
     name = file_name.lower()
     name = name.rpartition(".")[0] if name.endswith(COMPRESSED) else name
-    return next((kind for kind, format in FORMATS.items() if name.endswith(format.reads)), None)
+    return _BY_ENDING.get(name[name.rfind(".") :])

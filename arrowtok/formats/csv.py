@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -15,6 +16,8 @@ from arrowtok.errors import InputError
 from arrowtok.formats.base import Survey
 from arrowtok.formats.records import Bounds, Framer, Problems, TextReader, contents
 from arrowtok.formats.selection import Selection
+from arrowtok.kernels.arrays import as_bytes
+from arrowtok.kernels.scanning import find_plain_rows
 from arrowtok.notices import say_once
 from arrowtok.options import Options
 from arrowtok.storage.text_stream import TextStream
@@ -22,6 +25,7 @@ from arrowtok.storage.text_stream import TextStream
 DELIMITERS = ",;\t|"
 NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
 SEARCHED_ROWS = 30
+CAREFUL_ROWS = 16  # are matched one by one, from a row that the kernel does not vouch for
 _CONTENT = re.compile(rb'[^\s,;|"]')
 
 
@@ -92,6 +96,8 @@ class _Rows(Framer):
     def __init__(self, header: Header, quoting: bool) -> None:
         self._skipped, self._width = header.stop, len(header.names)
         self._delimiter = header.delimiter
+        self._has_plain_rows = self._width > 0 and not (header.is_spaced or header.trailing)
+        self._dialect = ord(header.delimiter), quoting, self._width
         mark = re.escape(header.delimiter).encode()
         bare = rb"[^%b\r\n]*+" % mark
         opened = rb'"[^"]*+(?:""[^"]*+)*+' if quoting else rb"(?!)"
@@ -113,17 +119,30 @@ class _Rows(Framer):
     def bounds(self, data: bytes, is_last: bool) -> Bounds:
         used = min(self._skipped, len(data))
         self._skipped -= used
-        pairs, problems = [], {}
-        for match in self._row.finditer(data, used):
-            kind, (start, stop) = match.lastgroup, match.span()
-            if not is_last and (kind == "unclosed" or not data.endswith(b"\n", 0, stop)):
-                break
-            used = stop
-            if kind != "blank":
-                pairs.append((start, stop))
-                if kind != "sound":
-                    problems[start] = self._problem(match)
-        return Bounds.of(pairs, used)._replace(problems=problems)
+        pairs: list[tuple[int, int]] = []  # of rows that were matched since the last run
+        runs, problems = [], {}
+        room = np.empty(len(data) // (self._width + 1) * self._has_plain_rows, np.int64)
+        while used < len(data):
+            if count := find_plain_rows(as_bytes(data), used, *self._dialect, room):
+                runs += [
+                    Bounds.of(pairs, 0)[:2],
+                    (np.append(used, room[: count - 1]), room[:count]),
+                ]
+                pairs, used, room = [], int(room[count - 1]), room[count:]
+            for match in itertools.islice(self._row.finditer(data, used), CAREFUL_ROWS):
+                kind, (start, stop) = match.lastgroup, match.span()
+                if not is_last and (kind == "unclosed" or not data.endswith(b"\n", 0, stop)):
+                    break
+                used = stop
+                if kind != "blank":
+                    pairs.append((start, stop))
+                    if kind != "sound":
+                        problems[start] = self._problem(match)
+            else:
+                continue
+            break
+        starts, stops = map(np.concatenate, zip(*runs, Bounds.of(pairs, 0)[:2], strict=True))
+        return Bounds(starts, stops, used, problems)
 
     def unspaced(self, rows: pa.Buffer) -> bytes:
         return self._spaced.sub(rb"\1", rows.to_pybytes())

@@ -7,7 +7,7 @@ it, so unread columns cost little, and one that is kept as JSON text is exact.
 import itertools
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,7 +37,7 @@ SHORTCUT_ROWS = 8  # fewer do not repay the setting up
 
 @dataclass
 class _Seen:
-    keys: dict[str, None] = field(default_factory=dict)  # in order
+    keys: dict[str, Any] = field(default_factory=dict)  # in order
     types: dict[str, pa.DataType] = field(default_factory=dict)  # of the selected columns
     is_all: bool = True
 
@@ -64,6 +64,35 @@ class Reader(TextReader):
             self._scan(framer, budget, seen)
         columns = tuple((key, str(seen.types.get(key, ""))) for key in seen.keys)
         return Survey(pa.schema(seen.types), columns, is_typed=False, is_complete=seen.is_all)
+
+    def split(self, content: bytes) -> list[bytes] | None:
+        if not content.startswith(b"{"):
+            return None
+        if self.options.input_format != "jsonl" and _OPEN_OBJECT.match(content):
+            return [content]  # unless it is one object, it will not parse
+        return [line + b"\n" for line in content.split(b"\n") if FILLED.search(line)]
+
+    def is_like(self, survey: Survey) -> Callable[[bytes], bool]:
+        seen = _Seen(dict(survey.columns), {field.name: field.type for field in survey.schema})
+        wanted = frozenset(self.selection.wanted)
+        if not (survey.is_complete and wanted <= seen.keys.keys() & seen.types):
+            return super().is_like(survey)
+        try:
+            types = self._types(seen) | {
+                k: v for k, v in seen.types.items() if k in wanted and v != JSON_TEXT
+            }
+            check = json_values.checker(tuple(types.items()), wanted)
+        except ValueError:  # msgspec takes no key that needs an escape
+            return super().is_like(survey)
+
+        def fits(content: bytes) -> bool:
+            try:
+                content.decode()
+                return bool([check.decode(record) for record in self.split(content) or ()])
+            except (ValueError, RecursionError, msgspec.DecodeError):
+                return False
+
+        return fits
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         if len(records) >= SHORTCUT_ROWS:
@@ -100,16 +129,17 @@ class Reader(TextReader):
                 seen.is_all = False
                 return
             texts, _, _ = self.texts(records, 0, len(records.starts))
-            if len(texts) and not self._is_familiar(texts, seen):
+            if len(texts) and not json_values.fits(contents(texts), self._types(seen)):
                 self._learn(rows_of(texts)[0], seen)
 
-    def _is_familiar(self, texts: pa.Array, seen: _Seen) -> bool:
+    def _types(self, seen: _Seen) -> dict[str, pa.DataType | None]:
+        """What each key may hold without being news. None is anything."""
         types: dict[str, pa.DataType | None] = {}
         for key in seen.keys:
             kind, option = seen.types.get(key), self.selection.wanted.get(key, "column")
             is_open = kind == JSON_TEXT or (kind == pa.string() and option in TEXT_OPTIONS)
             types[key] = None if is_open else kind
-        return json_values.fits(contents(texts), types)
+        return types
 
     def _learn(self, rows: Sequence[Row], seen: _Seen) -> None:
         seen.keys |= keys_of(rows)

@@ -7,22 +7,27 @@ block is then read row by row.
 import functools
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 from msgspec import Raw
 
 from arrowtok.columns.texts import is_text
-from arrowtok.formats.records import contents
+from arrowtok.formats.records import buffers_of, contents, strings_of
 from arrowtok.formats.schemas import JSON_TEXT
 from arrowtok.formats.selection import Selection
+from arrowtok.kernels.arrays import as_bytes
+from arrowtok.kernels.json_field import take_field
+from arrowtok.kernels.memory import BLOCK
 
 MOST_KEYS = 1000
 DEEPEST = 16
+KERNEL_BYTES = 256 << 10  # less is not worth compiling a kernel for
 EXACT_IN_FLOAT = 2**53
 _SCALARS = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 _ANNOTATIONS = {
@@ -166,7 +171,7 @@ def quick_columns(
         return None
     if not pc.all(pc.starts_with(records, "{")).as_py():
         return None
-    content = contents(records)
+    content, taken = _without_text(records, selection)
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(content),
@@ -180,7 +185,7 @@ def quick_columns(
         table.validate(full=True)  # half a surrogate pair can come out as invalid UTF-8
     except (pa.ArrowException, UnicodeError, OverflowError):
         return None
-    columns = dict(zip(table.column_names, table.columns, strict=True))
+    columns = dict(zip(table.column_names, table.columns, strict=True)) | taken
     # A row without a wanted key may spell it another way.
     has_gaps = any(columns[name].null_count for name in selection.wanted if name in columns)
     if len(table) != len(records) or has_gaps or any(map(_may_be_rounded, table.columns)):
@@ -188,10 +193,26 @@ def quick_columns(
     return columns
 
 
+def _without_text(records: pa.Array, selection: Selection) -> tuple[pa.Buffer, dict[str, pa.Array]]:
+    """The text is most of a row, and a kernel reads it several times as fast as Arrow's parser."""
+    content, schema = contents(records), selection.schema
+    names = [name for name in selection.wanted if name in schema.names]
+    if len(content) < KERNEL_BYTES or not names or schema.field(names[0]).type != pa.string():
+        return content, {}
+    (text, bounds), key = buffers_of(records), as_bytes(names[0].encode())
+    values, rest = np.empty(len(text) + BLOCK, np.uint8), np.empty(len(text), np.uint8)
+    offsets = np.empty(len(bounds), np.int64)
+    if b"\\" in key.tobytes() or (size := take_field(text, bounds, key, values, offsets, rest)) < 0:
+        return content, {}
+    if 2 * offsets[-1] < len(values):
+        values = values[: offsets[-1]].copy()
+    return pa.py_buffer(rest[:size]), {names[0]: strings_of(values, offsets)}
+
+
 def fits(content: pa.Buffer, types: Mapping[str, pa.DataType | None]) -> bool:
     """Whether the rows have no other keys or types. None is the type of a key that takes any."""
     try:
-        _checker(tuple(types.items())).decode_lines(content)
+        checker(tuple(types.items())).decode_lines(content)
     except (ValueError, RecursionError, msgspec.DecodeError):
         return False
     return True
@@ -208,14 +229,20 @@ def _may_be_rounded(column: pa.ChunkedArray) -> bool:
 
 
 @functools.lru_cache(16)
-def _checker(fields: tuple[tuple[str, pa.DataType | None], ...]) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(_struct(dict(fields)))
+def checker(
+    fields: tuple[tuple[str, pa.DataType | None], ...], required: Collection[str] = ()
+) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(_struct(dict(fields), required))
 
 
-def _struct(types: Mapping[str, pa.DataType | None]) -> Any:
+def _struct(types: Mapping[str, pa.DataType | None], required: Collection[str] = ()) -> Any:
     keys = {f"field{index}": key for index, key in enumerate(types)}
-    fields = [(name, _annotation(types[key]), None) for name, key in keys.items()]
-    return msgspec.defstruct("Row", fields, rename=keys, forbid_unknown_fields=True, gc=False)
+    fields = [
+        (name, _annotation(types[key]), msgspec.NODEFAULT if key in required else None)
+        for name, key in keys.items()
+    ]
+    settings: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False, "kw_only": True}
+    return msgspec.defstruct("Row", fields, rename=keys, **settings)
 
 
 def _annotation(kind: pa.DataType | None) -> Any:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -12,16 +12,17 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.errors import InputError
-from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Place, Rejection
-from arrowtok.kernels.arrays import Int64s
+from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Place, Rejection, Survey
+from arrowtok.kernels.arrays import Bytes, Int64s, frozen
+from arrowtok.kernels.scanning import copy_records, find_marks
+from arrowtok.kernels.utf8 import VALID, first_invalid_byte
 from arrowtok.storage.failures import storage_errors
 from arrowtok.storage.listing import Entry
 from arrowtok.storage.text_stream import TextStream
 
 Problems = dict[int, str]  # by the index of a record
 
-NEWLINE = ord("\n")
-SEARCH_BYTES = 96 << 10  # a larger mask would be made of fresh pages each time
+USUAL_SPACING = 64  # bytes from one mark to the next, or more
 FILLED = re.compile(rb"[^\s\x1a]")  # DOS programs end a file with 0x1a
 _IS_BLANK = np.array([not FILLED.match(bytes([byte])) for byte in range(256)])
 
@@ -31,7 +32,7 @@ class Bounds(NamedTuple):
     stops: Int64s
     used: int  # what follows is the beginning of another record
     problems: Mapping[int, str] = MappingProxyType({})  # by the start of a record
-    breaks: Int64s | None = None  # where the used bytes have line breaks, if that is known
+    breaks: int | None = None  # how many line breaks the used bytes have, if that is known
 
     @classmethod
     def of(cls, pairs: Sequence[tuple[int, int]], used: int) -> "Bounds":
@@ -83,9 +84,9 @@ class Lines(Framer):
     is_by_line = can_resume = True
 
     def bounds(self, data: bytes, is_last: bool) -> Bounds:
-        breaks = line_breaks(data, len(data))
+        breaks = places_of(b"\n", data)
         bounds = np.concatenate([[0], breaks + 1, np.full(int(is_last), len(data))])
-        return Bounds(bounds[:-1], bounds[1:], int(bounds[-1]), breaks=breaks)
+        return Bounds(bounds[:-1], bounds[1:], int(bounds[-1]), breaks=len(breaks))
 
 
 class Records(NamedTuple):
@@ -95,11 +96,27 @@ class Records(NamedTuple):
     problems: Mapping[int, str]  # by the start of a record
     position: int  # of the data in the stream
     end: int  # no later record has a lower position
-    lines: Int64s  # the line breaks before each record, since reading began
+    line: int  # the line breaks before the data, since reading began
+
+
+class _Lines:
+    """The line breaks before each record. Until they are counted, this holds on to the data."""
+
+    def __init__(self, records: Records) -> None:
+        self._records: Records | None = records
+
+    def count(self) -> Int64s:
+        if records := self._records:
+            self._before = records.line + places_of(b"\n", records.data).searchsorted(
+                records.starts
+            )
+            self._records = None
+        return self._before
 
 
 class TextReader(BaseReader):
     is_table = False  # its fields may hold line breaks
+    trims = False  # line breaks at the ends of a record are no part of it
 
     @functools.cached_property
     def stream(self) -> TextStream:
@@ -112,6 +129,14 @@ class TextReader(BaseReader):
     @abstractmethod
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         """Columns with a value for every record, and why some of those rows cannot be used."""
+
+    def split(self, content: bytes) -> list[bytes] | None:
+        """The records of a small file of this format, if they are quick to find."""
+        return None
+
+    def is_like(self, survey: Survey) -> Callable[[bytes], bool]:
+        """A test of a small file's content. It passes only if a survey would find nothing new."""
+        return lambda content: False
 
     def extents(self) -> list[Extent]:
         framer = self.framer()
@@ -151,17 +176,16 @@ class TextReader(BaseReader):
                     raise InputError(f"{self.entry}, line {line + 1}: {self.too_long}")
                 found = Bounds.of([] if is_skipping else [(0, len(data))], framer.droppable(data))
                 is_skipping = True
-            breaks = line_breaks(data, found.used) if found.breaks is None else found.breaks
+            breaks = found.breaks or count_of(b"\n", memoryview(data)[: found.used])
             long = found.starts[found.stops - found.starts > limit].tolist()
             problems = {**found.problems, **dict.fromkeys(long, self.too_long)}
-            lines = line + np.searchsorted(breaks, found.starts)
             yield Records(
-                data, found.starts, found.stops, problems, position, position + found.used, lines
+                data, found.starts, found.stops, problems, position, position + found.used, line
             )
             pending, position, line = (
                 [data[found.used :]],
                 position + found.used,
-                line + len(breaks),
+                line + breaks,
             )
             size = len(pending[0])
             needed = 2 * size  # so that a long record is searched only a few times
@@ -177,15 +201,13 @@ class TextReader(BaseReader):
             bad = np.flatnonzero(np.isin(starts, list(records.problems))).tolist()
             problems = {index: records.problems[int(starts[index])] for index in bad}
         kept = _without(np.arange(len(starts)), problems)
-        texts = _strings(records.data, starts[kept], stops[kept])
-        try:
-            texts.validate(full=True)
-        except pa.ArrowInvalid:
+        texts = _strings(records.data, starts[kept], stops[kept], self.trims)
+        if first_invalid_byte(*buffers_of(texts)) != VALID:
             for index in kept.tolist():
                 if problem := self._encoding_problem(records.data[starts[index] : stops[index]]):
                     problems[index] = problem
             kept = _without(np.arange(len(starts)), problems)
-            texts = _strings(records.data, starts[kept], stops[kept])
+            texts = _strings(records.data, starts[kept], stops[kept], self.trims)
         return texts, kept, problems
 
     def _encoding_problem(self, record: bytes) -> str | None:
@@ -202,16 +224,19 @@ class TextReader(BaseReader):
     def _load(
         self, records: Records, origin: int, first_row: int | None, start: int, stop: int
     ) -> Batch:
-        entry, encoding, lines = self.entry, self.stream.encoding, records.lines
+        entry, encoding = self.entry, self.stream.encoding
+        lines = _Lines(records)
 
         def place(index: int) -> Place:
             row = None if first_row is None else first_row + start + index
             before = _lines_before(entry, encoding, origin - 1) if origin else 0
-            return Place(entry.name, row, before + int(lines[start + index]) + 1)
+            return Place(entry.name, row, before + int(lines.count()[start + index]) + 1)
 
         texts, kept, problems = self.texts(records, start, stop)
         columns, unparsed = self.parse(texts) if len(texts) else ({}, {})
         table = self.selection.conformed(self.entry, columns, len(texts))
+        if 2 * table.nbytes < len(records.data):  # many such tables make a batch
+            lines.count()
         if unparsed:
             problems |= {int(kept[index]): problem for index, problem in unparsed.items()}
             table = table.take(_without(np.arange(len(kept)), unparsed))
@@ -230,27 +255,45 @@ def contents(texts: pa.Array) -> pa.Buffer:
     return data[first:last]
 
 
+def buffers_of(texts: pa.Array) -> tuple[Bytes, Int64s]:
+    """The same for kernels, with the bounds of each."""
+    offsets = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1)
+    return _bytes(contents(texts)), offsets - offsets[0]
+
+
+def strings_of(data: Any, offsets: Int64s) -> pa.LargeStringArray:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def _bytes(data: Any) -> Bytes:
+    return frozen(np.frombuffer(data, np.uint8))
+
+
 def _without(rows: Int64s, problems: Problems) -> Int64s:
     return np.delete(rows, list(problems)) if problems else rows
 
 
-def _strings(data: bytes, starts: Int64s, stops: Int64s) -> pa.Array:
-    is_joined = np.array_equal(starts[1:], stops[:-1])
-    offsets = np.append(starts, stops[-1:]) if is_joined else np.stack([starts, stops], 1).ravel()
-    if not len(offsets):
-        return pa.array([], pa.large_string())
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    strings = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
-    return strings if is_joined else strings.take(np.arange(0, len(strings), 2))
+def _strings(data: bytes, starts: Int64s, stops: Int64s, trims: bool) -> pa.Array:
+    if len(starts) and not trims and np.array_equal(starts[1:], stops[:-1]):
+        return strings_of(data, np.append(starts, stops[-1:]))
+    joined, offsets = (
+        np.empty((stops - starts).sum(), np.uint8),
+        np.empty(len(starts) + 1, np.int64),
+    )
+    copy_records(_bytes(data), starts, stops, trims, joined, offsets)
+    return strings_of(joined, offsets)
 
 
-def line_breaks(data: bytes, stop: int) -> Int64s:
-    content = np.frombuffer(data, np.uint8, stop)
-    found = [
-        start + np.flatnonzero(content[start : start + SEARCH_BYTES] == NEWLINE)
-        for start in range(0, max(stop, 1), SEARCH_BYTES)
-    ]
-    return np.concatenate(found)
+def places_of(mark: bytes, data: bytes) -> Int64s:
+    places = np.empty(len(data) // USUAL_SPACING + 1, np.int64)
+    if (count := find_marks(_bytes(data), _bytes(mark), places)) > len(places):
+        find_marks(_bytes(data), _bytes(mark), places := np.empty(count, np.int64))
+    return places[:count]
+
+
+def count_of(mark: bytes, data: Any) -> int:
+    return find_marks(_bytes(data), _bytes(mark), np.empty(0, np.int64))
 
 
 # How far this process last counted. A worker's tasks move forward, so it can go on from there.

@@ -85,10 +85,10 @@ def some(entries: Sequence[Entry]) -> str:
     return f"{entries[0]} and {len(entries) - 1:,} more" if entries[1:] else str(entries[0])
 
 
-def each(work: Callable[[Item], Result], items: Iterable[Item], is_local: bool) -> list[Result]:
-    """Remote files are waited for together."""
+def each(work: Callable[[Item], Result], items: Iterable[Item], is_brief: bool) -> list[Result]:
+    """Side by side, unless the work is as brief as a look at a local file."""
     with ThreadPoolExecutor(REQUESTS_AT_ONCE, "arrowtok-requests") as threads:
-        return list(map(work, items) if is_local else threads.map(work, items))
+        return list(map(work, items) if is_brief else threads.map(work, items))
 
 
 class _Search:

@@ -106,7 +106,7 @@ class Location:
         if not self.is_local:
             return _remote_info(self._uncached().get_file_info(self.path))
         try:
-            return _local_info(Path(self.address).stat())
+            return _local_info(os.stat(self.address))  # noqa: PTH116 (pathlib's is slow)
         except (FileNotFoundError, NotADirectoryError):
             return Info("missing")
 
@@ -134,6 +134,14 @@ class Location:
         with suppress(FileNotFoundError, NotADirectoryError), self.open() as file:
             return bytes(file.read(size))
         return None
+
+    def start(self, size: int) -> bytes:
+        """Of a local file, with the fewest system calls: there may be a great many such files."""
+        descriptor = os.open(self.address, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            return os.read(descriptor, size)
+        finally:
+            os.close(descriptor)
 
     def make_folder(self) -> None:
         if self.is_local:

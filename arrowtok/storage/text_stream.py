@@ -16,7 +16,8 @@ from arrowtok.storage.listing import Entry
 USUAL_EXPANSION = 200
 EXPANSION_FLOOR = 64 << 20  # anything may expand to this much
 HEAD_BYTES = 64 << 10
-BLOCK_BYTES = 1 << 20
+WIDE_SAMPLE_BYTES = 1024
+BLOCK_BYTES = 4_000_000  # with the rest of a row, two windows of the engine
 REMOTE_BLOCK_BYTES = 8 << 20
 
 _COMPRESSIONS = {
@@ -33,6 +34,9 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_NOT_PLAIN = re.compile(
+    b"|".join([*(each.pattern for each in _COMPRESSIONS.values()), *map(re.escape, _MARKS)])
+)
 _BARE_RETURN = re.compile(rb"[^\r\n]*+\r++[^\n]")  # ends the first line
 # Bytes that cannot be decoded become invalid UTF-8, so that their row is reported like any other.
 _KEEP_INVALID = "arrowtok-invalid"
@@ -125,7 +129,7 @@ class TextStream:
 
     def _refuse_wide_characters(self) -> None:
         """UTF-16 with no mark can be valid UTF-8, with a zero beside each letter."""
-        start = self.head[:1024]
+        start = self.head[:WIDE_SAMPLE_BYTES]
         odd, even = start[1::2].count(0), start[::2].count(0)
         if max(odd, even) > max(len(start) // 16, 1, 4 * min(odd, even)):
             raise InputError(
@@ -159,6 +163,13 @@ class _View(io.RawIOBase):
         block = self.read(len(buffer))
         buffer[: len(block)] = block
         return len(block)
+
+
+def is_plain(content: bytes) -> bool:
+    """Whether a TextStream would give these very bytes."""
+    if _NOT_PLAIN.match(content) or b"\0" in content[:WIDE_SAMPLE_BYTES]:
+        return False
+    return b"\n" in content or b"\r" not in content
 
 
 def check_expansion(

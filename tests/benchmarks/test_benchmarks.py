@@ -36,3 +36,14 @@ def test_the_matrix_runs_on_the_sample(tmp_path, monkeypatch):
         assert all(
             own["encode_exact"] and own["decode_exact"] for own in record["engines"].values()
         )
+
+
+@pytest.mark.slow
+def test_the_files_benchmark_runs_on_the_sample(tmp_path, monkeypatch):
+    from arrowtok import disk_cache
+
+    monkeypatch.setenv("ARROWTOK_CACHE", str(disk_cache.folder()))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    command = [sys.executable, "-m", "benchmarks", "files", "--corpus", "data", "--repeats", "1"]
+    command += ["-t", tokenizer_file("gpt2"), "--job", "text", "--script", "floor"]
+    assert " text " in subprocess.check_output(command, cwd=ROOT, text=True)

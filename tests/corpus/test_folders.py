@@ -1,4 +1,6 @@
 import json
+import threading
+import time
 from pathlib import Path
 
 import datasets
@@ -8,6 +10,8 @@ import pytest
 
 import arrowtok
 from arrowtok import ArrowtokError
+from arrowtok.corpus.conversions import Encoding
+from arrowtok.notices import say_once
 from tests.corpus.folders import (
     ROWS,
     contents,
@@ -228,3 +232,27 @@ def test_a_loaded_tokenizer_continues_what_its_name_began():
     encode(output="fresh")
     assert contents() == contents("fresh")
     assert json.loads(pq.read_schema(shards_in()[-1]).metadata[b"arrowtok"])["format_version"] == 1
+
+
+def test_workers_are_as_many_as_fit_in_memory(caplog):
+    say_once.cache_clear()
+    encode(jsonl(), "wide", n_jobs=8, max_memory=1 << 40)
+    assert "to fit in memory" not in caplog.text
+    encode(n_jobs=8, max_memory=1 << 20)
+    assert "using 1 worker of 8, to fit in memory" in caplog.text
+    assert contents() == contents("wide")
+
+
+def test_no_more_threads_convert_at_once_than_were_asked_for(monkeypatch):
+    busy, counts, convert = set(), [], Encoding.convert
+
+    def counted(self, table, rows_before):
+        busy.add(threading.get_ident())
+        time.sleep(0.02)
+        counts.append(len(busy))
+        busy.remove(threading.get_ident())
+        return convert(self, table, rows_before)
+
+    monkeypatch.setattr(Encoding, "convert", counted)
+    encode(jsonl(), n_jobs=2, shard_bytes=3000)
+    assert len(counts) > 8 and max(counts) <= 2
