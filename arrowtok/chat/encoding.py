@@ -153,9 +153,8 @@ def _batches(table: pa.Table, size: int) -> list[pa.RecordBatch]:
         return [
             pa.RecordBatch.from_pylist([], pa.schema((n, pa.string()) for n in table.schema.names))
         ]
-    return [
-        b for b in table.to_batches(max(size * len(table) // max(table.nbytes, 1), 1)) if len(b)
-    ]
+    rows = max(size * len(table) // max(layout.size_of(table), 1), 1)
+    return [batch for batch in table.to_batches(rows) if len(batch)]
 
 
 def _added_bos(encoder: Encoder, framing: shape.Shape) -> str:

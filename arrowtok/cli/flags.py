@@ -64,6 +64,18 @@ _READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
+def _explaining(read: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Older releases of Click show only the value that failed, and not why."""
+
+    def value(text: str) -> Any:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return value
+
+
 class Flag(click.Option):
     """The flag of a declared option. A command gets it as a keyword, and only if it was given."""
 
@@ -73,7 +85,7 @@ class Flag(click.Option):
         name, meaning = declaration.name, " ".join(declaration.meaning.split())
         if choices := formats.CHOICES.get(name, declaration.choices):
             settings["metavar"] = f"[{'|'.join(choices)}]"
-            settings["type"] = lambda text: one_of(name, text, choices)
+            settings["type"] = _explaining(lambda text: one_of(name, text, choices))
             if bool in declaration.members:
                 settings |= {"is_flag": False, "flag_value": choices[0]}
                 meaning += f" Alone, the flag means {choices[0]}."
@@ -83,7 +95,8 @@ class Flag(click.Option):
                 settings["callback"] = lambda context, flag, is_given: not is_given
                 meaning = f"Do not {meaning[0].lower()}{meaning[1:]}"
         else:
-            settings |= {"metavar": option.metavar, "type": _READERS.get(option.metavar, str)}
+            reader = _explaining(_READERS.get(option.metavar, str))
+            settings |= {"metavar": option.metavar, "type": reader}
         if option.metavar == "NAME=VALUE":
             settings |= {"multiple": True, "callback": lambda context, flag, pairs: dict(pairs)}
         elif name == f"{declaration.flags[-1][2:]}s".replace("-", "_"):  # its flag takes one

@@ -59,6 +59,14 @@ def valid_rows(array: pa.Array) -> Mask | None:
     return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
 
 
+def size_of(data: Column | pa.Table | pa.RecordBatch) -> int:
+    """In bytes. Older PyArrows cannot measure views, and then all that they point into counts."""
+    try:
+        return data.nbytes
+    except (pa.ArrowTypeError, pa.ArrowNotImplementedError):
+        return data.get_total_buffer_size()
+
+
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS) and not pa.types.is_map(kind)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from arrowtok.columns.layout import size_of
 from arrowtok.columns.tables import SOURCE_ROW
 from arrowtok.corpus.conversions import Conversion, Converted
 from arrowtok.corpus.summary import Totals
@@ -63,7 +64,7 @@ class Rows:
     def take(self, *, rows: float = math.inf, size: float = math.inf) -> Iterator[RowRange]:
         """The next rows, up to that many, or to about that many bytes in memory."""
         while rows > 0 and size > 0 and (rest := self._ahead()):
-            row_bytes = 1 + self._added_row_bytes + rest.batch.table.nbytes / _rows_of(rest.batch)
+            row_bytes = 1 + self._added_row_bytes + size_of(rest.batch.table) / _rows_of(rest.batch)
             taken = math.ceil(min(rest.rows, rows, size / row_bytes))
             rows, size, cut = rows - taken, size - taken * row_bytes, rest.start + taken
             self.position += taken

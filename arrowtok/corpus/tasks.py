@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from arrowtok.columns.layout import size_of
 from arrowtok.formats.base import BATCH_BYTES, Batch, Chunk, Extent, Place, table_bytes
 
 SMALL_CHUNK_BYTES = 32 << 10  # later stages pay for each chunk, so smaller ones are joined
@@ -166,6 +167,6 @@ def _joined(batches: Sequence[Batch]) -> Batch:
     table = pa.concat_tables(batch.table for batch in batches)
     chunks = table.column(0).num_chunks if table.num_columns else 0
     is_flat = not any("dictionary" in str(kind) for kind in table.schema.types)
-    if chunks > 1 and is_flat and table.nbytes < chunks * SMALL_CHUNK_BYTES:
+    if chunks > 1 and is_flat and size_of(table) < chunks * SMALL_CHUNK_BYTES:
         table = table.combine_chunks()
     return Batch(table, place, unreadable, sum(batch.input_bytes for batch in batches))

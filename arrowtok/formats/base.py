@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowtok.columns.finder import Path
+from arrowtok.columns.layout import size_of
 from arrowtok.errors import InputError
 from arrowtok.formats.selection import Selection
 from arrowtok.kernels.arrays import Int64s
@@ -192,8 +193,8 @@ def table_bytes(table: pa.Table) -> int:
     size = 0
     for column in table.columns:
         if not pa.types.is_dictionary(column.type):
-            size += column.nbytes
+            size += size_of(column)
             continue
         for chunk in column.chunks:
-            size += chunk.dictionary.nbytes * len(chunk) // max(len(chunk.dictionary), 1)
+            size += size_of(chunk.dictionary) * len(chunk) // max(len(chunk.dictionary), 1)
     return size

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from arrowtok.columns.layout import size_of
 from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.errors import InputError
 from arrowtok.formats import parquet_ids, parquet_texts
@@ -78,7 +79,7 @@ class Reader(TableReader):
         if (leaf := self._plain_text(group, leaves)) is not None:
             with suppress(parquet_texts.UnusualError):
                 for step in self._steps_around(leaf, group, leaves):
-                    yield step, step.nbytes
+                    yield step, size_of(step)
                     done += len(step)
                 return
         for step, size in _steps(self._parquet, group, leaves):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from arrowtok.columns.layout import size_of
 from arrowtok.errors import InputError
 from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Place, Rejection, Survey
 from arrowtok.kernels.arrays import Bytes, Int64s, frozen
@@ -235,7 +236,7 @@ class TextReader(BaseReader):
         texts, kept, problems = self.texts(records, start, stop)
         columns, unparsed = self.parse(texts) if len(texts) else ({}, {})
         table = self.selection.conformed(self.entry, columns, len(texts))
-        if 2 * table.nbytes < len(records.data):  # many such tables make a batch
+        if 2 * size_of(table) < len(records.data):  # many such tables make a batch
             lines.count()
         if unparsed:
             problems |= {int(kept[index]): problem for index, problem in unparsed.items()}

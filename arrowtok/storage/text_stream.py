@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 import lzma
 import re
 from collections.abc import Iterator
@@ -116,14 +117,12 @@ class TextStream:
         codec = self._compression
         try:
             with (
-                lzma.open(stored)
+                io.BufferedReader(_Xz(stored))
                 if codec == "xz"
                 else pa.CompressedInputStream(stored, codec) as content
             ):
                 content.read(offset)
                 yield stored, content
-                if codec == "xz" and not content.read(1) and stored.read(size).strip(b"\0"):
-                    raise OSError("its later streams cannot be read")  # lzma passes over them
         except (EOFError, lzma.LZMAError) as error:
             raise OSError(str(error)) from None
 
@@ -161,6 +160,31 @@ class _View(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         block = self.read(len(buffer))
+        buffer[: len(block)] = block
+        return len(block)
+
+
+class _Xz(io.RawIOBase):
+    """`lzma.open` would pass over a damaged stream after the first, and over all that follows."""
+
+    def __init__(self, stored: Any) -> None:
+        self._stored, self._decoder = stored, lzma.LZMADecompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        block = b""
+        while not block:
+            data = b""
+            if self._decoder.eof:
+                rest = itertools.chain([self._decoder.unused_data], iter(self._stored.read1, b""))
+                if not (data := next(filter(None, (part.lstrip(b"\0") for part in rest)), b"")):
+                    return 0
+                self._decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ)
+            elif self._decoder.needs_input and not (data := self._stored.read1()):
+                raise EOFError("it ends within a stream")
+            block = self._decoder.decompress(data, len(buffer))
         buffer[: len(block)] = block
         return len(block)
 

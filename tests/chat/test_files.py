@@ -39,6 +39,8 @@ def encode(*arguments, output="out.parquet"):
 
 @pytest.mark.parametrize("store", [lines, structs])
 def test_files_give_what_python_gives(store):
+    if store is structs and pa.array([{"b": 0, "a": 0}]).type[0].name == "a":
+        pytest.skip("this release of PyArrow sorts the keys of structs")
     Path("chat.jinja").write_text(TEMPLATE)
     flags = "--chat", "--chat-template", "chat.jinja", "--chat-template-kwargs", "mood=glad"
     table = written(encode(store(ROWS), *flags))

@@ -33,6 +33,8 @@ def as_json(rows):
 
 
 def with_json_feature():
+    if not hasattr(datasets, "Json"):
+        pytest.skip("this release of datasets has no Json feature")
     features = datasets.Features({name: datasets.List(datasets.Json()) for name in PLAIN})
     return datasets.Dataset.from_dict(PLAIN, features).data.table
 

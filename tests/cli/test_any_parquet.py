@@ -52,6 +52,7 @@ def test_ids_under_any_name_are_decoded(name):
     assert decode(name).to_pylist() == ["a"]
 
 
+@pytest.mark.skipif(pa.cpp_version_info < (22,), reason="it cannot write list views to Parquet")
 def test_list_views_are_decoded_beside_lists():
     views = pa.array([[65, 66], None, [], [67]], pa.list_view(pa.int32()))
     names = parquet("a.parquet", input_ids=[[64]]), parquet("b.parquet", input_ids=views)

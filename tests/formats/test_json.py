@@ -91,7 +91,7 @@ BAD = {
     '{"text": "a"} {"text": "b"}': "extra data at character 15",
     "null": "must be a JSON object",
     "[1]": "must be a JSON object",
-    '{"text": ' + "[" * 5000: "nested too deeply",
+    '{"text": ' + "[" * 300_000: "nested too deeply",
 }
 
 

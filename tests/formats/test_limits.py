@@ -54,8 +54,14 @@ def test_a_compressed_bomb(saved):
         sum(1 for _ in itertools.islice(batches, 20))
 
 
-def test_a_damaged_later_xz_stream_is_not_passed_over(saved):
-    later = lzma.compress(random.Random(0).randbytes(50_000))
+def test_xz_streams_may_be_padded(saved):
+    content = lzma.compress(b"a\n") + bytes(100_000) + lzma.compress(b"b\n") + bytes(4)
+    assert read(saved("a.txt.xz", content)).texts == ["a", "b"]
+
+
+@pytest.mark.parametrize("size", [5, 50_000])
+def test_a_damaged_later_xz_stream_is_not_passed_over(size, saved):
+    later = lzma.compress(random.Random(0).randbytes(size))
     with pytest.raises(StorageError, match="damaged"):
         read(saved("a.txt.xz", lzma.compress(b"a\n") + b"?" + later[1:]))
 

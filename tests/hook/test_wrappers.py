@@ -1,6 +1,7 @@
 """`map` gives the same result however `encode_batch` is wrapped."""
 
 import functools
+import sys
 
 import pytest
 
@@ -84,6 +85,7 @@ def test_new_ids_replace_removed_ones(tok, format):
     assert rows == [{"input_ids": reference_ids("gpt2", ["a"])[0]}]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="dill cannot pickle a lambda there")
 def test_worker_processes(tok):
     mapped = dataset("arrow", columns=COLUMNS).map(
         lambda batch: tok.encode_batch(batch), batched=True, remove_columns="text", num_proc=2

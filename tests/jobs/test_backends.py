@@ -65,7 +65,7 @@ def test_no_descriptor_or_file_is_left(tmp_path, monkeypatch, expected):
     ours("gpt2").encode(ROWS, **ON_PROCESSES)
     descriptors = len(list(Path("/proc/self/fd").iterdir()))
     kept = ours("gpt2").encode(ROWS, **ON_PROCESSES)
-    monkeypatch.delattr(os, "memfd_create")
+    monkeypatch.delattr(os, "memfd_create", raising=False)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert ours("gpt2").encode(ROWS, **ON_PROCESSES).to_pylist() == kept.to_pylist() == expected
     assert len(list(Path("/proc/self/fd").iterdir())) <= descriptors
