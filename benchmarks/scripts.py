@@ -86,7 +86,6 @@ def datatrove(tokenizer: str, dtype: str, format: str, output: Path, files: list
     from datatrove.pipeline.tokens.megatron_tokenizer import MegatronDocumentTokenizer
     from tokenizers.processors import Sequence
 
-    os.environ["LOGURU_LEVEL"] = "ERROR"  # for its workers
     (listing := output / "inputs.txt").write_text("\n".join(Path(file).name for file in files))
     reader = ParquetReader(str(Path(files[0]).parent), paths_file=str(listing))
     writer = MegatronDocumentTokenizer(str(output), tokenizer_name_or_path=tokenizer, eos_token="")
