@@ -1,4 +1,11 @@
-"""The encodings inside Parquet's pages: strings, runs of small numbers, and dictionaries."""
+"""The encodings inside Parquet's pages: strings, runs of small numbers, and dictionaries.
+
+Runs hold the levels of rows, and indexes into a dictionary. Each begins with a header, seven bits
+to a byte, whose lowest bit gives its kind:
+
+    count << 1        then one number, in whole bytes, that stands `count` times
+    count << 1 | 1    then 8 * `count` numbers of `width` bits each, lowest bit first
+"""
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.jit import kernel
