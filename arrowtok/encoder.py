@@ -6,13 +6,14 @@ from typing import Any
 from arrowtok.columns import finder, id_lists, results
 from arrowtok.columns.layout import Column
 from arrowtok.columns.tables import Table
-from arrowtok.columns.texts import as_column
+from arrowtok.columns.texts import as_column, few_strings
 from arrowtok.engine.compiled import pipeline_for, tables_for
 from arrowtok.errors import RowError, TokenizerError
 from arrowtok.jobs.runner import Runner
 from arrowtok.options import Options
-from arrowtok.shaping import encoding, shape, templates
+from arrowtok.shaping import encoding, templates
 from arrowtok.shaping.encoding import Input
+from arrowtok.shaping.shape import resolve
 from arrowtok.sources import Source
 
 # Part of every fingerprint in `datasets`. Raise it whenever the same tokenizer and options come to
@@ -30,22 +31,25 @@ class Encoder:
         except TokenizerError as error:
             raise TokenizerError(f"{source.name}: {error}") from None
         self.runner = Runner(source, self.pipeline)
-        self.shape = functools.lru_cache(32)(
-            functools.partial(shape.resolve, source, self.pipeline)
-        )
+        self.shape = functools.lru_cache(32)(functools.partial(resolve, source, self.pipeline))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.source,)
 
     def encode(self, texts: Any, options: Options) -> Column:
+        shape = self.shape(options, False)
+        if shape.is_framed and (few := few_strings(texts)):
+            return encoding.encode_few(self.pipeline, shape, few)
         column = as_column(texts)
-        columns = encoding.encode(self.runner, self.shape(options, False), [Input(column)])
+        columns = encoding.encode(self.runner, shape, [Input(column)])
         return results.like(column, columns["input_ids"])
 
     def count(self, texts: Any, options: Options) -> Column:
+        shape = self.shape(options, False)
+        if shape.is_framed and (few := few_strings(texts)):
+            return encoding.count_few(self.pipeline, shape, few)
         column = as_column(texts)
-        counts = encoding.count(self.runner, self.shape(options, False), Input(column))
-        return results.like(column, counts)
+        return results.like(column, encoding.count(self.runner, shape, Input(column)))
 
     def encode_columns(self, texts: Any, pairs: Any, options: Options) -> dict[str, Column]:
         """Only the new columns. Each is an Array, unless it has more than 2^31 items."""

@@ -8,7 +8,7 @@ import sys
 
 from arrowtok import disk_cache
 
-MOST_HELPERS = 4  # one for each stage of the rehearsal
+MOST_HELPERS = 3  # with more, the run itself is the last to finish
 
 
 class _NoPandas:

@@ -7,9 +7,11 @@ from pathlib import Path
 import click
 
 from benchmarks import (
+    calls,
     chat,
     exploring,
     files,
+    growing,
     inputs,
     matrix,
     packing,
@@ -24,12 +26,19 @@ from benchmarks.stages import stages
 
 FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
-OTHER_COMMANDS = [module.command for module in (chat, exploring, files, packing, udfs)]
+OTHER_COMMANDS = [module.command for module in (chat, exploring, files, growing, packing, udfs)]
 
 
 @click.group(
     invoke_without_command=True,
-    commands=[*scenarios.COMMANDS, *stress.COMMANDS, load, stages, *OTHER_COMMANDS],
+    commands=[
+        *scenarios.COMMANDS,
+        *stress.COMMANDS,
+        *calls.COMMANDS,
+        load,
+        stages,
+        *OTHER_COMMANDS,
+    ],
     context_settings={"show_default": True},
 )
 @click.option("-t", "--tokenizer", "tokenizers", multiple=True, help="Name, path or Hub id.")

@@ -49,10 +49,10 @@ def python_strings(texts: pa.StringArray) -> list[str]:
     return texts.to_numpy(zero_copy_only=False).tolist()
 
 
-def load_arrowtok(arrowtok: ModuleType, file: str) -> Route:
+def load_arrowtok(arrowtok: ModuleType, file: str, workers: int = 1) -> Route:
     tokenizer = arrowtok.load(file)
     return Route(
-        lambda texts: tokenizer.encode(texts, add_special_tokens=False, n_jobs=1),
+        lambda texts: tokenizer.encode(texts, add_special_tokens=False, n_jobs=workers),
         tokenizer.decode,
     )
 
@@ -85,7 +85,7 @@ def load_tokenizers_1(tokenizers: ModuleType, file: str) -> Route:
     )
 
 
-def load_gigatoken(gigatoken: ModuleType, file: str) -> Route:
+def load_gigatoken(gigatoken: ModuleType, file: str, workers: int = 1) -> Route:
     import awkward as ak
 
     tokenizer = gigatoken.Tokenizer.from_json(Path(file).read_bytes()).backend
@@ -100,7 +100,7 @@ def load_gigatoken(gigatoken: ModuleType, file: str) -> Route:
         strings = ak.contents.ListOffsetArray(
             ak.index.Index64(bounds.astype(np.int64)), content, parameters={"__array__": "string"}
         )
-        rows = tokenizer.encode_batch(ak.Array(strings), parallel=False).layout
+        rows = tokenizer.encode_batch(ak.Array(strings), parallel=workers > 1).layout
         return pa.LargeListArray.from_arrays(rows.offsets.data, rows.content.data.view(np.int32))
 
     return Route(
@@ -169,7 +169,7 @@ def load_tiktoken(tiktoken: ModuleType, file: str) -> Route:
 
 class Engine(NamedTuple):
     modules: tuple[str, ...]  # imported before the clock starts; `load` is given the first
-    load: Callable[[ModuleType, str], Route]
+    load: Callable[..., Route]
 
 
 OURS, REFERENCE, TOKENIZERS_1 = "arrowtok", "tokenizers-0.23", "tokenizers-1.0"

@@ -46,9 +46,12 @@ def converted(files: list[Path], layout: str) -> list[Path]:
     """`layout` is a key of WRITERS, or "parquet" for the files as they are."""
     if layout == "parquet":
         return files
+    return kept(name_for(files, layout), lambda folder: WRITERS[layout](files, folder))
+
+
+def name_for(files: list[Path], layout: str) -> str:
     stamps = repr([(file, file.stat().st_size, file.stat().st_mtime) for file in files])
-    name = f"{hashlib.sha256(stamps.encode()).hexdigest()[:16]}-{layout.replace(' ', '-')}"
-    return kept(name, lambda folder: WRITERS[layout](files, folder))
+    return f"{hashlib.sha256(stamps.encode()).hexdigest()[:16]}-{layout.replace(' ', '-')}"
 
 
 def _texts(file: Path) -> pa.ChunkedArray:

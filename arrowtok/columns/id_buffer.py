@@ -1,6 +1,7 @@
 """The memory that kernels fill with ids, and that then becomes an Arrow column."""
 
 import numpy as np
+import pyarrow as pa
 
 from arrowtok.kernels.arrays import Int32s
 
@@ -10,15 +11,23 @@ MOST_AT_FIRST = 1 << 26  # ids; an estimate is trusted this far, and then by ste
 MOST_GROWTH = 8
 MOST_PINNED = 1.25  # memory that a result holds, over what it uses
 
-_EMPTY: Int32s = np.empty(0, np.int32)
+SURE_BYTES, SPARE = 64 << 10, 32  # this much text has room for an id a byte, whatever the estimate
+POOLED_IDS = 1 << 18
+
+
+def _allocated(length: int) -> Int32s:
+    """Arrow's pool keeps large blocks for the next call, where malloc gives back their pages."""
+    if length < POOLED_IDS:
+        return np.empty(length, np.int32)
+    return np.frombuffer(pa.allocate_buffer(4 * length), np.int32)
 
 
 class IdBuffer:
-    """Allocates only when the first window has been counted, so a short call is sized exactly."""
-
     def __init__(self, size: int, expected_ids: float) -> None:
         """For `size` bytes of text."""
-        self.array, self.used, self.size = _EMPTY, 0, size
+        self.used, self.size = 0, size
+        length = min(int(expected_ids * MARGIN), MOST_AT_FIRST) + min(size, SURE_BYTES) + SPARE
+        self.array = _allocated(length)
         self.bytes_later = size  # text that the running call of the engine knows nothing of
         self._expected_rate = expected_ids / max(size, 1)
 
@@ -36,10 +45,10 @@ class IdBuffer:
 
     def finish(self) -> Int32s:
         if len(self.array) > self.used * MOST_PINNED:
-            self.array = self._copy(self.used)
+            return self.array[: self.used].copy()
         return self.array[: self.used]
 
     def _copy(self, length: int) -> Int32s:
-        array = np.empty(length, np.int32)
+        array = _allocated(length)
         array[: self.used] = self.array[: self.used]
         return array

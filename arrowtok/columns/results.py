@@ -1,5 +1,6 @@
 """Flat values and row lengths, as Arrow columns over the same memory."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -14,15 +15,22 @@ from arrowtok.kernels.arrays import Int32s, Int64s
 MAX_ITEMS = (1 << 31) - 1  # in one array with 32-bit offsets
 
 _INT32 = pa.int32()
+_list_of = functools.cache(pa.list_)
 
 
 def int32s(values: Int32s) -> pa.Array:
-    return pa.Array.from_buffers(_INT32, len(values), [None, pa.py_buffer(values)])
+    return pa.Array.from_buffers(_INT32, len(values), [None, pa.py_buffer(values)], 0)
 
 
 def lists(values: pa.Array, lengths: Int64s, valid: Mask | None) -> Column:
     """`lengths` has an entry for every row, zero for a null."""
-    kind = pa.list_(values.type)
+    kind = _list_of(values.type)
+    if valid is None and len(values) <= MAX_ITEMS:
+        offsets = np.zeros(len(lengths) + 1, np.int32)
+        offsets[1:] = np.add.accumulate(lengths)
+        return pa.Array.from_buffers(
+            kind, len(lengths), [None, pa.py_buffer(offsets)], 0, 0, [values]
+        )
 
     def chunk(buffers: list[pa.Buffer], rows: int, start: int, stop: int) -> pa.Array:
         items = values if stop - start == len(values) else values[start:stop]

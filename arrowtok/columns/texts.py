@@ -21,6 +21,7 @@ from arrowtok.kernels.arrays import Int64s, as_bytes
 COPY_BYTES = 64 << 20  # the most that is converted or joined at once
 SMALL_CHUNK_BYTES = 64 << 10  # smaller chunks cost more to visit than to join
 SMALL_CHUNK_ROWS = 64
+FEW_ROWS, FEW_CHARACTERS = 64, 16 << 10
 
 _OFFSET_TYPES: dict[int, np.dtype[Any]] = {
     pa.string().id: np.dtype(np.int32),
@@ -64,6 +65,20 @@ def as_column(texts: Any) -> Column:
         for row, text in enumerate(rows):
             _check_python_text(row, text)
         raise
+
+
+def few_strings(texts: Any) -> Texts | None:
+    """A short list of str, for which a trip through Arrow would take longer than encoding it."""
+    if type(texts) is not list or len(texts) > FEW_ROWS:
+        return None
+    try:
+        if sum(map(len, texts)) > FEW_CHARACTERS:
+            return None
+        rows = [*map(str.encode, texts)]
+    except (TypeError, UnicodeError):
+        return None
+    offsets = np.array([0, *itertools.accumulate(map(len, rows))], np.int64)
+    return Texts(as_bytes(b"".join(rows)), offsets)
 
 
 def _check_python_text(row: int, text: object) -> None:
@@ -183,7 +198,7 @@ def _buffers_of(array: pa.Array) -> Texts:
     kind = _OFFSET_TYPES[array.type.id]
     stored = np.frombuffer(offset_buffer, kind, len(array) + 1, array.offset * kind.itemsize)
     offsets = stored.astype(np.int64)
-    if len(array) > 1 and (offsets[1:] < offsets[:-1]).any():
+    if len(array) > 1 and np.count_nonzero(offsets[1:] < offsets[:-1]):
         layout.check(array, full=True)
     data = np.frombuffer(data_buffer or b"", np.uint8)
     data.setflags(write=False)

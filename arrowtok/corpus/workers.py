@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from arrowtok.corpus.run import Run
 from arrowtok.corpus.summary import Report, Totals, ignore
 from arrowtok.corpus.tasks import Task
-from arrowtok.engine.cached_model import cache_budget
+from arrowtok.engine.piece_cache import cache_budget
 from arrowtok.jobs.cores import usable_memory, worker_count
 from arrowtok.jobs.pool import Pool, Shared
 from arrowtok.jobs.shared_files import SharedFile

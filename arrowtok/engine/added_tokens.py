@@ -6,14 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from arrowtok import spec
-from arrowtok.engine.window import Seam, Window
+from arrowtok.engine.window import Seam
 from arrowtok.kernels import added_tokens as kernels
 from arrowtok.kernels.arrays import Bytes, frozen
-from arrowtok.kernels.trie import OUT_OF_ROOM
+from arrowtok.kernels.steps import Step
 from arrowtok.tables.lookups import build_trie, character_ranges, covering_ranges
 from arrowtok.unicode.sets import CharSet, rust_set
-
-_BYTES_PER_TOKEN_GUESS = 64
 
 
 def _value(token: spec.AddedToken) -> int:
@@ -53,20 +51,8 @@ class AddedTokens:
         self._firsts, self._lasts = {text[0] for text in tokens}, {text[-1] for text in tokens}
         self._neighbours = {pair for text in tokens for pair in pairwise(text)}
 
-    def __call__(self, window: Window, split_special_tokens: bool) -> Window:
-        text, bounds, tokens, rows, origins = window
-        ignored, moved = kernels.SPECIAL * split_special_tokens, np.empty(len(bounds), np.int64)
-        room = len(bounds) + len(text) // _BYTES_PER_TOKEN_GUESS + 16
-        while True:
-            new_bounds, new_tokens = np.empty(room, np.int64), np.empty(room, np.int32)
-            count = kernels.split_at_tokens(
-                self._table, ignored, text, bounds, tokens, new_bounds, new_tokens, moved
-            )
-            if count != OUT_OF_ROOM:
-                return Window(
-                    text, new_bounds[: count + 1], new_tokens[:count], moved[rows], origins
-                )
-            room *= 8
+    def step(self, split_special_tokens: bool) -> Step:
+        return kernels.split_at_tokens(self._table, kernels.SPECIAL * split_special_tokens)
 
     def carry(self, seam: Seam) -> Seam | None:
         """The seam, if no token can touch it."""

@@ -24,12 +24,3 @@ def zeros_in_huge_pages(words: int, touched: int | None = None) -> Int64s:
     aligned = memory[start : start + words]
     aligned[: touched : mmap.PAGESIZE // 8] = 0
     return aligned
-
-
-def reserve_heap(size: int) -> None:
-    """Leaves this much touched memory on the thread's heap, for the stages' temporary arrays.
-
-    glibc maps and unmaps large blocks afresh each time, until it has seen a larger one freed.
-    """
-    np.empty(size + _HUGE_PAGE, np.uint8)
-    np.empty(size, np.uint8)[:: mmap.PAGESIZE] = 0

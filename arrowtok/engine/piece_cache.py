@@ -1,138 +1,97 @@
-"""A piece cache's memory: seeded, grown up to a budget, and emptied when that is spent."""
+"""The piece cache's memory: a log that all workers share, renewed when it is full.
 
-from collections.abc import Callable
+The full log stays behind the new one. Whatever is asked for again is copied forward, and the rest
+goes when that log does. So the cache keeps what is in use, and no record ever changes.
+"""
+
+import os
+import threading
+from typing import NamedTuple
 
 import numpy as np
 
 from arrowtok.engine.models.base import Vocabulary
 from arrowtok.engine.pages import zeros_in_huge_pages
-from arrowtok.kernels import piece_cache as kernels
-from arrowtok.kernels.arrays import Int32s
-from arrowtok.kernels.emit import Found
-from arrowtok.kernels.entries import LARGEST_ARENA, MOST_IDS, for_miss, miss_of
-from arrowtok.kernels.memory import BLOCK
-from arrowtok.kernels.piece_cache import ENTRY_BYTES, Misses, Tier
-from arrowtok.kernels.pieces import OVERHANG, Encoded, Pieces
+from arrowtok.engine.scratch import call
+from arrowtok.errors import InputError
+from arrowtok.kernels import piece_log
+from arrowtok.kernels.arrays import Int64s
+from arrowtok.kernels.emit import gathered
+from arrowtok.kernels.entries import LONGEST_LOG
+from arrowtok.kernels.piece_cache import find_cached
+from arrowtok.kernels.piece_log import BUCKET, LOG_PER_SLOT, MARGIN, Log
+from arrowtok.kernels.pieces import OVERHANG, Encoded
+from arrowtok.kernels.steps import Step
 
-WIDTHS = (2, 4, 8, 16)  # words in a slot
-LONGEST = 8 * WIDTHS[-1] - ENTRY_BYTES  # longer pieces are not cached, unless a seed is as long
+BUDGET_VARIABLE, USUAL_MIB = "ARROWTOK_PIECE_CACHE_MIB", 160
+LONGEST = 128  # longer pieces are not kept, unless a seed is as long
+TABLE_WORDS = 1 << 18
 
-_SMALLEST_TIER, _LARGEST_TIER = 1 << 11, 1 << 30  # in words; places are int32
-_SLOTS_PER_SEED = 4
-_NO_MISSES = Misses(*np.empty((3, 0), np.int32))
-_NO_IDS = Encoded(np.empty(OVERHANG, np.int32), np.zeros(1, np.int64))
+_LOG_BYTES = 2 * 5  # for each int32 of a log: two logs, each with its slots
+_FIRST_ROOM_PER_SEED, _MOST_FIRST_ROOM, _LEAST_ROOM = 64, 1 << 21, 1 << 12  # in int32s
+_GROWTH = 8
 
 
-class _Table:
-    """One tier, kept at most half full."""
+def cache_budget() -> int:
+    """In bytes, for each tokenizer in a process."""
+    setting = os.environ.get(BUDGET_VARIABLE, str(USUAL_MIB))
+    if not setting.isdecimal():
+        raise InputError(f"{BUDGET_VARIABLE} is {setting!r}; set it to a whole number, such as 64")
+    return int(setting) << 20
 
-    def __init__(self, width: int, words: int) -> None:
-        self.tier, self.used = Tier(np.empty(0, np.int64), width, 0), 0
-        self.move_to(1 << (words - 1).bit_length(), _NO_MISSES)
 
-    def move_to(self, words: int, misses: Misses) -> None:
-        old, slots = self.tier, words // self.tier.width
-        self.tier = Tier(zeros_in_huge_pages(words), old.width, 65 - slots.bit_length())
-        self.room = slots // 2 - self.used
-        kernels.rehash(old, self.tier, misses)
+class Logs(NamedTuple):
+    current: Log
+    full: Log | None = None
 
 
 class PieceCache:
-    """Gives the ids of pieces, and asks `encode` for new ones. For one thread at a time."""
+    """Thread-safe. Every log starts with the seeds, which come on top of the budget."""
 
-    def __init__(
-        self, encode: Callable[[Pieces], Encoded], seeds: Vocabulary, budget: int, tier_bytes: int
-    ) -> None:
-        """Each tier starts at `tier_bytes`. The seeds come on top of the budget."""
-        # A writable copy, like other pieces: read-only arrays would compile the kernels again.
-        self._encode, self._seeds = encode, seeds.where(np.arange(len(seeds.ids)))
-        widths, lengths = list(WIDTHS), seeds.lengths
-        while 8 * widths[-1] - ENTRY_BYTES < lengths.max(initial=0):
-            widths.append(2 * widths[-1])
-        fitting = [np.count_nonzero(lengths <= 8 * width - ENTRY_BYTES) for width in widths]
-        least = max(min(tier_bytes, budget // 16) // 8, _SMALLEST_TIER)
-        self._first_words = {
-            width: max(least * (width in WIDTHS), width * _SLOTS_PER_SEED * max(count, 1))
-            for width, count in zip(widths, np.diff(fitting, prepend=0).tolist(), strict=True)
-        }
-        self._growth_words = budget * 3 // 4 // 8 - least * len(WIDTHS)
-        arena_words = min(budget // 4 // 8 + OVERHANG, LARGEST_ARENA // 2)
-        self._arena = zeros_in_huge_pages(arena_words, touched=least).view(np.int32)
-        self._scratch = np.empty(kernels.SCRATCH_WORDS, np.int64)
-        self._keys = np.empty(max(kernels.GROUP * WIDTHS[-1], widths[-1]) + 8, np.int64)
-        self.bytes_seen = 0
-        self._start_afresh()
+    def __init__(self, seeds: Vocabulary) -> None:
+        self._seeds, self._renewing = seeds, threading.Lock()
+        self._longest = max(LONGEST, int(seeds.lengths.max(initial=0)))
+        self._most_room = max(cache_budget() // _LOG_BYTES, _LEAST_ROOM)
+        # A large vocabulary means serious work, so its cache starts large.
+        self._room = max(min(len(seeds.ids) * _FIRST_ROOM_PER_SEED, _MOST_FIRST_ROOM), _LEAST_ROOM)
+        self._table_words = min(1 << self._room.bit_length() - 2, TABLE_WORDS)
+        self.logs = Logs(self._new_log())
 
-    def _start_afresh(self) -> None:
-        self._tables: list[_Table] = []  # frees the old ones first
-        self._tables = [_Table(width, words) for width, words in self._first_words.items()]
-        self._spare_words, self._arena_used, self._is_spent = self._growth_words, 0, False
-        count = len(self._seeds.ids)
-        entries, ids = np.empty(count, np.int32), np.empty(count + OVERHANG, np.int32)
-        misses, ends, _ = self._resolve(
-            self._seeds.tokens, np.arange(count, dtype=np.int32), entries
+    def renew(self) -> None:
+        """While one thread does this, the others go on with the full log."""
+        if self._renewing.acquire(blocking=False):
+            try:
+                if self.logs.current.room[0] < 0:
+                    self._room = min(_GROWTH * self._room, LONGEST_LOG)
+                    self.logs = Logs(self._new_log(), self.logs.current)
+            finally:
+                self._renewing.release()
+
+    def _new_log(self) -> Log:
+        (tokens, ids), lengths = self._seeds, self._seeds.lengths
+        seeded = int(
+            np.maximum(piece_log.KEY + 1 + (lengths + 3) // 4, piece_log.LEAST_RECORD).sum()
         )
-        ids[miss_of(entries)] = self._seeds.ids
-        self._remember(misses, ends, Encoded(ids, np.arange(count + 1)))
+        size = seeded + OVERHANG + min(self._room, self._most_room) + 2 * MARGIN
+        size = min(size + -size % (LOG_PER_SLOT * BUCKET), LONGEST_LOG)
+        log = Log(
+            records=zeros_in_huge_pages(size // 2, touched=0).view(np.int32),
+            slots=zeros_in_huge_pages(size // LOG_PER_SLOT // 2).view(np.uint32),
+            room=np.array([size - 2 * MARGIN]),
+        )
+        known = Encoded(np.pad(ids, (0, OVERHANG)), np.arange(len(ids) + 1), ids[:0])
+        call(piece_log.append(log, self._longest), tokens, known)
+        return log
 
-    def find(self, pieces: Pieces) -> Found:
-        """The result holds until the next call."""
-        if self._is_spent:
-            self._start_afresh()
-        self.bytes_seen += len(pieces.text)
-        count = len(pieces.begins)
-        entries, left = np.empty(count + BLOCK, np.int32), np.empty(count, np.int32)
-        count = kernels.look_up(self._tables[0].tier, pieces, self._scratch, entries, left)
-        if not count:
-            return Found(entries, self._arena, _NO_IDS)
-        misses, ends, left = self._resolve(pieces, left[:count], entries)
-        cached, missed = ends[-1], ends[-1] + len(left)
-        if not missed:
-            return Found(entries, self._arena, _NO_IDS)
-        if len(left):
-            misses.begins[cached:missed] = pieces.begins[left]
-            misses.ends[cached:missed] = pieces.ends[left]
-            entries[left] = for_miss(np.arange(cached, missed))
-        fresh = self._encode(Pieces(pieces.text, misses.begins[:missed], misses.ends[:missed]))
-        self._remember(misses, ends, fresh)
-        return Found(entries, self._arena, fresh)
+    def new_table(self) -> Int64s:
+        """A worker's own. Its entries point into one log."""
+        return zeros_in_huge_pages(self._table_words).view(np.int32)
 
-    def _resolve(
-        self, pieces: Pieces, left: Int32s, entries: Int32s
-    ) -> tuple[Misses, list[int], Int32s]:
-        """(the new pieces, where each tier's end among them, the pieces that no tier took)"""
-        memory = np.empty((3, len(left)), np.int32)
-        misses, ends, missed = Misses(memory[0], memory[1], memory[2]), [], 0
-        scratch, keys = self._scratch, self._keys
-        for table in self._tables:
-            while len(left):
-                kept, reached = kernels.resolve(
-                    table.tier, table.room, pieces, left, scratch, keys, entries, misses, missed
-                )
-                table.used += reached - missed
-                table.room -= reached - missed
-                left, missed = left[:kept], reached
-                if table.room or not self._grow(table, misses):
-                    break
-            ends.append(missed)
-        return misses, ends, left
+    def finder(self, table: Int64s, log: Log, model: Step) -> Step:
+        return find_cached(table, log, model, piece_log.append(log, self._longest))
 
-    def _grow(self, table: _Table, misses: Misses) -> bool:
-        words = len(table.tier.slots)
-        if words > self._spare_words or 2 * words > _LARGEST_TIER:
-            self._is_spent = True
-            return False
-        self._spare_words -= words
-        table.move_to(2 * words, misses)
-        return True
-
-    def _remember(self, misses: Misses, ends: list[int], fresh: Encoded) -> None:
-        first, arena = 0, self._arena
-        for table, last in zip(self._tables, ends, strict=True):
-            if first < last:
-                used = self._arena_used
-                self._arena_used = kernels.remember(
-                    table.tier, misses, first, last, fresh, arena, used
-                )
-            first = last
-        self._is_spent |= self._arena_used + MOST_IDS + OVERHANG > len(arena)
+    def behind(self, logs: Logs, model: Step) -> Step:
+        """The model, unless the full log knows the answer."""
+        if logs.full is None:
+            return model
+        return gathered(self.finder(np.zeros(8, np.int32), logs.full, model))

@@ -3,36 +3,14 @@
 from collections.abc import Iterable
 from typing import Literal
 
-import numpy as np
-
 from arrowtok import spec
 from arrowtok.engine import models, normalizers, pre_tokenizers
 from arrowtok.engine.added_tokens import AddedTokens
-from arrowtok.engine.pre_tokenizers.divided import Divided
 from arrowtok.engine.pre_tokenizers.rewriting import WordMarker
-from arrowtok.engine.window import TEXT, UNTRACED, Seam, Window
-from arrowtok.errors import RowError
-from arrowtok.kernels.arrays import Bytes, Int64s
+from arrowtok.engine.window import Seam
+from arrowtok.kernels.steps import Step
 from arrowtok.kernels.tracing import number_characters
-from arrowtok.tables.strings import pack_text
-
-MAX_WINDOW_BYTES = (1 << 31) - 1024  # positions are int32
-
-
-def _window(text: Bytes, bounds: Int64s, traced: bool) -> Window:
-    origins = UNTRACED
-    if traced:
-        origins = np.empty(len(text), np.int32)
-        number_characters(text, bounds, origins)
-    tokens = np.empty(len(bounds) - 1, np.int32)
-    tokens.fill(TEXT)
-    return Window(text, bounds, tokens, np.arange(len(bounds)), origins)
-
-
-def _check_size(window: Window) -> None:
-    if len(window.text) > MAX_WINDOW_BYTES:
-        row = int(np.diff(window.bounds[window.rows]).argmax())
-        raise RowError(row, "the text grows past 2 GiB when normalized; split it into several rows")
+from arrowtok.kernels.window import in_stages
 
 
 def _finder(texts: Iterable[str], tokens: list[spec.AddedToken]) -> AddedTokens | None:
@@ -46,50 +24,42 @@ def _finder(texts: Iterable[str], tokens: list[spec.AddedToken]) -> AddedTokens 
 class Preparation:
     def __init__(self, tokenizer: spec.Spec) -> None:
         self._normalizers = normalizers.build(tokenizer.normalizer)
-        self._steps, self.leaves_bytes = pre_tokenizers.build(
+        self._dividers, self.leaves_bytes = pre_tokenizers.build(
             tokenizer.pre_tokenizer, models.can_read_bytes(tokenizer.model)
         )
         # Without normalizers the two kinds of token still take two passes: the first kind wins.
         raw = [token for token in tokenizer.added_tokens if not token.normalized]
         normalized = [token for token in tokenizer.added_tokens if token.normalized]
-        normal_forms = self._normalized([token.content for token in normalized])
+        normal_forms = normalizers.applied(
+            self._normalizers, [token.content for token in normalized]
+        )
         self._raw_tokens = _finder((token.content for token in raw), raw)
         self._normalized_tokens = _finder(normal_forms, normalized)
         if "" in normal_forms:  # the reference finds such a token between any two characters
-            self._steps.insert(0, pre_tokenizers.each_character("empty added token"))
+            self._dividers.insert(0, pre_tokenizers.each_character("empty added token"))
         # Metaspace's "first" means first in the original text, which a rewrite may have moved.
         self._always_traced = any(
             isinstance(step, WordMarker) and step.needs_origins and (index or self._normalizers)
-            for index, step in enumerate(self._steps)
+            for index, step in enumerate(self._dividers)
         )
 
-    def _normalized(self, texts: list[str]) -> list[str]:
-        packed = pack_text(texts)
-        window = _window(packed.text, np.append(0, packed.ends).astype(np.int64), traced=False)
-        for normalizer in self._normalizers if texts else []:
-            window = normalizer(window)
-        parts = np.split(window.text, window.bounds[1:-1])
-        return [part.tobytes().decode() for part in parts] if texts else []
-
-    def __call__(self, text: Bytes, bounds: Int64s, split_special: bool, traced: bool) -> Divided:
-        window = _window(text, bounds, traced or self._always_traced)
-        if self._raw_tokens:
-            window = self._raw_tokens(window, split_special)
-        for normalizer in self._normalizers:
-            window = normalizer(window)
-            _check_size(window)
-        if self._normalized_tokens:
-            window = self._normalized_tokens(window, split_special)
-        divided = Divided.by_segment(window)
-        for step in self._steps:
-            divided = step(divided)
-            _check_size(divided.window)
-        return divided
+    def step(self, split_special: bool, traced: bool, cuts: list[Step]) -> Step:
+        """It implements `kernels.window.prepare`."""
+        rewrites = [number_characters()] if traced or self._always_traced else []
+        rewrites += [self._raw_tokens.step(split_special)] if self._raw_tokens else []
+        rewrites += [normalizer.step() for normalizer in self._normalizers]
+        rewrites += [self._normalized_tokens.step(split_special)] if self._normalized_tokens else []
+        return in_stages(rewrites, [*(each.step() for each in self._dividers), *cuts])
 
     def carry(self, seam: Seam) -> Seam | Literal["parted"] | None:
         """What becomes of a seam by the time it reaches the model; see PreTokenizer.carry."""
         carried: Seam | Literal["parted"] | None = seam
-        for stage in (self._raw_tokens, *self._normalizers, self._normalized_tokens, *self._steps):
+        for stage in (
+            self._raw_tokens,
+            *self._normalizers,
+            self._normalized_tokens,
+            *self._dividers,
+        ):
             if stage is not None and isinstance(carried, Seam):
                 carried = stage.carry(carried)
         return carried
@@ -98,4 +68,4 @@ class Preparation:
         stages = [("added tokens", "before normalizing", "kernel")] * bool(self._raw_tokens)
         stages += [("normalizer", step.name, step.path) for step in self._normalizers]
         stages += [("added tokens", "after normalizing", "kernel")] * bool(self._normalized_tokens)
-        return stages + [("pre-tokenizer", step.name, step.path) for step in self._steps]
+        return stages + [("pre-tokenizer", step.name, step.path) for step in self._dividers]

@@ -1,7 +1,7 @@
-"""Runs the engine's later stages on a few words, which leaves their machine code in the cache.
+"""Compiles the steps that a run reaches last, which leaves their machine code in the cache.
 
 `startup.compile_ahead` starts this in helpers: `python -m arrowtok.engine.rehearsal I N` takes
-every Nth stage, from I on.
+every Nth step, from I on. Only the types of these steps' tables matter.
 """
 
 import sys
@@ -10,51 +10,30 @@ import numpy as np
 
 from arrowtok import spec
 from arrowtok.engine import pre_tokenizers
-from arrowtok.engine.added_tokens import AddedTokens
-from arrowtok.engine.cached_model import gather
-from arrowtok.engine.compiled import as_stored
-from arrowtok.engine.models.base import Vocabulary, room_for
-from arrowtok.engine.piece_cache import PieceCache
-from arrowtok.engine.pre_tokenizers.divided import Divided
-from arrowtok.engine.window import TEXT, Window
-from arrowtok.kernels.arrays import as_bytes
-from arrowtok.kernels.unspaced import cut_unspaced
-from arrowtok.tables.strings import pack_text
-from arrowtok.tables.unspaced import build_gaps
+from arrowtok.kernels.cuts import Joins, encode_in_parts
+from arrowtok.kernels.emit import gathered
+from arrowtok.kernels.piece_cache import find_cached
+from arrowtok.kernels.piece_log import Log
+from arrowtok.kernels.rows import encode_window
+from arrowtok.kernels.steps import Step
+from arrowtok.kernels.unspaced import Gaps, cut_unspaced
 
-WORDS = b"a b"
-WINDOW = Window(
-    as_bytes(WORDS), np.array([0, len(WORDS)]), np.full(1, TEXT, np.int32), np.arange(2)
-)
+ANY_STEP = 0
+BYTES, INT32S, INT64S = (np.empty(0, kind) for kind in (np.uint8, np.int32, np.int64))
 
 
-def _split() -> None:
-    steps, _ = pre_tokenizers.build(spec.ByteLevel(add_prefix_space=False), True)
-    as_stored(steps[0])(Divided.by_segment(WINDOW)).pieces()
-
-
-def _find_added_tokens() -> None:
-    token = spec.AddedToken(0, "a", False, False, False, False, False)
-    as_stored(AddedTokens({"a": token}))(WINDOW, False)
-
-
-def _look_up() -> None:
-    seeds = as_stored(Vocabulary.of({WORDS.decode(): 0}))
-    pieces, layout = Divided.by_segment(WINDOW).pieces()
-    found = PieceCache(lambda pieces: room_for(pieces, 0), seeds, 0, 0).find(pieces)
-    gather(found, layout.firsts, layout.tokens)
-
-
-def _cut() -> None:
-    tokens = pack_text(["漢字"])
-    starts = Divided.by_segment(WINDOW).starts
-    cut_unspaced(as_stored(build_gaps(tokens, pack_text([]))), WINDOW.text, starts)
-
-
-# What one helper does first, the run itself would reach last or take longest over.
-STAGES = [_split, _look_up, _cut, _find_added_tokens]
+def steps() -> list[Step]:
+    """The run itself starts at the other end."""
+    (splitter,), _ = pre_tokenizers.build(spec.ByteLevel(add_prefix_space=False), True)
+    return [
+        find_cached(INT32S, Log(INT32S, INT32S.view(np.uint32), INT64S), ANY_STEP, ANY_STEP),
+        encode_in_parts(Joins(INT64S, 0, BYTES), INT64S, gathered(ANY_STEP), ANY_STEP),
+        cut_unspaced(Gaps(INT64S, INT64S, BYTES)),
+        *reversed([*splitter.step().reached()]),
+        encode_window(ANY_STEP, ANY_STEP, INT32S, INT32S, False),
+    ]
 
 
 if __name__ == "__main__":
-    for stage in STAGES[int(sys.argv[1]) :: int(sys.argv[2])]:
-        stage()
+    for step in steps()[int(sys.argv[1]) :: int(sys.argv[2])]:
+        step.link()

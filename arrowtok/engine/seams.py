@@ -12,9 +12,8 @@ import functools
 from itertools import pairwise
 from typing import NamedTuple
 
-from arrowtok.engine.pre_tokenizers.divided import PARTED
 from arrowtok.engine.preparation import Preparation
-from arrowtok.engine.window import Seam
+from arrowtok.engine.window import PARTED, Seam
 from arrowtok.kernels.arrays import Bytes, as_bytes
 from arrowtok.kernels.cuts import Joins, can_cut_at
 

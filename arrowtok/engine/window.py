@@ -1,13 +1,11 @@
-"""What the stages of the engine hand to one another."""
+"""What the engine takes, and what it asks of each stage before the model."""
 
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-import numpy as np
+from arrowtok.kernels.arrays import Bytes, Int64s
+from arrowtok.kernels.steps import Step
 
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-
-TEXT = -1  # in Window.tokens: the segment is ordinary text. Kernels test for a negative id.
-UNTRACED: Int32s = np.empty(0, np.int32)
+PARTED: Literal["parted"] = "parted"
 
 
 class Texts(NamedTuple):
@@ -15,22 +13,6 @@ class Texts(NamedTuple):
 
     data: Bytes  # read-only
     offsets: Int64s  # rising and within the data; the first need not be 0
-
-
-class Window(NamedTuple):
-    """Consecutive rows of valid UTF-8, divided into segments by the added tokens found so far.
-
-    Rows "a<s>b" and "c" are text b"a<s>bc", bounds [0, 1, 4, 5, 6], tokens [TEXT, 1, TEXT, TEXT]
-    and rows [0, 3, 4]. Segments may be empty. Every stage treats each segment on its own.
-    """
-
-    text: Bytes  # read-only
-    bounds: Int64s  # segment i is text[bounds[i] : bounds[i + 1]]; they cover the text
-    tokens: Int32s  # for each segment, the id of the added token that it is, or TEXT
-    rows: Int64s  # row r is segments rows[r] .. rows[r + 1] - 1
-    # For each byte, the index, in its original row, of the character that it stands for,
-    # or ~index for the empty span before that character. Empty unless offsets are wanted.
-    origins: Int32s = UNTRACED
 
 
 class Seam(NamedTuple):
@@ -44,12 +26,27 @@ class Normalizer(Protocol):
     name: str  # as in tokenizer.json
     path: str  # how it runs, for `explain`: "kernel", "automaton" or "regex"
 
-    def __call__(self, window: Window) -> Window:
-        """Rewrites each TEXT segment, and copies the others."""
+    def step(self) -> Step:
+        """It implements `kernels.window.rewrite`."""
 
     def carry(self, seam: Seam) -> Seam | None:
         """The characters that meet at this seam afterwards; None unless proved independent.
 
         Independent means: for any `a` that ends in seam.left and any `b` that begins with
         seam.right, normalize(a + b) is normalize(a) followed by something that depends on b alone.
+        """
+
+
+class PreTokenizer(Protocol):
+    name: str
+    path: str
+
+    def step(self) -> Step:
+        """It implements `kernels.window.divide`."""
+
+    def carry(self, seam: Seam) -> Seam | Literal["parted"] | None:
+        """What becomes of a seam inside a piece, whatever text surrounds it.
+
+        PARTED if a piece always ends there; the seam if none ever does; in both cases only when
+        neither side can change how the other is split. Otherwise None.
         """

@@ -14,12 +14,13 @@ import numpy as np
 from arrowtok.engine.compiled import pipeline_for
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
+from arrowtok.engine.worker import Operation
 from arrowtok.errors import RowError, StorageError
 from arrowtok.jobs import shared_files, work
 from arrowtok.jobs.planner import Job, Part
 from arrowtok.jobs.pool import KEPT_OBJECTS, Shared, kept_pool
 from arrowtok.jobs.shared_files import SharedFile, Stored
-from arrowtok.jobs.work import Operation, Tokens
+from arrowtok.jobs.work import Tokens
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.sources import Source
 

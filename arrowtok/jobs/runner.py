@@ -10,12 +10,13 @@ from arrowtok.columns.id_buffer import IdBuffer
 from arrowtok.columns.texts import Block, TextColumn
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
+from arrowtok.engine.worker import Operation
 from arrowtok.errors import RowError
 from arrowtok.jobs import planner, processes, threads, work
 from arrowtok.jobs.cores import Backend, worker_count
 from arrowtok.jobs.planner import Job, Part
 from arrowtok.jobs.pool import kept_pool
-from arrowtok.jobs.work import Operation, Tokens
+from arrowtok.jobs.work import Tokens
 from arrowtok.kernels.arrays import Int32s
 from arrowtok.sources import Source
 
@@ -39,15 +40,19 @@ class Runner:
         """The counts include null rows, as zeros."""
         out = work.buffer_for(operation, column.size, column.rows, self._ids_per_byte)
         try:
-            if column.size < planner.INLINE_BYTES and len(column.blocks) == 1:
+            workers = 1 if column.size < planner.INLINE_BYTES else worker_count(n_jobs)
+            if workers == 1 and column.size <= planner.PART_BYTES and len(column.blocks) == 1:
                 tokens = work.run_part(
                     self.pipeline, operation, Part(column.blocks[0].load(), 0), out
                 )
             else:
-                tokens = self._run_rounds(column, operation, n_jobs, backend, out)
+                tokens = self._run_rounds(column, operation, workers, backend, out)
         except RowError as error:
             row = layout.row_among_all(error.row, column.valid)
             raise RowError(row, error.problem, error.place) from None
+        if operation.kind == "encode" and column.size >= planner.INLINE_BYTES:
+            framing = len(tokens.counts) * len(operation.before + operation.after)
+            self._ids_per_byte = (out.used - framing) / max(column.size - out.bytes_later, 1)
         ids = out.finish() if operation.kind == "encode" else tokens.ids
         return Tokens(layout.spread(tokens.counts, column.valid), ids, *tokens[2:])
 
@@ -55,11 +60,10 @@ class Runner:
         self,
         column: TextColumn,
         operation: Operation,
-        n_jobs: int | None,
+        workers: int,
         backend: Backend,
         out: IdBuffer,
     ) -> Tokens:
-        workers = worker_count(n_jobs)
         cutter = None if operation.kind == "trace" else self.pipeline
         pieces, rows = [], 0
         for blocks in _rounds(column.blocks):
@@ -75,9 +79,6 @@ class Runner:
             except RowError as error:
                 raise error.moved(rows) from None
             rows += len(pieces[-1].counts)
-        size = out.size - out.bytes_later
-        if operation.kind == "encode" and size >= planner.INLINE_BYTES:
-            self._ids_per_byte = (out.used - rows * len(operation.before + operation.after)) / size
         return work.joined(pieces)
 
     def _run_jobs(

@@ -1,23 +1,15 @@
 """What a worker does with one job, on whichever backend it runs."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from arrowtok.columns.id_buffer import IdBuffer
 from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.worker import NOTHING, Operation
 from arrowtok.errors import RowError
 from arrowtok.jobs.planner import Job, Part
 from arrowtok.kernels.arrays import Int32s, Int64s
-
-NOTHING: Int32s = np.empty(0, np.int32)
-
-
-class Operation(NamedTuple):
-    kind: Literal["encode", "count", "trace"]  # the method of the pipeline
-    split_special_tokens: bool = False
-    before: tuple[int, ...] = ()  # ids around each row; only "encode" adds them
-    after: tuple[int, ...] = ()
 
 
 class Tokens(NamedTuple):
@@ -66,12 +58,14 @@ def run_part(pipeline: Pipeline, operation: Operation, part: Part, out: IdBuffer
     if operation.kind == "count":
         return Tokens(pipeline.count(part.texts, operation.split_special_tokens) - part.repeated)
     if operation.kind == "trace":
-        trace = pipeline.trace(part.texts, operation.split_special_tokens)
-        return Tokens(trace.counts, trace.ids, trace.spans, trace.words, trace.blanks)
-    before, after = operation.before if part.opens else (), operation.after if part.closes else ()
+        return Tokens(*pipeline.trace(part.texts, operation.split_special_tokens))
+    if not part.opens:
+        operation = operation._replace(before=())
+    if not part.closes:
+        operation = operation._replace(after=())
     start = out.used
     out.bytes_later -= part.size
-    counts = pipeline.encode(part.texts, out, before, after, operation.split_special_tokens)
+    counts = pipeline.run(operation, part.texts, out)
     if part.repeated:
         out.array[start : out.used - part.repeated] = out.array[start + part.repeated : out.used]
         out.used -= part.repeated

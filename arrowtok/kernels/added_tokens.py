@@ -6,16 +6,31 @@ bytes, and the trie. Ordinary text rarely gets past the first.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.jit import inline, kernel, routine
-from arrowtok.kernels.memory import BLOCK, block_at, load, lowest_bit, without_lowest_bit, word_at
+from arrowtok.kernels.jit import inline, routine
+from arrowtok.kernels.memory import (
+    BLOCK,
+    block_at,
+    load,
+    lowest_bit,
+    store,
+    without_lowest_bit,
+    word_at,
+)
+from arrowtok.kernels.scratch import Scratch, empty
 from arrowtok.kernels.sets import contains, within
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.trie import ABSENT, OUT_OF_ROOM, ROOT, longest_key
 from arrowtok.kernels.utf8 import character_start, read_character
+from arrowtok.kernels.window import Window, rewrite
 
 # A trie value is an id, shifted, and these flags.
 SINGLE_WORD, LSTRIP, RSTRIP, SPECIAL = 1, 2, 4, 8
 FLAG_BITS = 4
+
+_BYTES_PER_TOKEN_GUESS = 64
 
 # Bits of AddedTokenTable.sieve.
 SHORT, LONG = 1, 2  # indexed by a short token's first two bytes; by a hash of a long one's four
@@ -58,8 +73,8 @@ def _is_at(characters: Int64s, text: Bytes, position: int, begin: int, end: int)
     return contains(characters, read_character(text, character_start(text, position))[0])
 
 
-@kernel
-def split_at_tokens(
+@routine
+def _split(
     table: AddedTokenTable,
     ignored: int,
     text: Bytes,
@@ -115,3 +130,21 @@ def split_at_tokens(
             count += 1
     moved[len(tokens)], new_bounds[count] = count, len(text)
     return count
+
+
+@implements(rewrite)
+def split_at_tokens(
+    table: AddedTokenTable, ignored: int, scratch: Scratch, window: Window
+) -> Window:
+    text, bounds, tokens, rows, origins = window
+    moved = empty(scratch, len(bounds), np.int64)
+    room = len(bounds) + len(text) // _BYTES_PER_TOKEN_GUESS + 16
+    while True:
+        new_bounds, new_tokens = empty(scratch, room, np.int64), empty(scratch, room, np.int32)
+        count = _split(table, ignored, text, bounds, tokens, new_bounds, new_tokens, moved)
+        if count != OUT_OF_ROOM:
+            new_rows = empty(scratch, len(rows), np.int64)
+            for row in range(len(rows)):
+                store(new_rows, row, load(moved, load(rows, row)))
+            return Window(text, new_bounds[: count + 1], new_tokens[:count], new_rows, origins)
+        room *= 8

@@ -1,16 +1,20 @@
 """Names for the arrays that kernels take."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 # Kernels index these and get plain integers, which NumPy's own annotations cannot express.
-Bytes = NDArray[Any]  # uint8
-Int32s = NDArray[Any]
-Int64s = NDArray[Any]
-Floats = NDArray[Any]  # float64
-Bitmap = NDArray[Any]  # int64 words, one bit for each byte of text
+# An interface between steps reads the rest: the items, the dimensions, and whether it is read-only.
+Text = Annotated[NDArray[Any], "uint8", 1, True]
+Bytes = Annotated[NDArray[Any], "uint8", 1, False]
+Int32s = Annotated[NDArray[Any], "int32", 1, False]
+Table = Annotated[NDArray[Any], "int32", 1, True]
+Int64s = Annotated[NDArray[Any], "int64", 1, False]
+Floats = NDArray[Any]
+Bitmap = Int64s  # one bit for each byte of text
+Bitmaps = Annotated[NDArray[Any], "int64", 2, False]
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

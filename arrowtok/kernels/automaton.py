@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.jit import inline, kernel, routine
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, Text
+from arrowtok.kernels.jit import inline, routine
+from arrowtok.kernels.matches import Spans, find_spans, room_for_spans
 from arrowtok.kernels.memory import load
+from arrowtok.kernels.scratch import Scratch
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import character_length, character_start, read_character
 
 END = 0  # the class of what lies beyond either edge of a segment
@@ -84,11 +87,10 @@ def attempt(
     return end if load(automaton.accepts, state + END) else found, own_next
 
 
-@kernel
-def find_matches(
-    automaton: Automaton, text: Bytes, bounds: Int64s, begins: Int64s, ends: Int64s, first: Int64s
-) -> int:
-    """Lists all matches, empty ones too, and counts them: one a byte and one a segment at most."""
+@implements(find_spans)
+def find_by_attempts(automaton: Automaton, scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
+    """Lists all matches, empty ones too: one a byte and one a segment at most."""
+    begins, ends, first = room_for_spans(scratch, len(text) + len(bounds), bounds)
     count = 0
     for segment in range(len(bounds) - 1):
         first[segment] = count
@@ -105,4 +107,4 @@ def find_matches(
             else:
                 position += character_length(text[position]) if position < end else 1
     first[len(bounds) - 1] = count
-    return count
+    return Spans(begins, ends, first)

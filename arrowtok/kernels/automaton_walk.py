@@ -4,7 +4,9 @@ First every character gets a label from one table lookup (see patterns/walk.py).
 become bitmaps, 64 at a time.
 """
 
-from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
+import numpy as np
+
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s, Text
 from arrowtok.kernels.automaton import (
     BACKTRACK,
     DEAD,
@@ -18,18 +20,27 @@ from arrowtok.kernels.automaton import (
     class_before,
     read_class,
 )
-from arrowtok.kernels.bitmaps import fill_bits, low_bits, next_bit, set_bit, shifted_in, spread
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.bitmaps import (
+    bitmap_of,
+    new_bitmap,
+    next_bit,
+    shifted_in,
+    spread,
+)
+from arrowtok.kernels.jit import inline, routine
+from arrowtok.kernels.matches import Spans, find_spans, mark
 from arrowtok.kernels.memory import (
     BLOCK,
     between,
     block_at,
-    count_bits,
     having,
     load,
     lowest_bit,
     store,
 )
+from arrowtok.kernels.positions import listed
+from arrowtok.kernels.scratch import Scratch, zeros
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import character_length
 
 
@@ -96,21 +107,22 @@ def _label_segment(automaton: Automaton, text: Bytes, begin: int, end: int, labe
             before = class_before(automaton, text, begin, position)
 
 
-@kernel
-def label_text(automaton: Automaton, text: Bytes, walls: Bitmap, labels: Bytes) -> None:
-    """Fills `labels`, which starts as zeros, one for each byte and one more."""
-    begin = 0
+@routine
+def _mark_matches(
+    automaton: Automaton,
+    scratch: Scratch,
+    text: Text,
+    walls: Bitmap,
+    begins: Bitmap,
+    ends: Bitmap,
+    inside: Bitmap,
+) -> None:
+    labels, begin, earlier = zeros(scratch, len(text) + 1, np.uint8), 0, 0
     while begin < len(text):
         end = next_bit(walls, begin + 1)
         _label_segment(automaton, text, begin, end, labels)
         begin = end
     labels[len(text)] = SKIPPED
-
-
-@kernel
-def mark_labels(labels: Bytes, begins: Bitmap, ends: Bitmap, inside: Bitmap) -> int:
-    """Adds the matches to the bitmaps, and counts them. `inside` may be empty."""
-    count = earlier = 0
     for index in range((len(labels) + BLOCK - 1) // BLOCK):
         block = block_at(labels, index * BLOCK)
         plain, opened = ~having(block, SKIPPED), between(block, MATCHED, MATCHED)
@@ -120,25 +132,19 @@ def mark_labels(labels: Bytes, begins: Bitmap, ends: Bitmap, inside: Bitmap) -> 
         if len(inside):
             inside[index] |= matched
         earlier = matched
-        count += count_bits(opened)
-    return count
 
 
-@kernel
-def mark_bytes(text: Bytes, low: int, high: int, bitmap: Bitmap) -> int:
-    """Marks the bytes in low..high, and counts them."""
-    count = 0
-    for position in range(0, len(text), BLOCK):
-        found = between(block_at(text, position), low, high) & low_bits(len(text) - position)
-        bitmap[position // BLOCK] = found
-        count += count_bits(found)
-    return count
+@implements(mark)
+def mark_by_walk(
+    automaton: Automaton, scratch: Scratch, text: Text, walls: Bitmap, edges: Bitmap, inside: Bitmap
+) -> None:
+    _mark_matches(automaton, scratch, text, walls, edges, edges, inside)
 
 
-@kernel
-def mark_spans(begins: Int64s, ends: Int64s, edges: Bitmap, inside: Bitmap) -> None:
-    for index in range(len(begins)):
-        set_bit(edges, begins[index])
-        set_bit(edges, ends[index])
-        if len(inside):
-            fill_bits(inside, begins[index], ends[index], 1)
+@implements(find_spans)
+def find_by_walk(automaton: Automaton, scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
+    begins, ends = new_bitmap(scratch, len(text)), new_bitmap(scratch, len(text))
+    _mark_matches(automaton, scratch, text, bitmap_of(scratch, bounds), begins, ends, ends[:0])
+    positions, first = listed(scratch, begins, bounds)
+    stops, _ = listed(scratch, ends, bounds)
+    return Spans(positions, stops, first)

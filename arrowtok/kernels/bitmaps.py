@@ -3,13 +3,15 @@
 import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Int64s
-from arrowtok.kernels.jit import inline, kernel
-from arrowtok.kernels.memory import add, highest_bit, load, lowest_bit, shift_right, store
+from arrowtok.kernels.jit import inline, macro
+from arrowtok.kernels.memory import add, copy, highest_bit, load, lowest_bit, shift_right, store
+from arrowtok.kernels.scratch import Scratch, empty, zeros
 
 
-def new_bitmap(size: int) -> Bitmap:
+@macro
+def new_bitmap(scratch: Scratch, size: int) -> Bitmap:
     """Zeros for positions 0..size, and a spare word so that a kernel may look one word ahead."""
-    return np.zeros((size >> 6) + 2, np.int64)
+    return zeros(scratch, (size >> 6) + 2, np.int64)
 
 
 @inline
@@ -54,10 +56,19 @@ def previous_bit(bitmap: Bitmap, position: int) -> int:
     return (index << 6) + highest_bit(word)
 
 
-@kernel
-def set_bits(bitmap: Bitmap, positions: Int64s) -> None:
-    for position in positions:
-        set_bit(bitmap, position)
+@macro
+def bitmap_of(scratch: Scratch, bounds: Int64s) -> Bitmap:
+    bitmap = new_bitmap(scratch, load(bounds, len(bounds) - 1))
+    for index in range(len(bounds)):
+        set_bit(bitmap, load(bounds, index))
+    return bitmap
+
+
+@macro
+def copy_of(scratch: Scratch, bitmap: Bitmap) -> Bitmap:
+    copied = empty(scratch, len(bitmap), np.int64)
+    copy(copied, 0, bitmap, 0, len(bitmap))
+    return copied
 
 
 @inline

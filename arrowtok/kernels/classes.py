@@ -9,9 +9,9 @@ and every byte of a character gets its class, so "the character before" is alway
     OTHER     ..1..........
 """
 
-from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
+from arrowtok.kernels.arrays import Bitmap, Bitmaps, Bytes
 from arrowtok.kernels.bitmaps import shifted_in
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.jit import inline, routine
 from arrowtok.kernels.memory import (
     between,
     block_at,
@@ -31,8 +31,8 @@ ROWS = 15
 IS_LETTER, IS_DIGIT, IS_BLANK, IS_UPPER, IS_LOWER, IS_MARK, IS_DOUBTFUL = (1 << n for n in range(7))
 
 
-@kernel
-def classify(text: Bytes, walls: Bitmap, kinds: Bytes, scratch: Bytes, classes: Int64s) -> None:
+@routine
+def classify(text: Bytes, walls: Bitmap, kinds: Bytes, scratch: Bytes, classes: Bitmaps) -> None:
     for index in range(classes.shape[1]):
         block = block_at(text, index << 6)
         upper, lower = between(block, 0x41, 0x5A), between(block, 0x61, 0x7A)
@@ -60,17 +60,17 @@ def classify(text: Bytes, walls: Bitmap, kinds: Bytes, scratch: Bytes, classes: 
 
 
 @inline
-def following(classes: Int64s, index: int, word: int, earlier: int) -> int:
+def following(classes: Bitmaps, index: int, word: int, earlier: int) -> int:
     """The bytes that come right after those of `word`, with no wall between."""
     return shifted_in(word, earlier) & ~classes[WALL, index]
 
 
 @inline
-def after(classes: Int64s, index: int, row: int) -> int:
+def after(classes: Bitmaps, index: int, row: int) -> int:
     """The bytes that come right after a byte of this class. Position 0 is always a wall."""
     return following(classes, index, classes[row, index], classes[row, index - 1])
 
 
 @inline
-def run_starts(classes: Int64s, index: int, row: int) -> int:
+def run_starts(classes: Bitmaps, index: int, row: int) -> int:
     return classes[row, index] & ~after(classes, index, row)

@@ -12,9 +12,17 @@ first of these forms that the token can fill, and all three are looked up:
 
 from typing import NamedTuple
 
-from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
-from arrowtok.kernels.bitmaps import get_bit, low_bits, set_bit, shifted_in
-from arrowtok.kernels.jit import inline, kernel
+import numpy as np
+
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
+from arrowtok.kernels.bitmaps import (
+    copy_of,
+    get_bit,
+    low_bits,
+    set_bit,
+    shifted_in,
+)
+from arrowtok.kernels.jit import inline, kernel, routine
 from arrowtok.kernels.memory import (
     between,
     block_at,
@@ -26,10 +34,14 @@ from arrowtok.kernels.memory import (
     without_lowest_bit,
     word_at,
 )
-from arrowtok.kernels.pieces import Pieces
+from arrowtok.kernels.pieces import Encoded, Pieces, encode, total_bytes
+from arrowtok.kernels.scratch import Scratch, empty
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import character_length, character_start, is_continuation
+from arrowtok.kernels.window import Divided, divide
 
 _FACTOR = 0x2545F4914F6CDD1D
+_SAMPLE_STEP, _PARTS_THAT_PAY = 16, 2
 
 
 class Joins(NamedTuple):
@@ -84,12 +96,13 @@ def record_joins(joins: Joins, tokens: Pieces) -> None:
             lead = gap
 
 
-@kernel
-def cut_pieces(joins: Joins, pieces: Pieces, begins: Int32s, ends: Int32s, firsts: Int64s) -> None:
-    """Makes every possible cut. Piece i becomes parts firsts[i] .. firsts[i + 1] - 1."""
-    text = pieces.text
-    count = firsts[0] = 0
-    for piece in range(len(pieces.begins)):
+@routine
+def _parts_of(joins: Joins, scratch: Scratch, pieces: Pieces, step: int) -> tuple[Pieces, Int64s]:
+    """Makes every possible cut in every step-th piece. Also says where each one's parts end."""
+    text, room, count = pieces.text, total_bytes(pieces) + 1, 0
+    begins, ends = empty(scratch, room, np.int32), empty(scratch, room, np.int32)
+    lasts = empty(scratch, len(pieces.begins), np.int64)
+    for piece in range(0, len(pieces.begins), step):
         position, end = load(pieces.begins, piece), load(pieces.ends, piece)
         store(begins, count, position)
         left, length = _character(text, position)
@@ -102,7 +115,36 @@ def cut_pieces(joins: Joins, pieces: Pieces, begins: Int32s, ends: Int32s, first
             left, position = right, position + length
         store(ends, count, end)
         count += 1
-        store(firsts, piece + 1, count)
+        store(lasts, piece, count)
+    return Pieces(text, begins[:count], ends[:count]), lasts
+
+
+@implements(encode)
+def encode_in_parts(
+    joins: Joins,
+    unreachable: Bitmap,
+    cached: int,
+    model: int,
+    scratch: Scratch,
+    pieces: Pieces,
+    traced: bool,
+) -> Encoded:
+    """Cuts only if a sample shows that it pays, as for scripts that the vocabulary barely knows.
+
+    Under `ignore_merges` the cache holds tokens that no merge makes, and a part must not be one.
+    """
+    count = len(pieces.begins)
+    sample, _ = _parts_of(joins, scratch, pieces, _SAMPLE_STEP)
+    if len(sample.begins) < _PARTS_THAT_PAY * (count // _SAMPLE_STEP + 1):
+        return encode(model, scratch, pieces, False)
+    parts, lasts = _parts_of(joins, scratch, pieces, 1)
+    ids, offsets, spans = encode(cached, scratch, parts, False)
+    for index in range(load(offsets, len(parts.begins)) if len(unreachable) else 0):
+        if get_bit(unreachable, max(load(ids, index), 0)):
+            return encode(model, scratch, pieces, False)
+    for piece in range(count):
+        store(offsets, piece + 1, load(offsets, load(lasts, piece)))
+    return Encoded(ids, offsets[: count + 1], spans)
 
 
 @inline
@@ -116,13 +158,13 @@ def can_cut_at(joins: Joins, text: Bytes, position: int) -> int:
     return _can_cut_at(joins, text, position)
 
 
-@kernel
-def cut_around_words(joins: Joins, text: Bytes, starts: Bitmap) -> None:
+@implements(divide)
+def cut_around_words(joins: Joins, scratch: Scratch, divided: Divided) -> Divided:
     """For text that no pre-tokenizer has split: tries the gaps beside spaces and punctuation.
 
     0xE2 is the first byte of "▁", and of most punctuation beyond ASCII.
     """
-    earlier = 0
+    text, starts, earlier = divided.window.text, copy_of(scratch, divided.starts), 0
     for index in range((len(text) + 63) >> 6):
         block = block_at(text, index << 6)
         letters = between(block, 0x41, 0x5A) | between(block, 0x61, 0x7A)
@@ -135,3 +177,4 @@ def cut_around_words(joins: Joins, text: Bytes, starts: Bitmap) -> None:
             cuts |= _can_cut_at(joins, text, (index << 6) + offset) << offset
             gaps = without_lowest_bit(gaps)
         starts[index] |= cuts
+    return Divided(divided.window, starts, divided.removed)

@@ -1,15 +1,46 @@
-"""From a bitmap of matched bytes to the places where pieces start."""
+"""From the bytes that a pattern matches to the places where pieces start."""
 
-from arrowtok.kernels.arrays import Bitmap, Bytes
-from arrowtok.kernels.bitmaps import get_bit, set_bit, shifted_in
-from arrowtok.kernels.jit import kernel
-from arrowtok.kernels.memory import between, block_at, lowest_bit, shift_right, without_lowest_bit
+from typing import NamedTuple
+
+import numpy as np
+
+from arrowtok.kernels.arrays import Bitmap, Bytes, Text
+from arrowtok.kernels.bitmaps import (
+    copy_of,
+    get_bit,
+    new_bitmap,
+    set_bit,
+    shifted_in,
+)
+from arrowtok.kernels.jit import routine
+from arrowtok.kernels.matches import mark
+from arrowtok.kernels.memory import (
+    between,
+    block_at,
+    load,
+    lowest_bit,
+    shift_right,
+    store,
+    without_lowest_bit,
+)
+from arrowtok.kernels.scratch import Scratch, empty, zeros
+from arrowtok.kernels.sets import SCRATCH_BYTES, CharacterSet, mark_members
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import character_length
+from arrowtok.kernels.window import Divided, divide
 
 UNLIMITED = 0
+NEITHER, MATCHES, GAPS = range(3)
 
 
-@kernel
+class Behavior(NamedTuple):
+    removes: int  # which pieces are thrown away
+    # An edge is erased if the pieces on its two sides are of these kinds.
+    joins_left: int
+    joins_right: int
+
+
+@routine
 def mark_runs(text: Bytes, inside: Bitmap, walls: Bitmap, most: int, edges: Bitmap) -> None:
     """`[set]{1,most}`: marks both ends of each run of `inside`, and every `most` characters."""
     earlier = 0
@@ -34,12 +65,40 @@ def mark_runs(text: Bytes, inside: Bitmap, walls: Bitmap, most: int, edges: Bitm
                     count += 1
 
 
-@kernel
-def join(inside: Bitmap, walls: Bitmap, left: bool, right: bool, edges: Bitmap) -> None:
-    """Erases each edge whose two sides are matched or not as `left` and `right` say."""
-    earlier = 0
+@implements(mark)
+def mark_set(
+    characters: CharacterSet,
+    most: int,
+    scratch: Scratch,
+    text: Text,
+    walls: Bitmap,
+    edges: Bitmap,
+    inside: Bitmap,
+) -> None:
+    members = inside if len(inside) else new_bitmap(scratch, len(text))
+    mark_members(characters, text, empty(scratch, SCRATCH_BYTES, np.uint8), members)
+    mark_runs(text, members, walls, most, edges)
+
+
+@implements(divide)
+def split(matcher: int, behavior: Behavior, scratch: Scratch, divided: Divided) -> Divided:
+    window, walls, removed = divided
+    starts, size = copy_of(scratch, walls), len(window.text)
+    inside = zeros(scratch, len(walls) * (behavior.removes + behavior.joins_left > 0), np.int64)
+    mark(matcher, scratch, window.text, walls, starts, inside)
+    if behavior.joins_left:
+        earlier = 0
+        for index in range(len(inside)):
+            right = load(inside, index)
+            left, earlier = shifted_in(right, earlier), right
+            joined = (left ^ -(behavior.joins_left == GAPS)) & (
+                right ^ -(behavior.joins_right == GAPS)
+            )
+            store(starts, index, load(starts, index) & ~joined | load(walls, index))
+    if not behavior.removes:
+        return Divided(window, starts, removed)
     for index in range(len(inside)):
-        on_left, on_right = shifted_in(inside[index], earlier), inside[index]
-        earlier = on_right
-        joined = (on_left if left else ~on_left) & (on_right if right else ~on_right)
-        edges[index] &= ~joined | walls[index]
+        gone = load(inside, index) ^ -(behavior.removes == GAPS)
+        store(inside, index, gone | (load(removed, index) if len(removed) else 0))
+    store(inside, size >> 6, load(inside, size >> 6) & ~(-1 << (size & 63)))
+    return Divided(window, starts, inside)

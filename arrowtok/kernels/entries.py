@@ -2,21 +2,37 @@
 
 positive   one id, plus 1. Most pieces are, and runs of them are copied out whole.
 zero       not known
-negative   inverted, either (place in the arena, count, 0) or (number of a miss, 1).
-           A miss is a new piece of this batch, which the model is about to encode.
+negative   inverted, either (0, place in the cache's log, count) or (1, number of a miss).
+           A miss is a new piece of this window, which the model encodes.
 """
 
-from typing import TypeVar
+from typing import NamedTuple
 
-from arrowtok.kernels.arrays import Int64s
+from arrowtok.kernels.arrays import Int32s, Table
 from arrowtok.kernels.jit import inline
-
-Number = TypeVar("Number", int, Int64s)  # Python calls two of these on whole arrays
+from arrowtok.kernels.memory import load
+from arrowtok.kernels.pieces import Encoded, Pieces
+from arrowtok.kernels.scratch import Scratch, read_only
+from arrowtok.kernels.steps import interface
 
 UNKNOWN = 0
-_COUNT_BITS = 7
+_COUNT_BITS, _MISS = 6, 1 << 30
 MOST_IDS = (1 << _COUNT_BITS) - 1
-LARGEST_ARENA = 1 << 30 - _COUNT_BITS
+LONGEST_LOG = _MISS >> _COUNT_BITS
+
+
+class Found(NamedTuple):
+    """An entry for each piece, and the ids that the entries point to."""
+
+    entries: Int32s  # with a BLOCK to spare
+    log: Table
+    fresh: Encoded
+
+
+@interface
+def find(step: int, scratch: Scratch, pieces: Pieces) -> Found:
+    """The pieces must be in the order of the text."""
+    raise NotImplementedError
 
 
 @inline
@@ -26,25 +42,18 @@ def for_id(id: int) -> int:
 
 @inline
 def for_stored(place: int, count: int) -> int:
-    return ~((place << _COUNT_BITS | count) << 1)
+    return ~(place << _COUNT_BITS | count)
 
 
 @inline
-def for_miss(miss: Number) -> Number:
-    return ~(miss << 1 | 1)
+def for_miss(miss: int) -> int:
+    return ~(_MISS | miss)
 
 
 @inline
-def is_miss(entry: int) -> bool:
-    return (entry < 0) & (entry & 1 == 0)
-
-
-@inline
-def miss_of(entry: Number) -> Number:
-    return ~entry >> 1
-
-
-@inline
-def stored_at(entry: int) -> tuple[int, int]:
-    """(place, count)"""
-    return ~entry >> _COUNT_BITS + 1, ~entry >> 1 & MOST_IDS
+def ids_at(found: Found, entry: int) -> tuple[Table, int, int]:
+    """(array, place, count), for a negative entry."""
+    if ~entry < _MISS:
+        return found.log, ~entry >> _COUNT_BITS, ~entry & MOST_IDS
+    place = load(found.fresh.offsets, ~entry - _MISS)
+    return read_only(found.fresh.ids), place, load(found.fresh.offsets, ~entry - _MISS + 1) - place

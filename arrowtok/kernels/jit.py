@@ -1,7 +1,7 @@
 """The JIT policy: how every kernel is compiled, and how its machine code is kept.
 
 Kernels release the GIL and are compiled without Numba's runtime: they cannot allocate, and pay
-nothing for reference counts. The caller passes every array in.
+nothing for reference counts. The caller passes every array in, or a `scratch` to take them from.
 
 Integers are int64 throughout, bit masks too, because Numba turns a mix of signed and unsigned
 into floats. `memory.shift_right` is the unsigned shift. Numba mistypes `:=`; do not use it.
@@ -48,6 +48,11 @@ def routine(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A short routine that is always inlined into its callers."""
     return _routine(function, OPTIONS | {"forceinline": True})
+
+
+def macro(function: Function) -> Function:
+    """A routine whose source is pasted into its callers. Only so can it return one new array."""
+    return _routine(function, OPTIONS | {"inline": "always"})
 
 
 @contextlib.contextmanager

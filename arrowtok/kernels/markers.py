@@ -2,21 +2,28 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
-from arrowtok.kernels.bitmaps import set_bit
-from arrowtok.kernels.emit import Layout
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.bitmaps import bitmap_of, new_bitmap, set_bit
+from arrowtok.kernels.jit import inline, routine
 from arrowtok.kernels.memory import (
     BLOCK,
     between,
     block_at,
+    count_bits,
     load,
     lowest_bit,
+    store,
     store_block,
     store_word,
     word_at,
 )
-from arrowtok.kernels.pieces import Pieces
+from arrowtok.kernels.pieces import Layout, Pieces
+from arrowtok.kernels.positions import listed, pieces_of
+from arrowtok.kernels.scratch import MOST_TEXT, Scratch, TooLongError, empty, read_only, throw
+from arrowtok.kernels.steps import implements
+from arrowtok.kernels.window import Divided, Window, divide, rewrite
 
 NEVER, FIRST, ALWAYS = range(3)  # which pieces get a marker in front, unless they start with one
 NO_BYTE = 0xFF  # never in UTF-8
@@ -64,8 +71,8 @@ def _put_text(
     return at
 
 
-@kernel
-def mark_words(
+@routine
+def _put_pieces(
     marker: Marker, pieces: Pieces, layout: Layout, bounds: Int64s, origins: Int32s, out: Rewritten
 ) -> int:
     """Copies the pieces, closing any gaps between them. Returns the new length of the text."""
@@ -93,3 +100,44 @@ def mark_words(
     out.bounds[-1] = at
     set_bit(out.starts, at)
     return at
+
+
+@implements(divide)
+def mark_words(marker: Marker, scratch: Scratch, divided: Divided) -> Divided:
+    text, bounds, tokens, rows, origins = divided.window
+    pieces, layout = pieces_of(scratch, divided)
+    markers = len(pieces.begins)
+    for position in range(0, len(text), BLOCK):
+        markers += count_bits(between(block_at(text, position), marker.replaces, marker.replaces))
+    room = len(text) + markers * marker.length
+    out = Rewritten(
+        empty(scratch, room + OVERHANG, np.uint8),
+        empty(scratch, room if len(origins) else 0, np.int32),
+        new_bitmap(scratch, room),
+        empty(scratch, len(bounds), np.int64),
+    )
+    size = _put_pieces(marker, pieces, layout, bounds, origins, out)
+    if size > load(scratch, MOST_TEXT):
+        throw(TooLongError)
+    marked = Window(read_only(out.text[:size]), out.bounds, tokens, rows, out.origins[:size])
+    return Divided(marked, out.starts[: (size >> 6) + 2], out.starts[:0])
+
+
+@implements(divide)
+def rewrite_pieces(normalizer: int, scratch: Scratch, divided: Divided) -> Divided:
+    """A normalizer works by segment, so each piece is made one for the moment. None is removed."""
+    window = divided.window
+    edges, firsts = listed(scratch, divided.starts, window.bounds)
+    bounds, tokens = empty(scratch, len(edges), np.int64), empty(scratch, len(edges) - 1, np.int32)
+    for piece in range(len(edges)):
+        store(bounds, piece, load(edges, piece))
+    for segment in range(len(window.tokens)):
+        for piece in range(load(firsts, segment), load(firsts, segment + 1)):
+            store(tokens, piece, load(window.tokens, segment))
+    written = rewrite(
+        normalizer, scratch, Window(window.text, bounds, tokens, window.rows, window.origins)
+    )
+    for segment in range(len(firsts)):
+        store(firsts, segment, load(written.bounds, load(firsts, segment)))
+    restored = Window(written.text, firsts, window.tokens, window.rows, written.origins)
+    return Divided(restored, bitmap_of(scratch, written.bounds), divided.removed)

@@ -12,9 +12,18 @@ Merging is done in place: a symbol that its left neighbour absorbs becomes GONE.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from arrowtok.kernels.arrays import Int32s, Int64s
-from arrowtok.kernels.jit import inline, kernel
-from arrowtok.kernels.memory import copy, fill_32, least_of_32, load, prefetch, store
+from arrowtok.kernels.jit import inline, routine
+from arrowtok.kernels.memory import (
+    copy,
+    fill_32,
+    least_of_32,
+    load,
+    prefetch,
+    store,
+)
 from arrowtok.kernels.pair_table import (
     NO_VALUE,
     NOTHING,
@@ -24,7 +33,9 @@ from arrowtok.kernels.pair_table import (
     value_at,
     value_of_pair,
 )
-from arrowtok.kernels.pieces import Encoded
+from arrowtok.kernels.pieces import Encoded, Pieces, encode
+from arrowtok.kernels.scratch import Scratch, empty
+from arrowtok.kernels.steps import implements, interface
 
 GONE = -1
 OFFSET_BITS = 8
@@ -39,7 +50,6 @@ _NO_PAIR = NO_VALUE << OFFSET_BITS
 _KEY, _SYMBOL, _NEXT, _PREVIOUS = (CELLS * number for number in range(4))
 # `lanes` holds these, LANES int64s each: where the lane's cells are, and notes between the loops.
 _BASE, _END, _BEST, _LEFT_KEY, _LEFT_PLACE, _RIGHT_KEY, _RIGHT_PLACE = (LANES * n for n in range(7))
-CELLS_SIZE, LANES_SIZE = 4 * CELLS, 7 * LANES
 
 
 class Merges(NamedTuple):
@@ -129,10 +139,10 @@ def _rank_pairs(merges: Merges, cells: Int32s, lanes: Int64s, count: int) -> Non
         store(cells, _KEY + base + offset, rank << OFFSET_BITS | offset)
 
 
-@kernel
-def merge_short(merges: Merges, spelled: Encoded, cells: Int32s, lanes: Int64s) -> int:
+@routine
+def _merge_short(merges: Merges, spelled: Encoded, cells: Int32s, lanes: Int64s) -> int:
     """Merges each piece of at most LONGEST symbols. Returns the length of the longest piece."""
-    symbols, offsets = spelled
+    symbols, offsets, _ = spelled
     piece = longest = 0
     while piece < len(offsets) - 1:
         first, base, count = piece, 0, 0
@@ -157,16 +167,36 @@ def merge_short(merges: Merges, spelled: Encoded, cells: Int32s, lanes: Int64s) 
     return longest
 
 
-@kernel
-def drop_gone(merged: Encoded, ranks: Int32s) -> None:
-    """Closes the gaps that merging left. `ranks` is scratch, one longer than the symbols."""
-    symbols, offsets = merged
-    size, kept = offsets[-1], 0
+@interface
+def merge_one(step: int, scratch: Scratch, symbols: Int32s) -> None:
+    raise NotImplementedError
+
+
+@implements(encode)
+def merged(
+    speller: int, merges: Merges, long_merger: int, scratch: Scratch, pieces: Pieces, traced: bool
+) -> Encoded:
+    spelled = encode(speller, scratch, pieces, traced)
+    symbols, offsets, spans = spelled
+    cells, lanes = empty(scratch, 4 * CELLS, np.int32), empty(scratch, 7 * LANES, np.int64)
+    if _merge_short(merges, spelled, cells, lanes) > LONGEST:
+        for piece in range(len(pieces.begins)):
+            begin, end = load(offsets, piece), load(offsets, piece + 1)
+            if end - begin > LONGEST:
+                merge_one(long_merger, scratch, symbols[begin:end])
+    size, kept = load(offsets, len(pieces.begins)), 0
+    for index in range(size if traced else 0):
+        if load(symbols, index) != GONE:
+            store(spans, 2 * kept, load(spans, 2 * index))
+            kept += 1
+        store(spans, 2 * kept - 1, load(spans, 2 * index + 1))
+    ranks, kept = empty(scratch, size + 1, np.int32), 0
     for index in range(size):
         symbol = load(symbols, index)
         store(ranks, index, kept)
         store(symbols, kept, symbol)
         kept += symbol != GONE
-    ranks[size] = kept
+    store(ranks, size, kept)
     for piece in range(len(offsets)):
         store(offsets, piece, load(ranks, load(offsets, piece)))
+    return spelled

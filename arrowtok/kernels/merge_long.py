@@ -3,16 +3,21 @@
 A heap merges one window of the piece at a time. The next window starts at a token in the last
 quarter of this one. If it begins with that same token, the two results join up: a sequence of
 tokens is the true encoding exactly when each pair of neighbours encodes as itself, and each pair
-was neighbours in one window or the other. If not, the caller tries again with a wider window.
+was neighbours in one window or the other. If not, it starts again with a wider window.
 """
 
-from arrowtok.kernels.arrays import Int32s, Int64s
-from arrowtok.kernels.jit import inline, kernel, routine
-from arrowtok.kernels.memory import choose, copy, load, store
-from arrowtok.kernels.merge import GONE, Merges
-from arrowtok.kernels.pair_table import NO_VALUE, value_of_pair
+import numpy as np
 
-HEAP_PER_SYMBOL = 2  # a merge takes one entry out and puts at most two in
+from arrowtok.kernels.arrays import Int32s, Int64s
+from arrowtok.kernels.jit import inline, routine
+from arrowtok.kernels.memory import choose, copy, load, store
+from arrowtok.kernels.merge import GONE, Merges, merge_one
+from arrowtok.kernels.pair_table import NO_VALUE, value_of_pair
+from arrowtok.kernels.scratch import TOP, Scratch, empty
+from arrowtok.kernels.steps import implements
+
+_FIRST_WINDOW = 4096  # symbols; the heap stays in the nearest caches
+_HEAP_PER_SYMBOL = 2  # a merge takes one entry out and puts at most two in
 
 
 @inline
@@ -72,8 +77,8 @@ def _merge_window(merges: Merges, symbols: Int32s, links: Int32s, heap: Int64s) 
             size = _offer(merges, symbols, index, right, heap, size)
 
 
-@kernel
-def merge_long(
+@routine
+def _merge_in_windows(
     merges: Merges, symbols: Int32s, merged: Int32s, width: int, links: Int32s, heap: Int64s
 ) -> bool:
     """Writes `symbols`, merged, to `merged`. False if windows of this width do not join up."""
@@ -93,3 +98,16 @@ def merge_long(
         if restart < width // 2:
             return False
         begin, token_end = begin + restart, begin + links[2 * restart + 1]
+
+
+@implements(merge_one)
+def merge_long(merges: Merges, scratch: Scratch, symbols: Int32s) -> None:
+    top, width = load(scratch, TOP), min(_FIRST_WINDOW, len(symbols))
+    while True:
+        merged, links = empty(scratch, len(symbols), np.int32), empty(scratch, 2 * width, np.int32)
+        heap = empty(scratch, _HEAP_PER_SYMBOL * width, np.int64)
+        store(scratch, TOP, top)  # nothing else is taken while these are in use
+        if _merge_in_windows(merges, symbols, merged, width, links, heap):
+            copy(symbols, 0, merged, 0, len(symbols))
+            return
+        width = min(4 * width, len(symbols))

@@ -1,232 +1,161 @@
-"""The piece cache: hash tables from a piece's bytes to its ids.
+"""Finds the ids of pieces: in a worker's own table, then in the shared log, then from the model.
 
-Pieces are sorted by length into tiers, whose slots are 2, 4, 8... words wide. A slot holds the
-piece itself, so a hit is exact, and in its last four bytes an entry (see entries.py).
+The table is small and dense, so that it stays near the core. A piece takes its slot there whenever
+the log has had to answer for it.
 
-Keys are the inverted bytes, padded with zeros. UTF-8 never holds 0xFF, so the padding tells the
-length, and only an empty slot starts with a zero word.
-
-Every pass works on a group of pieces in two loops: the first hashes and prefetches, the second
-reads. `look_up` settles nearly all pieces of ordinary text without a branch; `resolve` does the
-rest. Look-ups wait on memory, so wider probes, vector compares and larger tables gain little.
+Each loop does one thing for a group of pieces, without a branch. Those that touch far memory do
+little else, so that the processor has many reads under way at once.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from arrowtok.kernels.arrays import Int32s, Int64s
-from arrowtok.kernels.bitmaps import low_bits
-from arrowtok.kernels.entries import (
-    MOST_IDS,
-    UNKNOWN,
-    for_id,
-    for_miss,
-    for_stored,
-    is_miss,
-    miss_of,
-)
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.entries import UNKNOWN, Found, find, for_miss
+from arrowtok.kernels.jit import inline
 from arrowtok.kernels.memory import (
     BLOCK,
-    below,
-    block_at,
     choose,
-    copy,
     load,
-    load_word,
-    lowest_bit,
-    multiply,
     prefetch,
     shift_right,
     store,
-    store_inverted,
-    without_lowest_bit,
 )
-from arrowtok.kernels.pieces import OVERHANG, Encoded, Pieces, copy_ids
+from arrowtok.kernels.piece_log import (
+    ENTRY,
+    Log,
+    are_same,
+    bucket_of,
+    hash_of,
+    holds,
+    place_in,
+    remember,
+    search,
+    tagged,
+)
+from arrowtok.kernels.pieces import Pieces, encode, room_for
+from arrowtok.kernels.positions import list_byte
+from arrowtok.kernels.scratch import Scratch, empty
+from arrowtok.kernels.short_keys import GROUP, LANES, READ, ROWS, make_keys, probe
+from arrowtok.kernels.steps import implements
 
-ENTRY_BYTES = 4
-SHORT = 16 - ENTRY_BYTES  # the longest piece in the first tier
-GROUP = 128
-SCRATCH_WORDS = 3 * GROUP
-
-_KEY_HALF = 0xFFFFFFFF  # the part of a slot's last word that is key
-_FIRST_FACTOR, _FACTOR = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
-_LOW, _HIGH, _PLACE = 0, GROUP, 2 * GROUP  # the parts of `scratch`
-_NO_TEXT = np.zeros(16, np.uint8)
-# For each length up to SHORT, two words with that many bytes of ones.
-_KEEP = np.frombuffer(b"".join((b"\xff" * n).ljust(16, b"\0") for n in range(SHORT + 1)), np.int64)
-
-
-class Tier(NamedTuple):
-    slots: Int64s
-    width: int  # words in a slot
-    shift: int  # hash >> shift is a slot's number
-
-
-class Misses(NamedTuple):
-    """The distinct pieces of a batch that the model has to encode."""
-
-    begins: Int32s
-    ends: Int32s
-    places: Int32s  # where each one's slot is, in its tier
+_MOST_SEEN = 1 << 20
 
 
 @inline
-def _home(tier: Tier, keys: Int64s, at: int) -> int:
-    """Where the search for the key at keys[at] begins."""
-    hashed = multiply(load(keys, at), _FIRST_FACTOR)
-    for word in range(1, tier.width - 1):
-        hashed = multiply(hashed ^ shift_right(hashed, 32) ^ load(keys, at + word), _FACTOR)
-    hashed ^= multiply(load(keys, at + tier.width - 1) & _KEY_HALF, _FACTOR)
-    return shift_right(hashed, tier.shift) * tier.width
-
-
-@kernel
-def look_up(tier: Tier, pieces: Pieces, scratch: Int64s, entries: Int32s, left: Int32s) -> int:
-    """Tries each piece's home slot in the first tier. Lists those `left`, and returns how many."""
-    text, slots, count = pieces.text, tier.slots, 0
-    last_begin = len(text) - 16
-    if last_begin < 0:
-        text = _NO_TEXT
-    for first in range(0, len(pieces.begins), GROUP):
-        size = min(GROUP, len(pieces.begins) - first)
-        for index in range(size):  # a piece too long, or too near the end, gets the empty key
-            begin = load(pieces.begins, first + index)
-            length = load(pieces.ends, first + index) - begin
-            fits = (length <= SHORT) & (begin <= last_begin)
-            store(scratch, _LOW + index, begin if fits else 0)
-            store(scratch, _HIGH + index, 2 * length if fits else 0)
-        for index in range(size):
-            begin, keep = load(scratch, _LOW + index), load(scratch, _HIGH + index)
-            low = ~load_word(text, begin) & load(_KEEP, keep)
-            high = ~load_word(text, begin + 8) & load(_KEEP, keep + 1)
-            place = 2 * shift_right(
-                multiply(low, _FIRST_FACTOR) ^ multiply(high, _FACTOR), tier.shift
-            )
-            prefetch(slots, place)
-            store(scratch, _LOW + index, low)
-            store(scratch, _HIGH + index, high)
-            store(scratch, _PLACE + index, place)
-        for index in range(size):
-            place = load(scratch, _PLACE + index)
-            low, last = load(slots, place), load(slots, place + 1)
-            differs = low ^ load(scratch, _LOW + index) | last & _KEY_HALF ^ load(
-                scratch, _HIGH + index
-            )
-            store(entries, first + index, choose(differs, UNKNOWN, last >> 32))
-        for at in range(first, first + size, BLOCK):
-            unknown = below(entries, at, UNKNOWN + 1) & ~below(entries, at, UNKNOWN)
-            unknown &= low_bits(first + size - at)
-            while unknown:
-                store(left, count, at + lowest_bit(unknown))
-                count, unknown = count + 1, without_lowest_bit(unknown)
-    return count
-
-
-@inline
-def _find(tier: Tier, keys: Int64s, at: int, place: int) -> int:
-    """The slot that holds this key, or else the empty one where it belongs."""
-    while load(tier.slots, place):
-        last = tier.width - 1
-        differs = (load(tier.slots, place + last) ^ load(keys, at + last)) & _KEY_HALF
-        for word in range(last):
-            differs |= load(tier.slots, place + word) ^ load(keys, at + word)
-        if not differs:
-            break
-        place = (place + tier.width) & (len(tier.slots) - 1)
-    return place
-
-
-@inline
-def _set_entry(tier: Tier, place: int, entry: int) -> None:
-    last = place + tier.width - 1
-    store(tier.slots, last, load(tier.slots, last) & _KEY_HALF | entry << 32)
-
-
-@kernel
-def resolve(
-    tier: Tier,
-    room: int,
+def _try_table(
+    table: Int32s,
     pieces: Pieces,
-    left: Int32s,
-    scratch: Int64s,
-    keys: Int64s,
+    first: int,
+    count: int,
+    keys: Int32s,
     entries: Int32s,
-    misses: Misses,
-    missed: int,
-) -> tuple[int, int]:
-    """Finds the pieces `left` that belong to this tier, and adds up to `room` of them as misses.
-
-    Returns how many pieces are still left, moved to the front, and the new number of misses.
-    """
-    longest = 8 * tier.width - ENTRY_BYTES
-    shortest = 1 if longest == SHORT else 4 * tier.width - ENTRY_BYTES + 1
-    group, limit = min(GROUP, (len(keys) - 8) // tier.width), missed + room
-    kept = seen = 0
-    while seen < len(left):
-        size = 0
-        while size < group and seen < len(left):
-            piece = load(left, seen)
-            length = load(pieces.ends, piece) - load(pieces.begins, piece)
-            belongs = (shortest <= length) & (length <= longest)
-            store(scratch, size, piece)
-            store(left, kept, piece)
-            size, kept, seen = size + belongs, kept + 1 - belongs, seen + 1
-        for index in range(size):
-            piece = load(scratch, index)
-            begin, end = load(pieces.begins, piece), load(pieces.ends, piece)
-            for word in range(0, tier.width, 8):
-                block, count = block_at(pieces.text, begin), min(max(end - begin, 0), BLOCK)
-                store_inverted(keys, index * tier.width + word, block, count)
-                begin += BLOCK
-        for index in range(size):
-            place = _home(tier, keys, index * tier.width)
-            prefetch(tier.slots, place)
-            store(scratch, _PLACE + index, place)
-        for index in range(size):
-            piece = load(scratch, index)
-            place = _find(tier, keys, index * tier.width, load(scratch, _PLACE + index))
-            entry = load(tier.slots, place + tier.width - 1) >> 32
-            if entry == UNKNOWN and missed < limit:
-                for word in range(tier.width):
-                    store(tier.slots, place + word, load(keys, index * tier.width + word))
-                entry = for_miss(missed)
-                _set_entry(tier, place, entry)
-                store(misses.begins, missed, load(pieces.begins, piece))
-                store(misses.ends, missed, load(pieces.ends, piece))
-                store(misses.places, missed, place)
-                missed += 1
-            elif entry == UNKNOWN:
-                store(left, kept, piece)
-                kept += 1
-            store(entries, piece, entry)
-    return kept, missed
-
-
-@kernel
-def remember(
-    tier: Tier, misses: Misses, first: int, last: int, fresh: Encoded, arena: Int32s, used: int
+    left: Int32s,
 ) -> int:
-    """Fills in the entries of misses first..last - 1. Returns how much of the arena is used."""
-    for miss in range(first, last):
-        begin = load(fresh.offsets, miss)
-        count, entry = load(fresh.offsets, miss + 1) - begin, UNKNOWN
-        if count == 1 and load(fresh.ids, begin) >= 0:
-            entry = for_id(load(fresh.ids, begin))
-        elif count <= MOST_IDS and used + count + OVERHANG <= len(arena):
-            copy_ids(arena, used, fresh.ids, begin, count, 0)
-            entry, used = for_stored(used, count), used + count
-        _set_entry(tier, load(misses.places, miss), entry)
-    return used
+    """For `count` pieces from `first` on. Lists those `left`, less `first`; returns how many."""
+    whole, unknown = count & -LANES, 0
+    while whole and load(pieces.begins, first + whole - 1) + READ > len(pieces.text):
+        whole -= LANES
+    for at in range(0, whole, LANES):
+        make_keys(pieces.text, pieces.begins, pieces.ends, first + at, table, keys, at)
+        for lane in range(LANES):  # a little behind, so that it need not wait for the hash
+            prefetch(table, load(keys, 3 * GROUP + max(at - 2 * LANES, 0) + lane))
+    for at in range(0, whole, LANES):
+        unknown = list_byte(left, unknown, probe(table, keys, at, entries, first + at), at)
+    for at in range(whole, count):
+        store(keys, 3 * GROUP + at, 0)
+        store(left, unknown + at - whole, at)
+    return unknown + count - whole
 
 
-@kernel
-def rehash(old: Tier, new: Tier, misses: Misses) -> None:
-    for at in range(0, len(old.slots), old.width):
-        if load(old.slots, at):
-            place = _find(new, old.slots, at, _home(new, old.slots, at))
-            copy(new.slots, place, old.slots, at, old.width)
-            entry = load(old.slots, at + old.width - 1) >> 32
-            if is_miss(entry):
-                misses.places[miss_of(entry)] = place
+@inline
+def _try_log(
+    log: Log,
+    table: Int32s,
+    pieces: Pieces,
+    first: int,
+    keys: Int32s,
+    entries: Int32s,
+    left: Int32s,
+    count: int,
+    hashes: Int64s,
+    places: Int32s,
+) -> int:
+    """Tries the likeliest record for each of left[:count]. Keeps those that remain, with hashes."""
+    text, kept = pieces.text, 0
+    for index in range(count):
+        piece = first + load(left, index)
+        hashed = hash_of(text, load(pieces.begins, piece), load(pieces.ends, piece))
+        store(hashes, index, hashed)
+    for index in range(count):
+        prefetch(log.slots, bucket_of(log, load(hashes, index)))
+    for index in range(count):
+        bucket = bucket_of(log, load(hashes, index))
+        candidates = tagged(log, bucket, load(hashes, index))
+        place = choose(candidates, place_in(log, bucket, candidates), 0)
+        store(places, index, place)
+    for index in range(count):
+        prefetch(log.records, load(places, index))
+        prefetch(log.records, load(places, index) + 9)
+    for index in range(count):
+        at, place = load(left, index), load(places, index)
+        piece = first + at
+        begin = load(pieces.begins, piece)
+        length = load(pieces.ends, piece) - begin
+        is_held = holds(log, place, text, begin, length)
+        entry = load(log.records, place + ENTRY)
+        store(entries, piece, entry)
+        store(left, kept, piece)
+        store(hashes, kept, load(hashes, index))
+        kept += not is_held
+        slot = choose(is_held, load(keys, 3 * GROUP + at), 0)
+        for row in range(3):
+            store(table, slot + row, load(keys, row * GROUP + at))
+        store(table, slot + 3, choose(slot, entry, UNKNOWN))
+    return kept
+
+
+@inline
+def _number_miss(misses: Pieces, missed: int, seen: Int32s, at: int, begin: int, end: int) -> int:
+    """An earlier miss with the same bytes, or else `missed`. `seen` starts with any content."""
+    earlier = load(seen, at)
+    if 0 <= earlier < missed:
+        start = load(misses.begins, earlier)
+        if load(misses.ends, earlier) - start == end - begin and are_same(
+            misses.text, begin, end - begin, misses.text, start, 1
+        ):
+            return earlier
+    store(seen, at, missed)
+    store(misses.begins, missed, begin)
+    store(misses.ends, missed, end)
+    return missed
+
+
+@implements(find)
+def find_cached(
+    table: Int32s, log: Log, model: int, keeper: int, scratch: Scratch, pieces: Pieces
+) -> Found:
+    count, text, missed = len(pieces.begins), pieces.text, 0
+    entries = empty(scratch, count + BLOCK, np.int32)
+    misses = Pieces(text, empty(scratch, count, np.int32), empty(scratch, count, np.int32))
+    seen = empty(scratch, min(count, _MOST_SEEN), np.int32)
+    left, places = empty(scratch, GROUP + LANES, np.int32), empty(scratch, GROUP, np.int32)
+    keys, hashes = empty(scratch, ROWS * GROUP, np.int32), empty(scratch, GROUP, np.int64)
+    for first in range(0, count, GROUP):
+        unknown = _try_table(table, pieces, first, min(count - first, GROUP), keys, entries, left)
+        for index in range(
+            _try_log(log, table, pieces, first, keys, entries, left, unknown, hashes, places)
+        ):
+            piece, hashed = load(left, index), load(hashes, index)
+            begin, end = load(pieces.begins, piece), load(pieces.ends, piece)
+            entry = search(log, hashed, text, begin, end - begin)
+            if entry == UNKNOWN:
+                at = shift_right(hashed, 32) * len(seen) >> 32
+                number = _number_miss(misses, missed, seen, at, begin, end)
+                entry, missed = for_miss(number), max(missed, number + 1)
+            store(entries, piece, entry)
+    if not missed:
+        return Found(entries, log.records, room_for(scratch, 0, 0, False))
+    misses = Pieces(text, misses.begins[:missed], misses.ends[:missed])
+    fresh = encode(model, scratch, misses, False)
+    remember(keeper, scratch, misses, fresh)
+    return Found(entries, log.records, fresh)

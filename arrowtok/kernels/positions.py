@@ -3,10 +3,14 @@
 import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Int32s, Int64s
-from arrowtok.kernels.jit import kernel
-from arrowtok.kernels.memory import copy_8, count_bits, load
+from arrowtok.kernels.bitmaps import shifted_in
+from arrowtok.kernels.jit import inline, routine
+from arrowtok.kernels.memory import copy_8, count_bits, load, store
+from arrowtok.kernels.pieces import Layout, Pieces
+from arrowtok.kernels.scratch import Scratch, empty
+from arrowtok.kernels.window import Divided
 
-OVERHANG = 8  # entries that list_bits may write past the last position
+_OVERHANG = 8  # entries that may be written past the last position
 
 # For each byte, the indexes of its set bits, padded to eight.
 _BITS_OF_BYTE = np.array(
@@ -14,24 +18,46 @@ _BITS_OF_BYTE = np.array(
 ).ravel()
 
 
-@kernel
-def rank_bits(bitmap: Bitmap, places: Int64s, ranks: Int64s) -> None:
-    """ranks[i] = how many bits are set before places[i]. The places rise."""
-    index = total = 0
-    for number in range(len(places)):
-        place = places[number]
-        while index < place >> 6:
-            total += count_bits(load(bitmap, index))
+@inline
+def list_byte(positions: Int32s, count: int, byte: int, first: int) -> int:
+    """Appends `first` plus the index of each set bit to positions[:count]. Returns the new count."""
+    copy_8(positions, count, _BITS_OF_BYTE, byte << 3, first)
+    return count + count_bits(byte)
+
+
+@routine
+def listed(scratch: Scratch, bitmap: Bitmap, bounds: Int64s) -> tuple[Int32s, Int64s]:
+    """The set bits before the last bound and one entry more; how many come before each bound."""
+    ranks = empty(scratch, len(bounds), np.int64)
+    index = count = rank = 0
+    for number in range(len(bounds)):
+        bound = load(bounds, number)
+        while index < bound >> 6:
+            count += count_bits(load(bitmap, index))
             index += 1
-        ranks[number] = total + count_bits(bitmap[index] & ~(-1 << (place & 63)))
-
-
-@kernel
-def list_bits(bitmap: Bitmap, positions: Int32s) -> None:
-    count = 0
-    for index in range(len(bitmap)):
-        word = load(bitmap, index)
+        rank = count + count_bits(load(bitmap, index) & ~(-1 << (bound & 63)))
+        store(ranks, number, rank)
+    positions, count = empty(scratch, count + 64 + _OVERHANG, np.int32), 0
+    for block in range(index + 1):
+        word = load(bitmap, block)
         for shift in range(0, 64, 8):
-            byte = word >> shift & 0xFF
-            copy_8(positions, count, _BITS_OF_BYTE, byte << 3, (index << 6) + shift)
-            count += count_bits(byte)
+            count = list_byte(positions, count, word >> shift & 0xFF, (block << 6) + shift)
+    return positions[: rank + 1], ranks
+
+
+@routine
+def pieces_of(scratch: Scratch, divided: Divided) -> tuple[Pieces, Layout]:
+    window, starts, removed = divided
+    opening = closing = starts
+    if len(removed):
+        opening = empty(scratch, len(starts), np.int64)
+        closing, earlier = empty(scratch, len(starts), np.int64), 0
+        for index in range(len(starts)):
+            gone = load(removed, index)
+            store(opening, index, load(starts, index) & ~gone)
+            store(closing, index, load(starts, index) & ~shifted_in(gone, earlier))
+            earlier = gone
+    begins, firsts = listed(scratch, opening, window.bounds)
+    ends, _ = listed(scratch, closing, window.bounds) if len(removed) else (begins, firsts)
+    pieces = Pieces(window.text, begins[:-1], ends[1 : len(begins)])
+    return pieces, Layout(firsts, window.tokens, window.rows)

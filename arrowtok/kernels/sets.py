@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
 from arrowtok.kernels.bitmaps import spread
-from arrowtok.kernels.jit import inline, kernel, routine
+from arrowtok.kernels.jit import inline, routine
 from arrowtok.kernels.memory import (
     BLOCK,
     between,
@@ -88,7 +88,7 @@ def tag_characters(text: Bytes, position: int, leads: int, tags: Bytes, scratch:
     return block_at(scratch, 0)
 
 
-@kernel
+@routine
 def mark_members(characters: CharacterSet, text: Bytes, scratch: Bytes, inside: Bitmap) -> None:
     """Sets the bit of every byte of every character that is in the set."""
     candidates = 0

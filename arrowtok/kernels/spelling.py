@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s
 from arrowtok.kernels.bitmaps import get_bit
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.jit import inline
 from arrowtok.kernels.memory import choose, load, store, word_at
 from arrowtok.kernels.pair_table import NO_VALUE, PairTable, value_of_pair
-from arrowtok.kernels.pieces import Encoded, Pieces
+from arrowtok.kernels.pieces import Encoded, Pieces, encode, room_for, set_span, total_bytes
+from arrowtok.kernels.scratch import Scratch, empty
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import read_character
 
 MISSING = -1
@@ -32,11 +36,13 @@ class WholeCharacters(NamedTuple):
     threats: Bitmap  # 512 bits each: the bytes before, then after, that rule the shortcut out
 
 
-@kernel
-def spell_bytes(byte_ids: Int32s, whole: WholeCharacters, pieces: Pieces, spelled: Encoded) -> None:
-    """Bytes that the vocabulary lacks are left out. The pieces must be whole characters."""
-    text, ids = pieces.text, spelled.ids
-    count = spelled.offsets[0] = 0
+@implements(encode)
+def spell_bytes(
+    byte_ids: Int32s, whole: WholeCharacters, scratch: Scratch, pieces: Pieces, traced: bool
+) -> Encoded:
+    """Bytes that the vocabulary lacks are left out. It gives no spans."""
+    spelled = room_for(scratch, len(pieces.begins), total_bytes(pieces), False)
+    text, ids, count = pieces.text, spelled.ids, 0
     for piece in range(len(pieces.begins)):
         position, end = load(pieces.begins, piece), load(pieces.ends, piece)
         before = _NO_NEIGHBOUR
@@ -58,6 +64,31 @@ def spell_bytes(byte_ids: Int32s, whole: WholeCharacters, pieces: Pieces, spelle
             store(ids, count + 2, load(byte_ids, word >> 16 & 0xFF))
             count, before = count + choose(unsafe, length, 1), load(text, position - 1)
         store(spelled.offsets, piece + 1, count)
+    return spelled
+
+
+@implements(encode)
+def trace_bytes(
+    byte_ids: Int32s, widths: Bytes, scratch: Scratch, pieces: Pieces, traced: bool
+) -> Encoded:
+    """The reference counts in the `widths` of ByteLevel's characters, and forgets those it lacks."""
+    spelled = room_for(scratch, len(pieces.begins), total_bytes(pieces), True)
+    text, count = pieces.text, 0
+    for piece in range(len(pieces.begins)):
+        cursor, into = load(pieces.begins, piece), 0  # a byte, and how much of its width is used
+        for position in range(load(pieces.begins, piece), load(pieces.ends, piece)):
+            byte, first, last = load(text, position), cursor, cursor
+            if load(byte_ids, byte) == MISSING:
+                continue
+            for _ in range(load(widths, byte)):
+                last, into = cursor, into + 1
+                if into == load(widths, load(text, cursor)):
+                    cursor, into = cursor + 1, 0
+            store(spelled.ids, count, load(byte_ids, byte))
+            set_span(spelled.spans, count, first, last + 1)
+            count += 1
+        store(spelled.offsets, piece + 1, count)
+    return spelled
 
 
 @inline
@@ -73,16 +104,18 @@ def spell_fallback(
     return at
 
 
-@kernel
-def spell_characters(alphabet: Alphabet, pieces: Pieces, spelled: Encoded, widths: Int32s) -> None:
-    """Also gives the bytes of text that each symbol stands for.
-
-    As in the reference, an unknown token waits for the next character that is in the vocabulary,
-    so byte tokens overtake it.
-    """
+@implements(encode)
+def spell_characters(alphabet: Alphabet, scratch: Scratch, pieces: Pieces, traced: bool) -> Encoded:
+    """As in the reference, an unknown token waits for the next character that is in the vocabulary,
+    so byte tokens overtake it; and spans run on from the piece's begin, whatever text was lost."""
     byte_ids, prefix, suffix = alphabet.byte_ids, alphabet.prefix, alphabet.suffix
+    room = total_bytes(pieces) * (1 + len(prefix) + len(suffix))
+    spelled, widths = (
+        room_for(scratch, len(pieces.begins), room, traced),
+        empty(scratch, room, np.int32),
+    )
     ids, forms = spelled.ids, PREFIXED * (len(prefix) > 0) | SUFFIXED * (len(suffix) > 0)
-    count = spelled.offsets[0] = 0
+    count = 0
     for piece in range(len(pieces.begins)):
         begin, end = load(pieces.begins, piece), load(pieces.ends, piece)
         position, waiting = begin, 0
@@ -112,4 +145,8 @@ def spell_characters(alphabet: Alphabet, pieces: Pieces, spelled: Encoded, width
         if waiting:
             ids[count], widths[count] = alphabet.unknown, waiting
             count += 1
+        for symbol in range(load(spelled.offsets, piece) if traced else count, count):
+            set_span(spelled.spans, symbol, begin, begin + load(widths, symbol))
+            begin += load(widths, symbol)
         store(spelled.offsets, piece + 1, count)
+    return spelled

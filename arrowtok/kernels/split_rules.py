@@ -6,7 +6,9 @@ spaces) they set a DOUBT bit, and `settle_doubts` splits that short stretch agai
 pattern's own automaton.
 """
 
-from arrowtok.kernels.arrays import Bytes, Int64s
+import numpy as np
+
+from arrowtok.kernels.arrays import Bitmap, Bitmaps, Bytes, Int64s, Text
 from arrowtok.kernels.automaton import Automaton, match_end
 from arrowtok.kernels.bitmaps import fill_bits, next_bit, previous_bit, set_bit, spread
 from arrowtok.kernels.classes import (
@@ -21,27 +23,65 @@ from arrowtok.kernels.classes import (
     MARK,
     NEWLINE,
     OTHER,
+    ROWS,
     SPACE,
     START,
     UPPER,
     WALL,
     after,
+    classify,
     following,
     run_starts,
 )
-from arrowtok.kernels.jit import inline, kernel
-from arrowtok.kernels.memory import between, block_at, lowest_bit, shift_right, without_lowest_bit
+from arrowtok.kernels.edges import mark_runs
+from arrowtok.kernels.jit import inline
+from arrowtok.kernels.matches import mark
+from arrowtok.kernels.memory import (
+    between,
+    block_at,
+    copy,
+    load,
+    lowest_bit,
+    shift_right,
+    without_lowest_bit,
+)
+from arrowtok.kernels.scratch import Scratch, empty
+from arrowtok.kernels.sets import SCRATCH_BYTES
+from arrowtok.kernels.steps import implements, interface
 from arrowtok.kernels.utf8 import character_length
 
 
+@interface
+def apply_rule(step: int, scratch: Scratch, text: Text, classes: Bitmaps) -> None:
+    raise NotImplementedError
+
+
+@implements(mark)
+def mark_by_rules(
+    kinds: Bytes,
+    rules: Int64s,
+    scratch: Scratch,
+    text: Text,
+    walls: Bitmap,
+    edges: Bitmap,
+    inside: Bitmap,
+) -> None:
+    """Marks edges only, so it serves the Isolated behaviour alone."""
+    classes = empty(scratch, (ROWS, len(walls)), np.int64)
+    classify(text, walls, kinds, empty(scratch, SCRATCH_BYTES, np.uint8), classes)
+    for index in range(len(rules)):
+        apply_rule(load(rules, index), scratch, text, classes)
+    copy(edges, 0, classes[START], 0, len(walls))
+
+
 @inline
-def _start_one_back(classes: Int64s, index: int, word: int) -> None:
+def _start_one_back(classes: Bitmaps, index: int, word: int) -> None:
     classes[START, index] |= shift_right(word, 1)
     classes[START, index - 1] |= word << 63
 
 
-@kernel
-def plain_runs(text: Bytes, classes: Int64s) -> None:
+@implements(apply_rule)
+def plain_runs(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
     r"""GPT-2: ` ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`."""
     for index in range(classes.shape[1]):
         runs = run_starts(classes, index, LETTER) | run_starts(classes, index, DIGIT)
@@ -51,8 +91,8 @@ def plain_runs(text: Bytes, classes: Int64s) -> None:
         _start_one_back(classes, index, runs & after(classes, index, BLANK))
 
 
-@kernel
-def lines_and_symbols(text: Bytes, classes: Int64s) -> None:
+@implements(apply_rule)
+def lines_and_symbols(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
     r"""` ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`, and the start of each number."""
     tail = indent = 0
     for index in range(classes.shape[1]):
@@ -72,8 +112,8 @@ def lines_and_symbols(text: Bytes, classes: Int64s) -> None:
         classes[DOUBT, index] |= newline & following(classes, index, indent, earlier_indent)
 
 
-@kernel
-def prefixed_words(text: Bytes, classes: Int64s) -> None:
+@implements(apply_rule)
+def prefixed_words(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
     r"""`[^\r\n\p{L}\p{N}]?\p{L}+`: letters join the character before, if a piece starts there."""
     prefix = 0
     for index in range(classes.shape[1]):
@@ -84,8 +124,8 @@ def prefixed_words(text: Bytes, classes: Int64s) -> None:
         classes[START, index] |= run_starts(classes, index, LETTER) & ~joined
 
 
-@kernel
-def ascii_prefixed_words(text: Bytes, classes: Int64s) -> None:
+@implements(apply_rule)
+def ascii_prefixed_words(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
     r"""DeepSeek: `[[:punct:]][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+`, ASCII punctuation."""
     prefix = word = 0
     for index in range(classes.shape[1]):
@@ -102,8 +142,8 @@ def ascii_prefixed_words(text: Bytes, classes: Int64s) -> None:
         classes[DOUBT, index] |= stopped | controls | letter & after(classes, index, DIGIT)
 
 
-@kernel
-def case_changes(text: Bytes, classes: Int64s) -> None:
+@implements(apply_rule)
+def case_changes(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
     """o200k: a capital after a small letter starts a piece; slashes join a symbol's newline."""
     small = caseless = 0
     for index in range(classes.shape[1]):
@@ -118,8 +158,8 @@ def case_changes(text: Bytes, classes: Int64s) -> None:
         classes[DOUBT, index] |= doubt | slash & after(classes, index, NEWLINE)
 
 
-@kernel
-def contractions(text: Bytes, classes: Int64s) -> None:
+@implements(apply_rule)
+def contractions(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
     """`'s|'t|'re|...`: possible wherever a letter follows an apostrophe that starts a piece."""
     opening = 0
     for index in range(classes.shape[1]):
@@ -129,8 +169,14 @@ def contractions(text: Bytes, classes: Int64s) -> None:
         )
 
 
-@kernel
-def settle_doubts(automaton: Automaton, text: Bytes, classes: Int64s) -> None:
+@implements(apply_rule)
+def short_numbers(digits: int, scratch: Scratch, text: Text, classes: Bitmaps) -> None:
+    r"""`\p{N}{1,digits}`"""
+    mark_runs(text, classes[DIGIT], classes[WALL], digits, classes[START])
+
+
+@implements(apply_rule)
+def settle_doubts(automaton: Automaton, scratch: Scratch, text: Text, classes: Bitmaps) -> None:
     """Splits again between the anchors around each doubt.
 
     An anchor is a place where all these patterns start a piece, whatever came before: a wall, the

@@ -40,11 +40,13 @@ class _MachineCodeCache(caching.NullCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = f"{function.__module__}.{function.__qualname__}"
+        self._variant = function.__doc__  # a step's says which tables it is for
 
     def _entry(self, signature: Any, context: Any) -> str:
         machine = context.codegen().magic_tuple()
         versions = numba.__version__, sys.version, os.environ.get("NUMBA_BOUNDSCHECK")
-        key = hashlib.sha256(repr((signature, machine, versions)).encode()).hexdigest()[:16]
+        described = repr((signature, self._variant, machine, versions))
+        key = hashlib.sha256(described.encode()).hexdigest()[:16]
         return f"{disk_cache.kernels()}/{self._function}-{key}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:

@@ -7,11 +7,23 @@ the sums start again from zero whenever they grow large.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from arrowtok.kernels.arrays import Bytes, Floats, Int32s
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.jit import inline
 from arrowtok.kernels.memory import load
-from arrowtok.kernels.pieces import UNENCODABLE, Encoded, Pieces
+from arrowtok.kernels.pieces import (
+    UNENCODABLE,
+    Encoded,
+    Pieces,
+    encode,
+    room_for,
+    set_span,
+    total_bytes,
+)
+from arrowtok.kernels.scratch import Scratch, empty
 from arrowtok.kernels.spelling import MISSING, spell_fallback
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.trie import ABSENT, ROOT, child, longest_key, value_of
 from arrowtok.kernels.utf8 import character_length
 
@@ -93,11 +105,14 @@ def _reverse_path(model: Unigrams, size: int, lattice: Lattice) -> None:
         stop, start = start, earlier
 
 
-@kernel
-def best_paths(
-    model: Unigrams, pieces: Pieces, lattice: Lattice, encoded: Encoded, spans: Int32s
-) -> None:
-    count = encoded.offsets[0] = 0
+@implements(encode)
+def best_paths(model: Unigrams, scratch: Scratch, pieces: Pieces, traced: bool) -> Encoded:
+    encoded = room_for(scratch, len(pieces.begins), total_bytes(pieces), traced)
+    count = size = 0
+    for piece in range(len(pieces.begins)):
+        size = max(size, load(pieces.ends, piece) - load(pieces.begins, piece) + 1)
+    sums = empty(scratch, size, model.scores.dtype)
+    lattice = Lattice(sums, empty(scratch, size, np.int32), empty(scratch, size, np.int32))
     for piece in range(len(pieces.begins)):
         begin = pieces.begins[piece]
         word = pieces.text[begin : pieces.ends[piece]]
@@ -117,7 +132,8 @@ def best_paths(
                     after = spell_fallback(model.byte_ids, word, start, stop, encoded.ids, count)
             if after == MISSING:
                 encoded.ids[count], after = token, count + 1
-            for index in range(count, after):
-                spans[index, 0], spans[index, 1] = begin + start, begin + stop
+            for index in range(count, after if traced else count):
+                set_span(encoded.spans, index, begin + start, begin + stop)
             count, start = after, stop
         encoded.offsets[piece + 1] = count
+    return encoded

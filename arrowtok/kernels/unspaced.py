@@ -11,7 +11,8 @@ characters of three bytes each. One word of text then holds both, and two small 
 from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bitmap, Bytes
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.bitmaps import copy_of
+from arrowtok.kernels.jit import inline
 from arrowtok.kernels.memory import (
     between,
     block_at,
@@ -22,6 +23,9 @@ from arrowtok.kernels.memory import (
     without_lowest_bit,
     word_at,
 )
+from arrowtok.kernels.scratch import Scratch
+from arrowtok.kernels.steps import implements
+from arrowtok.kernels.window import Divided, divide
 
 FACTOR = 0x2545F4914F6CDD1D
 PAIR_BITS = 14  # `pairs` has this power of two in words
@@ -59,9 +63,9 @@ def _is_joined(gaps: Gaps, both: int) -> int:
     return joined & 1
 
 
-@kernel
-def cut_unspaced(gaps: Gaps, text: Bytes, starts: Bitmap) -> None:
-    threes = 0
+@implements(divide)
+def cut_unspaced(gaps: Gaps, scratch: Scratch, divided: Divided) -> Divided:
+    text, starts, threes = divided.window.text, copy_of(scratch, divided.starts), 0
     for index in range((len(text) + 63) >> 6):
         earlier, threes = threes, between(block_at(text, index << 6), 0xE0, 0xEF)
         cuts = threes & (threes << 3 | shift_right(earlier, 61))
@@ -72,3 +76,4 @@ def cut_unspaced(gaps: Gaps, text: Bytes, starts: Bitmap) -> None:
             offset, untried = lowest_bit(untried), without_lowest_bit(untried)
             cuts ^= _is_joined(gaps, word_at(text, (index << 6) + offset - 3)) << offset
         starts[index] |= cuts
+    return Divided(divided.window, starts, divided.removed)

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bytes, Int32s
-from arrowtok.kernels.jit import kernel
-from arrowtok.kernels.pieces import Encoded, Pieces
+from arrowtok.kernels.pieces import Encoded, Pieces, encode, room_for, set_span, total_bytes
+from arrowtok.kernels.scratch import Scratch
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.trie import ABSENT, ROOT, child, longest_key
 from arrowtok.kernels.utf8 import is_continuation
 
@@ -16,13 +17,14 @@ class WordPieces(NamedTuple):
     most_characters: int
 
 
-@kernel
-def match_longest(model: WordPieces, pieces: Pieces, encoded: Encoded, spans: Int32s) -> None:
+@implements(encode)
+def match_longest(model: WordPieces, scratch: Scratch, pieces: Pieces, traced: bool) -> Encoded:
+    encoded = room_for(scratch, len(pieces.begins), total_bytes(pieces), traced)
     continuing = ROOT
     for byte in model.prefix:
         if continuing != ABSENT:
             continuing = child(model.trie, continuing, byte)
-    count = encoded.offsets[0] = 0
+    count = 0
     for piece in range(len(pieces.begins)):
         begin, end = pieces.begins[piece], pieces.ends[piece]
         characters = end - begin
@@ -33,10 +35,23 @@ def match_longest(model: WordPieces, pieces: Pieces, encoded: Encoded, spans: In
         node = ROOT if characters <= model.most_characters else ABSENT
         while position < end and node != ABSENT:
             token, stop = longest_key(model.trie, node, pieces.text, position, end)
-            encoded.ids[count], spans[count, 0], spans[count, 1] = token, position, stop
+            encoded.ids[count] = token
+            if traced:
+                set_span(encoded.spans, count, position, stop)
             count, position = count + 1, stop
             node = ABSENT if token == ABSENT else continuing
         if position < end:
-            encoded.ids[first], spans[first, 0], spans[first, 1] = model.unknown, begin, end
-            count = first + 1
+            encoded.ids[first], count = model.unknown, first + 1
+            if traced:
+                set_span(encoded.spans, first, begin, end)
         encoded.offsets[piece + 1] = count
+    return encoded
+
+
+@implements(encode)
+def all_unknown(unknown: int, scratch: Scratch, pieces: Pieces, traced: bool) -> Encoded:
+    encoded = room_for(scratch, len(pieces.begins), len(pieces.begins), True)
+    for piece in range(len(pieces.begins)):
+        encoded.ids[piece], encoded.offsets[piece + 1] = unknown, piece + 1
+        set_span(encoded.spans, piece, pieces.begins[piece], pieces.ends[piece])
+    return encoded

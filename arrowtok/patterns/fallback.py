@@ -7,6 +7,7 @@ It tests a class range by range, so where it can, it searches the text's class n
 import contextlib
 import functools
 import itertools
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +15,9 @@ from typing import Any
 import numpy as np
 
 from arrowtok.errors import TokenizerError
-from arrowtok.kernels.arrays import Bytes, Int64s
+from arrowtok.kernels.arrays import Bytes, Int64s, Text
+from arrowtok.kernels.matches import Spans, find_in_python
+from arrowtok.kernels.steps import Callback, Step
 from arrowtok.patterns.alphabet import Alphabet, TooComplexError
 from arrowtok.patterns.characters import quoted
 from arrowtok.patterns.tree import (
@@ -35,6 +38,14 @@ from arrowtok.unicode.sets import CharSet
 SECONDS, SECONDS_PER_CHARACTER = 20.0, 2e-5
 
 
+_own = threading.local()
+
+
+def last_failure() -> BaseException:
+    """What made this thread's search raise a SearchError: no exception can pass through a step."""
+    return vars(_own).pop("failure", None) or KeyboardInterrupt()  # ctypes swallowed that
+
+
 class Fallback:
     def __init__(self, tree: Node, source: str) -> None:
         self._source, self._can_be_empty = source, can_be_empty(tree)
@@ -43,6 +54,17 @@ class Fallback:
             with contextlib.suppress(TooComplexError):
                 self._alphabet = Alphabet(tree)
         self._translated = self._translate(tree)
+
+    def finder(self) -> Step:
+        return find_in_python(Callback(self._fill, Text, Int64s, Spans))
+
+    def _fill(self, text: Text, bounds: Int64s, spans: Spans) -> None:
+        try:
+            for target, found in zip(spans, self.find(text, bounds), strict=True):
+                target[: len(found)] = found
+        except BaseException as error:
+            # Its frames would hold views of memory that is about to be reused.
+            _own.failure = error.with_traceback(None)
 
     def find(self, text: Bytes, bounds: Int64s) -> tuple[Int64s, Int64s, Int64s]:
         characters = str(text.data, "utf-8")

@@ -8,16 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowtok.columns import results, texts
+from arrowtok.columns.id_buffer import IdBuffer
 from arrowtok.columns.layout import Column, Mask
 from arrowtok.columns.tables import SOURCE_ROW
+from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.window import Texts
+from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError, RowError
 from arrowtok.jobs.runner import Runner
-from arrowtok.jobs.work import Operation, Tokens
+from arrowtok.jobs.work import Tokens
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.shaping import windows
 from arrowtok.shaping.assembly import Assembly
 from arrowtok.shaping.clipping import Clipper
 from arrowtok.shaping.shape import Shape
+
+_INT64 = pa.int64()
 
 
 class Input(NamedTuple):
@@ -36,11 +42,22 @@ def encode(runner: Runner, shape: Shape, inputs: list[Input]) -> dict[str, Colum
 
 
 def count(runner: Runner, shape: Shape, given: Input) -> Column:
-    if not shape.is_plain or shape.trailing_eos is not None:
+    if not shape.is_framed:
         return pc.list_value_length(encode(runner, shape, [given])["input_ids"]).cast(pa.int64())
     tokens, valid = _run(runner, shape, shape.operation._replace(kind="count"), given)
     counts = tokens.counts + len(shape.operation.before + shape.operation.after)
     return pa.array(counts, mask=None if valid is None else ~valid)
+
+
+def encode_few(pipeline: Pipeline, shape: Shape, few: Texts) -> Column:
+    out = IdBuffer(len(few.data), 0)
+    counts = pipeline.run(shape.operation, few, out)
+    return results.lists(results.int32s(out.finish()), counts, None)
+
+
+def count_few(pipeline: Pipeline, shape: Shape, few: Texts) -> Column:
+    counts = pipeline.run(shape.operation, few, IdBuffer(len(few.data), 0))
+    return pa.Array.from_buffers(_INT64, len(counts), [None, pa.py_buffer(counts)], 0)
 
 
 def _run(

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from arrowtok import spec
 from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError
-from arrowtok.jobs.work import Operation
 from arrowtok.options import Options, Side, Truncation
 from arrowtok.shaping import templates
 from arrowtok.shaping.templates import Content, Slot, Special
@@ -37,6 +37,11 @@ class Shape(NamedTuple):
     columns: list[str]  # to make, besides input_ids
     operation: Operation
     is_plain: bool  # the operation's own framing gives the finished ids, and nothing else is wanted
+
+    @property
+    def is_framed(self) -> bool:
+        """Whether what the engine writes is the result, as it stands."""
+        return self.is_plain and self.trailing_eos is None
 
     @property
     def sequences(self) -> list[int]:

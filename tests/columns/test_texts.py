@@ -150,10 +150,13 @@ def test_wrong_estimates_neither_overflow_nor_pin(n_jobs, monkeypatch):
     monkeypatch.setattr(
         id_buffer.IdBuffer, "finish", lambda self: finished.append(finish(self)) or finished[-1]
     )
-    monkeypatch.setattr("arrowtok.engine.pipeline.WINDOW_BYTES", 20_000)
+    monkeypatch.setattr("arrowtok.engine.worker.WINDOW_BYTES", 20_000)
     dense, sparse = ["🙂\x01" * 500] * 100, ["-" * 3200] * 100
     for rows in (sparse, dense, sparse + dense, dense + sparse, ["a"]):
         ids = ours("gpt2").encode(rows, n_jobs=n_jobs)
         assert ids.values.buffers()[1].address == finished[-1].ctypes.data
-        assert len(finished[-1].base) <= len(ids.values) * id_buffer.MOST_PINNED
+        assert (
+            len(finished[-1] if finished[-1].base is None else finished[-1].base)
+            <= len(ids.values) * id_buffer.MOST_PINNED
+        )
         assert ids.to_pylist() == reference_ids("gpt2", rows)

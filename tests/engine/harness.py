@@ -8,6 +8,7 @@ import numpy as np
 
 from arrowtok.engine.compiled import pipeline_for
 from arrowtok.engine.window import Texts
+from arrowtok.engine.worker import Operation
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.sources import locate
 from tests.support import tokenizer_file
@@ -43,9 +44,13 @@ def by_row(values, counts):
     return [values[begin:end] for begin, end in itertools.pairwise(ends)]
 
 
+def starts_of(divided):
+    return np.flatnonzero(np.unpackbits(divided.starts.view(np.uint8), bitorder="little"))
+
+
 def encode(engine, rows, **options):
     out = GrowingBuffer()
-    counts = engine.encode(as_texts(rows), out, **options)
+    counts = engine.run(Operation("encode", **options), as_texts(rows), out)
     return by_row(out.array[: out.used], counts)
 
 

@@ -103,7 +103,7 @@ def test_the_rehearsal_compiles_only_what_a_run_needs(tmp_path):
     run = kernels_after(
         "-m", "arrowtok", "count", "data/sample.parquet", "-t", tokenizer_file("gpt2")
     )
-    assert len(rehearsed) > 12 and all(run[name] == count for name, count in rehearsed.items())
+    assert len(rehearsed) > 8 and all(run[name] == count for name, count in rehearsed.items())
 
 
 def test_a_lock_that_is_never_released_is_given_up_on(tmp_path, monkeypatch):

@@ -6,8 +6,15 @@ import tokenizers
 
 from arrowtok.byte_alphabet import ALPHABET, spell
 from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.scratch import call
 from arrowtok.sources.tokenizer_json import read
-from tests.engine.harness import as_texts, assert_same_ids, assert_same_trace, random_rows
+from tests.engine.harness import (
+    as_texts,
+    assert_same_ids,
+    assert_same_trace,
+    random_rows,
+    starts_of,
+)
 from tests.support import THOROUGH
 
 # They share first, second and last bytes in every way, so that partial tokens are ambiguous.
@@ -52,5 +59,5 @@ def test_a_part_of_a_piece_is_not_taken_for_a_token_that_no_merge_makes():
 
 def test_unspaced_text_reaches_the_cache_in_parts():
     engine, _ = tokenizer([], [spell("中文".encode())])
-    divided = engine._prepare(*as_texts(["の中文のกา"]), False, False)
-    assert engine._cut(divided).pieces()[0].begins.tolist() == [0, 3, 9, 12, 15]
+    prepare = engine._prepare.step(False, False, engine._cut.steps())
+    assert starts_of(call(prepare, *as_texts(["の中文のกา"]))).tolist() == [0, 3, 9, 12, 15, 18]

@@ -1,4 +1,5 @@
 import ctypes
+import functools
 import mmap
 import pickle
 import random
@@ -8,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from arrowtok.engine import pipeline as pipeline_module
-from arrowtok.engine.cached_model import BUDGET_VARIABLE
+from arrowtok.engine import scratch, worker
+from arrowtok.engine.piece_cache import BUDGET_VARIABLE
 from arrowtok.engine.window import Texts
 from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import frozen
@@ -21,7 +22,7 @@ from tests.engine.harness import (
     pipeline,
     random_rows,
 )
-from tests.support import BYTE_LEVEL, OTHER_FAMILIES, reference, reference_ids
+from tests.support import BYTE_LEVEL, OTHER_FAMILIES, THOROUGH, reference, reference_ids
 
 
 def with_fresh_caches(name):
@@ -44,12 +45,62 @@ def test_a_tiny_cache_gives_the_same_ids(name, mebibytes, monkeypatch):
 
 
 def test_the_cache_stays_within_its_budget(monkeypatch):
-    monkeypatch.setenv(BUDGET_VARIABLE, "2")
-    engine, sizes = with_fresh_caches("gpt2"), []
-    for seed in range(-1, 8):
-        encode(engine, [new_words(seed, 0 if seed < 0 else 20_000)])
-        sizes.append(sum(table.tier.slots.nbytes for table in engine._idle_caches[0]._tables))
-    assert sizes[0] < max(sizes) <= sizes[0] + (2 << 20)
+    def sizes(mebibytes):
+        monkeypatch.setenv(BUDGET_VARIABLE, mebibytes)
+        engine = with_fresh_caches("gpt2")
+        for seed in range(8):
+            encode(engine, [new_words(seed, 500)] * 2 + [new_words(~seed, 10_000)])
+            yield sum(
+                log.records.nbytes + log.slots.nbytes for log in engine._caches[0].logs if log
+            )
+
+    seeds_alone = max(sizes("0"))
+    assert seeds_alone < max(sizes("2")) <= seeds_alone + (2 << 20)
+
+
+def test_the_cache_keeps_what_is_in_use_and_drops_the_rest(monkeypatch):
+    monkeypatch.setenv(BUDGET_VARIABLE, "1")
+    engine, logs = with_fresh_caches("gpt2"), []
+    encode(engine, [" qzxhotword qzxcoldword"])
+    for seed in range(30):
+        encode(engine, [" qzxhotword", new_words(seed, 500)])
+        logs += [engine._caches[0].logs.current]
+    kept = b"".join(log.records.tobytes() for log in engine._caches[0].logs)
+    assert len(set(map(id, logs))) > 3
+    assert (b" qzxhotword" in kept, b" qzxcoldword" in kept) == (True, False)
+
+
+def test_a_worker_finds_what_another_has_encoded():
+    engine, rows = with_fresh_caches("gpt2"), [" ".join(f"qzx{'ab' * n}" for n in range(20))]
+    expected = encode(engine, rows)
+    room, _busy = engine._caches[0].logs.current.room.item(), engine._idle.pop()
+    assert encode(engine, rows) == expected
+    assert engine._caches[0].logs.current.room.item() == room
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama-3", "t5-base"])
+@pytest.mark.parametrize("mebibytes", ["1", "64"])
+def test_many_threads_on_one_cache_give_the_ids_of_one(name, mebibytes, monkeypatch):
+    """They meet the same new words at the same time, while logs fill and are replaced."""
+    batches = [[new_words(10 * seed + row, 300) for row in range(10)] for seed in range(12)]
+    expected = [encode(pipeline(name), rows) for rows in batches]
+    monkeypatch.setenv(BUDGET_VARIABLE, mebibytes)
+    monkeypatch.setattr(worker, "WINDOW_BYTES", 1000)
+    for _ in range(40 if THOROUGH else 1):
+        engine = with_fresh_caches(name)
+        with ThreadPoolExecutor(16) as pool:
+            results = pool.map(
+                functools.partial(encode, engine), [b for b in batches for _ in "1234"]
+            )
+        assert list(results) == [ids for ids in expected for _ in "1234"]
+
+
+def test_pieces_that_differ_only_in_length_or_at_the_end_stay_apart():
+    rows = [
+        unit * size + end for unit in "\0=a" for size in range(1, 140) for end in ("", "\1", "b")
+    ]
+    for _ in range(3):  # from the model, from the log, and from the worker's table
+        assert_same_ids(pipeline("gpt2"), reference("gpt2"), [*rows, "\0" * 100_000])
 
 
 def test_a_bad_budget_is_explained(monkeypatch):
@@ -59,7 +110,7 @@ def test_a_bad_budget_is_explained(monkeypatch):
 
 
 def test_windows_and_framing_leave_ids_alone(monkeypatch):
-    monkeypatch.setattr(pipeline_module, "WINDOW_BYTES", 50)
+    monkeypatch.setattr(worker, "WINDOW_BYTES", 50)
     rows = random_rows(8, 200)
     expected = [[7, 8, *ids, 9] for ids in reference_ids("gpt2", rows)]
     assert encode(pipeline("gpt2"), rows, before=(7, 8), after=(9,)) == expected
@@ -75,10 +126,17 @@ def test_threads_share_a_pipeline():
 
 
 def test_a_row_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(pipeline_module, "WINDOW_BYTES", 10)
-    monkeypatch.setattr(pipeline_module, "MAX_ROW_BYTES", 100)
-    with pytest.raises(RowError, match=r"row 1: 101 bytes.*limit"):
-        encode(pipeline("gpt2"), ["a", "=" * 101])
+    monkeypatch.setattr(worker, "WINDOW_BYTES", 10)
+    monkeypatch.setattr(scratch, "MAX_TEXT_BYTES", 200)
+    with pytest.raises(RowError, match=r"row 1: 101 bytes.*limit is 100"):
+        encode(with_fresh_caches("gpt2"), ["a", "=" * 101])
+
+
+@pytest.mark.parametrize("name", ["t5-base", "llama-2"])
+def test_a_row_that_grows_past_the_limit_is_refused(name, monkeypatch):
+    monkeypatch.setattr(scratch, "MAX_TEXT_BYTES", 2000)
+    with pytest.raises(RowError, match="row 1: the text grows past"):
+        encode(with_fresh_caches(name), ["a", "x " * 300 + "\ufdfa" * 60 + " " * 200, "b"])
 
 
 @pytest.mark.parametrize("name", [*BYTE_LEVEL, *OTHER_FAMILIES])
@@ -112,15 +170,19 @@ def test_text_between_unreadable_pages(name):
         for start in (page, 2 * page - len(data)):
             memory[start : start + len(data)] = data
             out = GrowingBuffer()
-            pipeline(name).encode(Texts(frozen(memory), np.array([start, start + len(data)])), out)
+            pipeline(name).run(
+                worker.Operation("encode"),
+                Texts(frozen(memory), np.array([start, start + len(data)])),
+                out,
+            )
             assert out.array[: out.used].tolist() == encode(pipeline(name), [row])[0]
 
 
 def test_a_bad_row_does_not_cost_the_cache():
     engine = pipeline("gpt2")
     expected = encode(engine, ["zyxwv words"])
-    caches = list(engine._idle_caches)
+    workers = list(engine._idle)
     with pytest.raises(RowError):
         encode(engine, ["zyxwv", b"\xff"])
-    assert engine._idle_caches == caches
+    assert engine._idle == workers
     assert encode(engine, ["zyxwv words"]) == expected

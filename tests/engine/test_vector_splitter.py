@@ -7,9 +7,16 @@ from tokenizers import Regex, pre_tokenizers
 from arrowtok import spec
 from arrowtok.engine import pre_tokenizers as ours
 from arrowtok.engine.pre_tokenizers import vector
-from arrowtok.engine.pre_tokenizers.divided import Divided
-from arrowtok.engine.window import TEXT, Window
-from tests.engine.harness import as_texts, assert_rows_equal, by_row, pipeline, random_rows
+from arrowtok.engine.scratch import call
+from arrowtok.kernels.window import in_stages
+from tests.engine.harness import (
+    as_texts,
+    assert_rows_equal,
+    by_row,
+    pipeline,
+    random_rows,
+    starts_of,
+)
 from tests.support import BYTE_LEVEL, THOROUGH
 
 PATTERNS = [pattern for pattern, _ in vector.grammars()]
@@ -20,9 +27,8 @@ def split(pattern, rows, behavior="Isolated", invert=False):
     (step,), _ = ours.build(spec.Split(spec.Pattern(regex=pattern), behavior, invert), False)
     assert step.path == "vector"
     text, bounds = as_texts(rows)
-    window = Window(text, bounds, np.full(len(rows), TEXT, np.int32), np.arange(len(bounds)))
-    pieces, layout = step(Divided.by_segment(window)).pieces()
-    return by_row(pieces.ends - pieces.begins, np.diff(layout.firsts))
+    edges = starts_of(call(in_stages([], [step.step()]), text, bounds))
+    return by_row(np.diff(edges), np.diff(edges.searchsorted(bounds)))
 
 
 def lengths(reference, rows):

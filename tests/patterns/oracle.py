@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 from tokenizers import Regex, normalizers, pre_tokenizers
 
+from arrowtok.engine.scratch import call
 from arrowtok.kernels.arrays import as_bytes
-from arrowtok.kernels.bitmaps import new_bitmap, set_bits
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -76,8 +76,8 @@ def joined(segments):
 
 def spans_found(matcher, segments):
     text, bounds = joined(segments)
-    begins, ends, first = matcher.find(text, bounds)
-    spans = np.stack([begins, ends], axis=1)
+    begins, ends, first = call(matcher.finder(), text, bounds)
+    spans = np.stack([begins[: first[-1]], ends[: first[-1]]], axis=1)
     return [
         list(map(tuple, (spans[low:high] - bound).tolist()))
         for bound, low, high in zip(bounds[:-1], first[:-1], first[1:], strict=True)
@@ -96,9 +96,9 @@ def check_matches(pattern, source, segments):
     ):
         assert ours == theirs, (source, segment)
     text, bounds = joined(segments)
-    walls, edges, inside = (new_bitmap(len(text)) for _ in range(3))
-    set_bits(walls, bounds)
-    pattern.mark(text, walls, edges, inside)
+    walls, edges, inside = np.zeros((3, len(text) // 64 + 2), np.int64)
+    np.bitwise_or.at(walls, bounds >> 6, 1 << (bounds & 63))
+    call(pattern.marker(), text, walls, edges, inside)
     spans = [
         (bound + begin, bound + end)
         for bound, each in zip(bounds[:-1].tolist(), expected, strict=True)

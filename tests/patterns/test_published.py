@@ -5,6 +5,7 @@ import random
 import pytest
 
 from arrowtok import patterns
+from arrowtok.engine.scratch import call
 from arrowtok.kernels.automaton import DEAD, END, NO_MATCH, attempt, match_end
 from arrowtok.kernels.jit import kernel
 from tests.patterns.oracle import PUBLISHED, check_matches, joined, reference_spans, spans_found
@@ -64,8 +65,8 @@ def test_only_an_attempt_that_reads_on_in_vain_keeps_the_walk_waiting():
 )
 def test_long_runs_are_not_read_again_from_every_character(source, unit, count):
     """Quadratic work here would take hours."""
-    begins, _, _ = patterns.from_regex(source).find(*joined([unit * 2_000_000 + "x"]))
-    assert len(begins) == count
+    _, _, first = call(patterns.from_regex(source).finder(), *joined([unit * 2_000_000 + "x"]))
+    assert first[-1] == count
 
 
 @pytest.mark.parametrize("source", [PUBLISHED["o200k"], r"(\w)\1|(?=ab)"])

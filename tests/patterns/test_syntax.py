@@ -3,7 +3,7 @@ import pytest
 from arrowtok import patterns, spec
 from arrowtok.errors import TokenizerError
 from arrowtok.patterns import fallback
-from tests.patterns.oracle import check_matches, joined, spans_found
+from tests.patterns.oracle import check_matches, spans_found
 
 TEXTS = [
     "",
@@ -80,7 +80,7 @@ def test_the_deepest_nesting_allowed_runs():
 def test_runaway_backtracking_is_an_error(monkeypatch):
     monkeypatch.setattr(fallback, "SECONDS", 0.05)
     with pytest.raises(TokenizerError, match="backtracks too much"):
-        patterns.from_regex(r"(a|aa)+\1[bc]").find(*joined(["a" * 200]))
+        spans_found(patterns.from_regex(r"(a|aa)+\1[bc]"), ["a" * 200])
 
 
 def test_spellings_of_one_pattern_have_one_tree():

@@ -80,13 +80,12 @@ def test_defaults_come_from_the_config(tmp_path):
 def test_truncation_does_not_read_a_whole_long_row(side, monkeypatch):
     text, read = prose(5000) * 40, []
     whole = ours("gpt2").encode([text])[0].as_py()
-    for method in (Pipeline.encode, Pipeline.count):
 
-        def watched(self, texts, *rest, method=method):
-            read.append(texts.offsets[-1] - texts.offsets[0])
-            return method(self, texts, *rest)
+    def watched(self, operation, texts, out, run=Pipeline.run):
+        read.append(texts.offsets[-1] - texts.offsets[0])
+        return run(self, operation, texts, out)
 
-        monkeypatch.setattr(Pipeline, method.__name__, watched)
+    monkeypatch.setattr(Pipeline, "run", watched)
     ids = ours("gpt2").encode([text], max_length=512, truncation_side=side)[0].as_py()
     assert ids == (whole[:512] if side == "right" else whole[-512:])
     assert sum(read) < len(text) / 20

@@ -12,6 +12,7 @@ import numpy as np
 
 from arrowtok import patterns, spec
 from arrowtok.byte_alphabet import unspell
+from arrowtok.engine.scratch import call
 from arrowtok.engine.window import Texts
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import as_bytes
@@ -124,7 +125,9 @@ def _strip(step: spec.StripDecoder, token: str) -> str:
 
 def _replace_matches(step: spec.Replace, tokens: list[str]) -> list[str]:
     text, bounds = joined(tokens)
-    begins, ends, first = (a.tolist() for a in patterns.from_spec(step.pattern).find(text, bounds))
+    begins, ends, first = (
+        a.tolist() for a in call(patterns.from_spec(step.pattern).finder(), text, bounds)
+    )
     data, replaced = text.tobytes(), []
     for (start, stop), (low, high) in zip(pairwise(bounds.tolist()), pairwise(first), strict=True):
         gaps = zip([start, *ends[low:high]], [*begins[low:high], stop], strict=True)

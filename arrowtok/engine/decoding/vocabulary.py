@@ -1,12 +1,8 @@
 """The token that the reference hands to its decoder for each id."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from arrowtok.engine import normalizers
-from arrowtok.engine.decoding.steps import joined
-from arrowtok.engine.window import TEXT, Window
 from arrowtok.kernels.arrays import Bytes
 from arrowtok.kernels.decode import MISSING, SPECIAL
 from arrowtok.spec import Spec
@@ -34,9 +30,5 @@ def _normalized(spec: Spec) -> dict[int, str]:
     contents = {token.id: token.content for token in spec.added_tokens if token.normalized}
     if not contents or spec.normalizer is None:
         return {}
-    rows = np.arange(len(contents) + 1, dtype=np.int64)
-    window = Window(*joined([*contents.values()]), np.full(len(contents), TEXT, np.int32), rows)
-    for normalize in normalizers.build(spec.normalizer):
-        window = normalize(window)
-    texts = (window.text[begin:end].tobytes().decode() for begin, end in pairwise(window.bounds))
+    texts = normalizers.applied(normalizers.build(spec.normalizer), [*contents.values()])
     return dict(zip(contents, texts, strict=True))

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from arrowtok import spec
+from arrowtok.engine.scratch import call
 from arrowtok.kernels.arrays import Int32s
 from arrowtok.kernels.cuts import Joins
-from arrowtok.kernels.pieces import OVERHANG, Encoded, Pieces
+from arrowtok.kernels.pieces import Encoded, Pieces
+from arrowtok.kernels.steps import Step
 from arrowtok.tables.strings import pack_text, select
 
 
@@ -43,23 +45,33 @@ class Model(ABC):
     joins: Joins | None = None  # where pieces may be cut, if that is proved safe
     loses_text = False  # what the vocabulary cannot spell is left out
     can_fail = False  # it may give UNENCODABLE
-
-    def encode(self, pieces: Pieces) -> Encoded:
-        return self.trace(pieces)[0]
-
-    def rehearse(self) -> None:  # noqa: B027
-        """Calls the kernels that only some text needs."""
+    id_limit: int  # every id is less
 
     @abstractmethod
-    def trace(self, pieces: Pieces) -> tuple[Encoded, Int32s]:
-        """Also gives, for each id, where in the text its token begins and ends."""
+    def step(self, traced: bool) -> Step:
+        """It implements `kernels.pieces.encode`, and is called with the same `traced`."""
+
+    def encode(self, pieces: Pieces) -> Encoded:
+        return call(self.step(traced=False), pieces, False)
+
+    def least_widths(self) -> Int32s:
+        """By id, the fewest bytes of text that the token can stand for. Zero is always safe."""
+        return np.zeros(self.id_limit, np.int32)
+
+    def _widths(self, lengths: Int32s, unspelled: Int32s) -> Int32s:
+        """From the lengths of the vocabulary's tokens, but zero for the ids in `unspelled`."""
+        widths = np.zeros(self.id_limit, np.int32)
+        longest_first = np.argsort(-lengths, kind="stable")  # tokens may share an id
+        widths[self.vocabulary.ids[longest_first]] = lengths[longest_first]
+        widths[unspelled[unspelled >= 0]] = 0
+        return widths
+
+
+def id_limit(vocab: Mapping[str, int]) -> int:
+    return max(vocab.values(), default=0) + 1
 
 
 def ids_by_token(model: spec.Model) -> dict[str, int]:
     if isinstance(model, spec.Unigram):
         return {token: id for id, (token, _) in enumerate(model.vocab)}
     return model.vocab
-
-
-def room_for(pieces: Pieces, ids: int) -> Encoded:
-    return Encoded(np.empty(ids + OVERHANG, np.int32), np.empty(len(pieces.begins) + 1, np.int64))

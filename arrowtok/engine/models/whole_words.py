@@ -5,29 +5,24 @@ from typing import Any
 import numpy as np
 
 from arrowtok import spec
-from arrowtok.engine.models.base import Model, Vocabulary, ids_by_token, room_for
+from arrowtok.engine.models.base import Model, Vocabulary, id_limit, ids_by_token
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import Int32s, as_bytes, frozen
-from arrowtok.kernels.pieces import OVERHANG, UNENCODABLE, Encoded, Pieces
-from arrowtok.kernels.unigram import Lattice, Unigrams, best_paths
-from arrowtok.kernels.wordpiece import WordPieces, match_longest
+from arrowtok.kernels.pieces import UNENCODABLE
+from arrowtok.kernels.steps import Step
+from arrowtok.kernels.unigram import Unigrams, best_paths
+from arrowtok.kernels.wordpiece import WordPieces, all_unknown, match_longest
 from arrowtok.tables.bpe import fallback_ids
 from arrowtok.tables.lookups import build_trie
-from arrowtok.tables.strings import total_bytes
 
 _UNKNOWN_PENALTY = 10.0
-
-
-def _room_with_spans(pieces: Pieces) -> tuple[Encoded, Int32s]:
-    encoded = room_for(pieces, total_bytes(pieces))
-    return encoded, np.empty((len(encoded.ids), 2), np.int32)
 
 
 class WordPiece(Model):
     name = "WordPiece"
 
     def __init__(self, model: spec.WordPiece) -> None:
-        self.vocabulary = Vocabulary.of(model.vocab)
+        self.vocabulary, self.id_limit = Vocabulary.of(model.vocab), id_limit(model.vocab)
         self.can_fail = model.unk_token not in model.vocab
         self._tables = WordPieces(
             trie=build_trie(model.vocab),
@@ -36,10 +31,16 @@ class WordPiece(Model):
             most_characters=min(model.max_input_chars_per_word, 1 << 62),
         )
 
-    def trace(self, pieces: Pieces) -> tuple[Encoded, Int32s]:
-        encoded, spans = _room_with_spans(pieces)
-        match_longest(self._tables, pieces, encoded, spans)
-        return encoded, spans[: encoded.offsets[-1]]
+    def step(self, traced: bool) -> Step:
+        return match_longest(self._tables)
+
+    def least_widths(self) -> Int32s:
+        (text, begins, _), lengths = self.vocabulary.tokens, self.vocabulary.lengths
+        prefix = self._tables.prefix
+        continues = lengths > len(prefix)
+        for index, byte in enumerate(prefix):
+            continues[continues] = text[begins[continues] + index] == byte
+        return self._widths(lengths - len(prefix) * continues, np.array([self._tables.unknown]))
 
 
 class Unigram(Model):
@@ -61,7 +62,7 @@ class Unigram(Model):
         if isinstance(model, spec.SentencePieceUnigram):
             vocab = {token: id for token, id in vocab.items() if id not in model.unmatched_ids}
             scores, lowest = scores.astype(np.float32), np.float32(model.lowest_score)
-        self.vocabulary = Vocabulary.of(vocab)
+        self.vocabulary, self.id_limit = Vocabulary.of(vocab), max(size, 1)
         self.can_fail = model.unk_id is None
         self._tables = Unigrams(
             trie=build_trie(vocab),
@@ -72,13 +73,12 @@ class Unigram(Model):
             as_sentencepiece=isinstance(model, spec.SentencePieceUnigram),
         )
 
-    def trace(self, pieces: Pieces) -> tuple[Encoded, Int32s]:
-        encoded, spans = _room_with_spans(pieces)
-        size = int((pieces.ends - pieces.begins).max(initial=0)) + 1
-        sums = np.empty(size, self._tables.scores.dtype)
-        lattice = Lattice(sums, np.empty(size, np.int32), np.empty(size, np.int32))
-        best_paths(self._tables, pieces, lattice, encoded, spans)
-        return encoded, spans[: encoded.offsets[-1]]
+    def step(self, traced: bool) -> Step:
+        return best_paths(self._tables)
+
+    def least_widths(self) -> Int32s:
+        stand_ins = np.append(self._tables.byte_ids, self._tables.unknown)
+        return self._widths(self.vocabulary.lengths, stand_ins)
 
 
 class WordLevel(Model):
@@ -88,11 +88,9 @@ class WordLevel(Model):
     whole_tokens_win = True
 
     def __init__(self, model: spec.WordLevel) -> None:
-        self.vocabulary = Vocabulary.of(model.vocab)
+        self.vocabulary, self.id_limit = Vocabulary.of(model.vocab), id_limit(model.vocab)
         self.can_fail = model.unk_token not in model.vocab
         self._unknown = model.vocab.get(model.unk_token, UNENCODABLE)
 
-    def trace(self, pieces: Pieces) -> tuple[Encoded, Int32s]:
-        count = len(pieces.begins)
-        encoded = Encoded(np.full(count + OVERHANG, self._unknown, np.int32), np.arange(count + 1))
-        return encoded, np.column_stack([pieces.begins, pieces.ends])
+    def step(self, traced: bool) -> Step:
+        return all_unknown(self._unknown)

@@ -1,4 +1,6 @@
-"""The normalizers of tokenizer.json, each a function from window to window."""
+"""The normalizers of tokenizer.json, each a step from window to window."""
+
+import numpy as np
 
 from arrowtok import spec
 from arrowtok.engine.normalizers.bert import bert_normalizer
@@ -7,8 +9,11 @@ from arrowtok.engine.normalizers.precompiled import Precompiled
 from arrowtok.engine.normalizers.rewrite import Rewrite
 from arrowtok.engine.normalizers.sentencepiece import sentencepiece_steps
 from arrowtok.engine.normalizers.splice import Prepend, Replace, Strip
+from arrowtok.engine.scratch import call
 from arrowtok.engine.window import Normalizer
+from arrowtok.kernels.window import in_stages
 from arrowtok.tables.normalizing.characters import byte_level_rewrites, rewrites
+from arrowtok.tables.strings import pack_text
 from arrowtok.unicode.normalization import mapping
 
 
@@ -43,3 +48,12 @@ def build(normalizer: spec.Normalizer | spec.SentencePieceNormalizer | None) -> 
             return sentencepiece_steps(normalizer)
         case spec.Precompiled(charsmap):
             return [Precompiled(charsmap)]
+
+
+def applied(normalizers: list[Normalizer], texts: list[str]) -> list[str]:
+    if not texts or not normalizers:
+        return texts
+    packed, normalize = pack_text(texts), in_stages([each.step() for each in normalizers], [])
+    window = call(normalize, packed.text, np.append(0, packed.ends).astype(np.int64)).window
+    parts = np.split(window.text, window.bounds[window.rows[1:-1]])
+    return [part.tobytes().decode() for part in parts]

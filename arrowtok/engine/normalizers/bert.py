@@ -6,10 +6,10 @@ import numpy as np
 
 from arrowtok import spec
 from arrowtok.engine.normalizers.normal_forms import NormalForm
-from arrowtok.engine.normalizers.output import find_suspects
 from arrowtok.engine.normalizers.rewrite import Rewrite
-from arrowtok.engine.window import Normalizer, Seam, Window
-from arrowtok.kernels.normalizing.suspects import SUSPECT
+from arrowtok.engine.window import Normalizer, Seam
+from arrowtok.kernels.normalizing.suspects import SUSPECT, if_suspect, in_turn
+from arrowtok.kernels.steps import Step
 from arrowtok.tables.normalizing.characters import chained, quick_check, rewrites
 from arrowtok.unicode.normalization import Mapping, combining_ranks, mapping
 
@@ -53,12 +53,9 @@ class _AccentStripping:
         grades[[*map(ord, kept), *holders]] = SUSPECT
         self._kept_marks = quick_check(grades)
 
-    def __call__(self, window: Window) -> Window:
-        if find_suspects(self._kept_marks, window) is None:
-            return self._at_once(window)
-        for step in self._steps:
-            window = step(window)
-        return window
+    def step(self) -> Step:
+        stepwise = in_turn([each.step() for each in self._steps])
+        return if_suspect(self._kept_marks, stepwise, [self._at_once.step()])
 
     def carry(self, seam: Seam) -> Seam | None:
         carried: Seam | None = seam

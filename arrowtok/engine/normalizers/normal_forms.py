@@ -1,11 +1,10 @@
 """NFC, NFD, NFKC and NFKD."""
 
-import numpy as np
-
-from arrowtok.engine.normalizers.output import find_suspects, realigned
-from arrowtok.engine.window import Seam, Window
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.engine.window import Seam
+from arrowtok.kernels.arrays import Int32s
 from arrowtok.kernels.normalizing.normal_forms import CODE, DEPENDENT, normalize
+from arrowtok.kernels.normalizing.suspects import if_suspect
+from arrowtok.kernels.steps import Step
 from arrowtok.tables.normalizing.characters import quick_check
 from arrowtok.tables.normalizing.normal_forms import normal_form
 
@@ -19,16 +18,8 @@ class NormalForm:
         self._form = normal_form(compatible="K" in name, composed=self._composed)
         self._check = quick_check(self._form.grades)
 
-    def __call__(self, window: Window) -> Window:
-        suspects = find_suspects(self._check, window)
-        if suspects is None:
-            return window
-
-        def fill(out: Bytes, bounds: Int64s, counts: Int32s) -> int:
-            items = np.empty(len(out), np.int32)
-            return normalize(*window[:2], out, bounds, counts, self._form, suspects, items)
-
-        return realigned(window, fill)
+    def step(self) -> Step:
+        return if_suspect(self._check, normalize(self._form), [])
 
     def carry(self, seam: Seam) -> Seam | None:
         left_grade, right_grade = (self._form.grades[ord(character)] for character in seam)

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from arrowtok.engine.normalizers.output import find_suspects, realigned
-from arrowtok.engine.window import Seam, Window
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.engine.window import Seam
 from arrowtok.kernels.normalizing.graphemes import ATTACHES, HANGUL, PREPENDS, TAKES
 from arrowtok.kernels.normalizing.precompiled import apply_rules
-from arrowtok.kernels.normalizing.suspects import SUSPECT
+from arrowtok.kernels.normalizing.suspects import SUSPECT, if_suspect
+from arrowtok.kernels.steps import Step
 from arrowtok.tables.normalizing.characters import quick_check
 from arrowtok.tables.normalizing.charsmap import read_charsmap
 from arrowtok.unicode.normalization import CODE_POINTS
@@ -27,15 +26,8 @@ class Precompiled:
         # A rule for a character that prepends would swallow whichever character came next.
         self._may_swallow = any(self._class(key[0]) & PREPENDS for key in keys)
 
-    def __call__(self, window: Window) -> Window:
-        suspects = find_suspects(self._check, window)
-        if suspects is None:
-            return window
-
-        def fill(out: Bytes, bounds: Int64s, counts: Int32s) -> int:
-            return apply_rules(*window[:2], out, bounds, counts, self._rules, suspects)
-
-        return realigned(window, fill)
+    def step(self) -> Step:
+        return if_suspect(self._check, apply_rules(self._rules), [])
 
     def carry(self, seam: Seam) -> Seam | None:
         left_class, right_class = map(self._class, seam)

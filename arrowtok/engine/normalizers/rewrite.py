@@ -1,8 +1,8 @@
 """The normalizers that treat each character on its own."""
 
-from arrowtok.engine.normalizers.output import rewritten
-from arrowtok.engine.window import Seam, Window
-from arrowtok.kernels.normalizing.rewrite import Rewrites, rewrite, rewrite_origins
+from arrowtok.engine.window import Seam
+from arrowtok.kernels.normalizing.rewrite import Rewrites, replace_characters
+from arrowtok.kernels.steps import Step
 
 
 class Rewrite:
@@ -12,12 +12,8 @@ class Rewrite:
         self.name = name
         self._table = table
 
-    def __call__(self, window: Window) -> Window:
-        table = self._table
-        new = rewritten(window, lambda out, bounds, _: rewrite(*window[:3], out, bounds, table))
-        if len(new.origins):
-            rewrite_origins(*window[:3], window.origins, table.starts, new.origins)
-        return new
+    def step(self) -> Step:
+        return replace_characters(self._table)
 
     def carry(self, seam: Seam) -> Seam | None:
         left, right = map(self._image, seam)

@@ -5,10 +5,9 @@ from itertools import pairwise
 
 from arrowtok import spec
 from arrowtok.engine.added_tokens import AddedTokens
-from arrowtok.engine.normalizers.output import rewritten
-from arrowtok.engine.window import Normalizer, Seam, Window
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.engine.window import Normalizer, Seam
 from arrowtok.kernels.normalizing.sentencepiece import PrefixRules, apply_longest_rules
+from arrowtok.kernels.steps import Step
 from arrowtok.tables.lookups import build_trie
 from arrowtok.tables.strings import pack_text
 
@@ -38,13 +37,8 @@ class LongestRules:
         self._openers, self._closers = {key[0] for key in longer}, {key[-1] for key in longer}
         self._neighbours = {pair for key in longer for pair in pairwise(key)}
 
-    def __call__(self, window: Window) -> Window:
-        def fill(out: Bytes, bounds: Int64s, origins: Int32s) -> int:
-            return apply_longest_rules(
-                window.text, window.bounds, out, bounds, origins, window.origins, self._rules
-            )
-
-        return rewritten(window, fill)
+    def step(self) -> Step:
+        return apply_longest_rules(self._rules)
 
     def carry(self, seam: Seam) -> Seam | None:
         if seam in self._neighbours or seam.left in self._closers or seam.right in self._openers:
@@ -67,8 +61,8 @@ class WholeSymbols:
             {text: spec.AddedToken(id, text, **flags) for text, id in ids.items()}
         )
 
-    def __call__(self, window: Window) -> Window:
-        return self._tokens(window, split_special_tokens=False)
+    def step(self) -> Step:
+        return self._tokens.step(split_special_tokens=False)
 
     def carry(self, seam: Seam) -> Seam | None:
         return self._tokens.carry(seam)

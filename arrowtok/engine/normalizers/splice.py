@@ -3,10 +3,16 @@
 import numpy as np
 
 from arrowtok import patterns, spec
-from arrowtok.engine.normalizers.output import rewritten
-from arrowtok.engine.window import Seam, Window
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, as_bytes, frozen
-from arrowtok.kernels.normalizing.splice import BYTE_AFTER, BYTE_BEFORE, Spans, find_margins, splice
+from arrowtok.engine.window import Seam
+from arrowtok.kernels.arrays import Bytes, as_bytes, frozen
+from arrowtok.kernels.normalizing.splice import (
+    BYTE_AFTER,
+    BYTE_BEFORE,
+    find_margins,
+    find_starts,
+    splice,
+)
+from arrowtok.kernels.steps import Step
 from arrowtok.unicode.sets import CharSet, rust_set
 
 
@@ -18,9 +24,8 @@ class Replace:
         self._content = replace.content
         self.path: str = self._pattern.path
 
-    def __call__(self, window: Window) -> Window:
-        spans = Spans(*self._pattern.find(window.text, window.bounds))
-        return _spliced(window, spans, self._content, BYTE_BEFORE)
+    def step(self) -> Step:
+        return splice(self._pattern.finder(), as_bytes(self._content.encode()), BYTE_BEFORE)
 
     def carry(self, seam: Seam) -> Seam | None:
         matched = None if self._pattern.can_match_empty else self._pattern.at_seam(*seam)
@@ -38,11 +43,8 @@ class Prepend:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
 
-    def __call__(self, window: Window) -> Window:
-        starts = window.bounds.copy()
-        return _spliced(
-            window, Spans(starts, starts, np.arange(len(starts))), self._prefix, BYTE_AFTER
-        )
+    def step(self) -> Step:
+        return splice(find_starts(), as_bytes(self._prefix.encode()), BYTE_AFTER)
 
     def carry(self, seam: Seam) -> Seam | None:
         return seam
@@ -59,26 +61,12 @@ class Strip:
         self._left: Bytes = members if strip.strip_left else members[:0]
         self._right: Bytes = members if strip.strip_right else members[:0]
 
-    def __call__(self, window: Window) -> Window:
-        count = 2 * len(window.tokens)
-        spans = Spans(
-            np.empty(count, np.int64), np.empty(count, np.int64), np.arange(0, count + 1, 2)
-        )
-        find_margins(window.text, window.bounds, self._left, self._right, spans)
-        return _spliced(window, spans, "", BYTE_BEFORE)
+    def step(self) -> Step:
+        return splice(find_margins(self._left, self._right), as_bytes(b""), BYTE_BEFORE)
 
     def carry(self, seam: Seam) -> Seam | None:
         # Whitespace on the right either stays, or goes with all that follows it.
         return None if ord(seam.left) in self._stripped else seam
-
-
-def _spliced(window: Window, spans: Spans, string: str, anchor: int) -> Window:
-    inserted = as_bytes(string.encode())
-
-    def fill(out: Bytes, bounds: Int64s, origins: Int32s) -> int:
-        return splice(*window[:3], out, bounds, origins, window.origins, spans, inserted, anchor)
-
-    return rewritten(window, fill)
 
 
 def _either(matched: bool | None, replacement: str, character: str) -> str:

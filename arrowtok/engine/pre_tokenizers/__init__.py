@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from arrowtok import patterns, spec
-from arrowtok.engine.pre_tokenizers.divided import PreTokenizer
 from arrowtok.engine.pre_tokenizers.rewriting import ByteCharacters, WordMarker
 from arrowtok.engine.pre_tokenizers.split import Runs, Split
 from arrowtok.engine.pre_tokenizers.vector import GPT2, VectorPattern, known_grammars
+from arrowtok.engine.window import PreTokenizer
 from arrowtok.kernels.edges import UNLIMITED
 from arrowtok.patterns.tree import Repeat
 from arrowtok.unicode.sets import CharSet, rust_set
@@ -18,7 +18,7 @@ def build(
     """The steps, and whether a final ByteLevel step was left for the model to do."""
     steps = [] if component is None else list(_steps(component))
     if model_reads_bytes and steps and isinstance(steps[-1], ByteCharacters):
-        return steps[:-1], True
+        return steps[:-2], True
     return steps, False
 
 
@@ -54,6 +54,7 @@ def _steps(component: spec.PreTokenizer) -> Iterator[PreTokenizer]:
                 yield WordMarker(name, " ", "always")
             if use_regex:
                 yield _split(name, patterns.from_regex(GPT2), "Isolated", invert=False)
+            yield WordMarker(name, " ", "never")  # closes the gaps that removed pieces have left
             yield ByteCharacters()
         case spec.Metaspace(replacement, scheme, split):
             yield WordMarker(name, replacement, scheme)

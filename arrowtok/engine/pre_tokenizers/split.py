@@ -3,14 +3,10 @@
 from itertools import product
 from typing import Literal, Protocol
 
-import numpy as np
-
 from arrowtok import spec
-from arrowtok.engine.pre_tokenizers.divided import PARTED, Divided
-from arrowtok.engine.window import Seam
-from arrowtok.kernels.arrays import Bitmap, Bytes
-from arrowtok.kernels.edges import UNLIMITED, join, mark_runs
-from arrowtok.kernels.sets import SCRATCH_BYTES, mark_members
+from arrowtok.engine.window import PARTED, Seam
+from arrowtok.kernels.edges import GAPS, MATCHES, NEITHER, UNLIMITED, Behavior, mark_set, split
+from arrowtok.kernels.steps import Step
 from arrowtok.tables.lookups import build_character_set
 from arrowtok.unicode.sets import CharSet
 
@@ -21,8 +17,8 @@ class Matcher(Protocol):
     @property
     def path(self) -> str: ...
 
-    def mark(self, text: Bytes, walls: Bitmap, edges: Bitmap, inside: Bitmap | None) -> None:
-        """Marks both ends of each match in `edges`, and each of its bytes in `inside`."""
+    def marker(self) -> Step:
+        """It implements `kernels.matches.mark`."""
 
     def at_seam(self, left: str, right: str) -> Sides | None:
         """Whether a match ends, and whether one begins, between them; None if one might cross."""
@@ -37,10 +33,8 @@ class Runs:
         self._characters, self._most = characters, most
         self._table = build_character_set(characters)
 
-    def mark(self, text: Bytes, walls: Bitmap, edges: Bitmap, inside: Bitmap | None) -> None:
-        inside = np.zeros(len(walls), np.int64) if inside is None else inside
-        mark_members(self._table, text, np.empty(SCRATCH_BYTES, np.uint8), inside)
-        mark_runs(text, inside, walls, self._most, edges)
+    def marker(self) -> Step:
+        return mark_set(self._table, self._most)
 
     def at_seam(self, left: str, right: str) -> Sides | None:
         sides = ord(left) in self._characters, ord(right) in self._characters
@@ -61,21 +55,12 @@ class Split:
             "Contiguous": (True, True),
         }.get(behavior)
 
-    def __call__(self, divided: Divided) -> Divided:
-        window, walls, removed = divided
-        starts = walls.copy()
-        if self._removes is None and self._joins is None:
-            self._matcher.mark(window.text, walls, starts, None)
-            return Divided(window, starts, removed)
-        inside = np.zeros(len(walls), np.int64)
-        self._matcher.mark(window.text, walls, starts, inside)
-        if self._joins is not None:
-            join(inside, walls, *self._joins, starts)
-            return Divided(window, starts, removed)
-        if not self._removes:
-            inside, size = ~inside, len(window.text)
-            inside[size >> 6] &= (1 << (size & 63)) - 1
-        return Divided(window, starts, inside if removed is None else inside | removed)
+    def step(self) -> Step:
+        kinds = {None: NEITHER, True: MATCHES, False: GAPS}
+        behavior = Behavior(
+            *(kinds[kind] for kind in (self._removes, *(self._joins or [None] * 2)))
+        )
+        return split(self._matcher.marker(), behavior)
 
     def carry(self, seam: Seam) -> Seam | Literal["parted"] | None:
         sides = self._matcher.at_seam(*seam)

@@ -10,10 +10,10 @@ import numpy as np
 from arrowtok import patterns
 from arrowtok.engine.pre_tokenizers.split import Sides
 from arrowtok.kernels import classes, split_rules
-from arrowtok.kernels.arrays import Bitmap, Bytes, frozen
+from arrowtok.kernels.arrays import Bytes, frozen
 from arrowtok.kernels.automaton import Automaton
-from arrowtok.kernels.edges import UNLIMITED, mark_runs
-from arrowtok.kernels.sets import SCRATCH_BYTES
+from arrowtok.kernels.edges import UNLIMITED
+from arrowtok.kernels.steps import Step
 from arrowtok.patterns.tree import Node
 from arrowtok.tables.lookups import CODE_POINTS, membership
 from arrowtok.unicode.sets import property_set
@@ -22,7 +22,7 @@ GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|
 
 
 class Grammar(NamedTuple):
-    rules: tuple[str, ...]  # kernels of split_rules, in order
+    rules: tuple[str, ...]  # steps of split_rules, in order
     digits: int = UNLIMITED  # in a piece
     marks_are_letters: bool = False
     others_are_symbols: bool = False  # only \p{P} and \p{S} form runs; the rest match nothing
@@ -83,24 +83,21 @@ def _kinds(grammar: Grammar) -> Bytes:
 
 
 class VectorPattern:
-    """Marks edges only, so it serves the Isolated behaviour alone."""
-
     path = "vector"
 
     def __init__(self, pattern: patterns.Pattern, automaton: Automaton, grammar: Grammar) -> None:
         self._pattern, self._automaton, self._grammar = pattern, automaton, grammar
         self._kinds = _kinds(grammar)
 
-    def mark(self, text: Bytes, walls: Bitmap, edges: Bitmap, inside: Bitmap | None) -> None:
-        rows = np.empty((classes.ROWS, len(walls)), np.int64)
-        classes.classify(text, walls, self._kinds, np.empty(SCRATCH_BYTES, np.uint8), rows)
-        for rule in self._grammar.rules:
-            getattr(split_rules, rule)(text, rows)
-        starts = rows[classes.START]
-        if self._grammar.digits != UNLIMITED:
-            mark_runs(text, rows[classes.DIGIT], walls, self._grammar.digits, starts)
-        split_rules.settle_doubts(self._automaton, text, rows)
-        edges |= starts
+    def marker(self) -> Step:
+        rules, digits = (
+            [getattr(split_rules, rule)() for rule in self._grammar.rules],
+            self._grammar.digits,
+        )
+        rules += [] if digits == UNLIMITED else [split_rules.short_numbers(digits)]
+        return split_rules.mark_by_rules(
+            self._kinds, [*rules, split_rules.settle_doubts(self._automaton)]
+        )
 
     def at_seam(self, left: str, right: str) -> Sides | None:
         return self._pattern.at_seam(left, right)

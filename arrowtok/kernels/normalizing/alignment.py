@@ -5,23 +5,36 @@ deals the old origins out in order: "e", "\u0301", "x" to "é" (2), "x" (1) give
 """
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.jit import kernel
+from arrowtok.kernels.jit import routine
 from arrowtok.kernels.memory import load, store
+from arrowtok.kernels.normalizing.output import finished, new_output
+from arrowtok.kernels.scratch import Scratch
 from arrowtok.kernels.utf8 import character_length, is_continuation
+from arrowtok.kernels.window import Window
 
 
-@kernel
-def deal_origins(
-    text: Bytes, bounds: Int64s, origins: Int32s, out: Bytes, new_bounds: Int64s, counts: Int32s
-) -> None:
-    """Turns `counts`, given at each new character's first byte, into origins for every byte."""
-    for segment in range(len(bounds) - 1):
-        cursor, origin = load(bounds, segment), 0
-        for position in range(load(new_bounds, segment), load(new_bounds, segment + 1)):
+@routine
+def counting_output(scratch: Scratch, window: Window) -> tuple[Bytes, Int64s, Int32s]:
+    """Counts stand in for the origins: all ones, to be corrected at characters' first bytes."""
+    out, bounds, counts = new_output(scratch, window)
+    for index in range(len(counts)):
+        store(counts, index, 1)
+    return out, bounds, counts
+
+
+@routine
+def realigned(
+    scratch: Scratch, window: Window, size: int, out: Bytes, bounds: Int64s, counts: Int32s
+) -> Window:
+    """Turns the counts into origins for every byte."""
+    for segment in range(len(bounds) - 1 if size > 0 and len(counts) else 0):
+        cursor, origin = load(window.bounds, segment), 0
+        for position in range(load(bounds, segment), load(bounds, segment + 1)):
             if not is_continuation(load(out, position)):
                 count = load(counts, position)
                 # An inserted character is never first, and shares the origin before it.
-                origin = load(origins, cursor - (count == 0))
+                origin = load(window.origins, cursor - (count == 0))
                 for _ in range(count):
-                    cursor += character_length(load(text, cursor))
+                    cursor += character_length(load(window.text, cursor))
             store(counts, position, origin)
+    return finished(scratch, window, size, out, bounds, counts)

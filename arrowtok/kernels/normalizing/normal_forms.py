@@ -6,12 +6,19 @@ into items, put in order, composed, and written back if it has changed.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
 from arrowtok.kernels.bitmaps import next_bit
-from arrowtok.kernels.jit import inline, kernel, routine
+from arrowtok.kernels.jit import inline, routine
 from arrowtok.kernels.memory import copy, load, store
+from arrowtok.kernels.normalizing.alignment import counting_output, realigned
 from arrowtok.kernels.normalizing.output import NO_ROOM, copy_rest
+from arrowtok.kernels.normalizing.suspects import rewrite_suspects
+from arrowtok.kernels.scratch import Scratch, empty
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import character_start, read_character, write_character
+from arrowtok.kernels.window import Window
 
 # An item is a code point, how many old characters it stands in for, and its combining rank.
 COUNT_SHIFT, RANK_SHIFT = 21, 24
@@ -133,8 +140,8 @@ def _same_bytes(out: Bytes, at: int, text: Bytes, begin: int, end: int) -> bool:
     return begin == end
 
 
-@kernel
-def normalize(
+@routine
+def _normalize(
     text: Bytes,
     bounds: Int64s,
     out: Bytes,
@@ -144,7 +151,6 @@ def normalize(
     suspects: Bitmap,
     items: Int32s,
 ) -> int:
-    """`counts` is empty, or all ones, to be corrected for `alignment.deal_origins`."""
     copied, shift, suspect = 0, 0, next_bit(suspects, 0)
     for segment in range(len(bounds) - 1):
         first, last = load(bounds, segment), load(bounds, segment + 1)
@@ -164,3 +170,11 @@ def normalize(
             suspect = next_bit(suspects, end)
         store(new_bounds, segment + 1, last + shift)
     return copy_rest(text, copied, out, shift)
+
+
+@implements(rewrite_suspects)
+def normalize(form: Form, scratch: Scratch, window: Window, suspects: Bitmap) -> Window:
+    out, bounds, counts = counting_output(scratch, window)
+    items = empty(scratch, len(out), np.int32)
+    size = _normalize(window.text, window.bounds, out, bounds, counts, form, suspects, items)
+    return realigned(scratch, window, size, out, bounds, counts)

@@ -1,4 +1,4 @@
-"""How a normalizing kernel hands back its text.
+"""How a normalizing routine hands back its text.
 
 Each takes a Window's `text` and `bounds`, and rewrites only segments whose token is negative.
 It fills `out` and new_bounds[1:], and returns the size of the new text, NO_ROOM or UNCHANGED.
@@ -6,12 +6,52 @@ It fills `out` and new_bounds[1:], and returns the size of the new text, NO_ROOM
 Those that change little copy lazily: text[:copied] is dealt with, and has grown by `shift` bytes.
 """
 
-from arrowtok.kernels.arrays import Bytes
-from arrowtok.kernels.jit import inline
-from arrowtok.kernels.memory import copy
+import numpy as np
 
-NO_ROOM = -1  # call again with a larger `out`
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.kernels.jit import inline, routine
+from arrowtok.kernels.memory import copy, load, store
+from arrowtok.kernels.scratch import (
+    MOST_TEXT,
+    TEXT_ROOM,
+    NoRoomError,
+    Scratch,
+    TooLongError,
+    empty,
+    read_only,
+    throw,
+)
+from arrowtok.kernels.window import Window
+
+NO_ROOM = -1  # it needs a larger `out`
 UNCHANGED = -2  # the text stands as it is, and `out` holds nothing
+_SLACK = 256
+
+
+@routine
+def new_output(scratch: Scratch, window: Window) -> tuple[Bytes, Int64s, Int32s]:
+    """(out, new_bounds, new_origins). The last is empty unless the window is traced."""
+    room = max(2 * len(window.text) + _SLACK, load(scratch, TEXT_ROOM))
+    room = min(room, load(scratch, MOST_TEXT))
+    bounds = empty(scratch, len(window.bounds), np.int64)
+    store(bounds, 0, 0)
+    origins = empty(scratch, room if len(window.origins) else 0, np.int32)
+    return empty(scratch, room, np.uint8), bounds, origins
+
+
+@routine
+def finished(
+    scratch: Scratch, window: Window, size: int, out: Bytes, bounds: Int64s, origins: Int32s
+) -> Window:
+    if size == UNCHANGED:
+        return window
+    if size != NO_ROOM:
+        return Window(read_only(out[:size]), bounds, window.tokens, window.rows, origins[:size])
+    if len(out) == load(scratch, MOST_TEXT):
+        throw(TooLongError)
+    store(scratch, TEXT_ROOM, 2 * len(out))  # doubling keeps the attempts linear in all
+    throw(NoRoomError)
+    return window
 
 
 @inline

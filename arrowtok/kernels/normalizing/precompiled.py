@@ -10,11 +10,16 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
 from arrowtok.kernels.bitmaps import next_bit
-from arrowtok.kernels.jit import inline, kernel, routine
+from arrowtok.kernels.jit import inline, routine
 from arrowtok.kernels.memory import choose, copy, load, store
+from arrowtok.kernels.normalizing.alignment import counting_output, realigned
 from arrowtok.kernels.normalizing.graphemes import is_joined
 from arrowtok.kernels.normalizing.output import NO_ROOM, copy_rest
+from arrowtok.kernels.normalizing.suspects import rewrite_suspects
+from arrowtok.kernels.scratch import Scratch
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import character_length, character_start, is_continuation
+from arrowtok.kernels.window import Window
 
 LONGEST_KEY = 5
 _NO_RULE = -1
@@ -84,8 +89,8 @@ def _count(
         store(counts, heir, load(counts, heir) + spare)
 
 
-@kernel
-def apply_rules(
+@routine
+def _apply(
     text: Bytes,
     bounds: Int64s,
     out: Bytes,
@@ -94,7 +99,6 @@ def apply_rules(
     rules: Rules,
     suspects: Bitmap,
 ) -> int:
-    """`counts` is empty, or all ones, to be corrected for `alignment.deal_origins`."""
     copied, shift, suspect = 0, 0, next_bit(suspects, 0)
     for segment in range(len(bounds) - 1):
         first, last = load(bounds, segment), load(bounds, segment + 1)
@@ -114,3 +118,10 @@ def apply_rules(
             copied, shift = end, stop - end
         store(new_bounds, segment + 1, last + shift)
     return copy_rest(text, copied, out, shift)
+
+
+@implements(rewrite_suspects)
+def apply_rules(rules: Rules, scratch: Scratch, window: Window, suspects: Bitmap) -> Window:
+    out, bounds, counts = counting_output(scratch, window)
+    size = _apply(window.text, window.bounds, out, bounds, counts, rules, suspects)
+    return realigned(scratch, window, size, out, bounds, counts)

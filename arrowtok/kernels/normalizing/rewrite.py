@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.jit import kernel
+from arrowtok.kernels.jit import routine
 from arrowtok.kernels.memory import (
     BLOCK,
     block_at,
@@ -15,9 +15,12 @@ from arrowtok.kernels.memory import (
     store_block,
     without_lowest_bit,
 )
-from arrowtok.kernels.normalizing.output import NO_ROOM
+from arrowtok.kernels.normalizing.output import NO_ROOM, finished, new_output
 from arrowtok.kernels.normalizing.suspects import leads_at
+from arrowtok.kernels.scratch import Scratch
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import read_character
+from arrowtok.kernels.window import Window, rewrite
 
 WIDE_COPY = 16
 
@@ -30,8 +33,8 @@ class Rewrites(NamedTuple):
     strings: Bytes  # and WIDE_COPY bytes of padding
 
 
-@kernel
-def rewrite(
+@routine
+def _write_text(
     text: Bytes, bounds: Int64s, tokens: Int32s, out: Bytes, new_bounds: Int64s, table: Rewrites
 ) -> int:
     # Copies are of fixed width, and the next one overwrites the excess.
@@ -66,11 +69,11 @@ def rewrite(
     return size
 
 
-@kernel
-def rewrite_origins(
+@routine
+def _write_origins(
     text: Bytes, bounds: Int64s, tokens: Int32s, origins: Int32s, starts: Int32s, out: Int32s
 ) -> None:
-    """Gives each byte that `rewrite` wrote the origin of the character that it came from."""
+    """Gives each byte that was written the origin of the character that it came from."""
     size = 0
     for segment in range(len(tokens)):
         position = load(bounds, segment)
@@ -83,3 +86,13 @@ def rewrite_origins(
             while length:
                 store(out, size, origin)
                 size, length = size + 1, length - 1
+
+
+@implements(rewrite)
+def replace_characters(table: Rewrites, scratch: Scratch, window: Window) -> Window:
+    text, old_bounds, tokens, _, old_origins = window
+    out, bounds, origins = new_output(scratch, window)
+    size = _write_text(text, old_bounds, tokens, out, bounds, table)
+    if size > 0 and len(origins):
+        _write_origins(text, old_bounds, tokens, old_origins, table.starts, origins)
+    return finished(scratch, window, size, out, bounds, origins)

@@ -3,11 +3,14 @@
 from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.jit import inline, routine
 from arrowtok.kernels.memory import load, store, word_at
-from arrowtok.kernels.normalizing.output import NO_ROOM
+from arrowtok.kernels.normalizing.output import NO_ROOM, finished, new_output
+from arrowtok.kernels.scratch import Scratch
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.trie import ABSENT, ROOT, longest_key
 from arrowtok.kernels.utf8 import character_length, write_character
+from arrowtok.kernels.window import Window, rewrite
 
 _SPACE, _MARK = ord(" "), ord("▁")
 _MARK_BYTES, _MARK_WORD = 3, int.from_bytes("▁".encode(), "little")
@@ -35,8 +38,8 @@ def _write(source: Bytes, begin: int, end: int, out: Bytes, at: int) -> int:
     return at
 
 
-@kernel
-def apply_longest_rules(
+@routine
+def _apply(
     text: Bytes,
     bounds: Int64s,
     out: Bytes,
@@ -77,3 +80,10 @@ def apply_longest_rules(
             at -= _MARK_BYTES
         store(new_bounds, segment + 1, at)
     return at
+
+
+@implements(rewrite)
+def apply_longest_rules(rules: PrefixRules, scratch: Scratch, window: Window) -> Window:
+    out, bounds, origins = new_output(scratch, window)
+    size = _apply(window.text, window.bounds, out, bounds, origins, window.origins, rules)
+    return finished(scratch, window, size, out, bounds, origins)

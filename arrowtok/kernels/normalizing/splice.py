@@ -1,27 +1,21 @@
 """Puts one string in the place of given spans: for Replace, Prepend and Strip."""
 
-from typing import NamedTuple
-
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, Text
+from arrowtok.kernels.jit import inline, routine
+from arrowtok.kernels.matches import Spans, find_spans, room_for_spans
 from arrowtok.kernels.memory import copy, load, store
-from arrowtok.kernels.normalizing.output import NO_ROOM, copy_rest
+from arrowtok.kernels.normalizing.output import NO_ROOM, copy_rest, finished, new_output
+from arrowtok.kernels.scratch import Scratch
+from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import character_length, character_start, read_character
+from arrowtok.kernels.window import Window, rewrite
 
 # The byte whose origin the new string takes, counted from the end of its span.
 BYTE_BEFORE, BYTE_AFTER = -1, 0
 
 
-class Spans(NamedTuple):
-    """Segment i has spans first[i] .. first[i + 1] - 1. Those of an empty segment are ignored."""
-
-    begins: Int64s
-    ends: Int64s
-    first: Int64s
-
-
-@kernel
-def splice(
+@routine
+def _splice(
     text: Bytes,
     bounds: Int64s,
     tokens: Int32s,
@@ -61,18 +55,41 @@ def splice(
     return size
 
 
+@implements(rewrite)
+def splice(finder: int, string: Text, anchor: int, scratch: Scratch, window: Window) -> Window:
+    """The spans of an empty segment are ignored."""
+    text, old_bounds, tokens, _, old_origins = window
+    spans = find_spans(finder, scratch, text, old_bounds)
+    out, bounds, origins = new_output(scratch, window)
+    size = _splice(
+        text, old_bounds, tokens, out, bounds, origins, old_origins, spans, string, anchor
+    )
+    return finished(scratch, window, size, out, bounds, origins)
+
+
+@implements(find_spans)
+def find_starts(scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
+    begins, _, first = room_for_spans(scratch, len(bounds), bounds)
+    for segment in range(len(bounds)):
+        store(begins, segment, load(bounds, segment))
+        store(first, segment, segment)
+    return Spans(begins, begins, first)
+
+
 @inline
 def _is_among(members: Bytes, text: Bytes, position: int) -> bool:
     code = read_character(text, position)[0]
     return code < len(members) and load(members, code) != 0
 
 
-@kernel
-def find_margins(text: Bytes, bounds: Int64s, left: Bytes, right: Bytes, spans: Spans) -> None:
+@implements(find_spans)
+def find_margins(left: Bytes, right: Bytes, scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
     """Two spans for each segment: its leading characters in `left`, its trailing ones in `right`.
 
     Both are tables by code point, which may stop after their last member.
     """
+    spans = room_for_spans(scratch, 2 * len(bounds), bounds)
+    store(spans.first, 0, 0)
     for segment in range(len(bounds) - 1):
         first, last = load(bounds, segment), load(bounds, segment + 1)
         begin, end = first, last
@@ -84,3 +101,5 @@ def find_margins(text: Bytes, bounds: Int64s, left: Bytes, right: Bytes, spans: 
         store(spans.ends, 2 * segment, begin)
         store(spans.begins, 2 * segment + 1, end)
         store(spans.ends, 2 * segment + 1, last)
+        store(spans.first, segment + 1, 2 * segment + 2)
+    return spans

@@ -2,9 +2,13 @@
 
 from typing import NamedTuple
 
-from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
-from arrowtok.kernels.bitmaps import fill_bits, set_bit
-from arrowtok.kernels.jit import inline, kernel
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
+from arrowtok.kernels.bitmaps import (
+    fill_bits,
+    new_bitmap,
+    set_bit,
+)
+from arrowtok.kernels.jit import inline
 from arrowtok.kernels.memory import (
     BLOCK,
     between,
@@ -15,7 +19,10 @@ from arrowtok.kernels.memory import (
     store,
     without_lowest_bit,
 )
+from arrowtok.kernels.scratch import Scratch
+from arrowtok.kernels.steps import implements, interface
 from arrowtok.kernels.utf8 import read_character
+from arrowtok.kernels.window import Window, rewrite
 
 SUSPECT = 0x80
 
@@ -35,12 +42,19 @@ def leads_at(text: Bytes, start: int, end: int, leads: Bytes) -> int:
     return found & ~between(block, 0x80, 0xBF) & shift_right(-1, max(start + BLOCK - end, 0))
 
 
-@kernel
-def mark_suspects(
-    grades: Bytes, leads: Bytes, text: Bytes, bounds: Int64s, tokens: Int32s, suspects: Bitmap
-) -> bool:
-    """Sets a bit at each suspect outside tokens, and one at len(text). False if there is none."""
-    anywhere = 0
+@interface
+def rewrite_suspects(step: int, scratch: Scratch, window: Window, suspects: Bitmap) -> Window:
+    """`suspects` has a bit at each suspect outside tokens, and one at the end of the text."""
+    raise NotImplementedError
+
+
+@implements(rewrite)
+def if_suspect(
+    check: QuickCheck, then: int, otherwise: Int64s, scratch: Scratch, window: Window
+) -> Window:
+    """`otherwise` is one step, or none."""
+    (grades, leads), (text, bounds, tokens, _, _) = check, window
+    suspects, anywhere = new_bitmap(scratch, len(text)), 0
     previous = 0  # it outlives skipped characters, which can only cause a false alarm
     for start in range(0, len(text), BLOCK):
         candidates, found = leads_at(text, start, len(text), leads), 0
@@ -53,9 +67,16 @@ def mark_suspects(
         store(suspects, start >> 6, found)
         anywhere |= found
     if not anywhere:
-        return False
+        return rewrite(load(otherwise, 0), scratch, window) if len(otherwise) else window
     for segment in range(len(tokens)):
         if load(tokens, segment) >= 0:
             fill_bits(suspects, load(bounds, segment), load(bounds, segment + 1), 0)
     set_bit(suspects, len(text))
-    return True
+    return rewrite_suspects(then, scratch, window, suspects)
+
+
+@implements(rewrite_suspects)
+def in_turn(steps: Int64s, scratch: Scratch, window: Window, suspects: Bitmap) -> Window:
+    for index in range(len(steps)):
+        window = rewrite(load(steps, index), scratch, window)
+    return window

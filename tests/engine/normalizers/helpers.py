@@ -12,8 +12,9 @@ from hypothesis import strategies
 
 from arrowtok import spec
 from arrowtok.engine.normalizers import build
-from arrowtok.engine.window import TEXT, Window
+from arrowtok.engine.scratch import call
 from arrowtok.kernels.arrays import as_bytes
+from arrowtok.kernels.window import TEXT, Window
 from tests import support
 
 
@@ -141,7 +142,7 @@ def window_of(segments, tokens=None, traced=False):
     bounds = np.cumsum([0, *(len(segment.encode()) for segment in segments)])
     text = as_bytes("".join(segments).encode())
     tokens = np.array([TEXT] * len(segments) if tokens is None else tokens, np.int32)
-    window = Window(text, bounds, tokens, np.array([0, len(segments)]))
+    window = Window(text, bounds, tokens, np.array([0, len(segments)]), tokens[:0])
     if traced:
         return window._replace(origins=np.cumsum(text & 0xC0 != 0x80, dtype=np.int32) - 1)
     return window
@@ -150,7 +151,7 @@ def window_of(segments, tokens=None, traced=False):
 def run(names, window):
     for name in names:
         for stage in stages(name):
-            window = stage(window)
+            window = call(stage.step(), window)
     return window
 
 

@@ -6,6 +6,7 @@ import pytest
 import tokenizers
 
 from arrowtok.engine.normalizers.precompiled import Precompiled
+from arrowtok.engine.scratch import call
 from arrowtok.errors import TokenizerError
 from tests.engine.normalizers import helpers
 
@@ -38,8 +39,8 @@ def test_every_short_string(name, alphabet):
 
 
 def test_a_map_without_rules_changes_nothing():
-    window = helpers.window_of(["a\u0301"])
-    assert Precompiled(helpers.charsmap_of({"longer than a grapheme": "x"}))(window) is window
+    stage = Precompiled(helpers.charsmap_of({"longer than a grapheme": "x"}))
+    assert helpers.segments_of(call(stage.step(), helpers.window_of(["a\u0301"]))) == ["a\u0301"]
 
 
 @pytest.mark.parametrize(
@@ -71,5 +72,7 @@ def test_mutated_maps_are_refused_or_exact():
             continue
         loaded += 1
         expected = tokenizers.normalizers.Precompiled(bytes(mutated)).normalize_str(text)
-        assert helpers.segments_of(stage(helpers.window_of([text], traced=True))) == [expected]
+        assert helpers.segments_of(call(stage.step(), helpers.window_of([text], traced=True))) == [
+            expected
+        ]
     assert 0 < loaded < 150

@@ -5,9 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from arrowtok.engine.normalizers import build, output
-from arrowtok.engine.window import TEXT, Seam
-from arrowtok.errors import InputError
+from arrowtok.engine import scratch
+from arrowtok.engine.normalizers import build
+from arrowtok.engine.window import Seam
+from arrowtok.kernels import steps
+from arrowtok.kernels.scratch import TooLongError
+from arrowtok.kernels.window import TEXT
 from tests import support
 from tests.engine.normalizers import helpers
 from tests.engine.normalizers.helpers import (
@@ -84,8 +87,8 @@ def test_text_that_outgrows_the_first_buffer(name):
 
 
 def test_growth_without_end_is_refused(monkeypatch):
-    monkeypatch.setattr(output, "MAX_BYTES", 10_000)
-    with pytest.raises(InputError, match="Divide the longest rows"):
+    monkeypatch.setattr(scratch, "MAX_TEXT_BYTES", 10_000)
+    with pytest.raises(TooLongError):
         run(["NFKD"], window_of(["\ufdfa" * 1000]))
 
 
@@ -99,14 +102,17 @@ def test_long_runs_of_mixed_marks(name):
 @pytest.mark.parametrize("text", ["", "plain text", "й é 中 ที่", "தமிழா x\u0301"])
 def test_unchanged_text_is_not_copied(name, text):
     window = window_of([text], traced=True)
-    assert run([name], window) is window
+    memory = scratch.Scratch()
+    (stage,) = stages(name)
+    after = memory.run(steps.call, stage.step(), window)
+    assert after.text.ctypes.data == window.text.ctypes.data
 
 
 @pytest.mark.parametrize("name", ["NFC", "bert-uncased", "t5", "strip", "replace-spaces"])
 def test_stages_pickle(name):
     (copy,) = pickle.loads(pickle.dumps(stages(name), protocol=5))
     window = window_of(scrambles(50))
-    assert segments_of(copy(window)) == segments_of(run([name], window))
+    assert segments_of(scratch.call(copy.step(), window)) == segments_of(run([name], window))
 
 
 @pytest.mark.parametrize("name", NAMES)

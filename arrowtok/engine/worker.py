@@ -1,0 +1,118 @@
+"""What a thread needs to run a tokenizer: its scratch, its table of pieces, and its programs."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from arrowtok.engine.piece_cache import Logs, PieceCache
+from arrowtok.engine.scratch import Scratch
+from arrowtok.engine.window import Texts
+from arrowtok.errors import RowError
+from arrowtok.kernels import rows
+from arrowtok.kernels.arrays import Int32s, Int64s
+from arrowtok.kernels.jit import while_stored
+from arrowtok.kernels.scratch import MOST_TEXT, NOTE, ROW, TOP, USED, TooLongError
+from arrowtok.kernels.steps import Step
+
+WINDOW_BYTES = 64 << 10  # what the stages make of it stays in the core's own cache
+KEPT_PROGRAMS = 16
+NOTHING: Int32s = np.empty(0, np.int32)
+UNTRACED = NOTHING, NOTHING, NOTHING
+
+
+class Operation(NamedTuple):
+    kind: str  # "encode", "count" or "trace"
+    split_special_tokens: bool = False
+    before: tuple[int, ...] = ()  # ids around each row; only "encode" adds them
+    after: tuple[int, ...] = ()
+
+
+class IdBuffer(Protocol):
+    array: Int32s
+    used: int
+
+    def grow(self, at_least: int, bytes_left: int) -> None:
+        """Makes `array` at least that long, keeping array[:used]."""
+
+
+class Worker:
+    """For one thread at a time. An interruption leaves it sound."""
+
+    def __init__(self, cache: PieceCache) -> None:
+        self._scratch, self._cache = Scratch(), cache
+        self._logs: Logs | None = None
+        self._programs: dict[Operation, Step] = {}
+
+    def run(
+        self,
+        build: Callable[[Operation, Logs, Int32s], Step],
+        operation: Operation,
+        texts: Texts,
+        out: IdBuffer,
+    ) -> Int64s:
+        """Returns the rows' lengths. For a trace, `out` also has `traces`, which grow with it."""
+        (data, offsets), scratch = texts, self._scratch
+        counts = np.empty(len(offsets) - 1, np.int64)
+        first_row = 0
+        try:
+            while True:
+                logs, program = self._logs, self._programs.get(operation)
+                if logs is not self._cache.logs or program is None:
+                    logs, program = self._program(build, operation)
+                scratch.words[ROW], scratch.words[USED] = first_row, out.used
+                why, out.used = scratch.run(
+                    rows.run_rows, program.address, logs.current.room, data, offsets, WINDOW_BYTES,
+                    counts, out.array, *getattr(out, "traces", UNTRACED),
+                )  # fmt: skip
+                if why == rows.DONE:
+                    return counts
+                first_row = scratch.words.item(ROW)
+                if why == rows.CACHE_FULL:
+                    self._cache.renew()
+                elif why == rows.IDS_FULL:
+                    bytes_left = offsets.item(-1) - offsets.item(scratch.words.item(TOP))
+                    out.grow(out.used + scratch.words.item(NOTE), bytes_left)
+                else:
+                    raise _refusal(why, texts, scratch.words)
+        except TooLongError:
+            first = scratch.words.item(ROW)
+            last = max(offsets.searchsorted(offsets[first] + WINDOW_BYTES, "right"), first + 2)
+            raise RowError(
+                first + int(np.diff(offsets[first:last]).argmax()),
+                "the text grows past 2 GiB when normalized; split it into several rows",
+            ) from None
+        finally:
+            scratch.shrink()
+
+    def _program(
+        self, build: Callable[[Operation, Logs, Int32s], Step], operation: Operation
+    ) -> tuple[Logs, Step]:
+        logs = self._cache.logs
+        if logs is not self._logs or len(self._programs) == KEPT_PROGRAMS:
+            self._programs.clear()
+            self._table, self._logs = self._cache.new_table(), logs
+        program = self._programs[operation] = build(operation, logs, self._table)
+        for step in program.reached():
+            with while_stored():  # so that no later call stalls to load it
+                step.link()
+        return logs, program
+
+
+def _refusal(why: int, texts: Texts, notes: Int64s) -> RowError:
+    data, offsets = texts
+    if why == rows.ROW_TOO_LONG:
+        row, limit = notes.item(ROW), notes.item(MOST_TEXT) // 2
+        return RowError(
+            row,
+            f"{offsets[row + 1] - offsets[row]:,} bytes of text have no place where this tokenizer "
+            f"can be cut; the limit is {limit:,}, so split the text into several rows",
+        )
+    invalid = notes.item(NOTE)
+    row = int(np.searchsorted(offsets, invalid, "right")) - 1
+    nearby = data[max(invalid - 8, offsets[row]) : min(invalid + 8, offsets[row + 1])].tobytes()
+    return RowError(
+        row,
+        f"the text is not valid UTF-8, near {nearby!r}; "
+        "decode it from its real encoding, or leave the row out",
+    )
