@@ -54,6 +54,8 @@ def plan(blocks: list[Texts], workers: int, cutter: Pipeline | None) -> list[Job
     size = sum(Part(texts, 0).size for texts in blocks)
     count = job_count(size, workers)
     share = size / count
+    if len(blocks) == 1 and (whole := _of_short_rows(blocks[0], count, share)):
+        return whole
     jobs: list[Job] = [[] for _ in range(count)]
     done = first_row = 0
     for texts in blocks:
@@ -69,6 +71,21 @@ def plan(blocks: list[Texts], workers: int, cutter: Pipeline | None) -> list[Job
             jobs[job] += _parts_between(texts, left, right, first_row)
         done, first_row = done + end - begin, first_row + len(texts.offsets) - 1
     return [job for job in jobs if job]
+
+
+def _of_short_rows(texts: Texts, count: int, share: float) -> list[Job] | None:
+    """The usual case, at little cost for each job: no row is worth cutting."""
+    data, offsets = texts
+    ideal = offsets[0] + share * np.arange(1, count)
+    after = offsets.searchsorted(ideal.astype(np.int64))
+    over, under = offsets[after] - ideal, ideal - offsets[after - 1]
+    if np.count_nonzero(np.minimum(over, under) > max(share / 16, JOB_BYTES / 4)):
+        return None
+    if share > PART_BYTES / 2 and np.count_nonzero(np.diff(offsets) > PART_BYTES):
+        return None
+    rows = [0, *(after - (under <= over)).tolist(), len(offsets) - 1]
+    spans = (span for span in itertools.pairwise(rows) if span[0] < span[1])
+    return [[Part(Texts(data, offsets[first : last + 1]), first)] for first, last in spans]
 
 
 def _row_start(texts: Texts, row: int) -> _Place:

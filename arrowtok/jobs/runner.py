@@ -1,6 +1,8 @@
 """Runs an operation over a whole column, and gathers one result in the order of the rows."""
 
+import bisect
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -89,11 +91,17 @@ class Runner:
         if backend == "processes" or (backend == "auto" and self._prefers_processes(jobs)):
             return self._on_processes(jobs, operation, out)
         # The first job writes in place. Where the others' ids go is known only when it ends.
-        own = [work.buffer_for_job(operation, job, self._ids_per_byte) for job in jobs[1:]]
-        run = functools.partial(work.run_job, self.pipeline, operation)
-        pairs = zip(jobs, [out, *own], strict=True)
-        pieces = threads.run([functools.partial(run, job, buffer) for job, buffer in pairs])
-        _append(out, [buffer.array[: buffer.used] for buffer in own], jobs[1:], len(jobs))
+        buffers = [out] * len(jobs)
+
+        def run(number: int) -> Tokens:
+            if number:
+                buffers[number] = work.buffer_for_job(operation, jobs[number], self._ids_per_byte)
+            return work.run_job(self.pipeline, operation, jobs[number], buffers[number])
+
+        pieces = threads.run([functools.partial(run, number) for number in range(len(jobs))])
+        if operation.kind == "encode":
+            out.bytes_later -= sum(buffer.size for buffer in buffers[1:])
+            _append(out, [buffer.array[: buffer.used] for buffer in buffers[1:]], len(jobs))
         return work.joined(pieces)
 
     def _prefers_processes(self, jobs: list[Job]) -> bool:
@@ -109,7 +117,8 @@ class Runner:
     def _on_processes(self, jobs: list[Job], operation: Operation, out: IdBuffer) -> Tokens:
         with processes.run(self.source, operation, jobs, self._ids_per_byte) as pieces:
             if operation.kind == "encode":
-                _append(out, [piece.ids for piece in pieces], jobs, len(jobs))
+                out.bytes_later -= sum(part.size for job in jobs for part in job)
+                _append(out, [piece.ids for piece in pieces], len(jobs))
                 pieces = [Tokens(piece.counts) for piece in pieces]
             return work.joined(pieces)  # a copy, since there are several
 
@@ -138,22 +147,19 @@ def _by_row(jobs: list[Job], tokens: Tokens) -> Tokens:
     return tokens._replace(counts=np.add.reduceat(tokens.counts, np.flatnonzero(opens)))
 
 
-def _append(out: IdBuffer, pieces: list[Int32s], jobs: list[Job], workers: int) -> None:
+def _append(out: IdBuffer, pieces: list[Int32s], workers: int) -> None:
     """Copies the ids of the jobs to the end of `out`, with every worker taking a share."""
-    total = sum(map(len, pieces))
-    out.bytes_later -= sum(part.size for job in jobs for part in job)
+    starts = [*itertools.accumulate(map(len, pieces), initial=0)]
+    total = starts[-1]
     out.grow(out.used + total, 0)
     target = out.array[out.used : out.used + total]
     shares = max(min(workers, total // PARALLEL_COPY_IDS), 1)
 
     def copy(share: int) -> None:
         low, high = total * share // shares, total * (share + 1) // shares
-        start = 0
-        for piece in pieces:
-            begin, end = max(low, start), min(high, start + len(piece))
-            if begin < end:
-                target[begin:end] = piece[begin - start : end - start]
-            start += len(piece)
+        for index in range(bisect.bisect(starts, low) - 1, bisect.bisect_left(starts, high)):
+            begin, end = max(low, starts[index]), min(high, starts[index + 1])
+            target[begin:end] = pieces[index][begin - starts[index] : end - starts[index]]
 
     threads.run([functools.partial(copy, share) for share in range(shares)])
     out.used += total

@@ -1,58 +1,108 @@
 """The thread backend. Kernels release the GIL, and buffers are shared as they are."""
 
+import atexit
 import contextlib
 import functools
+import itertools
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 ITEMS_AHEAD = 2
 MOST_THREADS = 256  # each is started only when all others are busy
+_EXIT_POLLS = 1000
 
 _own = threading.local()
 
 
+class _Crew:
+    """Threads that wait for work. An executor's futures would hold the GIL ten times as long."""
+
+    def __init__(self) -> None:
+        self._invitations: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle: list[None] = []
+        self._pid = os.getpid()
+        self._size = 0
+        atexit.register(self._finish)
+
+    def _finish(self) -> None:
+        """After Ctrl-C a thread may still be in a kernel, whose memory the exit would free."""
+        for _ in range(_EXIT_POLLS):
+            if len(self._idle) >= self._size or os.getpid() != self._pid:
+                return
+            time.sleep(0.01)
+
+    def invite(self, work: Callable[[], None]) -> bool:
+        """False if no thread is idle and none can be started, as while the interpreter exits."""
+        try:
+            self._idle.pop()
+        except IndexError:
+            if self._size >= MOST_THREADS:
+                return False
+            try:
+                threading.Thread(target=self._serve, name="arrowtok", daemon=True).start()
+            except RuntimeError:
+                return False
+            self._size += 1
+        self._invitations.put(work)
+        return True
+
+    def _serve(self) -> None:
+        while True:
+            self._invitations.get()()
+            self._idle.append(None)
+
+
 @functools.cache
-def _pool(pid: int) -> ThreadPoolExecutor:
+def _crew(pid: int) -> _Crew:
     """Threads do not survive a fork, so each process has its own."""
-    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="arrowtok")
+    return _Crew()
 
 
 def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     """Makes each call once, side by side, the first on this thread. Raises the first one's error.
 
-    The pool refuses work while the interpreter exits, or when no thread can be started, and may
-    still run what it refused. So it gets no calls, only invitations to take them from one queue.
+    There may be fewer threads than calls, so threads get no calls, only invitations to take them
+    from one queue.
     """
-    futures: list[Future[Result]] = [Future() for _ in calls[1:]]
-    untaken = deque(zip(calls[1:], futures, strict=True))
+    results: list[Any] = [None] * len(calls)
+    errors: dict[int, Exception] = {}
+    untaken, ended, all_ended = deque(range(1, len(calls))), itertools.count(1), threading.Lock()
+
+    def make(number: int) -> None:
+        try:
+            results[number] = calls[number]()
+        except Exception as error:
+            errors[number] = error
+        if next(ended) == len(calls):
+            all_ended.release()
 
     def take_calls() -> None:
         with contextlib.suppress(IndexError):
             while True:
-                call, future = untaken.popleft()
-                try:
-                    future.set_result(call())
-                except Exception as error:
-                    future.set_exception(error)
+                make(untaken.popleft())
 
-    with contextlib.suppress(RuntimeError):
-        for _ in futures:
-            _pool(os.getpid()).submit(take_calls)
+    all_ended.acquire()
+    crew = _crew(os.getpid())
     try:
-        first = calls[0]()
-    except Exception:
+        for _ in range(len(calls) - 1):
+            if not untaken or not crew.invite(take_calls):
+                break
+        make(0)
         take_calls()
-        wait(futures)  # they write to buffers that the caller may reuse
-        raise
-    take_calls()
-    wait(futures)
-    return [first, *(future.result() for future in futures)]
+        all_ended.acquire()  # the others write to buffers that the caller may reuse
+    finally:
+        untaken.clear()
+    if errors:
+        raise errors[min(errors)]
+    return results
 
 
 def taking_turns(threads: int, turns: int) -> ThreadPoolExecutor:

@@ -39,7 +39,9 @@ def buffer_for(operation: Operation, size: int, rows: int, ids_per_byte: float) 
 
 
 def buffer_for_job(operation: Operation, job: Job, ids_per_byte: float) -> IdBuffer:
-    size, rows = sum(part.size for part in job), sum(part.rows for part in job)
+    size = rows = 0
+    for part in job:
+        size, rows = size + part.size, rows + part.rows
     return buffer_for(operation, size, rows, ids_per_byte)
 
 

@@ -1,6 +1,5 @@
 import functools
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,18 +10,17 @@ from tests.support import reference_ids
 
 @pytest.fixture(params=[0, 1, 2])
 def scarce_threads(request, monkeypatch):
-    """A new pool, in a system that refuses all but the first few threads."""
-    pool, start, allowed = ThreadPoolExecutor(8), threading.Thread.start, iter(range(request.param))
+    """A new crew, in a system that refuses all but the first few threads."""
+    crew, start, allowed = threads._Crew(), threading.Thread.start, iter(range(request.param))
 
     def refusing(thread):
         if next(allowed, None) is None:
             raise RuntimeError("can't start new thread")
         start(thread)
 
-    monkeypatch.setattr(threads, "_pool", lambda pid: pool)
+    monkeypatch.setattr(threads, "_crew", lambda pid: crew)
     monkeypatch.setattr(threading.Thread, "start", refusing)
-    yield pool
-    pool.shutdown()
+    return crew
 
 
 def test_each_call_is_made_once_when_threads_are_refused(scarce_threads):
@@ -36,7 +34,7 @@ def test_each_call_is_made_once_when_threads_are_refused(scarce_threads):
         return number
 
     assert threads.run([functools.partial(call, number) for number in range(6)]) == [*range(6)]
-    scarce_threads.shutdown()  # which runs whatever it has kept
+    scarce_threads._finish()  # by then every invitation has been taken up
     assert sorted(made) == [*range(6)]
 
 
