@@ -5,10 +5,12 @@ import numpy as np
 
 from arrowtok.engine.models.base import Model, Vocabulary
 from arrowtok.kernels.arrays import frozen
-from arrowtok.kernels.cuts import cut_around_words, encode_in_parts
+from arrowtok.kernels.cuts import encode_in_parts
 from arrowtok.kernels.emit import gathered
 from arrowtok.kernels.steps import Step
 from arrowtok.kernels.unspaced import cut_unspaced
+from arrowtok.kernels.word_cuts import cut_around_words
+from arrowtok.tables.bpe import bytes_apart
 from arrowtok.tables.unspaced import build_gaps
 
 _THREE_BYTE_LEADS = slice(0xE0, 0xF0)
@@ -27,8 +29,9 @@ class Cutter:
         self._joins, unreachable = model.joins, _unreachable(model, seeds)
         joins = None if model.loses_text else model.joins
         # SentencePiece BPE has nothing that makes words, and the cache would see whole rows.
-        self._word_joins = None if is_byte_level or model.whole_tokens_win else joins
-        self._gaps = None
+        self._apart = self._gaps = None
+        if joins is not None and not is_byte_level and not model.whole_tokens_win:
+            self._apart = bytes_apart(model.vocabulary.tokens, joins.unsure)
         if joins is not None and not joins.unsure[_THREE_BYTE_LEADS].any():
             self._gaps = build_gaps(model.vocabulary.tokens, unreachable.tokens)
         flags = np.zeros((model.id_limit + 63 & -64) * bool(len(unreachable.ids)), bool)
@@ -36,7 +39,7 @@ class Cutter:
         self._unreachable = frozen(np.packbits(flags, bitorder="little").view(np.int64))
 
     def steps(self) -> list[Step]:
-        words = [] if self._word_joins is None else [cut_around_words(self._word_joins)]
+        words = [] if self._apart is None else [cut_around_words(self._apart)]
         return words if self._gaps is None else [*words, cut_unspaced(self._gaps)]
 
     def for_misses(self, finder: Step, model: Step) -> Step:

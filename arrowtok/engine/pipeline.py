@@ -10,6 +10,7 @@ from arrowtok.engine.cutting import Cutter
 from arrowtok.engine.models.base import Model, Vocabulary, ids_by_token
 from arrowtok.engine.piece_cache import LONGEST, Logs, PieceCache
 from arrowtok.engine.preparation import Preparation
+from arrowtok.engine.spaces import with_plain_spaces
 from arrowtok.engine.tracing import Trace, TraceBuffer, traced_tokens
 from arrowtok.engine.window import Texts
 from arrowtok.engine.worker import IdBuffer, Operation, Worker
@@ -29,8 +30,9 @@ class Pipeline:
 
     def __init__(self, tokenizer: spec.Spec) -> None:
         self.post_processor, self.settings = tokenizer.post_processor, tokenizer.settings
-        self._prepare = Preparation(tokenizer)
-        self._model = models.build(tokenizer.model, self._prepare.leaves_bytes)
+        running = with_plain_spaces(tokenizer)
+        self._prepare = Preparation(running)
+        self._model = models.build(running.model, self._prepare.leaves_bytes)
         self._seeds = _choose_seeds(self._model)
         self._cut = Cutter(self._model, self._seeds, self._prepare.leaves_bytes)
         self._idle: list[Worker] = []

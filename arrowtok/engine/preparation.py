@@ -38,8 +38,9 @@ class Preparation:
         if "" in normal_forms:  # the reference finds such a token between any two characters
             self._dividers.insert(0, pre_tokenizers.each_character("empty added token"))
         # Metaspace's "first" means first in the original text, which a rewrite may have moved.
+        moves = not all(getattr(each, "one_for_one", False) for each in self._normalizers)
         self._always_traced = any(
-            isinstance(step, WordMarker) and step.needs_origins and (index or self._normalizers)
+            isinstance(step, WordMarker) and step.needs_origins and (index or moves)
             for index, step in enumerate(self._dividers)
         )
 

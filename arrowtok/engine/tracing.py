@@ -50,7 +50,7 @@ def traced_tokens(
     model: Model, vocab: Mapping[str, int], processor: spec.PostProcessor | None
 ) -> Tokens:
     blank, blanks = character_ranges(CharSet()), np.zeros((0, 2), np.int32)
-    if _trims_offsets(processor):
+    if trims_offsets(processor):
         blank = character_ranges(rust_set("whitespace") | CharSet.of("Ġ"))
         counts, blanks = np.empty(2 * len(vocab), np.int32), np.zeros((model.id_limit, 2), np.int32)
         count_blanks(blank, pack_text(vocab), counts)
@@ -58,7 +58,7 @@ def traced_tokens(
     return Tokens(model.least_widths(), model.loses_text, blank, blanks.ravel())
 
 
-def _trims_offsets(processor: spec.PostProcessor | None) -> bool:
+def trims_offsets(processor: spec.PostProcessor | None) -> bool:
     if isinstance(processor, spec.PostProcessorSequence):
-        return any(map(_trims_offsets, processor.processors))
+        return any(map(trims_offsets, processor.processors))
     return getattr(processor, "trim_offsets", False)

@@ -16,29 +16,21 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
 from arrowtok.kernels.bitmaps import (
-    copy_of,
     get_bit,
-    low_bits,
     set_bit,
-    shifted_in,
 )
 from arrowtok.kernels.jit import inline, kernel, routine
 from arrowtok.kernels.memory import (
-    between,
-    block_at,
     load,
-    lowest_bit,
     multiply,
     shift_right,
     store,
-    without_lowest_bit,
     word_at,
 )
 from arrowtok.kernels.pieces import Encoded, Pieces, encode, total_bytes
 from arrowtok.kernels.scratch import Scratch, empty
 from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import character_length, character_start, is_continuation
-from arrowtok.kernels.window import Divided, divide
 
 _FACTOR = 0x2545F4914F6CDD1D
 _SAMPLE_STEP, _PARTS_THAT_PAY = 16, 2
@@ -147,34 +139,7 @@ def encode_in_parts(
     return Encoded(ids, offsets[: count + 1], spans)
 
 
-@inline
-def _can_cut_at(joins: Joins, text: Bytes, position: int) -> int:
-    left, _ = _character(text, character_start(text, position - 1))
-    return _can_cut(joins, left, load(text, position - 1), _character(text, position)[0])
-
-
 @kernel
 def can_cut_at(joins: Joins, text: Bytes, position: int) -> int:
-    return _can_cut_at(joins, text, position)
-
-
-@implements(divide)
-def cut_around_words(joins: Joins, scratch: Scratch, divided: Divided) -> Divided:
-    """For text that no pre-tokenizer has split: tries the gaps beside spaces and punctuation.
-
-    0xE2 is the first byte of "▁", and of most punctuation beyond ASCII.
-    """
-    text, starts, earlier = divided.window.text, copy_of(scratch, divided.starts), 0
-    for index in range((len(text) + 63) >> 6):
-        block = block_at(text, index << 6)
-        letters = between(block, 0x41, 0x5A) | between(block, 0x61, 0x7A)
-        signs = between(block, 0, 0x7F) & ~letters
-        gaps = (signs | shifted_in(signs, earlier) | between(block, 0xE2, 0xE2)) & ~starts[index]
-        gaps &= low_bits(len(text) - (index << 6))
-        earlier, cuts = signs, 0
-        while gaps:
-            offset = lowest_bit(gaps)
-            cuts |= _can_cut_at(joins, text, (index << 6) + offset) << offset
-            gaps = without_lowest_bit(gaps)
-        starts[index] |= cuts
-    return Divided(divided.window, starts, divided.removed)
+    left, _ = _character(text, character_start(text, position - 1))
+    return _can_cut(joins, left, load(text, position - 1), _character(text, position)[0])

@@ -18,6 +18,7 @@ from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.jit import inline, routine
 from arrowtok.kernels.memory import (
     copy,
+    copy_8,
     fill_32,
     least_of_32,
     load,
@@ -31,9 +32,8 @@ from arrowtok.kernels.pair_table import (
     pair_key,
     place_of,
     value_at,
-    value_of_pair,
 )
-from arrowtok.kernels.pieces import Encoded, Pieces, encode
+from arrowtok.kernels.pieces import OVERHANG, Encoded, Pieces, encode
 from arrowtok.kernels.scratch import Scratch, empty
 from arrowtok.kernels.steps import implements, interface
 
@@ -42,8 +42,9 @@ OFFSET_BITS = 8
 LONGEST = (1 << OFFSET_BITS) - 2  # symbols in a lane
 LANES = 48
 STEP = 32  # lanes are a multiple of this long
-CELLS = LANES * STEP + (1 << OFFSET_BITS)
+CELLS = (LANES + 1) * STEP + (1 << OFFSET_BITS)
 _OFFSET_MASK = (1 << OFFSET_BITS) - 1
+_COUNTING = np.arange(8, dtype=np.int32)
 _NO_PAIR = NO_VALUE << OFFSET_BITS
 
 # `cells` holds four arrays of CELLS int32s.
@@ -54,30 +55,41 @@ _BASE, _END, _BEST, _LEFT_KEY, _LEFT_PLACE, _RIGHT_KEY, _RIGHT_PLACE = (LANES * 
 
 class Merges(NamedTuple):
     ranks: PairTable
-    products: Int32s  # by rank
+    products: Int32s  # by rank; empty if each rank is its product
 
 
 @inline
-def _lay_out(
-    merges: Merges, symbols: Int32s, begin: int, end: int, cells: Int32s, base: int
-) -> int:
+def product_of(merges: Merges, rank: int) -> int:
+    return load(merges.products, rank) if len(merges.products) else rank
+
+
+@inline
+def _rank_neighbours(merges: Merges, symbols: Int32s, size: int, keys: Int32s) -> None:
+    """The key of each symbol with the next, as if all the pieces were one lane."""
+    for index in range(size - 1):
+        key = pair_key(load(symbols, index), load(symbols, index + 1))
+        store(keys, index, place_of(merges.ranks, key))
+    for index in range(size - 1):
+        key = pair_key(load(symbols, index), load(symbols, index + 1))
+        store(keys, index, (value_at(merges.ranks, key, load(keys, index)) << OFFSET_BITS) + index)
+
+
+@inline
+def _lay_out(symbols: Int32s, keys: Int32s, begin: int, end: int, cells: Int32s, base: int) -> int:
     """Puts symbols[begin:end] in the lane at `base`. Returns the base of the next lane."""
     size = end - begin
-    stop = base + (size + 1 + STEP & -STEP)
-    for cell in range(base, stop, STEP):
-        fill_32(cells, _KEY + cell, _NO_PAIR)
-    left = NOTHING
+    for done in range(0, size, 8):
+        cell = base + 1 + done
+        copy_8(cells, _KEY + cell, keys, begin + done, 1 - begin)
+        copy_8(cells, _SYMBOL + cell, symbols, begin + done, 0)
+        copy_8(cells, _NEXT + cell, _COUNTING, 0, cell + 1)
+        copy_8(cells, _PREVIOUS + cell, _COUNTING, 0, cell - 1)
+    store(cells, _KEY + base, _NO_PAIR)
+    fill_32(cells, _KEY + base + size, _NO_PAIR)
+    store(cells, _KEY + base + size + STEP, _NO_PAIR)
     store(cells, _SYMBOL + base, NOTHING)
-    for offset in range(1, size + 1):
-        symbol = load(symbols, begin + offset - 1)
-        rank = value_of_pair(merges.ranks, left, symbol)
-        store(cells, _KEY + base + offset - 1, rank << OFFSET_BITS | offset - 1)
-        store(cells, _SYMBOL + base + offset, symbol)
-        store(cells, _NEXT + base + offset, base + offset + 1)
-        store(cells, _PREVIOUS + base + offset, base + offset - 1)
-        left = symbol
     store(cells, _SYMBOL + base + size + 1, NOTHING)
-    return stop
+    return base + (size + 1 + STEP & -STEP)
 
 
 @inline
@@ -89,7 +101,8 @@ def _choose_pairs(merges: Merges, cells: Int32s, lanes: Int64s, count: int) -> i
         best, cell = least_of_32(cells, _KEY + base), base + STEP
         while cell < end:
             best, cell = min(best, least_of_32(cells, _KEY + cell)), cell + STEP
-        prefetch(merges.products, best >> OFFSET_BITS)
+        if len(merges.products):
+            prefetch(merges.products, best >> OFFSET_BITS)
         store(lanes, _BASE + kept, base)
         store(lanes, _END + kept, end)
         store(lanes, _BEST + kept, best)
@@ -102,7 +115,7 @@ def _join_pairs(merges: Merges, cells: Int32s, lanes: Int64s, count: int) -> Non
     for lane in range(count):
         best = load(lanes, _BEST + lane)
         cell = load(lanes, _BASE + lane) + (best & _OFFSET_MASK)
-        product = load(merges.products, best >> OFFSET_BITS)
+        product = product_of(merges, best >> OFFSET_BITS)
         absorbed = load(cells, _NEXT + cell)
         left, right = load(cells, _PREVIOUS + cell), load(cells, _NEXT + absorbed)
         left_key = pair_key(load(cells, _SYMBOL + left), product)
@@ -140,7 +153,9 @@ def _rank_pairs(merges: Merges, cells: Int32s, lanes: Int64s, count: int) -> Non
 
 
 @routine
-def _merge_short(merges: Merges, spelled: Encoded, cells: Int32s, lanes: Int64s) -> int:
+def _merge_short(
+    merges: Merges, spelled: Encoded, keys: Int32s, cells: Int32s, lanes: Int64s
+) -> int:
     """Merges each piece of at most LONGEST symbols. Returns the length of the longest piece."""
     symbols, offsets, _ = spelled
     piece = longest = 0
@@ -151,7 +166,7 @@ def _merge_short(merges: Merges, spelled: Encoded, cells: Int32s, lanes: Int64s)
             piece, longest = piece + 1, max(longest, end - begin)
             if end - begin <= LONGEST:
                 store(lanes, _BASE + count, base)
-                base = _lay_out(merges, symbols, begin, end, cells, base)
+                base = _lay_out(symbols, keys, begin, end, cells, base)
                 store(lanes, _END + count, base)
                 count += 1
         while count:
@@ -179,18 +194,20 @@ def merged(
     spelled = encode(speller, scratch, pieces, traced)
     symbols, offsets, spans = spelled
     cells, lanes = empty(scratch, 4 * CELLS, np.int32), empty(scratch, 7 * LANES, np.int64)
-    if _merge_short(merges, spelled, cells, lanes) > LONGEST:
+    size, kept = load(offsets, len(pieces.begins)), 0
+    keys = empty(scratch, size + OVERHANG, np.int32)
+    _rank_neighbours(merges, symbols, size, keys)
+    if _merge_short(merges, spelled, keys, cells, lanes) > LONGEST:
         for piece in range(len(pieces.begins)):
             begin, end = load(offsets, piece), load(offsets, piece + 1)
             if end - begin > LONGEST:
                 merge_one(long_merger, scratch, symbols[begin:end])
-    size, kept = load(offsets, len(pieces.begins)), 0
     for index in range(size if traced else 0):
         if load(symbols, index) != GONE:
             store(spans, 2 * kept, load(spans, 2 * index))
             kept += 1
         store(spans, 2 * kept - 1, load(spans, 2 * index + 1))
-    ranks, kept = empty(scratch, size + 1, np.int32), 0
+    ranks, kept = keys, 0
     for index in range(size):
         symbol = load(symbols, index)
         store(ranks, index, kept)

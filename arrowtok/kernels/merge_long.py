@@ -11,7 +11,7 @@ import numpy as np
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.jit import inline, routine
 from arrowtok.kernels.memory import choose, copy, load, store
-from arrowtok.kernels.merge import GONE, Merges, merge_one
+from arrowtok.kernels.merge import GONE, Merges, merge_one, product_of
 from arrowtok.kernels.pair_table import NO_VALUE, value_of_pair
 from arrowtok.kernels.scratch import TOP, Scratch, empty
 from arrowtok.kernels.steps import implements
@@ -69,7 +69,11 @@ def _merge_window(merges: Merges, symbols: Int32s, links: Int32s, heap: Int64s) 
         if value_of_pair(merges.ranks, load(symbols, index), load(symbols, absorbed)) != rank:
             continue
         left, right = load(links, 2 * index), load(links, 2 * absorbed + 1)
-        symbols[index], symbols[absorbed], links[2 * index + 1] = merges.products[rank], GONE, right
+        symbols[index], symbols[absorbed], links[2 * index + 1] = (
+            product_of(merges, rank),
+            GONE,
+            right,
+        )
         if left >= 0:
             size = _offer(merges, symbols, left, index, heap, size)
         if right < end:

@@ -6,9 +6,9 @@ pairs to a slot that no other pair has. A slot holds the pair and its value in o
 
 from typing import NamedTuple
 
-from arrowtok.kernels.arrays import Int32s, Int64s
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.jit import inline, kernel
-from arrowtok.kernels.memory import choose, load, multiply, shift_right
+from arrowtok.kernels.memory import choose, copy, load, multiply, shift_right, store
 
 SIDE_BITS, VALUE_BITS = 21, 22
 NO_VALUE = (1 << VALUE_BITS) - 1
@@ -88,3 +88,22 @@ def fill_table(table: PairTable, keys: Int64s, values: Int64s) -> bool:
                 return False
         table.seeds[bucket], first = seed, last
     return True
+
+
+@kernel
+def mark_fired(
+    ranks: PairTable, products: Int32s, symbols: Int32s, offsets: Int64s, fired: Bytes
+) -> None:
+    """Merges each run of symbols the plain way, and flags the ranks that it uses."""
+    for run in range(len(offsets) - 1):
+        begin = load(offsets, run)
+        for last in range(load(offsets, run + 1) - 1, begin, -1):
+            best, at = NO_VALUE, 0
+            for index in range(begin, last):
+                rank = value_of_pair(ranks, load(symbols, index), load(symbols, index + 1))
+                best, at = min(rank, best), choose(rank < best, index, at)
+            if best == NO_VALUE:
+                break
+            store(fired, best, 1)
+            store(symbols, at, load(products, best))
+            copy(symbols, at + 1, symbols, at + 2, last - at - 1)

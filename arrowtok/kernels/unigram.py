@@ -11,7 +11,7 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bytes, Floats, Int32s
 from arrowtok.kernels.jit import inline
-from arrowtok.kernels.memory import load
+from arrowtok.kernels.memory import choose, load, store
 from arrowtok.kernels.pieces import (
     UNENCODABLE,
     Encoded,
@@ -33,7 +33,7 @@ _LARGEST_SUM = 100_000.0
 
 class Unigrams(NamedTuple):
     trie: Int32s
-    scores: Floats  # by id
+    scores: Floats  # minus infinity, for ABSENT; then by id
     unknown: int
     unknown_score: float
     byte_ids: Int32s  # all MISSING without byte_fallback
@@ -50,11 +50,14 @@ class Lattice(NamedTuple):
 
 @inline
 def _improve(lattice: Lattice, start: int, stop: int, token: int, score: float) -> bool:
-    total = score + lattice.scores[start]
-    if lattice.links[stop] != _UNREACHED and not total > lattice.scores[stop]:
-        return False
-    lattice.scores[stop], lattice.tokens[stop], lattice.links[stop] = total, token, start
-    return True
+    """Without a branch. A token of ABSENT changes nothing."""
+    total, old = score + lattice.scores[np.uint64(start)], lattice.scores[np.uint64(stop)]
+    link = load(lattice.links, stop)
+    wins = (token != ABSENT) & ((link == _UNREACHED) | (total > old))
+    lattice.scores[np.uint64(stop)] = total if total > old else old
+    store(lattice.tokens, stop, choose(wins, token, load(lattice.tokens, stop)))
+    store(lattice.links, stop, choose(wins, start, link))
+    return wins
 
 
 @inline
@@ -68,7 +71,8 @@ def _restart_sums(lattice: Lattice, start: int, furthest: int) -> None:
 def _fill(model: Unigrams, word: Bytes, lattice: Lattice) -> bool:
     """False if the model needs an unknown token and has none."""
     for stop in range(len(word) + 1):
-        lattice.links[stop] = _UNREACHED
+        lattice.scores[np.uint64(stop)] = -np.inf
+        store(lattice.links, stop, _UNREACHED)
     lattice.scores[0] = 0.0
     start = furthest = 0
     while start < len(word):
@@ -81,10 +85,9 @@ def _fill(model: Unigrams, word: Bytes, lattice: Lattice) -> bool:
             if node == ABSENT:
                 break
             token = value_of(model.trie, node)
-            if token != ABSENT:
-                _improve(lattice, start, position + 1, token, model.scores[token])
-                known |= position + 1 == following
-                furthest = max(furthest, position + 1)
+            _improve(lattice, start, position + 1, token, model.scores[np.uint64(token + 1)])
+            known |= (position + 1 == following) & (token != ABSENT)
+            furthest = max(furthest, choose(token != ABSENT, position + 1, 0))
         if not known:
             taken = _improve(lattice, start, following, model.unknown, model.unknown_score)
             if taken and model.unknown == UNENCODABLE:

@@ -7,10 +7,11 @@ import numpy as np
 from arrowtok import spec
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels import spelling
-from arrowtok.kernels.arrays import Int32s, Int64s, as_bytes, frozen
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, as_bytes, frozen
 from arrowtok.kernels.cuts import Joins, record_joins
 from arrowtok.kernels.merge import Merges
-from arrowtok.kernels.pieces import UNENCODABLE, Pieces
+from arrowtok.kernels.pair_table import mark_fired
+from arrowtok.kernels.pieces import UNENCODABLE, Encoded, Pieces
 from arrowtok.kernels.spelling import MISSING, Alphabet
 from arrowtok.tables.lookups import build_pair_table
 from arrowtok.tables.strings import CODE_OF_BYTE
@@ -42,8 +43,22 @@ def merge_ids(model: spec.BPE) -> Int64s:
 
 
 def build_merges(ids: Int64s) -> Merges:
-    ranks = build_pair_table(ids[:, 0], ids[:, 1], np.arange(len(ids)))
-    return Merges(ranks, frozen(ids[:, 2].astype(np.int32)))
+    lefts, rights, products = ids.T
+    if (np.diff(products) > 0).all():
+        return Merges(build_pair_table(lefts, rights, products), frozen(np.empty(0, np.int32)))
+    ranks = build_pair_table(lefts, rights, np.arange(len(ids)))
+    return Merges(ranks, frozen(products.astype(np.int32)))
+
+
+def merges_that_fire(ids: Int64s, tokens: Encoded, untried: Int32s) -> Int64s:
+    """Vocabularies converted from ranks list every split of each token, and half never fire.
+
+    No merge crosses the edges of a token before that token is made, so it is made just as it
+    would be on its own. `tokens` spells every token but those whose ids are `untried`.
+    """
+    fired, merges = np.isin(ids[:, 2], untried), build_merges(ids)
+    mark_fired(merges.ranks, merges.products, tokens.ids, tokens.offsets, fired)
+    return ids[fired]
 
 
 def byte_level_ids(vocab: Mapping[str, int]) -> Int32s:
@@ -111,3 +126,16 @@ def build_joins(
     joins = Joins(np.zeros(1 << bits - 6, np.int64), 64 - bits, frozen(unsure.astype(np.uint8)))
     record_joins(joins, tokens)
     return joins._replace(filter=frozen(joins.filter))
+
+
+def bytes_apart(tokens: Pieces, unsure: Bytes) -> Bytes:
+    """For `cut_around_words`. `unsure` is as in Joins."""
+    edges = np.zeros(len(tokens.text) + 1, np.int32)
+    np.add.at(edges, tokens.begins + 1, 1)
+    np.add.at(edges, tokens.ends, -1)
+    inner = np.flatnonzero(edges.cumsum())
+    apart = np.ones((256, 256), np.uint8)  # by first byte, then last
+    apart[tokens.text[inner], tokens.text[inner - 1]] = 0
+    apart[unsure > 0, :] = apart[:, unsure > 0] = 0
+    apart[:, _CONTINUATIONS] &= not unsure[_LEADS].any()
+    return frozen(apart.ravel())

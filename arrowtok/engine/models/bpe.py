@@ -6,6 +6,7 @@ import numpy as np
 
 from arrowtok import spec
 from arrowtok.engine.models.base import Model, Vocabulary, id_limit
+from arrowtok.engine.scratch import call
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.merge import merged
 from arrowtok.kernels.merge_long import merge_long
@@ -22,6 +23,7 @@ from arrowtok.tables import bpe as tables
 from arrowtok.tables import whole_characters
 from arrowtok.tables.strings import CODE_OF_BYTE, pack_byte_level
 
+_LONGEST_TRIED = 256  # bytes; trying a token takes quadratic time
 _CHARACTER_WIDTHS = (1 + (CODE_OF_BYTE >= 0x80)).astype(np.uint8)
 
 
@@ -37,6 +39,10 @@ class BPE(Model):
         self.joins = tables.build_joins(model, alphabet, merges, self.vocabulary.tokens)
         incomplete = bool(tables.unsure_bytes(alphabet, model.vocab).any())
         self.loses_text = incomplete and model.unk_token is None
+        if self.joins is not None and len(np.unique(merges[:, 2])) < len(merges):
+            is_short = self.vocabulary.lengths <= _LONGEST_TRIED
+            spelled = call(self._speller(False), self.vocabulary.where(is_short).tokens, False)
+            merges = tables.merges_that_fire(merges, spelled, self.vocabulary.ids[~is_short])
         self._merges = tables.build_merges(merges)
 
     @abstractmethod
@@ -60,9 +66,8 @@ class ByteBPE(BPE):
         tokens, spelled = pack_byte_level(model.vocab)
         tokens = tokens._replace(ends=np.where(spelled, tokens.ends, tokens.begins))
         self._byte_ids = tables.byte_level_ids(model.vocab)
-        merges = tables.merge_ids(model)
+        merges, self._whole = tables.merge_ids(model), whole_characters.NONE
         super().__init__(model, merges, Vocabulary.of(model.vocab, tokens), self._byte_ids)
-        self._whole = whole_characters.NONE
         if self.joins is not None and not self.joins.unsure.any():
             self._whole = whole_characters.build(*self.vocabulary, self._byte_ids, merges)
 

@@ -66,7 +66,7 @@ class Unigram(Model):
         self.can_fail = model.unk_id is None
         self._tables = Unigrams(
             trie=build_trie(vocab),
-            scores=frozen(scores),
+            scores=frozen(np.insert(scores, 0, -np.inf)),
             unknown=UNENCODABLE if model.unk_id is None else model.unk_id,
             unknown_score=lowest - type(lowest)(_UNKNOWN_PENALTY),
             byte_ids=byte_ids,

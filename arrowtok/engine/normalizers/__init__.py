@@ -37,7 +37,7 @@ def build(normalizer: spec.Normalizer | spec.SentencePieceNormalizer | None) -> 
         case spec.ByteLevel():
             return [Rewrite("ByteLevel", byte_level_rewrites())]
         case spec.Replace(spec.Pattern(string=str(old)), content) if len(old) == 1:
-            return [Rewrite("Replace", rewrites({ord(old): content}))]
+            return [Rewrite("Replace", rewrites({ord(old): content}), len(content) == 1)]
         case spec.Replace():
             return [Replace(normalizer)]
         case spec.Prepend(prefix):

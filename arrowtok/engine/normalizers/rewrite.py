@@ -8,8 +8,8 @@ from arrowtok.kernels.steps import Step
 class Rewrite:
     path = "kernel"
 
-    def __init__(self, name: str, table: Rewrites) -> None:
-        self.name = name
+    def __init__(self, name: str, table: Rewrites, one_for_one: bool = False) -> None:
+        self.name, self.one_for_one = name, one_for_one
         self._table = table
 
     def step(self) -> Step:
