@@ -22,7 +22,6 @@ from benchmarks import (
 )
 from benchmarks.engines import ENGINES, OURS, TOKENIZERS_1
 from benchmarks.loading import load
-from benchmarks.stages import stages
 
 FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
@@ -36,7 +35,6 @@ OTHER_COMMANDS = [module.command for module in (chat, exploring, files, growing,
         *stress.COMMANDS,
         *calls.COMMANDS,
         load,
-        stages,
         *OTHER_COMMANDS,
     ],
     context_settings={"show_default": True},

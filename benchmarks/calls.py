@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -55,7 +56,7 @@ def sentence_microseconds(tokenizer: str, fixture: str) -> list[float]:
 @tokenizers_option
 @corpus_option
 def sentence(names: tuple[str, ...], corpus: Path | None) -> None:
-    """One unseen sentence a call, beside the reference. `count` comes second, so it has seen them."""
+    """One unseen sentence a call, beside the reference. `count` comes after `encode`."""
     print_row(["µs"], ["encode", "count", "reference", "ratio"])
     for name in names:
         taken = fresh(
@@ -94,7 +95,7 @@ def gil_percent(tokenizer: str, files: list[str], job_bytes: int, workers: int) 
     texts = pq.read_table(files, columns=["text"])["text"].combine_chunks()
     ends = np.cumsum(pc.binary_length(texts).to_numpy())
     cuts = ends.searchsorted(np.arange(0, megabytes_of(texts) * 1e6, job_bytes * workers))
-    first, *batches = (texts[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False))
+    first, *batches = (texts[start:stop] for start, stop in pairwise(cuts))
     for _ in range(10):
         encode(first)
     with tempfile.TemporaryDirectory() as folder:

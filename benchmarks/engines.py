@@ -132,6 +132,24 @@ def load_tokie(tokie: ModuleType, file: str) -> Route:
     )
 
 
+def load_nanotoken(nanotoken: ModuleType, file: str) -> Route:
+    tokenizer = nanotoken.Tokenizer.from_json(Path(file).read_bytes())
+
+    def encode(texts: pa.StringArray) -> pa.Array:
+        rows = tokenizer.encode_batch(
+            python_strings(texts), add_special_tokens=False, parallel=False
+        )
+        return pa.LargeListArray.from_arrays(rows.offsets, rows.ids.view(np.int32))
+
+    return Route(
+        encode, lambda lists: strings_from([tokenizer.decode(row) for row in numpy_rows(lists)])
+    )
+
+
+def load_snaptokens(snaptokens: ModuleType, file: str) -> Route:
+    return load_fastokens(snaptokens, file)  # it has the same interface
+
+
 def load_tiktoken(tiktoken: ModuleType, file: str) -> Route:
     from tiktoken_ext.openai_public import r50k_pat_str
 
@@ -180,5 +198,7 @@ ENGINES = {
     "gigatoken": Engine(("gigatoken", "awkward"), load_gigatoken),
     "fastokens": Engine(("fastokens",), load_fastokens),
     "tokie": Engine(("tokie",), load_tokie),
+    "nanotoken": Engine(("nanotoken",), load_nanotoken),
+    "snaptokens": Engine(("snaptokens",), load_snaptokens),
     "tiktoken": Engine(("tiktoken",), load_tiktoken),
 }

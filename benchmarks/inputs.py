@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 from benchmarks.worker import BATCH_ROWS, ROOT
 
 SHARED = Path(os.environ.get("ARROWTOK_TEST_DATA", ROOT.parent / "shared"))
-TEN = [
-    *("gpt2", "llama-3", "qwen3", "gpt-oss", "deepseek-v4", "mistral-tekken"),
+PUBLISHED = [
+    *("gpt2", "llama-3", "qwen3", "gpt-oss", "deepseek-v4", "mistral-tekken", "glm-4.5"),
     *("llama-2", "gemma-3", "bert-base-uncased", "t5-base"),
 ]
 HUB = {
@@ -52,7 +52,7 @@ def digest_of(file: Path) -> str:
 
 
 def default_tokenizers() -> list[str]:
-    return TEN if SHARED.is_dir() else list(HUB)
+    return PUBLISHED if SHARED.is_dir() else list(HUB)
 
 
 def tokenizer_file(name: str) -> Path:

@@ -23,7 +23,7 @@ from arrowtok.notices import amount, say_once
 # it about a tenth of the time, so threads are faster until so many run that they queue for it.
 POOL_BYTES_FOR_PYTHON = 4 << 20
 POOL_BYTES, POOL_WORKERS = 4 << 30, 12
-# What a busy thread holds besides its cache of pieces, and a process besides its threads.
+# What a busy thread holds, and a process besides its threads and its cache of pieces.
 THREAD_BYTES, PROCESS_BYTES = 64 << 20, 200 << 20
 # Processes append their progress to a shared file as they make it: one large .gz can take an hour.
 _PROGRESS = "rows", "tokens", "rows_rejected", "input_bytes"
@@ -70,11 +70,9 @@ def _workers(run: Run, size: int) -> tuple[str, int]:
     options, wanted = run.options, worker_count(run.options.n_jobs)
     if options.backend == "ray":
         return "ray", 1
-    room, each = (
-        (options.max_memory or usable_memory() / 2) - PROCESS_BYTES,
-        THREAD_BYTES + cache_budget(),
-    )
-    fitting = {"threads": room / each, "processes": room / (each + PROCESS_BYTES)}
+    process = PROCESS_BYTES + cache_budget()
+    room = (options.max_memory or usable_memory() / 2) - process
+    fitting = {"threads": room / THREAD_BYTES, "processes": room / (THREAD_BYTES + process)}
     if run.conversion.encoder.pipeline.holds_gil or options.has_labels:
         pool_pays = size >= POOL_BYTES_FOR_PYTHON and fitting["processes"] >= 2
     else:

@@ -52,7 +52,8 @@ class AddedTokens:
         self._neighbours = {pair for text in tokens for pair in pairwise(text)}
 
     def step(self, split_special_tokens: bool) -> Step:
-        return kernels.split_at_tokens(self._table, kernels.SPECIAL * split_special_tokens)
+        split = kernels.split_at_tokens(self._table, kernels.SPECIAL * split_special_tokens)
+        return kernels.if_likely(self._table, split)
 
     def carry(self, seam: Seam) -> Seam | None:
         """The seam, if no token can touch it."""

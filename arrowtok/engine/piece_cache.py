@@ -10,22 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok.engine.models.base import Vocabulary
+from arrowtok.engine.models.base import Model, Vocabulary
 from arrowtok.engine.pages import zeros_in_huge_pages
 from arrowtok.engine.scratch import call
-from arrowtok.errors import InputError
+from arrowtok.errors import InputError, TokenizerError
 from arrowtok.kernels import piece_log
-from arrowtok.kernels.arrays import Int64s
+from arrowtok.kernels.arrays import Int32s
 from arrowtok.kernels.emit import gathered
 from arrowtok.kernels.entries import LONGEST_LOG
 from arrowtok.kernels.piece_cache import find_cached
 from arrowtok.kernels.piece_log import BUCKET, LOG_PER_SLOT, MARGIN, Log
 from arrowtok.kernels.pieces import OVERHANG, Encoded
 from arrowtok.kernels.steps import Step
+from arrowtok.kernels.utf8 import find_valid
 
 BUDGET_VARIABLE, USUAL_MIB = "ARROWTOK_PIECE_CACHE_MIB", 160
 LONGEST = 128  # longer pieces are not kept, unless a seed is as long
-TABLE_WORDS = 1 << 18
+MOST_SEEDED = LONGEST_LOG * 15 // 16  # int32s
+MOST_TABLE_WORDS = 1 << 18
 
 _LOG_BYTES = 2 * 5  # for each int32 of a log: two logs, each with its slots
 _FIRST_ROOM_PER_SEED, _MOST_FIRST_ROOM, _LEAST_ROOM = 64, 1 << 21, 1 << 12  # in int32s
@@ -38,6 +40,30 @@ def cache_budget() -> int:
     if not setting.isdecimal():
         raise InputError(f"{BUDGET_VARIABLE} is {setting!r}; set it to a whole number, such as 64")
     return int(setting) << 20
+
+
+def choose_seeds(model: Model) -> Vocabulary:
+    """The tokens that encode as themselves. Knowing them saves each word's first miss."""
+    vocabulary = model.vocabulary
+    is_text = np.empty(len(vocabulary.ids), bool)  # a byte-level token may be part of a character
+    find_valid(*vocabulary.tokens, np.empty(0, np.int64), is_text)
+    seeds = vocabulary.where(is_text & (vocabulary.lengths > 0))
+    if model.whole_tokens_win:
+        if (size := int(_record_sizes(seeds).sum())) > MOST_SEEDED:
+            raise TokenizerError(
+                f"its {model.name} vocabulary takes {size >> 18} MiB as a table of whole words, and "
+                f"the limit is {MOST_SEEDED >> 18}; use one with fewer or shorter tokens"
+            )
+        return seeds
+    seeds = seeds.where(seeds.lengths <= LONGEST)
+    seeds = seeds.where(_record_sizes(seeds).cumsum() <= MOST_SEEDED // 2)
+    ids, offsets, _ = model.encode(seeds.tokens)
+    single = (np.diff(offsets) == 1) & (ids[offsets[:-1]] >= 0)
+    return seeds.where(single)._replace(ids=ids[offsets[:-1][single]])
+
+
+def _record_sizes(seeds: Vocabulary) -> Int32s:
+    return np.maximum(piece_log.KEY + 1 + (seeds.lengths + 3) // 4, piece_log.LEAST_RECORD)
 
 
 class Logs(NamedTuple):
@@ -54,7 +80,6 @@ class PieceCache:
         self._most_room = max(cache_budget() // _LOG_BYTES, _LEAST_ROOM)
         # A large vocabulary means serious work, so its cache starts large.
         self._room = max(min(len(seeds.ids) * _FIRST_ROOM_PER_SEED, _MOST_FIRST_ROOM), _LEAST_ROOM)
-        self._table_words = min(1 << self._room.bit_length() - 2, TABLE_WORDS)
         self.logs = Logs(self._new_log())
 
     def renew(self) -> None:
@@ -68,10 +93,7 @@ class PieceCache:
                 self._renewing.release()
 
     def _new_log(self) -> Log:
-        (tokens, ids), lengths = self._seeds, self._seeds.lengths
-        seeded = int(
-            np.maximum(piece_log.KEY + 1 + (lengths + 3) // 4, piece_log.LEAST_RECORD).sum()
-        )
+        (tokens, ids), seeded = self._seeds, int(_record_sizes(self._seeds).sum())
         size = seeded + OVERHANG + min(self._room, self._most_room) + 2 * MARGIN
         size = min(size + -size % (LOG_PER_SLOT * BUCKET), LONGEST_LOG)
         log = Log(
@@ -83,11 +105,12 @@ class PieceCache:
         call(piece_log.append(log, self._longest), tokens, known)
         return log
 
-    def new_table(self) -> Int64s:
+    def new_table(self) -> Int32s:
         """A worker's own. Its entries point into one log."""
-        return zeros_in_huge_pages(self._table_words).view(np.int32)
+        words = min(1 << self._room.bit_length() - 2, MOST_TABLE_WORDS)
+        return zeros_in_huge_pages(words).view(np.int32)
 
-    def finder(self, table: Int64s, log: Log, model: Step) -> Step:
+    def finder(self, table: Int32s, log: Log, model: Step) -> Step:
         return find_cached(table, log, model, piece_log.append(log, self._longest))
 
     def behind(self, logs: Logs, model: Step) -> Step:

@@ -7,8 +7,8 @@ import numpy as np
 from arrowtok import spec
 from arrowtok.engine import models, seams
 from arrowtok.engine.cutting import Cutter
-from arrowtok.engine.models.base import Model, Vocabulary, ids_by_token
-from arrowtok.engine.piece_cache import LONGEST, Logs, PieceCache
+from arrowtok.engine.models.base import ids_by_token
+from arrowtok.engine.piece_cache import Logs, PieceCache, choose_seeds
 from arrowtok.engine.preparation import Preparation
 from arrowtok.engine.spaces import with_plain_spaces
 from arrowtok.engine.tracing import Trace, TraceBuffer, traced_tokens
@@ -20,7 +20,6 @@ from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.pieces import UNENCODABLE
 from arrowtok.kernels.steps import Step
 from arrowtok.kernels.tracing import trace_window
-from arrowtok.kernels.utf8 import find_valid
 
 _SAMPLED_TOKENS = 1024
 
@@ -33,7 +32,7 @@ class Pipeline:
         running = with_plain_spaces(tokenizer)
         self._prepare = Preparation(running)
         self._model = models.build(running.model, self._prepare.leaves_bytes)
-        self._seeds = _choose_seeds(self._model)
+        self._seeds = choose_seeds(self._model)
         self._cut = Cutter(self._model, self._seeds, self._prepare.leaves_bytes)
         self._idle: list[Worker] = []
         self._caches: list[PieceCache] = []  # made on first use; if threads race, the first counts
@@ -120,17 +119,3 @@ class Pipeline:
         pieces = self._prepare.step(split_special, False, cuts)
         frame = np.array(before, np.int32), np.array(after, np.int32)
         return rows.encode_window(pieces, finder, *frame, kind == "count")
-
-
-def _choose_seeds(model: Model) -> Vocabulary:
-    """The tokens that encode as themselves. Knowing them saves each word's first miss."""
-    vocabulary = model.vocabulary
-    is_text = np.empty(len(vocabulary.ids), bool)  # a byte-level token may be part of a character
-    find_valid(*vocabulary.tokens, np.empty(0, np.int64), is_text)
-    seeds = vocabulary.where(is_text & (vocabulary.lengths > 0))
-    if model.whole_tokens_win:
-        return seeds
-    seeds = seeds.where(seeds.lengths <= LONGEST)
-    ids, offsets, _ = model.encode(seeds.tokens)
-    single = (np.diff(offsets) == 1) & (ids[offsets[:-1]] >= 0)
-    return seeds.where(single)._replace(ids=ids[offsets[:-1][single]])

@@ -17,6 +17,7 @@ from arrowtok.kernels.piece_log import Log
 from arrowtok.kernels.rows import encode_window
 from arrowtok.kernels.steps import Step
 from arrowtok.kernels.unspaced import Gaps, cut_unspaced
+from arrowtok.kernels.window import in_stages
 
 ANY_STEP = 0
 BYTES, INT32S, INT64S = (np.empty(0, kind) for kind in (np.uint8, np.int32, np.int64))
@@ -30,6 +31,7 @@ def steps() -> list[Step]:
         encode_in_parts(Joins(INT64S, 0, BYTES), INT64S, gathered(ANY_STEP), ANY_STEP),
         cut_unspaced(Gaps(INT64S, INT64S, BYTES)),
         *reversed([*splitter.step().reached()]),
+        in_stages([], []),
         encode_window(ANY_STEP, ANY_STEP, INT32S, INT32S, False),
     ]
 

@@ -63,4 +63,4 @@ def _copied(result: Any) -> Any:
         copy = result.copy()
         copy.setflags(write=result.flags.writeable)
         return copy
-    return result and type(result)(*map(_copied, result))
+    return type(result)(*map(_copied, result)) if isinstance(result, tuple) else result

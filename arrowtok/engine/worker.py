@@ -1,7 +1,7 @@
 """What a thread needs to run a tokenizer: its scratch, its table of pieces, and its programs."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,7 +22,7 @@ UNTRACED = NOTHING, NOTHING, NOTHING
 
 
 class Operation(NamedTuple):
-    kind: str  # "encode", "count" or "trace"
+    kind: Literal["encode", "count", "trace"]
     split_special_tokens: bool = False
     before: tuple[int, ...] = ()  # ids around each row; only "encode" adds them
     after: tuple[int, ...] = ()

@@ -79,7 +79,7 @@ def _of_short_rows(texts: Texts, count: int, share: float) -> list[Job] | None:
     ideal = offsets[0] + share * np.arange(1, count)
     after = offsets.searchsorted(ideal.astype(np.int64))
     over, under = offsets[after] - ideal, ideal - offsets[after - 1]
-    if np.count_nonzero(np.minimum(over, under) > max(share / 16, JOB_BYTES / 4)):
+    if np.count_nonzero(np.minimum(over, under) > max(share / 16, JOB_BYTES)):
         return None
     if share > PART_BYTES / 2 and np.count_nonzero(np.diff(offsets) > PART_BYTES):
         return None
@@ -95,7 +95,7 @@ def _row_start(texts: Texts, row: int) -> _Place:
 def _place_near(texts: Texts, position: int, slack: float, cutter: Pipeline | None) -> _Place:
     row = int(texts.offsets.searchsorted(position, "right")) - 1
     before, after = position - texts.offsets.item(row), texts.offsets.item(row + 1) - position
-    is_worth_cutting = min(before, after) > max(slack, JOB_BYTES / 4)
+    is_worth_cutting = min(before, after) > max(slack, JOB_BYTES)
     if cutter and is_worth_cutting and (cut := _cut(texts, row, position, after // 2, cutter)):
         return cut
     return _row_start(texts, row if before <= after else row + 1)

@@ -133,6 +133,13 @@ def _split(
 
 
 @implements(rewrite)
+def if_likely(table: AddedTokenTable, splitter: int, scratch: Scratch, window: Window) -> Window:
+    if _next_candidate(table, window.text, 0, len(window.text)) >= len(window.text):
+        return window
+    return rewrite(splitter, scratch, window)
+
+
+@implements(rewrite)
 def split_at_tokens(
     table: AddedTokenTable, ignored: int, scratch: Scratch, window: Window
 ) -> Window:

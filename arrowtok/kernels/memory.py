@@ -14,11 +14,17 @@ from numba import config, types
 from numba.extending import intrinsic, models, register_model
 
 from arrowtok.kernels.jit import private
+from arrowtok.kernels.words import field_of
 
 BLOCK, CHUNK = 64, 32
 
 _I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 _VECTOR, _CHUNK = ir.VectorType(_I8, BLOCK), ir.VectorType(_I8, CHUNK)
+
+
+def _size(kind: Any) -> int:
+    """In bytes, of an integer or a vector of them."""
+    return getattr(kind, "count", 1) * getattr(kind, "element", kind).width // 8
 
 
 class _BlockType(types.Type):
@@ -47,14 +53,14 @@ class Emitter:
     def address(self, array: Any, index: Any, of: ir.Type) -> Any:
         """A pointer to a value of type `of` that starts at array[index]."""
         if config.BOUNDSCHECK and private:  # type: ignore[attr-defined]
-            last = self.context.get_abi_sizeof(of) // self.context.get_abi_sizeof(array.item) - 1
+            last = _size(of) // _size(array.item) - 1
             for reached in (index, self.ir.add(index, _I64(last))):
                 private.check_index(self.context, self.ir, reached, array.size)
         return self.ir.bitcast(self.ir.gep(array.data, [index]), of.as_pointer())
 
     def load_padded(self, text: Any, position: Any, of: ir.Type) -> Any:
         """Loads from text[position:], with zeros in place of whatever lies past the end."""
-        builder, width = self.ir, _I64(self.context.get_abi_sizeof(of))
+        builder, width = self.ir, _I64(_size(of))
         source, left = builder.gep(text.data, [position]), builder.sub(text.size, position)
         with builder.goto_entry_block():
             result, tail = builder.alloca(of), builder.alloca(of)
@@ -94,8 +100,9 @@ class Emitter:
 
 class Array:
     def __init__(self, context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> None:
-        fields = context.make_array(kind)(context, builder, value)
-        self.data, self.size = fields.data, fields.nitems
+        self.data, self.size = (
+            field_of(context, builder, kind, value, n) for n in ("data", "nitems")
+        )
         self.item = context.get_data_type(kind.dtype)
         self.signed = getattr(kind.dtype, "signed", False)
 
@@ -279,7 +286,7 @@ def copy(emit: Emitter, target: Array, to: Any, source: Array, at: Any, count: A
             emit.address(array, builder.add(index, builder.sub(count, _I64(1))), array.item)
         ends = [emit.address(target, to, target.item), emit.address(source, at, source.item)]
         ends = [builder.bitcast(end, _I8.as_pointer()) for end in ends]
-        size = builder.mul(count, _I64(emit.context.get_abi_sizeof(target.item)))
+        size = builder.mul(count, _I64(_size(target.item)))
         emit.call("llvm.memmove.p0.p0.i64", ir.VoidType(), *ends, size, _I1(0))
 
 

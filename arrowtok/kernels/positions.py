@@ -20,7 +20,7 @@ _BITS_OF_BYTE = np.array(
 
 @inline
 def list_byte(positions: Int32s, count: int, byte: int, first: int) -> int:
-    """Appends `first` plus the index of each set bit to positions[:count]. Returns the new count."""
+    """Appends `first` plus each set bit's index to positions[:count]. Returns the new count."""
     copy_8(positions, count, _BITS_OF_BYTE, byte << 3, first)
     return count + count_bits(byte)
 

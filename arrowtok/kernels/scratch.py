@@ -7,10 +7,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.kernels.words import WORD, array_at
+from arrowtok.kernels.memory import Array
+from arrowtok.kernels.words import WORD, array_at, intrinsic
 
 Scratch = Int64s
 
@@ -40,7 +40,7 @@ def _allocator(zeroed: bool) -> Any:
         kind = types.Array(item.dtype, 1 if is_flat else len(shape), "C")
 
         def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Any:
-            memory = context.make_array(scratch)(context, builder, values[0])
+            memory = Array(context, builder, scratch, values[0])
             axes = range(kind.ndim)
             shape = [values[1] if is_flat else builder.extract_value(values[1], n) for n in axes]
             size = WORD(kind.dtype.bitwidth // 8)
@@ -50,7 +50,7 @@ def _allocator(zeroed: bool) -> Any:
             start = builder.load(memory.data)
             top = builder.add(start, builder.mul(lines, WORD(_LINE)))
             builder.store(top, memory.data)
-            with builder.if_then(builder.icmp_unsigned(">", top, memory.nitems), likely=False):
+            with builder.if_then(builder.icmp_unsigned(">", top, memory.size), likely=False):
                 context.call_conv.return_user_exc(builder, NoRoomError)
             address = builder.ptrtoint(builder.gep(memory.data, [start]), WORD)
             if zeroed:
@@ -72,9 +72,9 @@ empty, zeros = _allocator(False), _allocator(True)  # as NumPy's, with the scrat
 @intrinsic
 def read_only(typing_context: Any, array: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Any:
-        fields = context.make_array(array)(context, builder, values[0])
+        fields = Array(context, builder, array, values[0])
         address = builder.ptrtoint(fields.data, WORD)
-        return array_at(context, builder, array, address, [fields.nitems])
+        return array_at(context, builder, array, address, [fields.size])
 
     return array.copy(readonly=True)(array), generate
 

@@ -71,7 +71,7 @@ def spell_bytes(
 def trace_bytes(
     byte_ids: Int32s, widths: Bytes, scratch: Scratch, pieces: Pieces, traced: bool
 ) -> Encoded:
-    """The reference counts in the `widths` of ByteLevel's characters, and forgets those it lacks."""
+    """The reference counts the `widths` of ByteLevel's characters, but not of those it lacks."""
     spelled = room_for(scratch, len(pieces.begins), total_bytes(pieces), True)
     text, count = pieces.text, 0
     for piece in range(len(pieces.begins)):

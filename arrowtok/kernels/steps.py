@@ -20,27 +20,28 @@ linked, which it asks for when first reached: what no text needs is never compil
 
 import ctypes
 import functools
+import hashlib
 import inspect
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from arrowtok.kernels import words
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.jit import kernel, routine
 from arrowtok.kernels.scratch import NOTE
-from arrowtok.kernels.words import WORD, emit_load, emit_store
+from arrowtok.kernels.words import WORD, emit_load, emit_store, intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _WORDS = WORD.as_pointer()
 _ADDRESSES = (types.int64,) * 3  # what every step takes: its record, its arguments, its result
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int64))
+_loaded: list[Callable[[], int]] = []  # their code must stay
 
 
 class UnlinkedError(Exception):
@@ -55,7 +56,7 @@ class Signature(NamedTuple):
 class Step:
     """It keeps its tables alive. Among them may be other Steps, and lists of Steps."""
 
-    at: "weakref.WeakValueDictionary[int, Step]" = weakref.WeakValueDictionary()
+    at: ClassVar["weakref.WeakValueDictionary[int, Step]"] = weakref.WeakValueDictionary()
 
     def __init__(self, function: Any, signature: Signature, tables: tuple[Any, ...]) -> None:
         self._function, self.signature = function, signature
@@ -165,14 +166,13 @@ def _entry(function: Any, tables: Any, signature: Signature) -> int:
     def locate() -> int:
         return entry_address()
 
-    # The cache on disk goes by these.
-    locate.__module__, locate.__name__ = function.__module__, function.__name__
-    locate.__qualname__, locate.__doc__ = function.__qualname__, repr(tables)
-    _loaded.append(kernel(locate))
-    return _loaded[-1]()
-
-
-_loaded: list[Callable[[], int]] = []  # their code must stay
+    # The name tells it from the code for other tables, on disk and among loaded symbols.
+    name = f"{function.__name__}_{hashlib.sha256(repr(tables).encode()).hexdigest()[:8]}"
+    locate.__module__, locate.__name__, locate.__qualname__ = function.__module__, name, name
+    locator = kernel(locate)
+    address = locator()
+    _loaded.append(locator)
+    return address
 
 
 @intrinsic

@@ -10,13 +10,14 @@ import inspect
 import os
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding
 import numba
+from numba import types
 from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.core.registry import CPUDispatcher
 
@@ -25,6 +26,14 @@ from arrowtok.notices import say_once
 
 _KERNEL = {"nopython": True, "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
 _ROUTINE = _KERNEL | {"no_cpython_wrapper": True}
+
+# These look for what no kernel has: closures, `with`, literals to unroll, overloads to inline.
+_IDLE_PASSES = {
+    *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "FindLiterallyCalls"),
+    *("LiteralUnroll", "LiteralPropagationSubPipelinePass", "InlineOverloads", "DeadBranchPrune"),
+    "NoPythonSupportedFeatureValidation",
+}
+_signatures: dict[Any, Any] = {}
 
 check_index = cgutils.do_boundscheck
 only_stored = ContextVar("only_stored", default=False)
@@ -40,13 +49,11 @@ class _MachineCodeCache(caching.NullCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = f"{function.__module__}.{function.__qualname__}"
-        self._variant = function.__doc__  # a step's says which tables it is for
 
     def _entry(self, signature: Any, context: Any) -> str:
         machine = context.codegen().magic_tuple()
         versions = numba.__version__, sys.version, os.environ.get("NUMBA_BOUNDSCHECK")
-        described = repr((signature, self._variant, machine, versions))
-        key = hashlib.sha256(described.encode()).hexdigest()[:16]
+        key = hashlib.sha256(repr((signature, machine, versions)).encode()).hexdigest()[:16]
         return f"{disk_cache.kernels()}/{self._function}-{key}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -104,7 +111,37 @@ class _KernelCompiler(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.code(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+        with _remembering_operators(self.state.typingctx):
+            return super().compile_extra(function)
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].__name__ not in _IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+
+@contextlib.contextmanager
+def _remembering_operators(typing: Any) -> Iterator[None]:
+    """Numba tries every ufunc's loops anew for each `+` between two integers."""
+    if "resolve_function_type" in vars(typing):  # a routine, compiled for its caller
+        yield
+        return
+    resolve = typing.resolve_function_type
+
+    def remembered(function: Any, arguments: Any, keywords: Any) -> Any:
+        is_scalar = all(isinstance(each, types.Number | types.Boolean) for each in arguments)
+        if keywords or not is_scalar or not isinstance(function, types.Function):
+            return resolve(function, arguments, keywords)
+        if (key := (function, *arguments)) not in _signatures:
+            _signatures[key] = resolve(function, arguments, keywords)
+        return _signatures[key]
+
+    typing.resolve_function_type = remembered
+    try:
+        yield
+    finally:
+        del typing.resolve_function_type
 
 
 class _RoutineCompiler(_KernelCompiler):
@@ -118,6 +155,8 @@ class _Dispatcher(CPUDispatcher):
 
 class _Kernel(_Dispatcher):
     def compile(self, signature: Any) -> Any:
+        if only_stored.get():  # which must not wait for a helper that is compiling it
+            return super().compile(signature)
         with disk_cache.locked(f"{disk_cache.kernels()}/{self.py_func.__name__}"):
             return super().compile(signature)
 

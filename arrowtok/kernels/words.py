@@ -4,6 +4,7 @@ A number is one word. An array is its address, then its shape; the words do not 
 """
 
 import ctypes
+import functools
 import math
 import struct
 import typing
@@ -12,9 +13,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype, typeof, types
+from numba import extending, from_dtype, typeof, types
 
 WORD = ir.IntType(64)
+intrinsic: Any = extending.intrinsic  # its own annotations keep the typing context as an argument
+_Tuple: Any = types.BaseTuple
 
 
 def type_named(annotation: Any) -> Any:
@@ -30,10 +33,20 @@ def type_named(annotation: Any) -> Any:
 def type_of(value: Any) -> Any:
     """Every array counts as read-only, so that no step is compiled twice."""
     if isinstance(value, np.ndarray):
-        return types.Array(from_dtype(value.dtype), value.ndim, "C", readonly=True)
+        return _array_type(value.dtype, value.ndim)
     if isinstance(value, tuple):
-        return types.BaseTuple.from_types([type_of(member) for member in value], type(value))
-    return typeof(value)
+        return _tuple_type(type(value), *map(type_of, value))
+    return types.int64 if type(value) is int else typeof(value)
+
+
+@functools.cache
+def _array_type(item: Any, dimensions: int) -> Any:
+    return types.Array(from_dtype(item), dimensions, "C", readonly=True)
+
+
+@functools.cache
+def _tuple_type(python_type: type, *members: Any) -> Any:
+    return types.BaseTuple.from_types(members, python_type)
 
 
 def words_of(value: Any) -> list[int]:
@@ -56,41 +69,50 @@ def value_of(kind: Any, words: Iterator[int]) -> Any:
         array = np.frombuffer(memory.from_address(address), kind.dtype.name).reshape(shape)
         array.setflags(write=kind.mutable)
         return array
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, _Tuple):
         members = [value_of(member, words) for member in kind]
         return getattr(kind, "instance_class", lambda *plain: plain)(*members)
     return None if kind is types.none else next(words)
 
 
 def size_of(kind: Any) -> int:
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, _Tuple):
         return sum(map(size_of, kind))
     return 0 if kind is types.none else 1 + getattr(kind, "ndim", 0)
 
 
+def field_of(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any:
+    """Numba's own helper for arrays copies them to the stack, which makes far more code."""
+    return context.data_model_manager[kind].get(builder, array, name)
+
+
 def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
-    array = context.make_array(kind)(context, builder)
-    item = WORD(kind.dtype.bitwidth // 8)
-    strides = [item]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    data = builder.inttoptr(address, array.data.type)
-    context.populate_array(
-        array, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None
-    )
-    return array._getvalue()
+    model, item = context.data_model_manager[kind], kind.dtype.bitwidth // 8
+    array, count = model.get_value_type()(None), shape[-1]
+    fields: dict[Any, Any] = {
+        ("data",): builder.inttoptr(address, context.get_data_type(kind.dtype).as_pointer()),
+        ("itemsize",): WORD(item),
+        ("strides", kind.ndim - 1): WORD(item),
+    }
+    for axis in reversed(range(kind.ndim - 1)):
+        fields["strides", axis] = builder.mul(count, WORD(item))
+        count = builder.mul(count, shape[axis])
+    fields |= {("shape", axis): length for axis, length in enumerate(shape)} | {("nitems",): count}
+    for (name, *axis), value in fields.items():
+        array = builder.insert_value(array, value, [model.get_field_position(name), *axis])
+    return array
 
 
 def emit_store(context: Any, builder: Any, kind: Any, value: Any, words: Any, at: int = 0) -> None:
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, _Tuple):
         for index, member in enumerate(kind):
             emit_store(context, builder, member, builder.extract_value(value, index), words, at)
             at += size_of(member)
         return
     if isinstance(kind, types.Array):
-        array = context.make_array(kind)(context, builder, value)
-        own = [builder.ptrtoint(array.data, WORD)]
-        own += [builder.extract_value(array.shape, axis) for axis in range(kind.ndim)]
+        data, shape = (field_of(context, builder, kind, value, name) for name in ("data", "shape"))
+        own = [builder.ptrtoint(data, WORD)]
+        own += [builder.extract_value(shape, axis) for axis in range(kind.ndim)]
     else:
         own = [] if kind is types.none else [context.cast(builder, value, kind, types.int64)]
     for index, word in enumerate(own, at):
@@ -98,7 +120,7 @@ def emit_store(context: Any, builder: Any, kind: Any, value: Any, words: Any, at
 
 
 def emit_load(context: Any, builder: Any, kind: Any, words: Any, at: int = 0) -> Any:
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, _Tuple):
         members = []
         for member in kind:
             members.append(emit_load(context, builder, member, words, at))

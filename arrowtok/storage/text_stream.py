@@ -18,7 +18,7 @@ USUAL_EXPANSION = 200
 EXPANSION_FLOOR = 64 << 20  # anything may expand to this much
 HEAD_BYTES = 64 << 10
 WIDE_SAMPLE_BYTES = 1024
-BLOCK_BYTES = 4_000_000  # with the rest of a row, two windows of the engine
+BLOCK_BYTES = 4_000_000  # with the rest of a row, still one job
 REMOTE_BLOCK_BYTES = 8 << 20
 
 _COMPRESSIONS = {

@@ -160,3 +160,13 @@ def test_wrong_estimates_neither_overflow_nor_pin(n_jobs, monkeypatch):
             <= len(ids.values) * id_buffer.MOST_PINNED
         )
         assert ids.to_pylist() == reference_ids("gpt2", rows)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert-base-uncased"])
+@pytest.mark.parametrize("rows", [[], [""], ["One.", "", "Twö 漢字"], ["a", None], [b"a", "b"]])
+def test_a_short_list_gives_what_its_arrow_column_does(name, rows):
+    tok, column = ours(name), pa.array(rows, pa.string())
+    for method in (tok.encode, tok.count):
+        result = method(rows)
+        result.validate(full=True)
+        assert result.equals(method(column))

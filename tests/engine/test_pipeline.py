@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from arrowtok import spec
 from arrowtok.engine import scratch, worker
 from arrowtok.engine.piece_cache import BUDGET_VARIABLE
+from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
-from arrowtok.errors import InputError, RowError
+from arrowtok.errors import InputError, RowError, TokenizerError
 from arrowtok.kernels.arrays import frozen
 from tests.engine.harness import (
     GrowingBuffer,
@@ -103,6 +105,13 @@ def test_pieces_that_differ_only_in_length_or_at_the_end_stay_apart():
         assert_same_ids(pipeline("gpt2"), reference("gpt2"), [*rows, "\0" * 100_000])
 
 
+def test_whole_words_that_the_cache_cannot_hold_are_refused(monkeypatch):
+    monkeypatch.setattr("arrowtok.engine.piece_cache.MOST_SEEDED", 50)
+    vocab = {f"word{id}": id for id in range(10)}
+    with pytest.raises(TokenizerError, match="fewer or shorter tokens"):
+        Pipeline(spec.Spec(spec.WordLevel(vocab, "word0")))
+
+
 def test_a_bad_budget_is_explained(monkeypatch):
     monkeypatch.setenv(BUDGET_VARIABLE, "lots")
     with pytest.raises(InputError, match=BUDGET_VARIABLE):
@@ -132,11 +141,13 @@ def test_a_row_past_the_limit_is_refused(monkeypatch):
         encode(with_fresh_caches("gpt2"), ["a", "=" * 101])
 
 
-@pytest.mark.parametrize("name", ["t5-base", "llama-2"])
-def test_a_row_that_grows_past_the_limit_is_refused(name, monkeypatch):
+@pytest.mark.parametrize(
+    "row", ["\ufdfa" * 100, "x " * 440 + "\ufdfa" * 10], ids=["normalizer", "markers"]
+)
+def test_a_row_that_grows_past_the_limit_is_refused(row, monkeypatch):
     monkeypatch.setattr(scratch, "MAX_TEXT_BYTES", 2000)
     with pytest.raises(RowError, match="row 1: the text grows past"):
-        encode(with_fresh_caches(name), ["a", "x " * 300 + "\ufdfa" * 60 + " " * 200, "b"])
+        encode(with_fresh_caches("t5-base"), ["a", row])
 
 
 @pytest.mark.parametrize("name", [*BYTE_LEVEL, *OTHER_FAMILIES])

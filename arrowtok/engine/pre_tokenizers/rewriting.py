@@ -1,8 +1,10 @@
 """The pre-tokenizers' steps that change the text of pieces."""
 
+import functools
+
 from arrowtok import spec
 from arrowtok.engine import normalizers
-from arrowtok.engine.window import Seam
+from arrowtok.engine.window import Normalizer, Seam
 from arrowtok.kernels import markers
 from arrowtok.kernels.markers import Marker, mark_words, rewrite_pieces
 from arrowtok.kernels.steps import Step
@@ -35,8 +37,9 @@ class ByteCharacters:
 
     name, path = "ByteLevel", "kernel"
 
-    def __init__(self) -> None:
-        (self._normalizer,) = normalizers.build(spec.ByteLevel())
+    @functools.cached_property
+    def _normalizer(self) -> Normalizer:
+        return normalizers.build(spec.ByteLevel())[0]
 
     def step(self) -> Step:
         return rewrite_pieces(self._normalizer.step())
