@@ -90,14 +90,18 @@ class Pipeline:
         try:
             worker = self._idle.pop()
         except IndexError:
-            self._caches += [] if self._caches else [PieceCache(self._seeds)]
-            del self._caches[1:]
+            if not self._caches:
+                self._caches.append(PieceCache(self._seeds))
+                del self._caches[1:]
             worker = Worker(self._caches[0])
-        start = out.used
+        start, logs = out.used, self._caches[0].logs
         try:
             counts = worker.run(self._program, operation, texts, out)
         finally:
-            self._idle.append(worker)
+            if logs is self._caches[0].logs:
+                self._idle.append(worker)
+            else:
+                self._idle.clear()  # they would keep the earlier logs alive
         if self._model.can_fail:
             for failed in np.flatnonzero(out.array[start : out.used] == UNENCODABLE)[:1]:
                 raise RowError(

@@ -15,7 +15,7 @@ from arrowtok.patterns.fallback import last_failure
 Result = TypeVar("Result")
 
 MAX_TEXT_BYTES = (1 << 31) - 1024  # in a window, normalized too; positions are int32
-FIRST_WORDS, KEPT_WORDS = 1 << 20, 1 << 24  # only the pages that are touched cost anything
+FIRST_WORDS, KEPT_WORDS = 1 << 20, 1 << 23  # only the pages that are touched cost anything
 
 
 class Scratch:

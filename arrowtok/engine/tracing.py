@@ -7,7 +7,7 @@ import numpy as np
 
 from arrowtok import spec
 from arrowtok.engine.models.base import Model
-from arrowtok.engine.worker import NOTHING, UNTRACED
+from arrowtok.engine.worker import NOTHING, UNTRACED, WINDOW_BYTES
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.tracing import Tokens, count_blanks
 from arrowtok.tables.lookups import character_ranges
@@ -33,7 +33,8 @@ class TraceBuffer:
 
     def grow(self, at_least: int, bytes_left: int) -> None:
         """What is asked for is about twice what the text so far needs, which leaves a margin."""
-        length = at_least * self._size // max(self._size - bytes_left, 1) + at_least
+        seen = max(self._size - bytes_left, WINDOW_BYTES)  # a short window says little of the rest
+        length = at_least + at_least * bytes_left // seen + bytes_left // 16
         old = self.array, *self.traces
         new = [np.empty(width * length, np.int32) for width in self._widths]
         for width, source, target in zip(self._widths, old, new, strict=True):

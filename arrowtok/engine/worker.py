@@ -12,7 +12,7 @@ from arrowtok.errors import RowError
 from arrowtok.kernels import rows
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.jit import while_stored
-from arrowtok.kernels.scratch import MOST_TEXT, NOTE, ROW, TOP, USED, TooLongError
+from arrowtok.kernels.scratch import MOST_TEXT, NOTE, ROW, USED, WINDOW_END, TooLongError
 from arrowtok.kernels.steps import Step
 
 WINDOW_BYTES = 64 << 10  # what the stages make of it stays in the core's own cache
@@ -71,15 +71,14 @@ class Worker:
                 if why == rows.CACHE_FULL:
                     self._cache.renew()
                 elif why == rows.IDS_FULL:
-                    bytes_left = offsets.item(-1) - offsets.item(scratch.words.item(TOP))
+                    bytes_left = offsets.item(-1) - offsets.item(scratch.words.item(WINDOW_END))
                     out.grow(out.used + scratch.words.item(NOTE), bytes_left)
                 else:
                     raise _refusal(why, texts, scratch.words)
         except TooLongError:
-            first = scratch.words.item(ROW)
-            last = max(offsets.searchsorted(offsets[first] + WINDOW_BYTES, "right"), first + 2)
+            first, last = scratch.words.item(ROW), scratch.words.item(WINDOW_END)
             raise RowError(
-                first + int(np.diff(offsets[first:last]).argmax()),
+                first + int(np.diff(offsets[first : last + 1]).argmax()),
                 "the text grows past 2 GiB when normalized; split it into several rows",
             ) from None
         finally:

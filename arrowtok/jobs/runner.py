@@ -23,7 +23,7 @@ from arrowtok.kernels.arrays import Int32s
 from arrowtok.sources import Source
 
 ROUND_BYTES = 128 << 20  # text that is planned at once; it bounds converted text
-# Larger jobs run in waves, so that workers reuse their buffers rather than touch fresh memory.
+# Larger jobs run in waves, so that workers reuse their buffers and Ctrl-C is soon noticed.
 WAVE_JOB_BYTES = 6 << 20
 PARALLEL_COPY_IDS = 1 << 18
 
@@ -70,7 +70,7 @@ class Runner:
         pieces, rows = [], 0
         for blocks in _rounds(column.blocks):
             size = sum(Part(texts, 0).size for texts in blocks)
-            waves = 1 if workers == 1 else size // (workers * WAVE_JOB_BYTES) + 1
+            waves = size // (workers * WAVE_JOB_BYTES) + 1
             jobs = planner.plan(blocks, workers * waves, cutter)
             try:
                 done = [

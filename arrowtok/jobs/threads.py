@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -40,7 +41,9 @@ class _Crew:
             time.sleep(0.01)
 
     def invite(self, work: Callable[[], None]) -> bool:
-        """False if no thread is idle and none can be started, as while the interpreter exits."""
+        """False if no thread is idle and none can be started, or if the interpreter is exiting."""
+        if sys.is_finalizing():
+            return False
         try:
             self._idle.pop()
         except IndexError:
@@ -73,13 +76,15 @@ def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     from one queue.
     """
     results: list[Any] = [None] * len(calls)
-    errors: dict[int, Exception] = {}
+    errors: dict[int, BaseException] = {}
     untaken, ended, all_ended = deque(range(1, len(calls))), itertools.count(1), threading.Lock()
 
     def make(number: int) -> None:
         try:
             results[number] = calls[number]()
-        except Exception as error:
+        except BaseException as error:
+            if threading.get_ident() == caller and not isinstance(error, Exception):
+                raise  # Ctrl-C does not wait for the others
             errors[number] = error
         if next(ended) == len(calls):
             all_ended.release()
@@ -90,7 +95,7 @@ def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
                 make(untaken.popleft())
 
     all_ended.acquire()
-    crew = _crew(os.getpid())
+    crew, caller = _crew(os.getpid()), threading.get_ident()
     try:
         for _ in range(len(calls) - 1):
             if not untaken or not crew.invite(take_calls):

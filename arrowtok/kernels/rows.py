@@ -11,7 +11,17 @@ from arrowtok.kernels.jit import kernel
 from arrowtok.kernels.memory import load, store
 from arrowtok.kernels.pieces import OVERHANG
 from arrowtok.kernels.positions import pieces_of
-from arrowtok.kernels.scratch import HEADER, MOST_TEXT, NOTE, ROW, TOP, USED, Scratch, empty
+from arrowtok.kernels.scratch import (
+    HEADER,
+    MOST_TEXT,
+    NOTE,
+    ROW,
+    TOP,
+    USED,
+    WINDOW_END,
+    Scratch,
+    empty,
+)
 from arrowtok.kernels.steps import implements, interface
 from arrowtok.kernels.utf8 import VALID, find_invalid
 from arrowtok.kernels.window import prepare
@@ -19,7 +29,7 @@ from arrowtok.kernels.window import prepare
 # Why `run_rows` returned.
 DONE = 0
 CACHE_FULL = 1
-IDS_FULL = 2  # a window that ends before row scratch[TOP] needs scratch[NOTE] more ids of room
+IDS_FULL = 2  # the window needs scratch[NOTE] more ids of room
 INVALID = 3  # the byte at scratch[NOTE] is not UTF-8
 ROW_TOO_LONG = 4
 
@@ -86,6 +96,7 @@ def run_rows(
         if 2 * len(text) > load(scratch, MOST_TEXT):
             return ROW_TOO_LONG, used
         store(scratch, TOP, HEADER)
+        store(scratch, WINDOW_END, last)
         bounds = empty(scratch, last - first + 1, np.int64)
         for row in range(len(bounds)):
             store(bounds, row, load(offsets, first + row) - begin)
@@ -98,7 +109,6 @@ def run_rows(
         )
         written = finish(finisher, scratch, text, bounds, out)
         if written < 0:
-            store(scratch, TOP, last)
             store(scratch, NOTE, ~written)
             return IDS_FULL, used
         store(scratch, ROW, last)

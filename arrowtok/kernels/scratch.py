@@ -20,6 +20,7 @@ NOTE = 1  # a detail of what was last raised
 TEXT_ROOM = 2  # the least room that a normalizer gets for its text
 MOST_TEXT = 3  # the longest that a window's text may become
 ROW, USED = 4, 5  # how far the job has come, in rows and in ids
+WINDOW_END = 6  # the row after the current window
 HEADER = 8
 
 _LINE = 8  # words; arrays start on cache lines

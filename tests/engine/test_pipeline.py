@@ -4,6 +4,7 @@ import mmap
 import pickle
 import random
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -70,6 +71,25 @@ def test_the_cache_keeps_what_is_in_use_and_drops_the_rest(monkeypatch):
     kept = b"".join(log.records.tobytes() for log in engine._caches[0].logs)
     assert len(set(map(id, logs))) > 3
     assert (b" qzxhotword" in kept, b" qzxcoldword" in kept) == (True, False)
+
+
+def test_idle_workers_do_not_keep_earlier_logs(monkeypatch):
+    monkeypatch.setenv(BUDGET_VARIABLE, "0")
+    engine = with_fresh_caches("gpt2")
+    encode(engine, ["a"])
+    first, idle = weakref.ref(engine._caches[0].logs.current.records), engine._idle.pop()
+    encode(engine, ["a"])
+    engine._idle.insert(0, idle)
+    del idle
+    for seed in range(3):
+        encode(engine, [new_words(seed, 2000)])
+    assert first() is None
+
+
+@pytest.mark.parametrize("start", ["", "a"])
+def test_a_short_first_window_does_not_inflate_a_trace(start):
+    texts = as_texts([start, " word" * 20_000, *[" word" * 100] * 1000])
+    assert len(pipeline("gpt2").trace(texts).ids.base) < len(texts.data)
 
 
 def test_a_worker_finds_what_another_has_encoded():

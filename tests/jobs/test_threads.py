@@ -1,4 +1,6 @@
 import functools
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -55,3 +57,30 @@ def test_the_error_of_the_earliest_call_is_raised_after_all_have_ended():
     with pytest.raises(IndexError, match="1"):
         threads.run([functools.partial(call, number) for number in range(4)])
     assert len(ended) == 4
+
+
+def test_any_exception_on_another_thread_reaches_the_caller():
+    taken = threading.Event()
+
+    def leave():
+        taken.set()
+        raise SystemExit
+
+    with pytest.raises(SystemExit):
+        threads.run([taken.wait, leave])
+
+
+def test_calls_are_made_while_the_interpreter_exits():
+    program = """
+from arrowtok.jobs import threads
+
+class Late:
+    def __del__(self, run=threads.run):
+        print(run([int, float]))
+
+late = Late()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=30
+    )
+    assert done.stdout == "[0, 0.0]\n", done.stderr
