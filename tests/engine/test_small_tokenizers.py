@@ -40,6 +40,14 @@ def bpe(tokens, merges, **flags):
     return {"type": "BPE", "vocab": {t: i for i, t in enumerate(tokens)}, "merges": merges, **flags}
 
 
+def tokens_may_overlap(reference):
+    """As docs/supported.md says, the reference's offsets then do, and ours do not."""
+    tokens = reference.get_added_tokens_decoder().values()
+    normalize = reference.normalizer.normalize_str if reference.normalizer else str
+    texts = (normalize(token.content) if token.normalized else token.content for token in tokens)
+    return any(token.rstrip for token in tokens) and any(text[:1].isspace() for text in texts)
+
+
 @many
 @seeds
 def test_ids(seed):
@@ -58,8 +66,11 @@ def test_offsets_and_words(seed):
     content = small_tokenizer(seed)
     model = json.loads(content)["model"]
     affixed = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
-    if not (affixed and model.get("byte_fallback")):  # there the reference's offsets leave the row
-        assert_same_trace(*both(content), random_rows(seed, 60, PARTS, 12))
+    if affixed and model.get("byte_fallback"):  # there the reference's offsets leave the row
+        return
+    engine, reference = both(content)
+    if not tokens_may_overlap(reference):
+        assert_same_trace(engine, reference, random_rows(seed, 60, PARTS, 12))
 
 
 @many
