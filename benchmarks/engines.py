@@ -188,6 +188,7 @@ def load_tiktoken(tiktoken: ModuleType, file: str) -> Route:
 class Engine(NamedTuple):
     modules: tuple[str, ...]  # imported before the clock starts; `load` is given the first
     load: Callable[..., Route]
+    survives_fork: bool = True  # if not, it is loaded anew for each measurement
 
 
 OURS, REFERENCE, TOKENIZERS_1 = "arrowtok", "tokenizers-0.23", "tokenizers-1.0"
@@ -199,6 +200,6 @@ ENGINES = {
     "fastokens": Engine(("fastokens",), load_fastokens),
     "tokie": Engine(("tokie",), load_tokie),
     "nanotoken": Engine(("nanotoken",), load_nanotoken),
-    "snaptokens": Engine(("snaptokens",), load_snaptokens),
+    "snaptokens": Engine(("snaptokens",), load_snaptokens, survives_fork=False),
     "tiktoken": Engine(("tiktoken",), load_tiktoken),
 }

@@ -153,7 +153,7 @@ def started(
     checkout: Path = ROOT,
 ) -> Iterator[Callable[[Path], Figures]]:
     """A function that measures one fixture. `arrowtok` is imported from `checkout`."""
-    mode = "reload" if reload else "fork"
+    mode = "reload" if reload or not ENGINES[engine].survives_fork else "fork"
     command = [python, "-P", "-m", "benchmarks.worker", engine, str(tokenizer), mode]
     environment = os.environ | ONE_THREAD | {"PYTHONPATH": f"{checkout}{os.pathsep}{ROOT}"}
     pipe = subprocess.PIPE
