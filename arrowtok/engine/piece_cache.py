@@ -51,8 +51,8 @@ def choose_seeds(model: Model) -> Vocabulary:
     if model.whole_tokens_win:
         if (size := int(_record_sizes(seeds).sum())) > MOST_SEEDED:
             raise TokenizerError(
-                f"its {model.name} vocabulary takes {size >> 18} MiB as a table of whole words, and "
-                f"the limit is {MOST_SEEDED >> 18}; use one with fewer or shorter tokens"
+                f"its {model.name} vocabulary takes {size >> 18} MiB as a table of whole words, "
+                f"and the limit is {MOST_SEEDED >> 18}; use one with fewer or shorter tokens"
             )
         return seeds
     seeds = seeds.where(seeds.lengths <= LONGEST)

@@ -155,6 +155,8 @@ def _entry(function: Any, tables: Any, signature: Signature) -> int:
             for kinds, source, at in (tables, record, 1), (signature.arguments, given, 0):
                 loaded = emit_load(context, inner, kinds, source, at)
                 values += [inner.extract_value(loaded, index) for index in range(len(kinds))]
+            if isinstance(called.args[0], types.StarArgTuple):  # as the public route takes them
+                values = [context.make_tuple(inner, called.args[0], values)]
             result = context.get_function(callee, called)(inner, values)
             result = context.cast(inner, result, called.return_type, signature.result)
             emit_store(context, inner, signature.result, result, returned)
