@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, Text
-from arrowtok.kernels.jit import inline, routine
+from arrowtok.kernels.jit import inline, macro, routine
 from arrowtok.kernels.matches import Spans, find_spans, room_for_spans
-from arrowtok.kernels.memory import load
-from arrowtok.kernels.scratch import Scratch
+from arrowtok.kernels.memory import load, store
+from arrowtok.kernels.scratch import Scratch, empty
 from arrowtok.kernels.steps import implements
 from arrowtok.kernels.utf8 import character_length, character_start, read_character
 
@@ -55,50 +57,96 @@ def class_before(automaton: Automaton, text: Bytes, begin: int, position: int) -
     return read_class(automaton, text, character_start(text, position - 1))[0]
 
 
-@routine
-def match_end(automaton: Automaton, text: Bytes, begin: int, end: int) -> int:
-    """Where the match at the start of text[begin:end] ends, or NO_MATCH."""
-    return attempt(automaton, text, begin, end, END, DEAD)[0]
+@inline
+def _advance(automaton: Automaton, states: Int32s, kind: int, sought: int) -> bool:
+    """Moves each state over a character, and says whether one arrives at `sought`."""
+    is_met = False
+    for index in range(len(states)):
+        state = load(automaton.moves, load(states, index) + kind)
+        store(states, index, state)
+        is_met |= state == sought
+    return is_met
 
 
 @routine
-def attempt(
-    automaton: Automaton, text: Bytes, position: int, end: int, before: int, doomed: int
+def _read_match(
+    automaton: Automaton, text: Bytes, position: int, end: int, before: int, doomed: Int32s
 ) -> tuple[int, int]:
-    """(where the match that starts at `position` ends or NO_MATCH, `doomed` for the next attempt).
-
-    `doomed` is the state, at `position`, of an earlier attempt that read on and found nothing more.
-    It runs alongside, and meeting it ends this attempt too. Otherwise a+b would read to the end of
-    "aaaa..." from every letter.
-    """
-    state, found, first = load(automaton.starts, before), NO_MATCH, position
-    own_next = doomed_next = DEAD  # both states at the place where the next attempt begins
+    """(where the match ends or NO_MATCH, this attempt's state where the next one begins)."""
+    state, found, first, left = load(automaton.starts, before), NO_MATCH, position, DEAD
     while position < end:
         kind, length = read_class(automaton, text, position)
         moved = load(automaton.moves, state + kind)
         if load(automaton.accepts, state + kind):
-            found, own_next, doomed_next = position, DEAD if moved == DEAD else state, doomed
-        state, doomed = moved, load(automaton.moves, doomed + kind)
+            found, left = position, DEAD if moved == DEAD else state
+        state = moved
         if position == first:
-            own_next, doomed_next = state, doomed
-        if state == DEAD or state == doomed:  # noqa: SIM109
-            return found, own_next if doomed == DEAD else doomed_next
+            left = state
+        if state == DEAD or _advance(automaton, doomed, kind, state):
+            return found, left
         position += length
-    return end if load(automaton.accepts, state + END) else found, own_next
+    return end if load(automaton.accepts, state + END) else found, left
+
+
+@routine
+def match_end(automaton: Automaton, text: Bytes, begin: int, end: int) -> int:
+    """Where the match at the start of text[begin:end] ends, or NO_MATCH."""
+    return _read_match(automaton, text, begin, end, END, automaton.pages[:0])[0]
+
+
+@macro
+def room_for_doomed(automaton: Automaton, scratch: Scratch) -> Int32s:
+    return empty(scratch, 2 * (len(automaton.moves) // len(automaton.starts)) + 2, np.int32)
+
+
+@routine
+def attempt(
+    automaton: Automaton,
+    text: Bytes,
+    position: int,
+    end: int,
+    before: int,
+    doomed: Int32s,
+    count: int,
+) -> tuple[int, int]:
+    """(where the match that starts at `position` ends or NO_MATCH, `count` for the next attempt).
+
+    The first `count` of `doomed` are the states, at `position`, of earlier attempts that read on
+    and found nothing more. They run alongside, and meeting one ends this attempt too. Otherwise
+    a+b or (aa)+b would read to the end of "aaaa..." from every letter.
+    """
+    running = doomed[count : 2 * count]
+    for index in range(count):
+        store(running, index, load(doomed, index))
+    found, left = _read_match(automaton, text, position, end, before, running)
+    resumed = min(max(found, position + 1), end)
+    while count and position < resumed:
+        kind, length = read_class(automaton, text, position)
+        _advance(automaton, doomed[:count], kind, DEAD)
+        position += length
+    store(doomed, count, left)
+    kept = 0
+    for index in range(count + 1):
+        state, same = load(doomed, index), 0
+        while same < kept and load(doomed, same) != state:
+            same += 1
+        store(doomed, kept, state)
+        kept += (same == kept) & (state != DEAD)
+    return found, kept
 
 
 @implements(find_spans)
 def find_by_attempts(automaton: Automaton, scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
     """Lists all matches, empty ones too: one a byte and one a segment at most."""
     begins, ends, first = room_for_spans(scratch, len(text) + len(bounds), bounds)
-    count = 0
+    doomed, count = room_for_doomed(automaton, scratch), 0
     for segment in range(len(bounds) - 1):
         first[segment] = count
         begin, end = bounds[segment], bounds[segment + 1]
-        position, last_end, doomed = begin, NO_MATCH, DEAD
+        position, last_end, dooms = begin, NO_MATCH, 0
         while begin < end and position <= end:
             before = class_before(automaton, text, begin, position)
-            found, doomed = attempt(automaton, text, position, end, before, doomed)
+            found, dooms = attempt(automaton, text, position, end, before, doomed, dooms)
             if found > last_end:
                 begins[count], ends[count], last_end = position, found, found
                 count += 1

@@ -6,10 +6,9 @@ become bitmaps, 64 at a time.
 
 import numpy as np
 
-from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s, Text
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s, Text
 from arrowtok.kernels.automaton import (
     BACKTRACK,
-    DEAD,
     EARLIER,
     END,
     MATCHED,
@@ -19,6 +18,7 @@ from arrowtok.kernels.automaton import (
     attempt,
     class_before,
     read_class,
+    room_for_doomed,
 )
 from arrowtok.kernels.bitmaps import (
     bitmap_of,
@@ -86,7 +86,9 @@ def _walk(
 
 
 @inline
-def _label_segment(automaton: Automaton, text: Bytes, begin: int, end: int, labels: Bytes) -> None:
+def _label_segment(
+    automaton: Automaton, text: Bytes, begin: int, end: int, labels: Bytes, doomed: Int32s
+) -> None:
     position, before = begin, END
     while position < end:
         resumed = position
@@ -96,12 +98,12 @@ def _label_segment(automaton: Automaton, text: Bytes, begin: int, end: int, labe
             return
         # Back to the start of the attempt that was running; then attempt by attempt, past all
         # that has been read, so that the walk reads nothing twice.
-        position, doomed = max(reached - 1, resumed), DEAD
+        position, dooms = max(reached - 1, resumed), 0
         while position > resumed and not load(labels, position):
             position -= 1
         before = class_before(automaton, text, begin, position)
-        while position < end and (position < reached or position == resumed or doomed != DEAD):
-            found, doomed = attempt(automaton, text, position, end, before, doomed)
+        while position < end and (position < reached or position == resumed or dooms > 0):
+            found, dooms = attempt(automaton, text, position, end, before, doomed, dooms)
             store(labels, position, SKIPPED if found == NO_MATCH else MATCHED)
             position = max(found, position + character_length(load(text, position)))
             before = class_before(automaton, text, begin, position)
@@ -118,9 +120,10 @@ def _mark_matches(
     inside: Bitmap,
 ) -> None:
     labels, begin, earlier = zeros(scratch, len(text) + 1, np.uint8), 0, 0
+    doomed = room_for_doomed(automaton, scratch)
     while begin < len(text):
         end = next_bit(walls, begin + 1)
-        _label_segment(automaton, text, begin, end, labels)
+        _label_segment(automaton, text, begin, end, labels, doomed)
         begin = end
     labels[len(text)] = SKIPPED
     for index in range((len(labels) + BLOCK - 1) // BLOCK):

@@ -2,11 +2,12 @@ import itertools
 import pickle
 import random
 
+import numpy as np
 import pytest
 
 from arrowtok import patterns
 from arrowtok.engine.scratch import call
-from arrowtok.kernels.automaton import DEAD, END, NO_MATCH, attempt, match_end
+from arrowtok.kernels.automaton import END, NO_MATCH, attempt, match_end
 from arrowtok.kernels.jit import kernel
 from tests.patterns.oracle import PUBLISHED, check_matches, joined, reference_spans, spans_found
 
@@ -42,12 +43,12 @@ def test_match_end_stops_at_the_segment():
 
 def test_only_an_attempt_that_reads_on_in_vain_keeps_the_walk_waiting():
     @kernel
-    def doomed_after(automaton, text):
-        return attempt(automaton, text, 0, len(text), END, DEAD)[1]
+    def doomed_after(automaton, text, room):
+        return attempt(automaton, text, 0, len(text), END, room, 0)[1]
 
-    automaton = patterns.from_regex("a+b|a").automaton
-    assert doomed_after(automaton, joined(["aab a"])[0]) == DEAD
-    assert doomed_after(automaton, joined(["aaa a"])[0]) != DEAD
+    automaton, room = patterns.from_regex("a+b|a").automaton, np.empty(4, np.int32)
+    assert doomed_after(automaton, joined(["aab a"])[0], room) == 0
+    assert doomed_after(automaton, joined(["aaa a"])[0], room) == 1
 
 
 @pytest.mark.parametrize(

@@ -92,3 +92,15 @@ def test_literals_and_sets():
     assert spans_found(dots, ["aba.", "a", "."]) == [[(2, 4)], [], []]
     runs = patterns.from_regex("a+|é+")
     assert spans_found(runs, ["aaéé-a"]) == [[(0, 2), (2, 6), (7, 8)]]
+
+
+@pytest.mark.parametrize(
+    "source", ["(aa)+b", "(a{7})+b|(aaa)+c", "(?:(aa)+b)?", "(éa)+c|(aéa|aa)+b"]
+)
+def test_attempts_that_fail_periodically_do_not_read_a_run_again(source):
+    pattern = patterns.from_regex(source)
+    runs = [unit * count for unit in ("a", "éa", "aéa") for count in range(45)]
+    check_matches(pattern, source, [run + end + run for run in runs for end in "bc "])
+    # Read again from every letter, this would take hours.
+    (spans,) = spans_found(pattern, ["a" * 1_000_001 + "b"])
+    assert max(end for _, end in spans) >= 1_000_001
