@@ -56,7 +56,7 @@ def traced_tokens(
         counts, blanks = np.empty(2 * len(vocab), np.int32), np.zeros((model.id_limit, 2), np.int32)
         count_blanks(blank, pack_text(vocab), counts)
         blanks[list(vocab.values())] = counts.reshape(-1, 2)
-    return Tokens(model.least_widths(), model.loses_text, blank, blanks.ravel())
+    return Tokens(model.least_widths(), model.loses_text, blank, blanks.ravel(), model.unspelled_id)
 
 
 def trims_offsets(processor: spec.PostProcessor | None) -> bool:

@@ -31,6 +31,7 @@ class Tokens(NamedTuple):
     loses_text: bool  # then even a lone token need not span its piece
     blank: Int64s  # ranges of the characters that `trim_offsets` trims
     blanks: Int32s  # by id: how many of them the token starts with, and ends with
+    unspelled: int  # the id whose token is the text that it stands for, if any
 
 
 @implements(rewrite)
@@ -163,6 +164,10 @@ def trace_window(
                 copy(out.spans, 2 * load(places, 2 * piece), traced.spans, 2 * first, 2 * size)
 
     last = len(window.origins) - 1
+    for token in range(total if len(out.blanks) else 0):
+        if load(out.ids, token) == tokens.unspelled:
+            begin, end = load(out.spans, 2 * token), load(out.spans, 2 * token + 1)
+            _count_blanks(tokens.blank, pieces.text, begin, end, out.blanks, token)
     for token in range(total):
         begin = load(window.origins, min(load(out.spans, 2 * token), last))
         end = load(window.origins, min(load(out.spans, 2 * token + 1) - 1, last))

@@ -174,3 +174,16 @@ def test_clipping_long_rows_changes_nothing(name, words, chosen, with_places):
 def test_a_malformed_template_is_refused_at_load(processor, tmp_path):
     with pytest.raises(TokenizerError, match=r"small\.json.*TemplateProcessing"):
         arrowtok.load(small(tmp_path, post_processor=processor))
+
+
+@pytest.mark.parametrize("byte_fallback", [False, True])
+def test_an_unknown_unigram_token_is_trimmed_by_its_own_text(byte_fallback):
+    pieces = [("<unk>", 0.0), ("a", -1.0), ("<0x09>", -1.0)]
+    reference = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, 0, byte_fallback))
+    reference.post_processor = tokenizers.processors.ByteLevel(trim_offsets=True)
+    texts = ["a\ta", " x a", "a\u3000é  a\n", "<unk> ", "Ġ"]
+    table = arrowtok.load(reference).encode_batch(
+        pa.table({"text": texts}), return_offsets_mapping=True
+    )
+    expected = [list(map(list, reference.encode(text).offsets)) for text in texts]
+    assert table["offset_mapping"].to_pylist() == expected

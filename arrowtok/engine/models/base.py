@@ -45,6 +45,7 @@ class Model(ABC):
     joins: Joins | None = None  # where pieces may be cut, if that is proved safe
     loses_text = False  # what the vocabulary cannot spell is left out
     can_fail = False  # it may give UNENCODABLE
+    unspelled_id = spec.MAX_ID + 1  # the reference takes the text of this id for its token
     id_limit: int  # every id is less
 
     @abstractmethod

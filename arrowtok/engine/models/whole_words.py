@@ -64,6 +64,7 @@ class Unigram(Model):
             scores, lowest = scores.astype(np.float32), np.float32(model.lowest_score)
         self.vocabulary, self.id_limit = Vocabulary.of(vocab), max(size, 1)
         self.can_fail = model.unk_id is None
+        self.unspelled_id = self.unspelled_id if model.unk_id is None else model.unk_id
         self._tables = Unigrams(
             trie=build_trie(vocab),
             scores=frozen(np.insert(scores, 0, -np.inf)),
