@@ -6,6 +6,7 @@ import difflib
 import functools
 import inspect
 import itertools
+import re
 import sys
 import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -63,6 +64,8 @@ class Declared(NamedTuple):
         name, option, choices = self.name, self.option, self.choices
         if getattr(value, "ndim", None) == 0:  # a scalar of NumPy's
             value = value.item()
+        if isinstance(value, str) and option.metavar in ("NAME", "TOKEN", "CHAR"):
+            require_text(name, value)
         if option.convert:
             return option.convert(value)
         if isinstance(value, str) and choices:
@@ -98,6 +101,13 @@ def declared(group: Any) -> dict[str, Declared]:
         )
         for name, hint in group.__annotations__.items()
     }
+
+
+def require_text(name: str, value: str) -> None:
+    if re.search("[\ud800-\udfff]", value):
+        raise InputError(
+            f"{name}={value!a:.60} has half a surrogate pair, or a byte that is not UTF-8"
+        )
 
 
 def one_of(name: str, value: object, choices: Sequence[str]) -> str:

@@ -13,12 +13,12 @@ from arrowtok.jobs.runner import Runner
 from arrowtok.options import Options
 from arrowtok.shaping import encoding, templates
 from arrowtok.shaping.encoding import Input
-from arrowtok.shaping.shape import resolve
+from arrowtok.shaping.shape import resolve, token_id
 from arrowtok.sources import Source
 
 # Part of every fingerprint in `datasets`. Raise it whenever the same tokenizer and options come to
 # give other columns, so that no cache serves the old ones.
-OUTPUT_VERSION = 2
+OUTPUT_VERSION = 3
 
 
 class Encoder:
@@ -50,6 +50,12 @@ class Encoder:
             return encoding.count_few(self.pipeline, shape, few)
         column = as_column(texts)
         return results.like(column, encoding.count(self.runner, shape, Input(column)))
+
+    def eos_id(self, options: Options) -> int:
+        """What `append_eos` appends."""
+        return token_id(
+            self.source, self.pipeline, "eos_token", options.eos_token, self.pipeline.eos_id
+        )
 
     def encode_columns(self, texts: Any, pairs: Any, options: Options) -> dict[str, Column]:
         """Only the new columns. Each is an Array, unless it has more than 2^31 items."""

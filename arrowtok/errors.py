@@ -1,5 +1,11 @@
 """Every error that a user can cause. Each message names the place and the way out."""
 
+import re
+
+# How Python, Arrow and the codecs say it, in errors of many types.
+_NO_THREAD = re.compile("can't start new thread|Failed to launch worker thread")
+_NO_MEMORY = re.compile("bad_alloc|not enough memory|[mM]alloc of size|failed to map segment")
+
 
 class ArrowtokError(Exception):
     """The base of every error that bad input, options or surroundings can cause."""
@@ -26,7 +32,7 @@ class AlreadyExistsError(StorageError):
 
 
 class WorkerError(ArrowtokError, RuntimeError):
-    """A worker process died, and so did its replacement."""
+    """Workers could not be started, or one died and so did its replacement."""
 
 
 class RowError(InputError):
@@ -46,3 +52,14 @@ class RowError(InputError):
 
     def __str__(self) -> str:
         return f"{self.place}{', ' if self.place else ''}row {self.row}: {self.problem}"
+
+
+def exhausted(error: BaseException) -> Exception | None:
+    """What to raise in its place, if the machine ran out of something. The data is not at fault."""
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        return MemoryError(str(error))
+    if _NO_THREAD.search(str(error)):
+        return WorkerError(
+            "the system gives no more threads; try a lower n_jobs=..., or raise its limit"
+        )
+    return None

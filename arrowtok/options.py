@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Annotated, Any, Literal, Self, TypedDict
 
-from arrowtok.declarations import Option, OptionTypeError, declared, refuse_unknown
+from arrowtok.declarations import Option, OptionTypeError, declared, refuse_unknown, require_text
 from arrowtok.errors import InputError, InputTypeError
 
 Side = Literal["left", "right"]
@@ -31,6 +31,8 @@ def _names(value: Any) -> tuple[str, ...]:
     names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
     if not all(isinstance(name, str) for name in names):
         raise OptionTypeError(f"{value!r:.60} is not a column's name, or a list of names")
+    for name in names:
+        require_text("column", name)
     return names
 
 
@@ -67,6 +69,8 @@ class SourceOptions(TypedDict, total=False):
 
     revision: Annotated[str | None, Option(None, "REF")]
     """A branch, tag or commit on the Hub."""
+    subfolder: Annotated[str | None, Option(None, "FOLDER")]
+    """The folder that holds the tokenizer, within a Hub repository or a folder."""
     pattern: Annotated[str | None, Option(None, "REGEX")]
     """The split pattern of a tiktoken rank file."""
 
@@ -330,6 +334,8 @@ class StatsOptions(
 
 class Options:
     """The checked values of a call, as attributes. It is immutable, and holds no defaults."""
+
+    closes_turns = False  # append_eos=True was given for conversations, where it is no default
 
     def __init__(self, **values: Any) -> None:
         for name, value in sorted(values.items()):

@@ -314,7 +314,7 @@ class Settings(Struct, frozen=True):
     model_max_length: int | None = None
     padding_side: Literal["left", "right"] = "right"
     truncation_side: Literal["left", "right"] = "right"
-    split_special_tokens: bool = False  # a live object that treats its special tokens as text
+    split_special_tokens: bool = False  # special tokens in a text are ordinary text
 
 
 class Spec(Struct, frozen=True):

@@ -108,13 +108,15 @@ class Tokenizer:
         return hash(self.fingerprint)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._encoder.source, OUTPUT_VERSION)
+        from arrowtok.hook.fingerprints import named_contents
+
+        return _unpickled, (self._encoder.source, OUTPUT_VERSION, *named_contents())
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
 
-def _unpickled(source: Source, output_version: int) -> Tokenizer:
+def _unpickled(source: Source, output_version: int, *contents: str) -> Tokenizer:
     """Stored pickles name this function."""
     return Tokenizer(source)
 

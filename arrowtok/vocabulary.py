@@ -60,6 +60,9 @@ class Vocabulary:
         edges = frozen(np.frombuffer(offsets, np.int32, len(self.spellings) + 1))
         return Pieces(frozen(np.frombuffer(text, np.uint8)), edges[:-1], edges[1:])
 
+    def token(self, id: int) -> str:
+        return self._tokens[id].as_py()
+
     def describe(self, ids: Int64s) -> dict[str, pa.Array]:
         """The columns with which every table of tokens begins."""
         texts = [s.decode(errors="backslashreplace") for s in self.spellings.take(ids).to_pylist()]

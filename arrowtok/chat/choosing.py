@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Collection
 
+from arrowtok import losses
 from arrowtok.chat import messages, values
 from arrowtok.chat.rendering import Renderer
 from arrowtok.chat.turns import compiled
@@ -31,11 +32,13 @@ def renderer_for(
     is_dated = any("strftime_now" in compiled(text).names for text in (plain, with_tools))
     date = (options.template_date or datetime.date.today().isoformat()) if is_dated else ""
 
+    last_resort = variables.get("eos_token", "") if options.closes_turns else ""
+
     def ending_with(known: str) -> Renderer:
         """Of thousands of special tokens, only those that the template can write may end a turn."""
         ends = {token for token in special_tokens if token in known} | {variables.get("eos_token")}
         ordered = tuple(sorted(filter(None, ends)))
-        return Renderer(plain, with_tools, values.to_json(variables), ordered, date)
+        return Renderer(plain, with_tools, values.to_json(variables), ordered, date, last_resort)
 
     spelled = "\n".join([plain, with_tools, *map(str, variables.values())])
     # Only a rendering shows a token that is put together, as in "<|{{ role }}|>".
@@ -50,7 +53,9 @@ def _templates(name: str, own: ChatTemplates, given: str | None) -> tuple[str, s
             raise InputError(f"chat_template={given!r:.80} is not a file, a Jinja template{names}")
         return (own.templates.get(given, given),) * 2
     advice = "pass chat_template=... with a template's text or file"
-    if own.problem:
+    if own.problem and own.templates:
+        losses.tell(f"{own.problem}, so the chat template may not be the model's own")
+    elif own.problem:
         raise TokenizerError(f"cannot read the chat template of {name}: {own.problem}; {advice}")
     if not own.templates:
         raise TokenizerError(f"{name} has no chat template: use a chat model's, or {advice}")

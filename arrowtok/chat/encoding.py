@@ -1,6 +1,7 @@
 """From a table of conversations, or of prompts and completions, to finished columns."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from arrowtok import losses
 from arrowtok.chat import choosing, labels, values
 from arrowtok.chat.labels import Labeled
 from arrowtok.chat.options import dated
@@ -37,8 +39,10 @@ class Encoded(NamedTuple):
     tokens: int
     tokens_learned: int
     text_bytes: int
+    counts: Counter[str]  # see losses.py
 
     def reported(self) -> "Encoded":
+        losses.tell_kinds(self.counts)
         if self.unlabeled:
             fate = "their labels are all -100" if self.kept is None else "they are left out"
             logger.warning(
@@ -59,9 +63,11 @@ class Encoded(NamedTuple):
 def encode(encoder: Encoder, columns: dict[str, Any], options: Options) -> Encoded:
     table = _table(columns)
     cutting = encoder.shape(_unframed(options), False)
-    pieces, rows, text_bytes = [], 0, 0
+    pieces, rows, text_bytes, counts = [], 0, 0, Counter[str]()
     try:
-        for piece, size in _labeled(encoder, table, options):
+        for piece, batch in _labeled(encoder, table, options):
+            size = pc.sum(pc.binary_length(batch.texts)).as_py() or 0
+            counts.update(batch.counts)
             pieces.append(piece.truncated(cutting.truncating) if cutting.truncating else piece)
             rows, text_bytes = rows + len(piece.counts), text_bytes + size
     except RowError as error:
@@ -77,7 +83,7 @@ def encode(encoder: Encoder, columns: dict[str, Any], options: Options) -> Encod
     if is_unlabeled.any() and options.unlabeled == "drop":
         whole, kept = whole.selected(~is_unlabeled), np.flatnonzero(~is_unlabeled)
     figures = int(is_unlabeled.sum()), len(whole.ids), int(learned.sum()), text_bytes
-    return Encoded(_columns(whole, cutting), kept, *figures)
+    return Encoded(_columns(whole, cutting), kept, *figures, counts)
 
 
 def with_fixed_date(encoder: Encoder, options: Options) -> Options:
@@ -129,8 +135,9 @@ def _whole(options: Options) -> Options:
     )
 
 
-def _labeled(encoder: Encoder, table: pa.Table, options: Options) -> Iterator[tuple[Labeled, int]]:
-    """Each batch, with the size of its text."""
+def _labeled(
+    encoder: Encoder, table: pa.Table, options: Options
+) -> Iterator[tuple[Labeled, Spanned]]:
     spanned: Iterator[Spanned]
     if is_plain_text(table.schema, options):
         framing = encoder.shape(_whole(options), False)
@@ -143,8 +150,7 @@ def _labeled(encoder: Encoder, table: pa.Table, options: Options) -> Iterator[tu
         renderer = renderer_of(encoder, options)
         spanned = rendered(renderer, _batches(table, BATCH_BYTES), options.n_jobs, options.backend)
     for batch in spanned:
-        size = pc.sum(pc.binary_length(batch.texts)).as_py() or 0
-        yield labels.label(encoder.runner, framing, batch), size
+        yield labels.label(encoder.runner, framing, batch), batch
 
 
 def _batches(table: pa.Table, size: int) -> list[pa.RecordBatch]:
@@ -176,7 +182,9 @@ def _joined(batch: pa.RecordBatch, bos: str) -> Spanned:
     texts = pc.binary_join_element_wise(prompts, completions, pa.scalar("", pa.large_string()))
     starts, ends = (pc.utf8_length(text).fill_null(0).to_numpy() for text in (prompts, texts))
     is_filled = ends > starts
-    return Spanned(texts, np.stack([starts, ends], 1)[is_filled], layout.offsets_of(is_filled))
+    return Spanned(
+        texts, np.stack([starts, ends], 1)[is_filled], layout.offsets_of(is_filled), Counter()
+    )
 
 
 def _strings(array: pa.Array) -> pa.Array:

@@ -11,10 +11,11 @@ import re
 from collections.abc import Collection
 
 from arrowtok.chat.probes import WORD, Probe
-from arrowtok.chat.template import Message, Passage, Template, Turn, UnusableError
+from arrowtok.chat.template import FAILURES, Message, Passage, Template, Turn, UnusableError
 
 # Two texts agree in whole markers and words, not in the "<" of "<think>" and "</think>".
 _ATOM = re.compile(r"<[^<>\s]*>|\[[^\[\]\s]*\]|\w+|.", re.DOTALL)
+_SPEAKER = re.compile(r"(?<![a-z])(assistant|model|(chat)?bot|gpt)(?![a-z])", re.IGNORECASE)
 
 
 class Framing:
@@ -27,6 +28,9 @@ class Framing:
         self._surplus: dict[str, int] = {}  # by tail
         self._mixed_after: set[str | None] = set()  # roles whose text goes into the next turn
         self._open_before: set[str | None] = set()  # roles before which a turn has no end token
+        self._too_short: set[str] = set()  # what the prompt took for a header, and is only a part
+        self.restart = ""  # an EOS and a header, if they stand between a turn's calls and content
+        self.is_mended = False  # 0.1.0 learned some of a header
 
     def learn(self, template: Template, probe: Probe, turns: list[Turn]) -> None:
         text = probe.rendering.text
@@ -36,16 +40,19 @@ class Framing:
                 continue
             start, end = own[0].start, own[-1].end
             before, after = neighbours(probe.messages, index)
-            header = _prompted(template, probe, index, start)
+            header, prompt = _prompted(template, probe, index, start)
             words = list(WORD.finditer(text, start, end))
             if before == "system" and any(word[1] != "assistant" for word in words):
                 self._mixed_after.add(before)
                 continue
             if words and message.keys() == {"role", "content"}:
-                header = self._completed(header, text[start : words[0].start()])
-                self._learn_tail(text[words[-1].end() : end], after)
-            elif not header:
+                lead = text[start : words[0].start()]
+                header = self._whole(self._completed(header, lead), lead, prompt)
+                self._learn_tail(text[words[-1].end() : end], after, header)
+            elif not header or header in self._too_short:
                 continue
+            if "tool_calls" in message and self._eos and self._eos + header in text[start:end]:
+                self.restart = self._eos + header
             known = self._headers.get(before, [])
             self._headers[before] = sorted({*known, header}, key=len, reverse=True)
 
@@ -56,14 +63,26 @@ class Framing:
                 return lead[: lead.rindex(usual) + len(usual)]
         return prompted or lead.rstrip(" ")  # the template may have no generation prompt
 
-    def _learn_tail(self, tail: str, next_role: str | None) -> None:
-        """The turn ends with the first run of special tokens, or at an EOS within that run."""
+    def _whole(self, header: str, lead: str, prompt: str) -> str:
+        """A generation prompt may put other text first, or name the speaker otherwise."""
+        naming = lead.partition("<think>")[0].rstrip(" ")
+        rest = naming[len(header) :]
+        if not (rest.strip() and (naming in prompt or _SPEAKER.search(rest))):
+            return header
+        self._too_short.add(header)
+        self.is_mended = True
+        return naming
+
+    def _learn_tail(self, tail: str, next_role: str | None, header: str) -> None:
+        """A turn ends with the first run of special tokens: at an EOS, or before a header's."""
         if not tail.strip() and next_role != "assistant":
             self._open_before.update(["user", "tool", "system"] if next_role else [None])
         end, token = None, self._special.search(tail)
         while token:
             end = token.end()
             token = None if token[0] == self._eos else self._special.match(tail, end)
+            if token and token[0] in header:
+                token, self.is_mended = None, True
         if end is not None and tail[end:].strip():
             self._surplus[tail] = len(tail) - end
 
@@ -78,6 +97,12 @@ class Framing:
             "its header cannot be told from its content; pass a chat_template=... that has "
             "{% generation %} tags"
         )
+
+    def inner_header(self, text: str, start: int, end: int) -> tuple[int, int] | None:
+        """Within a turn that calls a tool."""
+        if not self.restart or (found := text.find(self.restart, start, end)) < 0:
+            return None
+        return found + len(self._eos or ""), found + len(self.restart)
 
     def end(self, text: str, passage: Passage, next_role: str | None) -> int:
         """Where the end token ends."""
@@ -107,13 +132,13 @@ def _is_of(passage: Passage, message: Message, text: str) -> bool:
     return passage.message is message or any(word[0] in written for word in words)
 
 
-def _prompted(template: Template, probe: Probe, index: int, start: int) -> str:
-    """The text from `start` on that the generation prompt for this message has too."""
+def _prompted(template: Template, probe: Probe, index: int, start: int) -> tuple[str, str]:
+    """The text from `start` on that this message's generation prompt has too, and that prompt."""
     try:
         prompting = probe.variables | {"add_generation_prompt": True}
-        prompt = template.render(probe.messages[:index], prompting).text
-    except UnusableError:
-        return ""
+        prompt = template.render(probe.messages[:index], prompting, is_probe=True).text
+    except FAILURES:
+        return "", ""
     # Earlier turns may be written otherwise in the prompt, so the texts are aligned at a word.
     text = probe.rendering.text
     anchors = [word for word in WORD.finditer(text, 0, start) if word[0] in prompt]
@@ -123,4 +148,4 @@ def _prompted(template: Template, probe: Probe, index: int, start: int) -> str:
         if ours != theirs:
             break
         end += len(ours)
-    return text[start:end]
+    return text[start:end], rest

@@ -47,6 +47,7 @@ class Labeled(NamedTuple):
         """Also says which tokens are not padding."""
         length = int(self.counts.max(initial=0)) if rule.length is None else rule.length
         counts = np.maximum(self.counts, length + -length % rule.multiple) * self.valid
+        rule.require_room(2 * int(counts.sum()))
         is_real = _first(self.counts, counts, from_end=rule.side == "left")
         ids, labels = (np.full(len(is_real), fill, np.int32) for fill in (rule.id, IGNORED))
         ids[is_real], labels[is_real] = self.ids, self.labels
@@ -61,7 +62,7 @@ def _first(some: Int64s, counts: Int64s, from_end: bool) -> Mask:
 
 def label(runner: Runner, shape: Shape, spanned: Spanned) -> Labeled:
     """`shape` neither truncates nor pads. Tokens that it puts after the text are learned."""
-    texts, spans, span_offsets = spanned
+    texts, spans, span_offsets, _ = spanned
     encoded = encoding.encode(runner, shape, [encoding.Input(texts)])["input_ids"]
     ids = frozen(pc.list_flatten(encoded).to_numpy())
     counts = layout.lengths_of(encoded)

@@ -1,25 +1,24 @@
 """Checks a row's messages and tools, and puts them in the form that the template can write."""
 
 import json
+from collections import Counter
+from collections.abc import Container
 from typing import Any
 
 from arrowtok.chat.probes import Forms
 from arrowtok.chat.template import Message, UnusableError
 from arrowtok.chat.values import from_json
-from arrowtok.notices import say_once
 from arrowtok.sources.components import printable
 
 _EXAMPLE = '[{"role": "user", "content": "Hi"}, ...]'
-_REASONING = "reasoning_content", "thinking", "reasoning"
+REASONING = "reasoning_content", "thinking", "reasoning"  # templates know it under different names
 MEANT_NULLS = "default", "const"  # in a JSON schema
-_GARBLED: dict[type, str] = {
-    str: "quotes tool calls' arguments again when they are JSON text; store them as objects",
-    dict: "prints tool calls' arguments as Python does; store them as JSON text",
-}
-_DROPPED = {
-    "without content": "that have content, even an empty one; make their content null",
-    "never": "altogether, so they are not learned; pass a chat_template=... that writes them",
-}
+_SWITCHES, _OFF = ("weight", "loss", "train"), (0, "0", "false", "False")
+_WITHOUT_TEXT = {"role", "name", "id", "type", "tool_call_id", "tool_calls", *_SWITCHES, *REASONING}
+_WITH_TEXT = {
+    "content", "text", "value", "message", "msg", "body", "parts", "utterance", "response",
+    "answer", "output", "refusal", "function_call",
+}  # fmt: skip
 
 
 def parsed(value: Any, what: str) -> Any:
@@ -85,7 +84,33 @@ def schemas(value: Any, what: str, all_nulls: bool) -> list[dict[str, Any]] | No
     return without_nulls(objects(value, what), () if all_nulls else MEANT_NULLS)
 
 
-def adapted(message: Message, forms: Forms) -> Message:
+def is_learned(message: Message) -> bool:
+    return len(message) == 2 or not any(message.get(name) in _OFF for name in _SWITCHES)
+
+
+def require_text_in_content(message: Message, known_keys: Container[str]) -> None:
+    """`known_keys` are those that the template reads, of a message or of anything else."""
+    if type(content := message.get("content")) is list and message["role"] != "tool":
+        for part in content:
+            if type(part) is dict and part.get("type") == "text" and part.get("text") is None:
+                raise UnusableError(
+                    f"a part of a message has no key 'text': {part!r:.80}; rename it"
+                )
+    if content:
+        return
+    is_bare = content is None and not any(map(message.get, ("tool_calls", *REASONING)))
+    for key, value in message.items():
+        is_filled = value.strip() if type(value) is str else type(value) in (list, dict) and value
+        is_strange = is_bare and key not in _WITHOUT_TEXT and key not in known_keys
+        if is_filled and (key.strip().lower() in _WITH_TEXT or is_strange):
+            own = "tool_calls" if key == "function_call" else "content"
+            raise UnusableError(
+                f"a message has its text under {key!r:.40}, where the chat template does not "
+                f"look; move it to {own!r}"
+            )
+
+
+def adapted(message: Message, forms: Forms, counts: Counter[str]) -> Message:
     """The message as `transformers` would pass it on, unless the template cannot take that."""
     if len(message) == 2 and type(message.get("content")) is str and forms.text_content:
         return message
@@ -94,10 +119,8 @@ def adapted(message: Message, forms: Forms) -> Message:
         message["content"] = _content(message["content"], message["role"], forms)
     if "tool_calls" in message:
         calls = objects(message["tool_calls"] or [], "tool_calls")
-        message["tool_calls"] = [_call(call, forms) for call in calls]
-        if calls and forms.calls in _DROPPED and (forms.calls == "never" or "content" in message):
-            say_once(f"the chat template leaves out tool calls {_DROPPED[forms.calls]}")
-    for name in _REASONING:  # templates know it under different names
+        message["tool_calls"] = [_call(call, forms, counts) for call in calls]
+    for name in REASONING:
         if name in message:
             return {"thinking": message[name], **message, "reasoning_content": message[name]}
     return message
@@ -133,7 +156,7 @@ def _content(content: Any, role: str, forms: Forms) -> Any:
     return "".join(part["text"] for part in parts)
 
 
-def _call(call: dict[str, Any], forms: Forms) -> dict[str, Any]:
+def _call(call: dict[str, Any], forms: Forms, counts: Counter[str]) -> dict[str, Any]:
     call = function = _present(call)
     if type(call.get("function")) is dict:
         function = call["function"] = _present(call["function"])
@@ -148,5 +171,5 @@ def _call(call: dict[str, Any], forms: Forms) -> dict[str, Any]:
     elif type(arguments) is dict and not forms.object_arguments:
         function["arguments"] = json.dumps(arguments, ensure_ascii=False)
     elif type(arguments) is forms.garbled_arguments:
-        say_once(f"the chat template {_GARBLED[type(arguments)]}")
+        counts[f"garbled_{'text' if type(arguments) is str else 'object'}_arguments"] += 1
     return call

@@ -43,7 +43,8 @@ def options_of(group: Any, keywords: Mapping[str, Any]) -> Options:
         column=column,
         messages_column=None if "prompt_column" in given else given.get("messages_column", column),
         append_eos=given.get("append_eos", True),
-        chat_template=_template(options.chat_template),
+        closes_turns=bool(given.get("append_eos")),
+        chat_template=template_in(options.chat_template),
         chat_template_kwargs=_variables(given),
         tools=None,
         documents=None,
@@ -67,7 +68,8 @@ def dated(options: Options) -> Options:
     return options.replace(template_date=options.template_date or datetime.date.today().isoformat())
 
 
-def _template(given: Any) -> str | None:
+def template_in(given: Any) -> str | None:
+    """A file gives its text."""
     if isinstance(given, os.PathLike):
         return chat_templates.read(Path(given))
     if given is not None and not config.is_text(given):

@@ -1,11 +1,12 @@
 """Small made-up conversations, which show how a template writes things."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from arrowtok.chat.template import Message, RejectionError, Rendering, Template
+from arrowtok.chat.template import FAILURES, Message, RejectionError, Rendering, Template
 from arrowtok.errors import TokenizerError
 
 # Each text of a probe is a word that names its role, such as "Probeassistant2x".
@@ -40,8 +41,8 @@ class Forms(NamedTuple):
     parts_content: bool = True
     text_arguments: bool = True
     object_arguments: bool = True
-    garbled_arguments: type | None = None  # text that it quotes again, or a dict printed as one
-    calls: Literal["always", "without content", "never"] = "always"  # when it writes them
+    garbled_arguments: type | None = None  # text that it writes wrongly, or a dict printed as one
+    calls: Literal["always", "without content"] = "always"  # when it writes them
 
 
 class Probe(NamedTuple):
@@ -54,6 +55,8 @@ def forms_of(template: Template, variables: dict[str, Any]) -> Forms:
     def written(plot: str, forms: Forms) -> str:
         return "".join(probe.rendering.text for probe in _staged(template, variables, plot, forms))
 
+    with contextlib.suppress(RejectionError):  # one that never ends is stopped here, and only once
+        template.render(_messages(_PLOTS[0], Forms()), variables, is_probe=True)
     # A template that knows no parts may drop them, or print the list as Python would.
     text, parts = (
         "Probeassistant1x" in sample and "'type'" not in sample
@@ -65,13 +68,14 @@ def forms_of(template: Template, variables: dict[str, Any]) -> Forms:
         as_object = written(_PLOTS[3], forms)
         takes_text, takes_object = (_ARGUMENTS["place"] in s for s in (as_text, as_object))
         if takes_text or takes_object:
-            garbled = str if '\\"place' in as_text else dict if "{'place'" in as_object else None
+            # Text that comes out unlike an object is quoted again, or is in a foreign syntax.
+            differs = takes_object and "".join(as_text.split()) != "".join(as_object.split())
+            is_quoted, is_printed = '\\"place' in as_text, "{'place'" in as_object
+            garbled = str if is_quoted else dict if is_printed else str if differs else None
             return forms._replace(
                 text_arguments=takes_text, object_arguments=takes_object, garbled_arguments=garbled
             )
-    unanswered = written("user call", plain)
-    is_dropped = unanswered and _ARGUMENTS["place"] not in unanswered
-    return plain._replace(calls="never") if is_dropped else plain
+    return plain
 
 
 def probes_of(template: Template, variables: dict[str, Any], forms: Forms) -> list[Probe]:
@@ -97,9 +101,9 @@ def _staged(
     for staged in messages, [_message("system", 0, forms), *messages]:
         for given in [equipped] if "call" in plot else [variables, equipped]:
             try:
-                yield Probe(staged, given, template.render(staged, given))
+                yield Probe(staged, given, template.render(staged, given, is_probe=True))
                 break
-            except RejectionError:
+            except FAILURES:
                 continue
 
 

@@ -1,10 +1,10 @@
 """A batch of conversations, as text with the spans to learn. This is what the workers run."""
 
-import collections
 import datetime
 import functools
 import itertools
 import time
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ class Spanned(NamedTuple):
     texts: pa.Array  # large_string; null for a null row
     spans: Int64s  # (n, 2): characters of each row, rising
     span_offsets: Int64s  # of each row
+    counts: Counter[str]  # see losses.py
 
 
 class Renderer(msgspec.Struct, frozen=True):
@@ -38,16 +39,17 @@ class Renderer(msgspec.Struct, frozen=True):
     variables: bytes  # JSON
     special_tokens: tuple[str, ...]
     date: str
+    last_resort: str = ""  # the token that closes a last turn, if the template has none
 
     def __call__(self, batch: pa.RecordBatch) -> Spanned:
         """The columns of `batch` are named for their options."""
         columns = [values.rows_of(column) for column in batch.columns]
         texts: list[str | None] = []
         spans: list[list[Span]] = []
-        names = batch.schema.names
+        names, noted = batch.schema.names, Counter[str]()
         for row in zip(*columns, strict=True):
             try:
-                text, own = self._render(dict(zip(names, row, strict=True)))
+                text, own = self._render(dict(zip(names, row, strict=True)), noted)
             except UnusableError as error:
                 raise RowError(len(texts), str(error)) from None
             except RecursionError:
@@ -57,7 +59,7 @@ class Renderer(msgspec.Struct, frozen=True):
         edges = itertools.chain.from_iterable(itertools.chain.from_iterable(spans))
         flat = np.fromiter(edges, np.int64).reshape(-1, 2)
         counts = np.fromiter(map(len, spans), np.int64, len(spans))
-        return Spanned(values.strings(texts), flat, offsets_of(counts))
+        return Spanned(values.strings(texts), flat, offsets_of(counts), +noted)
 
     def render_packed(self, packed: pa.Buffer) -> Spanned:
         return self(pa.ipc.open_stream(packed).read_next_batch())
@@ -66,7 +68,10 @@ class Renderer(msgspec.Struct, frozen=True):
         """Text that the template writes. Raises what is wrong with it, whatever the rows."""
         return _turns(self, self.template, b"{}").sample
 
-    def _render(self, row: dict[str, Any]) -> tuple[str | None, list[Span]]:
+    def has_stops(self) -> bool:
+        return _turns(self, self.template, b"{}").stops.are_known
+
+    def _render(self, row: dict[str, Any], counts: Counter[str]) -> tuple[str | None, list[Span]]:
         conversation, first = _conversation(row)
         if conversation is None:
             return None, []
@@ -84,22 +89,25 @@ class Renderer(msgspec.Struct, frozen=True):
                     raise UnusableError(f"chat_template_kwargs is not an object: {given!r:.60}")
                 settings = values.to_json(messages.without_nulls(given))
         turns = _turns(self, self.tool_template if "tools" in own else self.template, settings)
-        conversation = [messages.adapted(message, turns.forms) for message in conversation]
+        for message in conversation:
+            if type(content := message.get("content")) is not str or not content:
+                messages.require_text_in_content(message, turns.keys)
+        conversation = [messages.adapted(message, turns.forms, counts) for message in conversation]
         try:
-            return turns.render(conversation, own, first)
+            return turns.render(conversation, own, first, counts)
         except UnusableError:
             # A tool call often has null content, which many templates cannot do without.
             if all("content" in message for message in conversation):
                 raise
         filled = [messages.filled(message, turns.forms) for message in conversation]
-        return turns.render(filled, own, first)
+        return turns.render(filled, own, first, counts)
 
 
 def rendered(
     renderer: Renderer, batches: list[pa.RecordBatch], n_jobs: int | None, backend: Backend
 ) -> Iterator[Spanned]:
     """A result for each batch. Templates hold the GIL, so they move to the pool once that pays."""
-    pool, pending = kept_pool(), collections.deque(batches)
+    pool, pending = kept_pool(), deque(batches)
     workers = 1 if backend == "threads" or len(batches) == 1 else worker_count(n_jobs)
     is_pooled = workers > 1 and (backend == "processes" or pool.is_started)
     # Rendering goes on here while the workers start.
@@ -146,7 +154,7 @@ def _turns(renderer: Renderer, template: str, own_settings: bytes) -> Turns:
             "the chat template ends turns with eos_token, and this tokenizer names none; "
             "pass eos_token=... with the token's text"
         )
-    return Turns(template, variables, renderer.special_tokens)
+    return Turns(template, variables, renderer.special_tokens, renderer.last_resort)
 
 
 def _clock(date: str) -> Any:

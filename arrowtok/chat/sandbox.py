@@ -16,6 +16,8 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext, Macro, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment, is_internal_attribute
 
+from arrowtok.chat import limits
+
 GENERATION = "generation block"  # a filter whose name no template can spell
 
 _MISSING = object()
@@ -39,7 +41,7 @@ class Namespace(utils.Namespace):
     def __setitem__(self, name: str, value: Any) -> None:
         if name[:1] == "_":
             _refuse(name)
-        self.__dict__[name] = value
+        self.__dict__[name] = limits.sized(value)
 
     def __repr__(self) -> str:
         return f"<Namespace {self.__dict__!r}>"
@@ -92,6 +94,8 @@ class _Generator(CodeGenerator):
 
 class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = _Generator
+    intercepted_binops = frozenset(["*", "**"])
+    tick = staticmethod(limits.tick)
 
     def __init__(self) -> None:
         extensions = [_GenerationTag, loopcontrols]
@@ -105,7 +109,14 @@ class Sandbox(ImmutableSandboxedEnvironment):
         for node in tree.find_all(nodes.Getattr):
             if node.attr.startswith("__"):
                 _refuse(node.attr)
+        for loop in tree.find_all(nodes.For):
+            # The name is pasted into the code, which spares this call the sandbox's checks.
+            loop.body.insert(0, nodes.ExprStmt(nodes.EnvironmentAttribute("tick()")).set_lineno(1))
         return tree
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        limits.require_product(operator, left, right)
+        return super().call_binop(context, operator, left, right)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         kind = type(obj)
@@ -125,7 +136,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         kind = type(function)
         if kind is Macro:
-            arguments = context.eval_ctx, *arguments
+            limits.tick()
+            arguments = context.eval_ctx, *map(limits.sized, arguments)
         elif function is not Namespace and not (
             kind is BuiltinMethodType and type(function.__self__) in _ALWAYS_SAFE
         ):

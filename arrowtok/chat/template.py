@@ -14,6 +14,7 @@ from jinja2 import TemplateSyntaxError, nodes, pass_context
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 
+from arrowtok.chat import limits
 from arrowtok.chat.sandbox import GENERATION, Sandbox
 from arrowtok.errors import TokenizerError
 from arrowtok.sources.components import printable
@@ -37,6 +38,13 @@ class RejectionError(UnusableError):
             "correct the row or leave it out"
         )
         self.reason = reason
+
+
+class StoppedError(TokenizerError):
+    """The template has passed a limit, or has done what the sandbox forbids."""
+
+
+FAILURES = UnusableError, StoppedError  # in a probe, either shows only that it is of no use
 
 
 class Passage(msgspec.Struct, gc=False):
@@ -128,6 +136,8 @@ class Template:
         try:
             tree = _SANDBOX.checked(text)
             self.names = {node.name for node in tree.find_all(nodes.Name) if node.ctx == "load"}
+            self.keys = {node.attr for node in tree.find_all(nodes.Getattr)}
+            self.keys |= {n.value for n in tree.find_all(nodes.Const) if type(n.value) is str}
             self.is_tagged = any(node.name == GENERATION for node in tree.find_all(nodes.Filter))
             if not self.is_tagged:
                 tree.body = self._noting(tree.body, 0)
@@ -142,15 +152,26 @@ class Template:
                 "pass another as chat_template=..."
             ) from None
 
-    def render(self, messages: list[Message], variables: dict[str, Any]) -> Rendering:
+    def render(
+        self, messages: list[Message], variables: dict[str, Any], is_probe: bool = False
+    ) -> Rendering:
         rendering = Rendering()
         names = {**_SANDBOX.globals, **variables, "messages": messages, _RECORD: rendering}
+        seconds = limits.PROBE_SECONDS if is_probe else limits.seconds_for(len(messages))
+        budget = limits.Budget(seconds, (messages, variables), rendering.pieces)
         try:
             context = Context(_SANDBOX, names, None, self._compiled.blocks)
             pieces = self._compiled.root_render_func(context)
             collections.deque(map(rendering.pieces.append, pieces), maxlen=0)
+            budget.count_output()
         except SecurityError as error:
             raise _refusal(error) from None
+        except limits.LimitError as error:
+            raise StoppedError(
+                f"the chat template {error}, which is the limit; pass another as chat_template=..."
+            ) from None
+        except MemoryError:
+            raise
         except Exception as error:  # a template is a program, and can fail in any way
             raise RejectionError(printable(error)) from None
         rendering.text = "".join(rendering.pieces)
@@ -186,7 +207,7 @@ def _note(value: nodes.Expr, depth: int, is_loop: bool) -> nodes.Node:
 
 
 def _refusal(error: SecurityError) -> TokenizerError:
-    return TokenizerError(
+    return StoppedError(
         f"the chat template is refused as unsafe: {printable(error)}; "
         "pass another as chat_template=..."
     )

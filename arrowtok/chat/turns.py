@@ -6,14 +6,20 @@ following assignments too; or the growth of the text with each message, which co
 for each turn. The last also serves a conversation in which the loop misses a turn.
 """
 
+import contextlib
 import functools
-from collections.abc import Collection
+import itertools
+from collections import Counter
+from collections.abc import Collection, Hashable
 from typing import Any
 
-from arrowtok.chat import probes
+from arrowtok.chat import audit, probes
 from arrowtok.chat.framing import Framing, neighbours
+from arrowtok.chat.messages import is_learned
 from arrowtok.chat.probes import WORD, Probe
+from arrowtok.chat.stops import Learned, Stops
 from arrowtok.chat.template import (
+    FAILURES,
     Message,
     Passage,
     Rendering,
@@ -23,8 +29,10 @@ from arrowtok.chat.template import (
     UnusableError,
 )
 from arrowtok.errors import TokenizerError
+from arrowtok.losses import MENDED
 
 _ADVICE = "pass a chat_template=... that has {% generation %} tags around them"
+KEPT_OUTLINES = 4096
 
 compiled = functools.lru_cache(32)(Template)
 
@@ -32,76 +40,168 @@ compiled = functools.lru_cache(32)(Template)
 class Turns:
     """One template, with the variables that all its conversations share."""
 
-    def __init__(self, text: str, variables: dict[str, Any], special: Collection[str]) -> None:
+    def __init__(
+        self, text: str, variables: dict[str, Any], special: Collection[str], last_resort: str
+    ) -> None:
         self._template, self._variables = compiled(text), variables
         self._eos = variables.get("eos_token") or ""
-        self.forms = probes.forms_of(self._template, variables)
-        self.sample = ""  # the text of the probes
+        self._audits: dict[Hashable, Counter[str]] = {}
+        self.keys, self.forms = self._template.keys, probes.forms_of(self._template, variables)
+        self._framing, self.stops = Framing(special, self._eos), Stops(special, last_resort)
+        staged: list[Probe] = []
         if self._template.is_tagged:
-            return
-        for follows_assignments, follows_loops in (False, True), (True, True), (False, False):
-            self._template = compiled(text, follows_assignments)
-            self._follows_loops = follows_loops
-            self._framing = Framing(special, self._eos)
-            staged = probes.probes_of(self._template, variables, self.forms)
-            if self._passes(staged):
-                self.sample = "".join(probe.rendering.text for probe in staged)
-                return
-        raise TokenizerError(f"cannot find the assistant's turns in this chat template; {_ADVICE}")
+            with contextlib.suppress(TokenizerError):  # its rows will say what it needs
+                staged = probes.probes_of(self._template, variables, self.forms)
+        else:
+            staged = self._choose_method(text, special)
+        self.sample = "".join(probe.rendering.text for probe in staged)
+        for probe in staged:
+            with contextlib.suppress(*FAILURES):
+                self.stops.learn(probe.rendering.text, probe.messages, self._spans(*probe))
 
     def render(
-        self, messages: list[Message], own_variables: dict[str, Any], first: int = 0
+        self,
+        messages: list[Message],
+        own_variables: dict[str, Any],
+        first: int,
+        counts: Counter[str],
     ) -> tuple[str, list[Span]]:
         """The messages before `first` are a prompt, of which nothing is learned."""
         variables = self._variables | own_variables if own_variables else self._variables
         rendering = self._template.render(messages, variables)
-        if not self._template.is_tagged:
-            return rendering.text, self._spans(messages, variables, rendering, first)
-        spans = rendering.generations()
-        if skipped := sum(message["role"] == "assistant" for message in messages[:first]):
-            if len(spans) != len(_assistants(messages)):
-                skipped = len(self._template.render(messages[:first], variables).blocks)
-            del spans[:skipped]
-        return rendering.text, spans
+        indices = _assistants(messages)
+        wanted = [index for index in indices if index >= first and is_learned(messages[index])]
+        turns = self._spans(messages, variables, rendering, wanted)
+        if lost := self._audit(messages, variables, len(own_variables)):
+            counts.update(lost)
+        for name in "tools", "documents":
+            if variables[name] and name not in self._template.names:
+                counts[f"{name}_dropped"] += 1
+        if len(wanted) < len(indices) and (off := sum(i >= first for i in indices) - len(wanted)):
+            counts.update({"turns_switched_off": off, MENDED: 1})
+        if self._framing.is_mended or (
+            self._framing.restart and any(len(own) > 1 for own in turns.values())
+        ):
+            counts[MENDED] = 1
+        text = self.stops.closed(rendering.text, messages, turns, counts)
+        return text, [span for spans in turns.values() for span in spans if span[0] < span[1]]
 
-    def _passes(self, staged: list[Probe]) -> bool:
-        """Learns the framing. A probe that is found unusable does no harm: rows like it raise."""
-        usable = []
-        for probe in staged:
+    def _audit(self, messages: list[Message], variables: dict[str, Any], own: int) -> Counter[str]:
+        key = audit.outline(messages), own
+        if (lost := self._audits.get(key)) is None:
+            marked, spans = audit.Marked(messages), None
             try:
+                done = self._template.render(marked.messages, variables)
+                lost = marked.losses(done.text)
+                if not self._template.is_tagged:
+                    spans = self._spans(marked.messages, variables, done)
+            except UnusableError:  # it wants the true texts
+                lost = lost or Counter()
+            if spans is not None:
+                marked.require_sound_mask(done.text, [*itertools.chain(*spans.values())])
+            if len(self._audits) >= KEPT_OUTLINES:
+                self._audits.clear()
+            self._audits[key] = lost
+        return lost
+
+    def _choose_method(self, text: str, special: Collection[str]) -> list[Probe]:
+        """The first that masks every probe, or else the simplest ones. Rows are audited anyway."""
+        for is_enough in all, lambda verdicts: verdicts[0]:
+            for follows_assignments, follows_loops in (False, True), (True, True), (False, False):
+                self._template = compiled(text, follows_assignments)
+                self._follows_loops, self._framing = follows_loops, Framing(special, self._eos)
+                staged = probes.probes_of(self._template, self._variables, self.forms)
+                if (verdicts := self._verdicts(staged)) and is_enough(verdicts):
+                    return staged
+        raise TokenizerError(f"cannot find the assistant's turns in this chat template; {_ADVICE}")
+
+    def _verdicts(self, staged: list[Probe]) -> list[bool]:
+        """Learns the framing, and says of each usable probe whether it is masked correctly."""
+        usable, verdicts, learns = [], [], False
+        for probe in staged:
+            with contextlib.suppress(*FAILURES):
                 turns = probe.rendering.turns() if self._follows_loops else self._by_growth(*probe)
                 self._framing.learn(self._template, probe, turns)
                 usable.append(probe)
-            except UnusableError:
-                continue
-        verdicts = []
         for probe in usable:
-            try:
-                spans = self._spans(*probe)
-            except UnusableError:
-                continue
-            for word in WORD.finditer(probe.rendering.text):
-                is_learned = any(start <= word.start() < end for start, end in spans)
-                verdicts.append((word[1] == "assistant", is_learned))
-        return (True, True) in verdicts and all(wanted == got for wanted, got in verdicts)
+            with contextlib.suppress(*FAILURES):
+                spans = [*itertools.chain(*self._spans(*probe).values())]
+                words = [
+                    (word[1] == "assistant", any(a <= word.start() < b for a, b in spans))
+                    for word in WORD.finditer(probe.rendering.text)
+                ]
+                learns |= (True, True) in words
+                verdicts.append(all(wanted == got for wanted, got in words))
+        return verdicts if learns else []
 
     def _spans(
-        self, messages: list[Message], variables: dict[str, Any], done: Rendering, first: int = 0
-    ) -> list[Span]:
+        self,
+        messages: list[Message],
+        variables: dict[str, Any],
+        done: Rendering,
+        wanted: list[int] | None = None,
+    ) -> Learned:
+        """Of the wanted messages, by default all the assistant's."""
         indices = _assistants(messages)
+        wanted = indices if wanted is None else wanted
+        find = self._tagged if self._template.is_tagged else self._framed
+        return find(messages, variables, done, indices, set(wanted))
+
+    def _tagged(
+        self,
+        messages: list[Message],
+        variables: dict[str, Any],
+        done: Rendering,
+        indices: list[int],
+        wanted: set[int],
+    ) -> Learned:
+        spans = done.generations()
+        if len(spans) == len(indices):
+            return {i: [span] for i, span in zip(indices, spans, strict=True) if i in wanted}
+        if len(wanted) == len(indices):  # it does not matter which turn a block belongs to
+            return {len(messages) - 1 if not indices else indices[-1]: spans} if spans else {}
+
+        @functools.cache
+        def blocks_before(index: int) -> int:
+            if index <= indices[0]:
+                return 0
+            return len(self._template.render(messages[:index], variables).blocks)
+
+        ends = dict(itertools.pairwise(indices))
+        found = {
+            i: spans[blocks_before(i) : blocks_before(ends[i]) if i in ends else None]
+            for i in sorted(wanted)
+        }
+        return {index: own for index, own in found.items() if own}
+
+    def _framed(
+        self,
+        messages: list[Message],
+        variables: dict[str, Any],
+        done: Rendering,
+        indices: list[int],
+        wanted: set[int],
+    ) -> Learned:
         turns = done.turns() if self._follows_loops else []
         if len(turns) != len(indices):
             turns = self._by_growth(messages, variables, done)
-        text, framing, spans = done.text, self._framing, []
+        text, framing = done.text, self._framing
+        found: Learned = {}
         for index, turn in zip(indices, turns, strict=True):
-            if index < first or turn[0].start == turn[0].end:
+            if index not in wanted or turn[0].start == turn[0].end:
                 continue
             before, after = neighbours(messages, index)
-            turn[0].start = framing.start(text, turn[0], before)
-            for passage in turn:
-                if (end := framing.end(text, passage, after)) > passage.start:
-                    spans.append((passage.start, end))
-        return spans
+            start = framing.start(text, turn[0], before)
+            for passage in Passage(turn[0].message, start, turn[0].end, turn[0].is_cut), *turn[1:]:
+                if (end := framing.end(text, passage, after)) >= passage.start:
+                    found.setdefault(index, []).append((passage.start, end))
+            if (
+                "tool_calls" in messages[index]
+                and (spans := found.get(index))
+                and (inner := framing.inner_header(text, *spans[0]))
+            ):
+                spans[:1] = (spans[0][0], inner[0]), (inner[1], spans[0][1])
+        return found
 
     def _by_growth(
         self, messages: list[Message], variables: dict[str, Any], whole: Rendering

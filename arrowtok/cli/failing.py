@@ -13,7 +13,7 @@ import click
 
 from arrowtok.cli.flags import in_flags
 from arrowtok.cli.terminal import replace_closed_streams, tell
-from arrowtok.errors import ArrowtokError
+from arrowtok.errors import ArrowtokError, exhausted
 
 ERROR_STATUS = 2  # as for diff and grep, 1 is kept for an answer: `verify` or `check` found a fault
 SIGNAL_STATUS = 128
@@ -21,6 +21,7 @@ STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 ]
 RETRY_SECONDS = 0.02
+OUT_OF_MEMORY = "out of memory; try fewer --jobs, or shorter rows"
 
 
 class Stopped(KeyboardInterrupt):
@@ -35,8 +36,11 @@ class Commands(click.Group):
                 return super().invoke(ctx)
         except ArrowtokError as error:
             _fail(f"error: {in_flags(str(error), self.commands.values())}", ERROR_STATUS)
-        except MemoryError:
-            _fail("error: out of memory; try fewer --jobs, or shorter rows", ERROR_STATUS)
+        except Exception as error:
+            if not (cause := exhausted(error)):
+                raise
+            said = OUT_OF_MEMORY if isinstance(cause, MemoryError) else str(cause)
+            _fail(f"error: {in_flags(said, self.commands.values())}", ERROR_STATUS)
         except KeyboardInterrupt as stop:
             number = stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT
             _fail(f"stopped by {signal.Signals(number).name}", SIGNAL_STATUS + number)

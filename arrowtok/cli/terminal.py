@@ -49,8 +49,9 @@ class _Notices(logging.Handler):
 
 
 def show_notices(quiet: bool) -> None:
-    """Until the running command ends."""
-    handler = _Notices(logging.ERROR if quiet else logging.NOTSET)
+    """Until the running command ends. Losses are told even if `quiet`."""
+    handler = _Notices()
+    handler.addFilter(lambda record: not quiet or hasattr(record, "is_loss"))
     logger.addHandler(handler)
     click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
 

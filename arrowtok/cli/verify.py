@@ -42,9 +42,11 @@ def verify(
     inputs = Inputs(paths, options.columns, options, passing=False, trusts_parquet=True)
     inputs.require("column", TEXT)
     rows = min((count for count in (inputs.rows, limit) if count is not None), default=None)
-    encoder, _ = chosen(tokenizer, options)
+    encoder, choice = chosen(tokenizer, options)
     with progress_bar(rows, inputs.size, not quiet) as report:
-        result = first_difference(inputs, encoder, options, limit or sys.maxsize, report)
+        result = first_difference(
+            inputs, encoder, options, limit or sys.maxsize, report, choice.name
+        )
     if isinstance(result, Difference):
         _show(result, options.column)
         sys.exit(1)

@@ -16,6 +16,16 @@ Mask = NDArray[np.bool_]
 
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
+# Not ArrowException itself, which also stands for a lack of memory.
+BAD_DATA = (
+    pa.ArrowInvalid,
+    pa.ArrowTypeError,
+    pa.ArrowNotImplementedError,
+    pa.ArrowCapacityError,
+    pa.ArrowIndexError,
+    pa.ArrowKeyError,
+)
+
 
 def imported(data: Any) -> Column | None:
     """`data` as PyArrow's own object, if it is one or has the Arrow PyCapsule interface."""
@@ -26,7 +36,7 @@ def imported(data: Any) -> Column | None:
             return pa.array(data)
         if hasattr(data, "__arrow_c_stream__"):
             return pa.chunked_array(data)
-    except (pa.ArrowException, UnicodeError) as error:
+    except (*BAD_DATA, UnicodeError) as error:
         raise InputError(f"Arrow cannot read this {type(data).__name__}: {error}") from None
     return None
 
@@ -49,7 +59,7 @@ def check(array: pa.Array, first_row: int = 0, full: bool = False) -> None:
 def problem_of(column: Column, full: bool = False) -> str | None:
     try:
         column.validate(full=full)
-    except pa.ArrowException as error:
+    except BAD_DATA as error:
         return str(error)
     return None
 

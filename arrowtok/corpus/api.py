@@ -1,34 +1,36 @@
 """Encoding and counting files, from the keywords to the summary."""
 
 import functools
-import io
 import os
+import re
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import msgspec
 
-from arrowtok import formats, loading
+from arrowtok import formats, loading, losses
 from arrowtok.chat.options import USUAL_COLUMNS, dated, options_of
-from arrowtok.columns.tables import IDS
 from arrowtok.corpus.conversions import Counting, Encoding, Labelling
 from arrowtok.corpus.inputs import ANYTHING, TEXT, Inputs, Name, Names
 from arrowtok.corpus.outputs import Output, SingleFile
+from arrowtok.corpus.preview import preview
 from arrowtok.corpus.record import TokenizerChoice
 from arrowtok.corpus.run import Run
 from arrowtok.corpus.shards import Shards
-from arrowtok.corpus.summary import Preview, Report, Summary, Totals, ignore, progress_bar
+from arrowtok.corpus.summary import Preview, Report, Summary, Totals, progress_bar
 from arrowtok.corpus.workers import Assignment, spread
 from arrowtok.declarations import documented
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.notices import logger
 from arrowtok.options import FileOptions, Options, SourceOptions
+from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.storage.location import Location, is_url
+from arrowtok.vocabulary import Vocabulary
 
-SAMPLE_BYTES = 16 << 20  # of a dry run
-SHOWN_TOKENS = 64
+_ENDS_A_TEXT = re.compile(r"end.?of.?(text|sentence)|^</s>$|^<eos>$", re.IGNORECASE)
 
 
 @documented(FileOptions, formats.CHOICES)
@@ -50,8 +52,9 @@ def encode_files(
         inputs, checked, exclude, removed=checked.remove_columns, trusts_parquet=is_file
     )
     target.check(files)
-    run = _run(Encoding, files, tokenizer, checked)
-    return _preview(run, target) if checked.dry_run else execute(run, target)
+    begun_with = target.first_tokenizer() if isinstance(target, Shards) else None
+    run = _run(Encoding, files, tokenizer, checked, begun_with)
+    return preview(run, target) if checked.dry_run else execute(run, target)
 
 
 def count_files(inputs: Names, tokenizer: Any = None, **options: Any) -> Summary:
@@ -72,12 +75,13 @@ def execute(run: Run, output: Output) -> Summary:
             totals = spread(functools.partial(_do_task, output), run, tasks, report)
     # Add up the records, and write the manifest.
     summary = output.finish(run, totals)
-    if summary.output and (dropped := summary.counts.get("tokens_dropped")):
-        advice = "the strategy bfd_split keeps them"
-        logger.warning("arrowtok: packing dropped %s tokens; %s", f"{dropped:,}", advice)
-    if summary.output and (unlabeled := summary.counts.get("rows_without_labels")):
-        logger.warning("arrowtok: %s rows have nothing to learn", f"{unlabeled:,}")
-    return msgspec.structs.replace(summary, seconds=time.perf_counter() - started)
+    losses.tell_counts(summary.counts)
+    return msgspec.structs.replace(
+        summary,
+        counts=dict(run.inputs.counts) | summary.counts,
+        seconds=time.perf_counter() - started,
+        eos_token_id=run.record.eos_token_id,
+    )
 
 
 def _do_task(output: Output, run: Run, report: Report, assignment: Assignment) -> Totals:
@@ -147,7 +151,7 @@ def chosen(tokenizer: Any, options: Options) -> tuple[Encoder, TokenizerChoice]:
         logger.warning("arrowtok: using %s; choose another tokenizer with --tokenizer", tokenizer)
     encoder = loading.encoder_for(tokenizer, **options.among(SourceOptions))
     name = os.fspath(tokenizer) if isinstance(tokenizer, str | os.PathLike) else encoder.source.name
-    return encoder, TokenizerChoice(name, options.revision, options.pattern)
+    return encoder, TokenizerChoice(name, options.revision, options.pattern, options.subfolder)
 
 
 def _listed(names: Names, options: Options, exclude: Location | None, **selection: Any) -> Inputs:
@@ -158,33 +162,39 @@ def _listed(names: Names, options: Options, exclude: Location | None, **selectio
     return inputs
 
 
-def _run(for_text: type[Encoding], inputs: Inputs, tokenizer: Any, options: Options) -> Run:
+def _run(
+    for_text: type[Encoding],
+    inputs: Inputs,
+    tokenizer: Any,
+    options: Options,
+    begun_with: str | None = None,
+) -> Run:
+    """`begun_with` is the digest of the tokenizer that a folder records."""
     encoder, choice = chosen(tokenizer, options)
-    if options.has_labels:
-        return Run.of(inputs, Labelling(encoder, dated(options), inputs.schema), choice)
-    return Run.of(inputs, for_text(encoder, options, inputs.schema), choice)
+    kind, options = (Labelling, dated(options)) if options.has_labels else (for_text, options)
+    conversion, source = kind(encoder, options, inputs.schema), encoder.source
+    # A folder that 0.1.0 began goes on without what that passed over, if it makes no difference.
+    if begun_with not in (None, source.digest) and not source.amendments().added_tokens:
+        former = source.unamended()
+        if former.digest == begun_with and conversion.is_alike_with(Encoder(former)):
+            conversion = replace(conversion, encoder=Encoder(former))
+    run = Run.of(inputs, conversion, choice)
+    if (eos := run.record.eos_token_id) is not None:
+        _say_eos(encoder, eos, is_doubtful=options.eos_token is None and not options.has_labels)
+    return run
 
 
-def _preview(run: Run, output: SingleFile | Shards) -> Preview:
-    """The plan, and what the first rows suggest about the rest."""
-    (tasks, tasks_done), inputs = output.planned(run), run.inputs
-    run = run.with_options(n_jobs=1)
-    sample = run.sample(None, SAMPLE_BYTES)
-    sinks = [io.BytesIO() for _ in formats.FORMATS[run.options.format].writes]
-    totals = run.write(iter(sample), sinks, io.BytesIO, ignore, overlaps=False)
-    first = next(filter(len, (run.convert(rows).table for rows in sample)), None)
-    ids = [] if first is None else (first[IDS][0].as_py() or [])[:SHOWN_TOKENS]
-    scale = inputs.size / totals.input_bytes if totals.input_bytes else 1
-    return Preview(
-        output=output.name,
-        inputs=len(inputs.entries),
-        input_bytes=inputs.size,
-        rows_in=inputs.rows,
-        tasks=tasks,
-        tasks_done=tasks_done,
-        columns=run.columns,
-        first_ids=ids,
-        first_tokens=run.conversion.encoder.decode([[id] for id in ids]).to_pylist() if ids else [],
-        estimated_tokens=round(totals.tokens * scale),
-        estimated_bytes=round(sum(len(sink.getbuffer()) for sink in sinks) * scale),
-    )
+def _say_eos(encoder: Encoder, id: int, is_doubtful: bool) -> None:
+    vocabulary = Vocabulary.of(encoder.source)
+    token = vocabulary.token(id)
+    templates = "".join(ChatTemplates.from_bytes(encoder.source.chat).templates.values())
+    others = [other for other in vocabulary.special_tokens if _ENDS_A_TEXT.search(other)]
+    said = f"appending {token!r} (id {id})"
+    if is_doubtful and token in templates and not _ENDS_A_TEXT.search(token):
+        example = f", such as --eos-token {others[0]!r}" if others else ""
+        losses.tell(
+            f"{said}, which ends a turn of a chat; for pre-training, name the token that ends "
+            f"a text{example}"
+        )
+    else:
+        logger.warning("arrowtok: %s", said)

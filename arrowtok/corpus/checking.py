@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import msgspec
@@ -12,7 +11,8 @@ from arrowtok.corpus.folder import MANIFEST, PLAN, Folder, stem, whole_task
 from arrowtok.corpus.manifest import Manifest, Plan, Shard, StoredFile
 from arrowtok.corpus.record import MalformedError
 from arrowtok.corpus.summary import Totals, progress_bar
-from arrowtok.errors import ArrowtokError, InputError
+from arrowtok.errors import InputError, StorageError
+from arrowtok.executor import Executor
 from arrowtok.formats.base import BaseWriter
 from arrowtok.jobs.cores import usable_cores
 from arrowtok.storage.failures import quoted, storage_errors
@@ -51,15 +51,14 @@ def check(name: str, location: Location, progress: bool) -> Verdict:
     format, shards = _format(manifest), manifest.shards
     if problems := list(_faults_of_manifest(manifest)):
         return Verdict(False, problems)
-    threads = ThreadPoolExecutor(usable_cores(), "arrowtok-check")
-    try:
-        with progress_bar(manifest.rows, 0, progress) as report:
-            faults = threads.map(lambda shard: _faults(folder, shard, format, sizes), shards)
-            for shard, found in zip(shards, faults, strict=True):
-                problems += found
-                report(Totals(rows=shard.rows, tokens=shard.tokens))
-    finally:
-        threads.shutdown(cancel_futures=True)
+    with (
+        Executor(usable_cores(), "arrowtok-check") as threads,
+        progress_bar(manifest.rows, 0, progress) as report,
+    ):
+        faults = threads.map(lambda shard: _faults(folder, shard, format, sizes), shards)
+        for shard, found in zip(shards, faults, strict=True):
+            problems += found
+            report(Totals(rows=shard.rows, tokens=shard.tokens))
     listed = {file.name for shard in shards for file in shard.files}
     problems += [
         Problem(name, "is not in the manifest, but readers may take it for data")
@@ -134,7 +133,7 @@ def _faults(
         with storage_errors("read it"), ExitStack() as stack:
             files = [stack.enter_context((folder.location / f.name).open()) for f in shard.files]
             rows, tokens = format.count(files)
-    except ArrowtokError as error:
+    except (InputError, StorageError) as error:
         return [Problem(shard.files[0].name, f"is damaged: {error}")]
     if (rows, tokens) == (shard.rows, shard.tokens):
         return []

@@ -1,8 +1,10 @@
 """What a run does to its rows: some columns become new ones, and the rest pass through."""
 
+import functools
 import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,10 +14,10 @@ import pyarrow.compute as pc
 from arrowtok.chat import values
 from arrowtok.chat.options import chosen_columns, columns_among
 from arrowtok.columns import texts
-from arrowtok.columns.tables import SOURCE_ROW, stored_ids, with_columns
+from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, with_columns
 from arrowtok.corpus.summary import Totals
 from arrowtok.encoder import Encoder
-from arrowtok.errors import RowError
+from arrowtok.errors import InputError, RowError
 from arrowtok.options import Options, TextOptions
 
 
@@ -45,6 +47,17 @@ class Conversion(ABC):
         """JSON of all that decides its output, besides the tokenizer."""
         return self.options.among(TextOptions)
 
+    def appended_eos(self) -> int | None:
+        return self.encoder.eos_id(self.options) if self.options.append_eos else None
+
+    def is_alike_with(self, other: Encoder) -> bool:
+        """Whether a tokenizer that differs only in its settings would give the same rows."""
+        options, is_pair = self.options, self.options.pair_column is not None
+        options = options.replace(append_eos=False) if options.has_labels else options
+        with suppress(InputError):
+            return self.encoder.shape(options, is_pair) == other.shape(options, is_pair)
+        return False
+
     @abstractmethod
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
         """Appends the new columns. `rows_before` counts through all inputs.
@@ -67,7 +80,11 @@ class Encoding(Conversion):
 
     def _totals(self, table: pa.Table, rows: int, tokens: int) -> Totals:
         size = sum(texts.read(table[column]).size for column in self.columns)
-        return Totals(len(table), rows, size, tokens)
+        counts = Counter(
+            null_rows=_null_rows(table, self.columns),
+            empty_texts=_empty_texts(table[self.options.column]),
+        )
+        return Totals(len(table), rows, size, tokens, +counts)
 
 
 class Counting(Encoding):
@@ -87,17 +104,28 @@ class Counting(Encoding):
 class Labelling(Conversion):
     """Conversations and completions. Jinja is slow to import, so each method does that itself."""
 
+    def _is_chat(self) -> bool:
+        from arrowtok.chat import encoding
+
+        chosen = columns_among(self.schema.names, self.options)
+        types = pa.schema({option: self.schema.field(name).type for option, name in chosen.items()})
+        return not encoding.is_plain_text(types, self.options)
+
+    def appended_eos(self) -> int | None:
+        return None if self._is_chat() else super().appended_eos()
+
     def settings(self) -> dict[str, Any]:
         from arrowtok.chat import encoding
 
         options, chosen = self.options, columns_among(self.schema.names, self.options)
-        types = pa.schema({option: self.schema.field(name).type for option, name in chosen.items()})
-        is_chat = not encoding.is_plain_text(types, options)
+        is_chat = self._is_chat()
         settings = super().settings() | chosen | {"unlabeled": options.unlabeled, "chat": is_chat}
         if not is_chat:
             return settings
         renderer = encoding.renderer_of(self.encoder, options)
         templates = "".join(dict.fromkeys([renderer.template, renderer.tool_template]))
+        if renderer.last_resort and not renderer.has_stops():
+            settings["closes_turns"] = True
         return settings | {
             "chat_template_hash": hashlib.sha256(templates.encode()).hexdigest(),
             "chat_template_kwargs": values.from_json(renderer.variables),
@@ -110,6 +138,7 @@ class Labelling(Conversion):
         done = encoding.encode(self.encoder, chosen_columns(table, self.options), self.options)
         result = done.appended_to(table)
         counts = Counter(rows_without_labels=done.unlabeled, tokens_learned=done.tokens_learned)
+        counts.update(done.counts + Counter(null_rows=result[IDS].null_count))
         return Converted(
             result, Totals(len(table), len(result), done.text_bytes, done.tokens, counts)
         )
@@ -133,6 +162,18 @@ class Decoding(Conversion):
             len(table), len(table), texts.read(text).size, _total(pc.list_value_length(ids))
         )
         return Converted(table.append_column(self.output_column, text), totals)
+
+
+def _null_rows(table: pa.Table, columns: list[str]) -> int:
+    if len(columns) == 1 and not pa.types.is_dictionary(table[columns[0]].type):
+        return table[columns[0]].null_count
+    return _total(functools.reduce(pc.or_, (table[name].is_null() for name in columns)))
+
+
+def _empty_texts(column: pa.ChunkedArray) -> int:
+    if column.type not in (pa.string(), pa.large_string()):
+        column = column.cast(pa.large_binary())
+    return _total(pc.equal(pc.binary_length(column), 0))
 
 
 def _total(numbers: pa.Array | pa.ChunkedArray) -> int:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from arrowtok import losses
 from arrowtok.columns.tables import IDS
+from arrowtok.corpus import kept_tokenizer
 from arrowtok.corpus.api import chosen, execute, output_at
 from arrowtok.corpus.conversions import Decoding
 from arrowtok.corpus.folder import OURS, Folder
@@ -16,7 +18,7 @@ from arrowtok.encoder import Encoder
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.formats import ids
 from arrowtok.notices import logger
-from arrowtok.options import Options
+from arrowtok.options import Options, SourceOptions
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location
 
@@ -35,7 +37,9 @@ def decode_files(
     output.check(inputs)
     found = ((name, record_in(metadata, name)) for name, metadata in inputs.metadata)
     records = {name: record for name, record in found if record} | _folder_records(inputs)
-    encoder, choice = _tokenizer(records, tokenizer, options)
+    encoder, choice = (None if tokenizer else _kept(inputs, records, options)) or _tokenizer(
+        records, tokenizer, options
+    )
     inputs.selection = replace(inputs.selection, encoder=encoder)
     encoded = next((record.options for record in records.values()), {})
     column = output_column or ("text" if "chat" in encoded else str(encoded.get("column", "text")))
@@ -60,16 +64,34 @@ def _inputs(names: Sequence[str], options: Options, exclude: Location | None) ->
     return inputs
 
 
+def _folders(inputs: Inputs) -> list[Folder]:
+    files = (entry.location for entry in inputs.entries)
+    return [*map(Folder, dict.fromkeys(f.ancestor(1) for f in files if OURS.fullmatch(f.name)))]
+
+
+def _kept(
+    inputs: Inputs, records: dict[str, Record], options: Options
+) -> tuple[Encoder, TokenizerChoice] | None:
+    """A folder's own copy, if all inputs were encoded with that."""
+    digests = {record.tokenizer_hash: record.tokenizer for record in records.values()}
+    if len(digests) == 1 and not any(options.among(SourceOptions).values()):
+        ((digest, choice),) = digests.items()
+        for folder in _folders(inputs):
+            if source := kept_tokenizer.kept(folder, digest, choice.name):
+                logger.warning("arrowtok: using %s, as %s keeps it", choice.name, quoted(folder))
+                return Encoder(source), choice
+    return None
+
+
 def _folder_records(inputs: Inputs) -> dict[str, Record]:
-    records, files = {}, (entry.location for entry in inputs.entries)
-    folders = dict.fromkeys(file.ancestor(1) for file in files if OURS.fullmatch(file.name))
-    for folder in map(Folder, folders):
+    records = {}
+    for folder in _folders(inputs):
         if plan := folder.plan():
             records[str(folder)] = Record(
                 tokenizer=plan.tokenizer, tokenizer_hash=plan.tokenizer_hash, options=plan.options
             )
             if not _is_finished(folder):
-                logger.warning("arrowtok: %s is unfinished, so rows are missing", quoted(folder))
+                losses.tell(f"{quoted(folder)} is unfinished, so rows are missing")
     return records
 
 
@@ -85,12 +107,11 @@ def _tokenizer(
     records: dict[str, Record], name: str | None, options: Options
 ) -> tuple[Encoder, TokenizerChoice]:
     encoder, choice = _recorded(records, options) if records and not name else chosen(name, options)
-    source = encoder.source
+    source, former = encoder.source, encoder.source.unamended().digest
     for path, record in records.items():
-        if record.tokenizer_hash != source.digest:
-            # Said even under --quiet: the wrong tokenizer gives wrong text and no error.
-            logger.error(
-                f"arrowtok: warning: {quoted(path)} was encoded with {record.tokenizer.name!r} "
+        if record.tokenizer_hash not in (source.digest, former):
+            losses.tell(  # the wrong tokenizer gives wrong text and no error
+                f"warning: {quoted(path)} was encoded with {record.tokenizer.name!r} "
                 f"(hash {record.tokenizer_hash[:12]}), but {source.name!r} has hash "
                 f"{source.digest[:12]}, so the text may be wrong"
             )
@@ -107,9 +128,9 @@ def _recorded(records: dict[str, Record], options: Options) -> tuple[Encoder, To
                 "decode them separately, or name one with --tokenizer"
             )
     old = first.tokenizer
-    revision, pattern = options.revision or old.revision, options.pattern or old.pattern
+    given = {name: v or getattr(old, name) for name, v in options.among(SourceOptions).items()}
     try:
-        loaded = chosen(old.name, Options(revision=revision, pattern=pattern))
+        loaded = chosen(old.name, Options(**given))
     except ArrowtokError as error:
         raise InputError(
             f"the tokenizer that {quoted(path)} records cannot be loaded, so name it with "

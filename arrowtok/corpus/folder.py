@@ -14,11 +14,11 @@ from typing import BinaryIO, TypeVar
 
 import msgspec
 
+from arrowtok import losses
 from arrowtok.corpus.manifest import FORMAT_VERSION, ID_DIGITS, SHOWN_CHANGES, Manifest, Plan, Shard
 from arrowtok.corpus.record import parsed
 from arrowtok.errors import AlreadyExistsError, InputError, StorageError
 from arrowtok.formats import FORMATS
-from arrowtok.notices import logger
 from arrowtok.storage.atomic import atomic_file
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.listing import each
@@ -89,11 +89,9 @@ class Folder:
                 "command, choose another output, or start again with overwrite=True"
             )
         if doubtful := plan.doubtful_inputs(old):
-            logger.warning(
-                "arrowtok: %s written or copied since %s was begun, and checked only at both "
-                "ends; if that was an edit, overwrite the output",
-                _were(doubtful),
-                quoted(self),
+            losses.tell(
+                f"{_were(doubtful)} written or copied since {quoted(self)} was begun, and checked "
+                "only at both ends; if that was an edit, overwrite the output"
             )
         return old
 
@@ -115,11 +113,12 @@ class Folder:
         self.sweep(plan, lambda name: name["id"] != plan.id and (overwrite or name["id"] in ids))
         return plan
 
-    def release_if_unused(self, plan: Plan) -> None:
+    def release_if_unused(self, plan: Plan) -> bool:
         """After a failure with nothing finished, a corrected command need not overwrite."""
-        if self.follows(plan) and not (self.location / DONE).children():
+        if is_unused := self.follows(plan) and not (self.location / DONE).children():
             self.sweep(plan, lambda name: name["id"] == plan.id)
             (self.location / PLAN).remove()
+        return is_unused
 
     def follows(self, plan: Plan) -> bool:
         return plan.id.encode() in ((self.location / PLAN).content(PLAN_HEAD_BYTES) or b"")

@@ -3,6 +3,7 @@
 import codecs
 import itertools
 import os
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,11 +11,11 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from arrowtok import formats
+from arrowtok import formats, losses
 from arrowtok.columns.finder import folded
 from arrowtok.columns.id_lists import is_ids
 from arrowtok.columns.texts import is_text
-from arrowtok.corpus import small_files, tasks
+from arrowtok.corpus import omissions, small_files, tasks
 from arrowtok.corpus.tasks import Part, Task
 from arrowtok.declarations import one_of
 from arrowtok.errors import InputError, InputTypeError
@@ -22,10 +23,9 @@ from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Survey
 from arrowtok.formats.records import TextReader
 from arrowtok.formats.schemas import Surveys, unified
 from arrowtok.formats.selection import Selection
-from arrowtok.notices import say_once
 from arrowtok.options import Options
 from arrowtok.storage.failures import storage_errors
-from arrowtok.storage.listing import Entry, each, find, some
+from arrowtok.storage.listing import Entry, each, find
 from arrowtok.storage.location import Location
 
 Name = str | os.PathLike[str]
@@ -74,7 +74,9 @@ class Inputs:
         self.selection = Selection(
             options, {n: option for option, n in wanted.items()}, **selection
         )
-        surveys = self._surveyed(find(_listed_names(names), exclude))
+        self.counts: Counter[str] = Counter()  # about whole files; these are said at once
+        listing = find(_listed_names(names), exclude)
+        surveys = self._surveyed(omissions.without_repeats(listing, self.counts))
         self.entries = [entry for entry, _ in surveys]
         self._rows, self._surveys = [survey.rows for _, survey in surveys], _distinct(surveys)
         self.size = sum(entry.size for entry in self.entries)
@@ -132,6 +134,11 @@ class Inputs:
         task = task or self.plan(self.size)[0]
         return tasks.batches(task, self._parts(task), added_row_bytes)
 
+    def require_unchanged(self, task: Task) -> None:
+        """What was read of the task's files counts only if nobody wrote to them meanwhile."""
+        entries = [self.entries[file] for file in {part.file for part in task.parts}]
+        each(Entry.require_unchanged, entries, all(entry.location.is_local for entry in entries))
+
     def _parts(self, task: Task) -> Iterator[tuple[Part, Iterator[Chunk]]]:
         def format_if_small(part: Part) -> str | None:
             is_whole = part.start == 0 and part.stop is None
@@ -165,7 +172,7 @@ class Inputs:
     @contextmanager
     def _opened(self, entry: Entry) -> Iterator[BaseReader]:
         """Whatever goes wrong within is given the name of the file."""
-        with storage_errors(f"read {entry}"), entry.location.open() as file:
+        with storage_errors(f"read {entry}"), entry.open() as file:
             format = _format_of(entry, file, self.selection)
             reader = formats.module_of(format or "json").Reader(entry, file, self.selection, format)
             with storage_errors(f"read {entry}", reader.damaged):
@@ -207,12 +214,15 @@ class Inputs:
         unknown = {entry: result for entry, result in results if not isinstance(result, Survey)}
         if not surveys:
             raise next(iter(unknown.values()))
-        if unknown:
-            say_once(f"skipping {some(list(unknown))}, in no known format (see --input-format)")
-        found = [entry for entry, _ in surveys if not entry.is_named and not options.input_format]
-        plain = [entry for entry in found if formats.by_name(entry.location.name) == "text"]
-        if 0 < len(plain) < len(found):  # they may be notes about the data
-            say_once(f"reading {some(plain)} as data too; a glob such as '*.parquet' leaves it out")
+        saying = "skipping {}, in no known format (see --input-format)"
+        omissions.told(list(unknown), "files_skipped", saying, self.counts)
+        omissions.tell_of_doubts([e for e, _ in surveys], bool(options.input_format), self.counts)
+        of_files = Counter[str]()
+        for _, found in surveys:
+            if found.counts:
+                of_files.update(dict(found.counts))
+        losses.tell_counts(of_files)
+        self.counts += of_files
         return surveys
 
     def _require_removed(self, removed: str) -> None:
@@ -278,7 +288,7 @@ def _distinct(surveys: Surveys) -> Surveys:
         if survey.columns or not survey.is_complete:
             schema = survey.schema
             metadata = tuple((schema.metadata or {}).items())
-            kind = tuple(schema), metadata, survey._replace(schema=None, rows=None)
+            kind = tuple(schema), metadata, survey._replace(schema=None, rows=None, counts=())
             kinds.setdefault(kind, (entry, survey))
     return list(kinds.values())
 

@@ -17,6 +17,8 @@ from arrowtok.storage.listing import Entry, each
 from arrowtok.version import __version__
 
 FORMAT_VERSION = 1
+# Raised when a mend gives other rows for the same plan. Rows that it changes count as MENDED.
+RULES = 2
 ID_DIGITS = 8
 SHOWN_CHANGES = 5
 BAD_ROW_RULES = "on_error", "max_row_bytes"
@@ -58,6 +60,9 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     inputs: list[File]
     task_bytes: int
     tasks: list[Task]
+    eos_token_id: int | None = None
+    rules: int = 1
+    input_counts: dict[str, int] = {}
 
     def identified(self) -> "Plan":
         stamps = [(file.size, file.stamp, file.checksum) for file in self.inputs]
@@ -145,7 +150,7 @@ class Manifest(Plan, frozen=True, kw_only=True):
             tokens=sum(shard.tokens for shard in shards),
             rows_in=totals.rows,
             rows_rejected=totals.rows_rejected,
-            counts=totals.figures(plan.options),
+            counts=plan.input_counts | totals.figures(plan.options),
             shards=shards,
         )
 
@@ -178,13 +183,13 @@ def _stamped(entry: Entry, is_whole: bool) -> File:
         with suppress(OSError):
             if len(content := entry.location.start(entry.size + 1)) == entry.size:
                 return small(content)
-    with storage_errors(f"read {entry}"), entry.location.open() as file:
+    with storage_errors(f"read {entry}"), entry.open() as file:
         if (size := file.size()) <= 2 * END_BYTES:
             return small(file.read())
         ends = file.read_at(END_BYTES, 0) + file.read_at(END_BYTES, size - END_BYTES)
         stamp = xxhash.xxh3_64_hexdigest(ends)
         if not is_whole:
-            return File(entry.name, size, stamp, revision=entry.location.revision())
+            return File(entry.name, size, stamp, revision=entry.state and entry.state.revision)
         checksum, block = xxhash.xxh3_64(), memoryview(bytearray(BLOCK_BYTES))
         file.seek(0)
         while count := file.readinto(block):

@@ -41,6 +41,7 @@ class Output:
                 done.rows_written = 0
                 totals.add(done)
                 report(done)
+        totals.counts.update(rows.settled())
         return totals
 
     def finish(self, run: Run, totals: Totals) -> Summary:
@@ -112,6 +113,7 @@ class SingleFile(Output):
                 return later.enter_context(atomic_file(self._rejected))
 
             totals = run.write(rows.take(), [sink], open_rejected, report, overlaps=True)
+            totals.counts.update(rows.settled())
         if self._overwrite and not totals.rows_rejected:
             self._rejected.remove()  # it told of the file that is now replaced
         return totals

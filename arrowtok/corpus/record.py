@@ -26,6 +26,7 @@ class TokenizerChoice(msgspec.Struct, frozen=True):
     name: str
     revision: str | None = None
     pattern: str | None = None
+    subfolder: str | None = None
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +35,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     tokenizer: TokenizerChoice
     tokenizer_hash: str
     options: dict[str, Any]
+    eos_token_id: int | None = None  # if one is appended
 
     def as_metadata(self) -> dict[bytes, str]:
         return {KEY: json.dumps(msgspec.to_builtins(self))}

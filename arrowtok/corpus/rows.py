@@ -5,7 +5,8 @@ Rows are counted as the user counts them: those that could not be parsed are amo
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -52,14 +53,34 @@ class RowRange(NamedTuple):
 
 
 class Rows:
-    def __init__(self, batches: Iterator[Batch], rows_before: int, added_row_bytes: int) -> None:
-        self._batches, self._rows_before = filter(_rows_of, batches), rows_before
+    def __init__(
+        self,
+        batches: Iterator[Batch],
+        rows_before: int,
+        added_row_bytes: int,
+        confirm: Callable[[], None],
+    ) -> None:
+        """`confirm` raises if the files have changed."""
+        self._confirm = confirm
+        self._batches, self._rows_before = filter(_rows_of, map(self._noted, batches)), rows_before
+        self._counts: Counter[str] = Counter()
         self._added_row_bytes = added_row_bytes
         self._rest: RowRange | None = None
         self.position = 0  # rows handed out
 
     def has_more(self) -> bool:
         return self._ahead() is not None
+
+    def settled(self) -> Counter[str]:
+        """Vouches for the rows so far, and gives what reading has counted since the last call."""
+        self.has_more()
+        self._confirm()
+        counts, self._counts = self._counts, Counter()
+        return counts
+
+    def _noted(self, batch: Batch) -> Batch:
+        self._counts.update(batch.counts)
+        return batch
 
     def take(self, *, rows: float = math.inf, size: float = math.inf) -> Iterator[RowRange]:
         """The next rows, up to that many, or to about that many bytes in memory."""

@@ -1,5 +1,6 @@
 """All that a run is to do, settled before it writes anything, and how it fills a file."""
 
+import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -14,12 +15,12 @@ from arrowtok import formats
 from arrowtok.columns.tables import IDS, SOURCE_ROW, no_rows, stored_ids
 from arrowtok.corpus.conversions import Conversion, Decoding
 from arrowtok.corpus.inputs import Inputs
-from arrowtok.corpus.manifest import Plan, stamped
+from arrowtok.corpus.manifest import RULES, Plan, stamped
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.rows import RowRange, Rows, Sifted, sift
 from arrowtok.corpus.summary import Report, Totals
 from arrowtok.corpus.tasks import Task
-from arrowtok.errors import InputError
+from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.formats.base import BaseWriter
 from arrowtok.formats.schemas import agreed_metadata
 from arrowtok.jobs.threads import running_ahead, turn
@@ -53,7 +54,12 @@ class Run:
         settings = conversion.settings()
         if packing:
             settings |= {"pack": packing.length, "pack_strategy": packing.strategy}
-        record = Record(tokenizer=tokenizer, tokenizer_hash=encoder.source.digest, options=settings)
+        record = Record(
+            tokenizer=tokenizer,
+            tokenizer_hash=encoder.source.digest,
+            options=settings,
+            eos_token_id=conversion.appended_eos(),
+        )
         writer = formats.writer_class(options.format).of(options, encoder.pipeline.vocab_size)
         converted, passing = _columns(inputs, conversion)
         if not passing:
@@ -93,6 +99,9 @@ class Run:
         return Plan(
             tokenizer=self.record.tokenizer,
             tokenizer_hash=self.record.tokenizer_hash,
+            eos_token_id=self.record.eos_token_id,
+            rules=RULES,
+            input_counts=dict(sorted(self.inputs.counts.items())),
             format=options.format,
             format_settings=vars(self.writer),
             options=json.loads(json.dumps(settings | {"shard_bytes": options.shard_bytes})),
@@ -113,7 +122,9 @@ class Run:
 
         def count(task: Task) -> int:
             with self.rows(task) as rows:
-                return sum(taken.rows for taken in rows.take())
+                count = sum(taken.rows for taken in rows.take())
+                rows.settled()
+                return count
 
         firsts = accumulate(map(count, tasks[:-1]), initial=0)
         return [Task(t.parts, t.size, first) for t, first in zip(tasks, firsts, strict=True)]
@@ -121,16 +132,17 @@ class Run:
     @contextmanager
     def rows(self, task: Task | None) -> Iterator[Rows]:
         added_row_bytes = self.conversion.added_row_bytes
+        task = task or self.inputs.plan(self.inputs.size)[0]
+        confirm = functools.partial(self.inputs.require_unchanged, task)
         with closing(self.inputs.batches(task, added_row_bytes)) as batches:
-            yield Rows(batches, (task and task.first_row) or 0, added_row_bytes)
+            try:
+                yield Rows(batches, task.first_row or 0, added_row_bytes, confirm)
+            except ArrowtokError:
+                confirm()  # a file that changes looks damaged
+                raise
 
     def convert(self, rows: RowRange) -> Sifted:
         return sift(rows, self.conversion, self.converted)
-
-    def sample(self, task: Task | None, size: int) -> list[RowRange]:
-        """The first rows, to about that many bytes."""
-        with self.rows(task) as rows:
-            return list(rows.take(size=size))
 
     def write(
         self,

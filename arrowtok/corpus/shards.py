@@ -8,6 +8,7 @@ import hashlib
 import io
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
@@ -15,16 +16,19 @@ from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
+from arrowtok.corpus import kept_tokenizer
 from arrowtok.corpus.folder import BOOKS, DONE, MANIFEST, REJECTED, Folder, stem, whole_task
 from arrowtok.corpus.inputs import Inputs
-from arrowtok.corpus.manifest import Manifest, Plan, Shard, StoredFile, totals_of
+from arrowtok.corpus.manifest import RULES, Manifest, Plan, Shard, StoredFile, totals_of
 from arrowtok.corpus.outputs import Output
 from arrowtok.corpus.rows import Rows
 from arrowtok.corpus.run import Run
 from arrowtok.corpus.summary import Report, Summary, Totals, ignore
 from arrowtok.corpus.tasks import Task
 from arrowtok.errors import InputError, StorageError
+from arrowtok.executor import Executor
 from arrowtok.formats import FORMATS
+from arrowtok.losses import MENDED
 from arrowtok.options import Options
 from arrowtok.storage.atomic import remove_stale_drafts
 from arrowtok.storage.failures import quoted, storage_errors
@@ -65,14 +69,21 @@ class Shards(Output):
                     "choose another output"
                 )
 
+    def _begun(self) -> Plan | None:
+        with suppress(InputError):  # a damaged plan is refused or replaced later
+            return self._folder.plan()
+        return None
+
     def first_date(self) -> str | None:
         """A template that prints the date gets the same one in every shard, on any later day."""
         # Shares that overwrite must agree too, or each would remove the others' shards.
-        if not self._overwrite or self._shares > 1:
-            with suppress(InputError):  # a damaged plan is refused or replaced later
-                plan = self._folder.plan()
-                return plan.options.get("template_date") if plan else None
-        return None
+        plan = self._begun() if not self._overwrite or self._shares > 1 else None
+        return plan.options.get("template_date") if plan else None
+
+    def first_tokenizer(self) -> str | None:
+        """The digest of the one that the folder was begun with."""
+        plan = None if self._overwrite else self._begun()
+        return plan.tokenizer_hash if plan else None
 
     def planned(self, run: Run) -> tuple[int, int]:
         """How many tasks there are, and how many of them are finished. Writes nothing."""
@@ -84,25 +95,34 @@ class Shards(Output):
     def claimed(self, run: Run) -> Iterator[dict[int, Task]]:
         folder, drafts = self._folder, self.location / BOOKS
         with storage_errors(f"write to {quoted(self.name)}"):
+            begun = self._begun() if self._overwrite else None
+            is_outdated = (
+                begun is not None and begun.rules != RULES
+            )  # so fellow shares have no shards
             self._plan = plan = folder.claim(run.plan(), self._overwrite)
             remove_stale_drafts(drafts, self._shares > 1)
             if self._overwrite:
-                folder.sweep(plan, lambda name: int(name["task"]) in self._mine)
+                folder.sweep(plan, lambda name: is_outdated or int(name["task"]) in self._mine)
             self._before = before = folder.finished_shards(plan)
             if not (left := [n for n in self._mine if not whole_task(before.get(n, []))]):
                 yield {}
                 return
             (self.location / MANIFEST).remove()
             try:
-                tasks = run.numbered(plan.tasks)
-                yield {number: tasks[number] for number in left}
+                with Executor(1, "arrowtok-copy") as meanwhile:
+                    copied = meanwhile.submit(
+                        kept_tokenizer.keep, folder, run.conversion.encoder.source
+                    )
+                    tasks = run.numbered(plan.tasks)
+                    yield {number: tasks[number] for number in left}
+                    copied.result()
             except InputError:
-                if len(left) == len(plan.tasks):  # else other shares may be at work
-                    folder.release_if_unused(plan)
+                # Unless all tasks were left to us, other shares may be at work.
+                if len(left) == len(plan.tasks) and folder.release_if_unused(plan):
+                    kept_tokenizer.discard(folder)
                 raise
             finally:
                 remove_stale_drafts(drafts, self._shares > 1)  # of workers that were killed
-            _require_unchanged(run.inputs, plan)
 
     def write(self, run: Run, number: int, rows: Rows, report: Report) -> Totals:
         folder, totals = self._folder, Totals()
@@ -118,6 +138,8 @@ class Shards(Output):
                 if shard and shard.first_row == rows.position and self._is_intact(shard):
                     for passed in rows.take(rows=0 if shard.is_last else shard.rows_in):
                         advance(Totals(passed.rows, input_bytes=passed.input_bytes))
+                    if not shard.is_last:
+                        self._require_one_meaning(rows.settled())
                 else:
                     shard = self._write_shard(self._as_begun(run), number, part, rows, advance)
                 if shard.is_last:
@@ -161,9 +183,18 @@ class Shards(Output):
             run.record,
             tokenizer=plan.tokenizer,
             arrowtok_version=plan.arrowtok_version,
+            eos_token_id=plan.eos_token_id,
             options={name: own[name] for name in plan.options if name in own},
         )
         return dataclasses.replace(run, record=record)
+
+    def _require_one_meaning(self, counts: Counter[str]) -> None:
+        """A folder that was begun under older rules goes on as long as they give the same rows."""
+        if counts.pop(MENDED, 0) and self._plan.rules != RULES:
+            raise InputError(
+                f"{quoted(self.name)} was begun by a release that treats some of the remaining "
+                "rows otherwise, and must not hold both kinds; start again with overwrite=True"
+            )
 
     def _is_intact(self, shard: Shard) -> bool:
         return all((self.location / f.name).info()[:2] == ("file", f.size) for f in shard.all_files)
@@ -182,6 +213,8 @@ class Shards(Output):
             with suppress(_NoRows), ExitStack() as stack:
                 drafts, overlaps = self._drafts(stack, name), run.options.n_jobs > 1
                 totals = run.write(taken, list(drafts.values()), open_rejected, report, overlaps)
+                totals.counts.update(rows.settled())
+                self._require_one_meaning(totals.counts)
                 folder.confirm(self._plan)
                 if not totals.rows_written:
                     raise _NoRows
@@ -227,20 +260,6 @@ class Shards(Output):
                 return
         folder.write(MANIFEST, manifest)
         folder.confirm(plan, [MANIFEST])
-
-
-def _require_unchanged(inputs: Inputs, plan: Plan) -> None:
-    """A file that was still being written must not pass for a whole one. It may be gone by now."""
-    for entry, file in zip(inputs.entries, plan.inputs, strict=True):
-        if (
-            entry.location.is_local
-            and (now := entry.location.info()).kind == "file"
-            and now.size != file.size
-        ):
-            raise InputError(
-                f"{quoted(entry.location)} went from {file.size:,} to {now.size:,} bytes "
-                "during the run; once it is complete, start again with overwrite=True"
-            )
 
 
 class _Hashed(io.RawIOBase):

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import msgspec
 
+from arrowtok.losses import MENDED
 from arrowtok.packing.stream import figures
 from arrowtok.packing.tables import Packing
 
@@ -33,8 +34,10 @@ class Totals:
         self.counts.update(other.counts)
 
     def figures(self, options: Mapping[str, Any]) -> dict[str, int | float]:
-        """The counts of chat and packing, and what follows from them."""
-        counts = {name: int(number) for name, number in sorted(self.counts.items())}
+        """The counts of all stages, and what follows from them."""
+        counts = {
+            name: int(number) for name, number in sorted(self.counts.items()) if name != MENDED
+        }
         return {
             **counts,
             **(figures(counts, Packing(options["pack"])) if "pack" in options else {}),
@@ -57,13 +60,14 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     rows_written: int  # which windows, packing and nulls for rejected rows make another number
     text_bytes: int
     tokens: int  # before padding and packing
-    counts: dict[str, int | float]  # the figures of chat and packing
+    counts: dict[str, int | float]  # of chat and packing, and of whatever was lost or is in doubt
     seconds: float
     output: str | None = None
     rejected: str | None = None  # where the rejected rows are listed
     shards: int | None = None
     shards_kept: int = 0  # those among them that were finished before
     tasks_left: int = 0  # for other runs with shard=(I, N)
+    eos_token_id: int | None = None  # if one was appended
 
     @classmethod
     def of(cls, totals: Totals, options: Mapping[str, Any], **of_output: Any) -> Self:
@@ -81,7 +85,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Preview(msgspec.Struct, frozen=True, kw_only=True):
-    """What a dry run finds. Estimates are scaled up from the first rows."""
+    """What a dry run finds. Estimates are scaled up from samples of all inputs."""
 
     output: str
     inputs: int

@@ -4,6 +4,7 @@ import bisect
 import itertools
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple
 
@@ -169,4 +170,5 @@ def _joined(batches: Sequence[Batch]) -> Batch:
     is_flat = not any("dictionary" in str(kind) for kind in table.schema.types)
     if chunks > 1 and is_flat and size_of(table) < chunks * SMALL_CHUNK_BYTES:
         table = table.combine_chunks()
-    return Batch(table, place, unreadable, sum(batch.input_bytes for batch in batches))
+    counts = sum((Counter(batch.counts) for batch in batches if batch.counts), Counter[str]())
+    return Batch(table, place, unreadable, sum(batch.input_bytes for batch in batches), counts)

@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from arrowtok import losses
+from arrowtok.corpus import auto_tokenizer
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.rows import described
 from arrowtok.corpus.summary import Report, Totals
 from arrowtok.encoder import Encoder
 from arrowtok.errors import ArrowtokError, InputError, RowError, TokenizerError
 from arrowtok.formats.base import Place
-from arrowtok.notices import say_once
+from arrowtok.notices import amount, say_once
 from arrowtok.options import Options
 from arrowtok.sources import Source
+from arrowtok.sources.amendments import FLAGS
 
 REFERENCE_VERSION = "0.23.3"
 INSTALL = "pip install 'arrowtok[verify]', or in a clone: pip install '.[verify]'"
@@ -46,17 +49,25 @@ def reference_for(source: Source) -> Any:
             f"tokenizers cannot load {source.name!r} ({str(error)[:200]}); "
             "verify needs a tokenizer.json"
         ) from None
+    added = source.amendments().added_tokens
+    reference.add_tokens(
+        [
+            tokenizers.AddedToken(token.content, **{flag: getattr(token, flag) for flag in FLAGS})
+            for token in added
+        ]
+    )
     reference.no_truncation()
     reference.no_padding()
     return reference
 
 
 def first_difference(
-    inputs: Inputs, encoder: Encoder, options: Options, limit: int, report: Report
+    inputs: Inputs, encoder: Encoder, options: Options, limit: int, report: Report, name: str
 ) -> Difference | Totals:
     """Looks at the first `limit` rows. Gives their totals if they all agree."""
     reference, totals = reference_for(encoder.source), Totals()
     reference.encode_special_tokens = bool(options.split_special_tokens)
+    auto, rebuilt, first_rebuilt = auto_tokenizer.loaded(name, options), 0, None
     for batch in inputs.batches():
         if batch.unreadable and batch.unreadable[0][0] < limit - totals.rows:
             raise InputError(str(batch.unreadable[0][1]))
@@ -64,7 +75,7 @@ def first_difference(
         try:
             ours = encoder.encode_columns(column, None, options)["input_ids"]
             texts = [t.decode() if isinstance(t, bytes) else t for t in column.to_pylist()]
-            theirs = _reference_ids(reference, texts, options)
+            theirs = list(_reference_ids(reference, texts, options))
         except RowError as error:
             raise InputError(
                 described(batch.place(error.row), error.place, error.problem)
@@ -78,10 +89,18 @@ def first_difference(
             done.rows += 1
             done.text_bytes += len((text or "").encode())
             done.tokens += len(expected or [])
+        if auto is not None and (rows := auto_tokenizer.differing(auto, texts, theirs, options)):
+            rebuilt, first_rebuilt = rebuilt + len(rows), first_rebuilt or batch.place(rows[0])
         totals.add(done)
         report(done)
         if totals.rows == limit:
             break
+    if rebuilt:
+        losses.tell(
+            f"AutoTokenizer gives other ids than tokenizer.json for {amount(rebuilt, 'row')}, "
+            f"first in {first_rebuilt}; we follow the file. For its ids, pass the object to "
+            "arrowtok.load, or save it and use that folder"
+        )
     return totals
 
 

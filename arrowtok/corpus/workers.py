@@ -97,13 +97,12 @@ def _on_threads(
     # Spare threads keep the cores busy while shards are synced. But in a file that cannot be
     # entered midway, each thread reads past the rows of all others.
     parts = (part for each in assignments for part in each.task.parts)
-    threads = taking_turns(count * (1 + all(part.origin == part.start for part in parts)), count)
-    try:
-        futures = [threads.submit(work, run, report_or_stop, each) for each in assignments]
-        yield from (future.result() for future in as_completed(futures))
-    finally:
-        stopping.set()
-        threads.shutdown(cancel_futures=True)
+    with taking_turns(count * (1 + all(p.origin == p.start for p in parts)), count) as threads:
+        try:
+            futures = [threads.submit(work, run, report_or_stop, each) for each in assignments]
+            yield from (future.result() for future in as_completed(futures))
+        finally:
+            stopping.set()
 
 
 def _on_processes(

@@ -201,6 +201,6 @@ def _table(columns: dict[str, Any]) -> pa.Table:
         raise InputTypeError("expected a dict of columns, not one row: put it in a list, [row]")
     try:
         return pa.table(columns)
-    except (pa.ArrowException, UnicodeError, TypeError, OverflowError) as error:
+    except (*layout.BAD_DATA, UnicodeError, TypeError, OverflowError) as error:
         listed = " and ".join(map(repr, columns))
         raise InputError(f"Arrow cannot hold the values of {listed}: {str(error)!r:.300}") from None

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowtok.columns.layout import Column
+from arrowtok.columns.layout import BAD_DATA, Column
 from arrowtok.errors import InputTypeError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import say_once
@@ -48,7 +48,7 @@ def _as_text(values: Column) -> Column:
         names = values.cast(pa.large_string())
         names.validate(full=True)  # Parquet's reader lets any bytes pass as a string
         return names
-    except pa.ArrowException as error:
+    except BAD_DATA as error:
         raise InputTypeError(
             f"cannot group by a column of {str(values.type)!r:.200} ({error}); choose one of text, "
             "numbers or dates with group_by=..."

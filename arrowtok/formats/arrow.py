@@ -28,6 +28,7 @@ from arrowtok.storage.listing import Entry
 
 SLICE_BYTES = BATCH_BYTES // 4
 FILE_MARK = b"ARROW1"
+END_MARK = b"\xff" * 4 + bytes(4)  # without it, a stream that is cut between batches looks whole
 # The numbers of fields in Arrow's Message.fbs.
 HEADER, DICTIONARY_DATA, ROWS, BUFFERS, COMPRESSION = 2, 1, 0, 2, 3
 
@@ -36,7 +37,11 @@ class Reader(TableReader):
     damaged = "it is not an Arrow file, or is cut off or damaged"
 
     def survey(self, budget: int) -> Survey:
-        return self._survey(_stream(_mapped(self.entry, self.file)[0]).schema)
+        survey = self._survey(_stream(_mapped(self.entry, self.file)[0]).schema)
+        is_whole = self.file.read_at(len(END_MARK), self.file.size() - len(END_MARK)).endswith(
+            (END_MARK, FILE_MARK)
+        )
+        return survey._replace(counts=() if is_whole else (("streams_without_end", 1),))
 
     def extents(self) -> list[Extent]:
         content, size = _mapped(self.entry, self.file)[0], self.file.size()
@@ -192,7 +197,7 @@ def _place(entry: Entry, origin: int, first_row: int, row: int) -> Place:
 
 @functools.lru_cache(1)
 def _rows_before(entry: Entry, origin: int) -> int:
-    with storage_errors(f"read {entry}"), entry.location.open() as file:
+    with storage_errors(f"read {entry}"), entry.open() as file:
         _stream(content := _mapped(entry, file)[0])
         earlier = itertools.takewhile(lambda m: m[0] < origin, _messages(content, content.tell()))
         return sum(_sizes(message)[0] for *_, message in earlier)

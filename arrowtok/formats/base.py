@@ -8,6 +8,7 @@ however a file is divided.
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import BinaryIO, ClassVar, NamedTuple, Self
 
 import msgspec
@@ -60,6 +61,7 @@ class Batch(NamedTuple):
     # Rows that could not be parsed, each with the row of the table that it stood before.
     unreadable: Sequence[tuple[int, Rejection]] = ()
     input_bytes: int = 0
+    counts: Mapping[str, int] = MappingProxyType({})  # see losses.py
 
 
 class Survey(NamedTuple):
@@ -71,6 +73,7 @@ class Survey(NamedTuple):
     is_typed: bool = True  # False where types are only inferred, and may give way to text
     is_complete: bool = True  # False if later rows may hold other columns
     advice: str = ""  # for when a wanted column is not there
+    counts: tuple[tuple[str, int], ...] = ()  # about the file as a whole; see losses.py
 
 
 class Extent(NamedTuple):

@@ -4,20 +4,22 @@ import csv
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from arrowtok.columns.finder import folded
 from arrowtok.errors import InputError
 from arrowtok.formats.base import Survey
-from arrowtok.formats.records import Bounds, Framer, Problems, TextReader, contents
+from arrowtok.formats.records import Bounds, Framer, Problems, TextReader, contents, count_of
 from arrowtok.formats.selection import Selection
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.scanning import find_plain_rows
+from arrowtok.losses import MENDED
 from arrowtok.notices import say_once
 from arrowtok.options import Options
 from arrowtok.storage.text_stream import TextStream
@@ -25,6 +27,8 @@ from arrowtok.storage.text_stream import TextStream
 DELIMITERS = ",;\t|"
 NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
 SEARCHED_ROWS = 30
+TITLE_ROWS = 3  # unless they are narrower than the header
+MOST_REPEATS = 1000  # in one of Arrow's regular expressions
 CAREFUL_ROWS = 16  # are matched one by one, from a row that the kernel does not vouch for
 _CONTENT = re.compile(rb'[^\s,;|"]')
 
@@ -33,7 +37,7 @@ class Header(NamedTuple):
     names: list[str]
     delimiter: str
     stop: int  # the position where the rows begin
-    has_title: bool = False
+    titles: int = 0  # the rows above it
     trailing: int = 0  # delimiters that end every line, with nothing after them
     is_spaced: bool = False  # a space follows every delimiter, and is no part of the text
 
@@ -52,8 +56,6 @@ class Reader(TextReader):
 
     def survey(self, budget: int) -> Survey:
         header = self._header
-        if header.has_title:
-            say_once("skipping the lines above a CSV header; --header-line names another line")
         if header.is_spaced:
             say_once("dropping the space after each CSV delimiter; --delimiter keeps it")
         return Survey(
@@ -61,10 +63,44 @@ class Reader(TextReader):
             tuple((name, "") for name in header.names),
             is_typed=False,
             advice="; if those are not the columns, see delimiter=, header_line= and column_names=",
+            counts=(("title_lines", header.titles),) if header.titles else (),
         )
 
     def framer(self) -> Framer:
         return _Rows(self._header, self.options.quoting)
+
+    def screened(self, records: pa.LargeStringArray) -> tuple[Sequence[int], dict[str, int]]:
+        counts = {"rows_within_quotes": self._swallowed(records)} if self.options.quoting else {}
+        if self.options.column_names:
+            return (), counts
+        headers = self._headers_among(records)
+        if len(self._header.names) == 1:  # such a row may well be a text
+            return (), counts | {"rows_like_header": len(headers)}
+        return headers, counts | {"headers_dropped": len(headers), MENDED: len(headers)}
+
+    def _headers_among(self, records: pa.LargeStringArray) -> list[int]:
+        """Files that are joined with `cat` bring theirs along."""
+        delimiter, names = re.escape(self._header.delimiter), self._header.names
+        cells = (
+            f' *"?(?:{re.escape(name)}){"?" * (name == f"column_{number}")}"? *'
+            for number, name in enumerate(names, 1)
+        )
+        pattern = f"(?i)^\ufeff?{delimiter.join(cells)}(?:{delimiter})*[\r\n]*$"
+        return pc.indices_nonzero(pc.match_substring_regex(records, pattern)).to_pylist()
+
+    def _swallowed(self, records: pa.LargeStringArray) -> int:
+        """How many lines within quotes would each be a sound row without quoting."""
+        width, is_tabbed = len(self._header.names), self._header.delimiter == "\t"
+        if count_of(b"\n", contents(records)) <= len(records) or (
+            width == 1 and self.format != "tsv"
+        ):
+            return 0
+        # Prose has commas, so there only a number at the start of each line gives it away.
+        mark = re.escape(self._header.delimiter)
+        first = f"[^{mark}\n]+" if is_tabbed or width == 1 else "[0-9]+"
+        line = f"{first}(?:{mark}[^{mark}\n]*){{{min(width - 1, MOST_REPEATS)}}}"
+        found = records.filter(pc.match_substring_regex(records, f"^{line}(?:\n{line})+\n?$"))
+        return pc.sum(pc.count_substring(pc.utf8_rtrim(found, "\n"), "\n")).as_py() or 0
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         names, content = self._header.names + [""] * self._header.trailing, contents(records)
@@ -198,7 +234,17 @@ def _find_header(stream: TextStream, usual: str, selection: Selection) -> Header
         for mark, rows in tables.items()
         for row in (rows[:1] if options.header_line else _below_titles(rows))
         if wanted & set(map(folded, row.cells))
-    ] or [(rows[0], mark) for mark, rows in tables.items()]
+    ]
+    if (
+        not found
+        and not options.header_line
+        and all(len(rows[0].cells) == 1 for rows in tables.values())
+    ):
+        mark, rows = next(iter(tables.items()))  # a title above one column is no narrower than it
+        found = [
+            (row, mark) for row in rows[: TITLE_ROWS + 1] if wanted & set(map(folded, row.cells))
+        ]
+    found = found or [(rows[0], mark) for mark, rows in tables.items()]
     row, mark = min(found, key=lambda pair: (pair[0].line, -pair[0].filled))
     if len(row.cells) == 1 and (wider := [other for other, _ in found if other.filled > 1]):
         raise InputError(
@@ -214,11 +260,11 @@ def _find_header(stream: TextStream, usual: str, selection: Selection) -> Header
             f"{stream.entry} has two columns named {repeated!r}; name them all with "
             f"column_names= and header_line={row.line}"
         )
-    has_title = row is not tables[mark][0]
+    titles = tables[mark].index(row)
     delimiter = options.delimiter or (mark if row.cells[1:] else NO_DELIMITER)
     top = stream.head[: below[-1].stop].split(b"\n", row.line - 1)[-1]
     is_spaced = not options.delimiter and delimiter in ",;|" and _is_spaced(top, delimiter)
-    return Header(names, delimiter, row.stop, has_title, len(row.cells) - width, is_spaced)
+    return Header(names, delimiter, row.stop, titles, len(row.cells) - width, is_spaced)
 
 
 def _is_spaced(rows: bytes, delimiter: str) -> bool:
@@ -234,7 +280,7 @@ def _below_titles(rows: list[_Row]) -> Iterator[_Row]:
         above = rows[:index]
         is_wider = all(title.cells[0] and title.filled < row.filled for title in above)
         is_first_gap = row.follows_gap and not any(title.follows_gap for title in above[1:])
-        if is_wider or (is_first_gap and index <= 3):
+        if is_wider or (is_first_gap and index <= TITLE_ROWS):
             yield row
 
 

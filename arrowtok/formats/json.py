@@ -50,10 +50,10 @@ class Reader(TextReader):
     def framer(self) -> Framer:
         head = self.stream.head.lstrip()
         if self.options.input_format == "jsonl":
-            return Lines()
+            return Lines(b"{")
         if _ARRAY_OF_OBJECTS.match(head) or (self.format != "jsonl" and head.startswith(b"[")):
             return _Values(is_array=True)
-        return _Values(is_array=False) if _OPEN_OBJECT.match(head) else Lines()
+        return _Values(is_array=False) if _OPEN_OBJECT.match(head) else Lines(b"{")
 
     def survey(self, budget: int) -> Survey:
         seen, framer = _Seen(), self.framer()

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 from msgspec import Raw
 
+from arrowtok.columns.layout import BAD_DATA
 from arrowtok.columns.texts import is_text
 from arrowtok.formats.records import buffers_of, contents, strings_of
 from arrowtok.formats.schemas import JSON_TEXT
@@ -41,7 +42,7 @@ NULL = Raw(b"null")  # also stands for a missing key
 
 _QUOTE, _NULL = b'"n'
 _decode_strings = msgspec.json.Decoder(list[str | None]).decode
-_UNFIT = (ValueError, OverflowError, RecursionError, msgspec.DecodeError, pa.ArrowException)
+_UNFIT = (ValueError, OverflowError, RecursionError, msgspec.DecodeError, *BAD_DATA)
 
 
 def column_type(values: Sequence[Raw]) -> pa.DataType:

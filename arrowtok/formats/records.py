@@ -15,8 +15,9 @@ from arrowtok.columns.layout import size_of
 from arrowtok.errors import InputError
 from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Place, Rejection, Survey
 from arrowtok.kernels.arrays import Bytes, Int64s, frozen
-from arrowtok.kernels.scanning import copy_records, find_marks
+from arrowtok.kernels.scanning import LINE_FEED, RETURN, copy_records, find_marks
 from arrowtok.kernels.utf8 import VALID, first_invalid_byte
+from arrowtok.losses import MENDED
 from arrowtok.storage.failures import storage_errors
 from arrowtok.storage.listing import Entry
 from arrowtok.storage.text_stream import TextStream
@@ -84,9 +85,17 @@ class Lines(Framer):
 
     is_by_line = can_resume = True
 
+    def __init__(self, opening: bytes = b"") -> None:
+        """A carriage return alone ends a line too, if `opening` follows it."""
+        self._mark = b"\r" + opening
+
     def bounds(self, data: bytes, is_last: bool) -> Bounds:
-        breaks = places_of(b"\n", data)
-        bounds = np.concatenate([[0], breaks + 1, np.full(int(is_last), len(data))])
+        ends = breaks = places_of(b"\n", data)
+        if b"\r" in data:
+            returns = places_of(self._mark, data)
+            is_bare = ~np.isin(_bytes(data).take(returns + 1, mode="clip"), [LINE_FEED, RETURN])
+            ends = np.union1d(breaks, returns[is_bare]) if is_bare.any() else breaks
+        bounds = np.concatenate([[0], ends + 1, np.full(int(is_last), len(data))])
         return Bounds(bounds[:-1], bounds[1:], int(bounds[-1]), breaks=len(breaks))
 
 
@@ -131,6 +140,10 @@ class TextReader(BaseReader):
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         """Columns with a value for every record, and why some of those rows cannot be used."""
 
+    def screened(self, records: pa.LargeStringArray) -> tuple[Sequence[int], dict[str, int]]:
+        """The records that are no rows, and counts of whatever is amiss."""
+        return (), {}
+
     def split(self, content: bytes) -> list[bytes] | None:
         """The records of a small file of this format, if they are quick to find."""
         return None
@@ -169,7 +182,8 @@ class TextReader(BaseReader):
                 if size <= min(needed, limit) or self.stream.is_short:
                     continue
             data = b"".join(pending)
-            found = framer.bounds(data, is_last=block is None).filled(data)
+            found = framer.bounds(data, is_last=block is None)
+            found = found if framer.is_whole_file else found.filled(data)
             if is_skipping and found.used:
                 found, is_skipping = found.after(0), False
             if len(data) - found.used > limit and not found.used:
@@ -234,6 +248,18 @@ class TextReader(BaseReader):
             return Place(entry.name, row, before + int(lines.count()[start + index]) + 1)
 
         texts, kept, problems = self.texts(records, start, stop)
+        dropped, counts = self.screened(texts) if len(texts) else ((), {})
+        if dropped:
+            kept = np.delete(kept, dropped)
+            texts = _strings(
+                records.data, records.starts[start + kept], records.stops[start + kept], self.trims
+            )
+        ends = records.stops[start:stop]
+        if (
+            not self.is_table
+            and (_bytes(records.data)[ends[ends < len(records.data)] - 1] == RETURN).any()
+        ):
+            counts[MENDED] = 1
         columns, unparsed = self.parse(texts) if len(texts) else ({}, {})
         table = self.selection.conformed(self.entry, columns, len(texts))
         if 2 * size_of(table) < len(records.data):  # many such tables make a batch
@@ -243,10 +269,10 @@ class TextReader(BaseReader):
             table = table.take(_without(np.arange(len(kept)), unparsed))
             kept = _without(kept, unparsed)
         unreadable = [
-            (index - earlier, Rejection(place(index), problems[index]))
-            for earlier, index in enumerate(sorted(problems))
+            (int(kept.searchsorted(index)), Rejection(place(index), problems[index]))
+            for index in sorted(problems)
         ]
-        return Batch(table, lambda row: place(int(kept[row])), unreadable)
+        return Batch(table, lambda row: place(int(kept[row])), unreadable, counts=counts)
 
 
 def contents(texts: pa.Array) -> pa.Buffer:
@@ -307,7 +333,7 @@ def _lines_before(entry: Entry, encoding: str, stop: int) -> int:
     position, lines = _counted.get(entry, (0, 0))
     if position > stop:
         position, lines = 0, 0
-    with storage_errors(f"read {entry}"), entry.location.open() as file:
+    with storage_errors(f"read {entry}"), entry.open() as file:
         for block in TextStream(entry, file, encoding, None).blocks(position):
             lines += block.count(b"\n", 0, stop - position)
             if (position := position + len(block)) >= stop:

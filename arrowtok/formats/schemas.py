@@ -8,6 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from arrowtok.columns.finder import folded
+from arrowtok.columns.layout import BAD_DATA
 from arrowtok.columns.texts import is_text
 from arrowtok.errors import InputError
 from arrowtok.formats.base import Survey
@@ -33,7 +34,7 @@ def merged(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     try:
         schemas = [pa.schema([("", _plain(kind))]) for kind in (first, second)]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    except pa.ArrowException:
+    except BAD_DATA:
         return None
 
 

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from arrowtok.chat.options import options_of
 from arrowtok.declarations import documented
 from arrowtok.encoder import OUTPUT_VERSION, Encoder
-from arrowtok.hook import undocumented
+from arrowtok.hook import fingerprints, undocumented
 from arrowtok.hook.batches import encode_mapped
 from arrowtok.loading import remembered
 from arrowtok.options import BatchOptions, Options
@@ -24,12 +24,12 @@ class EncodeBatch:
     """
 
     # A function would be fingerprinted by its name alone. This pickles with the output version.
-    def __init__(self, output_version: int) -> None:
+    def __init__(self, output_version: int, *contents: str) -> None:
         self._output_version = output_version
         self._last = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EncodeBatch, (self._output_version,)
+        return EncodeBatch, (self._output_version, *fingerprints.named_contents())
 
     def __repr__(self) -> str:
         return "arrowtok.encode_batch"
@@ -51,6 +51,7 @@ class EncodeBatch:
             checked = options_of(BatchOptions, options)
             self._last.prepared = remembered(tokenizer), checked
             self._last.arguments = arguments
+            fingerprints.warn_if_unseen(tokenizer)
         return self._last.prepared
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from arrowtok.columns.layout import BAD_DATA
 from arrowtok.columns.tables import IDS
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.hook import undocumented
@@ -165,7 +166,7 @@ def _as_array(name: str, values: list[Any]) -> pa.Array:
         return pa.nulls(len(values))
     try:
         return pa.array([v.tolist() if hasattr(v, "tolist") else v for v in values])
-    except (pa.ArrowException, OverflowError) as error:
+    except (*BAD_DATA, OverflowError) as error:
         raise InputError(f"column {name!r} has no one type ({error}); cast or drop it") from None
 
 

@@ -11,7 +11,7 @@ so those are read from its frames. They apply by what arrowtok is handed, never 
 import contextlib
 import functools
 import sys
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ import pyarrow as pa
 
 _MAP = "datasets.arrow_dataset"
 _STREAMING_MAP = "datasets.iterable_dataset"
+_FINGERPRINT = "datasets.fingerprint"
 _STACK = "stack"
 _ARROW = pa.Array, pa.ChunkedArray
 _UNEXPECTED = LookupError, AttributeError, TypeError, ValueError
@@ -62,6 +63,19 @@ def fingerprint(dataset: object) -> object:
     return getattr(dataset, "_fingerprint", dataset)
 
 
+def keywords_being_hashed() -> Mapping[str, Any]:
+    """The `fn_kwargs` of the `map` that is working out its fingerprint in this thread."""
+    frame: FrameType | None = sys._getframe(1)
+    is_hashing = False
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        is_hashing |= module == _FINGERPRINT
+        if is_hashing and module == _MAP and "fn_kwargs" in frame.f_locals:
+            return frame.f_locals["fn_kwargs"] or {}
+        frame = frame.f_back
+    return {}
+
+
 class MapCall(NamedTuple):
     """One call of its function by `map`."""
 
@@ -76,6 +90,7 @@ class MapCall(NamedTuple):
     stored: pa.Table | None = None  # the rows before formatting, unless a transform decides them
     stack: Any = None  # opens the writer
     is_first: bool = False
+    keywords: Any = None  # fn_kwargs
 
     def unformatted(self, name: str, value: Any) -> pa.ChunkedArray | None:
         """The stored column that `value` was made from, unless a wrapper has changed it.
@@ -145,6 +160,7 @@ def _described(
         stored=None if names["shard"]._format_type == "custom" else call.get("pa_inputs"),
         stack=names.get(_STACK),
         is_first=names["writer"] is None,
+        keywords=names.get("fn_kwargs"),
     )
 
 

@@ -1,5 +1,6 @@
 """The pool of worker processes. It imports no Numba, which not every kind of work needs."""
 
+import contextlib
 import functools
 import gc
 import itertools
@@ -17,7 +18,7 @@ from typing import Any, Generic, TypeVar
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import ShutdownExecutorError
 
-from arrowtok.errors import WorkerError
+from arrowtok.errors import WorkerError, exhausted
 from arrowtok.jobs.shared_files import SharedFile
 from arrowtok.notices import logger
 from arrowtok.startup import keep_pandas_out
@@ -59,7 +60,11 @@ class Pool:
 
     def is_ready(self, workers: int) -> bool:
         """Starts them, without waiting."""
-        self._executor_for(workers)
+        try:
+            self._executor_for(workers)
+        except (RuntimeError, OSError):  # the caller goes on alone
+            self.stop()
+            return False
         return self._started.done()
 
     def completed(
@@ -87,6 +92,8 @@ class Pool:
                         return
                     done = wait(running, POLL_SECONDS, FIRST_COMPLETED).done
                     meanwhile()
+                    if not done and not _is_served(executor):
+                        raise _refusal()
                     for future in done:
                         if isinstance(future.exception(), BrokenExecutor | ShutdownExecutorError):
                             raise BrokenExecutor
@@ -94,8 +101,10 @@ class Pool:
                         yield running.pop(future), future
             except (BrokenExecutor, ShutdownExecutorError):  # or another thread stopped it
                 self.stop(executor)
-            except (Exception, KeyboardInterrupt):
+            except (Exception, KeyboardInterrupt) as error:
                 self.stop(executor)  # its work might never end, or write to a file that is reused
+                if isinstance(error, BlockingIOError) or isinstance(exhausted(error), WorkerError):
+                    raise _refusal() from None
                 raise
             failures.append(min(taken, default=0))
             if failures.count(failures[-1]) == ATTEMPTS:
@@ -125,7 +134,8 @@ class Pool:
             if executor is self._executor:
                 self._executor = None
         if executor:
-            executor.shutdown(kill_workers=True)
+            with contextlib.suppress(RuntimeError):  # its thread may never have started
+                executor.shutdown(kill_workers=True)
 
     def _executor_for(self, workers: int) -> ProcessPoolExecutor:
         with self._lock:
@@ -135,6 +145,20 @@ class Pool:
                 self._executor, self._workers = executor, workers
                 self._started = executor.submit(os.getpid)
             return self._executor
+
+
+def _is_served(executor: ProcessPoolExecutor) -> bool:
+    """loky's own thread dies if it cannot start the next, and then no work ever ends."""
+    manager = getattr(executor, "_executor_manager_thread", None)
+    flags = getattr(executor, "_flags", None)
+    return not manager or manager.is_alive() or bool(getattr(flags, "shutdown", True))
+
+
+def _refusal() -> WorkerError:
+    return WorkerError(
+        "the system gives no more threads or processes; try a lower n_jobs=..., "
+        'or backend="threads"'
+    )
 
 
 _pools: dict[int, Pool] = {}
@@ -176,4 +200,5 @@ def _start(parent: int) -> None:
     keep_pandas_out()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
+        with contextlib.suppress(RuntimeError):  # it works as well without
+            threading.Thread(target=watch, daemon=True).start()

@@ -10,9 +10,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any, TypeVar
+
+from arrowtok.executor import Executor
 
 Result = TypeVar("Result")
 
@@ -51,7 +52,7 @@ class _Crew:
                 return False
             try:
                 threading.Thread(target=self._serve, name="arrowtok", daemon=True).start()
-            except RuntimeError:
+            except (RuntimeError, MemoryError):
                 return False
             self._size += 1
         self._invitations.put(work)
@@ -110,10 +111,10 @@ def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     return results
 
 
-def taking_turns(threads: int, turns: int) -> ThreadPoolExecutor:
+def taking_turns(threads: int, turns: int) -> Executor:
     """Only `turns` of these threads are within `turn()` at once. Others may wait for a disk."""
     shared = threading.Semaphore(turns)
-    return ThreadPoolExecutor(threads, "arrowtok-task", setattr, (_own, "turns", shared))
+    return Executor(threads, "arrowtok-task", lambda: setattr(_own, "turns", shared))
 
 
 def turn() -> contextlib.AbstractContextManager[object]:
@@ -123,7 +124,6 @@ def turn() -> contextlib.AbstractContextManager[object]:
 @contextlib.contextmanager
 def running_ahead(items: Iterator[Result]) -> Iterator[Iterator[Result]]:
     """The same items and errors, made in a thread a little before they are asked for."""
-    thread = ThreadPoolExecutor(1, "arrowtok-stream")
 
     def results() -> Iterator[Result]:
         pending = deque(thread.submit(next, items, None) for _ in range(ITEMS_AHEAD))
@@ -131,7 +131,5 @@ def running_ahead(items: Iterator[Result]) -> Iterator[Iterator[Result]]:
             pending.append(thread.submit(next, items, None))
             yield item
 
-    try:
+    with Executor(1, "arrowtok-stream") as thread:
         yield results()
-    finally:
-        thread.shutdown(cancel_futures=True)

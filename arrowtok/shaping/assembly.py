@@ -57,6 +57,7 @@ class Assembly:
         lengths = self._runs.sum(axis=1)
         target = lengths.max(initial=0) if padding.length is None else padding.length
         missing = np.maximum(target + -target % padding.multiple - lengths, 0)
+        padding.require_room(int(missing.sum()))
         self._runs[:, 0 if padding.side == "left" else -1] = missing
 
     def column(self, name: str) -> Column:

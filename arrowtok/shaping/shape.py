@@ -6,10 +6,13 @@ from arrowtok import spec
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError
+from arrowtok.jobs.cores import usable_memory
 from arrowtok.options import Options, Side, Truncation
 from arrowtok.shaping import templates
 from arrowtok.shaping.templates import Content, Slot, Special
 from arrowtok.sources import Source
+
+LONGEST_PADDING = 1 << 24
 
 
 class Truncating(NamedTuple):
@@ -25,6 +28,14 @@ class Padding(NamedTuple):
     length: int | None  # None for the longest row
     multiple: int
     side: Side
+
+    def require_room(self, tokens: int) -> None:
+        """The system would promise the memory, and then kill the process that fills it."""
+        if tokens > LONGEST_PADDING and 8 * tokens > usable_memory():
+            raise InputError(
+                f"padding makes {tokens:,} ids of these rows, which do not fit in memory; "
+                "lower max_length=..., or pass fewer rows at a time"
+            )
 
 
 class Shape(NamedTuple):
@@ -55,7 +66,7 @@ def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool)
     reserved = templates.reserved_by(processor, is_pair) if options.add_special_tokens else 0
     trailing_eos = None
     if options.append_eos:
-        eos = _token_id(source, pipeline, "eos_token", options.eos_token, pipeline.eos_id)
+        eos = token_id(source, pipeline, "eos_token", options.eos_token, pipeline.eos_id)
         last = slots[-1] if slots else None
         if not (isinstance(last, Special) and last.id == eos):
             trailing_eos = eos if isinstance(last, Content) else None
@@ -135,11 +146,16 @@ def _padding(source: Source, pipeline: Pipeline, options: Options) -> Padding | 
     length = None
     if options.padding_strategy == "max_length":
         length = _max_length(options, settings, 'padding="max_length"')
-    id = _token_id(source, pipeline, "pad_token", options.pad_token, pipeline.pad_id)
+    if max(length or 0, multiple) > LONGEST_PADDING:
+        raise InputError(
+            f"rows can be padded to at most {LONGEST_PADDING:,} tokens; lower max_length=... "
+            "or pad_to_multiple_of=..."
+        )
+    id = token_id(source, pipeline, "pad_token", options.pad_token, pipeline.pad_id)
     return Padding(id, length, multiple, options.padding_side or settings.padding_side)
 
 
-def _token_id(
+def token_id(
     source: Source, pipeline: Pipeline, option: str, given: str | int | None, known: int | None
 ) -> int:
     if given is None and known is None:

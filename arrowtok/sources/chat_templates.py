@@ -1,5 +1,6 @@
 """A tokenizer's chat templates, as text. A fault in them is kept for whoever asks to use one."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from arrowtok.errors import ArrowtokError, TokenizerError
 from arrowtok.sources import config, files
 from arrowtok.sources.components import printable
 from arrowtok.sources.config import Finder
+from arrowtok.sources.files import UnknownFileError
 
 JINJA_FILE = "chat_template.jinja"
 JSON_FILE = "chat_template.json"
@@ -34,15 +36,22 @@ def from_files(settings: Mapping[str, Any], find: Finder, more: Iterable[str]) -
     """`settings` is the tokenizer's config. `more` names the further templates to look for."""
     extra = settings.get("extra_special_tokens")
     tokens = _tokens({**settings, **(extra if isinstance(extra, dict) else {})})
+    known: dict[str, str] = {}
     try:
         if default := find(JINJA_FILE):  # as in `transformers`, it overrides the config
+            known["default"] = read(default)
             paths = {name: find(f"{MORE_FOLDER}/{name}.jinja") for name in more}
-            found = {name: path for name, path in (paths | {"default": default}).items() if path}
-            return ChatTemplates({name: read(path) for name, path in found.items()}, tokens)
+            return ChatTemplates(
+                {n: read(path) for n, path in paths.items() if path} | known, tokens
+            )
         stored = settings.get("chat_template") or config.read(find(JSON_FILE)).get("chat_template")
         return ChatTemplates(_named(stored), tokens)
     except (ArrowtokError, OSError) as error:
-        return ChatTemplates(tokens=tokens, problem=printable(error))
+        if not isinstance(error, UnknownFileError):
+            return ChatTemplates(tokens=tokens, problem=printable(error))
+        with contextlib.suppress(TokenizerError):  # what is at hand serves, with a warning
+            known = known or _named(settings.get("chat_template"))
+        return ChatTemplates(known, tokens, printable(error))
 
 
 def from_object(tokenizer: Any) -> ChatTemplates:

@@ -7,7 +7,9 @@ from typing import Any
 
 from arrowtok.errors import TokenizerError
 from arrowtok.sources import files
+from arrowtok.sources.amendments import Outline, amendments
 from arrowtok.sources.components import printable
+from arrowtok.sources.files import TOKENIZER_CONFIG
 from arrowtok.sources.source import Recipe
 
 Finder = Callable[[str], Path | None]  # a file of the same folder or Hub repository, by name
@@ -16,9 +18,9 @@ ROLES = ("bos_token", "eos_token", "pad_token")
 SIDES = ("padding_side", "truncation_side")
 
 
-def read_beside(find: Finder) -> tuple[Recipe, dict[str, Any]]:
+def read_beside(content: bytes, find: Finder) -> tuple[Recipe, dict[str, Any]]:
     """The recipe and the config itself. Asks for few files, because each may cost a request."""
-    config = read(find("tokenizer_config.json"))
+    config = read(find(TOKENIZER_CONFIG))
     settings = settings_from(config)
     if "added_tokens_decoder" not in config:  # the older layout, in which this file has the say
         tokens = read(find("special_tokens_map.json"))
@@ -27,7 +29,8 @@ def read_beside(find: Finder) -> tuple[Recipe, dict[str, Any]]:
     # GPT-2, T5 and BERT name no special tokens in their files, but their models know the ids.
     model = {} if "eos_token" in settings else read(find("config.json"))
     role_ids = {role: model[f"{role}_id"] for role in ROLES if _is_count(model.get(f"{role}_id"))}
-    return Recipe("tokenizer.json", settings, role_ids), config
+    amended = amendments(Outline.of(content), {"model_type": model.get("model_type")} | config)
+    return Recipe("tokenizer.json", settings, role_ids, amendments=amended), config
 
 
 def settings_from(config: Mapping[str, Any]) -> dict[str, Any]:

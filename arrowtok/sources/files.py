@@ -5,11 +5,15 @@ from pathlib import Path
 from arrowtok.errors import StorageError, TokenizerError
 
 MAX_FILE_BYTES = 256 << 20
-TOKENIZER_JSON = "tokenizer.json"
+TOKENIZER_JSON, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
 WITHOUT_TOKENIZER_JSON = (
-    "pass the path of a SentencePiece .model or tiktoken rank file itself, "
+    "pass the path of a SentencePiece .model, tekken.json or tiktoken rank file itself, "
     "or the object that transformers.AutoTokenizer loads"
 )
+
+
+class UnknownFileError(StorageError):
+    """A file is not in the Hub's cache, and the Hub cannot be asked whether it exists."""
 
 
 def read(path: Path) -> bytes:

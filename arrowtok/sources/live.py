@@ -4,6 +4,7 @@ from typing import Any
 
 from arrowtok.errors import InputTypeError, TokenizerError
 from arrowtok.sources import config
+from arrowtok.sources.amendments import Outline, amendments
 from arrowtok.sources.components import printable
 from arrowtok.sources.source import Recipe
 
@@ -27,4 +28,6 @@ def snapshot(tokenizer: Any) -> tuple[bytes, Recipe]:
     flag = getattr(backend, "encode_special_tokens", False)
     if getattr(tokenizer, "split_special_tokens", flag):
         settings["split_special_tokens"] = True
-    return content, Recipe("live object", settings)
+    # An object of `tokenizers` has its sides only among its rules.
+    amended = amendments(Outline.of(content), {}) if backend is tokenizer else None
+    return content, Recipe("live object", settings, amendments=amended)

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from arrowtok.errors import InputError, InputTypeError, StorageError, TokenizerError
 from arrowtok.sources import chat_templates, config, files, live
+from arrowtok.sources.amendments import Outline, amendments
 from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.sources.files import TOKENIZER_JSON, WITHOUT_TOKENIZER_JSON
-from arrowtok.sources.source import Format, Recipe, Source
+from arrowtok.sources.source import Recipe, Source
 from arrowtok.spec import MAX_ID
 
 _LIKE_A_PATH = re.compile(r"^[./~]|[\\:]|/.*/|/$|\.(json|model|tiktoken)$")
@@ -26,6 +27,7 @@ def locate(
     tokenizer: Any,
     *,
     revision: str | None = None,
+    subfolder: str | None = None,
     token: str | bool | None = None,
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
@@ -35,18 +37,23 @@ def locate(
 ) -> Source:
     """`tokenizer` is a Hub id, a folder, a file or a live object; see docs/loading.md."""
     roles = _given(bos_token=bos_token, eos_token=eos_token, pad_token=pad_token)
-    for option, value in (roles | _given(revision=revision, pattern=pattern)).items():
+    for option, value in (
+        roles | _given(revision=revision, subfolder=subfolder, pattern=pattern)
+    ).items():
         if not config.is_text(value):
             raise InputTypeError(f"{option} must be a string that is not empty, not {value!r:.80}")
 
     is_named = isinstance(tokenizer, str | os.PathLike)
     name = os.fsdecode(tokenizer) if is_named else f"the {type(tokenizer).__name__} object"
+    subfolder = subfolder and subfolder.strip("/")
     if isinstance(tokenizer, str) and not (_LIKE_A_PATH.search(name) or os.path.lexists(name)):
-        content, recipe, chat = _from_hub(name, revision, token)
+        content, recipe, chat = _from_hub(name, revision, subfolder, token)
     elif revision is not None:
         raise InputError(f"revision= applies only to a Hub id, and {name!r} is not one")
     elif is_named:
-        content, recipe, chat = _from_disk(name)
+        content, recipe, chat = _from_disk(os.path.join(name, subfolder) if subfolder else name)  # noqa: PTH118
+    elif subfolder is not None:
+        raise InputError(f"subfolder= applies only to a Hub id or a folder, and {name} is neither")
     else:
         content, recipe = live.snapshot(tokenizer)
         chat = chat_templates.from_object(tokenizer)
@@ -67,14 +74,20 @@ def _given(**options: Any) -> dict[str, Any]:
     return {option: value for option, value in options.items() if value is not None}
 
 
-def _from_hub(id: str, revision: str | None, token: str | bool | None) -> _Found:
+def _from_hub(
+    id: str, revision: str | None, subfolder: str | None, token: str | bool | None
+) -> _Found:
     from arrowtok.sources.hub import Repository  # slow to import, and a local file needs none of it
 
-    repository = Repository(id, revision, token)
-    recipe, settings = config.read_beside(repository.find)
+    repository = Repository(id, revision, subfolder, token)
+    content = files.read(repository.tokenizer_file)
+    recipe, settings = config.read_beside(content, repository.find)
     # Listing a folder would cost a request at every load, and only this name is used unasked.
-    chat = chat_templates.from_files(settings, repository.find_briefly, ["tool_use"])
-    return files.read(repository.tokenizer_file), recipe, chat
+    return (
+        content,
+        recipe,
+        chat_templates.from_files(settings, repository.find_briefly, ["tool_use"]),
+    )
 
 
 def _from_disk(name: str) -> _Found:
@@ -86,25 +99,28 @@ def _from_disk(name: str) -> _Found:
             raise StorageError(f"folder {name!r} has no {TOKENIZER_JSON}; {WITHOUT_TOKENIZER_JSON}")
     content = files.read(path)
     if path.name != TOKENIZER_JSON:
-        return content, Recipe(_format(path, content)), ChatTemplates()
+        return content, _recipe_for(path, content), ChatTemplates()
 
     def beside(other: str) -> Path | None:
         return path.parent / other if os.path.isfile(path.parent / other) else None  # noqa: PTH113
 
-    recipe, settings = config.read_beside(beside)
+    recipe, settings = config.read_beside(content, beside)
     more = (file.stem for file in (path.parent / chat_templates.MORE_FOLDER).glob("*.jinja"))
     return content, recipe, chat_templates.from_files(settings, beside, more)
 
 
-def _format(path: Path, content: bytes) -> Format:
+def _recipe_for(path: Path, content: bytes) -> Recipe:
     """By content, because Llama 3's rank file and Llama 2's protobuf are both tokenizer.model."""
     start = content[:4096]
     if path.suffix == ".json" or start.lstrip().startswith(b"{"):
-        return "tokenizer.json"
+        outline = Outline.of(content)
+        if outline.config and not outline.model:
+            return Recipe("tekken")
+        return Recipe("tokenizer.json", amendments=amendments(outline, {}))
     if _RANK_LINE.match(start):
-        return "tiktoken"
+        return Recipe("tiktoken")
     if _FIRST_PIECE.match(start):
-        return "SentencePiece"
+        return Recipe("SentencePiece")
     raise TokenizerError(
         f"{str(path)!r} is not a tokenizer.json, a SentencePiece model or a tiktoken rank file"
     )

@@ -14,6 +14,7 @@ from arrowtok.sources.sentencepiece_rules import rules_for
 
 SPACE = "▁"
 _MOST_NESTED_SYMBOLS = 64  # of those that match at one place, SentencePiece sees only so many
+_LONGEST_TIED_RUN = 64
 
 
 def read(content: bytes) -> spec.Spec:
@@ -120,7 +121,18 @@ def _best_first(proto: Proto) -> list[str]:
 def _are_ordered_by_length(tied: list[str]) -> bool:
     """Among tied merges SentencePiece takes the leftmost, which ranks cannot express in general.
 
-    Llama 2 and Mistral tie their runs of 2 to 16 spaces. The leftmost run then grows by one
-    character at a time, just as it does when the longer runs rank first.
+    Llama 2 and Mistral tie their runs of up to 16 spaces. Those merge from the left in a cycle,
+    so a run several times as long shows whether ranking the longer ones first takes the same steps.
     """
-    return len(tied) < 2 or tied == [tied[0][0] * size for size in range(len(tied) + 1, 1, -1)]
+    if len(tied) < 2:
+        return True
+    lengths = set(map(len, tied))
+    if len({*"".join(tied)}) > 1 or max(lengths) > _LONGEST_TIED_RUN:
+        return False
+    for size in range(4 * max(lengths)):
+        run = [1] * size
+        while places := [at for at in range(len(run) - 1) if run[at] + run[at + 1] in lengths]:
+            if max(places, key=lambda at: run[at] + run[at + 1]) != (first := places[0]):
+                return False
+            run[first : first + 2] = [run[first] + run[first + 1]]
+    return True

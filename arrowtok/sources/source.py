@@ -8,11 +8,12 @@ import msgspec
 from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
-from arrowtok.sources import sentencepiece_model, tiktoken_ranks, tokenizer_json
+from arrowtok.sources import sentencepiece_model, tekken, tiktoken_ranks, tokenizer_json
+from arrowtok.sources.amendments import Amendments
 from arrowtok.sources.components import printable
 from arrowtok.spec import Spec
 
-Format = Literal["tokenizer.json", "live object", "SentencePiece", "tiktoken"]
+Format = Literal["tokenizer.json", "live object", "SentencePiece", "tiktoken", "tekken"]
 
 
 class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -23,6 +24,7 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
     role_ids: dict[str, int] = {}  # such as {"eos_token": 2}, for roles that nothing else fills
     pattern: str = ""  # this and special_tokens complete a tiktoken rank file
     special_tokens: dict[str, int] = {}
+    amendments: Amendments | None = None
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self, order="deterministic")
@@ -50,15 +52,28 @@ class Source:
         chat = (Source.name, self.chat) if self.chat else ()
         return Source, (self.digest, self.content, self.recipe, *chat)
 
+    def _recipe(self) -> Recipe:
+        return msgspec.msgpack.decode(self.recipe, type=Recipe)
+
+    def amendments(self) -> Amendments:
+        return self._recipe().amendments or Amendments()
+
+    def unamended(self) -> "Source":
+        """As 0.1.0 loaded the same files."""
+        if not (recipe := self._recipe()).amendments:
+            return self
+        return Source.of(self.content, replace(recipe, amendments=None), self.name, self.chat)
+
     def spec(self) -> Spec:
-        recipe = msgspec.msgpack.decode(self.recipe, type=Recipe)
+        recipe = self._recipe()
         try:
             spec = _read(self.content, recipe)
         except TokenizerError as error:
             raise TokenizerError(f"{printable(self.name)}: {error}") from None
         added = {token.id: token.content for token in spec.added_tokens}
         roles = {role: added[id] for role, id in recipe.role_ids.items() if id in added}
-        return replace(spec, settings=replace(spec.settings, **roles | recipe.settings))
+        settings = roles | self.amendments().settings | recipe.settings
+        return replace(spec, settings=replace(spec.settings, **settings))
 
 
 def _read(content: bytes, recipe: Recipe) -> Spec:
@@ -66,4 +81,7 @@ def _read(content: bytes, recipe: Recipe) -> Spec:
         return sentencepiece_model.read(content)
     if recipe.format == "tiktoken":
         return tiktoken_ranks.read(content, recipe.pattern, recipe.special_tokens)
-    return tokenizer_json.read(content, live=recipe.format == "live object")
+    if recipe.format == "tekken":
+        return tekken.read(content)
+    more = recipe.amendments.added_tokens if recipe.amendments else []
+    return tokenizer_json.read(content, live=recipe.format == "live object", more=more)

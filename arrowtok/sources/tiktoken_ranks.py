@@ -12,7 +12,10 @@ _BYTE_LEVEL = spec.ByteLevel(add_prefix_space=False, trim_offsets=False, use_reg
 
 
 def read(content: bytes, pattern: str, special_tokens: dict[str, int]) -> spec.Spec:
-    ranks = _ranks(content)
+    return spec_of(_ranks(content), pattern, special_tokens)
+
+
+def spec_of(ranks: dict[str, int], pattern: str, special_tokens: dict[str, int]) -> spec.Spec:
     taken = set(ranks.values())
     if len(taken) < len(ranks):
         raise TokenizerError("malformed rank file: two tokens have the same rank")

@@ -1,6 +1,7 @@
 """Reads tokenizer.json to the same effect as the reference's reader, quirks included."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -34,7 +35,7 @@ class _File(Struct):
     padding: _Padding | None = None
 
 
-def read(content: bytes, *, live: bool = False) -> spec.Spec:
+def read(content: bytes, *, live: bool = False, more: Sequence[spec.AddedToken] = ()) -> spec.Spec:
     """With `live`, the content is an object's account of itself: its ids and scores are final."""
     file = _decode(content, _File, "not a tokenizer.json, or a damaged one")
     if file.version != "1.0":
@@ -42,7 +43,7 @@ def read(content: bytes, *, live: bool = False) -> spec.Spec:
     model = _model(file.model, live)
     return spec.Spec(
         model=model,
-        added_tokens=file.added_tokens if live else _numbered(file.added_tokens, model),
+        added_tokens=file.added_tokens if live else _numbered([*file.added_tokens, *more], model),
         normalizer=components.NORMALIZER.read(file.normalizer),
         pre_tokenizer=components.PRE_TOKENIZER.read(file.pre_tokenizer),
         post_processor=components.POST_PROCESSOR.read(file.post_processor),

@@ -5,18 +5,23 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http.client import responses
 
 import pyarrow as pa
 
-from arrowtok.errors import ArrowtokError, StorageError
+from arrowtok.errors import ArrowtokError, StorageError, exhausted
+from arrowtok.retrying import status_of
 
 # A password may hold "/", as Amazon's do. Digits alone before one are a port.
 USER_INFO = r"[^/@:\s]*(?::(?!\d*/)[^@\s]*)?@(?:[^/@\s]*@)*"
 _CREDENTIALS = re.compile(rf"""(?<=://){USER_INFO}|\?[\w.-]+=[^\s'"]*""")
 # The clients behind fsspec raise errors of their own, which are not OSErrors.
 _CLIENTS = ("aiohttp", "botocore", "fsspec", "httpcore", "httpx", "huggingface_hub", "zipfile")
-# How fsspec says that a web server gives a file only from its start, or without its size.
-_NO_RANGES = re.compile("doesn't support range requests|Cannot seek streaming")
+_ADVICE = {
+    401: "; check the credentials",
+    403: "; check the credentials, and whether a signed URL has expired",
+    429: "; try again later, or with a lower n_jobs=...",
+}
 
 
 def quoted(place: object) -> str:
@@ -34,13 +39,15 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
     """`action` completes "cannot ...". `advice` is for faults in a file's content."""
     try:
         yield
-    except ArrowtokError:
+    except (ArrowtokError, MemoryError):
         raise
     except Exception as error:
-        if isinstance(error, ValueError) and _NO_RANGES.search(str(error)):
+        if exhaustion := exhausted(error):
+            raise exhaustion from None
+        if isinstance(status := status_of(error), int) and status >= 400:
+            answer = f"{status} {responses.get(status, '')}".strip()
             raise StorageError(
-                f"cannot {action}: the server does not send parts of a file; "
-                "download it, or put simplecache:: before the URL"
+                f"cannot {action}: the server answered {answer}{_ADVICE.get(status, '')}"
             ) from None
         from_client = type(error).__module__.startswith(_CLIENTS)
         if not from_client and not isinstance(error, OSError | UnicodeError | pa.ArrowException):

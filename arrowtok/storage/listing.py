@@ -11,28 +11,40 @@ import os
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import msgspec
+import pyarrow as pa
 
 from arrowtok.errors import InputError
+from arrowtok.executor import Executor
 from arrowtok.notices import say_once
 from arrowtok.storage.failures import quoted, storage_errors
-from arrowtok.storage.location import Info, Location
+from arrowtok.storage.location import Info, Location, State
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 REQUESTS_AT_ONCE = 16  # a remote store answers each one slowly
+HIDDEN, PAPERS = "hidden files", "names such as README and NOTICE"
 _WILDCARD = re.compile(r"[*?\[]")
-# What sits beside data without being any. Other names that begin with "_" get a notice.
+# What programs put beside data. No rows are lost with it, so it is passed over in silence.
 _NOT_DATA = re.compile(
-    r"\..*|__\w+__|_(SUCCESS|temporary|(common_)?metadata|(started|committed)_\d+)"
-    r"|(readme|licen[cs]e|notice|citation|changelog)(\.(md|txt|rst|cff))?"
+    r"\._.*|__\w+__|_(SUCCESS|temporary|(common_)?metadata|(started|committed)_\d+)"
     r"|dataset_(infos?|dict)\.json|thumbs\.db|desktop\.ini|.*\.(crc|md5|sha256|lock)",
     re.IGNORECASE | re.DOTALL,
 )
+# What may be data, but is read only if it is named.
+_SKIPPED = {
+    reason: re.compile(pattern, re.IGNORECASE | re.DOTALL)
+    for reason, pattern in {
+        HIDDEN: r"\..*",
+        PAPERS: r"(readme|licen[cs]e|notice|citation|changelog)(\.(md|txt|rst|cff))?",
+        "backups and unfinished files": r".*~|#.*#|.*\.(bak|backup|old|orig|save|sw[op]|te?mp"
+        r"|part|partial|incomplete|filepart|(cr)?download)(\.(\d+|gz|zst|bz2|xz))?",
+        "names that begin with _": r"_.*",
+    }.items()
+}
 
 
 class Entry(NamedTuple):
@@ -42,6 +54,27 @@ class Entry(NamedTuple):
     is_folder: bool = False
     is_named: bool = False  # by the user, rather than found in a folder or by a glob
     search: int = 0  # tells one run from the next, so that nothing cached outlives a change
+    state: State | None = None  # before the run first read it
+    inode: tuple[int, int] | None = None
+
+    def open(self) -> pa.NativeFile:
+        file = self.location.open(self.state)
+        if self.state and file.size() != self.state.size:
+            raise self._changed(file.size())
+        return file
+
+    def require_unchanged(self) -> None:
+        """One that is gone passes: it may have been removed once it was read."""
+        with storage_errors(f"read {self}"):
+            if (now := self.location.state()) and now != self.state:
+                raise self._changed(now.size)
+
+    def _changed(self, size: int) -> InputError:
+        how = "was changed" if size == self.size else f"went from {self.size:,} to {size:,} bytes"
+        return InputError(
+            f"{self} {how} during the run; once it is as it was, run the same command again, "
+            "or else start again with overwrite=True"
+        )
 
     def child(self, name: str) -> "Entry":
         location = self.location / name
@@ -55,30 +88,51 @@ class Entry(NamedTuple):
                 raise FileNotFoundError(errno.ENOENT, self.name)
         if info.kind == "other":
             raise InputError(f"{self} is not a regular file; save a pipe's content to a file first")
-        return self._replace(size=info.size, is_folder=info.kind == "folder")
+        return self._replace(
+            size=info.size, is_folder=info.kind == "folder", state=info.state, inode=info.inode
+        )
 
     def __str__(self) -> str:
         return quoted(self.name)
 
 
-def find(names: Sequence[str | os.PathLike[str]], exclude: Location | None) -> list[Entry]:
+class Listing(NamedTuple):
+    entries: list[Entry]
+    skipped: dict[str, list[Entry]]  # by the reason, as in "hidden files"
+    overlapping: list[Entry]  # found again, and listed once
+    doubled: list[Entry]  # named again, and listed again
+
+
+def find(names: Sequence[str | os.PathLike[str]], exclude: Location | None) -> Listing:
     """A file is listed as often as it is named, but folders and globs add it at most once."""
-    entries = [entry for name in names for entry in _Search(exclude).expand(name)]
+    search, number = _Search(exclude), uuid.uuid4().int
+    entries = [entry for name in names for entry in search.expand(name)]
     named = {_identity(entry) for entry in entries if entry.is_named}
     seen: set[str] = set()
-    kept, repeated, search = [], [], uuid.uuid4().int
+    kept, overlapping, doubled = [], [], []
     for entry in entries:
         identity = _identity(entry)
         if not entry.is_named and (identity in seen or identity in named):
-            repeated.append(entry)
+            overlapping.append(entry)
             continue
-        if identity in seen:
-            say_once(f"{entry} is named more than once, and is read each time")
+        doubled += [entry] * (identity in seen)
         seen.add(identity)
-        kept.append(entry._replace(search=search))
-    if repeated:
-        say_once(f"the inputs overlap; reading {some(repeated)} only once")
-    return kept
+        kept.append(entry._replace(search=number))
+    skipped = {
+        reason: list({_identity(e): e for e in own if _identity(e) not in seen}.values())
+        for reason, own in search.skipped.items()
+    }
+    is_known = all(entry.state for entry in kept)
+    return Listing(each(_with_state, kept, is_known), skipped, overlapping, doubled)
+
+
+def _with_state(entry: Entry) -> Entry:
+    """A remote listing may be old, and tells times otherwise than a request for one file does."""
+    if entry.state:
+        return entry
+    with storage_errors(f"read {entry}"):
+        state = entry.location.state()
+    return entry._replace(state=state, size=state.size if state else entry.size)
 
 
 def some(entries: Sequence[Entry]) -> str:
@@ -87,14 +141,14 @@ def some(entries: Sequence[Entry]) -> str:
 
 def each(work: Callable[[Item], Result], items: Iterable[Item], is_brief: bool) -> list[Result]:
     """Side by side, unless the work is as brief as a look at a local file."""
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE, "arrowtok-requests") as threads:
+    with Executor(REQUESTS_AT_ONCE, "arrowtok-requests") as threads:
         return list(map(work, items) if is_brief else threads.map(work, items))
 
 
 class _Search:
     def __init__(self, exclude: Location | None) -> None:
         self._exclude = exclude.resolved() if exclude else ""
-        self._skipped: list[Entry] = []
+        self.skipped: dict[str, list[Entry]] = {}  # by the reason
 
     def expand(self, name: str | os.PathLike[str]) -> list[Entry]:
         location = Location.of(name)
@@ -105,12 +159,10 @@ class _Search:
             if not is_glob and not entry.is_folder:
                 return [entry._replace(is_named=True)]
             found = [file for match in matches for file in self._files(match)]
-        if self._skipped:
-            say_once(
-                f"skipping {some(self._skipped)}; names that begin with _ are read only if named"
-            )
         if not found:
-            raise InputError(f"{entry} {'matches' if is_glob else 'holds'} no data files")
+            skipped = [other for own in self.skipped.values() for other in own]
+            hint = f"; name {some(skipped)} to have it read" if skipped else ""
+            raise InputError(f"{entry} {'matches' if is_glob else 'holds'} no data files{hint}")
         return found
 
     def _files(self, entry: Entry, above: tuple[str, ...] = ()) -> Iterator[Entry]:
@@ -148,16 +200,21 @@ class _Search:
                 names = [pattern]
             else:
                 names = [name for name in infos if fnmatch.fnmatchcase(name, pattern)]
-                if not pattern.startswith((".", "_")):
+                asks_for_them = any(rule.fullmatch(pattern) for rule in _SKIPPED.values())
+                if not asks_for_them:
                     saved = _saved_order(entry, infos)
                     names = self._visible(entry, (n for n in names if not saved or n in saved))
             for child in self._children(entry, names, infos):
                 yield from self._matches(child, rest)
 
     def _visible(self, folder: Entry, names: Iterable[str]) -> list[str]:
-        data = sorted(itertools.filterfalse(_NOT_DATA.fullmatch, names), key=_natural_order)
-        self._skipped += [folder.child(name) for name in data if name.startswith("_")]
-        return [name for name in data if not name.startswith("_")]
+        visible = []
+        for name in sorted(itertools.filterfalse(_NOT_DATA.fullmatch, names), key=_natural_order):
+            if reason := next((why for why, rule in _SKIPPED.items() if rule.fullmatch(name)), ""):
+                self.skipped.setdefault(reason, []).append(folder.child(name))
+            else:
+                visible.append(name)
+        return visible
 
     def _children(
         self, folder: Entry, names: list[str], infos: Mapping[str, Info]

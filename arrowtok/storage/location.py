@@ -10,7 +10,7 @@ import stat
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
 import pyarrow as pa
@@ -19,10 +19,15 @@ import pyarrow.fs
 from arrowtok.errors import InputError, StorageError
 from arrowtok.storage.failures import USER_INFO, storage_errors, without_credentials
 
+if TYPE_CHECKING:
+    from arrowtok.storage.web import WebFile
+
 # Arrow reads these with no further package. fsspec serves every other scheme.
 ARROW_SCHEMES = {"s3", "gs", "gcs"}
+WEB_SCHEMES = {"http", "https"}
+CACHES = "simplecache::", "filecache::"
 # As stores name them. Those that follow the content come first.
-REVISION_KEYS = "ETag", "etag", "blob_id", "crc32c", "CRC", "Last-Modified", "mtime", "created"
+MARKS = "ETag", "etag", "blob_id", "crc32c", "CRC", "Last-Modified", "mtime", "created", "updated"
 
 # A "?" begins a query only before "name=", because it is also a wildcard.
 _URL = re.compile(
@@ -30,10 +35,23 @@ _URL = re.compile(
     r"(?P<ending>\?[\w.-]+=.*|::.*)?",
     re.DOTALL,
 )
+_UNSPELLABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes
 
 
 def is_url(name: str | os.PathLike[str]) -> bool:
     return bool(_URL.fullmatch(os.fspath(name)))
+
+
+class State(NamedTuple):
+    """It changes whenever a file is written, even if the old content is then put back."""
+
+    size: int
+    marks: tuple[Any, ...]
+
+    @property
+    def revision(self) -> str | None:
+        """The best of the marks, if the store offers any."""
+        return next(map(str, filter(None, self.marks)), None)
 
 
 class Info(NamedTuple):
@@ -41,6 +59,8 @@ class Info(NamedTuple):
     size: int = 0
     modified: float = 0  # in seconds since 1970
     is_link: bool = False  # known only in a listing
+    state: State | None = None  # where it comes at no further cost
+    inode: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +78,10 @@ class Location:
             return name
         if name == "":  # often a variable that is not set
             raise InputError('a path is empty; give a name, or "." for the current folder')
+        if name == "-":
+            raise InputError('"-" is not a pipe here; name a file or folder, or write "./-"')
+        if _UNSPELLABLE.search(os.fspath(name)):
+            raise InputError(f"{os.fspath(name)!a} has a character that no path can have")
         url = _URL.fullmatch(os.fspath(name))
         if url is None:
             return cls(str(Path(name).absolute()))
@@ -96,13 +120,18 @@ class Location:
             return self.address
         return f"{self.scheme}://{self.user}{self.address}{self.ending}"
 
-    def open(self) -> pa.NativeFile:
-        """For reading at any position."""
+    def open(self, state: State | None = None) -> pa.NativeFile:
+        """For reading at any position. A web server is held to `state` at every read."""
+        if web := self._web():
+            return web.open(*state or web.facts())
         if self.is_local:
             return pa.OSFile(os.fsencode(self.address))
         return self.filesystem.open_input_file(self.path)
 
     def info(self) -> Info:
+        if web := self._web():
+            state = State(*web.facts(is_new_run=True))
+            return Info("file", state.size, state=state)
         if not self.is_local:
             return _remote_info(self._uncached().get_file_info(self.path))
         try:
@@ -111,7 +140,37 @@ class Location:
             return Info("missing")
 
     def exists(self) -> bool:
-        return self.info().kind != "missing"
+        with suppress(FileNotFoundError):
+            return self.info().kind != "missing"
+        return False
+
+    def state(self) -> State | None:
+        """None if the file is gone, or has none."""
+        if self.is_local:
+            return self.info().state
+        with suppress(FileNotFoundError):
+            if web := self._web():
+                return State(*web.facts())
+            if self.scheme.startswith(CACHES):  # what is read is a copy, which stays as it is
+                return None
+            if self.scheme in ARROW_SCHEMES:
+                with self.open() as file:
+                    size, facts = file.size(), {k: v.decode() for k, v in file.metadata().items()}
+            else:
+                (store := self.filesystem.handler.fs).invalidate_cache(self.path)
+                facts = store.info(self.path)
+                size = facts["size"]
+            if size is not None:
+                return State(size, tuple(str(facts[key]) for key in MARKS if facts.get(key)))
+        return None
+
+    def _web(self) -> "WebFile | None":
+        if self.scheme not in WEB_SCHEMES:
+            return None
+        store = self.filesystem.handler.fs  # which says what to install
+        from arrowtok.storage.web import WebFile
+
+        return WebFile(store, self.path)
 
     def children(self, may_be_cached: bool = False) -> dict[str, Info]:
         """By name. A folder that is not there has none."""
@@ -163,17 +222,6 @@ class Location:
             store.handler.fs.invalidate_cache()
         return store
 
-    def revision(self) -> str | None:
-        """What the store offers that changes when the file is written, if anything."""
-        if self.is_local:
-            return str(Path(self.address).stat().st_mtime_ns)
-        if self.scheme in ARROW_SCHEMES:
-            with self.open() as file:
-                facts = {key: value.decode() for key, value in file.metadata().items()}
-        else:
-            facts = self.filesystem.handler.fs.info(self.path)
-        return next((str(facts[key]) for key in REVISION_KEYS if facts.get(key)), None)
-
     def ancestor(self, levels: int) -> "Location":
         parts = self.address.replace(os.sep, "/").split("/")
         address = "/".join(parts[: len(parts) - levels])
@@ -192,7 +240,9 @@ class Location:
 
 def _local_info(status: os.stat_result, is_link: bool = False) -> Info:
     kind = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}.get(stat.S_IFMT(status.st_mode), "other")
-    return Info(kind, status.st_size, status.st_mtime, is_link)
+    state = State(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
+    inode = (status.st_dev, status.st_ino) if status.st_ino else None
+    return Info(kind, status.st_size, status.st_mtime, is_link, state, inode)
 
 
 def _remote_info(info: pyarrow.fs.FileInfo) -> Info:

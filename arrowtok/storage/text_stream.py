@@ -2,8 +2,6 @@
 
 import codecs
 import io
-import itertools
-import lzma
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from arrowtok.errors import InputError
+from arrowtok.storage import compression
 from arrowtok.storage.listing import Entry
 
 USUAL_EXPANSION = 200
@@ -21,13 +20,6 @@ WIDE_SAMPLE_BYTES = 1024
 BLOCK_BYTES = 4_000_000  # with the rest of a row, still one job
 REMOTE_BLOCK_BYTES = 8 << 20
 
-_COMPRESSIONS = {
-    "gzip": re.compile(rb"\x1f\x8b"),
-    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
-    "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"),
-    "lz4": re.compile(rb"\x04\x22\x4d\x18"),
-    "xz": re.compile(rb"\xfd7zXZ\x00"),
-}
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -36,7 +28,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
 _NOT_PLAIN = re.compile(
-    b"|".join([*(each.pattern for each in _COMPRESSIONS.values()), *map(re.escape, _MARKS)])
+    b"|".join([*(each.pattern for each in compression.STARTS.values()), *map(re.escape, _MARKS)])
 )
 _BARE_RETURN = re.compile(rb"[^\r\n]*+\r++[^\n]")  # ends the first line
 # Bytes that cannot be decoded become invalid UTF-8, so that their row is reported like any other.
@@ -59,7 +51,7 @@ class TextStream:
         self.stored = 0  # how far the file has been read
         self._block_bytes = BLOCK_BYTES if entry.location.is_local else REMOTE_BLOCK_BYTES
         start = file.read_at(16, 0) if file.size() else b""
-        self._compression = next((n for n, m in _COMPRESSIONS.items() if m.match(start)), None)
+        self._compression = next((n for n, m in compression.STARTS.items() if m.match(start)), None)
         with self._content(0, HEAD_BYTES) as (_, content):
             head = content.read(HEAD_BYTES)
         self.is_short = len(head) < HEAD_BYTES  # the head is all there is
@@ -114,17 +106,9 @@ class TextStream:
             yield source, source
             return
         stored = io.BufferedReader(source, HEAD_BYTES if self.entry.location.is_local else size)
-        codec = self._compression
-        try:
-            with (
-                io.BufferedReader(_Xz(stored))
-                if codec == "xz"
-                else pa.CompressedInputStream(stored, codec) as content
-            ):
-                content.read(offset)
-                yield stored, content
-        except (EOFError, lzma.LZMAError) as error:
-            raise OSError(str(error)) from None
+        with compression.decompressed(stored, self._compression) as content:
+            content.read(offset)
+            yield stored, content
 
     def _refuse_wide_characters(self) -> None:
         """UTF-16 with no mark can be valid UTF-8, with a zero beside each letter."""
@@ -164,36 +148,11 @@ class _View(io.RawIOBase):
         return len(block)
 
 
-class _Xz(io.RawIOBase):
-    """`lzma.open` would pass over a damaged stream after the first, and over all that follows."""
-
-    def __init__(self, stored: Any) -> None:
-        self._stored, self._decoder = stored, lzma.LZMADecompressor()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        block = b""
-        while not block:
-            data = b""
-            if self._decoder.eof:
-                rest = itertools.chain([self._decoder.unused_data], iter(self._stored.read1, b""))
-                if not (data := next(filter(None, (part.lstrip(b"\0") for part in rest)), b"")):
-                    return 0
-                self._decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ)
-            elif self._decoder.needs_input and not (data := self._stored.read1()):
-                raise EOFError("it ends within a stream")
-            block = self._decoder.decompress(data, len(buffer))
-        buffer[: len(block)] = block
-        return len(block)
-
-
 def is_plain(content: bytes) -> bool:
-    """Whether a TextStream would give these very bytes."""
+    """Whether a TextStream would give these very bytes, and every line ends in a line feed."""
     if _NOT_PLAIN.match(content) or b"\0" in content[:WIDE_SAMPLE_BYTES]:
         return False
-    return b"\n" in content or b"\r" not in content
+    return content.count(b"\r") == content.count(b"\r\n")
 
 
 def check_expansion(

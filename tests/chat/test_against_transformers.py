@@ -44,9 +44,9 @@ def test_stock_templates_teach_content_and_end_tokens(pair):
     assert learned(table, tok=tok) == [text + ENDS[name] for text in ("same", "", thought + "same")]
 
 
-@pytest.mark.parametrize("template", [TAGGED, TAGGED.replace("<|im_end|>\n", "")])
-def test_masks_of_tags_are_those_of_transformers(pair, template):
-    _, tok, theirs = pair
+def test_masks_of_tags_are_those_of_transformers(pair):
+    name, tok, theirs = pair
+    template = TAGGED.replace("<|im_end|>", ENDS[name])
     options = {"chat_template": template, "return_assistant_tokens_mask": True}
     expected = theirs.apply_chat_template(CONVERSATIONS, **options)["assistant_masks"]
     labels = tok.encode_chat(CONVERSATIONS, chat_template=template)["labels"].to_pylist()

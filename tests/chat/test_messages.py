@@ -101,7 +101,7 @@ OBJECT, TEXT = {"x": "é"}, '{"x": "é"}'
         ("%s | tojson", OBJECT, TEXT, ""),
         ("%s | tojson", TEXT, json.dumps(TEXT, ensure_ascii=False), "store them as objects"),
         ("%s", OBJECT, str(OBJECT), "store them as JSON text"),
-        ("'' if %s", OBJECT, "", "leaves out tool calls altogether"),
+        ("'' if %s", OBJECT, "", "leaves out tool calls"),
     ],
 )
 def test_arguments_change_form_only_if_they_must(writing, arguments, expected, warning, caplog):

@@ -128,7 +128,13 @@ def test_the_metadata_has_the_documented_layout():
     assert json.loads(metadata[b"arrowtok"]) == {
         "format_version": 1,
         "arrowtok_version": __version__,
-        "tokenizer": {"name": str(tokenizer_file("gpt2")), "revision": None, "pattern": None},
+        "tokenizer": {
+            "name": str(tokenizer_file("gpt2")),
+            "revision": None,
+            "pattern": None,
+            "subfolder": None,
+        },
+        "eos_token_id": None,
         "tokenizer_hash": arrowtok.load(tokenizer_file("gpt2")).fingerprint,
         "options": {
             "column": "text",

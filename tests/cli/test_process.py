@@ -58,7 +58,8 @@ def test_a_signal_leaves_no_file(number):
     while process.poll() is None and not any(_size(draft) for draft in Path().glob(".*")):
         time.sleep(0.01)
     process.send_signal(number)
-    assert process.communicate() == ("", f"arrowtok: stopped by {number.name}\n")
+    printed, said = process.communicate()
+    assert not printed and said.endswith(f"named again\narrowtok: stopped by {number.name}\n")
     assert process.returncode == 128 + number
     assert list(Path().iterdir()) == [Path(source)]
 

@@ -96,3 +96,28 @@ def test_a_transformers_object(live):
     transformers = pytest.importorskip("transformers")
     wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=live)
     assert ids_of("a b", wrapped) == wrapped("a b")["input_ids"]
+
+
+@pytest.mark.parametrize("edited", ["tokenizer", "chat_template"])
+def test_an_edit_to_a_file_in_the_keywords_is_a_new_fingerprint(edited, tmp_path, caplog):
+    files = {"tokenizer": tmp_path / "t.json", "chat_template": tmp_path / "t.jinja"}
+    files["tokenizer"].write_text(tokenizer_file("gpt2").read_text())
+    files["chat_template"].write_text("{% generation %}a<|endoftext|>{% endgeneration %}")
+    data = datasets.Dataset.from_dict({"messages": [[{"role": "assistant", "content": ""}]]})
+    keywords = {name: str(path) for name, path in files.items()} | {"chat": True}
+
+    def fingerprint():
+        return data.map(arrowtok.encode_batch, batched=True, fn_kwargs=keywords)._fingerprint
+
+    before = fingerprint()
+    assert fingerprint() == before
+    files[edited].write_text(files[edited].read_text() + " ")
+    assert fingerprint() != before
+    assert "only by its name" not in caplog.text
+
+
+def test_a_path_that_no_fingerprint_covers_is_told_of(tmp_path, caplog):
+    (path := tmp_path / "t.json").write_text(tokenizer_file("gpt2").read_text())
+    data = datasets.Dataset.from_dict({"text": ["a"]})
+    data.map(lambda batch: arrowtok.encode_batch(batch, tokenizer=path), batched=True)
+    assert "only by its name" in caplog.text

@@ -8,11 +8,13 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from huggingface_hub import hf_hub_url, utils
+from huggingface_hub import hf_hub_download, hf_hub_url, utils
 
+from arrowtok import retrying
 from arrowtok.errors import StorageError
 from arrowtok.sources import hub as hub_module
 from arrowtok.sources import locate
+from arrowtok.sources.chat_templates import ChatTemplates
 
 OLD, NEW = "a" * 40, "b" * 40
 COMMITS = {
@@ -31,6 +33,9 @@ class Handler(BaseHTTPRequestHandler):
         self.server.awake.wait()
         _, _, repository, _, revision, name = self.path.split("/", 5)
         commit = self.server.branches.get(revision, revision)
+        name = name.removeprefix("inner/") if repository == "nested" else name
+        if self.server.troubles.get(name):
+            return self.answer(self.server.troubles[name].pop(), {})
         if repository == "gated" and self.headers["Authorization"] != "Bearer made-up":
             return self.answer(403, {"X-Error-Code": "GatedRepo"})
         if repository == "unknown":
@@ -92,6 +97,8 @@ def only_loopback(monkeypatch):
 def hub(tmp_path, monkeypatch, only_loopback):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.branches, server.requests, server.awake = {"main": OLD}, [], threading.Event()
+        server.troubles = {}  # statuses, by the name of a file
+        monkeypatch.setattr(retrying, "WAITS", [0.001] * 5)
         server.awake.set()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
@@ -196,3 +203,39 @@ def test_a_token_opens_a_gated_repository(hub):
 def test_an_unwritable_cache_still_works(hub, tmp_path):
     (tmp_path / "cache").write_text("a file where the folder should be")
     assert eos_of("team/model") == "old"
+
+
+def test_a_subfolder(hub):
+    assert eos_of("team/nested", subfolder="inner") == "old"
+    assert all("/inner/" in path for path in hub.requests)
+    pinned = locate("team/nested", subfolder="inner/", revision=OLD)
+    assert pinned.spec().settings.eos_token == "old"
+
+
+@pytest.mark.parametrize("name", COMMITS[NEW])
+def test_passing_trouble_is_outlasted(hub, name):
+    hub.troubles[name] = [429, 503, 500]
+    source = locate("team/model", revision=NEW)
+    assert source.spec().settings.eos_token == "new" and b"{{ messages }}" in source.chat
+
+
+def test_a_config_that_may_exist_is_never_taken_for_absent(hub, monkeypatch):
+    hf_hub_download("team/model", "tokenizer.json")
+    configure(monkeypatch, HF_HUB_OFFLINE=True)
+    with pytest.raises(StorageError, match=r"tokenizer_config\.json .* not in the cache"):
+        locate("team/model")
+    configure(monkeypatch, HF_HUB_OFFLINE=False)
+    hub.troubles["tokenizer_config.json"] = [503] * 99
+    with pytest.raises(StorageError, match="503"):
+        locate("team/model")
+    hub.troubles = {"tokenizer.json": [503]}  # only the look at the branch fails
+    assert eos_of("team/model") == "old"
+
+
+def test_other_files_that_may_exist_are_told_of(hub, monkeypatch, caplog):
+    for name in "tokenizer.json", "tokenizer_config.json":
+        hf_hub_download("team/model", name, revision=NEW)
+    configure(monkeypatch, HF_HUB_OFFLINE=True)
+    source = locate("team/model", revision=NEW)
+    assert "special_tokens_map.json" in caplog.text
+    assert "chat_template.jinja" in ChatTemplates.from_bytes(source.chat).problem

@@ -166,3 +166,8 @@ def test_control_symbols_fill_the_roles_and_can_be_skipped(tmp_path):
 def test_what_cannot_be_exact_is_refused_by_name(tmp_path, options, message):
     with pytest.raises(TokenizerError, match=message):
         arrowtok.load(trained(tmp_path, **options))
+
+
+def test_mistrals_runs_of_spaces_which_have_a_gap():
+    runs = [f"{edge}{' ' * size}{edge}" for size in range(100) for edge in ("", "a", "\n")]
+    assert_same_ids(support.shared("tokenizers/native/mistral-v1.model"), [*runs, *awkward_texts()])

@@ -11,7 +11,13 @@ from arrowtok.storage.location import Location
 from tests.formats.reading import opened, read, stamps
 
 DATA = ["d/a/part-2.txt", "d/a/part-10.txt", "d/b.txt", "d/c/deep/license_plates.txt"]
-OTHERS = ["d/README.md", "d/.hidden.txt", "d/.git/x.txt", "d/_SUCCESS", "d/__arrowtok__/plan.json"]
+OTHERS = [
+    "d/README.md",
+    "d/.gitattributes",
+    "d/.git/x.txt",
+    "d/_SUCCESS",
+    "d/__arrowtok__/plan.json",
+]
 
 
 @pytest.fixture
@@ -31,7 +37,7 @@ def tree(saved):
         (["d/*/part-?.txt"], DATA[:1]),
         (["d/[ab]*"], DATA[:3]),
         (["d/*/../b.txt"], DATA[2:3]),
-        (["d/.h*"], ["d/.hidden.txt"]),
+        (["d/.git/*.txt"], ["d/.git/x.txt"]),
         (["d/README.md"], ["d/README.md"]),
         (["d/a/*", "d/*/part-1*", "./d"], DATA),
         (["d", "d/b.txt"], [*DATA[:2], DATA[3], DATA[2]]),

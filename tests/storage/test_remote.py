@@ -1,6 +1,7 @@
 """Every server here is one that the test starts on loopback."""
 
 import gzip
+import itertools
 import json
 import threading
 import zipfile
@@ -11,10 +12,11 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import fsspec
 import pytest
 
+from arrowtok import retrying
 from arrowtok.errors import StorageError
 from arrowtok.storage.failures import storage_errors
 from arrowtok.storage.location import Location
-from tests.formats.reading import read, stamps
+from tests.formats.reading import opened, read, stamps
 from tests.formats.test_formats import FILES, JSONL, ROWS
 
 CONTENTS = {
@@ -97,8 +99,9 @@ def test_s3(monkeypatch):
 
 
 @pytest.fixture
-def site():
+def site(monkeypatch):
     """The first part of a path says how the server behaves."""
+    monkeypatch.setattr(retrying, "WAITS", [0.001] * 5)
     pytest.importorskip("aiohttp")
     with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -109,10 +112,16 @@ def site():
 class Site(BaseHTTPRequestHandler):
     lines = tuple(f"{line:9}" for line in range(20_000))
     tag = "first"
+    troubles = itertools.repeat(None)
 
     def do_GET(self):
         content, manner = "\n".join(self.lines).encode(), self.path.split("/")[1]
-        if is_part := bool(self.headers["Range"]) and manner != "unsized":
+        trouble = int(manner) if manner.isdigit() else next(self.troubles)
+        if isinstance(trouble, int):
+            return self.send_error(trouble)
+        if trouble == "hang up":
+            return None
+        if is_part := bool(self.headers["Range"]) and manner not in ("unsized", "whole"):
             first, last = map(int, self.headers["Range"][6:].split("-"))
             content = content[first : last + 1][: 1000 if manner == "short" else None]
         self.send_response(206 if is_part else 200)
@@ -122,7 +131,7 @@ class Site(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command == "GET":
             with suppress(ConnectionError):
-                self.wfile.write(content)
+                self.wfile.write(content[: -1 if trouble else None])
 
     do_HEAD = do_GET
 
@@ -143,10 +152,32 @@ def test_a_short_answer_is_not_taken_for_the_end(site):
         read(f"{site}/short/a.txt")
 
 
-def test_a_server_without_ranges_is_read_as_the_message_advises(site):
-    with pytest.raises(StorageError, match="simplecache::"):
-        read(f"{site}/unsized/a.txt")
-    assert read(f"simplecache::{site}/unsized/a.txt").texts == list(Site.lines)
+@pytest.mark.parametrize("manner", ["unsized", "whole"])
+def test_a_server_without_ranges_is_asked_for_the_whole_file(site, manner, monkeypatch):
+    url = f"{site}/{manner}/a.txt"
+    assert read(url, task_bytes=70_000).texts == list(Site.lines)
+    assert read(f"simplecache::{url}").texts == list(Site.lines)
+    monkeypatch.setattr(Site, "lines", ("later",))
+    assert read(url).texts == ["later"]
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 410, 429, 503])
+def test_a_status_is_named(site, status):
+    with pytest.raises(StorageError, match=f"the server answered {status} "):
+        read(f"{site}/{status}/a.txt")
+
+
+@pytest.mark.parametrize("trouble", [429, 503, "hang up", "cut"])
+def test_passing_trouble_is_outlasted(site, trouble, monkeypatch):
+    monkeypatch.setattr(Site, "troubles", itertools.cycle([trouble, trouble, trouble, None]))
+    assert read(f"{site}/sound/a.txt", task_bytes=70_000).texts == list(Site.lines)
+
+
+def test_a_file_that_changes_between_two_ranges_is_refused(site, monkeypatch):
+    corpus = opened(f"{site}/sound/a.txt")
+    monkeypatch.setattr(Site, "tag", "second")
+    with pytest.raises(StorageError, match="changed on the server"):
+        list(corpus.batches())
 
 
 class Hub(BaseHTTPRequestHandler):

@@ -1,0 +1,33 @@
+"""The copy of its tokenizer that a folder keeps, so that it decodes wherever it is moved."""
+
+from contextlib import suppress
+
+import msgspec
+
+from arrowtok.corpus.folder import BOOKS, Folder
+from arrowtok.sources.source import Recipe, Source
+
+# The file as it was loaded, which need not be JSON, and all else that decides the ids.
+CONTENT, RECIPE = f"{BOOKS}/tokenizer", f"{BOOKS}/tokenizer-recipe.json"
+
+
+def keep(folder: Folder, source: Source) -> None:
+    recipe = msgspec.json.encode(msgspec.msgpack.decode(source.recipe))
+    for name, content in (CONTENT, source.content), (RECIPE, recipe):
+        if (folder.location / name).content() != content:
+            with folder.file(name) as file:
+                file.write(content)
+
+
+def discard(folder: Folder) -> None:
+    for name in CONTENT, RECIPE:
+        (folder.location / name).remove()
+
+
+def kept(folder: Folder, digest: str, name: str) -> Source | None:
+    """None unless the copy is there, and is the tokenizer with that digest."""
+    with suppress(OSError, msgspec.DecodeError):
+        content, recipe = ((folder.location / file).content() or b"" for file in (CONTENT, RECIPE))
+        source = Source.of(content, msgspec.json.decode(recipe, type=Recipe), name)
+        return source if source.digest == digest else None
+    return None

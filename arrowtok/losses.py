@@ -1,0 +1,67 @@
+"""What is dropped, skipped, read twice or in doubt: the name of each count, and how it is said.
+
+Stages only count. Counts add up over workers and reruns, into the summary and the manifest, and
+are said once at the end. In a name such as messages_dropped.system, the role follows the dot.
+"""
+
+from collections.abc import Mapping
+
+from arrowtok.notices import logger, printable, say_once
+
+# Rows that 0.1.0 gave otherwise. This count is never shown: it keeps a folder from holding both.
+MENDED = "mended"
+
+_ANOTHER_TEMPLATE = "pass another with --chat-template (chat_template=)"
+SAYINGS = {
+    "tokens_dropped": "packing dropped {n} tokens; the strategy bfd_split keeps them",
+    "rows_without_labels": "{n} rows have nothing to learn",
+    "null_rows": "{n} rows give no ids, because their column is missing or null; "
+    "--column names another",
+    "empty_texts": "{n} rows have an empty text",
+    "blank_files": "skipped {n} files with no text",
+    "title_lines": "skipped {n} lines above a CSV header; --header-line names another line",
+    "headers_dropped": "dropped {n} rows that repeat a CSV header",
+    "rows_like_header": "kept {n} rows that look like the header of a CSV with one column",
+    "rows_within_quotes": "{n} lines look like rows, but are within quotes and so a part of "
+    "another row; if quotes are ordinary characters there, pass --no-quoting",
+    "streams_without_end": "{n} Arrow streams have no end marker, so they may be cut short",
+    "messages_dropped": "the chat template leaves out the text of {n} messages of the role "
+    "{role!r}; give them a role or a place that it knows, or " + _ANOTHER_TEMPLATE,
+    "reasoning_dropped": "the chat template leaves out the reasoning of {n} messages of the role "
+    "{role!r}; to learn it, pass a training template that keeps it with --chat-template "
+    "(chat_template=), or end a row at each such turn",
+    "tool_calls_dropped": "the chat template leaves out tool calls of {n} messages; if it writes "
+    "only those without content, make their content null, or else " + _ANOTHER_TEMPLATE,
+    "tools_dropped": "the chat template leaves out the tools of {n} rows; " + _ANOTHER_TEMPLATE,
+    "documents_dropped": "the chat template leaves out the documents of {n} rows; "
+    + _ANOTHER_TEMPLATE,
+    "garbled_text_arguments": "the chat template garbles the arguments of {n} tool calls, which "
+    "are JSON text; store them as objects",
+    "garbled_object_arguments": "the chat template prints the arguments of {n} tool calls as "
+    "Python does; store them as JSON text",
+    "turns_without_stop": "{n} learned turns end in no special token, so a model cannot learn to "
+    "stop there; --append-eos (append_eos=True) closes the last turn of each row",
+}
+
+
+def tell(message: str) -> None:
+    """Even under --quiet."""
+    logger.warning("arrowtok: %s", printable(message), extra={"is_loss": True})
+
+
+def tell_counts(counts: Mapping[str, float]) -> None:
+    for name, count in counts.items():
+        if count and (saying := _saying(name, f"{count:,}")):
+            tell(saying)
+
+
+def tell_kinds(counts: Mapping[str, float]) -> None:
+    """For a batch in memory, which cannot know the total: each kind once in a process."""
+    for name, count in counts.items():
+        if count and (saying := _saying(name, "some")):
+            say_once(printable(saying))
+
+
+def _saying(name: str, count: str) -> str:
+    kind, _, role = name.partition(".")
+    return SAYINGS.get(kind, "").format(n=count, role=role)

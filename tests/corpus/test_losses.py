@@ -1,0 +1,228 @@
+"""Whatever is dropped, skipped or read twice is counted, and said once even under --quiet."""
+
+import bz2
+import gzip
+import json
+import lzma
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import arrowtok
+from arrowtok.errors import InputError, StorageError
+from arrowtok.storage.compression import zstd
+from tests import support
+from tests.cli.running import TEXTS, refusal, run
+from tests.corpus.folders import contents, encode, is_whole, jsonl, manifest_of, table_in
+from tests.loaded import prose
+
+ROW, OTHER = b'{"text": "hello"}\n', b'{"text": "there"}\n'
+
+
+def stream(is_cut):
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, pa.schema({"text": pa.string()})) as writer:
+        writer.write_table(pa.table({"text": ["a"]}))
+    return sink.getvalue().to_pybytes()[: -8 if is_cut else None]
+
+
+def outcome(files, *flags):
+    """The rows, the counts and the notices of a quiet run over a folder of these files."""
+    for name, content in files.items():
+        Path("in", name).parent.mkdir(exist_ok=True, parents=True)
+        Path("in", name).write_bytes(content)
+    arguments = "encode", "in", *flags, "-o", "out", "-t", support.tokenizer_file("gpt2")
+    result = run(*arguments, "--quiet", "--json")
+    assert result.exit_code == 0, result.output
+    summary, again = json.loads(result.stdout), run(*arguments, "--quiet", "--json")
+    assert summary["counts"] == manifest_of()["counts"] == json.loads(again.stdout)["counts"]
+    assert again.stderr == result.stderr and is_whole()
+    return summary["rows_out"], summary["counts"], result.stderr.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("files", "rows", "counts", "said"),
+    [
+        *(({"a.jsonl": ROW, name: ROW}, 1, {"files_skipped": 1}, repr(f"in/{name}")) for name in [
+            "a.jsonl.bak", "a.jsonl~", "a.jsonl.TMP", "a.jsonl.orig", "b.jsonl.part", "#a.jsonl#",
+            "a (1).jsonl", "a - Copy.jsonl", "a.bak.jsonl", "a.jsonl.1", "_b.jsonl", ".b.jsonl",
+            "notice.txt", "LICENSE.txt",
+        ]),
+        ({"a.jsonl": ROW, "a.jsonl.gz": gzip.compress(ROW)}, 1, {"files_skipped": 1}, "a copy"),
+        ({"a.txt": b"a\nb\n", "a.txt.xz": lzma.compress(b"a\n")}, 2, {"files_skipped": 1}, ".xz"),
+        ({"a.txt": b"a\n", "a.txt.gz": gzip.compress(b"b")}, 2, {"files_perhaps_twice": 1}, ".gz"),
+        ({"a.jsonl": ROW, "a.csv": b"text\nhello"}, 2, {"files_perhaps_twice": 1}, "may repeat"),
+        ({"a.md": b"a", "README.md": b"b"}, 1, {"files_skipped": 1}, "README.md"),
+        ({"a.jsonl": ROW + b'{"body": "b"}\n' * 1200}, 1201, {"null_rows": 1200}, "1,200 rows"),
+        ({"a.jsonl": ROW + b'{"text": ""}'}, 2, {"empty_texts": 1}, "empty text"),
+        ({"a.csv": b"Export\ntext\na\n"}, 1, {"title_lines": 1}, "--header-line"),
+        ({"a.csv": b'id,text\n1,a\n\xef\xbb\xbf"ID","Text"\r\n2,b\nid,text'}, 2,
+         {"headers_dropped": 2}, "repeat a CSV header"),
+        ({"a.csv": b"text\na\ntext\n"}, 2, {"rows_like_header": 1}, "kept 1"),
+        ({"a.tsv": b'id\ttext\nx\t"a\ny\tb\nz\tc"\n'}, 1, {"rows_within_quotes": 2}, "-quoting"),
+        ({"a.csv": b'id,text\r\n1,"a\r\n2,b"\r\n'}, 1, {"rows_within_quotes": 1}, "--no-quoting"),
+        ({"a.arrow": stream(is_cut=True)}, 1, {"streams_without_end": 1}, "end marker"),
+    ],
+)  # fmt: skip
+def test_a_loss_is_counted_and_said_once(files, rows, counts, said):
+    found_rows, found_counts, [notice] = outcome(files)
+    assert (found_rows, found_counts) == (rows, counts)
+    assert said in notice
+
+
+@pytest.mark.parametrize(
+    ("files", "rows"),
+    [
+        ({"a.jsonl": ROW, "b.jsonl": ROW, "README.md": b"a", "LICENSE": b"a", "_SUCCESS": b""}, 2),
+        ({"a.jsonl": ROW, "a (1).jsonl": OTHER, ".git/a.txt": b"a", "._a.jsonl": b"\0"}, 2),
+        ({"a.csv": b'id,text\n1,"a\nb, c"\n\n2,id\n'}, 2),
+        ({"a.tsv": b'id\ttext\n1\t"def f():\n\treturn"\n'}, 1),
+        ({"a.arrow": stream(is_cut=False)}, 1),
+        ({"a.txt": b"a\rb\rc\n", "b.txt": b"a\nb\rc\r\n\rd"}, 7),
+        ({"a.jsonl": ROW + ROW.replace(b"\n", b"\r") + ROW}, 3),
+        ({"a.jsonl.gz": gzip.compress(ROW) + bytes(512) + gzip.compress(ROW) + bytes(9)}, 2),
+        ({"a.jsonl.gz": gzip.compress(b"") + gzip.compress(ROW) + gzip.compress(b"")}, 1),
+        ({"a.jsonl.bz2": b"".join(map(bz2.compress, [b"", ROW, b"", ROW])) + bytes(3)}, 2),
+        ({"a.jsonl.zst": bytes.fromhex("28b52ffd00a8910000") + ROW + zstd.compress(ROW)}, 2),
+    ],
+)
+def test_sound_files_are_read_in_silence(files, rows):
+    assert outcome(files) == (rows, {}, [])
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress, zstd.compress])
+def test_damage_after_the_first_stream_is_still_an_error(compress):
+    whole = compress(ROW)
+    for rest in whole[:-3], b"junk" + whole, bytes(4) + b"junk":
+        Path("in.jsonl").write_bytes(whole + rest)
+        with pytest.raises(StorageError, match="cut off or damaged"):
+            encode()
+
+
+def test_files_that_are_linked_named_twice_or_blank():
+    Path("in").mkdir(), Path("in/b.txt").symlink_to("a.txt")
+    flags = "in/c.txt", "in/c.txt", "--document-per", "file"
+    rows, counts, notices = outcome({"a.txt": b"a", "c.txt": b"c", "d.txt": b" \n"}, *flags)
+    names = "files_overlapping", "files_read_twice", "files_perhaps_twice", "blank_files"
+    assert (rows, counts, len(notices)) == (4, dict.fromkeys(names, 1), 4)
+
+
+def test_tokens_that_packing_drops():
+    _, counts, [notice] = outcome({"a.txt": b"word " * 50}, "--pack", 16)
+    assert f"dropped {counts['tokens_dropped']} tokens" in notice
+
+
+@pytest.mark.parametrize("backend", ["threads", pytest.param("processes", marks=pytest.mark.slow)])
+def test_counts_are_exact_however_a_file_is_divided_or_resumed(backend):
+    Path("in.csv").write_text("".join(f"id,text\n{n},{'word ' * (n % 40)}\n" for n in range(900)))
+    expected = {"headers_dropped": 899, "empty_texts": 23}
+    assert encode("in.csv", backend=backend, n_jobs=2).counts == expected
+    before = contents()
+    for shard in sorted(Path("out").glob("part-*"))[::2]:
+        shard.unlink()
+    assert encode("in.csv").counts == expected and contents() == before
+    assert table_in()["id"].to_pylist() == list(map(str, range(900)))
+
+
+def test_a_folder_begun_under_older_rules_never_holds_both_meanings():
+    lines = [f"{n},{'word ' * 30}\n" for n in range(400)]
+    for name, rest in ("plain", ""), ("joined", "id,text\n1,a\n"):
+        Path(f"{name}.csv").write_text("id,text\n" + "".join(lines) + rest)
+        encode(f"{name}.csv", name, shard=(0, 99))
+        plan = json.loads((path := Path(name, "__arrowtok__/plan.json")).read_text())
+        del plan["rules"]
+        path.write_text(json.dumps(plan))
+    assert encode("plain.csv", "plain").shards_kept == 1
+    with pytest.raises(InputError, match="must not hold both"):
+        encode("joined.csv", "joined")
+    assert encode("joined.csv", "joined", overwrite=True).rows_out == 401
+
+
+def test_a_folder_begun_before_the_config_was_honoured():
+    Path("model").mkdir(), shutil.copy(support.tokenizer_file("gpt2"), "model/tokenizer.json")
+    config = {"pad_token": "<|endoftext|>"}
+    padded = {"padding": "max_length", "max_length": 4}
+    for more in {}, {"tokenizer_class": "LlamaTokenizer"}:
+        Path("model/tokenizer_config.json").write_text(json.dumps(config | more))
+        settings = {"shard_bytes": 12_000, "shard": None if more else (0, 2)}
+        summary = arrowtok.encode_files(jsonl(), "out", "model", **settings)
+        if not more:
+            arrowtok.encode_files("in.jsonl", "padded", "model", **settings, **padded)
+    assert summary.shards_kept and is_whole()
+    with pytest.raises(InputError, match="the tokenizer was"):
+        arrowtok.encode_files("in.jsonl", "padded", "model", **settings, **padded)
+
+
+def test_the_appended_token_is_named_and_recorded():
+    plain = run("encode", jsonl(), "-o", "out", "-t", support.HUB["gpt2"], "--append-eos")
+    assert "appending '<|endoftext|>' (id 50256)" in plain.stderr
+    assert manifest_of()["eos_token_id"] == 50256
+    flags = "-t", support.HUB["smollm2"], "--append-eos", "-q", "--json"
+    instruct = run("encode", "in.jsonl", "-o", "a.parquet", *flags)
+    assert "--eos-token '<|endoftext|>'" in instruct.stderr
+    recorded = json.loads(pq.read_schema("a.parquet").metadata[b"arrowtok"])
+    assert recorded["eos_token_id"] == json.loads(instruct.stdout)["eos_token_id"] == 2
+
+
+@pytest.mark.parametrize("format", ["parquet", "bin"])
+def test_a_folder_decodes_when_its_tokenizer_is_gone(format):
+    shutil.copy(support.tokenizer_file("gpt2"), "own.json")
+    arrowtok.encode_files(jsonl(rows=[{"text": "a b"}]), "out", "own.json", format=format)
+    Path("own.json").unlink(), Path("out").rename("moved")
+    assert run("decode", "moved", "-o", "a.parquet").exit_code == 0
+    assert pq.read_table("a.parquet")["text"].to_pylist() == ["a b"]
+
+
+def test_a_dry_run_samples_every_input():
+    generator = random.Random(0)
+
+    def lines(make, count):
+        return "".join(
+            json.dumps({"text": make()}, ensure_ascii=False) + "\n" for _ in range(count)
+        )
+
+    def han():
+        return "".join(chr(0x4E00 + generator.randrange(900)) for _ in range(100))
+
+    def english():
+        return prose(generator.randrange(200), generator.randrange(99))
+
+    Path("in").mkdir()
+    Path("in/a.jsonl").write_text(lines(lambda: "the " * 250, 6000) + lines(han, 3000))
+    Path("in/b.jsonl.gz").write_bytes(gzip.compress(lines(english, 8000).encode(), 1))
+    pq.write_table(pa.table({"text": list(filter(None, TEXTS)) * 20}), "in/c.parquet")
+    settings = {"format": "bin", "shard_bytes": None}
+    plan, summary = encode("in", dry_run=True, **settings), encode("in", **settings)
+    written = sum(path.stat().st_size for path in Path("out").glob("part-*"))
+    assert plan.estimated_tokens == pytest.approx(summary.tokens, rel=0.15)
+    assert plan.estimated_bytes == pytest.approx(written, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["-o", "-"], "not a pipe"),
+        (["--column", os.fsdecode(b"\xff")], "not UTF-8"),
+        (["--remove-column", "\ud800"], "surrogate"),
+        (["-o", "\ud800"], "no path can have"),
+        (["--padding", "--max-length", 2**31 - 1], "at most 16,777,216"),
+        (["--padding", "--max-length", 8, "--pad-to-multiple-of", 10**9], "at most 16,777,216"),
+    ],
+)
+def test_absurd_arguments_are_refused(flags, words):
+    usual = "-o", "out.parquet", "-t", support.tokenizer_file("gpt2")
+    assert words in refusal(run("encode", jsonl(), *usual, *flags))
+
+
+@pytest.mark.slow
+def test_verify_tells_where_auto_tokenizer_leaves_the_file():
+    pytest.importorskip("transformers")
+    rows = jsonl(rows=[{"text": "a"}, {"text": "\n\n1."}])
+    result = run("verify", rows, "-t", support.HUB["smollm2"], "-q")
+    assert result.exit_code == 0 and "1 row, first in 'in.jsonl', line 2" in result.stderr
+    assert not run("verify", rows, "-t", support.HUB["gpt2"], "-q").stderr
