@@ -29,7 +29,7 @@ class Framing:
         self._mixed_after: set[str | None] = set()  # roles whose text goes into the next turn
         self._open_before: set[str | None] = set()  # roles before which a turn has no end token
         self._too_short: set[str] = set()  # what the prompt took for a header, and is only a part
-        self.restart = ""  # an EOS and a header, if they stand between a turn's calls and content
+        self.restart: tuple[str, str] | None = None  # what may stand between calls and content
         self.is_mended = False  # 0.1.0 learned some of a header
 
     def learn(self, template: Template, probe: Probe, turns: list[Turn]) -> None:
@@ -51,8 +51,8 @@ class Framing:
                 self._learn_tail(text[words[-1].end() : end], after, header)
             elif not header or header in self._too_short:
                 continue
-            if "tool_calls" in message and self._eos and self._eos + header in text[start:end]:
-                self.restart = self._eos + header
+            if "tool_calls" in message and (found := self._restart_in(text[start:end], header)):
+                self.restart = found
             known = self._headers.get(before, [])
             self._headers[before] = sorted({*known, header}, key=len, reverse=True)
 
@@ -98,11 +98,16 @@ class Framing:
             "{% generation %} tags"
         )
 
+    def _restart_in(self, turn: str, header: str) -> tuple[str, str] | None:
+        """The token that ends the turn may stand in its middle too, and a header after it."""
+        last = [*self._special.findall(turn)[-1:], ""][0]
+        return (last, header) if last and header and last + header in turn else None
+
     def inner_header(self, text: str, start: int, end: int) -> tuple[int, int] | None:
         """Within a turn that calls a tool."""
-        if not self.restart or (found := text.find(self.restart, start, end)) < 0:
+        if not self.restart or (found := text.find("".join(self.restart), start, end)) < 0:
             return None
-        return found + len(self._eos or ""), found + len(self.restart)
+        return found + len(self.restart[0]), found + len("".join(self.restart))
 
     def end(self, text: str, passage: Passage, next_role: str | None) -> int:
         """Where the end token ends."""
