@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import sys
 from arrowtok import disk_cache
 
 MOST_HELPERS = 3  # with more, the run itself is the last to finish
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class _NoPandas:
@@ -21,6 +23,17 @@ def keep_pandas_out() -> None:
     """Many PyArrow calls import pandas if they can, only to ask whether an argument is one of its
     objects, and that takes longer than a small job."""
     sys.meta_path.insert(0, _NoPandas())
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each batch's buffers to the system, which then clears them for the next.
+
+    The setting holds for a whole process, so it is made only in those that are ours.
+    """
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(_MMAP_THRESHOLD, 32 << 20)
+        set_option(_TRIM_THRESHOLD, 128 << 20)
 
 
 def compile_ahead() -> None:

@@ -14,10 +14,10 @@ from arrowtok.cli.encode import count, encode
 from arrowtok.cli.failing import Commands
 from arrowtok.cli.stats import stats
 from arrowtok.cli.verify import verify
-from arrowtok.startup import keep_pandas_out
+from arrowtok.startup import keep_freed_memory, keep_pandas_out
 from arrowtok.version import __version__
 
-YOUNG_OBJECTS = 100_000
+YOUNG_OBJECTS = 500_000
 
 
 @click.group(
@@ -32,6 +32,7 @@ def commands() -> None:
 
 def main() -> None:
     keep_pandas_out()
+    keep_freed_memory()
     # Imports make many objects that stay. Collecting often, and again at exit, would walk them all.
     gc.set_threshold(YOUNG_OBJECTS)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each core

@@ -23,7 +23,7 @@ from arrowtok.corpus.tasks import Task
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.formats.base import BaseWriter
 from arrowtok.formats.schemas import agreed_metadata
-from arrowtok.jobs.threads import running_ahead, turn
+from arrowtok.jobs.threads import running_ahead, share_of_turns, turn
 from arrowtok.notices import logger
 from arrowtok.options import Options, ReadOptions
 from arrowtok.packing.stream import packed
@@ -142,7 +142,9 @@ class Run:
                 raise
 
     def convert(self, rows: RowRange) -> Sifted:
-        return sift(rows, self.conversion, self.converted)
+        share = share_of_turns()
+        run = self.with_options(n_jobs=share) if share > 1 and self.options.n_jobs == 1 else self
+        return sift(rows, run.conversion, self.converted)
 
     def write(
         self,

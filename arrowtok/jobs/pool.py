@@ -21,7 +21,7 @@ from joblib.externals.loky.process_executor import ShutdownExecutorError
 from arrowtok.errors import WorkerError, exhausted
 from arrowtok.jobs.shared_files import SharedFile
 from arrowtok.notices import logger
-from arrowtok.startup import keep_pandas_out
+from arrowtok.startup import keep_freed_memory, keep_pandas_out
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -198,6 +198,7 @@ def _start(parent: int) -> None:
         os._exit(1)
 
     keep_pandas_out()
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":
         with contextlib.suppress(RuntimeError):  # it works as well without

@@ -111,14 +111,33 @@ def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     return results
 
 
+class _Turns:
+    def __init__(self, count: int) -> None:
+        self.count, self.wanted_by, self._free = count, list[None](), threading.Semaphore(count)
+
+    def __enter__(self) -> None:
+        self.wanted_by.append(None)
+        self._free.acquire()
+
+    def __exit__(self, *error: object) -> None:
+        self._free.release()
+        self.wanted_by.pop()
+
+
 def taking_turns(threads: int, turns: int) -> Executor:
     """Only `turns` of these threads are within `turn()` at once. Others may wait for a disk."""
-    shared = threading.Semaphore(turns)
+    shared = _Turns(turns)
     return Executor(threads, "arrowtok-task", lambda: setattr(_own, "turns", shared))
 
 
 def turn() -> contextlib.AbstractContextManager[object]:
     return getattr(_own, "turns", contextlib.nullcontext())
+
+
+def share_of_turns() -> int:
+    """How many cores this thread may use. It is more than one when few tasks are left."""
+    turns = getattr(_own, "turns", None)
+    return turns.count // max(len(turns.wanted_by), 1) if turns else 1
 
 
 @contextlib.contextmanager

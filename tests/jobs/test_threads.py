@@ -84,3 +84,17 @@ late = Late()
         [sys.executable, "-c", program], capture_output=True, text=True, timeout=30
     )
     assert done.stdout == "[0, 0.0]\n", done.stderr
+
+
+def test_the_last_tasks_share_all_turns():
+    def share(together):
+        with threads.turn():
+            together.wait()
+            found = threads.share_of_turns()
+            together.wait()
+        return found
+
+    with threads.taking_turns(4, 4) as executor:
+        for tasks, expected in (4, 1), (2, 2), (1, 4):
+            together = threading.Barrier(tasks, timeout=30)
+            assert list(executor.map(share, [together] * tasks)) == [expected] * tasks
