@@ -15,7 +15,15 @@ import pyarrow.csv
 from arrowtok.columns.finder import folded
 from arrowtok.errors import InputError
 from arrowtok.formats.base import Survey
-from arrowtok.formats.records import Bounds, Framer, Problems, TextReader, contents, count_of
+from arrowtok.formats.records import (
+    Bounds,
+    Framer,
+    Problems,
+    TextReader,
+    buffers_of,
+    contents,
+    places_of,
+)
 from arrowtok.formats.selection import Selection
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.scanning import find_plain_rows
@@ -28,6 +36,7 @@ DELIMITERS = ",;\t|"
 NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
 SEARCHED_ROWS = 30
 TITLE_ROWS = 3  # unless they are narrower than the header
+CELL_PADDING = 8  # bytes of quotes, spaces and delimiters around a name in a repeated header
 MOST_REPEATS = 1000  # in one of Arrow's regular expressions
 CAREFUL_ROWS = 16  # are matched one by one, from a row that the kernel does not vouch for
 _CONTENT = re.compile(rb'[^\s,;|"]')
@@ -86,21 +95,28 @@ class Reader(TextReader):
             for number, name in enumerate(names, 1)
         )
         pattern = f"(?i)^\ufeff?{delimiter.join(cells)}(?:{delimiter})*[\r\n]*$"
-        return pc.indices_nonzero(pc.match_substring_regex(records, pattern)).to_pylist()
+        lengths = np.diff(buffers_of(records)[1])
+        short = np.flatnonzero(lengths <= sum(len(name.encode()) + CELL_PADDING for name in names))
+        return short[np.asarray(pc.match_substring_regex(records.take(short), pattern))].tolist()
 
     def _swallowed(self, records: pa.LargeStringArray) -> int:
         """How many lines within quotes would each be a sound row without quoting."""
-        width, is_tabbed = len(self._header.names), self._header.delimiter == "\t"
-        if count_of(b"\n", contents(records)) <= len(records) or (
-            width == 1 and self.format != "tsv"
-        ):
+        width, delimiter = len(self._header.names), self._header.delimiter
+        breaks = places_of(b"\n", contents(records))
+        if len(breaks) <= len(records) or (width == 1 and self.format != "tsv"):
             return 0
-        # Prose has commas, so there only a number at the start of each line gives it away.
-        mark = re.escape(self._header.delimiter)
-        first = f"[^{mark}\n]+" if is_tabbed or width == 1 else "[0-9]+"
+        lines = np.diff(breaks.searchsorted(buffers_of(records)[1]))
+        # Prose has commas, so there only consecutive numbers at the starts of lines give it away.
+        mark, is_numbered = re.escape(delimiter), delimiter != "\t" and width > 1
+        first = "[0-9]{1,18}" if is_numbered else f"[^{mark}\n]+"
         line = f"{first}(?:{mark}[^{mark}\n]*){{{min(width - 1, MOST_REPEATS)}}}"
-        found = records.filter(pc.match_substring_regex(records, f"^{line}(?:\n{line})+\n?$"))
-        return pc.sum(pc.count_substring(pc.utf8_rtrim(found, "\n"), "\n")).as_py() or 0
+        long = records.filter(lines > 1)
+        count = 0
+        for row in long.filter(pc.match_substring_regex(long, f"^{line}(?:\n{line})+\n?$")):
+            own = row.as_py().rstrip("\n").split("\n")
+            numbers = [int(each.partition(delimiter)[0]) for each in own if is_numbered]
+            count += (len(own) - 1) * all(b == a + 1 for a, b in itertools.pairwise(numbers))
+        return count
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         names, content = self._header.names + [""] * self._header.trailing, contents(records)
