@@ -5,13 +5,13 @@ from typing import Any
 
 from arrowtok.columns import finder, id_lists, results
 from arrowtok.columns.layout import Column
-from arrowtok.columns.tables import Table
-from arrowtok.columns.texts import as_column, few_strings
+from arrowtok.columns.tables import IDS, LABELS, SOURCE_ROW, Table, take_rising
+from arrowtok.columns.texts import as_column, few_strings, is_text
 from arrowtok.engine.compiled import pipeline_for, tables_for
-from arrowtok.errors import RowError, TokenizerError
+from arrowtok.errors import InputError, RowError, TokenizerError
 from arrowtok.jobs.runner import Runner
-from arrowtok.options import Options
-from arrowtok.shaping import encoding, templates
+from arrowtok.options import EncodeOptions, Options
+from arrowtok.shaping import encoding, templates, words
 from arrowtok.shaping.encoding import Input
 from arrowtok.shaping.shape import resolve, token_id
 from arrowtok.sources import Source
@@ -57,26 +57,63 @@ class Encoder:
             self.source, self.pipeline, "eos_token", options.eos_token, self.pipeline.eos_id
         )
 
-    def encode_columns(self, texts: Any, pairs: Any, options: Options) -> dict[str, Column]:
+    def encode_columns(
+        self, texts: Any, pairs: Any, options: Options, targets: Any = None
+    ) -> dict[str, Column]:
         """Only the new columns. Each is an Array, unless it has more than 2^31 items."""
-        inputs = [_input(texts, options.column)]
+        inputs = [_input(texts, options.column, options)]
         if pairs is not None:
-            inputs.append(_input(pairs, options.pair_column))
-        return encoding.encode(self.runner, self.shape(options, pairs is not None), inputs)
+            inputs.append(_input(pairs, options.pair_column, options))
+        columns = encoding.encode(self.runner, self.shape(options, pairs is not None), inputs)
+        if targets is not None:
+            labels = self._labels(targets, options)
+            columns[LABELS] = (
+                take_rising(labels, columns[SOURCE_ROW]) if SOURCE_ROW in columns else labels
+            )
+        if options.output_column in (None, IDS):
+            return columns
+        if options.output_column in columns:
+            raise InputError(f"output_column={options.output_column!r} is taken; choose another")
+        return {options.output_column: columns.pop(IDS), **columns}
+
+    def _labels(self, targets: Any, options: Options) -> Column:
+        own = Options(**options.among(EncodeOptions))
+        if options.truncation_strategy != "do_not_truncate":
+            own = own.replace(truncation=True)
+        if options.max_target_length is not None:
+            own = own.replace(max_length=options.max_target_length)
+        inputs = [_input(targets, options.target_column, own)]
+        return encoding.encode(self.runner, self.shape(own, False), inputs)[IDS]
 
     def encode_table(self, table: Table, options: Options) -> dict[str, Column]:
-        texts, pairs = finder.text_column(table, options.column, "column"), None
-        if options.pair_column is not None:
-            pairs = finder.text_column(table, options.pair_column, "pair_column")
-        return self.encode_columns(texts, pairs, options)
+        found = {
+            option: finder.column_in(table, name, option)
+            for option, name in options.columns.items()
+        }
+        return self.encode_found(found, options, table.schema)
 
-    def decode(self, ids: Any, skip_special_tokens: bool = False) -> Column:
+    def encode_found(
+        self, found: dict[str, Any], options: Options, present: Any = ()
+    ) -> dict[str, Column]:
+        """`found` has the columns by the options that name them. An error lists those `present`."""
+        for option, column in found.items() if present else ():
+            wants_words = options.is_split_into_words and option != "target_column"
+            if isinstance(column, Column) and not wants_words and not is_text(column.type):
+                raise finder.not_text(options.columns[option], option, present)
+        return self.encode_columns(
+            found["column"], found.get("pair_column"), options, found.get("target_column")
+        )
+
+    def decode(
+        self, ids: Any, skip_special_tokens: bool = False, skip_unknown: bool = False
+    ) -> Column:
         from arrowtok.engine.decoding import Decoder
 
         column = id_lists.as_column(ids)
         decoder = tables_for(self.source, Decoder)
         pieces = []
-        for block in id_lists.blocks(column, self.pipeline.vocab_size):
+        known = decoder.known if skip_unknown else None
+        for block in id_lists.blocks(column, self.pipeline.vocab_size, known):
             try:
                 texts = decoder.decode(block.ids, block.offsets, skip_special_tokens)
                 pieces.append(results.strings(texts, block.valid))
@@ -85,8 +122,8 @@ class Encoder:
         return results.joined_strings(column, pieces)
 
 
-def _input(texts: Any, name: str | None) -> Input:
+def _input(texts: Any, name: str | None, options: Options) -> Input:
     try:
-        return Input(as_column(texts), name)
+        return Input((words.as_column if options.is_split_into_words else as_column)(texts), name)
     except RowError as error:
         raise error.moved(place=f"column {name!r}") from None

@@ -4,13 +4,16 @@ Stages only count. Counts add up over workers and reruns, into the summary and t
 are said once at the end. In a name such as messages_dropped.system, the role follows the dot.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from arrowtok.notices import logger, printable, say_once
 
 # Rows that 0.1.0 gave otherwise. This count is never shown: it keeps a folder from holding both.
 MENDED = "mended"
 
+_is_muted = ContextVar("is_muted", default=False)
 _ANOTHER_TEMPLATE = "pass another with --chat-template (chat_template=)"
 SAYINGS = {
     "tokens_dropped": "packing dropped {n} tokens; the strategy bfd_split keeps them",
@@ -46,7 +49,17 @@ SAYINGS = {
 
 def tell(message: str) -> None:
     """Even under --quiet."""
-    logger.warning("arrowtok: %s", printable(message), extra={"is_loss": True})
+    if not _is_muted.get():
+        logger.warning("arrowtok: %s", printable(message), extra={"is_loss": True})
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    before = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(before)
 
 
 def tell_counts(counts: Mapping[str, float]) -> None:

@@ -51,6 +51,15 @@ def _lengths(value: Any) -> tuple[int, ...] | None:
     return None if value is None else tuple(sorted(set(map(int, lengths))))
 
 
+def _roles(value: Any) -> tuple[tuple[str, str], ...] | None:
+    pairs = tuple(value.items()) if isinstance(value, Mapping) else value
+    if not isinstance(value, Mapping | None) or not all(
+        isinstance(name, str) for pair in pairs or () for name in pair
+    ):
+        raise OptionTypeError(f"roles={value!r:.60} is not a dict such as {{'bot': 'assistant'}}")
+    return tuple(sorted(pairs)) if pairs else None
+
+
 def _share(value: Any) -> tuple[int, int] | None:
     match value:
         case None:
@@ -88,6 +97,14 @@ class LoadOptions(SourceOptions, total=False):
     """The token that ends a text, if not the tokenizer's own."""
     pad_token: Annotated[str | None, Option(flag="")]
     """The token that pads, if not the tokenizer's own."""
+    model_max_length: Annotated[int | None, Option(None, least=1, flag="")]
+    """The length to truncate or pad to when a call gives none, if not the tokenizer's own."""
+    padding_side: Annotated[Side | None, Option(flag="")]
+    """The end that is padded when a call names none, if not the tokenizer's own choice."""
+    truncation_side: Annotated[Side | None, Option(flag="")]
+    """The end that is cut when a call names none, if not the tokenizer's own choice."""
+    add_prefix_space: Annotated[bool | None, Option(flag="")]
+    """Put a space before each text, as RoBERTa and GPT-2 need for text that is split into words."""
 
 
 class ColumnOptions(TypedDict, total=False):
@@ -134,11 +151,24 @@ class LengthOptions(TypedDict, total=False):
     """The text or id of the token that pads, if not the tokenizer's own."""
 
 
-class TableOptions(TypedDict, total=False):
-    """Pairs, windows and further columns."""
+class PairOptions(TypedDict, total=False):
+    """Pairs, targets, windows and further columns."""
 
     pair_column: Annotated[str | None, Option()]
     """A second text for each row."""
+    target_column: Annotated[str | None, Option()]
+    """A text for each row whose ids become labels. They are cut and padded like input_ids."""
+    output_column: Annotated[str | None, Option()]
+    """The name for the column of ids, if not input_ids."""
+
+
+class ResultOptions(TypedDict, total=False):
+    """Pairs, targets, windows and further columns."""
+
+    max_target_length: Annotated[int | None, Option(None, "N", least=0, needs="target_column")]
+    """The length to truncate or pad targets to, if not max_length=."""
+    is_split_into_words: Annotated[bool, Option(False)]
+    """Each text is a list of words. Word ids count those, and offsets count within each."""
     return_overflowing_tokens: Annotated[bool, Option(False, needs="truncation")]
     """Make further rows of what is cut off. overflow_to_sample_mapping gives each one's source."""
     stride: Annotated[int, Option(0, "N", least=0, needs="return_overflowing_tokens")]
@@ -153,6 +183,37 @@ class TableOptions(TypedDict, total=False):
     """Add offset_mapping: each token's start and end, in characters."""
     return_word_ids: Annotated[bool, Option(False)]
     """Add word_ids, which are null for padding and for added tokens."""
+    return_sequence_ids: Annotated[bool, Option(False)]
+    """Add sequence_ids: 0 for the text, 1 for its pair, and otherwise null."""
+
+
+class TableOptions(PairOptions, ResultOptions):
+    """Those that need a table."""
+
+
+class ReturnOptions(TypedDict, total=False):
+    """Calling a tokenizer."""
+
+    return_tensors: Annotated[Literal["np", "pt"] | None, Option(flag="")]
+    """Give arrays of NumPy or tensors of PyTorch, in place of lists."""
+    return_length: Annotated[bool, Option(False, flag="")]
+    """Add length: that of each row, with its padding."""
+    verbose: Annotated[bool, Option(True, flag="")]
+    """It has no effect."""
+
+
+class LimitOptions(TypedDict, total=False):
+    """Chunks."""
+
+    max_tokens: Annotated[int | None, Option(None, "N", least=1)]
+    """No slice of text has more, when it is encoded on its own with its special tokens."""
+
+
+class OverlapOptions(TypedDict, total=False):
+    """Chunks."""
+
+    overlap: Annotated[int, Option(0, "N", least=0)]
+    """A chunk begins up to about this many tokens before the last one ends."""
 
 
 class ChatOptions(TypedDict, total=False):
@@ -182,6 +243,12 @@ class ChatOptions(TypedDict, total=False):
     """The column of each row's documents."""
     template_date: Annotated[str | datetime.date | None, Option(None, "DATE", convert=_as_given)]
     """The day that a template prints, if not today. A resumed run keeps its first."""
+    roles: Annotated[Mapping[str, str] | None, Option(None, "NAME=VALUE", convert=_roles)]
+    """Other names for roles, such as bot=assistant. ShareGPT's are known."""
+    train_on: Annotated[Literal["assistant", "last", "all"], Option("assistant")]
+    """Learn each turn of the assistant, only its last turn, or every token."""
+    add_generation_prompt: Annotated[bool, Option(False)]
+    """End each row with the header of the assistant's next turn, which is not learned."""
     unlabeled: Annotated[Literal["keep", "drop", "error"], Option("keep")]
     """What to do with a row that has nothing to learn. Such rows are counted."""
 
@@ -309,11 +376,33 @@ class TextOptions(ColumnOptions, TokenOptions, LengthOptions, TableOptions):
 
 
 class EncodeOptions(TokenOptions, LengthOptions, WorkerOptions):
-    """Those of `encode`, `count` and `show`."""
+    """Those of `encode` and `count`."""
 
 
 class BatchOptions(TextOptions, ChatOptions, WorkerOptions):
     """Those of `encode_batch`, `encode_chat` and `tokenize`."""
+
+
+class CallOptions(TokenOptions, LengthOptions, ResultOptions, ReturnOptions, WorkerOptions):
+    """Those of calling a tokenizer."""
+
+
+class ShowOptions(EncodeOptions, ChatOptions):
+    """Those of `show`."""
+
+
+class TruncateOptions(LimitOptions, SpecialOptions, WorkerOptions):
+    """Those of `truncate`."""
+
+
+class ChunkOptions(LimitOptions, OverlapOptions, SpecialOptions, WorkerOptions):
+    """Those of `chunk`."""
+
+
+class ChunkFileOptions(
+    ChunkOptions, SourceOptions, ColumnOptions, OutputOptions, ReadOptions, BadRowOptions
+):
+    """Those of the command `chunk`."""
 
 
 class CountOptions(
@@ -365,7 +454,12 @@ class Options:
     def columns(self) -> dict[str, str]:
         """Those that must be there, by the option that names each."""
         named = {option: name for option, name in vars(self).items() if option.endswith("_column")}
+        named = {o: name for o, name in named.items() if name is not None and o != "output_column"}
         return named if self.has_labels else {"column": self.column} | named
+
+    @property
+    def ids_column(self) -> str:
+        return self.output_column or "input_ids"
 
     @property
     def truncation_strategy(self) -> Truncation:
@@ -392,7 +486,7 @@ class Options:
         return hash(tuple(vars(self).values()))
 
 
-for _each in (declared(StatsOptions) | declared(FileOptions)).values():
+for _each in (declared(ChunkOptions) | declared(StatsOptions) | declared(FileOptions)).values():
     setattr(Options, _each.name, _each.option.default)
 
 

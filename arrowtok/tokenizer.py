@@ -1,21 +1,37 @@
 """The Tokenizer, and how to get one."""
 
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from arrowtok import chunking
 from arrowtok.chat.options import options_of
-from arrowtok.columns.layout import Column
-from arrowtok.declarations import documented, refuse_unknown
+from arrowtok.columns import id_lists
+from arrowtok.declarations import declared, documented, refuse_unknown
+from arrowtok.dropin.face import DropIn
 from arrowtok.encoder import OUTPUT_VERSION, Encoder
 from arrowtok.errors import InputTypeError
+from arrowtok.hook.returning import for_map
 from arrowtok.loading import encoder_for
-from arrowtok.options import BatchOptions, EncodeOptions, LoadOptions, Options
-from arrowtok.sources import Source
+from arrowtok.options import (
+    BatchOptions,
+    ChunkOptions,
+    EncodeOptions,
+    LoadOptions,
+    Options,
+    ShowOptions,
+    TruncateOptions,
+)
+from arrowtok.sources import Source, config, editing
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from arrowtok.explore.view import TokenView
 
+_SETTINGS = "model_max_length", "padding_side", "truncation_side", "add_prefix_space"
 
-class Tokenizer:
+
+class Tokenizer(DropIn):
     """Turns Arrow text into token ids and back. Get one from `arrowtok.load`.
 
     It is immutable, safe to share among threads and across a fork, and equal to any tokenizer with
@@ -40,18 +56,60 @@ class Tokenizer:
         return self._encoder.pipeline.vocab_size
 
     @documented(EncodeOptions)
-    def encode(self, texts: Any, **options: Unpack[EncodeOptions]) -> Column:
-        """The ids of each text, as Arrow `list<int32>`. A null row stays null.
+    def encode(self, texts: Any, **options: Unpack[EncodeOptions]) -> Any:
+        """The ids of each text, as Arrow `list<int32>`. A null row stays null. A str gives a list.
 
         `texts` is any Arrow string column, or a list of str. A ChunkedArray gives a ChunkedArray,
         and so does a result of more than 2^31 ids; anything else gives an Array.
         """
-        return self._encoder.encode(texts, Options.of(EncodeOptions, options))
+        if not isinstance(texts, str):
+            return for_map(texts, self._encoder.encode(texts, Options.of(EncodeOptions, options)))
+        if "return_tensors" in options:
+            return self(texts, **options)["input_ids"]
+        return (
+            self._encoder.encode([texts], Options.of(EncodeOptions, options))
+            .values.to_numpy()
+            .tolist()
+        )
 
     @documented(EncodeOptions)
-    def count(self, texts: Any, **options: Unpack[EncodeOptions]) -> Column:
-        """The length of each row that `encode` would give, as Arrow `int64`."""
-        return self._encoder.count(texts, Options.of(EncodeOptions, options))
+    def count(self, texts: Any, **options: Unpack[EncodeOptions]) -> Any:
+        """The length of each row that `encode` would give, as Arrow `int64`. A str gives an int."""
+        checked = Options.of(EncodeOptions, options)
+        if isinstance(texts, str):
+            return self._encoder.count([texts], checked)[0].as_py()
+        return for_map(texts, self._encoder.count(texts, checked))
+
+    @documented(ChunkOptions)
+    def chunk(self, texts: Any, **options: Unpack[ChunkOptions]) -> "pa.Table":
+        """Slices of the texts, as a table of row, start, end (in characters), text and tokens.
+
+        Each ends at a paragraph if one is near, else at a sentence, a word or a character. Only
+        white space is left out.
+        """
+        column = [texts] if isinstance(texts, str) else texts
+        return chunking.chunk(self._encoder, column, Options.of(ChunkOptions, options))
+
+    @documented(TruncateOptions)
+    def truncate(self, texts: Any, **options: Unpack[TruncateOptions]) -> Any:
+        """As much of the start of each text as fits, as Arrow `string`. A str gives a str."""
+        checked = Options.of(TruncateOptions, options)
+        if isinstance(texts, str):
+            return chunking.truncate(self._encoder, [texts], checked)[0].as_py()
+        return for_map(texts, chunking.truncate(self._encoder, texts, checked))
+
+    def with_tokens(self, tokens: Iterable[str], special: bool = False) -> "Tokenizer":
+        """A new Tokenizer that also has these tokens. Each new one gets the next free id."""
+        texts = (
+            [tokens]
+            if isinstance(tokens, str) or not isinstance(tokens, Iterable)
+            else list(tokens)
+        )
+        if not all(map(config.is_text, texts)):
+            raise InputTypeError(
+                f"with_tokens takes a list of str that are not empty, not {texts!a:.60}"
+            )
+        return Tokenizer(editing.with_tokens(self._encoder.source, texts, bool(special)))
 
     @documented(BatchOptions)
     def encode_batch(self, batch: Any, /, *more: Any, **options: Unpack[BatchOptions]) -> Any:
@@ -76,19 +134,37 @@ class Tokenizer:
 
         return encode_chat(self._encoder, messages, more, options)
 
-    def decode(self, ids: Any, *, skip_special_tokens: bool = False) -> Column:
-        """The text of each list of ids, as Arrow `string`. A null row stays null.
+    def decode(
+        self,
+        ids: Any,
+        *,
+        skip_special_tokens: bool = False,
+        skip_unknown_ids: bool = False,
+        clean_up_tokenization_spaces: bool | None = None,
+    ) -> Any:
+        """The text of each list of ids, as Arrow `string`. One flat list gives a str.
 
         `ids` is any Arrow column of integer lists, or a list of lists. A ChunkedArray gives a
         ChunkedArray, and so does more than 2 GiB of text; anything else gives an Array.
+        `skip_unknown_ids` leaves out -100, and any other id that no token has.
         """
-        return self._encoder.decode(ids, bool(skip_special_tokens))
+        row, skipping = id_lists.one_row(ids), (bool(skip_special_tokens), bool(skip_unknown_ids))
+        if row is not None:
+            text = self._encoder.decode([row], *skipping)[0].as_py()
+            return self._cleaned(text, clean_up_tokenization_spaces)
+        if clean_up_tokenization_spaces:
+            raise InputTypeError("clean_up_tokenization_spaces needs one row, or batch_decode")
+        return for_map(ids, self._encoder.decode(ids, *skipping))
 
-    @documented(EncodeOptions)
-    def show(self, text: str, **options: Unpack[EncodeOptions]) -> "TokenView":
-        """The tokens of one text, to look at in a terminal or a notebook."""
-        from arrowtok.explore.view import show
+    @documented(ShowOptions)
+    def show(self, text: Any, **options: Unpack[ShowOptions]) -> "TokenView":
+        """The tokens of one text, to look at. Of a list of messages, it marks what is learned."""
+        from arrowtok.explore.view import show, show_chat
 
+        if isinstance(text, list) and text and isinstance(text[0], Mapping):
+            return show_chat(
+                self._encoder, text, options_of(ShowOptions, {**options, "chat": True})
+            )
         return show(self._encoder, text, Options.of(EncodeOptions, options))
 
     def explain(self) -> str:
@@ -129,5 +205,9 @@ def load(tokenizer: Any, **options: Unpack[LoadOptions]) -> Tokenizer:
     rank file), a live `transformers` or `tokenizers` object, or a Tokenizer.
     """
     refuse_unknown(options, LoadOptions)
-    encoder = encoder_for(tokenizer, **options)
+    own = declared(LoadOptions)
+    checked = {
+        name: own[name].checked(v) if name in _SETTINGS else v for name, v in options.items()
+    }
+    encoder = encoder_for(tokenizer, **checked)
     return tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer(encoder.source)

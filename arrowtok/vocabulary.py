@@ -1,10 +1,12 @@
 """What each id stands for: its token, its text and its kind."""
 
+import functools
 import re
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from arrowtok import byte_alphabet, spec
 from arrowtok.engine.compiled import tables_for
@@ -46,7 +48,7 @@ class Vocabulary:
         if (unknown := _unknown_id(tokenizer.model)) is not None and not speller.spells_all(vocab):
             self.kinds[unknown] = UNKNOWN
         self.spellings = pa.array(spellings, pa.binary())
-        self._tokens = pa.array(tokens, pa.string())
+        self.tokens = pa.array(tokens, pa.string())
         self.special_tokens = [token.content for token in added if token.special]
 
     @staticmethod
@@ -60,15 +62,26 @@ class Vocabulary:
         edges = frozen(np.frombuffer(offsets, np.int32, len(self.spellings) + 1))
         return Pieces(frozen(np.frombuffer(text, np.uint8)), edges[:-1], edges[1:])
 
+    @functools.cached_property
+    def ids(self) -> dict[str, int]:
+        """By token."""
+        return {token: id for id, token in enumerate(self.tokens.to_pylist()) if token}
+
+    def ids_of(self, tokens: list[str]) -> dict[str, int]:
+        """Of those that it has. For a few, this is quicker than making `ids`."""
+        ids = np.flatnonzero(pc.is_in(self.tokens, pa.array(tokens, pa.string())))
+        found = dict(zip(self.tokens.take(ids).to_pylist(), ids.tolist(), strict=True))
+        return {token: found[token] for token in tokens if token in found}
+
     def token(self, id: int) -> str:
-        return self._tokens[id].as_py()
+        return self.tokens[id].as_py()
 
     def describe(self, ids: Int64s) -> dict[str, pa.Array]:
         """The columns with which every table of tokens begins."""
         texts = [s.decode(errors="backslashreplace") for s in self.spellings.take(ids).to_pylist()]
         return {
             "id": pa.array(ids, pa.int32()),
-            "token": self._tokens.take(ids),
+            "token": self.tokens.take(ids),
             "text": pa.array(texts, pa.string()),
             "kind": pa.array(KIND_NAMES).take(self.kinds[ids]),
         }

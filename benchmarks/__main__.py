@@ -9,6 +9,7 @@ import click
 from benchmarks import (
     calls,
     chat,
+    chunks,
     exploring,
     files,
     growing,
@@ -25,7 +26,9 @@ from benchmarks.loading import load
 
 FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
-OTHER_COMMANDS = [module.command for module in (chat, exploring, files, growing, packing, udfs)]
+OTHER_COMMANDS = [
+    module.command for module in (chat, chunks, exploring, files, growing, packing, udfs)
+]
 
 
 @click.group(

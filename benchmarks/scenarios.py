@@ -13,6 +13,7 @@ from benchmarks.report import print_row
 from benchmarks.trials import fresh, interleaved
 from benchmarks.worker import ROOT
 
+CALLED = "google-bert/bert-base-uncased", "FacebookAI/roberta-base", "google-t5/t5-small"
 corpus_option = click.option(
     "--corpus",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -42,6 +43,25 @@ def map_(tokenizer: Path, corpus: Path | None, repeats: int, megabytes: float) -
             partial(trial, "transformers", tokenizer, fixture, min(megabytes, 10), batched),
         )
         print_row(["batched" if batched else "bare"], [ours, theirs, ours / theirs])
+
+
+@click.command()
+@click.option(
+    "-t", "--tokenizer", "names", multiple=True, default=CALLED, help="A folder or Hub id."
+)
+@corpus_option
+@repeats_option
+@click.option("--megabytes", default=20.0)
+def call(names: tuple[str, ...], corpus: Path | None, repeats: int, megabytes: float) -> None:
+    """map(lambda b: tok(b["text"], truncation=True)), against AutoTokenizer, on one core."""
+    print_row(["MB/s"], ["arrowtok", "transformers", "ratio"])
+    for name in names:
+        given = name, inputs.main_fixture(corpus), megabytes
+        trial = partial(fresh, trials.call_speed)
+        ours, theirs = interleaved(
+            repeats, partial(trial, "arrowtok", *given), partial(trial, "transformers", *given)
+        )
+        print_row([name.rpartition("/")[2]], [ours, theirs, ours / theirs])
 
 
 @click.command()
@@ -92,4 +112,4 @@ def startup(tokenizer: Path, repeats: int, against: str | None) -> None:
         print_row([name], map(statistics.median, zip(*own, strict=True)))
 
 
-COMMANDS = [map_, scaling, startup]
+COMMANDS = [call, map_, scaling, startup]

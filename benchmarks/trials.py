@@ -73,6 +73,28 @@ def map_speed(engine: str, tokenizer: str, fixture: str, megabytes: float, batch
     return megabytes_of(texts) / seconds(dataset.map, function, **settings)
 
 
+def call_speed(engine: str, tokenizer: str, fixture: str, megabytes: float) -> float:
+    import datasets
+
+    datasets.disable_progress_bars()
+    if engine == "transformers":
+        import transformers
+
+        tok = transformers.AutoTokenizer.from_pretrained(tokenizer)
+    else:
+        tok = arrowtok.load(tokenizer)
+
+    def mapped(dataset: Any) -> None:
+        dataset.map(lambda b: tok(b["text"], truncation=True), batched=True, new_fingerprint="b")
+
+    texts = inputs.read_texts(Path(fixture), megabytes)
+    warm_up, dataset = (
+        datasets.Dataset(pa.table({"text": rows})) for rows in (POOL_WARM_UP, texts)
+    )
+    mapped(warm_up)
+    return megabytes_of(texts) / seconds(mapped, dataset)
+
+
 def batch_speed(
     tokenizer: str, fixture: str, row_megabytes: float, jobs: int, backend: Any
 ) -> float:

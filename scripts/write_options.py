@@ -9,7 +9,7 @@ import arrowtok
 from arrowtok import formats
 from arrowtok.cli import commands
 from arrowtok.declarations import Declared, declared, title
-from arrowtok.options import FileOptions, LoadOptions, StatsOptions
+from arrowtok.options import CallOptions, ChunkOptions, FileOptions, LoadOptions, StatsOptions
 
 PAGE = Path(__file__).parent.parent / "docs/options.md"
 INTRODUCTION = """\
@@ -19,24 +19,28 @@ INTRODUCTION = """\
 
 `help()` on a function, and `--help` on a command, show the options that it takes. Names, meanings
 and defaults are those of `transformers`, with two differences: only `input_ids` comes back unless
-more is asked for, and truncation or padding saved in a tokenizer's file is never applied unasked.
+more is asked for or the tokenizer is [called](transformers.md), and truncation or padding saved in
+a tokenizer's file is never applied unasked.
 "The tokenizer's own" is what tokenizer_config.json or the live object says.
 """
 FUNCTIONS = {
     "load": arrowtok.load,
     "tok.encode": arrowtok.Tokenizer.encode,
+    "tok()": arrowtok.Tokenizer.__call__,
+    "tok.chunk": arrowtok.Tokenizer.chunk,
     "encode_batch": arrowtok.Tokenizer.encode_batch,
     "encode_files": arrowtok.encode_files,
     "stats": arrowtok.stats,
 }
 ALIKE = (
-    "`tok.count` and `tok.show` take the options of `tok.encode`; `tokenize` and `encode_chat` "
-    "those of `encode_batch`;\nand `compare` those of `stats`."
+    "`tok.count` takes the options of `tok.encode`, and `tok.show` those of conversations too. "
+    "`tokenize` and `encode_chat`\ntake those of `encode_batch`, `tok.truncate` those of "
+    "`tok.chunk` but for `overlap`, and `compare` those of `stats`."
 )
 
 
 def page() -> str:
-    groups = LoadOptions, FileOptions, StatsOptions
+    groups = LoadOptions, FileOptions, CallOptions, ChunkOptions, StatsOptions
     options = {(d.group, d.name): d for group in groups for d in declared(group).values()}
     headings = list(dict.fromkeys(title(each.group) for each in options.values()))
     ordered = sorted(options.values(), key=lambda each: headings.index(title(each.group)))

@@ -38,7 +38,17 @@ def renderer_for(
         """Of thousands of special tokens, only those that the template can write may end a turn."""
         ends = {token for token in special_tokens if token in known} | {variables.get("eos_token")}
         ordered = tuple(sorted(filter(None, ends)))
-        return Renderer(plain, with_tools, values.to_json(variables), ordered, date, last_resort)
+        return Renderer(
+            plain,
+            with_tools,
+            values.to_json(variables),
+            ordered,
+            date,
+            last_resort,
+            options.roles or (),
+            options.train_on,
+            options.add_generation_prompt,
+        )
 
     spelled = "\n".join([plain, with_tools, *map(str, variables.values())])
     # Only a rendering shows a token that is put together, as in "<|{{ role }}|>".

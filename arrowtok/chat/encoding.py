@@ -15,7 +15,7 @@ from arrowtok.chat.labels import Labeled
 from arrowtok.chat.options import dated
 from arrowtok.chat.rendering import Renderer, Spanned, rendered
 from arrowtok.columns import layout, results
-from arrowtok.columns.layout import Column
+from arrowtok.columns.layout import Column, Mask
 from arrowtok.columns.tables import Table, take_rising, with_columns
 from arrowtok.columns.texts import is_text
 from arrowtok.encoder import Encoder
@@ -77,13 +77,23 @@ def encode(encoder: Encoder, columns: dict[str, Any], options: Options) -> Encod
     )
 
     learned = whole.learned()
-    is_unlabeled, kept = whole.valid & (learned == 0), None
+    is_unlabeled, kept = whole.valid & (learned == 0) & (not options.add_generation_prompt), None
     if is_unlabeled.any() and options.unlabeled == "error":
         raise RowError(int(is_unlabeled.argmax()), _nothing_to_learn(cutting))
     if is_unlabeled.any() and options.unlabeled == "drop":
         whole, kept = whole.selected(~is_unlabeled), np.flatnonzero(~is_unlabeled)
     figures = int(is_unlabeled.sum()), len(whole.ids), int(learned.sum()), text_bytes
     return Encoded(_columns(whole, cutting), kept, *figures, counts)
+
+
+def one(encoder: Encoder, messages: Any, options: Options) -> tuple[str, Options, Mask]:
+    """A conversation's text, the options that encode it, and which of its tokens are learned."""
+    [(labeled, batch)] = _labeled(encoder, _table({"messages_column": [messages]}), options)
+    losses.tell_kinds(batch.counts)
+    cutting = encoder.shape(_unframed(options), False)
+    labeled = labeled.truncated(cutting.truncating) if cutting.truncating else labeled
+    labeled = labeled.padded(cutting.padding)[0] if cutting.padding else labeled
+    return batch.texts[0].as_py(), _unframed(options), labeled.labels >= 0
 
 
 def with_fixed_date(encoder: Encoder, options: Options) -> Options:
@@ -140,6 +150,8 @@ def _labeled(
 ) -> Iterator[tuple[Labeled, Spanned]]:
     spanned: Iterator[Spanned]
     if is_plain_text(table.schema, options):
+        if options.add_generation_prompt:
+            raise InputError("add_generation_prompt needs a chat template; pass chat=True with it")
         framing = encoder.shape(_whole(options), False)
         bos = _added_bos(encoder, framing)
         spanned = (_joined(batch, bos) for batch in _batches(table, TEXT_BATCH_BYTES))
@@ -150,7 +162,8 @@ def _labeled(
         renderer = renderer_of(encoder, options)
         spanned = rendered(renderer, _batches(table, BATCH_BYTES), options.n_jobs, options.backend)
     for batch in spanned:
-        yield labels.label(encoder.runner, framing, batch), batch
+        labeled = labels.label(encoder.runner, framing, batch)
+        yield labeled._replace(labels=labeled.ids) if options.train_on == "all" else labeled, batch
 
 
 def _batches(table: pa.Table, size: int) -> list[pa.RecordBatch]:

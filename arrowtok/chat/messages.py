@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any
 
 from arrowtok.chat.probes import Forms
@@ -40,13 +40,14 @@ def objects(value: Any, what: str) -> list[dict[str, Any]]:
     raise UnusableError(f"{what} must be a list of objects, not {value!r:.60}")
 
 
-def conversation(value: Any) -> list[Message]:
+def conversation(value: Any, standard: Callable[[Message], Message]) -> list[Message]:
     if type(value) is not list or not value or type(value[0]) is not dict:
         value = parsed(value, "a conversation")
-        if type(value) is dict and "role" in value:
+        if type(value) is dict and ("role" in value or "from" in value):
             raise UnusableError("a row is one message; pass a list of conversations, [messages]")
         if not (value := objects(value, "a conversation")):
             raise UnusableError("the conversation has no messages; leave the row out")
+    value = [standard(message) if type(message) is dict else message for message in value]
     for message in value:
         if type(message) is not dict or type(message.get("role")) is not str:
             raise UnusableError(
@@ -55,14 +56,14 @@ def conversation(value: Any) -> list[Message]:
     return value
 
 
-def side(value: Any, role: str) -> list[Message]:
+def side(value: Any, role: str, standard: Callable[[Message], Message]) -> list[Message]:
     """A prompt or a completion: messages, their JSON, or the text of one message."""
     if type(value) is str:
         try:
-            return conversation(value if value.lstrip().startswith("[") else None)
+            return conversation(value if value.lstrip().startswith("[") else None, standard)
         except UnusableError:
             return [{"role": role, "content": value}]
-    return conversation(value)
+    return conversation(value, standard)
 
 
 def came_through_arrow(messages: list[Message]) -> bool:

@@ -14,6 +14,7 @@ from arrowtok.options import ChatOptions, Options, TableOptions
 from arrowtok.sources import chat_templates, config
 
 _OWN = declared(ChatOptions).keys()
+MESSAGES, SHAREGPT_COLUMN = "messages", "conversations"
 # Read if they are there, under the names that TRL gives them.
 USUAL_COLUMNS = {"tools_column": "tools", "template_kwargs_column": "chat_template_kwargs"}
 
@@ -37,7 +38,7 @@ def options_of(group: Any, keywords: Mapping[str, Any]) -> Options:
         raise InputError("prompt_column= and completion_column= go together; pass both")
     if "prompt_column" in given and "messages_column" in given:
         raise InputError("pass either messages_column=, or prompt_column= and completion_column=")
-    column = given.get("column", "messages")
+    column = given.get("column", MESSAGES)
     return options.replace(
         chat=options.chat or "messages_column" in given,
         column=column,
@@ -55,6 +56,12 @@ def options_of(group: Any, keywords: Mapping[str, Any]) -> Options:
 def columns_among(present: Container[str], options: Options) -> dict[str, str]:
     """The names of the columns to read, by the option that stands for each."""
     named, usual = options.columns, USUAL_COLUMNS.items() if options.has_labels else ()
+    if (
+        options.messages_column == MESSAGES
+        and MESSAGES not in present
+        and SHAREGPT_COLUMN in present
+    ):
+        named = named | {"messages_column": SHAREGPT_COLUMN}
     return named | {option: n for option, n in usual if n in present and option not in named}
 
 
@@ -94,7 +101,7 @@ def _variables(own: dict[str, Any]) -> bytes:
             "chat_template_kwargs takes a dict, such as {'enable_thinking': False}"
         )
     if variables.get("add_generation_prompt"):
-        raise InputError("a generation prompt has no place in training data; leave it out")
+        raise InputError("for a generation prompt, pass add_generation_prompt=True on its own")
     shared = {name: own[name] for name in ("tools", "documents") if name in own}
     for name, items in shared.items():
         if not isinstance(items, list | tuple) or not all(isinstance(i, Mapping) for i in items):

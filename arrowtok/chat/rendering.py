@@ -5,14 +5,14 @@ import functools
 import itertools
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.chat import messages, values
+from arrowtok.chat import messages, sharegpt, values
 from arrowtok.chat.template import Message, Span, UnusableError
 from arrowtok.chat.turns import Turns, compiled
 from arrowtok.columns.layout import offsets_of
@@ -20,8 +20,10 @@ from arrowtok.errors import RowError, TokenizerError
 from arrowtok.jobs.cores import Backend, worker_count
 from arrowtok.jobs.pool import kept_pool
 from arrowtok.kernels.arrays import Int64s
+from arrowtok.losses import MENDED
 
 _KEPT_SETTINGS = 64
+_USUAL_ROLES = "user", "assistant", "system", "tool"
 
 
 class Spanned(NamedTuple):
@@ -40,6 +42,9 @@ class Renderer(msgspec.Struct, frozen=True):
     special_tokens: tuple[str, ...]
     date: str
     last_resort: str = ""  # the token that closes a last turn, if the template has none
+    roles: tuple[tuple[str, str], ...] = ()
+    train_on: str = "assistant"
+    is_prompt: bool = False  # each row ends with the generation prompt
 
     def __call__(self, batch: pa.RecordBatch) -> Spanned:
         """The columns of `batch` are named for their options."""
@@ -72,12 +77,20 @@ class Renderer(msgspec.Struct, frozen=True):
         return _turns(self, self.template, b"{}").stops.are_known
 
     def _render(self, row: dict[str, Any], counts: Counter[str]) -> tuple[str | None, list[Span]]:
-        conversation, first = _conversation(row)
+        def standard(message: Message) -> Message:
+            if message.get("role") in _USUAL_ROLES and not self.roles:
+                return message
+            renamed = sharegpt.standard(message, sharegpt.ROLES | dict(self.roles))
+            counts[MENDED] |= renamed is not message
+            return renamed
+
+        conversation, first = _conversation(row, standard)
         if conversation is None:
             return None, []
         if all_nulls := messages.came_through_arrow(conversation):
             conversation = messages.without_nulls(conversation)
-        own, settings = {}, b"{}"
+        own: dict[str, Any] = {}
+        settings = b"{}"
         if len(row) > 1:
             for name in "tools", "documents":
                 if (
@@ -88,6 +101,11 @@ class Renderer(msgspec.Struct, frozen=True):
                 if type(given) is not dict:
                     raise UnusableError(f"chat_template_kwargs is not an object: {given!r:.60}")
                 settings = values.to_json(messages.without_nulls(given))
+        if self.is_prompt:
+            own["add_generation_prompt"] = True
+        if self.train_on == "last":
+            turns_of_its_own = [i for i, m in enumerate(conversation) if m["role"] == "assistant"]
+            first = max([first, *turns_of_its_own])
         turns = _turns(self, self.tool_template if "tools" in own else self.template, settings)
         for message in conversation:
             if type(content := message.get("content")) is not str or not content:
@@ -128,15 +146,17 @@ def _packed(batch: pa.RecordBatch) -> pa.Buffer:
     return sink.getvalue()
 
 
-def _conversation(row: dict[str, Any]) -> tuple[list[Message] | None, int]:
+def _conversation(
+    row: dict[str, Any], standard: Callable[[Message], Message]
+) -> tuple[list[Message] | None, int]:
     """The messages, and how many of them are a prompt."""
     if "messages_column" in row:
         stored = row["messages_column"]
-        return None if stored is None else messages.conversation(stored), 0
+        return None if stored is None else messages.conversation(stored, standard), 0
     if row["prompt_column"] is None or row["completion_column"] is None:
         return None, 0
-    prompt = messages.side(row["prompt_column"], "user")
-    return prompt + messages.side(row["completion_column"], "assistant"), len(prompt)
+    prompt = messages.side(row["prompt_column"], "user", standard)
+    return prompt + messages.side(row["completion_column"], "assistant", standard), len(prompt)
 
 
 @functools.lru_cache(_KEPT_SETTINGS)

@@ -32,6 +32,7 @@ from arrowtok.errors import TokenizerError
 from arrowtok.losses import MENDED
 
 _ADVICE = "pass a chat_template=... that has {% generation %} tags around them"
+PROMPTING = "add_generation_prompt"
 KEPT_OUTLINES = 4096
 
 compiled = functools.lru_cache(32)(Template)
@@ -72,7 +73,7 @@ class Turns:
         indices = _assistants(messages)
         wanted = [index for index in indices if index >= first and is_learned(messages[index])]
         turns = self._spans(messages, variables, rendering, wanted)
-        if lost := self._audit(messages, variables, len(own_variables)):
+        if lost := self._audit(messages, variables, tuple(own_variables)):
             counts.update(lost)
         for name in "tools", "documents":
             if variables[name] and name not in self._template.names:
@@ -86,7 +87,9 @@ class Turns:
         text = self.stops.closed(rendering.text, messages, turns, counts)
         return text, [span for spans in turns.values() for span in spans if span[0] < span[1]]
 
-    def _audit(self, messages: list[Message], variables: dict[str, Any], own: int) -> Counter[str]:
+    def _audit(
+        self, messages: list[Message], variables: dict[str, Any], own: Hashable
+    ) -> Counter[str]:
         key = audit.outline(messages), own
         if (lost := self._audits.get(key)) is None:
             marked, spans = audit.Marked(messages), None
@@ -207,10 +210,10 @@ class Turns:
         self, messages: list[Message], variables: dict[str, Any], whole: Rendering
     ) -> list[Turn]:
         def length(count: int) -> int:
-            if count == len(messages):
+            if count == len(messages) and not variables.get(PROMPTING):
                 part = whole.text
             else:
-                part = self._template.render(messages[:count], variables).text
+                part = self._template.render(messages[:count], variables | {PROMPTING: False}).text
             if not whole.text.startswith(part):  # an EOS may close the conversation
                 part = part.removesuffix(self._eos)
             if not whole.text.startswith(part):

@@ -9,6 +9,7 @@ import os
 import click
 
 from arrowtok.cli.check import check
+from arrowtok.cli.chunk import chunk
 from arrowtok.cli.decode import decode
 from arrowtok.cli.encode import count, encode
 from arrowtok.cli.failing import Commands
@@ -22,7 +23,7 @@ YOUNG_OBJECTS = 500_000
 
 @click.group(
     cls=Commands,
-    commands=[encode, decode, count, stats, verify, check],
+    commands=[encode, decode, count, chunk, stats, verify, check],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, message="arrowtok %(version)s")

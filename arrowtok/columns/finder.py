@@ -12,8 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowtok.columns.layout import Column, imported
-from arrowtok.columns.texts import is_text
+from arrowtok.columns.layout import imported
 from arrowtok.errors import InputError, InputTypeError
 
 Path = tuple[str, ...]  # the keys that lead to a column, or to a field nested in one
@@ -68,12 +67,6 @@ def column_in(data: Any, name: str, option: str) -> Any:
     if path := (name,) if name in columns else path_to(name, option, columns, _fields):
         return functools.reduce(lambda node, key: _fields(node)[key], path[1:], columns[path[0]])
     raise _missing(name, option, fields or names)
-
-
-def text_column(table: pa.Table | pa.RecordBatch, name: str, option: str) -> Column:
-    if is_text((column := column_in(table, name, option)).type):
-        return column
-    raise not_text(name, option, table.schema)
 
 
 def not_text(name: str, option: str, present: Iterable[str | pa.Field]) -> InputTypeError:

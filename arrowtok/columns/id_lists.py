@@ -42,6 +42,26 @@ def as_column(ids: Any) -> Column:
         return _converted_slowly(rows)
 
 
+def one_row(ids: Any) -> list[Any] | None:
+    """If `ids` is one id or one flat sequence of them. An empty list is a column of no rows."""
+    if isinstance(ids, Column):
+        return ids.to_pylist() if pa.types.is_integer(ids.type) else None
+    if (
+        getattr(ids, "ndim", 2) < 2
+        and getattr(ids, "dtype", None) != np.dtype(object)
+        and hasattr(ids, "tolist")
+    ):
+        listed = ids.tolist()
+        return one_row(listed) if listed != [] else []
+    if isinstance(ids, Integral):
+        return [ids]
+    return (
+        list(ids)
+        if isinstance(ids, list | tuple) and ids and isinstance(ids[0], Integral)
+        else None
+    )
+
+
 def _is_sequence(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
 
@@ -55,7 +75,7 @@ def _converted_slowly(rows: list[Any]) -> Column:
             if (
                 not isinstance(item, Integral)
                 or isinstance(item, bool)
-                or not 0 <= int(item) < 1 << 63
+                or not abs(int(item)) < 1 << 63
             ):
                 raise RowError(row, f"{item!r:.60} is not a token id")
     return pa.array(rows, pa.large_list(pa.int64()))
@@ -66,7 +86,8 @@ def is_ids(kind: pa.DataType) -> bool:
     return pa.types.is_integer(item) or pa.types.is_null(item)
 
 
-def blocks(column: Column, vocab_size: int) -> Iterator[IdBlock]:
+def blocks(column: Column, vocab_size: int, known: Mask | None = None) -> Iterator[IdBlock]:
+    """With `known`, which ends in False, all other ids are left out."""
     if not is_ids(column.type) and not pa.types.is_null(column.type):
         raise InputTypeError(
             f"expected lists of integers, but the type is {str(column.type)!r:.200}"
@@ -79,8 +100,13 @@ def blocks(column: Column, vocab_size: int) -> Iterator[IdBlock]:
         offsets = layout.offsets_of(layout.lengths_of(array))
         for start, stop in layout.spans_within(offsets, BLOCK_IDS):
             rows, own = array[start:stop], offsets[start : stop + 1] - offsets[start]
+            values = rows.flatten()
+            if known is not None and len(values) and not values.null_count:
+                found = values.to_numpy().astype(np.uint64)  # a negative id becomes a large one
+                is_kept = known[np.minimum(found, len(known) - 1)]
+                values, own = values.filter(is_kept), layout.offsets_of(is_kept)[own]
             try:
-                ids = _checked_ids(rows.flatten(), own, vocab_size)
+                ids = _checked_ids(values, own, vocab_size)
             except RowError as error:
                 raise error.moved(first_row + start) from None
             yield IdBlock(first_row + start, ids, own, layout.valid_rows(rows))
@@ -109,5 +135,9 @@ def _checked_ids(values: pa.Array, offsets: Int64s, vocab_size: int) -> Int32s:
     if ids.min() < 0 or int(ids.max()) >= vocab_size:
         index = int(((ids < 0) | (ids.astype(np.uint64) >= vocab_size)).argmax())
         problem = f"id {ids[index]} is outside the vocabulary, which is 0 to {vocab_size - 1}"
-        raise error_at(index, f"{problem}; decode with the tokenizer that made the ids")
+        raise error_at(
+            index,
+            f"{problem}; decode with the tokenizer that made the ids, "
+            "or leave such ids out with skip_unknown_ids=True",
+        )
     return frozen(ids.astype(np.int32, copy=False))

@@ -10,7 +10,7 @@ from arrowtok.errors import InputError
 
 Table = TypeVar("Table", pa.Table, pa.RecordBatch)
 
-IDS, SOURCE_ROW = "input_ids", "overflow_to_sample_mapping"
+IDS, LABELS, SOURCE_ROW = "input_ids", "labels", "overflow_to_sample_mapping"
 
 
 def no_rows(schema: pa.Schema) -> pa.Table:
@@ -18,10 +18,10 @@ def no_rows(schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
-def stored_ids(table: pa.Table | pa.RecordBatch) -> int:
-    if IDS not in table.schema.names:
+def stored_ids(table: pa.Table | pa.RecordBatch, name: str = IDS) -> int:
+    if name not in table.schema.names:
         return 0
-    return pc.sum(pc.list_value_length(table[IDS])).as_py() or 0
+    return pc.sum(pc.list_value_length(table[name])).as_py() or 0
 
 
 def with_columns(table: Table, columns: dict[str, Column]) -> Table:

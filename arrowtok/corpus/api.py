@@ -11,9 +11,9 @@ from typing import Any, Unpack
 import msgspec
 
 from arrowtok import formats, loading, losses
-from arrowtok.chat.options import USUAL_COLUMNS, dated, options_of
-from arrowtok.corpus.conversions import Counting, Encoding, Labelling
-from arrowtok.corpus.inputs import ANYTHING, TEXT, Inputs, Name, Names
+from arrowtok.chat.options import MESSAGES, SHAREGPT_COLUMN, USUAL_COLUMNS, dated, options_of
+from arrowtok.corpus.conversions import Chunking, Counting, Encoding, Labelling
+from arrowtok.corpus.inputs import ANYTHING, TEXT, WORDS, Inputs, Name, Names
 from arrowtok.corpus.outputs import Output, SingleFile
 from arrowtok.corpus.preview import preview
 from arrowtok.corpus.record import TokenizerChoice
@@ -25,7 +25,7 @@ from arrowtok.declarations import documented
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.notices import logger
-from arrowtok.options import FileOptions, Options, SourceOptions
+from arrowtok.options import ChunkFileOptions, FileOptions, Options, SourceOptions
 from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.storage.location import Location, is_url
 from arrowtok.vocabulary import Vocabulary
@@ -47,14 +47,27 @@ def encode_files(
     if checked.has_labels and not checked.template_date and isinstance(target, Shards):
         checked = checked.replace(template_date=target.first_date())
     is_file = isinstance(target, SingleFile)
-    exclude = None if isinstance(target, SingleFile) and not target.is_ours() else target.location
     files = _listed(
-        inputs, checked, exclude, removed=checked.remove_columns, trusts_parquet=is_file
+        inputs, checked, _excluded(target), removed=checked.remove_columns, trusts_parquet=is_file
     )
     target.check(files)
     begun_with = target.first_tokenizer() if isinstance(target, Shards) else None
     run = _run(Encoding, files, tokenizer, checked, begun_with)
     return preview(run, target) if checked.dry_run else execute(run, target)
+
+
+def chunk_files(
+    inputs: Names, output: Name, tokenizer: Any = None, progress: bool = False, **options: Any
+) -> Summary:
+    checked = Options.of(ChunkFileOptions, options).replace(progress=progress)
+    target = output_at(output, checked)
+    files = _listed(inputs, checked, _excluded(target), removed=checked.remove_columns)
+    target.check(files)
+    return execute(_run(Chunking, files, tokenizer, checked), target)
+
+
+def _excluded(target: SingleFile | Shards) -> Location | None:
+    return None if isinstance(target, SingleFile) and not target.is_ours() else target.location
 
 
 def count_files(inputs: Names, tokenizer: Any = None, **options: Any) -> Summary:
@@ -119,6 +132,9 @@ def checked_options(keywords: Any) -> Options:
         "eos_first=True needs append_eos=True, and rows that are neither packed nor padded": (
             options.eos_first and not ends_in_eos
         ),
+        "pack=... and a trainer's format take neither output_column=... nor target_column=...": (
+            (options.output_column or options.target_column) and (pack or types)
+        ),
         "keep_text=True has no place beside pack=... or a trainer's format": (
             options.keep_text and (pack or types)
         ),
@@ -157,8 +173,16 @@ def chosen(tokenizer: Any, options: Options) -> tuple[Encoder, TokenizerChoice]:
 def _listed(names: Names, options: Options, exclude: Location | None, **selection: Any) -> Inputs:
     usual = USUAL_COLUMNS if options.has_labels else {}
     inputs = Inputs(names, usual | options.columns, options, exclude, **selection)
+    if options.messages_column == MESSAGES and not inputs.has("messages_column"):
+        with losses.muted():  # they have been told
+            wanted = usual | options.columns | {"messages_column": SHAREGPT_COLUMN}
+            other = Inputs(names, wanted, options, exclude, **selection)
+        if other.has("messages_column"):
+            return other
     for option in options.columns:
-        inputs.require(option, ANYTHING if options.has_labels else TEXT)  # chat looks for itself
+        is_split = options.is_split_into_words and option != "target_column"
+        content = WORDS if is_split else TEXT
+        inputs.require(option, ANYTHING if options.has_labels else content)  # chat looks for itself
     return inputs
 
 

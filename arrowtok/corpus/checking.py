@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 import msgspec
 
 from arrowtok import formats
+from arrowtok.columns.tables import IDS
 from arrowtok.corpus.folder import MANIFEST, PLAN, Folder, stem, whole_task
 from arrowtok.corpus.manifest import Manifest, Plan, Shard, StoredFile
 from arrowtok.corpus.record import MalformedError
@@ -49,13 +50,14 @@ def check(name: str, location: Location, progress: bool) -> Verdict:
             return Verdict(False, [Problem(MANIFEST, f"does not agree with {PLAN}")])
         sizes = folder.sizes()
     format, shards = _format(manifest), manifest.shards
+    column = manifest.options.get("output_column") or IDS
     if problems := list(_faults_of_manifest(manifest)):
         return Verdict(False, problems)
     with (
         Executor(usable_cores(), "arrowtok-check") as threads,
         progress_bar(manifest.rows, 0, progress) as report,
     ):
-        faults = threads.map(lambda shard: _faults(folder, shard, format, sizes), shards)
+        faults = threads.map(lambda shard: _faults(folder, shard, format, sizes, column), shards)
         for shard, found in zip(shards, faults, strict=True):
             problems += found
             report(Totals(rows=shard.rows, tokens=shard.tokens))
@@ -124,7 +126,7 @@ def _faults_of_manifest(manifest: Manifest) -> Iterator[Problem]:
 
 
 def _faults(
-    folder: Folder, shard: Shard, format: BaseWriter, sizes: dict[str, int]
+    folder: Folder, shard: Shard, format: BaseWriter, sizes: dict[str, int], column: str
 ) -> list[Problem]:
     faults = ((file.name, _fault(folder, file, sizes)) for file in shard.all_files)
     if (problems := [Problem(name, fault) for name, fault in faults if fault]) or not shard.files:
@@ -132,7 +134,7 @@ def _faults(
     try:
         with storage_errors("read it"), ExitStack() as stack:
             files = [stack.enter_context((folder.location / f.name).open()) for f in shard.files]
-            rows, tokens = format.count(files)
+            rows, tokens = format.count(files, column)
     except (InputError, StorageError) as error:
         return [Problem(shard.files[0].name, f"is damaged: {error}")]
     if (rows, tokens) == (shard.rows, shard.tokens):

@@ -11,14 +11,22 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from arrowtok import chunking
 from arrowtok.chat import values
 from arrowtok.chat.options import chosen_columns, columns_among
 from arrowtok.columns import texts
-from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, with_columns
+from arrowtok.columns.layout import is_list
+from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rising, with_columns
 from arrowtok.corpus.summary import Totals
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, RowError
-from arrowtok.options import Options, TextOptions
+from arrowtok.options import ChunkOptions, Options, TextOptions, WorkerOptions
+
+# Options that version 1 lacks are recorded only when they are set, so that its plans still match.
+_LATER = (
+    "target_column", "output_column", "max_target_length", "is_split_into_words",
+    "return_sequence_ids", "roles", "train_on", "add_generation_prompt",
+)  # fmt: skip
 
 
 class Converted(NamedTuple):
@@ -43,9 +51,19 @@ class Conversion(ABC):
         token_bytes = 9 if self.options.has_labels else 4
         return token_bytes * (self.options.max_length or 0) if self.options.padding else 0
 
+    @property
+    def numbers_rows(self) -> bool:
+        """Whether its result says which row of all the inputs each row came from."""
+        return self.options.return_overflowing_tokens
+
+    def made(self, empty: pa.Table) -> list[pa.Field]:
+        """The columns that it adds to a table of those that it reads."""
+        return [f for f in self.convert(empty, 0).table.schema if f not in list(empty.schema)]
+
     def settings(self) -> dict[str, Any]:
         """JSON of all that decides its output, besides the tokenizer."""
-        return self.options.among(TextOptions)
+        usual = {n: v for n, v in self.options.among(TextOptions).items() if n not in _LATER}
+        return usual | {n: v for n, v in vars(self.options).items() if n in _LATER}
 
     def appended_eos(self) -> int | None:
         return self.encoder.eos_id(self.options) if self.options.append_eos else None
@@ -75,11 +93,12 @@ class Encoding(Conversion):
         if self.options.padding and "attention_mask" in encoded.column_names:
             tokens = _total(pc.list_flatten(encoded["attention_mask"]))
         else:
-            tokens = stored_ids(encoded)
+            tokens = stored_ids(encoded, self.options.ids_column)
         return Converted(encoded, self._totals(table, len(encoded), tokens))
 
     def _totals(self, table: pa.Table, rows: int, tokens: int) -> Totals:
-        size = sum(texts.read(table[column]).size for column in self.columns)
+        read = (table[name] for name in self.columns)
+        size = sum(texts.read(pc.list_flatten(c) if is_list(c.type) else c).size for c in read)
         counts = Counter(
             null_rows=_null_rows(table, self.columns),
             empty_texts=_empty_texts(table[self.options.column]),
@@ -92,13 +111,44 @@ class Counting(Encoding):
 
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
         options = self.options
-        if options.pair_column is not None or options.return_overflowing_tokens or options.padding:
+        is_shaped = (
+            options.return_overflowing_tokens or options.padding or options.is_split_into_words
+        )
+        if is_shaped or len(options.columns) > 1:
             return super().convert(table, rows_before)
         try:
             counts = self.encoder.count(table[options.column], options)
         except RowError as error:
             raise error.moved(place=f"column {options.column!r}") from None
         return Converted(table, self._totals(table, len(table), _total(counts)))
+
+
+class Chunking(Encoding):
+    numbers_rows = True
+
+    def made(self, empty: pa.Table) -> list[pa.Field]:
+        self.convert(empty, 0)
+        return list(chunking.SCHEMA)
+
+    def settings(self) -> dict[str, Any]:
+        own, workers = self.options.among(ChunkOptions), self.options.among(WorkerOptions)
+        return {"column": self.options.column} | {n: v for n, v in own.items() if n not in workers}
+
+    def convert(self, table: pa.Table, rows_before: int) -> Converted:
+        try:
+            chunks = chunking.chunk(self.encoder, table[self.options.column], self.options)
+        except RowError as error:
+            raise error.moved(place=f"column {self.options.column!r}") from None
+        rows = chunks["row"].combine_chunks()
+        others = {
+            n: take_rising(table[n], rows) for n in table.column_names if n not in self.columns
+        }
+        made = {name: chunks[name] for name in chunks.column_names} | {
+            "row": pc.add(rows, rows_before)
+        }
+        return Converted(
+            pa.table(others | made), self._totals(table, len(chunks), _total(chunks["tokens"]))
+        )
 
 
 class Labelling(Conversion):
@@ -171,6 +221,8 @@ def _null_rows(table: pa.Table, columns: list[str]) -> int:
 
 
 def _empty_texts(column: pa.ChunkedArray) -> int:
+    if is_list(column.type):
+        return _total(pc.equal(pc.list_value_length(column), 0))
     if column.type not in (pa.string(), pa.large_string()):
         column = column.cast(pa.large_binary())
     return _total(pc.equal(pc.binary_length(column), 0))

@@ -24,6 +24,7 @@ from arrowtok.formats.records import TextReader
 from arrowtok.formats.schemas import Surveys, unified
 from arrowtok.formats.selection import Selection
 from arrowtok.options import Options
+from arrowtok.shaping.words import is_words
 from arrowtok.storage.failures import storage_errors
 from arrowtok.storage.listing import Entry, each, find
 from arrowtok.storage.location import Location
@@ -49,6 +50,7 @@ class Content(NamedTuple):
 
 
 TEXT = Content("text", is_text)
+WORDS = Content("lists of words", is_words)
 ID_LISTS = Content("lists of integers", is_ids)
 ANYTHING = Content("anything", lambda kind: True)
 

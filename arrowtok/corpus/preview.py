@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from arrowtok import formats
 from arrowtok.columns.layout import size_of
-from arrowtok.columns.tables import IDS, take_rising
+from arrowtok.columns.tables import take_rising
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.outputs import SingleFile
 from arrowtok.corpus.rows import RowRange
@@ -33,7 +33,7 @@ def preview(run: Run, output: SingleFile | Shards) -> Preview:
     tokens, size = np.sum([_estimate(run, *each) for each in _stretches(inputs)], axis=0)
     with run.rows(None) as rows:
         first = next(filter(len, (run.convert(each).table for each in rows.take())), None)
-    ids = [] if first is None else (first[IDS][0].as_py() or [])[:SHOWN_TOKENS]
+    ids = [] if first is None else (first[run.options.ids_column][0].as_py() or [])[:SHOWN_TOKENS]
     return Preview(
         output=output.name,
         inputs=len(inputs.entries),

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from arrowtok import formats
 from arrowtok.columns.tables import IDS, SOURCE_ROW, no_rows, stored_ids
-from arrowtok.corpus.conversions import Conversion, Decoding
+from arrowtok.corpus.conversions import Chunking, Conversion, Decoding
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.manifest import RULES, Plan, stamped
 from arrowtok.corpus.record import Record, TokenizerChoice
@@ -74,7 +74,7 @@ class Run:
     def schema(self) -> pa.Schema:
         """Of the output. One of ids says how it was made."""
         schema = self.packing.schema(self.converted) if self.packing else self.converted
-        if isinstance(self.conversion, Decoding):
+        if isinstance(self.conversion, Decoding | Chunking):
             return schema
         return schema.with_metadata((schema.metadata or {}) | self.record.as_metadata())
 
@@ -117,7 +117,7 @@ class Run:
 
     def numbered(self, tasks: list[Task]) -> list[Task]:
         """With `first_row` if the output needs it. Inputs that do not state their rows are read."""
-        if not self.options.return_overflowing_tokens or tasks[0].first_row is not None:
+        if not self.conversion.numbers_rows or tasks[0].first_row is not None:
             return tasks
 
         def count(task: Task) -> int:
@@ -174,7 +174,9 @@ class Run:
 
         def counted(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
             for table in filter(len, tables):  # `datasets` cannot read past an empty row group
-                totals.add(Totals(rows_written=len(table), ids=stored_ids(table)))
+                totals.add(
+                    Totals(rows_written=len(table), ids=stored_ids(table, self.options.ids_column))
+                )
                 yield table
 
         ahead: Any = running_ahead if overlaps else nullcontext
@@ -202,7 +204,7 @@ def _columns(inputs: Inputs, conversion: Conversion) -> tuple[pa.Schema, list[st
     options = conversion.options
     # Converting no rows also finds bad options, before the slow work.
     empty = no_rows(pa.schema(map(inputs.schema.field, conversion.columns)))
-    made = [f for f in conversion.convert(empty, 0).table.schema if f not in list(empty.schema)]
+    made = conversion.made(empty)
     if not inputs.selection.passing:  # nothing is written
         return pa.schema([]), []
     left_out = [*options.remove_columns, *([] if options.keep_text else conversion.columns)]

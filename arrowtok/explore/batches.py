@@ -47,7 +47,9 @@ class Wanted(NamedTuple):
         self.among(table.schema.names)
         name = self.group_by
         groups = None if name is None else finder.column_in(table, name, "group_by")
-        return Batch(finder.text_column(table, self.column, "column"), groups)
+        if not texts.is_text((column := finder.column_in(table, self.column, "column")).type):
+            raise finder.not_text(self.column, "column", table.schema)
+        return Batch(column, groups)
 
 
 def batches(data: Any, wanted: Wanted) -> Generator[Batch, None, None]:

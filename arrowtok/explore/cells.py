@@ -29,6 +29,11 @@ class Token(NamedTuple):
     spelling: bytes
     start: int | None  # None if the template or padding added it
     end: int | None
+    learned: bool | None = None  # known only in a conversation
+
+    @property
+    def caption(self) -> str:
+        return f"{self.id}{'*' * bool(self.learned)}"
 
 
 class Piece(NamedTuple):
@@ -40,6 +45,10 @@ class Piece(NamedTuple):
     @property
     def is_special(self) -> bool:
         return any(token.kind == "special" or token.start is None for token in self.tokens)
+
+    @property
+    def is_masked(self) -> bool:
+        return all(token.learned is False for token in self.tokens)
 
     @property
     def is_unknown(self) -> bool:

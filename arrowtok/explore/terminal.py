@@ -67,13 +67,15 @@ def tokens(name: str, amounts: str, lines: list[Line], screen: Screen) -> str:
 def _cell(cell: Cell, screen: Screen) -> tuple[Text, Text]:
     """Its text, and its ids."""
     text = [screen.paint(visible.marked(piece.text), _style(piece)) for piece in cell.pieces]
-    caption = [*filter(None, [visible.marked(cell.note)]), *(str(t.id) for t in cell.tokens)]
+    caption = [*filter(None, [visible.marked(cell.note)]), *(t.caption for t in cell.tokens)]
     return _joined(text), screen.paint(" ".join(caption), DIM)
 
 
 def _style(piece: Piece) -> str:
     if not piece.tokens:
         return _DROPPED
+    if piece.is_masked:
+        return DIM
     if piece.is_special or piece.is_unknown:
         return _SPECIAL if piece.is_special else _UNKNOWN
     return _TOKEN_COLORS[piece.tokens[0].number % len(_TOKEN_COLORS)]

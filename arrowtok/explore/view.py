@@ -1,5 +1,7 @@
 """`tok.show`: the tokens of one text."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -48,6 +50,7 @@ class TokenView:
         columns = drawn.to_pydict()
         columns["spelling"] = self._vocabulary.spellings.take(drawn["id"]).to_pylist()
         columns["number"] = range(len(drawn))
+        columns.setdefault("learned", [None] * len(drawn))
         tokens = list(map(cells.Token, *(columns[field] for field in cells.Token._fields)))
         text = self._text
         amounts = [
@@ -55,6 +58,10 @@ class TokenView:
             amount(len(text), "character"),
             amount(len(text.encode()), "byte"),
         ]
+        if "learned" in self.table.column_names:
+            amounts.append(
+                f"{sum(self.table['learned'].to_pylist()):,} learned, their ids marked with *"
+            )
         if len(drawn) < len(self.table):
             text = text[: max((token.end or 0 for token in tokens), default=0)]
             amounts.append(f"the first {len(drawn):,} tokens are drawn")
@@ -65,7 +72,9 @@ def show(encoder: Encoder, text: str, options: Options) -> TokenView:
     if isinstance(text, pa.Scalar):
         text = text.as_py()
     if not isinstance(text, str):
-        raise InputTypeError(f"show takes one str, not {type(text).__name__}")
+        raise InputTypeError(
+            f"show takes one str or one list of messages, not {type(text).__name__}"
+        )
     wanted = options.replace(return_offsets_mapping=True, return_special_tokens_mask=True)
     shape = encoder.shape(wanted, False)
     # Some post-processors take a token's spaces out of its offsets, as if they were dropped.
@@ -78,3 +87,12 @@ def show(encoder: Encoder, text: str, options: Options) -> TokenView:
     columns = vocabulary.describe(row["input_ids"].flatten().to_numpy())
     columns["start"], columns["end"] = (pa.array(ends, mask=is_added) for ends in spans.T)
     return TokenView(naming.name_of(encoder), text, pa.table(columns), vocabulary)
+
+
+def show_chat(encoder: Encoder, messages: list[Any], options: Options) -> TokenView:
+    from arrowtok.chat.encoding import one  # Jinja is slow to import
+
+    text, plain, is_learned = one(encoder, messages, options)
+    view = show(encoder, text, plain)
+    view.table = view.table.append_column("learned", pa.array(is_learned))
+    return view

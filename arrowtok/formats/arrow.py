@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.columns.tables import stored_ids
+from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.formats.base import (
     BATCH_BYTES,
     BaseWriter,
@@ -89,10 +89,10 @@ class Writer(BaseWriter):
             writer.write_table(table if table.schema == stored else table.cast(stored))
         writer.close()
 
-    def count(self, files: Sequence[pa.NativeFile]) -> tuple[int, int]:
+    def count(self, files: Sequence[pa.NativeFile], column: str = IDS) -> tuple[int, int]:
         file = pa.ipc.open_file(files[0])
         batches = map(file.get_batch, range(file.num_record_batches))
-        sizes = [(len(batch), stored_ids(batch)) for batch in batches]
+        sizes = [(len(batch), stored_ids(batch, column)) for batch in batches]
         return sum(rows for rows, _ in sizes), sum(ids for _, ids in sizes)
 
 

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from arrowtok.columns.finder import Path
 from arrowtok.columns.layout import size_of
+from arrowtok.columns.tables import IDS
 from arrowtok.errors import InputError
 from arrowtok.formats.selection import Selection
 from arrowtok.kernels.arrays import Int64s
@@ -187,7 +188,7 @@ class BaseWriter(ABC):
         """Fills an empty, seekable file for each ending. The same tables give the same bytes."""
 
     @abstractmethod
-    def count(self, files: Sequence[pa.NativeFile]) -> tuple[int, int]:
+    def count(self, files: Sequence[pa.NativeFile], column: str = IDS) -> tuple[int, int]:
         """The rows and the stored ids of a shard, given an open file for each ending."""
 
 

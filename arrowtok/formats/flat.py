@@ -11,6 +11,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from arrowtok.columns.tables import IDS
 from arrowtok.errors import InputError
 from arrowtok.formats.base import Made
 from arrowtok.formats.ids import IdReader, IdWriter, Layout, LayoutError, beside, read_array
@@ -60,7 +61,7 @@ class Writer(IdWriter):
             bin.seek(0)
             bin.write(HEADER.pack(*HEADER_STARTS[self.dtype], count))
 
-    def count(self, files: Sequence[pa.NativeFile]) -> tuple[int, int]:
+    def count(self, files: Sequence[pa.NativeFile], column: str = IDS) -> tuple[int, int]:
         offsets = _read_ends(files[1])
         size = HEADER.size * self.llmc_header + offsets[-1] * np.dtype(self.dtype).itemsize
         if files[0].size() != size:

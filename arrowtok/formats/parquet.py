@@ -168,10 +168,10 @@ class Writer(BaseWriter):
         own = [] if is_plain else [f.name for f in lists if f.name not in RISING_COLUMNS]
         parquet_ids.write(tables, sinks[0], schema, own, as_file)
 
-    def count(self, files: Sequence[pa.NativeFile]) -> tuple[int, int]:
+    def count(self, files: Sequence[pa.NativeFile], column: str = IDS) -> tuple[int, int]:
         file = pq.ParquetFile(files[0])
-        groups = (file.read_row_group(i, [IDS]) for i in range(file.num_row_groups))
-        return file.metadata.num_rows, sum(map(stored_ids, groups))
+        groups = (file.read_row_group(i, [column]) for i in range(file.num_row_groups))
+        return file.metadata.num_rows, sum(stored_ids(group, column) for group in groups)
 
 
 def _leaf_names(fields: list[pa.Field]) -> list[str]:

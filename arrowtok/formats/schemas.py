@@ -18,7 +18,11 @@ from arrowtok.storage.listing import Entry
 DATASETS_KEY = b"huggingface"
 EXTRA_COLUMN = "extra_json"  # keys and values that first appear beyond the scanned rows
 JSON_TEXT = pa.json_()
-TEXT_OPTIONS = ("column", "pair_column")  # other options, as for chats, take nested values too
+TEXT_OPTIONS = (
+    "column",
+    "pair_column",
+    "target_column",
+)  # other options, as for chats, take nested values too
 
 Surveys = Sequence[tuple[Entry, Survey]]
 

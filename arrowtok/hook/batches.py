@@ -10,7 +10,6 @@ import pyarrow as pa
 from arrowtok.chat.options import chosen_columns, columns_among
 from arrowtok.columns import finder
 from arrowtok.columns.tables import SOURCE_ROW, Table, take_rising, with_columns
-from arrowtok.columns.texts import is_text
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, RowError
 from arrowtok.hook import undocumented
@@ -64,7 +63,7 @@ def _encode_values(encoder: Encoder, values: list[Any], options: Options) -> Any
     if hasattr(values[0], "__arrow_c_stream__"):
         return pa.table(_encode(encoder, dict(zip(roles, values, strict=True)), options, False)[0])
     call = _call_that_gave(values[0])
-    is_row = not call.batched if call else _is_one(values[0])
+    is_row = not call.batched if call else _is_one(values[0], options)
     names = call.input_columns if call and call.input_columns else []
     values = [
         _as_column(call, name, value, is_row)
@@ -88,6 +87,13 @@ def _roles(count: int, options: Options) -> list[str]:
                 "completion, and then perhaps the tools"
             )
         return [*first, "tools_column"][:count]
+    if options.target_column is not None:
+        roles: list[str] = [
+            role for role in ("column", "pair_column", "target_column") if role in options.columns
+        ]
+        if count != len(roles):
+            raise InputError(f"input_columns must name {len(roles)} columns, with the target last")
+        return roles
     if count > 2:
         raise InputError(f"input_columns names {count} columns; name one, or two for pairs")
     if options.pair_column is not None and count == 1:
@@ -106,14 +112,11 @@ def _encode_mapping(encoder: Encoder, batch: Mapping[str, Any], options: Options
         if call and call.given is batch:
             is_row, wants_dict = not call.batched, call.is_stream
         else:
-            is_row, wants_dict = is_row or _is_one(first), True
+            is_row, wants_dict = is_row or _is_one(first, options), True
         wants_dict = wants_dict and type(batch) is dict and type(first) in _PLAIN
         found = {key: _as_column(call, key, batch[key], is_row) for key in keys}
     inputs = {option: finder.column_in(found, name, option) for option, name in names.items()}
-    for option, column in () if options.has_labels else inputs.items():
-        if isinstance(column, pa.ChunkedArray) and not is_text(column.type):
-            raise finder.not_text(names[option], option, batch)
-    columns, rows = _encode(encoder, inputs, options, is_row)
+    columns, rows = _encode(encoder, inputs, options, is_row, batch)
     if rows is not None:
         columns = _repeated(batch, rows, columns) | columns
     result = undocumented.Columns(columns, is_row)
@@ -129,15 +132,15 @@ def _encode_frame(encoder: Encoder, frame: Any, options: Options) -> Any:
         result = frame if rows is None else frame[rows]
         result = result.with_columns(pl.Series(name, column) for name, column in columns.items())
         return result.drop(_to_remove(frame, result.columns, columns))
-    from pandas.arrays import ArrowExtensionArray
+    from arrowtok.hook.frames import StorableArray
 
     result = frame if rows is None else frame.iloc[rows].reset_index(drop=True)
-    result = result.assign(**{name: ArrowExtensionArray(new) for name, new in columns.items()})
+    result = result.assign(**{name: StorableArray(new) for name, new in columns.items()})
     return result.drop(columns=_to_remove(frame, list(result.columns), columns))
 
 
 def _encode(
-    encoder: Encoder, inputs: dict[str, Any], options: Options, is_row: bool
+    encoder: Encoder, inputs: dict[str, Any], options: Options, is_row: bool, present: Any = ()
 ) -> tuple[dict[str, Any], np.ndarray | None]:
     """The new columns, and the input row of each of their rows if those may differ."""
     if is_row:
@@ -147,7 +150,7 @@ def _encode(
             raise InputError('unlabeled="drop" leaves rows out; use batched=True')
         say_once("map is many times faster with batched=True")
     if not options.has_labels:
-        columns = encoder.encode_columns(inputs["column"], inputs.get("pair_column"), options)
+        columns = encoder.encode_found(inputs, options, present)
         return columns, np.asarray(columns[SOURCE_ROW]) if SOURCE_ROW in columns else None
     from arrowtok.chat import encoding
 
@@ -157,10 +160,10 @@ def _encode(
     return done.columns, done.kept
 
 
-def _is_one(value: Any) -> bool:
+def _is_one(value: Any, options: Options) -> bool:
     """Whether this is one row's text or conversation, rather than a batch's."""
     if isinstance(value, list) and value:
-        return isinstance(value[0], Mapping)
+        return isinstance(value[0], str if options.is_split_into_words else Mapping)
     return isinstance(value, _ONE_TEXT)
 
 

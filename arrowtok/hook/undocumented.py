@@ -207,9 +207,19 @@ class Columns(MutableMapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         column = self._columns[name]
         if isinstance(column, _ARROW) and not _read_by_map():
-            rows = column.to_pylist()
+            rows = self.as_python(name, column)
             column = self._columns[name] = rows[0] if self._is_row else rows
         return column
+
+    def as_python(self, name: str, column: Any) -> list[Any]:
+        return column.to_pylist()
+
+    def unread(self, name: str) -> Any:
+        """As it is held."""
+        return self._columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
 
     def values(self) -> Any:
         if not _read_by_map():
@@ -239,6 +249,11 @@ class Columns(MutableMapping[str, Any]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
+
+
+def is_asked_by_map(*or_by: str) -> bool:
+    """Whether `map`, or one of these modules, called the method that calls this."""
+    return sys._getframe(2).f_globals.get("__name__") in (_MAP, _STREAMING_MAP, *or_by)
 
 
 def _read_by_map() -> bool:

@@ -7,12 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowtok.columns.layout import offsets_of
+from arrowtok.columns.tables import LABELS
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.labels import IGNORED
 from arrowtok.notices import logger
 from arrowtok.packing.tables import Packing, token_columns, token_counts
-
-LABELS = "labels"
 
 
 @dataclass(frozen=True)

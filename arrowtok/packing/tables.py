@@ -19,6 +19,7 @@ from arrowtok.packing import items
 from arrowtok.packing.plan import best_fit
 
 MASK, SEQ_LENGTHS = "attention_mask", "seq_lengths"
+_CHAT_COLUMNS = "messages", "conversations", "prompt", "completion", "tools", "documents"
 _DESCRIBING_COLUMNS = b"huggingface", b"pandas"  # keys of metadata that packing makes untrue
 
 
@@ -83,8 +84,8 @@ def checked_count(name: str, value: object) -> int:
 
 
 def token_columns(schema: pa.Schema) -> list[str]:
-    """Every list column is taken to hold one item for each token."""
-    names = [field.name for field in schema if layout.is_list(field.type)]
+    """Every list column is taken to hold one item for each token, but for those of a chat."""
+    names = [f.name for f in schema if layout.is_list(f.type) and not _is_of_a_chat(f)]
     if not names:
         raise InputError(
             f"there is no column of lists to pack among {schema.names!r:.300}; "
@@ -93,6 +94,13 @@ def token_columns(schema: pa.Schema) -> list[str]:
     if twice := [name for name in names if schema.names.count(name) > 1]:
         raise InputError(f"there is more than one column {twice[0]!r}; rename or drop one")
     return names
+
+
+def _is_of_a_chat(field: pa.Field) -> bool:
+    item = field.type.value_type
+    if pa.types.is_struct(item) and {"role", "from"} & {child.name for child in item}:
+        return True
+    return field.name in _CHAT_COLUMNS and not pa.types.is_integer(item)
 
 
 def leading_column(schema: pa.Schema) -> str:

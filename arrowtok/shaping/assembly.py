@@ -88,6 +88,13 @@ class Assembly:
         words = self._with_texts(np.full(self._total, NO_WORD, np.int32), lambda t: t.words)
         return pa.array(words, mask=words == NO_WORD)
 
+    def sequence_ids(self) -> pa.Array:
+        own = [
+            slot.sequence if isinstance(slot, Content) else NO_WORD for slot in self._shape.slots
+        ]
+        sequences = self._repeated(self._constants(own, NO_WORD, np.int8))
+        return pa.array(sequences, mask=sequences == NO_WORD)
+
     def offset_mapping(self) -> pa.Array:
         spans = self._with_texts(np.zeros((self._total, 2), np.int32), lambda t: t.spans)
         for run, slot, window in self._contents:

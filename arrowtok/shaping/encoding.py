@@ -18,7 +18,7 @@ from arrowtok.errors import InputError, RowError
 from arrowtok.jobs.runner import Runner
 from arrowtok.jobs.work import Tokens
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.shaping import windows
+from arrowtok.shaping import windows, words
 from arrowtok.shaping.assembly import Assembly
 from arrowtok.shaping.clipping import Clipper
 from arrowtok.shaping.shape import Shape
@@ -64,6 +64,8 @@ def _run(
     runner: Runner, shape: Shape, operation: Operation, given: Input, clipper: Clipper | None = None
 ) -> tuple[Tokens, Mask | None]:
     try:
+        if shape.options.is_split_into_words:
+            return words.run(runner, operation, given.column, shape.options)
         column = texts.read(given.column)
         if clipper:
             column = clipper.clipped(column)
@@ -125,6 +127,8 @@ def _clipper(runner: Runner, shape: Shape) -> Clipper | None:
     rule = shape.truncating
     # Offsets and words count from the start of a text, so then that start must be read.
     if rule is None or rule.overflows or (rule.side == "left" and shape.operation.kind == "trace"):
+        return None
+    if shape.options.is_split_into_words:
         return None
     # A clipped text must still be too long, even after an EOS at its end is dropped.
     return Clipper(runner.pipeline, rule.room + 2, rule.side, shape.operation.split_special_tokens)

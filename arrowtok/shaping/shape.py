@@ -7,6 +7,7 @@ from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError
 from arrowtok.jobs.cores import usable_memory
+from arrowtok.notices import say_once
 from arrowtok.options import Options, Side, Truncation
 from arrowtok.shaping import templates
 from arrowtok.shaping.templates import Content, Slot, Special
@@ -75,6 +76,11 @@ def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool)
     truncating = _truncating(options, settings, reserved, is_pair)
     padding = _padding(source, pipeline, options)
     columns = _columns(options)
+    if is_pair and options.return_token_type_ids is None and any(slot.type_id for slot in slots):
+        say_once(
+            "this tokenizer marks the second text of a pair in token_type_ids, which a model may "
+            "need; pass return_token_type_ids=True, or False if it does not"
+        )
 
     split = options.split_special_tokens
     is_traced = options.return_offsets_mapping or options.return_word_ids
@@ -84,7 +90,7 @@ def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool)
     )
     contents = [index for index, slot in enumerate(slots) if isinstance(slot, Content)]
     is_shaped = is_pair or truncating or padding or columns or options.return_overflowing_tokens
-    is_plain = len(contents) == 1 and not is_shaped
+    is_plain = len(contents) == 1 and not is_shaped and not options.is_split_into_words
     if is_plain:
         ids = tuple(slot.id for slot in slots if isinstance(slot, Special))
         operation = operation._replace(before=ids[: contents[0]], after=ids[contents[0] :])
@@ -100,6 +106,7 @@ def _columns(options: Options) -> list[str]:
         "special_tokens_mask": options.return_special_tokens_mask,
         "offset_mapping": options.return_offsets_mapping,
         "word_ids": options.return_word_ids,
+        "sequence_ids": options.return_sequence_ids,
     }
     return [name for name, is_wanted in wanted.items() if is_wanted]
 

@@ -22,6 +22,11 @@ class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
     templates: dict[str, str] = {}  # by name, such as "default" and "tool_use"
     tokens: dict[str, str] = {}  # variables such as "unk_token"
     problem: str = ""
+    # What else the config says that changes no id. traits.py reads it.
+    family: str = ""  # the tokenizer's class, or else the model's type
+    extra_tokens: list[str] = []
+    input_names: list[str] = []
+    cleans_up: bool = False
 
     def to_bytes(self) -> bytes:
         is_empty = self == ChatTemplates()
@@ -34,6 +39,28 @@ class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def from_files(settings: Mapping[str, Any], find: Finder, more: Iterable[str]) -> ChatTemplates:
     """`settings` is the tokenizer's config. `more` names the further templates to look for."""
+    return _with_traits(_templates(settings, find, more), settings)
+
+
+def _with_traits(found: ChatTemplates, settings: Mapping[str, Any]) -> ChatTemplates:
+    def texts(value: Any) -> list[str]:
+        items = (
+            value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        )
+        return [text for item in items if (text := config.token_text(item))]
+
+    family = settings.get("tokenizer_class") or settings.get("model_type")
+    extra = settings.get("extra_special_tokens") or settings.get("additional_special_tokens")
+    return msgspec.structs.replace(
+        found,
+        family=family if config.is_text(family) else "",
+        extra_tokens=[*found.tokens.values(), *texts(extra)],
+        input_names=texts(settings.get("model_input_names")),
+        cleans_up=settings.get("clean_up_tokenization_spaces") is True,
+    )
+
+
+def _templates(settings: Mapping[str, Any], find: Finder, more: Iterable[str]) -> ChatTemplates:
     extra = settings.get("extra_special_tokens")
     tokens = _tokens({**settings, **(extra if isinstance(extra, dict) else {})})
     known: dict[str, str] = {}
@@ -58,9 +85,19 @@ def from_object(tokenizer: Any) -> ChatTemplates:
     named = getattr(tokenizer, "special_tokens_map", None)
     tokens = _tokens(named if isinstance(named, Mapping) else {})
     try:
-        return ChatTemplates(_named(getattr(tokenizer, "chat_template", None)), tokens)
+        found = ChatTemplates(_named(getattr(tokenizer, "chat_template", None)), tokens)
     except ArrowtokError as error:
-        return ChatTemplates(tokens=tokens, problem=printable(error))
+        found = ChatTemplates(tokens=tokens, problem=printable(error))
+    if named is None:
+        return found
+    settings = {
+        key: getattr(tokenizer, key, None)
+        for key in ("model_input_names", "clean_up_tokenization_spaces")
+    }
+    settings["extra_special_tokens"] = getattr(tokenizer, "all_special_tokens", None)
+    return _with_traits(
+        found, settings | {"tokenizer_class": "PreTrainedTokenizer"}
+    )  # it has said all
 
 
 def is_jinja(text: str) -> bool:

@@ -29,7 +29,8 @@ def read_beside(content: bytes, find: Finder) -> tuple[Recipe, dict[str, Any]]:
     # GPT-2, T5 and BERT name no special tokens in their files, but their models know the ids.
     model = {} if "eos_token" in settings else read(find("config.json"))
     role_ids = {role: model[f"{role}_id"] for role in ROLES if _is_count(model.get(f"{role}_id"))}
-    amended = amendments(Outline.of(content), {"model_type": model.get("model_type")} | config)
+    config = {"model_type": model.get("model_type")} | config
+    amended = amendments(Outline.of(content), config)
     return Recipe("tokenizer.json", settings, role_ids, amendments=amended), config
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from arrowtok.errors import InputError, InputTypeError, StorageError, TokenizerError
-from arrowtok.sources import chat_templates, config, files, live
+from arrowtok.sources import chat_templates, config, editing, files, live
 from arrowtok.sources.amendments import Outline, amendments
 from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.sources.files import TOKENIZER_JSON, WITHOUT_TOKENIZER_JSON
@@ -34,8 +34,13 @@ def locate(
     bos_token: str | None = None,
     eos_token: str | None = None,
     pad_token: str | None = None,
+    add_prefix_space: bool | None = None,
+    **settings: Any,
 ) -> Source:
-    """`tokenizer` is a Hub id, a folder, a file or a live object; see docs/loading.md."""
+    """`tokenizer` is a Hub id, a folder, a file or a live object; see docs/loading.md.
+
+    `settings` are further fields of Settings, checked by the caller.
+    """
     roles = _given(bos_token=bos_token, eos_token=eos_token, pad_token=pad_token)
     for option, value in (
         roles | _given(revision=revision, subfolder=subfolder, pattern=pattern)
@@ -65,8 +70,10 @@ def locate(
             f"pattern= and special_tokens= apply only to a tiktoken rank file, and {name!r} is "
             "not one; leave them out"
         )
-    return Source.of(
-        content, replace(recipe, settings=recipe.settings | roles), name, chat.to_bytes()
+    recipe = replace(recipe, settings=recipe.settings | roles | _given(**settings))
+    source = Source.of(content, recipe, name, chat.to_bytes())
+    return (
+        source if add_prefix_space is None else editing.with_prefix_space(source, add_prefix_space)
     )
 
 

@@ -52,20 +52,20 @@ class Source:
         chat = (Source.name, self.chat) if self.chat else ()
         return Source, (self.digest, self.content, self.recipe, *chat)
 
-    def _recipe(self) -> Recipe:
+    def recipe_fields(self) -> Recipe:
         return msgspec.msgpack.decode(self.recipe, type=Recipe)
 
     def amendments(self) -> Amendments:
-        return self._recipe().amendments or Amendments()
+        return self.recipe_fields().amendments or Amendments()
 
     def unamended(self) -> "Source":
         """As 0.1.0 loaded the same files."""
-        if not (recipe := self._recipe()).amendments:
+        if not (recipe := self.recipe_fields()).amendments:
             return self
         return Source.of(self.content, replace(recipe, amendments=None), self.name, self.chat)
 
     def spec(self) -> Spec:
-        recipe = self._recipe()
+        recipe = self.recipe_fields()
         try:
             spec = _read(self.content, recipe)
         except TokenizerError as error:

@@ -137,7 +137,7 @@ def test_no_null_key_reaches_the_template_in_tools_that_all_rows_share():
     ("row", "message"),
     [
         ([], "has no messages"),
-        ([{"from": "human", "value": "a"}], "has no role"),
+        ([{"speaker": "human", "content": "a"}], "has no role"),
         ([None], "list of objects"),
         ("Hello", "must be a list or its JSON"),
         ({"role": "user", "content": "a"}, "one message"),

@@ -57,9 +57,7 @@ def test_rows_are_counted_across_chunks():
         ours("gpt2").decode(pa.chunked_array([[[1]] * 40, [[2], [99999]]]))
 
 
-@pytest.mark.parametrize(
-    ("given", "message"), [([1, 2], r"\[ids\]"), ("abc", "not str"), (pa.array(["a"]), "string")]
-)
+@pytest.mark.parametrize(("given", "message"), [("abc", "not str"), (pa.array(["a"]), "string")])
 def test_wrong_input(given, message):
     with pytest.raises(InputTypeError, match=message):
         ours("gpt2").decode(given)

@@ -117,7 +117,6 @@ def test_invalid_utf8_is_counted_as_the_user_counts(backend):
 @pytest.mark.parametrize(
     ("given", "error", "message"),
     [
-        ("hello", InputTypeError, r"\[text\]"),
         (["a", "b\ud800"], RowError, "row 1: character 1 is a lone surrogate"),
         (["a", 5], InputTypeError, "row 1: expected a str"),
         (np.array("hello"), InputTypeError, r"\[text\]"),

@@ -28,6 +28,11 @@ class Decoder:
         self._table = plan.table_for(self._steps, tokens, self._flags)
         self._tokens = tokens if self._table is None else []
 
+    @property
+    def known(self) -> np.ndarray:
+        """By id, whether a token has it. The last is False, for every id out of range."""
+        return self._flags & MISSING == 0
+
     def decode(self, ids: Int32s, offsets: Int64s, skip_special_tokens: bool) -> Texts:
         """Row r is ids[offsets[r] : offsets[r + 1]]; the offsets must rise and lie within ids."""
         skipped = SPECIAL if skip_special_tokens else 0

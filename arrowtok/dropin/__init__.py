@@ -1,0 +1,1 @@
+"""The ways of a `transformers` tokenizer, as thin faces over the one Encoder."""

@@ -1,0 +1,56 @@
+"""Texts that come as lists of words. As in the reference, each word is encoded on its own."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowtok.columns import layout, texts
+from arrowtok.columns.layout import Column, Mask
+from arrowtok.engine.worker import Operation
+from arrowtok.errors import InputTypeError, RowError
+from arrowtok.jobs.runner import Runner
+from arrowtok.jobs.work import Tokens
+from arrowtok.options import Options
+
+_ADVICE = "with is_split_into_words=True, each row must be a list of str"
+
+
+def is_words(kind: pa.DataType) -> bool:
+    return pa.types.is_null(kind) or (layout.is_list(kind) and texts.is_text(kind.value_type))
+
+
+def as_column(rows: Any) -> Column:
+    if (column := layout.imported(rows)) is not None:
+        return column
+    try:
+        rows = list(rows)
+        if not any(isinstance(row, str | bytes) for row in rows):  # Arrow would list their letters
+            return pa.array(rows, pa.large_list(pa.large_string()))
+    except (*layout.BAD_DATA, TypeError, UnicodeError) as error:
+        raise InputTypeError(f"{_ADVICE} ({str(error)!a:.100})") from None
+    raise InputTypeError(f"{_ADVICE}, and not one str")
+
+
+def run(
+    runner: Runner, operation: Operation, column: Column, options: Options
+) -> tuple[Tokens, Mask | None]:
+    if not is_words(column.type):
+        raise InputTypeError(f"{_ADVICE}, but the type is {str(column.type)!r:.200}")
+    column = column.cast(pa.list_(pa.string())) if pa.types.is_null(column.type) else column
+    for chunk in layout.chunks_of([column]):
+        layout.check(chunk, full=True)
+    lengths = layout.lengths_of(column)
+    firsts, words = layout.offsets_of(lengths), pc.list_flatten(column)
+    try:
+        if words.null_count:
+            raise RowError(int(np.argmax(words.is_null())), "a word is null; leave it out")
+        tokens = runner.run(texts.read(words), operation, options.n_jobs, options.backend)
+    except RowError as error:
+        raise RowError(int(firsts.searchsorted(error.row, "right")) - 1, error.problem) from None
+    if operation.kind == "trace":
+        numbers = np.arange(len(words)) - np.repeat(firsts[:-1], lengths)
+        tokens = tokens._replace(words=np.repeat(numbers, tokens.counts).astype(np.int32))
+    valid = np.asarray(column.is_valid()) if column.null_count else None
+    return tokens._replace(counts=np.diff(layout.offsets_of(tokens.counts)[firsts])), valid

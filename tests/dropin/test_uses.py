@@ -1,0 +1,158 @@
+"""One text, the same abilities for columns and files, and the traps on the way."""
+
+import copy
+import json
+import pickle
+
+import datasets
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+import arrowtok
+from arrowtok.notices import say_once
+from tests import support
+from tests.chat.chatting import ROWS, smollm
+from tests.cli.running import run
+from tests.loaded import ours
+
+WORDS = [["Unbelievable", "New York", "!"], [], None]
+
+
+@pytest.fixture
+def bert(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return ours("bert-base-uncased")
+
+
+def test_one_text_gives_plain_values():
+    tok = ours("gpt2")
+    assert (tok.encode("a b"), tok.count("a b"), tok.encode("")) == ([64, 275], 2, [])
+    for ids in [64, 275], (64, 275), np.array([64, 275]), pa.array([64, 275]):
+        assert tok.decode(ids) == "a b"
+    assert tok.decode(64) == "a" and tok.decode([]).to_pylist() == []
+    assert (tok.token_to_id("Ġb"), tok.id_to_token(275)) == (275, "Ġb")
+    assert tok.token_to_id("no such") is tok.id_to_token(-1) is tok.id_to_token(len(tok)) is None
+
+
+def test_decoding_can_leave_out_ids_that_no_token_has():
+    tok, rows = ours("gpt2"), np.array([[-100, 64, 275, 50_257], [-100] * 4])
+    assert (
+        tok.decode(rows, skip_unknown_ids=True).to_pylist() == tok.batch_decode(rows) == ["a b", ""]
+    )
+    with pytest.raises(arrowtok.RowError, match="skip_unknown_ids=True"):
+        tok.decode(rows[0])
+
+
+@pytest.mark.parametrize(
+    ("use", "words"),
+    [
+        (lambda tok: tok("a", tokenizer_kwargs={}), "unknown option 'tokenizer_kwargs'"),
+        (lambda tok: tok("a", return_tensors="tf"), "return_tensors='tf'"),
+        (lambda tok: tok(), "pass text="),
+        (lambda tok: tok(["a", None]), "row 1: a text is None"),
+        (lambda tok: tok(["a"], "b"), "text_pair must be a list"),
+        (lambda tok: tok([["a", "b", "c"]]), "is_split_into_words=True"),
+        (lambda tok: tok([["a", None]], is_split_into_words=True), "a word is null"),
+        (lambda tok: tok.pad([{"a": 1}]), "pad needs input_ids"),
+        (lambda tok: tok.with_tokens([""]), "not empty"),
+        (lambda tok: setattr(tok, "pad_token", "a"), "immutable"),
+    ],
+)
+def test_refusals(use, words, bert):
+    with pytest.raises(arrowtok.ArrowtokError, match=words):
+        use(bert)
+
+
+def test_a_result_can_be_copied_and_pickled(bert):
+    out = bert(["a b"])
+    for other in copy.copy(out), copy.deepcopy(out), pickle.loads(pickle.dumps(out)):
+        assert other == out and other.word_ids(0) == [None, 0, 1, None]
+        assert other.input_ids == [[101, 1037, 1038, 102]]
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_the_call_in_map(bert, batched, is_stream):
+    data = datasets.Dataset.from_dict({"text": ["a b", "c"]})
+    data = data.to_iterable_dataset() if is_stream else data
+    rows = list(data.map(lambda b: bert(b["text"], text_target=b["text"]), batched=batched))
+    assert rows == [{"text": text, **bert(text, text_target=text)} for text in ("a b", "c")]
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_arrow_results_in_the_dict_of_a_mapped_function(bert, is_stream):
+    def measure(batch):
+        counts, ids = bert.count(batch["text"]), bert.encode(batch["text"])
+        assert counts.to_pylist() == pc.list_value_length(ids).to_pylist() == [4, 3]
+        assert isinstance(counts, pa.Array) and counts[0].as_py() == 4 == np.asarray(counts)[0]
+        return {"n": counts, "ids": ids, "short": bert.truncate(batch["text"], max_tokens=3)}
+
+    data = datasets.Dataset.from_dict({"text": ["a b", "c"]})
+    data = data.to_iterable_dataset() if is_stream else data
+    first = next(iter(data.map(measure, batched=True)))
+    assert first == {"text": "a b", "n": 4, "ids": bert.encode("a b"), "short": "a "}
+
+
+def test_words_sequences_targets_and_a_name_for_columns_and_files(bert):
+    table = pa.table({"words": WORDS, "more": [["b"]] * 3, "summary": ["a b c d", "e", "f"]})
+    options = {
+        "column": "words",
+        "pair_column": "more",
+        "target_column": "summary",
+        "output_column": "ids",
+    }
+    options |= {"is_split_into_words": True, "max_target_length": 4}
+    options |= dict.fromkeys(
+        ["return_word_ids", "return_sequence_ids", "return_token_type_ids"], True
+    )
+    found = bert.encode_batch(table, **options).drop_columns(table.column_names)
+    expected = support.reference("bert-base-uncased").encode(WORDS[0], ["b"], is_pretokenized=True)
+    assert found.to_pylist()[0] == {
+        "ids": expected.ids,
+        "token_type_ids": expected.type_ids,
+        "word_ids": expected.word_ids,
+        "sequence_ids": expected.sequence_ids,
+        "labels": bert.encode("a b"),
+    }
+    assert found["ids"].to_pylist()[1:] == [[101, 102, 1038, 102], None]
+    mapped = datasets.Dataset(table).map(bert.encode_batch, batched=True, fn_kwargs=options)
+    for data in mapped, arrowtok.tokenize(datasets.Dataset(table), bert, **options):
+        assert data.select_columns(found.column_names).to_list() == found.to_pylist()
+    pq.write_table(table, "in.parquet")
+    with open("in.jsonl", "w") as file:  # noqa: PTH123
+        file.writelines(f"{json.dumps(row)}\n" for row in table.to_pylist())
+    flags = [f"--{k.replace('_', '-')}{'' if v is True else f'={v}'}" for k, v in options.items()]
+    for name in "in.parquet", "in.jsonl":
+        result = run("encode", name, "-o", "out", "--overwrite", "-t", bert.name_or_path, *flags)
+        assert result.exit_code == 0, result.output
+        assert pq.read_table("out").to_pylist() == found.to_pylist()
+        assert f"{len(expected.ids) + 4} tokens" in run("check", "out").stdout
+
+
+def test_pairs_without_their_types_get_a_warning(bert, caplog):
+    say_once.cache_clear()
+    table = pa.table({"text": ["a"], "other": ["b"]})
+    bert.encode_batch(table, pair_column="other", return_token_type_ids=False), bert("a", "b")
+    assert not caplog.text
+    bert.encode_batch(table, pair_column="other", max_length=77)
+    assert "return_token_type_ids=True" in caplog.text
+
+
+def test_tokenized_conversations_can_be_packed():
+    data = arrowtok.tokenize(datasets.Dataset.from_list(ROWS), smollm(), chat=True)
+    packed = arrowtok.pack(data, 512, "bfd_split")
+    assert packed.column_names == ["input_ids", "labels", "seq_lengths"]
+    assert sum(map(len, packed["input_ids"])) == sum(map(len, data["input_ids"]))
+
+
+def test_a_frame_survives_parquet_and_counts_land_on_their_rows(bert):
+    frame = pd.DataFrame({"text": ["a", "b c", "d e f"]})[1:].copy()
+    frame["n"] = bert.count(frame["text"]).to_numpy()
+    frame = bert.encode_batch(frame, return_offsets_mapping=True)
+    assert frame["input_ids"].list.len().tolist() == frame["n"].tolist() == [4, 5]
+    frame[frame["n"] > 4].to_parquet("a.parquet")
+    assert list(pd.read_parquet("a.parquet")["input_ids"][2]) == bert.encode("d e f")
