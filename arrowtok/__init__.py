@@ -24,6 +24,8 @@ _MODULES = {
     "hook.function": ["encode_batch"],
     "hook.packing": ["pack"],
     "hook.whole": ["tokenize"],
+    "mixing.api": ["mix"],
+    "mixing.reading": ["TokenData", "read"],
     "packing.report": ["PackReport"],
     "tokenizer": ["Tokenizer", "load"],
 }
@@ -39,6 +41,7 @@ __all__ = [
     "Stats",
     "StorageError",
     "Summary",
+    "TokenData",
     "TokenView",
     "Tokenizer",
     "TokenizerError",
@@ -48,7 +51,9 @@ __all__ = [
     "encode_batch",
     "encode_files",
     "load",
+    "mix",
     "pack",
+    "read",
     "stats",
     "tokenize",
 ]
@@ -62,6 +67,8 @@ if TYPE_CHECKING:
     from arrowtok.hook.function import encode_batch
     from arrowtok.hook.packing import pack
     from arrowtok.hook.whole import tokenize
+    from arrowtok.mixing.api import mix
+    from arrowtok.mixing.reading import TokenData, read
     from arrowtok.packing.report import PackReport
     from arrowtok.tokenizer import Tokenizer, load
 else:

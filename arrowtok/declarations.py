@@ -140,7 +140,8 @@ def documented(
             for each in members:
                 name, default = each.name, each.option.default
                 kind = inspect.Parameter.KEYWORD_ONLY
-                parameters.append(inspect.Parameter(name, kind, default=default))
+                if name not in signature.parameters:
+                    parameters.append(inspect.Parameter(name, kind, default=default))
                 listed = " | ".join(map(repr, choices.get(name, each.choices)))
                 lines.append(f"    {name}={default!r}{f'  ({listed})' if listed else ''}")
                 lines.append(textwrap.indent(each.meaning, " " * 8))

@@ -21,6 +21,7 @@ SAYINGS = {
     "null_rows": "{n} rows give no ids, because their column is missing or null; "
     "--column names another",
     "empty_texts": "{n} rows have an empty text",
+    "rows_too_short": "left out {n} rows with fewer tokens than --min-tokens",
     "blank_files": "skipped {n} files with no text",
     "title_lines": "skipped {n} lines above a CSV header; --header-line names another line",
     "headers_dropped": "dropped {n} rows that repeat a CSV header",

@@ -4,12 +4,15 @@ Keywords, checks, flags, help and docs/options.md all follow from these lines. A
 options of encoding by name, so a new one must be None or False by default.
 """
 
+import contextlib
 import datetime
 import functools
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Annotated, Any, Literal, Self, TypedDict
 
 from arrowtok.declarations import Option, OptionTypeError, declared, refuse_unknown, require_text
@@ -69,6 +72,42 @@ def _share(value: Any) -> tuple[int, int] | None:
     raise InputError(f"shard={value!r:.60} is not (I, N), with I from 0 to N - 1")
 
 
+def _count(value: Any) -> int | None:
+    """Such as 5000, 2e9 or "1.5B"."""
+    if value is None:
+        return None
+    written = re.fullmatch(
+        r"([0-9.]{1,20}(?:e\+?[0-9]{1,2})?)([kmbgt]?)", re.sub("[_, ]", "", str(value).lower())
+    )
+    with contextlib.suppress(ArithmeticError):
+        if written and 1 <= (count := Decimal(written[1]) * _SCALES[written[2]]) < 1 << 62:
+            return int(count)
+    raise InputError(f"{value!r:.60} is not a number of tokens, such as 5000, 100M or 1.5B")
+
+
+def _positive(value: Any) -> float | None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise OptionTypeError(f"max_epochs={value!r:.60} is not a number above 0")
+    return None if value is None else float(value)
+
+
+def _fraction(value: Any) -> float | None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise OptionTypeError(f"holdout={value!r:.60} is not a fraction between 0 and 1")
+    return None if value is None else float(value)
+
+
+def _weights(value: Any) -> tuple[float, ...] | None:
+    with contextlib.suppress(TypeError, ValueError):
+        weights = None if value is None else tuple(map(float, value))
+        if weights is None or (
+            not isinstance(value, str) and min(weights) >= 0 and 0 < sum(weights) < math.inf
+        ):
+            return weights
+    raise OptionTypeError(f"weights={value!r:.60} is not a list of numbers from 0 up, not all 0")
+
+
+_SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _SWITCH = Option(False, convert=bool)
 _SIZE = Option(None, "SIZE", least=1, most=math.inf)
 
@@ -303,18 +342,50 @@ class ShardOptions(TypedDict, total=False):
 
     format: Annotated[str, Option("parquet")]
     """What the shards of a folder are."""
-    keep_text: Annotated[bool, _SWITCH]
-    """Keep the columns of text in the output."""
     parquet_encoding: Annotated[Literal["fast", "plain"], Option("fast")]
     """How ids are stored. Old Parquet readers need plain."""
-    shard_bytes: Annotated[int | None, _SIZE._replace(flag="--shard-size")]
-    """About how much input makes a shard. By default 16 to 256 MiB, by the size of the corpus."""
     shard: Annotated[tuple[int, int] | None, Option(None, "I/N", convert=_share)]
     """Do share I of N of the work. I counts from 0."""
     dry_run: Annotated[bool, _SWITCH]
     """Give the plan, the first row and an estimate of the output's size. Write nothing."""
     progress: Annotated[bool, _SWITCH._replace(flag="")]
     """Show a progress bar. The command does so unless it is given --quiet."""
+
+
+class EncodedShardOptions(TypedDict, total=False):
+    """Formats and shards."""
+
+    keep_text: Annotated[bool, _SWITCH]
+    """Keep the columns of text in the output."""
+    shard_bytes: Annotated[int | None, _SIZE._replace(flag="--shard-size")]
+    """About how much input makes a shard. By default 16 to 256 MiB, by the size of the corpus."""
+    append: Annotated[bool, _SWITCH]
+    """Add the inputs that a finished folder does not have yet. Its shards stay as they are."""
+
+
+class MixOptions(TypedDict, total=False):
+    """Mixing."""
+
+    weights: Annotated[Sequence[float] | None, Option(None, "A,B", convert=_weights)]
+    """Each input's share of the tokens, in any unit. By default, every row is taken once."""
+    tokens: Annotated[int | str | None, Option(None, "COUNT", convert=_count)]
+    """How many to write, such as 20B. By default, all that the weights allow within max_epochs=."""
+    max_epochs: Annotated[float | None, Option(None, "NUMBER", convert=_positive)]
+    """How often a source may be gone through. By default once, or as often as tokens= needs."""
+    seed: Annotated[int, Option(0, "N", least=0, most=math.inf)]
+    """It decides which rows are taken and held out, and their order."""
+    shuffle: Annotated[bool, Option(True, convert=bool, flag="--no-shuffle")]
+    """Put the rows of all inputs in one random order."""
+    holdout: Annotated[float | None, Option(None, "FRACTION", convert=_fraction)]
+    """Set this share of each input's rows aside, before any is repeated."""
+    holdout_output: Annotated[
+        str | os.PathLike[str] | None, Option(None, "OUTPUT", convert=_as_given)
+    ]
+    """Where those rows go."""
+    min_tokens: Annotated[int, Option(0, "N", least=0)]
+    """Leave out rows with fewer tokens."""
+    shard_tokens: Annotated[int | str | None, Option(None, "COUNT", convert=_count)]
+    """About how many make a shard: 100M by default. More than there are gives one shard."""
 
 
 class TrainerOptions(TypedDict, total=False):
@@ -411,7 +482,11 @@ class CountOptions(
     """Those of the command `count`."""
 
 
-class FileOptions(OutputOptions, ShardOptions, CountOptions, TrainerOptions):
+class MixFileOptions(MixOptions, OutputOptions, ShardOptions, TrainerOptions, ClusterOptions):
+    """Those of `mix`."""
+
+
+class FileOptions(OutputOptions, ShardOptions, EncodedShardOptions, CountOptions, TrainerOptions):
     """Those of `encode_files`."""
 
 
@@ -486,7 +561,9 @@ class Options:
         return hash(tuple(vars(self).values()))
 
 
-for _each in (declared(ChunkOptions) | declared(StatsOptions) | declared(FileOptions)).values():
+for _each in (
+    declared(ChunkOptions) | declared(MixOptions) | declared(StatsOptions) | declared(FileOptions)
+).values():
     setattr(Options, _each.name, _each.option.default)
 
 

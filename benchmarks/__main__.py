@@ -15,6 +15,7 @@ from benchmarks import (
     growing,
     inputs,
     matrix,
+    mixing,
     packing,
     report,
     scenarios,
@@ -27,7 +28,7 @@ from benchmarks.loading import load
 FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
 OTHER_COMMANDS = [
-    module.command for module in (chat, chunks, exploring, files, growing, packing, udfs)
+    module.command for module in (chat, chunks, exploring, files, growing, mixing, packing, udfs)
 ]
 
 

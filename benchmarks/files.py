@@ -76,7 +76,7 @@ class Job(NamedTuple):
         started, memory = time.perf_counter(), {}
         command = [sys.executable, *arguments]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
-            while not _has_ended(process):
+            while not has_ended(process):
                 memory |= _peaks(process.pid)
             seconds = time.perf_counter() - started
         if process.returncode:
@@ -96,7 +96,7 @@ class Job(NamedTuple):
         return digest.hexdigest()
 
 
-def _has_ended(process: subprocess.Popen) -> bool:
+def has_ended(process: subprocess.Popen) -> bool:
     with suppress(subprocess.TimeoutExpired):
         process.wait(POLL_SECONDS)
     return process.returncode is not None

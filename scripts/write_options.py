@@ -9,7 +9,14 @@ import arrowtok
 from arrowtok import formats
 from arrowtok.cli import commands
 from arrowtok.declarations import Declared, declared, title
-from arrowtok.options import CallOptions, ChunkOptions, FileOptions, LoadOptions, StatsOptions
+from arrowtok.options import (
+    CallOptions,
+    ChunkOptions,
+    FileOptions,
+    LoadOptions,
+    MixFileOptions,
+    StatsOptions,
+)
 
 PAGE = Path(__file__).parent.parent / "docs/options.md"
 INTRODUCTION = """\
@@ -30,6 +37,7 @@ FUNCTIONS = {
     "tok.chunk": arrowtok.Tokenizer.chunk,
     "encode_batch": arrowtok.Tokenizer.encode_batch,
     "encode_files": arrowtok.encode_files,
+    "mix": arrowtok.mix,
     "stats": arrowtok.stats,
 }
 ALIKE = (
@@ -40,7 +48,7 @@ ALIKE = (
 
 
 def page() -> str:
-    groups = LoadOptions, FileOptions, CallOptions, ChunkOptions, StatsOptions
+    groups = LoadOptions, FileOptions, CallOptions, ChunkOptions, MixFileOptions, StatsOptions
     options = {(d.group, d.name): d for group in groups for d in declared(group).values()}
     headings = list(dict.fromkeys(title(each.group) for each in options.values()))
     ordered = sorted(options.values(), key=lambda each: headings.index(title(each.group)))

@@ -13,6 +13,7 @@ from arrowtok.cli.chunk import chunk
 from arrowtok.cli.decode import decode
 from arrowtok.cli.encode import count, encode
 from arrowtok.cli.failing import Commands
+from arrowtok.cli.mix import mix, show
 from arrowtok.cli.stats import stats
 from arrowtok.cli.verify import verify
 from arrowtok.startup import keep_freed_memory, keep_pandas_out
@@ -23,7 +24,7 @@ YOUNG_OBJECTS = 500_000
 
 @click.group(
     cls=Commands,
-    commands=[encode, decode, count, chunk, stats, verify, check],
+    commands=[encode, mix, show, decode, count, chunk, stats, verify, check],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, message="arrowtok %(version)s")

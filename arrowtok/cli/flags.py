@@ -53,6 +53,8 @@ def _unescaped(text: str) -> str:
 # How the text of a value is read, by its metavar.
 _READERS: dict[str, Callable[[str], Any]] = {
     "N": int,
+    "NUMBER": float,
+    "FRACTION": float,
     "SIZE": _size,
     "I/N": _share,
     "TOKEN": lambda text: int(text) if text.isascii() and text.isdigit() else text,

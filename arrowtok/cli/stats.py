@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
@@ -43,15 +44,22 @@ def stats(
     from arrowtok.corpus.api import chosen
     from arrowtok.explore import api, naming
     from arrowtok.explore.files import Files
+    from arrowtok.mixing.detecting import stored_ids_in
 
     terminal.show_notices(quiet)
     source = Options(**{name: keywords.pop(name, None) for name in declared(SourceOptions)})
     options = Options.of(StatsOptions, keywords)
-    files = Files(paths, options)
-    named = naming.named([chosen(name, source)[0] for name in tokenizers or [None]])
+    if outputs := stored_ids_in(paths, options.column):
+        measure = partial(
+            api.of_ids, outputs, [chosen(name, source)[0] for name in tokenizers] or [None]
+        )
+    else:
+        files = Files(paths, options)
+        named = naming.named([chosen(name, source)[0] for name in tokenizers or [None]])
+        measure = partial(api.measure, _with_progress(files, quiet), files.name, named)
     with _page(html) if html else nullcontext() as page:  # so that a bad path fails early
-        compared = api.measure(_with_progress(files, quiet), files.name, named, options)
-        report = compared if len(named) > 1 else compared[next(iter(named))]
+        compared = measure(options)
+        report = compared if tokenizers[1:] else compared[next(iter(compared))]
         if page:
             page.write(report.to_html().encode())
     if rejected := report.summary["rejected_rows"][0].as_py():

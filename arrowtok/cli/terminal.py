@@ -15,7 +15,7 @@ from arrowtok.notices import amount, logger, printable
 if TYPE_CHECKING:
     import msgspec
 
-    from arrowtok.corpus.summary import Summary
+    from arrowtok.corpus.summary import Preview, Share, Summary
 
 MEGABYTE = 1e6
 
@@ -57,7 +57,8 @@ def show_notices(quiet: bool) -> None:
 
 
 def amounts(rows: int, text_bytes: int, tokens: int) -> str:
-    return f"{rows:,} rows, {text_bytes / MEGABYTE:,.2f} MB of text, {tokens:,} tokens"
+    text = f"{text_bytes / MEGABYTE:,.2f} MB of text, " if text_bytes or not tokens else ""
+    return f"{rows:,} rows, {text}{tokens:,} tokens"
 
 
 def show_json(result: "msgspec.Struct") -> None:
@@ -77,6 +78,9 @@ def show_summary(summary: "Summary", as_json: bool, quiet: bool) -> None:
         show_json(summary)
     elif not quiet:
         show(_first_line(summary))
+        _show_sources(summary.sources)
+        if summary.holdout:
+            show(f"held out: {_first_line(summary.holdout)}")
         if summary.counts:
             show(", ".join(map(_figure, summary.counts.items())))
         if summary.tasks_left:
@@ -87,7 +91,7 @@ def _first_line(summary: "Summary") -> str:
     line = (
         f"{amounts(summary.rows_in, summary.text_bytes, summary.tokens)} in {summary.seconds:.2f} s"
     )
-    if not summary.shards_kept:
+    if summary.text_bytes and not summary.shards_kept:
         line += f" ({summary.text_bytes / MEGABYTE / summary.seconds:,.2f} MB/s)"
     if summary.output is None:
         return line
@@ -103,3 +107,37 @@ def _first_line(summary: "Summary") -> str:
 def _figure(figure: tuple[str, float]) -> str:
     name, value = figure
     return f"{name.replace('_', ' ')}: {value:{'.2%' if isinstance(value, float) else ','}}"
+
+
+def show_result(result: "Summary | Preview", as_json: bool, quiet: bool) -> None:
+    from arrowtok.corpus.summary import Summary
+
+    if isinstance(result, Summary):
+        show_summary(result, as_json, quiet)
+    elif as_json:
+        show_json(result)
+    else:
+        _show_preview(result)
+
+
+def _show_preview(plan: "Preview") -> None:
+    rows = "" if plan.rows_in is None else f", {plan.rows_in:,} rows"
+    files = amount(plan.inputs, "file")
+    tokens = zip(plan.first_ids, plan.first_tokens, strict=False)
+    lines = {
+        "inputs": files + f", {plan.input_bytes / MEGABYTE:,.2f} MB" * (not plan.sources) + rows,
+        "tasks": f"{plan.tasks:,}, of which {plan.tasks_done:,} are finished",
+        "columns": ", ".join(f"{name} ({kind})" for name, kind in plan.columns.items()),
+        "first row": "  ".join(f"{id} {token!r}" for id, token in tokens),
+        "estimate": f"{plan.estimated_tokens:,} tokens, "
+        f"{plan.estimated_bytes / MEGABYTE:,.2f} MB -> {plan.output}",
+    }
+    for label, line in lines.items():
+        show(f"{label + ':':11}{line}")
+    _show_sources(plan.sources)
+
+
+def _show_sources(shares: "list[Share]") -> None:
+    for each in shares:
+        taken = f"{each.rows:,} rows, {each.tokens:,} tokens"
+        show(f"  {each.name}: {taken}, {each.share:.2%} of the mixture, {each.epochs:,.2f} epochs")

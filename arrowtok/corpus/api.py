@@ -50,10 +50,10 @@ def encode_files(
     files = _listed(
         inputs, checked, _excluded(target), removed=checked.remove_columns, trusts_parquet=is_file
     )
-    target.check(files)
+    target.check(files.entries)
     begun_with = target.first_tokenizer() if isinstance(target, Shards) else None
     run = _run(Encoding, files, tokenizer, checked, begun_with)
-    return preview(run, target) if checked.dry_run else execute(run, target)
+    return preview(run, files, target) if checked.dry_run else execute(run, target)
 
 
 def chunk_files(
@@ -62,7 +62,7 @@ def chunk_files(
     checked = Options.of(ChunkFileOptions, options).replace(progress=progress)
     target = output_at(output, checked)
     files = _listed(inputs, checked, _excluded(target), removed=checked.remove_columns)
-    target.check(files)
+    target.check(files.entries)
     return execute(_run(Chunking, files, tokenizer, checked), target)
 
 
@@ -106,12 +106,18 @@ def _do_task(output: Output, run: Run, report: Report, assignment: Assignment) -
 def checked_options(keywords: Any) -> Options:
     """Needs no file and no tokenizer, so it can come first."""
     options = options_of(FileOptions, keywords)
+    is_padded = options.padding_strategy != "do_not_pad"
+    require_fitting_output(options, options.append_eos and not (options.has_labels or is_padded))
+    return options
+
+
+def require_fitting_output(options: Options, ends_in_eos: bool) -> None:
+    """`ends_in_eos` says so of every row, before any packing."""
     format, pack, dtype = options.format, options.pack, options.dtype
     types, is_padded = (
         formats.writer_class(format).id_types,
         options.padding_strategy != "do_not_pad",
     )
-    ends_in_eos = options.append_eos and not (options.has_labels or is_padded or pack)
     faults = {
         "padding to the longest row would depend on how files are read; "
         "pass padding='max_length' and max_length=...": options.padding_strategy == "longest",
@@ -130,18 +136,18 @@ def checked_options(keywords: Any) -> Options:
             options.llmc_header and dtype == "int32"
         ),
         "eos_first=True needs append_eos=True, and rows that are neither packed nor padded": (
-            options.eos_first and not ends_in_eos
+            options.eos_first and (pack or not ends_in_eos)
         ),
         "pack=... and a trainer's format take neither output_column=... nor target_column=...": (
             (options.output_column or options.target_column) and (pack or types)
         ),
+        "pass only one of append=True and overwrite=True": options.append and options.overwrite,
         "keep_text=True has no place beside pack=... or a trainer's format": (
             options.keep_text and (pack or types)
         ),
     }
     for message in filter(faults.get, faults):
         raise InputError(message)
-    return options
 
 
 def located(output: Name) -> tuple[str, Location]:

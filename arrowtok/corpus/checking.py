@@ -19,7 +19,7 @@ from arrowtok.jobs.cores import usable_cores
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location
 
-READ_BYTES = 8 << 20
+READ_BYTES = 1 << 20
 DATASET_CARD = "README.md"
 
 
@@ -51,7 +51,7 @@ def check(name: str, location: Location, progress: bool) -> Verdict:
         sizes = folder.sizes()
     format, shards = _format(manifest), manifest.shards
     column = manifest.options.get("output_column") or IDS
-    if problems := list(_faults_of_manifest(manifest)):
+    if problems := list(faults_of_manifest(manifest)):
         return Verdict(False, problems)
     with (
         Executor(usable_cores(), "arrowtok-check") as threads,
@@ -106,7 +106,7 @@ def _agrees_with_plan(manifest: Manifest, folder: Folder) -> bool:
     return True
 
 
-def _faults_of_manifest(manifest: Manifest) -> Iterator[Problem]:
+def faults_of_manifest(manifest: Manifest) -> Iterator[Problem]:
     by_task: dict[int, list[Shard]] = {}
     for shard in manifest.shards:
         by_task.setdefault(shard.task, []).append(shard)
@@ -148,8 +148,22 @@ def _fault(folder: Folder, file: StoredFile, sizes: dict[str, int]) -> str | Non
         return "is missing"
     if sizes[file.name] != file.size:
         return f"has {sizes[file.name]:,} bytes, not {file.size:,}"
-    checksum, location = hashlib.sha256(), folder.location / file.name
-    with storage_errors(f"read {quoted(location)}"), location.open() as content:
-        while block := content.read_buffer(READ_BYTES):
-            checksum.update(block)
-    return None if checksum.hexdigest() == file.sha256 else "has the wrong checksum"
+    with storage_errors(f"read {quoted(folder.location / file.name)}"):
+        is_same = sha256_of(folder.location / file.name) == file.sha256
+    return None if is_same else "has the wrong checksum"
+
+
+def damage(folder: Folder, manifest: Manifest) -> list[Problem]:
+    """By the sizes and checksums alone."""
+    files, sizes = [file for shard in manifest.shards for file in shard.files], folder.sizes()
+    with Executor(usable_cores(), "arrowtok-check") as threads:
+        faults = list(threads.map(lambda file: _fault(folder, file, sizes), files))
+    return [Problem(file.name, fault) for file, fault in zip(files, faults, strict=True) if fault]
+
+
+def sha256_of(location: Location) -> str:
+    checksum, block = hashlib.sha256(), memoryview(bytearray(READ_BYTES))
+    with location.open() as content:
+        while count := content.readinto(block):
+            checksum.update(block[:count])
+    return checksum.hexdigest()

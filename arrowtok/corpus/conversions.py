@@ -17,9 +17,11 @@ from arrowtok.chat.options import chosen_columns, columns_among
 from arrowtok.columns import texts
 from arrowtok.columns.layout import is_list
 from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rising, with_columns
+from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.summary import Totals
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, RowError
+from arrowtok.kernels.arrays import Int64s
 from arrowtok.options import ChunkOptions, Options, TextOptions, WorkerOptions
 
 # Options that version 1 lacks are recorded only when they are set, so that its plans still match.
@@ -32,6 +34,7 @@ _LATER = (
 class Converted(NamedTuple):
     table: pa.Table
     totals: Totals
+    sources: Int64s | None = None  # the row that each came from, unless they are one for one
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,18 @@ class Conversion(ABC):
     def numbers_rows(self) -> bool:
         """Whether its result says which row of all the inputs each row came from."""
         return self.options.return_overflowing_tokens
+
+    @property
+    def vocab_size(self) -> int:
+        return self.encoder.pipeline.vocab_size
+
+    def record(self, tokenizer: TokenizerChoice) -> Record:
+        return Record(
+            tokenizer=tokenizer,
+            tokenizer_hash=self.encoder.source.digest,
+            options=self.settings(),
+            eos_token_id=self.appended_eos(),
+        )
 
     def made(self, empty: pa.Table) -> list[pa.Field]:
         """The columns that it adds to a table of those that it reads."""
@@ -87,14 +102,16 @@ class Conversion(ABC):
 class Encoding(Conversion):
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
         encoded = with_columns(table, self.encoder.encode_table(table, self.options))
+        sources = None
         if self.options.return_overflowing_tokens:
+            sources = encoded[SOURCE_ROW].to_numpy()
             rows = pc.add(encoded[SOURCE_ROW], rows_before)
             encoded = encoded.set_column(encoded.column_names.index(SOURCE_ROW), SOURCE_ROW, rows)
         if self.options.padding and "attention_mask" in encoded.column_names:
             tokens = _total(pc.list_flatten(encoded["attention_mask"]))
         else:
             tokens = stored_ids(encoded, self.options.ids_column)
-        return Converted(encoded, self._totals(table, len(encoded), tokens))
+        return Converted(encoded, self._totals(table, len(encoded), tokens), sources)
 
     def _totals(self, table: pa.Table, rows: int, tokens: int) -> Totals:
         read = (table[name] for name in self.columns)
@@ -147,7 +164,9 @@ class Chunking(Encoding):
             "row": pc.add(rows, rows_before)
         }
         return Converted(
-            pa.table(others | made), self._totals(table, len(chunks), _total(chunks["tokens"]))
+            pa.table(others | made),
+            self._totals(table, len(chunks), _total(chunks["tokens"])),
+            rows.to_numpy(),
         )
 
 
@@ -190,7 +209,7 @@ class Labelling(Conversion):
         counts = Counter(rows_without_labels=done.unlabeled, tokens_learned=done.tokens_learned)
         counts.update(done.counts + Counter(null_rows=result[IDS].null_count))
         return Converted(
-            result, Totals(len(table), len(result), done.text_bytes, done.tokens, counts)
+            result, Totals(len(table), len(result), done.text_bytes, done.tokens, counts), done.kept
         )
 
 

@@ -34,7 +34,7 @@ def decode_files(
     output = output_at(output_name, options)
     # A file of ids in the output's place is an input, not the output of an earlier decode.
     inputs = _inputs(names, options, output.location if isinstance(output, Shards) else None)
-    output.check(inputs)
+    output.check(inputs.entries)
     found = ((name, record_in(metadata, name)) for name, metadata in inputs.metadata)
     records = {name: record for name, record in found if record} | _folder_records(inputs)
     encoder, choice = (None if tokenizer else _kept(inputs, records, options)) or _tokenizer(
@@ -87,9 +87,7 @@ def _folder_records(inputs: Inputs) -> dict[str, Record]:
     records = {}
     for folder in _folders(inputs):
         if plan := folder.plan():
-            records[str(folder)] = Record(
-                tokenizer=plan.tokenizer, tokenizer_hash=plan.tokenizer_hash, options=plan.options
-            )
+            records[str(folder)] = plan.record()
             if not _is_finished(folder):
                 losses.tell(f"{quoted(folder)} is unfinished, so rows are missing")
     return records

@@ -15,7 +15,14 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from arrowtok import losses
-from arrowtok.corpus.manifest import FORMAT_VERSION, ID_DIGITS, SHOWN_CHANGES, Manifest, Plan, Shard
+from arrowtok.corpus.manifest import (
+    APPENDED_VERSION,
+    ID_DIGITS,
+    SHOWN_CHANGES,
+    Manifest,
+    Plan,
+    Shard,
+)
 from arrowtok.corpus.record import parsed
 from arrowtok.errors import AlreadyExistsError, InputError, StorageError
 from arrowtok.formats import FORMATS
@@ -29,11 +36,12 @@ Document = TypeVar("Document", bound=Plan)
 # `datasets` skips a folder whose name starts with two underscores. Arrow and Spark do too.
 BOOKS = "__arrowtok__"
 PLAN, MANIFEST = f"{BOOKS}/plan.json", f"{BOOKS}/manifest.json"
-DONE, REJECTED = f"{BOOKS}/done", f"{BOOKS}/rejected"
+DONE, REJECTED, ORIGINS = f"{BOOKS}/done", f"{BOOKS}/rejected", f"{BOOKS}/origins"
+MOST_SORTED_TASKS = 99_999  # with more, names get a sixth digit
 _ENDINGS = [ending for format in FORMATS.values() for ending in format.writes]
 OURS = re.compile(
     rf"(?P<books>{BOOKS}/\w+/)?part-(?P<task>\d{{5,}})-\d{{5,}}-(?P<id>[0-9a-f]{{{ID_DIGITS}}})"
-    rf"(?(books)\.jsonl?|({'|'.join(map(re.escape, _ENDINGS))}))"
+    rf"(?(books)\.(?:jsonl?|runs)|({'|'.join(map(re.escape, _ENDINGS))}))"
 )
 PLAN_HEAD_BYTES = 100  # they hold its id
 
@@ -41,7 +49,7 @@ PLAN_HEAD_BYTES = 100  # they hold its id
 def stem(plan: Plan, task: int, part: int) -> str:
     """Names sort in the order of the rows."""
     digits = max(len(str(len(plan.tasks))), 5)
-    return f"part-{task:0{digits}}-{part:05}-{plan.id}"
+    return f"part-{task:0{digits}}-{part:05}-{plan.id_of(task)}"
 
 
 @dataclass(frozen=True)
@@ -82,11 +90,15 @@ class Folder:
                 )
             return plan
         begun = None if overwrite else self.plan()
-        old = begun.relaxed_for(plan) if begun else plan
+        return self.require_continued(plan, begun or plan)
+
+    def require_continued(self, plan: Plan, begun: Plan) -> Plan:
+        old = begun.relaxed_for(plan)
         if changes := plan.changes_since(old):
+            adding = "" if plan.sources or plan.inputs == old.inputs else "pass append=True, "
             raise InputError(
                 f"{quoted(self)} was begun differently: {'; '.join(changes)}. Repeat the first "
-                "command, choose another output, or start again with overwrite=True"
+                f"command, {adding}choose another output, or start again with overwrite=True"
             )
         if doubtful := plan.doubtful_inputs(old):
             losses.tell(
@@ -95,13 +107,16 @@ class Folder:
             )
         return old
 
-    def claim(self, plan: Plan, overwrite: bool) -> Plan:
-        """Makes the folder ours, or joins those who follow the same plan. Gives that plan."""
-        plan = self.plan_to_follow(plan, overwrite)
+    def claim(self, plan: Plan, overwrite: bool, extends: bool = False) -> Plan:
+        """Makes the folder ours, or joins those who follow the same plan. Gives that plan.
+
+        `plan` has been through `plan_to_follow`, or else it `extends` the stored one.
+        """
+        before = self.plan() if extends else None
         for folder in DONE, REJECTED:
             (self.location / folder).make_folder()
         if overwrite or self.plan() != plan:
-            if replaces := overwrite or self.follows(plan):
+            if replaces := overwrite or extends or self.follows(plan):
                 (self.location / MANIFEST).remove()
             try:
                 self.write(PLAN, plan, replaces)
@@ -109,8 +124,10 @@ class Folder:
                 return self.plan_to_follow(plan, overwrite)
         # A shard of another plan with no record here was brought by the user.
         records = filter(None, (OURS.fullmatch(name) for name, _ in self._entries([DONE])))
-        ids = {record["id"] for record in records}
-        self.sweep(plan, lambda name: name["id"] != plan.id and (overwrite or name["id"] in ids))
+        ids = {record["id"] for record in records} | (before.ids if before else set())
+        self.sweep(
+            plan, lambda name: name["id"] not in plan.ids and (overwrite or name["id"] in ids)
+        )
         return plan
 
     def release_if_unused(self, plan: Plan) -> bool:
@@ -135,15 +152,15 @@ class Folder:
 
     def sweep(self, plan: Plan, is_unwanted: Callable[[re.Match[str]], bool]) -> None:
         """Removes files with names of our making, records last. All others stay."""
-        names = [name for name, _ in self._entries(["", REJECTED, DONE])]
+        names = [name for name, _ in self._entries(["", REJECTED, ORIGINS, DONE])]
         self.confirm(plan)  # after the listing, so that no later owner's file is in it
         for name in names:
             if (match := OURS.fullmatch(name)) and is_unwanted(match):
                 (self.location / name).remove()
 
     def sizes(self) -> dict[str, int]:
-        """Of the shards and the lists of rejected rows."""
-        return {name: entry.size for name, entry in self._entries(["", REJECTED])}
+        """Of the shards, the lists of rejected rows and the records of origins."""
+        return {name: entry.size for name, entry in self._entries(["", REJECTED, ORIGINS])}
 
     def record(self, name: str) -> Shard | None:
         """One that is damaged counts as missing, so its shard is written again."""
@@ -155,7 +172,8 @@ class Folder:
     def finished_shards(self, plan: Plan) -> dict[int, list[Shard]]:
         """For each task that has any: those whose files are there, with the recorded sizes."""
         records = (self.location / DONE).children()
-        names = sorted(n.removesuffix(".json") for n in records if n.endswith(f"{plan.id}.json"))
+        endings = tuple(f"{id}.json" for id in plan.ids)
+        names = sorted(name.removesuffix(".json") for name in records if name.endswith(endings))
         sizes = self.sizes()
         shards: dict[int, list[Shard]] = {}
         for shard in filter(None, each(self.record, names, self.location.is_local)):
@@ -177,7 +195,7 @@ class Folder:
         location = self.location / name
         with storage_errors(f"read {quoted(location)}"):
             content = location.content()
-        return None if content is None else parsed(content, kind, FORMAT_VERSION, location)
+        return None if content is None else parsed(content, kind, APPENDED_VERSION, location)
 
 
 def _were(names: list[str]) -> str:

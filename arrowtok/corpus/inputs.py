@@ -1,6 +1,7 @@
 """The inputs of a run: ordinary files as one stream of tables. docs/inputs.md has the rules."""
 
 import codecs
+import copy
 import itertools
 import os
 from collections import Counter
@@ -16,6 +17,8 @@ from arrowtok.columns.finder import folded
 from arrowtok.columns.id_lists import is_ids
 from arrowtok.columns.texts import is_text
 from arrowtok.corpus import omissions, small_files, tasks
+from arrowtok.corpus.manifest import stamped
+from arrowtok.corpus.origins import Origins
 from arrowtok.corpus.tasks import Part, Task
 from arrowtok.declarations import one_of
 from arrowtok.errors import InputError, InputTypeError
@@ -23,6 +26,7 @@ from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Survey
 from arrowtok.formats.records import TextReader
 from arrowtok.formats.schemas import Surveys, unified
 from arrowtok.formats.selection import Selection
+from arrowtok.kernels.arrays import Int64s
 from arrowtok.options import Options
 from arrowtok.shaping.words import is_words
 from arrowtok.storage.failures import storage_errors
@@ -119,6 +123,22 @@ class Inputs:
         schema = pa.schema(field for field in self.schema if field.name in self.selection.wanted)
         self.selection = replace(self.selection, passing=False, schema=schema, extra=None)
 
+    def described(self) -> dict[str, Any]:
+        """Its fields of a Plan."""
+        return {"inputs": stamped(self.entries)}
+
+    def origins(self, numbers: Int64s, first: int) -> Origins:
+        """Of the rows with these numbers, counted from a shard's `first`."""
+        return Origins(numbers - first)
+
+    def only(self, files: list[int]) -> "Inputs":
+        own = copy.copy(self)
+        own.entries, own._rows = [self.entries[i] for i in files], [self._rows[i] for i in files]
+        return own
+
+    def whole(self) -> Task:
+        return self.plan(self.size)[0]
+
     def plan(self, task_bytes: int) -> list[Task]:
         large = [entry for entry in self.entries if entry.size > task_bytes]
         is_local = all(entry.location.is_local for entry in large)
@@ -133,7 +153,7 @@ class Inputs:
         self, task: Task | None = None, added_row_bytes: int = 0
     ) -> Generator[Batch, None, None]:
         """The rows of a task, or all of them."""
-        task = task or self.plan(self.size)[0]
+        task = task or self.whole()
         return tasks.batches(task, self._parts(task), added_row_bytes)
 
     def require_unchanged(self, task: Task) -> None:

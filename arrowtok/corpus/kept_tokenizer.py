@@ -5,13 +5,17 @@ from contextlib import suppress
 import msgspec
 
 from arrowtok.corpus.folder import BOOKS, Folder
+from arrowtok.encoder import Encoder
 from arrowtok.sources.source import Recipe, Source
 
 # The file as it was loaded, which need not be JSON, and all else that decides the ids.
 CONTENT, RECIPE = f"{BOOKS}/tokenizer", f"{BOOKS}/tokenizer-recipe.json"
 
 
-def keep(folder: Folder, source: Source) -> None:
+def keep(folder: Folder, encoder: Encoder | None) -> None:
+    if encoder is None:  # a mixture of ids that came without one
+        return
+    source = encoder.source
     recipe = msgspec.json.encode(msgspec.msgpack.decode(source.recipe))
     for name, content in (CONTENT, source.content), (RECIPE, recipe):
         if (folder.location / name).content() != content:

@@ -9,14 +9,17 @@ from typing import Any
 import msgspec
 import xxhash
 
-from arrowtok.corpus.record import TokenizerChoice
-from arrowtok.corpus.summary import Totals
+from arrowtok.corpus.record import Record, TokenizerChoice
+from arrowtok.corpus.summary import Share, Totals
 from arrowtok.corpus.tasks import Task
 from arrowtok.storage.failures import storage_errors
 from arrowtok.storage.listing import Entry, each
 from arrowtok.version import __version__
 
 FORMAT_VERSION = 1
+APPENDED_VERSION = (
+    2  # its shards have several ids, which a reader of version 1 would take for strays
+)
 # Raised when a mend gives other rows for the same plan. Rows that it changes count as MENDED.
 RULES = 2
 ID_DIGITS = 8
@@ -45,6 +48,23 @@ class File(msgspec.Struct, frozen=True, omit_defaults=True):
         return not (self.checksum and old.checksum) and self.revision != old.revision
 
 
+class Earlier(msgspec.Struct, frozen=True):
+    """A plan as it was before an append."""
+
+    id: str
+    inputs: int
+    tasks: int
+    input_counts: dict[str, int]
+
+
+class Stretch(msgspec.Struct, frozen=True, array_like=True):
+    """Consecutive rows of one input file. What 0.1.0 did not record is None."""
+
+    file: str | None
+    first_row: int | None
+    rows: int
+
+
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
     """All that decides a folder's content. A rerun follows the stored one."""
 
@@ -63,6 +83,31 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     eos_token_id: int | None = None
     rules: int = 1
     input_counts: dict[str, int] = {}
+    earlier: list[Earlier] = []
+    sources: list[Share] = []  # this and the next are those of a mixture
+    origin_files: list[Stretch] = []
+
+    @property
+    def ids(self) -> set[str]:
+        return {self.id, *(each.id for each in self.earlier)}
+
+    def id_of(self, task: int) -> str:
+        return next((each.id for each in self.earlier if task < each.tasks), self.id)
+
+    def before_last_append(self) -> "Plan":
+        *earlier, last = self.earlier
+        return msgspec.structs.replace(
+            self,
+            id=last.id,
+            earlier=earlier,
+            inputs=self.inputs[: last.inputs],
+            tasks=self.tasks[: last.tasks],
+            input_counts=last.input_counts,
+        )
+
+    def record(self) -> Record:
+        known = {name: getattr(self, name) for name in Record.__struct_fields__}
+        return msgspec.structs.replace(Record(**known), format_version=FORMAT_VERSION)
 
     def identified(self) -> "Plan":
         stamps = [(file.size, file.stamp, file.checksum) for file in self.inputs]
@@ -125,10 +170,12 @@ class Shard(msgspec.Struct, frozen=True, kw_only=True):
     text_bytes: int = 0
     tokens_in: int = 0  # before padding and packing
     counts: dict[str, int] = {}
+    origins: StoredFile | None = None  # unless its rows are those of the input, one for one
+    file_rows: list[tuple[int, int]] = []  # in a task's last shard: its inputs, with their rows
 
     @property
     def all_files(self) -> list[StoredFile]:
-        return [*self.files, *filter(None, [self.rejected])]
+        return [*self.files, *filter(None, [self.rejected, self.origins])]
 
 
 class Manifest(Plan, frozen=True, kw_only=True):

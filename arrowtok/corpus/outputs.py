@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 import pyarrow.parquet as pq
 
-from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.record import KEY
 from arrowtok.corpus.rows import Rows
 from arrowtok.corpus.run import Run
@@ -20,6 +19,7 @@ from arrowtok.jobs.threads import turn
 from arrowtok.options import Options
 from arrowtok.storage.atomic import already_exists, atomic_file, remove_stale_drafts
 from arrowtok.storage.failures import quoted, storage_errors
+from arrowtok.storage.listing import Entry
 from arrowtok.storage.location import Location
 
 LONGEST_NAME_BYTES = 255 - len("_.rejected.jsonl")  # most file systems allow 255
@@ -37,7 +37,7 @@ class Output:
         """Takes all the rows of one task. It runs on a worker."""
         totals = Totals()
         with turn():
-            for _, done, _ in map(run.convert, rows.take()):
+            for _, done, *_ in map(run.convert, rows.take()):
                 done.rows_written = 0
                 totals.add(done)
                 report(done)
@@ -58,6 +58,8 @@ class SingleFile(Output):
             "backend=ray": options.backend == "ray",
             "shard=...": options.shard,
             "shard_bytes=...": options.shard_bytes,
+            "shard_tokens=...": options.shard_tokens,
+            "append=True": options.append,
         }
         for keyword in filter(for_folders.get, for_folders):
             raise InputError(
@@ -78,12 +80,12 @@ class SingleFile(Output):
                     return KEY in (pq.read_metadata(file).metadata or {})
         return False
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, entries: list[Entry]) -> None:
         """Raises now what writing would raise later, and protects the inputs."""
         location, name = self.location, quoted(self.name)
         with storage_errors(f"write {name}"):
             if (kind := location.info().kind) != "missing":
-                if any(_is_same(location, entry.location) for entry in inputs.entries):
+                if any(_is_same(location, entry.location) for entry in entries):
                     raise StorageError(f"{name} is also an input; choose another output")
                 if kind != "file":
                     raise StorageError(f"{name} is not a regular file; choose another output")
@@ -104,7 +106,7 @@ class SingleFile(Output):
         with storage_errors(f"write {quoted(self.name)}", "Parquet cannot store this data"):
             if self.location.is_local:
                 remove_stale_drafts(self.location.ancestor(1))
-            yield {0: run.inputs.plan(run.inputs.size)[0]}
+            yield {0: run.inputs.whole()}
 
     def write(self, run: Run, number: int, rows: Rows, report: Report) -> Totals:
         with ExitStack() as later, atomic_file(self.location, overwrite=self._overwrite) as sink:

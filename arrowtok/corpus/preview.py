@@ -27,13 +27,11 @@ CONVERTED_BYTES = 256 << 10  # of each batch that is read
 PASSED_BYTES = 128 << 20  # of a compressed file, on the way to a stretch
 
 
-def preview(run: Run, output: SingleFile | Shards) -> Preview:
-    (tasks, tasks_done), inputs = output.planned(run), run.inputs
+def preview(run: Run, inputs: Inputs, output: SingleFile | Shards) -> Preview:
+    tasks, tasks_done = output.planned(run)
     run = run.with_options(n_jobs=1)
     tokens, size = np.sum([_estimate(run, *each) for each in _stretches(inputs)], axis=0)
-    with run.rows(None) as rows:
-        first = next(filter(len, (run.convert(each).table for each in rows.take())), None)
-    ids = [] if first is None else (first[run.options.ids_column][0].as_py() or [])[:SHOWN_TOKENS]
+    ids, first_tokens = first_row(run)
     return Preview(
         output=output.name,
         inputs=len(inputs.entries),
@@ -43,10 +41,25 @@ def preview(run: Run, output: SingleFile | Shards) -> Preview:
         tasks_done=tasks_done,
         columns=run.columns,
         first_ids=ids,
-        first_tokens=run.conversion.encoder.decode([[id] for id in ids]).to_pylist() if ids else [],
+        first_tokens=first_tokens,
         estimated_tokens=round(tokens),
         estimated_bytes=round(size),
     )
+
+
+def first_row(run: Run) -> tuple[list[int], list[str]]:
+    """Its first ids, and the text of each if there is a tokenizer."""
+    with run.rows(None) as rows:
+        first = next(filter(len, (run.convert(each).table for each in rows.take())), None)
+    ids = [] if first is None else (first[run.options.ids_column][0].as_py() or [])[:SHOWN_TOKENS]
+    encoder = run.conversion.encoder
+    return ids, encoder.decode([[id] for id in ids]).to_pylist() if ids and encoder else []
+
+
+def size_per_token(run: Run) -> float:
+    """In the output, for rows that are alike throughout."""
+    tokens, size = _estimate(run, run.inputs.whole(), run.inputs.size)
+    return size / tokens if tokens else 0
 
 
 def _stretches(inputs: Inputs) -> list[tuple[Task, int]]:

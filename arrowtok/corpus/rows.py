@@ -9,14 +9,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from arrowtok.columns.layout import size_of
-from arrowtok.columns.tables import SOURCE_ROW
+from arrowtok.columns.tables import IDS, SOURCE_ROW
 from arrowtok.corpus.conversions import Conversion, Converted
 from arrowtok.corpus.summary import Totals
 from arrowtok.errors import InputError, RowError
 from arrowtok.formats.base import Batch, Place, Rejection
+from arrowtok.kernels.arrays import Int64s
 from arrowtok.storage.failures import quoted
 
 
@@ -67,6 +69,12 @@ class Rows:
         self._added_row_bytes = added_row_bytes
         self._rest: RowRange | None = None
         self.position = 0  # rows handed out
+        self.file_rows: Counter[int] = Counter()  # of each input, as far as they have been read
+
+    @property
+    def number(self) -> int:
+        """Of the next row."""
+        return self._rows_before + self.position
 
     def has_more(self) -> bool:
         return self._ahead() is not None
@@ -80,6 +88,8 @@ class Rows:
 
     def _noted(self, batch: Batch) -> Batch:
         self._counts.update(batch.counts)
+        for file, rows in batch.file_rows:
+            self.file_rows[file] += rows
         return batch
 
     def take(self, *, rows: float = math.inf, size: float = math.inf) -> Iterator[RowRange]:
@@ -107,6 +117,7 @@ class Sifted(NamedTuple):
     table: pa.Table
     totals: Totals
     rejections: list[Rejection]
+    numbers: list[Int64s]  # for each row of the table, that of the row which it came from
 
 
 class _Bad(NamedTuple):
@@ -123,11 +134,19 @@ def described(place: Place, column: str, problem: str) -> str:
 def sift(rows: RowRange, conversion: Conversion, schema: pa.Schema) -> Sifted:
     """Converts the good rows, and fails on, skips or nulls the bad. `schema` picks the columns."""
     tables, rejections, on_error = [], [], conversion.options.on_error
-    totals = Totals(input_bytes=rows.input_bytes)
+    totals, numbers = Totals(input_bytes=rows.input_bytes), []
     for outcome in _outcomes(rows, conversion):
         if isinstance(outcome, Converted):
             columns = outcome.table.select(schema.names).columns
-            tables.append(pa.Table.from_arrays(columns, schema=schema))
+            # Ids that are narrow already go to a trainer's file as they are.
+            is_narrow = schema.names == [IDS] and columns[0].type == pa.list_(pa.uint16())
+            tables.append(
+                pa.table({IDS: columns[0]})
+                if is_narrow
+                else pa.Table.from_arrays(columns, schema=schema)
+            )
+            own = np.arange(len(outcome.table)) if outcome.sources is None else outcome.sources
+            numbers.append(rows.rows_before + totals.rows + own)
             totals.add(outcome.totals)
             continue
         if on_error == "fail":
@@ -135,13 +154,14 @@ def sift(rows: RowRange, conversion: Conversion, schema: pa.Schema) -> Sifted:
             raise InputError(f"{fault}; to go on without such rows, pass on_error=skip")
         if on_error == "null":
             source_row = rows.rows_before + totals.rows
+            numbers.append(np.array([source_row]))
             tables.append(_nulled(rows.batch, outcome.row, source_row, conversion, schema))
         problem = ": ".join(filter(None, [outcome.column, outcome.problem]))
         rejections.append(Rejection(outcome.place, problem))
         totals.add(Totals(rows=1, rows_rejected=1))
     table = pa.concat_tables(tables) if tables else pa.Table.from_batches([], schema)
     # Chunks decide where pages end, and the order in which bad rows are found must not.
-    return Sifted(table.combine_chunks() if rejections else table, totals, rejections)
+    return Sifted(table.combine_chunks() if rejections else table, totals, rejections, numbers)
 
 
 def _outcomes(rows: RowRange, conversion: Conversion) -> Iterator[Converted | _Bad]:

@@ -2,11 +2,12 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Protocol, Self
 
 import msgspec
 import pyarrow as pa
@@ -15,19 +16,21 @@ from arrowtok import formats
 from arrowtok.columns.tables import IDS, SOURCE_ROW, no_rows, stored_ids
 from arrowtok.corpus.conversions import Chunking, Conversion, Decoding
 from arrowtok.corpus.inputs import Inputs
-from arrowtok.corpus.manifest import RULES, Plan, stamped
+from arrowtok.corpus.manifest import RULES, Plan
+from arrowtok.corpus.origins import Origins, Trail
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.rows import RowRange, Rows, Sifted, sift
 from arrowtok.corpus.summary import Report, Totals
 from arrowtok.corpus.tasks import Task
 from arrowtok.errors import ArrowtokError, InputError
-from arrowtok.formats.base import BaseWriter
+from arrowtok.formats.base import BaseWriter, Batch
 from arrowtok.formats.schemas import agreed_metadata
 from arrowtok.jobs.threads import running_ahead, share_of_turns, turn
+from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import logger
 from arrowtok.options import Options, ReadOptions
 from arrowtok.packing.stream import packed
-from arrowtok.packing.tables import SEQ_LENGTHS, Packing
+from arrowtok.packing.tables import SEQ_LENGTHS, Packing, token_counts
 
 # Unless the user gives a size, it depends on the inputs alone, so that any machine plans alike.
 USUAL_TASKS = 64
@@ -35,11 +38,28 @@ LEAST_TASK_BYTES = 16 << 20
 MOST_TASK_BYTES = 256 << 20
 
 
+class RowSource(Protocol):
+    """Where a run's rows come from: files, or a mixture of finished outputs."""
+
+    @property
+    def size(self) -> int: ...
+    @property
+    def rows(self) -> int | None: ...
+    @property
+    def counts(self) -> Counter[str]: ...
+    def described(self) -> dict[str, Any]: ...
+    def plan(self, task_bytes: int) -> list[Task]: ...
+    def whole(self) -> Task: ...
+    def batches(self, task: Task, added_row_bytes: int) -> Generator[Batch, None, None]: ...
+    def require_unchanged(self, task: Task) -> None: ...
+    def origins(self, numbers: Int64s, first: int) -> Origins: ...
+
+
 @dataclass(frozen=True)
 class Run:
     """Workers get its pickle."""
 
-    inputs: Inputs
+    inputs: RowSource
     conversion: Conversion
     converted: pa.Schema  # of the rows, before any packing
     passing: list[str]  # those of its columns that come from the inputs
@@ -49,22 +69,25 @@ class Run:
 
     @classmethod
     def of(cls, inputs: Inputs, conversion: Conversion, tokenizer: TokenizerChoice) -> Self:
-        options, encoder = conversion.options, conversion.encoder
-        packing = Packing(options.pack, options.pack_strategy or "bfd") if options.pack else None
-        settings = conversion.settings()
-        if packing:
-            settings |= {"pack": packing.length, "pack_strategy": packing.strategy}
-        record = Record(
-            tokenizer=tokenizer,
-            tokenizer_hash=encoder.source.digest,
-            options=settings,
-            eos_token_id=conversion.appended_eos(),
-        )
-        writer = formats.writer_class(options.format).of(options, encoder.pipeline.vocab_size)
-        converted, passing = _columns(inputs, conversion)
-        if not passing:
+        run = cls.of_rows(inputs, conversion, tokenizer, writes=inputs.selection.passing)
+        if not run.passing:
             inputs.read_only_wanted()
-        return cls(inputs, conversion, converted, passing, packing, writer, record)
+        return run
+
+    @classmethod
+    def of_rows(
+        cls,
+        inputs: RowSource,
+        conversion: Conversion,
+        tokenizer: TokenizerChoice,
+        writes: bool = True,
+    ) -> Self:
+        options, record = conversion.options, conversion.record(tokenizer)
+        packing = Packing(options.pack, options.pack_strategy or "bfd") if options.pack else None
+        if packing:
+            record.options.update(pack=packing.length, pack_strategy=packing.strategy)
+        writer = formats.writer_class(options.format).of(options, conversion.vocab_size)
+        return cls(inputs, conversion, *_columns(conversion, writes), packing, writer, record)
 
     @property
     def options(self) -> Options:
@@ -106,9 +129,9 @@ class Run:
             format_settings=vars(self.writer),
             options=json.loads(json.dumps(settings | {"shard_bytes": options.shard_bytes})),
             columns=self.columns,
-            inputs=stamped(self.inputs.entries),
             task_bytes=self.task_bytes,
             tasks=self.inputs.plan(self.task_bytes),
+            **self.inputs.described(),
         ).identified()
 
     def with_options(self, **values: Any) -> Self:
@@ -132,7 +155,7 @@ class Run:
     @contextmanager
     def rows(self, task: Task | None) -> Iterator[Rows]:
         added_row_bytes = self.conversion.added_row_bytes
-        task = task or self.inputs.plan(self.inputs.size)[0]
+        task = task or self.inputs.whole()
         confirm = functools.partial(self.inputs.require_unchanged, task)
         with closing(self.inputs.batches(task, added_row_bytes)) as batches:
             try:
@@ -153,16 +176,20 @@ class Run:
         open_rejected: Callable[[], BinaryIO],
         report: Report,
         overlaps: bool,
+        trail: Trail | None = None,
     ) -> Totals:
         """Reads, converts, packs and writes. If it `overlaps`, the first two take a thread each.
 
         `open_rejected` is called at the first bad row.
         """
-        totals = Totals()
+        totals, follows, trail = Totals(), trail is not None, trail or Trail()
 
         def recorded(results: Iterator[Sifted]) -> Iterator[pa.Table]:
             rejected = None
-            for table, done, rejections in results:
+            for table, done, rejections, numbers in results:
+                if follows:
+                    trail.numbers += numbers
+                    trail.lengths += [token_counts(table)] if self.packing else []
                 for rejection in rejections:
                     rejected = rejected or open_rejected()
                     fields = msgspec.to_builtins(rejection.place) | {"problem": rejection.problem}
@@ -184,7 +211,7 @@ class Run:
             read = threads.enter_context(ahead(rows))
             tables = recorded(threads.enter_context(ahead(map(self.convert, read))))
             if self.packing:
-                tables = packed(tables, self.packing, totals.counts)
+                tables = packed(tables, self.packing, totals.counts, trail.pieces)
             schema = self.schema
             self.writer.write(counted(tables), sinks, schema, {*schema.names} - {*self.passing})
         return totals
@@ -199,25 +226,25 @@ def _reading_settings(options: Options) -> dict[str, Any]:
     return {"on_error": options.on_error} | changed
 
 
-def _columns(inputs: Inputs, conversion: Conversion) -> tuple[pa.Schema, list[str]]:
+def _columns(conversion: Conversion, writes: bool) -> tuple[pa.Schema, list[str]]:
     """The columns that pass through and then the new ones, and the names of the former."""
-    options = conversion.options
+    options, schema = conversion.options, conversion.schema
     # Converting no rows also finds bad options, before the slow work.
-    empty = no_rows(pa.schema(map(inputs.schema.field, conversion.columns)))
+    empty = no_rows(pa.schema(map(schema.field, conversion.columns)))
     made = conversion.made(empty)
-    if not inputs.selection.passing:  # nothing is written
+    if not writes:
         return pa.schema([]), []
     left_out = [*options.remove_columns, *([] if options.keep_text else conversion.columns)]
-    passing = [name for name in inputs.schema.names if name not in left_out]
+    passing = [name for name in schema.names if name not in left_out]
     for name in {field.name for field in made}.intersection(passing):
         raise InputError(
             f"the input already has a column {name!r}; to replace it, pass remove_columns={name!r}"
         )
     kept = written_columns(options, passing, [field.name for field in made])
     passing = [name for name in passing if name in kept]
-    fields = [*map(inputs.schema.field, passing), *(field for field in made if field.name in kept)]
+    fields = [*map(schema.field, passing), *(field for field in made if field.name in kept)]
     fields = [field.with_nullable(field.nullable or options.on_error == "null") for field in fields]
-    return pa.schema(fields, agreed_metadata(passing, [inputs.schema])), passing
+    return pa.schema(fields, agreed_metadata(passing, [schema])), passing
 
 
 def written_columns(options: Options, passing: list[str], made: list[str]) -> list[str]:

@@ -7,6 +7,7 @@ import dataclasses
 import hashlib
 import io
 import itertools
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -14,12 +15,22 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
 from typing import Any, BinaryIO
 
+import numpy as np
 from msgspec.structs import replace
 
-from arrowtok.corpus import kept_tokenizer
-from arrowtok.corpus.folder import BOOKS, DONE, MANIFEST, REJECTED, Folder, stem, whole_task
-from arrowtok.corpus.inputs import Inputs
+from arrowtok.corpus import appending, kept_tokenizer
+from arrowtok.corpus.folder import (
+    BOOKS,
+    DONE,
+    MANIFEST,
+    ORIGINS,
+    REJECTED,
+    Folder,
+    stem,
+    whole_task,
+)
 from arrowtok.corpus.manifest import RULES, Manifest, Plan, Shard, StoredFile, totals_of
+from arrowtok.corpus.origins import Trail
 from arrowtok.corpus.outputs import Output
 from arrowtok.corpus.rows import Rows
 from arrowtok.corpus.run import Run
@@ -29,9 +40,11 @@ from arrowtok.errors import InputError, StorageError
 from arrowtok.executor import Executor
 from arrowtok.formats import FORMATS
 from arrowtok.losses import MENDED
+from arrowtok.notices import logger
 from arrowtok.options import Options
 from arrowtok.storage.atomic import remove_stale_drafts
 from arrowtok.storage.failures import quoted, storage_errors
+from arrowtok.storage.listing import Entry
 from arrowtok.storage.location import Location
 
 # Text grows as it is decompressed. Only a task that could not be split should reach this limit.
@@ -52,6 +65,8 @@ class Shards(Output):
         self.name, self.location, self._folder = name, location, Folder(location)
         share: tuple[int, int] = options.shard or (0, 1)
         self._overwrite, (self._share, self._shares) = options.overwrite, share
+        self._appends = options.append
+        self._places: list[int] | None = None  # in an append: see appending.Appended
         suffix = PurePath(location.name).suffix.lower()
         if suffix in OTHER_SUFFIXES and suffix != f".{options.format}":
             raise InputError(
@@ -59,10 +74,10 @@ class Shards(Output):
                 "file; name a folder without that ending, or one file that ends in .parquet"
             )
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, entries: list[Entry]) -> None:
         folder = self.location.resolved().rstrip("/") + "/"
         is_there = not self.location.is_local or os.path.isdir(folder)  # noqa: PTH112 (never raises)
-        for entry in inputs.entries if is_there else ():
+        for entry in entries if is_there else ():
             if entry.location.resolved().startswith(folder):
                 raise StorageError(
                     f"the input {quoted(entry.location)} is inside the output {quoted(self.name)}; "
@@ -88,18 +103,26 @@ class Shards(Output):
     def planned(self, run: Run) -> tuple[int, int]:
         """How many tasks there are, and how many of them are finished. Writes nothing."""
         with storage_errors(f"read {quoted(self.name)}"):
-            plan = self._folder.plan_to_follow(run.plan(), self._overwrite)
+            plan = self._to_follow(run)
             return len(plan.tasks), 0 if self._overwrite else len(self._folder.whole_tasks(plan))
+
+    def _to_follow(self, run: Run) -> Plan:
+        if self._appends and (begun := self._folder.plan()):
+            plan, self._places = appending.appended(run, self._folder, begun)
+            return plan
+        return self._folder.plan_to_follow(run.plan(), self._overwrite)
 
     @contextmanager
     def claimed(self, run: Run) -> Iterator[dict[int, Task]]:
         folder, drafts = self._folder, self.location / BOOKS
         with storage_errors(f"write to {quoted(self.name)}"):
+            # Under older rules, not even the shards of fellow shares may stay.
             begun = self._begun() if self._overwrite else None
-            is_outdated = (
-                begun is not None and begun.rules != RULES
-            )  # so fellow shares have no shards
-            self._plan = plan = folder.claim(run.plan(), self._overwrite)
+            is_outdated = begun is not None and begun.rules != RULES
+            plan = self._to_follow(run)
+            self._plan = plan = folder.claim(
+                plan, self._overwrite, extends=self._places is not None
+            )
             remove_stale_drafts(drafts, self._shares > 1)
             if self._overwrite:
                 folder.sweep(plan, lambda name: is_outdated or int(name["task"]) in self._mine)
@@ -107,13 +130,12 @@ class Shards(Output):
             if not (left := [n for n in self._mine if not whole_task(before.get(n, []))]):
                 yield {}
                 return
+            tasks = self._in_own_terms(plan.tasks, left)
             (self.location / MANIFEST).remove()
             try:
                 with Executor(1, "arrowtok-copy") as meanwhile:
-                    copied = meanwhile.submit(
-                        kept_tokenizer.keep, folder, run.conversion.encoder.source
-                    )
-                    tasks = run.numbered(plan.tasks)
+                    copied = meanwhile.submit(kept_tokenizer.keep, folder, run.conversion.encoder)
+                    tasks = tasks if plan.earlier else run.numbered(tasks)
                     yield {number: tasks[number] for number in left}
                     copied.result()
             except InputError:
@@ -123,6 +145,21 @@ class Shards(Output):
                 raise
             finally:
                 remove_stale_drafts(drafts, self._shares > 1)  # of workers that were killed
+
+    def _in_own_terms(self, tasks: list[Task], left: list[int]) -> list[Task]:
+        """An append is given only some of the plan's inputs, and numbers them in its own way."""
+        if self._places is None:
+            return tasks
+        own, tasks = {place: index for index, place in enumerate(self._places)}, list(tasks)
+        for number in left:
+            for part in (part for part in tasks[number].parts if part.file not in own):
+                raise InputError(
+                    f"{quoted(self.name)} lacks shards of {self._plan.inputs[part.file].name!r}; "
+                    "name that input too"
+                )
+            parts = tuple(replace(part, file=own[part.file]) for part in tasks[number].parts)
+            tasks[number] = replace(tasks[number], parts=parts)
+        return tasks
 
     def write(self, run: Run, number: int, rows: Rows, report: Report) -> Totals:
         folder, totals = self._folder, Totals()
@@ -161,6 +198,9 @@ class Shards(Output):
                 remove_stale_drafts(self.location / BOOKS)  # no share is writing a shard any more
                 self._complete(run, [shard for n in sorted(done) for shard in done[n]])
         shards = [shard for n in self._mine for shard in done[n]]
+        sizes = [(shard.rows, shard.tokens) for shard in shards if shard.files]
+        if not plan.options.get("is_holdout") and (advice := run.writer.too_short(sizes)):
+            logger.warning("arrowtok: %s; arrowtok mix makes even shards of any size", advice)
         totals = totals_of(shards)
         return Summary.of(
             totals,
@@ -201,7 +241,8 @@ class Shards(Output):
 
     def _write_shard(self, run: Run, number: int, part: int, rows: Rows, report: Report) -> Shard:
         folder, name, first_row = self._folder, stem(self._plan, number, part), rows.position
-        taken = rows.take(size=SHARD_TO_TASK_BYTES * self._plan.task_bytes)
+        size = math.inf if self._plan.sources else SHARD_TO_TASK_BYTES * self._plan.task_bytes
+        taken, trail, first = rows.take(size=size), Trail(), rows.number
         files: list[StoredFile] = []
         rejected: dict[str, Any] = {}
 
@@ -212,7 +253,9 @@ class Shards(Output):
         with ExitStack() as later:
             with suppress(_NoRows), ExitStack() as stack:
                 drafts, overlaps = self._drafts(stack, name), run.options.n_jobs > 1
-                totals = run.write(taken, list(drafts.values()), open_rejected, report, overlaps)
+                totals = run.write(
+                    taken, list(drafts.values()), open_rejected, report, overlaps, trail
+                )
                 totals.counts.update(rows.settled())
                 self._require_one_meaning(totals.counts)
                 folder.confirm(self._plan)
@@ -234,10 +277,33 @@ class Shards(Output):
             text_bytes=totals.text_bytes,
             tokens_in=totals.tokens,
             counts={name: int(count) for name, count in sorted(totals.counts.items())},
+            origins=self._origins(run, name, trail, first, totals.rows) if files else None,
+            file_rows=[] if rows.has_more() else self._file_rows(rows),
         )
         folder.write(record := f"{DONE}/{name}.json", shard)
         folder.confirm(self._plan, [record, *(file.name for file in shard.all_files)])
         return shard
+
+    def _file_rows(self, rows: Rows) -> list[tuple[int, int]]:
+        places = self._places
+        return [(places[file] if places else file, count) for file, count in rows.file_rows.items()]
+
+    def _origins(
+        self, run: Run, name: str, trail: Trail, first: int, rows_in: int
+    ) -> StoredFile | None:
+        if run.options.ids_column not in run.converted.names:
+            return None
+        numbers = np.concatenate(trail.numbers)
+        is_plain = not (run.packing or self._plan.sources or run.conversion.numbers_rows)
+        if is_plain and len(numbers) == rows_in:
+            return None
+        origins, path = run.inputs.origins(numbers, first), f"{ORIGINS}/{name}.runs"
+        (self.location / ORIGINS).make_folder()
+        with self._folder.file(path) as file:
+            (draft := _Hashed(file)).write(
+                (trail.packed(origins) if run.packing else origins).to_bytes()
+            )
+            return draft.described(path)
 
     def _drafts(self, stack: ExitStack, name: str) -> dict[str, Any]:
         names = (name + suffix for suffix in FORMATS[self._plan.format].writes)
@@ -254,7 +320,7 @@ class Shards(Output):
         manifest = Manifest.of(plan, shards)
         listed = {file.name for shard in shards for file in shard.all_files}
         listed |= {f"{DONE}/{stem(plan, shard.task, shard.part)}.json" for shard in shards}
-        folder.sweep(plan, lambda name: name["id"] == plan.id and name[0] not in listed)
+        folder.sweep(plan, lambda name: name["id"] in plan.ids and name[0] not in listed)
         with suppress(InputError):  # a damaged one is written again
             if folder.manifest() == manifest:
                 return

@@ -72,6 +72,9 @@ def together(
         return places_in(file)[row - firsts[file]]
 
     def load(start: int, stop: int) -> Batch:
-        return Batch(table[start:stop], lambda row: place(start + row))
+        rows = np.diff(np.clip([*firsts, len(table)], start, stop)).tolist()
+        return Batch(
+            table[start:stop], lambda row: place(start + row), file_rows=[*enumerate(rows)]
+        )
 
     return Chunk(np.arange(len(table)), len(table), sum(entry.size for entry in entries), load)

@@ -51,6 +51,16 @@ def ignore(done: Totals) -> None:
     """Reports to nobody."""
 
 
+class Share(msgspec.Struct, frozen=True):
+    """What a mixture takes of one source."""
+
+    name: str
+    rows: int
+    tokens: int
+    share: float  # of the mixture's tokens
+    epochs: float  # its tokens over those that could be taken, after any are held out
+
+
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """rows_in = rows_out + rows_rejected. The figures include shards that a rerun kept."""
 
@@ -68,6 +78,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     shards_kept: int = 0  # those among them that were finished before
     tasks_left: int = 0  # for other runs with shard=(I, N)
     eos_token_id: int | None = None  # if one was appended
+    sources: list[Share] = []  # of a mixture
+    holdout: "Summary | None" = None
 
     @classmethod
     def of(cls, totals: Totals, options: Mapping[str, Any], **of_output: Any) -> Self:
@@ -98,6 +110,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     first_tokens: list[str]
     estimated_tokens: int
     estimated_bytes: int
+    sources: list[Share] = []  # of a mixture
 
 
 @contextmanager

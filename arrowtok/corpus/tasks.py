@@ -133,7 +133,9 @@ def _slices(part: Part, chunks: Iterator[Chunk], most_rows: int) -> Iterator[Bat
         for start in range(first, last, most_rows):
             stop = min(start + most_rows, last)
             share = chunk.size * (stop - start) // len(chunk.positions)
-            yield chunk.load(start, stop)._replace(input_bytes=share)
+            batch = chunk.load(start, stop)
+            own = batch.file_rows or [(0, len(batch.table) + len(batch.unreadable))]
+            yield batch._replace(input_bytes=share, file_rows=[(part.file + i, n) for i, n in own])
 
 
 def chunks(part: Part, read: Callable[[int, int], Iterator[Chunk]], run: object) -> Iterator[Chunk]:
@@ -171,4 +173,7 @@ def _joined(batches: Sequence[Batch]) -> Batch:
     if chunks > 1 and is_flat and size_of(table) < chunks * SMALL_CHUNK_BYTES:
         table = table.combine_chunks()
     counts = sum((Counter(batch.counts) for batch in batches if batch.counts), Counter[str]())
-    return Batch(table, place, unreadable, sum(batch.input_bytes for batch in batches), counts)
+    file_rows = [each for batch in batches for each in batch.file_rows]
+    return Batch(
+        table, place, unreadable, sum(batch.input_bytes for batch in batches), counts, file_rows
+    )

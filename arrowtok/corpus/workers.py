@@ -73,7 +73,7 @@ def _workers(run: Run, size: int) -> tuple[str, int]:
     process = PROCESS_BYTES + cache_budget()
     room = (options.max_memory or usable_memory() / 2) - process
     fitting = {"threads": room / THREAD_BYTES, "processes": room / (THREAD_BYTES + process)}
-    if run.conversion.encoder.pipeline.holds_gil or options.has_labels:
+    if (run.conversion.encoder and run.conversion.encoder.pipeline.holds_gil) or options.has_labels:
         pool_pays = size >= POOL_BYTES_FOR_PYTHON and fitting["processes"] >= 2
     else:
         pool_pays = size >= POOL_BYTES and min(wanted, fitting["processes"]) >= POOL_WORKERS

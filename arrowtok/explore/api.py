@@ -8,13 +8,14 @@ from arrowtok import formats
 from arrowtok.declarations import LARGEST, declared, documented
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
-from arrowtok.explore import batches, figures, files, naming
+from arrowtok.explore import batches, figures, files, ids, naming
 from arrowtok.explore.batches import STEP_BYTES, Batch, Wanted
 from arrowtok.explore.reports import Comparison, Stats
 from arrowtok.explore.sections import Subject
 from arrowtok.explore.survey import Survey
 from arrowtok.explore.tally import Tally
 from arrowtok.jobs.cores import worker_count
+from arrowtok.mixing.stored import Stored
 from arrowtok.options import BatchOptions, Options, StatsOptions
 
 _WORKER_BYTES = 4 << 20
@@ -24,8 +25,8 @@ _WORKER_BYTES = 4 << 20
 def stats(data: Any, tokenizer: Any = None, **options: Unpack[StatsOptions]) -> Stats:
     """Figures on how a tokenizer encodes a corpus, from one pass in bounded memory.
 
-    `data` is a column or list of texts, a table, a data frame, a dataset, a stream, or the path
-    of files.
+    `data` is a column or list of texts, a table, a data frame, a dataset, a stream, the path
+    of files, or an output of ids.
     """
     comparison = compare(data, [tokenizer], **options)
     return comparison[next(iter(comparison))]
@@ -40,9 +41,17 @@ def compare(data: Any, tokenizers: Any, **options: Unpack[StatsOptions]) -> Comp
             "max_lengths=[512, 2048] shows what truncation and padding would do"
         )
     checked = Options.of(StatsOptions, options)
+    if outputs := ids.outputs_in(data, checked):
+        return of_ids(outputs, tokenizers, checked)
     read = files.opened(data, checked)
     stream = read.batches() if read else batches.batches(data, Wanted.of(checked))
     return measure(stream, read.name if read else None, naming.named(tokenizers), checked)
+
+
+def of_ids(outputs: list[Stored], tokenizers: Any, options: Options) -> Comparison:
+    encoders = ids.encoders_for(outputs, tokenizers)
+    stream = ids.batches(outputs, next(iter(encoders.values())), options)
+    return measure(stream, outputs[0].name, encoders, options)
 
 
 def measure(

@@ -23,6 +23,7 @@ class Batch(NamedTuple):
     place: Callable[[int], object] | None = None  # of a row, for messages
     rejected: int = 0  # bad rows that were left out
     input_bytes: int = 0  # of files, for a progress bar
+    ids: Column | None = None  # if the texts were stored as these
 
 
 class Wanted(NamedTuple):

@@ -20,14 +20,14 @@ from arrowtok.options import Options, ReadOptions
 from arrowtok.storage.failures import without_credentials
 
 
-def _names_in(data: Any) -> Sequence[Name] | None:
+def names_in(data: Any, announces: bool = True) -> Sequence[Name] | None:
     """The files that `data` names, if that is what it does."""
     if isinstance(data, str | os.PathLike):
         return [data]
     if not isinstance(data, list | tuple) or not data:
         return None
     if all(isinstance(item, os.PathLike) or _names_data_file(item) for item in data):
-        if all(isinstance(item, str) for item in data):
+        if announces and all(isinstance(item, str) for item in data):
             say_once("reading a list of file names as files; pa.array(names) would be texts")
         return data
     return None
@@ -85,7 +85,7 @@ def _not_utf8(texts: layout.Column, first_row: int = 0) -> set[int]:
 
 def opened(data: Any, options: Options) -> Files | None:
     """None unless `data` names files."""
-    if (names := _names_in(data)) is not None:
+    if (names := names_in(data)) is not None:
         return Files(names, options)
     for name in vars(options).keys() & {"on_error", *declared(ReadOptions)}:
         raise InputTypeError(f"{name} is only for data that is the path of files")

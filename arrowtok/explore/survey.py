@@ -34,8 +34,13 @@ class Survey:
                 groups = self.groups.number(batch.groups[first : first + STEP_ROWS])
                 self._make_room()
             rows_before = int(self.rows.sum())
+            tallies = self._tallies if batch.ids is None else []
+            if batch.ids is not None:
+                ids = batch.ids[first : first + STEP_ROWS]
+                for tally in self._tallies:
+                    tally.add_encoded(ids.drop_null(), groups[np.asarray(ids.is_valid())])
             try:
-                self._add_column(column, groups)
+                self._add_column(column, groups, tallies)
             except RowError as error:
                 if batch.place is None:
                     raise error.moved(rows_before) from None
@@ -56,17 +61,17 @@ class Survey:
         for tally in self._tallies:
             tally.make_room(len(self.groups))
 
-    def _add_column(self, column: layout.Column, groups: Int64s) -> None:
+    def _add_column(self, column: layout.Column, groups: Int64s, tallies: list[Tally]) -> None:
         first = 0
         for block in texts.read(column).blocks:
             try:
-                self._add_block(block, groups[first : first + block.rows])
+                self._add_block(block, groups[first : first + block.rows], tallies)
             except RowError as error:
                 row = first + layout.row_among_all(error.row, block.valid)
                 raise RowError(row, error.problem) from None
             first += block.rows
 
-    def _add_block(self, block: texts.Block, groups: Int64s) -> None:
+    def _add_block(self, block: texts.Block, groups: Int64s, tallies: list[Tally]) -> None:
         np.add.at(self.rows, groups, 1)
         if block.valid is not None:
             np.add.at(self.null_rows, groups[~block.valid], 1)
@@ -79,7 +84,7 @@ class Survey:
         present = pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers)
         for start, stop in layout.spans_within(offsets, self._step_bytes):
             try:
-                for tally in self._tallies:
+                for tally in tallies:
                     tally.add(present[start:stop], groups[start:stop])
             except RowError as error:
                 raise error.moved(start) from None

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from arrowtok.columns.layout import chunks_of
+from arrowtok.columns.layout import Column, chunks_of
 from arrowtok.encoder import Encoder
 from arrowtok.jobs import threads
 from arrowtok.jobs.cores import worker_count
@@ -48,7 +48,10 @@ class Tally:
 
     def add(self, texts: pa.Array, groups: Int64s) -> None:
         """No text is null."""
-        for lists in chunks_of([self._encoder.encode(texts, self._options)]):
+        self.add_encoded(self._encoder.encode(texts, self._options), groups)
+
+    def add_encoded(self, ids: Column, groups: Int64s) -> None:
+        for lists in filter(len, chunks_of([ids])):
             own, groups = groups[: len(lists)], groups[len(lists) :]
             offsets = lists.offsets.to_numpy().astype(np.int64)
             self._add_ids(lists.values.to_numpy(), offsets, own)

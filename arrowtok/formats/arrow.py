@@ -83,7 +83,7 @@ class Writer(BaseWriter):
         self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, made: Made
     ) -> None:
         # The format allows a column one dictionary, and each batch of the input has its own.
-        stored = pa.schema(map(_spelled_out, schema), schema.metadata)
+        stored = pa.schema(map(spelled_out, schema), schema.metadata)
         writer = pa.ipc.new_file(sinks[0], stored)
         for table in tables:
             writer.write_table(table if table.schema == stored else table.cast(stored))
@@ -203,17 +203,17 @@ def _rows_before(entry: Entry, origin: int) -> int:
         return sum(_sizes(message)[0] for *_, message in earlier)
 
 
-def _spelled_out(field: pa.Field) -> pa.Field:
+def spelled_out(field: pa.Field) -> pa.Field:
     """The field with its dictionaries, at any depth, replaced by their values."""
     kind = field.type
     if pa.types.is_dictionary(kind):
         kind = kind.value_type
     elif pa.types.is_struct(kind):
-        kind = pa.struct(map(_spelled_out, kind))
+        kind = pa.struct(map(spelled_out, kind))
     elif pa.types.is_map(kind):
-        kind = pa.map_(_spelled_out(kind.key_field), _spelled_out(kind.item_field))
+        kind = pa.map_(spelled_out(kind.key_field), spelled_out(kind.item_field))
     elif pa.types.is_large_list(kind):
-        kind = pa.large_list(_spelled_out(kind.value_field))
+        kind = pa.large_list(spelled_out(kind.value_field))
     elif pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
-        kind = pa.list_(_spelled_out(kind.value_field), getattr(kind, "list_size", -1))
+        kind = pa.list_(spelled_out(kind.value_field), getattr(kind, "list_size", -1))
     return field.with_type(kind)

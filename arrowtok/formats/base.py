@@ -63,6 +63,9 @@ class Batch(NamedTuple):
     unreadable: Sequence[tuple[int, Rejection]] = ()
     input_bytes: int = 0
     counts: Mapping[str, int] = MappingProxyType({})  # see losses.py
+    file_rows: Sequence[
+        tuple[int, int]
+    ] = ()  # inputs, with their rows. A reader counts from its own.
 
 
 class Survey(NamedTuple):
@@ -180,6 +183,10 @@ class BaseWriter(ABC):
         return cls(
             **{field.name: getattr(options, field.name) for field in dataclasses.fields(cls)}
         )
+
+    def too_short(self, shards: Sequence[tuple[int, int]]) -> str:
+        """Given each shard's rows and tokens, says why the format's trainer may refuse some."""
+        return ""
 
     @abstractmethod
     def write(

@@ -79,7 +79,7 @@ class IdReader(BaseReader):
     def inspect(self) -> Layout: ...
 
     def survey(self, budget: int) -> Survey:
-        given, found = self.options.dtype, self._layout.dtype
+        given, found = self.options.dtype, self.layout_of_file.dtype
         if given and found and np.dtype(given).itemsize != np.dtype(found).itemsize:
             raise InputError(f"{self.entry} holds {found}; drop dtype={given}")
         return Survey(pa.schema([(IDS, pa.list_(pa.int64()))]), ((IDS, "ids"),))
@@ -95,7 +95,7 @@ class IdReader(BaseReader):
         return Batch(table[start:stop], lambda row: Place(self.entry.name, first_row + start + row))
 
     @functools.cached_property
-    def _layout(self) -> Layout:
+    def layout_of_file(self) -> Layout:
         try:
             return self.inspect()
         except LayoutError as error:
@@ -105,9 +105,9 @@ class IdReader(BaseReader):
         return StorageError(f"{self.entry} is damaged: {fault}; copy or encode it again")
 
     def _documents(self) -> Iterator[tuple[NDArray[Any], Int64s]]:
-        encoder, offsets = self.selection.encoder, self._layout.offsets
+        encoder, offsets = self.selection.encoder, self.layout_of_file.offsets
         assert encoder
-        dtype = self._layout.dtype or self.options.dtype or self._likely_type(encoder)
+        dtype = self.layout_of_file.dtype or self.options.dtype or self._likely_type(encoder)
         if offsets is None:
             yield from self._delimited(dtype, encoder)
             return
@@ -115,7 +115,7 @@ class IdReader(BaseReader):
             yield self._read(dtype, offsets[first], offsets[last]), offsets[first : last + 1]
 
     def _read(self, dtype: str, start: int, stop: int) -> NDArray[Any]:
-        position = self._layout.start + start * np.dtype(dtype).itemsize
+        position = self.layout_of_file.start + start * np.dtype(dtype).itemsize
         return read_array(self.file, position, stop - start, dtype)
 
     def _likely_type(self, encoder: Encoder) -> str:
@@ -130,7 +130,7 @@ class IdReader(BaseReader):
         return "uint16"
 
     def _delimited(self, dtype: str, encoder: Encoder) -> Iterator[tuple[NDArray[Any], Int64s]]:
-        count, rest = divmod(self.entry.size - self._layout.start, np.dtype(dtype).itemsize)
+        count, rest = divmod(self.entry.size - self.layout_of_file.start, np.dtype(dtype).itemsize)
         if rest:
             raise self._damaged(
                 f"its {self.entry.size:,} bytes are not a whole number of {dtype} ids"

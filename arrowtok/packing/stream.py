@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import pyarrow as pa
 
+from arrowtok.kernels.arrays import Int64s
+from arrowtok.packing.plan import Plan
 from arrowtok.packing.report import fill_rate, labels_lost
 from arrowtok.packing.tables import Packing, token_columns, token_counts
 
@@ -14,33 +16,41 @@ TABLE_TOKENS = 1 << 20  # handed on together
 
 
 def packed(
-    tables: Iterable[pa.Table], packing: Packing, counts: Counter[str]
+    tables: Iterable[pa.Table],
+    packing: Packing,
+    counts: Counter[str],
+    pieces: list[tuple[Int64s, Int64s]],
 ) -> Iterator[pa.Table]:
     """Adds packed_rows, packed_tokens and tokens_dropped to `counts` as it goes.
 
-    Labels that are cut off correct the figures of the chat stage there.
+    Labels that are cut off correct the figures of the chat stage there. If tokens are moved about,
+    `pieces` gets the start in all `tables` and the length of each piece, in their new order.
     The same tables always give the same rows. Under "wrapped", only the very last can be short.
     """
     limit = max(GROUP_TOKENS, min(GROUP_ROWS * packing.length, 8 * GROUP_TOKENS))
     group: list[pa.Table] = []
-    size = 0
+    size = seen = 0
+
+    def note(plan: Plan) -> None:
+        pieces.append((seen - size + plan.starts[plan.order], plan.lengths[plan.order]))
+
     for table in tables:
         if not (tokens := int(token_counts(table).sum())):
             continue
         group.append(table.select(token_columns(table.schema)))
-        size += tokens
+        size, seen = size + tokens, seen + tokens
         labels, rows = labels_lost(table, packing)
         if labels:
             counts.update(tokens_learned=-labels, rows_without_labels=rows)
         if size >= limit:
-            result, group = packing.apply(pa.concat_tables(group)), []
+            result, group = packing.apply(pa.concat_tables(group), note), []
             left = size % packing.length if packing.strategy == "wrapped" else 0
             if left:
                 result, group = result[:-1], [result[-1:]]
             yield from _counted(result, size - left, packing, counts)
             size = left
     if group:
-        yield from _counted(packing.apply(pa.concat_tables(group)), size, packing, counts)
+        yield from _counted(packing.apply(pa.concat_tables(group), note), size, packing, counts)
 
 
 def figures(counts: Mapping[str, int], packing: Packing) -> dict[str, float]:

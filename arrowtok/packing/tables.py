@@ -1,5 +1,6 @@
 """Packs the rows of one table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import get_args
@@ -16,7 +17,7 @@ from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import say_once
 from arrowtok.options import Strategy
 from arrowtok.packing import items
-from arrowtok.packing.plan import best_fit
+from arrowtok.packing.plan import Plan, best_fit
 
 MASK, SEQ_LENGTHS = "attention_mask", "seq_lengths"
 _CHAT_COLUMNS = "messages", "conversations", "prompt", "completion", "tools", "documents"
@@ -47,7 +48,8 @@ class Packing:
         kept = {key: value for key, value in metadata if key not in _DESCRIBING_COLUMNS}
         return pa.schema(fields, kept or None)
 
-    def apply(self, table: pa.Table) -> pa.Table:
+    def apply(self, table: pa.Table, note: Callable[[Plan], None] | None = None) -> pa.Table:
+        """`note` is shown the plan, if the strategy moves pieces about."""
         schema, names = self.schema(table.schema), token_columns(table.schema)
         lengths = _agreed_lengths(table, names)
         if MASK in names and _has_zeros(table[MASK]):
@@ -56,17 +58,21 @@ class Packing:
                 "to fill the rows with text, encode without padding"
             )
         try:
-            columns = self._columns([table[name] for name in names], lengths)
+            columns = self._columns([table[name] for name in names], lengths, note)
         except (pa.ArrowInvalid, pa.ArrowCapacityError) as error:
             raise InputError(
                 f"Arrow cannot hold the packed rows ({error}); pass a smaller batch_size"
             ) from None
         return pa.Table.from_arrays(columns, schema=schema)
 
-    def _columns(self, columns: list[pa.ChunkedArray], lengths: Int64s) -> list[Column]:
+    def _columns(
+        self, columns: list[pa.ChunkedArray], lengths: Int64s, note: Callable[[Plan], None] | None
+    ) -> list[Column]:
         if self.strategy == "wrapped":
             return [items.wrapped(items.flattened(c), self.length, c.type) for c in columns]
         plan = best_fit(lengths, self.length, splits=self.strategy == "bfd_split")
+        if note:
+            note(plan)
         packed = [
             items.rows_of(items.arranged(items.flattened(c), plan), plan.row_lengths, c.type)
             for c in columns

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import arrowtok
 from arrowtok.errors import InputError, RowError, StorageError, WorkerError
 from tests.cli.running import start
 from tests.corpus.folders import ROWS, contents, encode, is_whole, jsonl, shards_in
@@ -158,6 +159,13 @@ def test_leaving_our_own_connection_ends_its_workers(backend, cluster, tmp_path)
     results.close()
     assert not backend.ray.is_initialized()
     wait_until(lambda: not worker.exists())
+
+
+def test_mixing(cluster):
+    encode(jsonl(), "a"), encode(jsonl("b.jsonl", ROWS[:50]), "b", format="bin")
+    for backend in "threads", "ray":
+        arrowtok.mix(["a", "b"], backend, [1, 1], 50_000, shard_tokens=8000, backend=backend)
+    assert contents("ray") == contents("threads")
 
 
 def test_a_node_stops_midway(cluster):

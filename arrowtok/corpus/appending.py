@@ -1,0 +1,147 @@
+"""Adds inputs to a finished folder, by a plan that begins with the old one.
+
+The new tasks get a new id, so all that holds for a first run holds for them: a rerun makes the same
+plan and resumes, and a run whose plan is replaced takes back what it wrote.
+"""
+
+import dataclasses
+import hashlib
+from typing import NamedTuple
+
+import msgspec
+import xxhash
+from msgspec.structs import replace
+
+from arrowtok import losses
+from arrowtok.corpus.folder import MOST_SORTED_TASKS, Folder
+from arrowtok.corpus.inputs import Inputs
+from arrowtok.corpus.manifest import (
+    APPENDED_VERSION,
+    BLOCK_BYTES,
+    ID_DIGITS,
+    Earlier,
+    File,
+    Plan,
+    totals_of,
+)
+from arrowtok.corpus.run import Run
+from arrowtok.corpus.tasks import Task
+from arrowtok.errors import InputError
+from arrowtok.notices import amount
+from arrowtok.storage.failures import quoted, storage_errors
+from arrowtok.storage.listing import Entry
+
+
+class Appended(NamedTuple):
+    plan: Plan
+    places: list[int]  # among the plan's inputs, of each of the run's
+
+
+def appended(run: Run, folder: Folder, old: Plan) -> Appended:
+    wanted, whole = run.plan(), folder.whole_tasks(old)
+    has_manifest = (manifest := folder.manifest()) is not None and manifest.id == old.id
+    latest = range(old.earlier[-1].tasks if old.earlier else 0, len(old.tasks))
+    is_finished = has_manifest or all(task in whole for task in latest)
+    if not is_finished and not old.earlier:
+        return Appended(folder.plan_to_follow(wanted, False), list(range(len(wanted.inputs))))
+    base = old if is_finished else old.before_last_append()
+    sizes = {} if run.options.shard_bytes else {"shard_bytes": base.options.get("shard_bytes")}
+    same_inputs = replace(wanted, inputs=base.inputs, options=wanted.options | sizes)
+    base = folder.require_continued(same_inputs, base)
+    known = {_content(file): index for index, file in enumerate(base.inputs)}
+    fresh = [index for index, file in enumerate(wanted.inputs) if _place(file, known, base) is None]
+    if repeated := len(wanted.inputs) - len(fresh):
+        losses.tell(f"passing over {amount(repeated, 'input')} that {quoted(folder)} has already")
+    numbers = {index: len(base.inputs) + rank for rank, index in enumerate(fresh)}
+    places = [
+        numbers.get(i, _place(file, known, base) or 0) for i, file in enumerate(wanted.inputs)
+    ]
+    plan = base
+    if fresh:
+        if missing := [n for n in range(len(base.tasks)) if n not in whole]:
+            raise InputError(
+                f"{quoted(folder)} has lost shards of task {missing[0]}; append its earlier inputs "
+                "again to repair it, and then the new ones"
+            )
+        named = {file.name: file for file in base.inputs}
+        for entry in (_files(run).entries[index] for index in fresh):
+            _refuse_if_grown(entry, named.get(entry.name))
+        rows_before = totals_of(s for n in range(len(base.tasks)) for s in whole[n]).rows
+        plan = _extended(
+            base, [wanted.inputs[i] for i in fresh], _tasks(run, fresh, base, rows_before), wanted
+        )
+    if plan.id != old.id and base.id != old.id:
+        losses.tell(
+            f"dropping the unfinished append of {quoted(old.inputs[len(base.inputs)].name)}"
+        )
+    return Appended(plan, places)
+
+
+def _files(run: Run) -> Inputs:
+    assert isinstance(run.inputs, Inputs)
+    return run.inputs
+
+
+def _content(file: File) -> tuple[int, str, str | None]:
+    return file.size, file.stamp, file.checksum
+
+
+def _place(file: File, known: dict[tuple[int, str, str | None], int], plan: Plan) -> int | None:
+    """A large file has a checksum only if few came before it, so one may have been left without."""
+    if (found := known.get(_content(file), known.get((file.size, file.stamp, None)))) is not None:
+        return found
+    alike = (
+        i for i, own in enumerate(plan.inputs) if (own.size, own.stamp) == (file.size, file.stamp)
+    )
+    return None if file.checksum else next(alike, None)
+
+
+def _refuse_if_grown(entry: Entry, before: File | None) -> None:
+    """Its first rows would be there twice."""
+    if before is None or not 0 < before.size < entry.size:
+        return
+    checksum = xxhash.xxh3_64()
+    with storage_errors(f"read {entry}"), entry.open() as file:
+        for start in range(0, before.size if before.checksum else 0, BLOCK_BYTES):
+            checksum.update(file.read(min(BLOCK_BYTES, before.size - start)))
+    if before.checksum in (None, checksum.hexdigest()):
+        raise InputError(
+            f"{entry} has grown since it was encoded, so appending it would repeat rows; put its "
+            "new rows in a file of their own, or start again with overwrite=True"
+        )
+
+
+def _tasks(run: Run, fresh: list[int], base: Plan, rows_before: int) -> list[Task]:
+    own = dataclasses.replace(run, inputs=_files(run).only(fresh))
+    return [
+        Task(
+            tuple(replace(part, file=len(base.inputs) + part.file) for part in task.parts),
+            task.size,
+            None if task.first_row is None else rows_before + task.first_row,
+        )
+        for task in own.numbered(own.inputs.plan(base.task_bytes))
+    ]
+
+
+def _extended(base: Plan, inputs: list[File], tasks: list[Task], wanted: Plan) -> Plan:
+    if len(base.tasks) + len(tasks) > MOST_SORTED_TASKS:
+        raise InputError("the folder has too many shards for more to sort after them; use another")
+    deciding = msgspec.json.encode(
+        [base.id, [*map(_content, inputs)], tasks, base.options["on_error"] == "null"]
+    )
+    counts = {
+        n: base.input_counts.get(n, 0) + wanted.input_counts.get(n, 0)
+        for n in base.input_counts | wanted.input_counts
+    }
+    return replace(
+        base,
+        format_version=APPENDED_VERSION,
+        id=hashlib.sha256(deciding).hexdigest()[:ID_DIGITS],
+        earlier=[
+            *base.earlier,
+            Earlier(base.id, len(base.inputs), len(base.tasks), base.input_counts),
+        ],
+        inputs=[*base.inputs, *inputs],
+        tasks=[*base.tasks, *tasks],
+        input_counts=counts,
+    )

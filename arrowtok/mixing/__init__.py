@@ -1,0 +1,1 @@
+"""Uses of finished ids: reading them back, tracing them, and mixing them into a training set."""

@@ -1,0 +1,61 @@
+"""Tells an output that holds only ids from files of text, for the commands that take either."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import pyarrow.parquet as pq
+
+from arrowtok.columns.finder import roots
+from arrowtok.columns.tables import IDS
+from arrowtok.corpus.folder import Folder
+from arrowtok.corpus.record import KEY
+from arrowtok.corpus.summary import Summary, Totals
+from arrowtok.errors import ArrowtokError, InputError
+from arrowtok.formats import ids
+from arrowtok.mixing.stored import Stored
+from arrowtok.storage.failures import storage_errors
+from arrowtok.storage.location import Location
+
+_HARMLESS = {"tokenizer", "n_jobs", "backend", "max_memory"}
+
+
+def stored_ids_in(names: Sequence[str | os.PathLike[str]], text_column: str) -> list[Stored]:
+    """Empty unless each is an output with ids, and without that column of text."""
+    return list(map(Stored, names)) if all(_is_ids(name, text_column) for name in names) else []
+
+
+def _is_ids(name: str | os.PathLike[str], text_column: str) -> bool:
+    with suppress(ArrowtokError), storage_errors("read it"):
+        location = Location.of(name)
+        if (kind := location.info().kind) == "folder":
+            plan = Folder(location).plan()
+            columns = list(plan.columns) if plan else []
+            has_ids = plan is not None and (plan.options.get("output_column") or IDS) in columns
+            return has_ids and not roots(text_column, columns)
+        if kind == "file" and location.name.endswith(".parquet"):
+            schema = pq.read_schema(location.open())
+            return KEY in (schema.metadata or {}) and not roots(text_column, schema.names)
+        return kind == "file" and bool(ids.bin_files(location))
+    return False  # reading it as text will say what is wrong
+
+
+def counted(names: Sequence[str], keywords: dict[str, Any]) -> Summary | None:
+    """None for text."""
+    started = time.perf_counter()
+    is_text = keywords.keys() & {"chat", "messages_column", "prompt_column", "input_format"}
+    if is_text or not (outputs := stored_ids_in(names, keywords.get("column", "text"))):
+        return None
+    for option in sorted(keywords.keys() - _HARMLESS):
+        raise InputError(
+            f"{outputs[0]} holds ids, which are counted as they are; leave out {option}=..."
+        )
+    rows, tokens = (
+        sum(int(getattr(o, firsts)[-1]) for o in outputs)
+        for firsts in ("first_rows", "first_tokens")
+    )
+    summary = Summary.of(Totals(rows, tokens=tokens), {})
+    return msgspec.structs.replace(summary, seconds=time.perf_counter() - started)

@@ -1,0 +1,198 @@
+"""The chosen rows of all sources, as the inputs of an ordinary Run. Each task is one shard."""
+
+import functools
+import threading
+from collections import Counter
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from arrowtok.columns import layout, results
+from arrowtok.columns.tables import IDS, take_rising
+from arrowtok.corpus.manifest import File, Stretch
+from arrowtok.corpus.origins import Origins, Runs
+from arrowtok.corpus.tasks import Part, Task
+from arrowtok.errors import InputError
+from arrowtok.formats.base import Batch, Place
+from arrowtok.kernels.arrays import Int64s, frozen
+from arrowtok.kernels.runs import copy_runs
+from arrowtok.mixing import selection
+from arrowtok.mixing.blocks import IdFile
+from arrowtok.mixing.selection import Selection, lengths_of
+from arrowtok.mixing.stored import Stored
+from arrowtok.options import Options
+
+BATCH_TOKENS, BATCH_ROWS = 1 << 20, 1 << 18
+USUAL_SHARD_TOKENS = 100_000_000
+
+_working_out = threading.RLock()
+
+
+class _Mapped(NamedTuple):
+    ids: np.ndarray
+    table: pa.RecordBatch | None
+    column: str
+    has_eos_first: bool
+
+
+@dataclass
+class Mixture:
+    """Its pickle holds no rows: a worker maps the files, and works the order out for itself."""
+
+    sources: list[Stored]
+    checksums: list[str]
+    files: list[list[IdFile]]  # of each source, all of which can be mapped
+    schema: pa.Schema
+    options: Options
+    is_holdout: bool = False
+    is_narrow: bool = False  # every source, and the output, has ids of 16 bits
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @functools.cached_property
+    def _blocks(self) -> tuple[list[_Mapped], Int64s, Int64s]:
+        """With each one's first row, and each row's first token."""
+        rows = sum(int(source.first_rows[-1]) for source in self.sources)
+        blocks, firsts, starts = [], [0], np.zeros(rows + 1, np.int64)
+        for source, files in zip(self.sources, self.files, strict=True):
+            for file in files:
+                for number in range(len(file.first_rows) - 1):
+                    ids, offsets, table = file.block(number)
+                    blocks.append(_Mapped(frozen(ids), table, file.column, source.has_eos_first))
+                    first = firsts[-1]
+                    starts[first : first + len(offsets)] = starts[first] + offsets
+                    firsts.append(first + len(offsets) - 1)
+                file.forget()
+        return blocks, np.array(firsts), starts
+
+    @functools.cached_property
+    def chosen(self) -> Selection:
+        first_rows = layout.offsets_of(np.array([s.first_rows[-1] for s in self.sources]))
+        names = [source.name for source in self.sources]
+        return selection.selected(names, first_rows, self._blocks[2], self.options, self.is_holdout)
+
+    @property
+    def rows(self) -> int:
+        return len(self.chosen.rows)
+
+    @property
+    def size(self) -> int:
+        """In tokens, as are the sizes of its tasks."""
+        return sum(share.tokens for share in self.chosen.shares)
+
+    @property
+    def counts(self) -> Counter[str]:
+        chosen = self.chosen
+        return +Counter(
+            rows_too_short=chosen.too_short, rows_held_out=chosen.held_out * (not self.is_holdout)
+        )
+
+    def largest_id(self) -> int:
+        return max((int(block.ids.max(initial=0)) for block in self._blocks[0]), default=0)
+
+    def described(self) -> dict[str, Any]:
+        """Its fields of a Plan."""
+        inputs = [
+            File(source.name, int(source.first_tokens[-1]), checksum[:16], checksum)
+            for source, checksum in zip(self.sources, self.checksums, strict=True)
+        ]
+        stretches: list[Stretch] = [each for source in self.sources for each in source.stretches]
+        return {"inputs": inputs, "sources": self.chosen.shares, "origin_files": stretches}
+
+    def plan(self, task_bytes: int) -> list[Task]:
+        size = self.options.shard_tokens or USUAL_SHARD_TOKENS
+        cuts, tokens = selection.even_cuts(self._blocks[2], self.chosen.rows, size)
+        return [
+            Task((Part(0, end - begin, first, first, last),), end - begin, first)
+            for first, last, begin, end in zip(cuts, cuts[1:], tokens, tokens[1:], strict=False)
+        ]
+
+    def whole(self) -> Task:
+        return Task((Part(0, self.size, 0, 0, self.rows),), self.size, 0)
+
+    def require_unchanged(self, task: Task) -> None:
+        """A shard is never written in place, so what is mapped stays as it was checked."""
+
+    def batches(self, task: Task, added_row_bytes: int = 0) -> Generator[Batch, None, None]:
+        with _working_out:
+            order, starts = self.chosen.rows, self._blocks[2]
+        part = task.parts[0]
+        for first in range(part.start, part.stop or 0, BATCH_ROWS):
+            rows = order[first : min(first + BATCH_ROWS, part.stop or 0)]
+            offsets = layout.offsets_of(lengths_of(starts, rows))
+            for start, stop in layout.spans_within(offsets, BATCH_TOKENS):
+                table, size = self._gathered(rows[start:stop]), int(offsets[stop] - offsets[start])
+                yield Batch(table, functools.partial(Place, "the mixture"), input_bytes=size)
+
+    def _gathered(self, rows: Int64s) -> pa.Table:
+        blocks, firsts, starts = self._blocks
+        lengths, rising = lengths_of(starts, rows), np.argsort(rows, kind="stable")
+        places, ordered = layout.offsets_of(lengths), rows[rising]
+        ids = np.empty(places[-1], np.uint16 if self.is_narrow else np.int32)
+        edges, valid = ordered.searchsorted(firsts), np.ones(len(rows), bool)
+        others: dict[str, list[Any]] = {name: [] for name in self.schema.names if name != IDS}
+        for number in np.flatnonzero(np.diff(edges)).tolist():
+            block, own = blocks[number], rising[edges[number] : edges[number + 1]]
+            begins, sizes, targets = (
+                starts[rows[own]] - starts[firsts[number]],
+                lengths[own],
+                places[own],
+            )
+            if block.has_eos_first:  # it goes back to the end of its row
+                is_filled = np.minimum(sizes, 1)
+                copy_runs(block.ids, begins, is_filled, ids, targets + sizes - is_filled)
+                begins, sizes = begins + is_filled, sizes - is_filled
+            copy_runs(block.ids, begins, sizes, ids, targets)
+            if block.table is not None:
+                inner = pa.array(rows[own] - firsts[number])
+                if block.table[block.column].null_count:
+                    valid[own] = block.table[block.column].is_valid().take(inner)
+                for name, pieces in others.items():
+                    pieces.append(
+                        take_rising(block.table[name], inner).cast(self.schema.field(name).type)
+                    )
+        back = np.argsort(rising) if others else None
+        columns = {
+            name: pa.chunked_array(layout.chunks_of(pieces)).take(back)
+            for name, pieces in others.items()
+        }
+        return pa.table(
+            columns | {IDS: results.lists(pa.array(ids), lengths, None if valid.all() else valid)}
+        )
+
+    def origins(self, numbers: Int64s, first: int) -> Origins:
+        """Of the rows that stand at these places in the mixture."""
+        with _working_out:
+            rows, starts, known = self.chosen.rows[numbers], self._blocks[2], self._origins
+        if isinstance(known, Runs):
+            return known.taken(starts[rows], lengths_of(starts, rows))
+        return Origins(known.numbers[rows])
+
+    @functools.cached_property
+    def _origins(self) -> Origins | Runs:
+        """Of all sources: by row, unless some are packed."""
+        parts, before = [], 0
+        for source in self.sources:
+            parts += [source.origins(part).shifted(before) for part in source.parts]
+            before += sum(stretch.rows for stretch in source.stretches)
+        if all(part.lengths is None for part in parts):
+            return Origins.joined(parts)
+        rows = np.cumsum([part.rows for source in self.sources for part in source.parts])[:-1]
+        lengths = np.split(np.diff(self._blocks[2]), rows)
+        return Runs(
+            Origins.joined([p.by_token(own) for p, own in zip(parts, lengths, strict=True)])
+        )
+
+    def require_ids(self) -> None:
+        """Those of a table have not been through an encoder."""
+        blocks = (b.ids for b in self._blocks[0] if b.table is not None and len(b.ids))
+        if any(
+            not all(source.manifest for source in self.sources)
+            and (ids.min() < 0 or ids.max() > results.MAX_ITEMS)
+            for ids in blocks
+        ):
+            raise InputError(f"an input has {IDS} that are negative, or too large to be ids")

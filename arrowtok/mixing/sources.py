@@ -1,0 +1,169 @@
+"""The inputs of a mixture: checked against each other, and copied if they cannot be mapped."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from arrowtok import formats
+from arrowtok.columns import layout
+from arrowtok.columns.id_lists import is_ids
+from arrowtok.columns.tables import IDS
+from arrowtok.corpus.record import Record, TokenizerChoice
+from arrowtok.errors import InputError, InputTypeError
+from arrowtok.executor import Executor
+from arrowtok.formats import ids
+from arrowtok.jobs.cores import worker_count
+from arrowtok.mixing.blocks import IdFile
+from arrowtok.mixing.stored import Stored
+from arrowtok.notices import logger
+from arrowtok.options import Options
+from arrowtok.packing.tables import SEQ_LENGTHS
+from arrowtok.storage.failures import storage_errors
+from arrowtok.storage.location import Location
+
+TABLE_ROWS = 4096
+TOKEN_COLUMNS = (
+    "labels",
+    "attention_mask",
+    "token_type_ids",
+    "special_tokens_mask",
+    "word_ids",
+    "sequence_ids",
+    "offset_mapping",
+    "assistant_masks",
+    "completion_mask",
+)
+
+
+def opened(inputs: Any, spool: Path) -> list[Stored]:
+    """A table or a dataset is first written to the spool."""
+    is_one = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "column_names")
+    if not is_one and not (isinstance(inputs, Sequence) and inputs):
+        raise InputTypeError(
+            f"inputs must be outputs of encode, tables or datasets, not {inputs!r:.60}"
+        )
+    sources = [
+        _of_table(each, number, spool) if hasattr(each, "column_names") else Stored(each)
+        for number, each in enumerate([inputs] if is_one else inputs)
+    ]
+    places = [source.location.resolved() for source in sources]
+    for source in (s for s, place in zip(sources, places, strict=True) if places.count(place) > 1):
+        raise InputError(f"{source} is named twice; to repeat it, use weights=...")
+    return sources
+
+
+def _of_table(data: Any, number: int, spool: Path) -> Stored:
+    name = f"input {number}"
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        schema, tables = (
+            data.schema,
+            (data[i : i + TABLE_ROWS] for i in range(0, len(data), TABLE_ROWS)),
+        )
+    elif hasattr(data, "__len__") and hasattr(data, "features"):
+        schema, tables = data.data.schema, data.with_format("arrow").iter(TABLE_ROWS)
+    else:
+        raise InputTypeError(f"{name} is a {type(data).__name__}; pass a Dataset or a Table")
+    if IDS not in schema.names or not is_ids(schema.field(IDS).type):
+        raise InputError(f"{name} has no column {IDS}; tokenize it first")
+    whole = (pa.table(table).combine_chunks() for table in tables)
+    stored = Stored(_written(whole, schema.remove_metadata(), spool / f"table-{number}.arrow").path)
+    stored.name = name
+    return stored
+
+
+def _written(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> Location:
+    with storage_errors(f"write {str(path)!r}"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as sink:
+            formats.writer_class("arrow")().write(tables, [sink], schema, ())
+    return Location.of(path)
+
+
+def agreed_record(sources: list[Stored]) -> Record:
+    """What the mixture says of its tokenizer. A source that records none is taken on trust."""
+    known = [(s, s.record) for s in sources if s.record and s.record.tokenizer_hash]
+    for source, record in known[1:]:
+        if record.tokenizer_hash != (first := known[0][1]).tokenizer_hash:
+            raise InputError(
+                f"{known[0][0]} was encoded with {first.tokenizer.name!r} (hash "
+                f"{first.tokenizer_hash[:12]}), and {source} with {record.tokenizer.name!r} (hash "
+                f"{record.tokenizer_hash[:12]}); encode them with one tokenizer"
+            )
+    if not known:
+        return Record(tokenizer=TokenizerChoice(""), tokenizer_hash="", options={})
+    ends = {record.eos_token_id for _, record in known}
+    is_closed = len(known) == len(sources) and all(map(_ends_in_eos, sources))
+    first = known[0][1]
+    return Record(
+        tokenizer=first.tokenizer,
+        tokenizer_hash=first.tokenizer_hash,
+        options={"append_eos": is_closed},
+        eos_token_id=ends.pop() if len(ends) == 1 else None,
+    )
+
+
+def _ends_in_eos(source: Stored) -> bool:
+    options = source.options
+    return bool(options.get("append_eos")) and not any(
+        map(options.get, ("pack", "padding", "chat"))
+    )
+
+
+def agreed_schema(sources: list[Stored], options: Options) -> pa.Schema:
+    """The ids, and the other columns that all sources have alike."""
+    schemas = [list(_others(source, options)) for source in sources]
+    shared = [field for field in schemas[0] if all(field in other for other in schemas[1:])]
+    unshared = {
+        f.name: s for s, own in zip(sources, schemas, strict=True) for f in own if f not in shared
+    }
+    for name in unshared.keys() & {*TOKEN_COLUMNS, SEQ_LENGTHS} if not options.ids_only else ():
+        raise InputError(
+            f"{unshared[name]} has {name!r}, which another input lacks or has in another type; "
+            f"to mix without it, pass remove_columns={name!r}"
+        )
+    if unshared:
+        logger.warning(
+            "arrowtok: leaving out the columns that not all inputs have: %s",
+            ", ".join(map(repr, unshared)),
+        )
+    return pa.schema([*shared, pa.field(IDS, pa.list_(pa.int32()))])
+
+
+def _others(source: Stored, options: Options) -> Iterator[pa.Field]:
+    file = source.parts[0].file
+    for field in file.schema:
+        if field.name not in (file.column, IDS, *options.remove_columns):
+            kind = formats.module_of("arrow").spelled_out(field).type
+            is_plain_list = pa.types.is_list(kind) and layout.is_list(kind)
+            yield pa.field(field.name, pa.list_(kind.value_type) if is_plain_list else kind)
+
+
+def mappable(files: list[IdFile], others: list[str], spool: Path, options: Options) -> list[IdFile]:
+    """Parquet cannot be read row by row, nor can a remote file, so those go to the spool."""
+
+    def copied(number: int, file: IdFile) -> IdFile:
+        if file.is_mapped:
+            return file
+        if file.format == "parquet":
+            names = [file.column, *others]
+            blocks = (file.block(n, bool(others)) for n in range(len(file.first_rows) - 1))
+            tables = (pa.table(block.table).select(names) for block in blocks)
+            schema = pa.schema(map(file.schema.field, names))
+            return IdFile(_written(tables, schema, spool / f"{number}.arrow"), "arrow", file.column)
+        endings = formats.FORMATS[file.format].writes
+        with storage_errors(f"copy {str(file.location)!r}"):
+            spool.mkdir(parents=True, exist_ok=True)
+            for ending in endings:
+                with (
+                    ids.beside(file.location, ending).open() as source,
+                    (spool / f"{number}{ending}").open("wb") as sink,
+                ):
+                    shutil.copyfileobj(source, sink, 8 << 20)
+        return IdFile(Location.of(spool / f"{number}{endings[0]}"), file.format, file.column)
+
+    with Executor(worker_count(options.n_jobs), "arrowtok-spool") as threads:
+        return list(threads.map(lambda pair: copied(*pair), enumerate(files)))

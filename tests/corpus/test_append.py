@@ -1,0 +1,125 @@
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+import arrowtok
+from arrowtok import ArrowtokError
+from tests.cli.running import start
+from tests.corpus.folders import (
+    contents,
+    encode,
+    identities,
+    is_whole,
+    jsonl,
+    manifest_of,
+    shards_in,
+    table_in,
+)
+from tests.loaded import ours
+from tests.mixing.sources import FORMATS, rows_in, text_at, texts_of
+from tests.support import tokenizer_file
+
+TEXTS = {name: texts_of(name, 300) for name in "mab"}
+
+
+@pytest.fixture(autouse=True)
+def inputs(in_empty_folder):
+    for name, texts in TEXTS.items():
+        jsonl(f"{name}.jsonl", [{"text": text} for text in texts])
+
+
+def expected(names):
+    return [tuple(ours("gpt2").encode(text)) for name in names for text in TEXTS[name]]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_new_inputs_come_last_and_old_shards_stay(format):
+    encode("m.jsonl", format=format, append=True)
+    before = {path: id for path, id in identities().items() if path.name.startswith("part-")}
+    assert manifest_of()["format_version"] == 1
+    encode("a.jsonl", format=format, append=True)
+    summary = encode("*.jsonl", format=format, append=True)
+    assert rows_in("out") == expected("mab") and is_whole() and summary.rows_out == 900
+    assert before.items() <= identities().items() and manifest_of()["format_version"] == 2
+    data = arrowtok.read("out")
+    assert [text_at(data.origin(row)) for row in (0, 301, 899)] == [
+        TEXTS["m"][0],
+        TEXTS["a"][1],
+        TEXTS["b"][-1],
+    ]
+    if format in ("parquet", "arrow"):
+        assert list(map(tuple, table_in(format=format)["input_ids"].to_pylist())) == expected("mab")
+
+
+def test_repeating_adds_nothing(caplog):
+    encode("m.jsonl"), encode("a.jsonl", append=True)
+    whole = contents()
+    shutil.copy("a.jsonl", "renamed.jsonl")
+    for names in "a.jsonl", ["a.jsonl", "m.jsonl"], "m.jsonl", "renamed.jsonl":
+        encode(names, append=True)
+        assert contents() == whole
+    assert "passing over 2 inputs" in caplog.text
+
+
+def test_shares_and_a_lost_shard():
+    encode("m.jsonl", "whole"), encode("a.jsonl", "whole", append=True), encode("m.jsonl")
+    for share in 1, 0:
+        encode("a.jsonl", append=True, shard=(share, 2))
+    assert contents() == contents("whole")
+    shards_in()[0].unlink()
+    with pytest.raises(ArrowtokError, match="lost shards"):
+        encode("b.jsonl", append=True)
+    encode("m.jsonl", append=True)
+    assert contents() == contents("whole")
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "message"),
+    [
+        ("a.jsonl", {"max_length": 5}, "max_length"),
+        ("a.jsonl", {"tokenizer": "smollm2"}, "tokenizer"),
+        ("a.jsonl", {"format": "bin"}, "format"),
+        ("a.jsonl", {"overwrite": True}, "only one"),
+        ("a.jsonl", {"append": False}, "append"),
+        ("m.jsonl", {}, "has grown"),
+    ],
+)
+def test_refusals_change_nothing(name, keywords, message):
+    encode("m.jsonl")
+    before = contents()
+    with Path("m.jsonl").open("a") as file:
+        file.write('{"text": "more"}\n')
+    with pytest.raises(ArrowtokError, match=message):
+        encode(name, **{"append": True} | keywords)
+    assert contents() == before
+
+
+def test_a_bad_row_leaves_the_folder_as_it_was():
+    encode("m.jsonl")
+    jsonl("bad.jsonl", [*({"text": text} for text in TEXTS["a"]), "{"])
+    with pytest.raises(ArrowtokError, match=r"bad\.jsonl"):
+        encode("bad.jsonl", append=True)
+    encode("b.jsonl", append=True)
+    assert rows_in("out") == expected("mb") and is_whole()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("sync", [1, 2, 3, 6, 9])
+def test_sigkill(sync):
+    encode("m.jsonl", "whole"), encode("a.jsonl", "whole", append=True), encode("m.jsonl")
+    before = f"""
+import itertools, os
+syncs = itertools.count(1)
+os.fsync = lambda _: next(syncs) == {sync} and os.kill(os.getpid(), 9)
+"""
+    flags = "-o", "out", "-t", tokenizer_file("gpt2"), "--append", "-j", 1
+    process = start("encode", "a.jsonl", *flags, before=before)
+    process.communicate()
+    assert process.returncode == -signal.SIGKILL
+    assert not is_whole() or rows_in("out") == expected("m")
+    encode("a.jsonl", append=True)
+    assert contents() == contents("whole")

@@ -1,0 +1,266 @@
+import json
+import os
+import shutil
+import signal
+from collections import Counter
+from pathlib import Path
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import arrowtok
+from arrowtok import ArrowtokError, mix
+from arrowtok.kernels.shuffling import shuffle
+from tests.cli.running import run, start
+from tests.corpus.folders import contents, encode, is_whole, jsonl, manifest_of, shards_in, table_in
+from tests.loaded import ours
+from tests.mixing.sources import EOS, FORMATS, rows_in, source
+from tests.support import ROOT, tokenizer_file
+
+CHAT = {"chat": True, "tokenizer": "smollm2", "shard_bytes": 3000}
+
+
+@pytest.mark.parametrize("written", FORMATS)
+def test_every_format_merges_into_every_other(written):
+    rows = [row for format in FORMATS for row in source(format, 150, format=format)]
+    summary = mix(FORMATS, "out", format=written, shuffle=False, shard_tokens=3000)
+    assert rows_in("out") == rows and is_whole()
+    assert (summary.rows_out, summary.tokens) == (len(rows), sum(map(len, rows)))
+    mix(FORMATS, "shuffled", format=written)
+    assert rows != rows_in("shuffled") and sorted(rows) == sorted(rows_in("shuffled"))
+
+
+def test_the_end_of_text_moves_with_the_format():
+    rows = source("a", format="bin", eos_first=True, llmc_header=True)
+    mix("a", "last", format="megatron", shuffle=False)
+    mix("last", "first", format="bin", eos_first=True, llmc_header=True, shuffle=False)
+    assert rows_in("last") == rows
+    assert rows_in("first") == rows_in("a") == [row[-1:] + row[:-1] for row in rows]
+
+
+def test_shares_and_epochs():
+    sources = {"a": source("a", 6000), "b": source("b", 300), "c": source("c", 50)}
+    summary = mix(list(sources), "out", weights=[3, 1, 0], tokens="0.1M", format="bin")
+    found = Counter(rows_in("out"))
+    recorded = manifest_of()["sources"]
+    for (name, rows), share, weight in zip(sources.items(), recorded, [0.75, 0.25, 0], strict=True):
+        tokens = sum(found[row] * len(row) for row in rows)
+        epochs = tokens / sum(map(len, rows))
+        assert tokens == pytest.approx(100_000 * weight, rel=0.01)
+        assert {found[row] for row in rows} <= {int(epochs), int(epochs) + 1}
+        assert share == {
+            "name": name,
+            "rows": sum(found[row] for row in rows),
+            "tokens": tokens,
+            "share": pytest.approx(tokens / summary.tokens),
+            "epochs": pytest.approx(epochs),
+        }
+    assert recorded[0]["epochs"] < 1 < 2 < recorded[1]["epochs"]
+    preview = mix(list(sources), "no", weights=[3, 1, 0], tokens=100_000, dry_run=True)
+    assert preview.sources == summary.sources and not Path("no").exists()
+
+
+def test_with_no_budget_the_scarcest_source_sets_it():
+    source("a", 2000), source("b", 100)
+    for epochs in None, 2.5:
+        a, b = mix(["a", "b"], f"out{epochs}", weights=[1, 1], max_epochs=epochs).sources
+        assert b.epochs == pytest.approx(epochs or 1, rel=0.02)
+        assert a.share == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_budget_that_cannot_be_met():
+    source("a")
+    short = 50_000 - 2 * sum(map(len, source("b", 100)))
+    with pytest.raises(ArrowtokError, match=f"'b' is {short:,} tokens short.*max_epochs"):
+        mix(["a", "b"], "out", weights=[1, 1], tokens=100_000, max_epochs=2)
+    assert not Path("out").exists()
+
+
+def test_held_out_rows_are_never_trained_on():
+    a, b = source("a", 1000), source("b", 100)
+    summary = mix(["a", "b"], "out", [1, 1], 90_000, holdout=0.1, holdout_output="held")
+    trained, held = rows_in("out"), rows_in("held")
+    assert len(held) == len(set(held)) == summary.holdout.rows_out == 110
+    assert len(set(held) & set(b)) == 10 and summary.counts["rows_held_out"] == 110
+    assert set(trained) == {*a, *b} - set(held)
+
+
+def test_no_order_is_left():
+    rows = source("a", 3000) + source("b", 3000)
+    mix(["a", "b"], "out", shard_tokens=20_000)
+    places = {row: place for place, row in enumerate(rows)}
+    order = np.array([places[row] for row in rows_in("out")])
+    assert abs(np.corrcoef(order, np.arange(6000))[0, 1]) < 0.05
+    assert abs(np.corrcoef(order[1:], order[:-1])[0, 1]) < 0.05
+    assert (np.abs(np.diff(order)) == 1).sum() < 10
+    assert all(0.43 < (own < 3000).mean() < 0.57 for own in np.split(order, 6))
+
+
+def test_the_shuffle_is_uniform_and_fixed():
+    orders = Counter()
+    for seed in range(12_000):
+        shuffle(items := np.arange(4), seed)
+        orders[tuple(items.tolist())] += 1
+    assert len(orders) == 24 and all(420 < count < 580 for count in orders.values())
+    shuffle(items := np.arange(8), 0)
+    assert items.tolist() == [5, 6, 0, 1, 2, 3, 4, 7], "stored plans depend on this order"
+
+
+@pytest.mark.parametrize("shard_tokens", [2000, 7000, "1T"])
+def test_shards_are_even(shard_tokens):
+    rows = source("a", 1000)
+    mix("a", "out", shard_tokens=shard_tokens, format="megatron")
+    sizes = [shard["tokens"] for shard in manifest_of()["shards"]]
+    assert len(sizes) == (1 if shard_tokens == "1T" else round(sum(sizes) / shard_tokens))
+    assert max(sizes) - min(sizes) <= 2 * max(map(len, rows))
+
+
+MIXED = ["a", "b"], "out", [2, 1], 40_000
+FLAGS = "a", "b", "-o", "out", "--weights", "2,1", "--tokens", "40k", "--shard-tokens", 5000
+
+
+@pytest.fixture
+def whole():
+    source("a", 900), source("b", 200, format="megatron")
+    mix(*MIXED, shard_tokens=5000, n_jobs=1)
+    files = contents()
+    shutil.rmtree("out")
+    return files
+
+
+def test_the_seed_alone_decides_the_bytes(whole):
+    assert run("mix", *FLAGS, "-j", 2).exit_code == 0 and contents() == whole
+    shutil.rmtree("out")
+    for share in 2, 0, 1:
+        assert not is_whole()
+        mix(*MIXED, shard_tokens=5000, shard=(share, 3))
+    assert contents() == whole
+    with pytest.raises(ArrowtokError, match="seed"):
+        mix(*MIXED, shard_tokens=5000, seed=1)
+    before = rows_in("out")
+    mix(*MIXED, shard_tokens=5000, seed=1, overwrite=True)
+    assert rows_in("out") != before and is_whole()
+
+
+@pytest.mark.slow
+def test_processes_give_the_same_bytes(whole):
+    mix(*MIXED, shard_tokens=5000, n_jobs=2, backend="processes")
+    assert contents() == whole
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("sync", [1, 4, 9, 30])
+def test_sigkill(whole, sync):
+    before = f"""
+import itertools, os
+syncs = itertools.count(1)
+os.fsync = lambda _: next(syncs) == {sync} and os.kill(os.getpid(), 9)
+"""
+    process = start("mix", *FLAGS, before=before)
+    process.communicate()
+    assert process.returncode == -signal.SIGKILL and not is_whole()
+    assert run("mix", *FLAGS).exit_code == 0 and contents() == whole
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow"])
+def test_labels_travel_with_their_ids(format):
+    encode(ROOT / "data/chat.jsonl", "chat", format=format, **CHAT)
+
+    def pairs(table):
+        return [*zip(*table.select(["input_ids", "labels"]).to_pydict().values(), strict=True)]
+
+    before = pairs(table_in("chat", format))
+    mix("chat", "out")
+    assert pairs(table_in()) != before and sorted(pairs(table_in())) == sorted(before)
+    mix("chat", "packed", pack=1024)
+    expected = arrowtok.pack(table_in().select(["input_ids", "labels"]), 1024)
+    assert pairs(table_in("packed")) == pairs(expected)
+    with pytest.raises(ArrowtokError, match=r"labels.*ids_only"):
+        mix("chat", "flat", format="bin")
+
+
+def test_short_rows_are_dropped_and_counted():
+    rows = source("a")
+    result = run("mix", "a", "-o", "out", "--min-tokens", 10, "--no-shuffle", "--quiet")
+    long = [row for row in rows if len(row) >= 10]
+    assert rows_in("out") == long and f"left out {400 - len(long)} rows" in result.stderr
+    assert manifest_of()["counts"] == {"rows_too_short": 400 - len(long)}
+
+
+def test_tables_datasets_and_single_files():
+    rows = source("a", 50)
+    encode("a.jsonl", "a.parquet", **EOS)
+    table = pa.table({"input_ids": [[1, 2], [3]], "note": ["x", "y"]})
+    data = datasets.Dataset(table).select([1, 0])
+    mix([table, "a.parquet", data], "out.parquet", shuffle=False)
+    assert rows_in("out.parquet") == [(1, 2), (3,), *rows, (3,), (1, 2)]
+    mix(data, "out", format="bin")
+    assert sorted(rows_in("out")) == [(1, 2), (3,)] and is_whole()
+    assert not list(Path("out").rglob("spool*"))
+
+
+def damaged():
+    content = bytearray(shards_in("b")[0].read_bytes())
+    content[len(content) // 2] ^= 1
+    shards_in("b")[0].write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "keywords", "message"),
+    [
+        (
+            lambda: source("b", tokenizer="smollm2", overwrite=True),
+            {},
+            "'a' was.*'b' with.*one tokenizer",
+        ),
+        (lambda: Path("b/__arrowtok__/manifest.json").unlink(), {}, "'b' is unfinished"),
+        (lambda: shards_in("b")[0].unlink(), {}, "'b' is damaged: 'part-0.*missing"),
+        (damaged, {}, "'b' is damaged: 'part-0.*checksum"),
+        (lambda: shutil.rmtree("b"), {}, "'b'"),
+        (int, {"weights": [1]}, "2 inputs and 1 weights"),
+        (int, {"weights": [1, -1]}, "weights"),
+        (int, {"tokens": "many"}, "not a number of tokens"),
+        (int, {"tokens": "900T"}, "tokens"),
+        (int, {"holdout": 0.1}, "holdout_output"),
+        (int, {"holdout": 0.1, "holdout_output": "a/held"}, "overlap"),
+        (int, {"min_tokens": 10_000}, "min_tokens"),
+        (int, {"wieghts": [1, 1]}, "weights"),
+    ],
+)
+def test_refusals_write_nothing(spoil, keywords, message):
+    source("a", 50), source("b", 50)
+    spoil()
+    with pytest.raises(ArrowtokError, match=message):
+        mix(["a", "b"], "out", **keywords)
+    assert not Path("out").exists()
+
+
+def test_null_and_empty_rows_stay_as_they_are():
+    encode(jsonl("a.jsonl", [{"text": "a"}, {"text": None}, {"text": ""}]), "a")
+    mix("a", "out", shuffle=False)
+    assert table_in()["input_ids"].to_pylist() == [[64], None, []]
+
+
+def test_a_mixture_decodes_without_its_sources():
+    shutil.copy(tokenizer_file("gpt2"), "own.json")
+    arrowtok.encode_files(jsonl("a.jsonl", [{"text": "Hello"}]), "a", "own.json")
+    Path("own.json").unlink()
+    summary = json.loads(run("mix", "a", "-o", "out", "--format", "bin", "--json").stdout)
+    shutil.rmtree("a")
+    assert summary["sources"][0]["tokens"] == ours("gpt2").count("Hello")
+    assert run("decode", "out", "-o", "text.parquet").exit_code == 0
+    assert table_in("text.parquet")["text"].to_pylist() == ["Hello"]
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"format": "megatron"}, {"format": "bin", "llmc_header": True}]
+)
+def test_shards_that_are_too_short_for_their_trainer(keywords, caplog):
+    source("a", **keywords)
+    assert "too short for" in caplog.text and "arrowtok mix" in caplog.text
+    caplog.clear()
+    mix("a", "out", tokens="2.1M", **keywords)
+    assert "too short" not in caplog.text
