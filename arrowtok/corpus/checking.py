@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from typing import Any
 
 import msgspec
+import xxhash
 
 from arrowtok import formats
 from arrowtok.columns.tables import IDS
@@ -143,13 +145,17 @@ def _faults(
     return [Problem(shard.files[0].name, found)]
 
 
-def _fault(folder: Folder, file: StoredFile, sizes: dict[str, int]) -> str | None:
+def _fault(
+    folder: Folder, file: StoredFile, sizes: dict[str, int], is_quick: bool = False
+) -> str | None:
     if file.name not in sizes:  # so a name that leads out of the folder is never opened
         return "is missing"
     if sizes[file.name] != file.size:
         return f"has {sizes[file.name]:,} bytes, not {file.size:,}"
+    is_quick = is_quick and file.xxh3 is not None
+    kind, recorded = (xxhash.xxh3_64, file.xxh3) if is_quick else (hashlib.sha256, file.sha256)
     with storage_errors(f"read {quoted(folder.location / file.name)}"):
-        is_same = sha256_of(folder.location / file.name) == file.sha256
+        is_same = checksum_of(folder.location / file.name, kind()) == recorded
     return None if is_same else "has the wrong checksum"
 
 
@@ -157,12 +163,12 @@ def damage(folder: Folder, manifest: Manifest) -> list[Problem]:
     """By the sizes and checksums alone."""
     files, sizes = [file for shard in manifest.shards for file in shard.files], folder.sizes()
     with Executor(usable_cores(), "arrowtok-check") as threads:
-        faults = list(threads.map(lambda file: _fault(folder, file, sizes), files))
+        faults = list(threads.map(lambda file: _fault(folder, file, sizes, True), files))
     return [Problem(file.name, fault) for file, fault in zip(files, faults, strict=True) if fault]
 
 
-def sha256_of(location: Location) -> str:
-    checksum, block = hashlib.sha256(), memoryview(bytearray(READ_BYTES))
+def checksum_of(location: Location, checksum: Any) -> str:
+    block = memoryview(bytearray(READ_BYTES))
     with location.open() as content:
         while count := content.readinto(block):
             checksum.update(block[:count])

@@ -152,6 +152,7 @@ class StoredFile(msgspec.Struct, frozen=True):
     name: str  # relative to the folder
     size: int
     sha256: str
+    xxh3: str | None = None  # ten times as fast to check. 0.1.0 did not record it.
 
 
 class Shard(msgspec.Struct, frozen=True, kw_only=True):

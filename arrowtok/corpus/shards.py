@@ -16,6 +16,7 @@ from pathlib import PurePath
 from typing import Any, BinaryIO
 
 import numpy as np
+import xxhash
 from msgspec.structs import replace
 
 from arrowtok.corpus import appending, kept_tokenizer
@@ -29,7 +30,15 @@ from arrowtok.corpus.folder import (
     stem,
     whole_task,
 )
-from arrowtok.corpus.manifest import RULES, Manifest, Plan, Shard, StoredFile, totals_of
+from arrowtok.corpus.manifest import (
+    BLOCK_BYTES,
+    RULES,
+    Manifest,
+    Plan,
+    Shard,
+    StoredFile,
+    totals_of,
+)
 from arrowtok.corpus.origins import Trail
 from arrowtok.corpus.outputs import Output
 from arrowtok.corpus.rows import Rows
@@ -329,16 +338,18 @@ class Shards(Output):
 
 
 class _Hashed(io.RawIOBase):
-    """A draft whose checksum is made as it is written, while the bytes are in cache."""
+    """A draft whose checksums are made as it is written, while the bytes are in cache."""
 
     def __init__(self, draft: Any) -> None:
-        self._draft, self._checksum, self._is_in_order = draft, hashlib.sha256(), True
+        self._draft, self._is_in_order = draft, True
+        self._checksums = hashlib.sha256(), xxhash.xxh3_64()
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        self._checksum.update(data)
+        for checksum in self._checksums:
+            checksum.update(data)
         return self._draft.write(data)
 
     def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
@@ -348,8 +359,12 @@ class _Hashed(io.RawIOBase):
     def described(self, name: str) -> StoredFile:
         if not self._is_in_order:
             self._draft.seek(0)
-            self._checksum = hashlib.file_digest(self._draft, "sha256")
-        return StoredFile(name, self._draft.tell(), self._checksum.hexdigest())
+            self._checksums = hashlib.sha256(), xxhash.xxh3_64()
+            for block in iter(lambda: self._draft.read(BLOCK_BYTES), b""):
+                for checksum in self._checksums:
+                    checksum.update(block)
+        sha256, xxh3 = (checksum.hexdigest() for checksum in self._checksums)
+        return StoredFile(name, self._draft.tell(), sha256, xxh3)
 
 
 def _described(drafts: dict[str, Any]) -> list[StoredFile]:

@@ -96,7 +96,7 @@ class Stored:
             sums = [file.sha256 for shard in self.manifest.shards for file in shard.files]
             return hashlib.sha256("".join(sums).encode()).hexdigest()
         with storage_errors(f"read {self}"):
-            return checking.sha256_of(self.parts[0].file.location)
+            return checking.checksum_of(self.parts[0].file.location, hashlib.sha256())
 
     @functools.cached_property
     def stretches(self) -> list[Stretch]:
