@@ -28,7 +28,9 @@ def check(output: str, as_json: bool, quiet: bool) -> None:
     elif verdict.problems:
         for fault in verdict.problems:
             terminal.show(f"{fault.file!r} {fault.problem}")
-        terminal.show("To repair it, move away any that are there, and run encode as before.")
+        terminal.show(
+            "To repair it, move away any that are there, and repeat the command that wrote it."
+        )
     elif not quiet:
         terminal.show(
             f"{name} is whole: {amount(verdict.shards, 'shard')}, "

@@ -135,6 +135,8 @@ def _show_preview(plan: "Preview") -> None:
     for label, line in lines.items():
         show(f"{label + ':':11}{line}")
     _show_sources(plan.sources)
+    if held := plan.holdout:
+        show(f"held out:  {amounts(held.rows_in or 0, 0, held.estimated_tokens)} -> {held.output}")
 
 
 def _show_sources(shares: "list[Share]") -> None:

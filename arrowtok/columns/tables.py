@@ -45,12 +45,13 @@ def _whole(column: Column) -> pa.Array:
 
 
 def take_rising(column: Column, rows: pa.Array) -> Column:
-    """The rows at these rising indices, in several chunks if one cannot hold them."""
+    """The rows at these indices, in several chunks if one cannot hold them."""
     if len(rows) == 0:
         return column[:0]
-    first, last = rows[0].as_py(), rows[-1].as_py()
+    indices = rows.to_numpy()
+    first, last = int(indices.min()), int(indices.max())
     try:
-        return column[first : last + 1].take(rows.to_numpy() - first)
+        return column[first : last + 1].take(indices - first)
     except pa.ArrowNotImplementedError:  # string views, alone or nested
         chunks = [column[row : row + 1] for row in rows.to_pylist()]
         joined = pa.concat_arrays(chunks_of(chunks))

@@ -6,10 +6,11 @@ plan and resumes, and a run whose plan is replaced takes back what it wrote.
 
 import dataclasses
 import hashlib
+import os
+from pathlib import PurePath
 from typing import NamedTuple
 
 import msgspec
-import xxhash
 from msgspec.structs import replace
 
 from arrowtok import losses
@@ -17,11 +18,11 @@ from arrowtok.corpus.folder import MOST_SORTED_TASKS, Folder
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.manifest import (
     APPENDED_VERSION,
-    BLOCK_BYTES,
     ID_DIGITS,
     Earlier,
     File,
     Plan,
+    stamp_of,
     totals_of,
 )
 from arrowtok.corpus.run import Run
@@ -63,9 +64,7 @@ def appended(run: Run, folder: Folder, old: Plan) -> Appended:
                 f"{quoted(folder)} has lost shards of task {missing[0]}; append its earlier inputs "
                 "again to repair it, and then the new ones"
             )
-        named = {file.name: file for file in base.inputs}
-        for entry in (_files(run).entries[index] for index in fresh):
-            _refuse_if_grown(entry, named.get(entry.name))
+        _check_for_repeats([_files(run).entries[index] for index in fresh], base.inputs)
         rows_before = totals_of(s for n in range(len(base.tasks)) for s in whole[n]).rows
         plan = _extended(
             base, [wanted.inputs[i] for i in fresh], _tasks(run, fresh, base, rows_before), wanted
@@ -96,19 +95,31 @@ def _place(file: File, known: dict[tuple[int, str, str | None], int], plan: Plan
     return None if file.checksum else next(alike, None)
 
 
-def _refuse_if_grown(entry: Entry, before: File | None) -> None:
-    """Its first rows would be there twice."""
-    if before is None or not 0 < before.size < entry.size:
-        return
-    checksum = xxhash.xxh3_64()
+def _check_for_repeats(entries: list[Entry], earlier: list[File]) -> None:
+    """An earlier input may come again under another spelling, or from another working folder."""
+    by_path = {os.path.realpath(file.name): file for file in earlier}
+    by_ending = {PurePath(file.name).name: file for file in earlier}
+    for entry in entries:
+        same = by_path.get(os.path.realpath(entry.name))
+        if (before := same or by_ending.get(PurePath(entry.name).name)) and _starts_as(
+            entry, before
+        ):
+            raise InputError(
+                f"{entry} has grown since it was encoded, so appending it would repeat rows; put "
+                "its new rows in a file of their own, or start again with overwrite=True"
+            )
+        if same:
+            losses.tell(
+                f"{entry} was encoded before, with other content; all its rows are added, so any "
+                "that it had then are there twice"
+            )
+
+
+def _starts_as(entry: Entry, before: File) -> bool:
+    if not 0 < before.size < entry.size:
+        return False
     with storage_errors(f"read {entry}"), entry.open() as file:
-        for start in range(0, before.size if before.checksum else 0, BLOCK_BYTES):
-            checksum.update(file.read(min(BLOCK_BYTES, before.size - start)))
-    if before.checksum in (None, checksum.hexdigest()):
-        raise InputError(
-            f"{entry} has grown since it was encoded, so appending it would repeat rows; put its "
-            "new rows in a file of their own, or start again with overwrite=True"
-        )
+        return stamp_of(file, before.size) == before.stamp
 
 
 def _tasks(run: Run, fresh: list[int], base: Plan, rows_before: int) -> list[Task]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 import xxhash
 
 from arrowtok.corpus.record import Record, TokenizerChoice
@@ -133,7 +134,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         if self.format != old.format:
             return [*changes, f"the format was {old.format} and is now {self.format}"]
         changes += _changed("option", old._settings(), self._settings())
-        changes += _changed_inputs(old.inputs, self.inputs)
+        changes += _changed_inputs(old.inputs, self.inputs, "tokens" if old.sources else "bytes")
         changes = changes or _changed("column", old.columns, self.columns)
         if len(changes) > SHOWN_CHANGES:
             changes[SHOWN_CHANGES:] = [f"and {len(changes) - SHOWN_CHANGES} more"]
@@ -234,8 +235,7 @@ def _stamped(entry: Entry, is_whole: bool) -> File:
     with storage_errors(f"read {entry}"), entry.open() as file:
         if (size := file.size()) <= 2 * END_BYTES:
             return small(file.read())
-        ends = file.read_at(END_BYTES, 0) + file.read_at(END_BYTES, size - END_BYTES)
-        stamp = xxhash.xxh3_64_hexdigest(ends)
+        stamp = stamp_of(file, size)
         if not is_whole:
             return File(entry.name, size, stamp, revision=entry.state and entry.state.revision)
         checksum, block = xxhash.xxh3_64(), memoryview(bytearray(BLOCK_BYTES))
@@ -243,6 +243,14 @@ def _stamped(entry: Entry, is_whole: bool) -> File:
         while count := file.readinto(block):
             checksum.update(block[:count])
         return File(entry.name, size, stamp, checksum.hexdigest())
+
+
+def stamp_of(file: pa.NativeFile, size: int) -> str:
+    """Of its first `size` bytes."""
+    places = (
+        [(END_BYTES, 0), (END_BYTES, size - END_BYTES)] if size > 2 * END_BYTES else [(size, 0)]
+    )
+    return xxhash.xxh3_64_hexdigest(b"".join(file.read_at(*place) for place in places))
 
 
 def _changed(kind: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -253,7 +261,7 @@ def _changed(kind: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     ]
 
 
-def _changed_inputs(old: list[File], new: list[File]) -> list[str]:
+def _changed_inputs(old: list[File], new: list[File], unit: str) -> list[str]:
     was, now = ([(file.size, file.stamp) for file in files] for files in (old, new))
     if was == now:
         edited = (file for file, before in zip(new, old, strict=True) if file.was_edited(before))
@@ -268,7 +276,7 @@ def _changed_inputs(old: list[File], new: list[File]) -> list[str]:
         elif size == gone[name]:
             changes.append(f"input {name!r} has other content")
         else:
-            changes.append(f"input {name!r} had {gone[name]:,} bytes and has {size:,}")
+            changes.append(f"input {name!r} had {gone[name]:,} {unit} and has {size:,}")
     return changes + [f"input {name!r} is missing" for name in gone if name not in come]
 
 

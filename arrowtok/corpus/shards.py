@@ -208,8 +208,11 @@ class Shards(Output):
                 self._complete(run, [shard for n in sorted(done) for shard in done[n]])
         shards = [shard for n in self._mine for shard in done[n]]
         sizes = [(shard.rows, shard.tokens) for shard in shards if shard.files]
-        if not plan.options.get("is_holdout") and (advice := run.writer.too_short(sizes)):
-            logger.warning("arrowtok: %s; arrowtok mix makes even shards of any size", advice)
+        is_holdout = plan.options.get("is_holdout")
+        is_exempt = is_holdout and plan.format == "megatron"  # which does not split it again
+        if not is_exempt and (fault := run.writer.too_short(sizes)):
+            way = "raise --holdout" if is_holdout else "arrowtok mix makes even shards of any size"
+            logger.warning("arrowtok: in %s, %s; %s", quoted(self.name), fault, way)
         totals = totals_of(shards)
         return Summary.of(
             totals,

@@ -111,6 +111,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     estimated_tokens: int
     estimated_bytes: int
     sources: list[Share] = []  # of a mixture
+    holdout: "Preview | None" = None
 
 
 @contextmanager

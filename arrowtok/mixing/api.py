@@ -4,6 +4,7 @@ import dataclasses
 import secrets
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import msgspec
 import pyarrow as pa
 
 from arrowtok import formats, loading, losses
+from arrowtok.columns.results import MAX_ITEMS
 from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.corpus.api import execute, output_at, require_fitting_output
 from arrowtok.corpus.conversions import Conversion, Converted
@@ -32,7 +34,9 @@ from arrowtok.mixing import sources
 from arrowtok.mixing.mixture import Mixture
 from arrowtok.mixing.stored import Stored
 from arrowtok.options import MixFileOptions, MixOptions, Options
+from arrowtok.packing.report import labels_learned
 from arrowtok.packing.tables import SEQ_LENGTHS
+from arrowtok.storage.failures import quoted
 
 SPOOL = "spool-"
 NARROW_IDS = 1 << 16
@@ -64,7 +68,9 @@ class Copying(Conversion):
         return list(empty.schema)
 
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
-        return Converted(table, Totals(len(table), len(table), tokens=stored_ids(table)))
+        counts = +Counter(tokens_learned=labels_learned(table))
+        totals = Totals(len(table), len(table), tokens=stored_ids(table), counts=counts)
+        return Converted(table, totals)
 
 
 @documented(MixFileOptions, formats.CHOICES)
@@ -91,19 +97,22 @@ def mix(
         stored = sources.opened(inputs, spool)
         _require_apart(stored, targets)
         runs = _runs(stored, tokenizer, spool, checked)
+        losses.tell_counts(runs[0].inputs.counts)
+        for run, target in zip(runs, targets, strict=True):
+            if not run.inputs.rows:
+                losses.tell(f"{quoted(target.name)} gets no rows")
         if checked.dry_run:
-            return _preview(runs[0], targets[0])
+            previews = map(_preview, runs, targets)
+            return msgspec.structs.replace(next(previews), holdout=next(previews, None))
         for run, target in zip(runs, targets, strict=True):
             target.planned(run)  # so that neither is written if the other is refused
-        losses.tell_counts(runs[0].inputs.counts)
-        *held, summary = [execute(*each) for each in zip(runs[::-1], targets[::-1], strict=True)]
+        *held, summary = [_executed(*each) for each in zip(runs[::-1], targets[::-1], strict=True)]
     seconds = summary.seconds + sum(each.seconds for each in held)
-    return msgspec.structs.replace(
-        summary,
-        holdout=next(iter(held), None),
-        seconds=seconds,
-        sources=runs[0].inputs.described()["sources"],
-    )
+    return msgspec.structs.replace(summary, holdout=next(iter(held), None), seconds=seconds)
+
+
+def _executed(run: Run, target: SingleFile | Shards) -> Summary:
+    return msgspec.structs.replace(execute(run, target), sources=run.inputs.described()["sources"])
 
 
 def _checked(keywords: dict[str, Any]) -> Options:
@@ -190,15 +199,10 @@ def _runs(stored: list[Stored], tokenizer: Any, spool: Path, options: Options) -
         options,
         is_narrow=is_narrow and holds_only_ids and not options.pack,
     )
-    mixture.require_ids()
     encoder = Encoder(found) if found else None
-    limit = (
-        encoder.pipeline.vocab_size
-        if encoder
-        else NARROW_IDS
-        if is_narrow
-        else mixture.largest_id() + 1
-    )
+    limit = encoder.pipeline.vocab_size if encoder else NARROW_IDS if is_narrow else 0
+    mixture.require_ids(limit or MAX_ITEMS)
+    limit = limit or mixture.largest_id() + 1
     conversion = Copying(encoder, options, schema, record, limit)
     run = Run.of_rows(mixture, conversion, record.tokenizer)
     if options.holdout is None:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-import pyarrow.parquet as pq
 
 from arrowtok.columns.finder import roots
 from arrowtok.columns.tables import IDS
@@ -16,6 +15,7 @@ from arrowtok.corpus.record import KEY
 from arrowtok.corpus.summary import Summary, Totals
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.formats import ids
+from arrowtok.mixing.blocks import IdFile
 from arrowtok.mixing.stored import Stored
 from arrowtok.storage.failures import storage_errors
 from arrowtok.storage.location import Location
@@ -36,8 +36,8 @@ def _is_ids(name: str | os.PathLike[str], text_column: str) -> bool:
             columns = list(plan.columns) if plan else []
             has_ids = plan is not None and (plan.options.get("output_column") or IDS) in columns
             return has_ids and not roots(text_column, columns)
-        if kind == "file" and location.name.endswith(".parquet"):
-            schema = pq.read_schema(location.open())
+        if kind == "file" and (format := location.name.rpartition(".")[2]) in ("parquet", "arrow"):
+            schema = IdFile(location, format, IDS).stored_schema
             return KEY in (schema.metadata or {}) and not roots(text_column, schema.names)
         return kind == "file" and bool(ids.bin_files(location))
     return False  # reading it as text will say what is wrong

@@ -71,9 +71,7 @@ class Mixture:
 
     @functools.cached_property
     def chosen(self) -> Selection:
-        first_rows = layout.offsets_of(np.array([s.first_rows[-1] for s in self.sources]))
-        names = [source.name for source in self.sources]
-        return selection.selected(names, first_rows, self._blocks[2], self.options, self.is_holdout)
+        return selection.selected(self.sources, self._blocks[2], self.options, self.is_holdout)
 
     @property
     def rows(self) -> int:
@@ -155,9 +153,9 @@ class Mixture:
                     pieces.append(
                         take_rising(block.table[name], inner).cast(self.schema.field(name).type)
                     )
-        back = np.argsort(rising) if others else None
+        back = pa.array(np.argsort(rising)) if others else None
         columns = {
-            name: pa.chunked_array(layout.chunks_of(pieces)).take(back)
+            name: take_rising(pa.chunked_array(layout.chunks_of(pieces)), back)
             for name, pieces in others.items()
         }
         return pa.table(
@@ -187,12 +185,13 @@ class Mixture:
             Origins.joined([p.by_token(own) for p, own in zip(parts, lengths, strict=True)])
         )
 
-    def require_ids(self) -> None:
-        """Those of a table have not been through an encoder."""
-        blocks = (b.ids for b in self._blocks[0] if b.table is not None and len(b.ids))
-        if any(
-            not all(source.manifest for source in self.sources)
-            and (ids.min() < 0 or ids.max() > results.MAX_ITEMS)
-            for ids in blocks
-        ):
-            raise InputError(f"an input has {IDS} that are negative, or too large to be ids")
+    def require_ids(self, limit: int) -> None:
+        """Those of a source that records no tokenizer may be anything."""
+        for source, files in zip(self.sources, self.files, strict=True):
+            for file in () if source.tokenizer_hash else files:
+                for ids in (file.block(n).ids for n in range(len(file.first_rows) - 1)):
+                    if len(ids) and not 0 <= ids.min() <= ids.max() < limit:
+                        raise InputError(
+                            f"{source} has {IDS} that are negative, or not below {limit:,}; "
+                            "encode all inputs with one tokenizer"
+                        )

@@ -9,7 +9,7 @@ import numpy as np
 
 from arrowtok.columns.layout import offsets_of
 from arrowtok.corpus.origins import UNKNOWN, Runs
-from arrowtok.errors import InputError
+from arrowtok.errors import InputError, InputTypeError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.mixing.blocks import Block
 from arrowtok.mixing.stored import Stored
@@ -36,7 +36,7 @@ class TokenData:
         self._origins = functools.lru_cache(2)(lambda part: stored.origins(stored.parts[part]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _again, (self._stored.location.url, self._stored.first_tokens.tolist())
+        return _again, (self._stored.location.url, _identity(self._stored))
 
     def __len__(self) -> int:
         return int(self._stored.first_rows[-1])
@@ -60,6 +60,8 @@ class TokenData:
         own = _checked(row, len(self), "row") - int(self._stored.first_rows[part])
         if (origins := self._origins(part)).lengths is None:
             return self._named(int(origins.numbers[own]))
+        if not len(self[row]):
+            raise InputError(f"row {row:,} is empty, and beside packed rows only tokens are traced")
         return self._origin_of_token(self._first_token(row))
 
     def __repr__(self) -> str:
@@ -140,14 +142,20 @@ def read(output: str | os.PathLike[str]) -> TokenData:
     return TokenData(Stored(output))
 
 
-def _again(name: str, first_tokens: list[int]) -> TokenData:
+def _identity(stored: Stored) -> object:
+    return stored.manifest.id if stored.manifest else stored.first_tokens.tolist()
+
+
+def _again(name: str, identity: object) -> TokenData:
     stored = Stored(name)
-    if stored.first_tokens.tolist() != first_tokens:
+    if _identity(stored) != identity:
         raise InputError(f"{stored} has changed since it was opened; read it again")
     return TokenData(stored)
 
 
 def _checked(index: int, count: int, noun: str) -> int:
+    if not hasattr(index, "__index__"):
+        raise InputTypeError(f"a {noun} is chosen by one integer, not {index!r:.60}")
     if not -count <= (index := operator.index(index)) < count:
         raise OutOfRangeError(f"there is no {noun} {index:,}: there are {count:,}, counted from 0")
     return index % count

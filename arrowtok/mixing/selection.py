@@ -15,6 +15,7 @@ from arrowtok.errors import InputError
 from arrowtok.jobs.cores import usable_memory
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.shuffling import shuffle
+from arrowtok.mixing.stored import Stored
 from arrowtok.options import Options
 from arrowtok.storage.failures import quoted
 
@@ -30,20 +31,22 @@ class Selection(NamedTuple):
 
 
 def selected(
-    names: list[str], first_rows: Int64s, starts: Int64s, options: Options, is_holdout: bool
+    sources: list[Stored], starts: Int64s, options: Options, is_holdout: bool
 ) -> Selection:
-    """`starts` has where each row's tokens begin, and `first_rows` where each source's rows do."""
-    pools, too_short, held_out = [], 0, 0
-    for source in range(len(names)):
-        first, last = first_rows[source : source + 2].tolist()
-        rows = first + np.flatnonzero(np.diff(starts[first : last + 1]) >= options.min_tokens)
-        shuffle(rows, _seed(options, source))
-        held = (
-            min(max(round(options.holdout * len(rows)), 1), max(len(rows) - 1, 0))
-            if options.holdout
-            else 0
+    """`starts` has where each row's tokens begin."""
+    names, weights = [source.name for source in sources], options.weights or [1] * len(sources)
+    if len(weights) != len(sources):
+        raise InputError(
+            f"there are {len(sources)} inputs and {len(weights)} weights=...; give one for each"
         )
-        too_short, held_out = too_short + last - first - len(rows), held_out + held
+    pools, too_short, held_out, first = [], 0, 0, 0
+    for number, (source, weight) in enumerate(zip(sources, weights, strict=True)):
+        last, seed = first + int(source.first_rows[-1]), _seed(options, number)
+        rows = np.flatnonzero(np.diff(starts[first : last + 1]) >= options.min_tokens)
+        shuffle(rows, seed)
+        held = _held(rows, source, options.holdout, seed) if options.holdout and weight else 0
+        rows += first
+        too_short, held_out, first = too_short + last - first - len(rows), held_out + held, last
         pools.append(rows[:held].copy() if is_holdout else rows[held:])
     sizes = [_tokens(starts, pool) for pool in pools]
     quotas = sizes if is_holdout else _quotas(names, sizes, options)
@@ -91,6 +94,20 @@ def lengths_of(starts: Int64s, rows: Int64s) -> Int64s:
     return lengths
 
 
+def _held(rows: Int64s, source: Stored, share: float, seed: int) -> int:
+    """Moves them to the front. The repeats and the windows of one document stay together."""
+
+    def part_of(count: int) -> int:
+        return min(max(round(share * count), 1), max(count - 1, 0))
+
+    if (documents := source.documents()) is None:
+        return part_of(len(rows))
+    shuffle(drawn := np.unique(documents[rows]), seed)
+    is_held = np.isin(documents[rows], drawn[: part_of(len(drawn))])
+    rows[:] = np.concatenate([rows[is_held], rows[~is_held]])
+    return int(is_held.sum())
+
+
 def _tokens(starts: Int64s, rows: Int64s) -> int:
     return int(lengths_of(starts, rows).sum())
 
@@ -103,12 +120,8 @@ def _seed(options: Options, purpose: object) -> int:
 def _quotas(names: list[str], sizes: list[int], options: Options) -> list[int]:
     """The tokens to take of each source."""
     if options.weights is None and options.tokens is None:
-        return sizes
+        return [round(size * min(options.max_epochs or 1, 1)) for size in sizes]
     weights = options.weights or sizes
-    if len(weights) != len(sizes):
-        raise InputError(
-            f"there are {len(sizes)} inputs and {len(weights)} weights=...; give one for each"
-        )
     for name in (
         n
         for n, size, weight in zip(names, sizes, weights, strict=True)

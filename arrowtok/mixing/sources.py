@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.executor import Executor
 from arrowtok.formats import ids
+from arrowtok.formats.schemas import agreed_metadata
 from arrowtok.jobs.cores import worker_count
 from arrowtok.mixing.blocks import IdFile
 from arrowtok.mixing.stored import Stored
@@ -70,7 +72,7 @@ def _of_table(data: Any, number: int, spool: Path) -> Stored:
     if IDS not in schema.names or not is_ids(schema.field(IDS).type):
         raise InputError(f"{name} has no column {IDS}; tokenize it first")
     whole = (pa.table(table).combine_chunks() for table in tables)
-    stored = Stored(_written(whole, schema.remove_metadata(), spool / f"table-{number}.arrow").path)
+    stored = Stored(_written(whole, schema, spool / f"table-{number}.arrow").path)
     stored.name = name
     return stored
 
@@ -95,6 +97,12 @@ def agreed_record(sources: list[Stored]) -> Record:
             )
     if not known:
         return Record(tokenizer=TokenizerChoice(""), tokenizer_hash="", options={})
+    if unknown := [str(source) for source in sources if not source.tokenizer_hash]:
+        logger.warning(
+            "arrowtok: no tokenizer is recorded for %s, so it is taken to be %r",
+            ", ".join(unknown),
+            known[0][1].tokenizer.name,
+        )
     ends = {record.eos_token_id for _, record in known}
     is_closed = len(known) == len(sources) and all(map(_ends_in_eos, sources))
     first = known[0][1]
@@ -115,7 +123,10 @@ def _ends_in_eos(source: Stored) -> bool:
 
 def agreed_schema(sources: list[Stored], options: Options) -> pa.Schema:
     """The ids, and the other columns that all sources have alike."""
-    schemas = [list(_others(source, options)) for source in sources]
+    stored = [source.parts[0].file.schema for source in sources]
+    for name in (n for n in options.remove_columns if all(n not in s.names for s in stored)):
+        raise InputError(f"no input has a column {name!r}; correct remove_columns=...")
+    schemas = _with_one_width([list(_others(source, options)) for source in sources])
     shared = [field for field in schemas[0] if all(field in other for other in schemas[1:])]
     unshared = {
         f.name: s for s, own in zip(sources, schemas, strict=True) for f in own if f not in shared
@@ -130,7 +141,18 @@ def agreed_schema(sources: list[Stored], options: Options) -> pa.Schema:
             "arrowtok: leaving out the columns that not all inputs have: %s",
             ", ".join(map(repr, unshared)),
         )
-    return pa.schema([*shared, pa.field(IDS, pa.list_(pa.int32()))])
+    features = agreed_metadata([field.name for field in shared], stored)
+    return pa.schema([*shared, pa.field(IDS, pa.list_(pa.int32()))], features)
+
+
+def _with_one_width(schemas: list[list[pa.Field]]) -> list[list[pa.Field]]:
+    """`datasets` makes labels and masks of 64 bits, and arrowtok narrower ones."""
+    lists = {field for own in schemas for field in own if is_ids(field.type)}
+    widths = Counter(field.name for field in lists)
+    return [
+        [f.with_type(pa.list_(pa.int64())) if f in lists and widths[f.name] > 1 else f for f in own]
+        for own in schemas
+    ]
 
 
 def _others(source: Stored, options: Options) -> Iterator[pa.Field]:

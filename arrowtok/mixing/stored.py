@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrowtok import formats, loading
+from arrowtok import formats, loading, losses
 from arrowtok.columns.layout import offsets_of
 from arrowtok.columns.tables import IDS
 from arrowtok.corpus import checking, kept_tokenizer
-from arrowtok.corpus.folder import Folder, stem
-from arrowtok.corpus.manifest import Manifest, Shard, Stretch
+from arrowtok.corpus.folder import OURS, Folder, stem
+from arrowtok.corpus.manifest import Manifest, Plan, Shard, Stretch
 from arrowtok.corpus.origins import UNKNOWN, Origins
 from arrowtok.corpus.record import Record, record_in
 from arrowtok.encoder import Encoder
 from arrowtok.errors import ArrowtokError, InputError, InputTypeError, StorageError
 from arrowtok.formats import ids
+from arrowtok.kernels.arrays import Int64s
 from arrowtok.mixing.blocks import IdFile
 from arrowtok.options import SourceOptions
 from arrowtok.sources import Source
@@ -45,11 +46,14 @@ class Stored:
         with storage_errors(f"read {self}"):
             if self.location.info().kind == "folder":
                 self.manifest = self._manifest()
+                self._plan: Plan | None = self.manifest
                 self.record: Record | None = self.manifest.record()
                 self.parts = self._parts(self.manifest)
             else:
                 file = self._single_file()
-                self.record = record_in(file.schema.metadata or {}, self.name)
+                self._plan = _plan_beside(file.location)
+                own = record_in(file.schema.metadata or {}, self.name)
+                self.record = own or (self._plan.record() if self._plan else None)
                 self.parts = [Part(file, int(file.first_rows[-1]), int(file.first_tokens[-1]))]
         self.first_rows = offsets_of(np.array([part.rows for part in self.parts], np.int64))
         self.first_tokens = offsets_of(np.array([part.tokens for part in self.parts], np.int64))
@@ -63,7 +67,11 @@ class Stored:
 
     @property
     def has_eos_first(self) -> bool:
-        return bool(self.manifest and self.manifest.format_settings.get("eos_first"))
+        return bool(self._plan and self._plan.format_settings.get("eos_first"))
+
+    @property
+    def tokenizer_hash(self) -> str:
+        return self.record.tokenizer_hash if self.record else ""
 
     def source(self) -> Source | None:
         """Its tokenizer: the folder's copy, or else the one that it names, if that is the same."""
@@ -81,7 +89,13 @@ class Stored:
 
     def encoder(self, named: Any = None) -> Encoder:
         if named is not None:
-            return loading.remembered(named)
+            encoder = loading.remembered(named)
+            digests = "", encoder.source.digest, encoder.source.unamended().digest
+            if self.record and self.record.tokenizer_hash not in digests:
+                losses.tell(
+                    f"{self} was encoded with another tokenizer, {self.record.tokenizer.name!r}"
+                )
+            return encoder
         if (source := self.source()) is None:
             raise InputError(f"the tokenizer of {self} is not at hand; name it with tokenizer=...")
         return Encoder(source)
@@ -137,6 +151,17 @@ class Stored:
             return Origins(part.first_origin + np.arange(part.rows))
         return Origins(np.full(part.rows, UNKNOWN))
 
+    def documents(self) -> Int64s | None:
+        """The origin of each row, if some rows may share one."""
+        is_mixed = self.manifest and self.manifest.sources
+        if not is_mixed and not self.options.get("return_overflowing_tokens"):
+            return None
+        parts = list(map(self.origins, self.parts))
+        if any(part.lengths is not None for part in parts):
+            return None
+        numbers = Origins.joined(parts).numbers
+        return np.where(numbers == UNKNOWN, -1 - np.arange(len(numbers)), numbers)
+
     def _manifest(self) -> Manifest:
         if manifest := self.folder.manifest():
             return manifest
@@ -174,3 +199,10 @@ class Stored:
 
     def _damaged(self, file: str, problem: str) -> StorageError:
         return StorageError(f"{self} is damaged: {file!r} {problem}; see arrowtok check")
+
+
+def _plan_beside(file: Location) -> Plan | None:
+    """For a shard that is named alone. A flat one says nothing of its tokenizer."""
+    name = OURS.fullmatch(file.name)
+    plan = Folder(file.ancestor(1)).plan() if name else None
+    return plan if name and plan and name["id"] in plan.ids else None

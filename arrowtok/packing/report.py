@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from arrowtok.columns.id_lists import is_ids
 from arrowtok.columns.layout import offsets_of
 from arrowtok.columns.tables import LABELS
 from arrowtok.kernels.arrays import Int64s
@@ -49,6 +50,12 @@ class PackReport:
 def fill_rate(tokens: int, rows: int, length: int) -> float:
     """The share of the packed rows' room that holds tokens."""
     return tokens / (rows * length) if rows else 0.0
+
+
+def labels_learned(table: pa.Table) -> int:
+    if LABELS not in table.column_names or not is_ids(table[LABELS].type):
+        return 0
+    return pc.sum(pc.not_equal(pc.list_flatten(table[LABELS]), IGNORED)).as_py() or 0
 
 
 def labels_lost(table: pa.Table, packing: Packing) -> tuple[int, int]:

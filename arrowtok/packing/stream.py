@@ -19,7 +19,7 @@ def packed(
     tables: Iterable[pa.Table],
     packing: Packing,
     counts: Counter[str],
-    pieces: list[tuple[Int64s, Int64s]],
+    pieces: list[tuple[Int64s, Int64s]] | None = None,
 ) -> Iterator[pa.Table]:
     """Adds packed_rows, packed_tokens and tokens_dropped to `counts` as it goes.
 
@@ -32,7 +32,8 @@ def packed(
     size = seen = 0
 
     def note(plan: Plan) -> None:
-        pieces.append((seen - size + plan.starts[plan.order], plan.lengths[plan.order]))
+        if pieces is not None:
+            pieces.append((seen - size + plan.starts[plan.order], plan.lengths[plan.order]))
 
     for table in tables:
         if not (tokens := int(token_counts(table).sum())):

@@ -3,6 +3,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import fsspec
 import pytest
 
 import arrowtok
@@ -85,6 +86,7 @@ def test_shares_and_a_lost_shard():
         ("a.jsonl", {"overwrite": True}, "only one"),
         ("a.jsonl", {"append": False}, "append"),
         ("m.jsonl", {}, "has grown"),
+        ("./m.jsonl", {}, "has grown"),
     ],
 )
 def test_refusals_change_nothing(name, keywords, message):
@@ -95,6 +97,16 @@ def test_refusals_change_nothing(name, keywords, message):
     with pytest.raises(ArrowtokError, match=message):
         encode(name, **{"append": True} | keywords)
     assert contents() == before
+
+
+@pytest.mark.parametrize("name", ["new.jsonl", "memory://appended.jsonl"])
+def test_other_content_under_a_known_name_is_added_and_said(name, caplog):
+    for letter, repeats in ("m", 12), ("a", 20):
+        with fsspec.open(name, "wb") as file:
+            file.write(Path(f"{letter}.jsonl").read_bytes() * repeats)
+        encode(name, append=True)
+    assert rows_in("out") == expected("m" * 12 + "a" * 20)
+    assert caplog.text.count("was encoded before") == 1
 
 
 def test_a_bad_row_leaves_the_folder_as_it_was():

@@ -87,6 +87,29 @@ def test_held_out_rows_are_never_trained_on():
     assert set(trained) == {*a, *b} - set(held)
 
 
+@pytest.mark.parametrize("has_windows", [False, True])
+def test_a_document_is_held_out_with_its_repeats_and_windows(has_windows):
+    source("a", 300, **{"max_length": 8, "return_overflowing_tokens": True} if has_windows else {})
+    mix("a", "repeated", tokens=20_000)
+    mix("a" if has_windows else "repeated", "out", holdout=0.1, holdout_output="held")
+    trained, held = ({*map(d.origin, range(len(d)))} for d in map(arrowtok.read, ("out", "held")))
+    assert (len(trained), len(held), len(trained | held)) == (270, 30, 300)
+
+
+def test_a_source_without_weight_is_not_held_out():
+    source("a", 100), source("b", 100)
+    keywords = {"weights": [0, 1], "holdout": 0.1, "holdout_output": "held"}
+    for dry_run in True, False:
+        held = mix(["a", "b"], "out", dry_run=dry_run, **keywords).holdout
+        assert [share.rows for share in held.sources] == [0, 10]
+
+
+def test_less_than_an_epoch(caplog):
+    source("a")
+    assert mix("a", "out", max_epochs=0.5).sources[0].epochs == pytest.approx(0.5, abs=0.01)
+    assert not mix("a", "none", tokens=1).rows_out and "'none' gets no rows" in caplog.text
+
+
 def test_no_order_is_left():
     rows = source("a", 3000) + source("b", 3000)
     mix(["a", "b"], "out", shard_tokens=20_000)
@@ -175,6 +198,10 @@ def test_labels_travel_with_their_ids(format):
     before = pairs(table_in("chat", format))
     mix("chat", "out")
     assert pairs(table_in()) != before and sorted(pairs(table_in())) == sorted(before)
+    learned = mix("chat", "short", pack=64).counts["tokens_learned"]
+    assert learned == sum(label != -100 for _, row in pairs(table_in("short")) for label in row)
+    wide = pa.table({"input_ids": [[1]], "labels": [[1]]})
+    assert mix(["chat", wide], "both").rows_out == len(before) + 1
     mix("chat", "packed", pack=1024)
     expected = arrowtok.pack(table_in().select(["input_ids", "labels"]), 1024)
     assert pairs(table_in("packed")) == pairs(expected)
@@ -202,6 +229,33 @@ def test_tables_datasets_and_single_files():
     assert not list(Path("out").rglob("spool*"))
 
 
+def test_other_columns_keep_their_types_and_features():
+    views = pa.table({"input_ids": [[1], [2], [3]], "note": pa.array([*"abc"], pa.string_view())})
+    mix(views, "views", format="arrow")
+    assert table_in("views", "arrow").to_pylist() != views.to_pylist()
+    assert sorted(table_in("views", "arrow").to_pylist(), key=str) == views.to_pylist()
+    data = datasets.Dataset.from_dict({"input_ids": [[1], [2]], "kind": ["x", "y"]})
+    mix(data.class_encode_column("kind"), "out.parquet")
+    assert datasets.Dataset.from_parquet("out.parquet").features["kind"].names == ["x", "y"]
+
+
+def test_a_shard_that_is_named_alone_has_its_folders_settings():
+    rows = source("a", 50, format="bin", eos_first=True)
+    source("b", 50, tokenizer="smollm2")
+    (shard,) = Path("a").glob("*.bin")
+    with pytest.raises(ArrowtokError, match="one tokenizer"):
+        mix([shard, "b"], "out")
+    mix(shard, "out", shuffle=False)
+    assert rows_in("out") == rows
+
+
+def test_ids_without_a_tokenizer_are_doubted(caplog):
+    source("a", 50)
+    with pytest.raises(ArrowtokError, match=r"'input 1' has.*not below 50,257"):
+        mix(["a", pa.table({"input_ids": [[50_257]]})], "out")
+    assert "no tokenizer is recorded for 'input 1'" in caplog.text
+
+
 def damaged():
     content = bytearray(shards_in("b")[0].read_bytes())
     content[len(content) // 2] ^= 1
@@ -227,6 +281,7 @@ def damaged():
         (int, {"holdout": 0.1}, "holdout_output"),
         (int, {"holdout": 0.1, "holdout_output": "a/held"}, "overlap"),
         (int, {"min_tokens": 10_000}, "min_tokens"),
+        (int, {"remove_columns": "nope"}, "no input has a column 'nope'"),
         (int, {"wieghts": [1, 1]}, "weights"),
     ],
 )
@@ -264,3 +319,5 @@ def test_shards_that_are_too_short_for_their_trainer(keywords, caplog):
     caplog.clear()
     mix("a", "out", tokens="2.1M", **keywords)
     assert "too short" not in caplog.text
+    mix("a", "both", tokens="2.1M", holdout=0.01, holdout_output="held", **keywords)
+    assert ("raise --holdout" in caplog.text) == ("llmc_header" in keywords)

@@ -140,3 +140,31 @@ def test_the_record_of_origins_is_small():
     mix("a", "out", format="bin")
     assert not Path("a/__arrowtok__/origins").exists()
     assert 0 < sum(file.stat().st_size for file in Path("out").rglob("*.runs")) < 3 * 5000
+
+
+def test_a_pickle_does_not_open_another_mixture():
+    source("a", 50)
+    mix("a", "out")
+    kept = pickle.dumps(read("out"))
+    mix("a", "out", seed=1, overwrite=True)
+    with pytest.raises(ArrowtokError, match="has changed"):
+        pickle.loads(kept)
+
+
+def test_what_has_no_answer_says_why():
+    source("packed", 50, format="bin", pack=64)
+    encode(jsonl("a.jsonl", [{"text": None}, {"text": "y"}]), "a", format="bin")
+    mix(["packed", "a"], "out", shuffle=False)
+    assert read("out").origin(-1) == ("a.jsonl", 1)
+    with pytest.raises(ArrowtokError, match="is empty"):
+        read("out").origin(-2)
+    with pytest.raises(ArrowtokError, match="one integer"):
+        read("out")[:2]
+    shown = run("show", "out", "--row", 0, "-t", tokenizer_file("smollm2"))
+    assert "another tokenizer" in shown.stderr
+
+
+def test_counting_one_arrow_file():
+    rows = source("a", 50, format="arrow")
+    result = run("count", *Path("a").glob("*.arrow"), "--json")
+    assert json.loads(result.stdout)["tokens"] == sum(map(len, rows))
