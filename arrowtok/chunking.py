@@ -138,6 +138,7 @@ class _Slab:
             last, failed = (firsts + kept - 1)[kept > 0], (firsts + kept)[kept < proposed]
             progress.start[row[last]], progress.covered[row[last]] = following[last], stop[last]
             progress.cap[rows] = ends[rows]
+            progress.start[row[failed]] = start[failed]  # an overlap that was given up stays so
             length = (stop - start)[failed]
             for index in failed[length == 1][:1]:
                 raise self._too_small(row[index], start[index], tokens[index])

@@ -7,6 +7,7 @@ from arrowtok import chunking
 from arrowtok.chat.options import options_of
 from arrowtok.columns import id_lists
 from arrowtok.declarations import declared, documented, refuse_unknown
+from arrowtok.dropin import calling
 from arrowtok.dropin.face import DropIn
 from arrowtok.encoder import OUTPUT_VERSION, Encoder
 from arrowtok.errors import InputTypeError
@@ -56,16 +57,19 @@ class Tokenizer(DropIn):
         return self._encoder.pipeline.vocab_size
 
     @documented(EncodeOptions)
-    def encode(self, texts: Any, **options: Unpack[EncodeOptions]) -> Any:
+    def encode(self, texts: Any, text_pair: Any = None, **options: Unpack[EncodeOptions]) -> Any:
         """The ids of each text, as Arrow `list<int32>`. A null row stays null. A str gives a list.
 
         `texts` is any Arrow string column, or a list of str. A ChunkedArray gives a ChunkedArray,
         and so does a result of more than 2^31 ids; anything else gives an Array.
         """
-        if not isinstance(texts, str):
+        is_words = options.get("is_split_into_words") and calling.is_one(texts, is_split=True)
+        if not isinstance(texts, str) and not is_words:
+            if text_pair is not None:
+                raise InputTypeError("for a column of pairs, use tok(texts, pairs) or encode_batch")
             return for_map(texts, self._encoder.encode(texts, Options.of(EncodeOptions, options)))
-        if "return_tensors" in options:
-            return self(texts, **options)["input_ids"]
+        if is_words or text_pair is not None or "return_tensors" in options:
+            return self(texts, text_pair, **options)["input_ids"]
         return (
             self._encoder.encode([texts], Options.of(EncodeOptions, options))
             .values.to_numpy()
@@ -137,8 +141,8 @@ class Tokenizer(DropIn):
     def decode(
         self,
         ids: Any,
-        *,
         skip_special_tokens: bool = False,
+        *,
         skip_unknown_ids: bool = False,
         clean_up_tokenization_spaces: bool | None = None,
     ) -> Any:

@@ -96,6 +96,25 @@ def test_an_overlap_begins_at_a_word():
     assert ours("gpt2").truncate(" one two. three four", max_tokens=4) == " one two. three"
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "overlap"),
+    [("gpt2", "is:\n\n        async with some_async_g", 2), ("llama-2", "、大きな被害に四川省", 4)],
+)
+def test_it_ends_when_an_overlap_has_to_be_given_up(name, text, overlap, monkeypatch):
+    rounds, propose = iter(range(50)), chunking.chunks.propose
+    monkeypatch.setattr(
+        chunking.chunks, "propose", lambda *given: [next(rounds), propose(*given)][1]
+    )
+    assert ours(name).chunk(text, max_tokens=8, overlap=overlap)["end"][-1].as_py() == len(text)
+
+
+@pytest.mark.parametrize("character", ["🇩🇪", "มี"])
+def test_a_visible_character_stays_whole(character):
+    for limit, overlap in itertools.product(range(8, 16), [0, 3, 5]):
+        chunks = ours("gpt2").chunk(character * 9, max_tokens=limit, overlap=overlap)
+        assert {text.replace(character, "") for text in chunks["text"].to_pylist()} == {""}
+
+
 def test_slabs_and_layouts_change_nothing(monkeypatch):
     tok, rows = ours("gpt2"), [None if n % 5 == 0 else prose(n * 7, n) for n in range(41)]
     expected = tok.chunk(rows, max_tokens=30), tok.truncate(rows, max_tokens=30).to_pylist()

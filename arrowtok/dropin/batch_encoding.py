@@ -30,6 +30,8 @@ class TokenSpan(NamedTuple):
 class BatchEncoding(Columns):
     """A mapping of lists or tensors, which also knows where each token came from."""
 
+    is_fast = True
+
     def __init__(
         self,
         data: Mapping[str, Any] | None = None,
@@ -50,7 +52,8 @@ class BatchEncoding(Columns):
 
     @property
     def data(self) -> dict[str, Any]:
-        return dict(self)
+        self._columns.update(self)
+        return self._columns
 
     def copy(self) -> Self:
         return type(self)(self._columns, self._trace)
@@ -109,6 +112,26 @@ class BatchEncoding(Columns):
         words = self.word_ids(row)
         own = [token for token in self._tokens_of(row, sequence_index) if words[token] == word]
         return TokenSpan(own[0], own[-1] + 1) if own else None
+
+    def token_to_sequence(
+        self, batch_or_token_index: int, token_index: int | None = None
+    ) -> int | None:
+        row, token = _place(batch_or_token_index, token_index)
+        return self.sequence_ids(row)[token]
+
+    def char_to_word(
+        self, batch_or_char_index: int, char_index: int | None = None, sequence_index: int = 0
+    ) -> int | None:
+        row, character = _place(batch_or_char_index, char_index)
+        token = self.char_to_token(row, character, sequence_index)
+        return None if token is None else self.word_ids(row)[token]
+
+    def word_to_chars(
+        self, batch_or_word_index: int, word_index: int | None = None, sequence_index: int = 0
+    ) -> CharSpan | None:
+        row, word = _place(batch_or_word_index, word_index)
+        own, spans = self.word_to_tokens(row, word, sequence_index), self._row(OFFSETS, row)
+        return None if own is None else CharSpan(spans[own.start][0], spans[own.end - 1][1])
 
     def _tokens_of(self, row: int, sequence: int) -> list[int]:
         return [token for token, own in enumerate(self.sequence_ids(row)) if own == sequence]

@@ -40,8 +40,8 @@ def _encoded(
     encoder: Encoder, text: Any, pair: Any, keywords: dict[str, Any], length: int | None
 ) -> BatchEncoding:
     options, tensors = _options(encoder, keywords, length), keywords.get("return_tensors")
-    is_one = _is_one(text, options.is_split_into_words)
-    texts, pairs = ([text], [pair] if pair else None) if is_one else _batch(text, pair, options)
+    is_alone = is_one(text, options.is_split_into_words)
+    texts, pairs = ([text], [pair] if pair else None) if is_alone else _batch(text, pair, options)
     found = encoder.encode_columns(texts, pairs, options)
     if found[IDS].null_count:
         row = int(np.argmax(found[IDS].is_null()))
@@ -54,7 +54,7 @@ def _encoded(
     if options.return_overflowing_tokens:
         columns[SOURCE_ROW] = found[SOURCE_ROW]
     encoded = BatchEncoding(columns, functools.partial(_traced, encoder, texts, pairs, options))
-    if is_one and tensors is None and not options.return_overflowing_tokens:
+    if is_alone and tensors is None and not options.return_overflowing_tokens:
         for name in columns.keys() - {"length"}:
             encoded[name] = encoded[name][0]
     return encoded.convert_to_tensors(tensors)
@@ -81,7 +81,7 @@ def _options(encoder: Encoder, keywords: dict[str, Any], length: int | None) -> 
     )
 
 
-def _is_one(text: Any, is_split: bool) -> bool:
+def is_one(text: Any, is_split: bool) -> bool:
     if is_split and isinstance(text, list | tuple):
         return not text or isinstance(text[0], str)
     return isinstance(text, str)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, Unpack, cast
 
+from arrowtok.columns.id_lists import one_row
 from arrowtok.declarations import documented
 from arrowtok.dropin import calling, saving
 from arrowtok.dropin.batch_encoding import BatchEncoding
@@ -14,6 +15,7 @@ from arrowtok.encoder import Encoder
 from arrowtok.errors import InputTypeError
 from arrowtok.options import BatchOptions, CallOptions, Options
 from arrowtok.shaping import templates
+from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.traits import Traits
 from arrowtok.vocabulary import Vocabulary
 
@@ -94,6 +96,16 @@ class DropIn:
         return list(self._traits.input_names)
 
     @property
+    def chat_template(self) -> str | dict[str, str] | None:
+        """A dict if there are several."""
+        found = ChatTemplates.from_bytes(self._encoder.source.chat).templates
+        return found["default"] if found.keys() == {"default"} else found or None
+
+    @property
+    def special_tokens_map(self) -> dict[str, str]:
+        return {f"{role}_token": token for role, token in self._traits.tokens.items()}
+
+    @property
     def all_special_tokens(self) -> list[str]:
         return list(self._traits.special_tokens)
 
@@ -154,8 +166,13 @@ class DropIn:
             self._encoder, (text, text_pair), (text_target, text_pair_target), {**options}
         )
 
-    def tokenize(self, text: str, add_special_tokens: bool = False) -> list[str]:
-        return self(text, add_special_tokens=add_special_tokens).tokens()
+    def tokenize(
+        self, text: Any, pair: Any = None, add_special_tokens: bool = False, **options: Any
+    ) -> list[str]:
+        return self(text, pair, add_special_tokens=add_special_tokens, **options).tokens()
+
+    def convert_tokens_to_string(self, tokens: list[str]) -> str:
+        return self.batch_decode([self.convert_tokens_to_ids(tokens)], False, False)[0]
 
     def pad(
         self,
@@ -187,7 +204,8 @@ class DropIn:
         clean_up_tokenization_spaces: bool | None = None,
     ) -> list[str]:
         """A str for each row. It leaves out -100, and any other id that no token has."""
-        texts = self._encoder.decode(sequences, bool(skip_special_tokens), True).to_pylist()
+        rows = sequences if (row := one_row(sequences)) is None else [row]
+        texts = self._encoder.decode(rows, bool(skip_special_tokens), True).to_pylist()
         return [self._cleaned(text, clean_up_tokenization_spaces) for text in texts]
 
     def _cleaned(self, text: str, is_asked: bool | None) -> str:

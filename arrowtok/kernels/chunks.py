@@ -17,6 +17,7 @@ OTHER, STOP, WIDE_STOP, WIDE_COMMA, CLOSER, MARK, JOINER, SPACE, LINE_BREAK, PAR
 )
 # How good a place is for a cut.
 IN_GRAPHEME, IN_WORD, WORD, LINE, SENTENCE, SENTENCE_AND_LINE, PARAGRAPH = range(7)
+FIRST_FLAG_HALF, LAST_FLAG_HALF = 0x1F1E6, 0x1F1FF  # the second of a pair is a mark
 MOST_CLOSERS = 4
 MOST_MARGIN, ROOM_PER_MARGIN = 2, 24  # tokens that a proposal leaves free, so that most pass
 
@@ -40,12 +41,13 @@ class Progress(NamedTuple):
 @kernel
 def classify(text: Bytes, table: Bytes, kinds: Bytes, places: Int64s) -> int:
     """Gives each character its kind and its first byte. Returns how many there are."""
-    position = count = 0
+    position = count = halves = 0
     while position < len(text):
         code, length = load(text, position), 1
         if code >= 0x80:
             code, length = read_character(text, position)
-        store(kinds, count, load(table, code))
+        halves = halves + 1 if FIRST_FLAG_HALF <= code <= LAST_FLAG_HALF else 0
+        store(kinds, count, MARK if halves and not halves & 1 else load(table, code))
         store(places, count, position)
         position, count = position + length, count + 1
     store(places, count, position)
@@ -67,6 +69,11 @@ def _before_spaces(kinds: Bytes, start: int, position: int) -> int:
 
 
 @inline
+def _joins(previous: int, kind: int) -> bool:
+    return (kind == MARK) | (kind == JOINER) | (previous == JOINER)
+
+
+@inline
 def _merit(kinds: Bytes, start: int, position: int, end: int) -> int:
     """Of a cut before `position`, which follows a character that is no space."""
     kind, previous, back = load(kinds, position), load(kinds, position - 1), position - 1
@@ -76,7 +83,7 @@ def _merit(kinds: Bytes, start: int, position: int, end: int) -> int:
         back -= 1
     ending = load(kinds, back)
     if kind < SPACE:
-        if kind == MARK or kind == JOINER or previous == JOINER:  # noqa: SIM109
+        if _joins(previous, kind):
             return IN_GRAPHEME
         if kind == OTHER and ending == WIDE_STOP:
             return SENTENCE
@@ -144,6 +151,8 @@ def _overlap_start(traced: Traced, row: int, start: int, stop: int, overlap: int
     for position in range(first, stop):
         if load(kinds, position - 1) >= SPACE > load(kinds, position):
             return position
+    while first < stop and _joins(load(kinds, first - 1), load(kinds, first)):
+        first += 1
     return first
 
 

@@ -136,7 +136,7 @@ def test_pad(name, texts, form, options):
 def test_names(name):
     ours, theirs = pair(name)
     names = [f"{role}_token{ending}" for role in ROLES for ending in ("", "_id")]
-    for each in *names, "model_max_length", "padding_side", "model_input_names":
+    for each in *names, "model_max_length", "padding_side", "model_input_names", "chat_template":
         assert getattr(ours, each) == getattr(theirs, each), each
     assert sorted(ours.all_special_ids) == sorted(theirs.all_special_ids)
     assert (len(ours), ours.get_vocab()) == (len(theirs), theirs.get_vocab())
@@ -158,6 +158,29 @@ def test_names(name):
     for method in "char_to_token", "token_to_chars", "token_to_word", "word_to_tokens":
         for index in range(8):
             assert getattr(found, method)(0, index) == getattr(expected, method)(0, index), method
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda tok: tok.encode("a b", "c"),
+        lambda tok: tok.encode(["a", "unlikelier"], is_split_into_words=True),
+        lambda tok: tok.decode(tok.encode("a"), True),
+        lambda tok: tok.batch_decode(tok.encode("a b")),
+        lambda tok: tok.tokenize("a", pair="b"),
+        lambda tok: tok.tokenize(["a", "unlikelier"], is_split_into_words=True),
+        lambda tok: tok.convert_tokens_to_string(tok.tokenize("an unlikelier one")),
+        lambda tok: tok.special_tokens_map,
+        lambda tok: tok("a", "an unlikelier one").word_to_chars(1, sequence_index=1),
+        lambda tok: tok("an unlikelier one").char_to_word(9),
+        lambda tok: tok("a", "b").token_to_sequence(1),
+        lambda tok: [(out := tok(["a"])).data.pop("attention_mask"), list(out)],
+    ],
+)
+@pytest.mark.parametrize("name", ["bert-base-uncased", "xlm-roberta"])
+def test_other_ordinary_uses(name, use):
+    ours, theirs = pair(name)
+    assert use(ours) == use(theirs)
 
 
 def test_a_prefix_space_for_words():
