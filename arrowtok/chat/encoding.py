@@ -149,7 +149,7 @@ def _labeled(
     encoder: Encoder, table: pa.Table, options: Options
 ) -> Iterator[tuple[Labeled, Spanned]]:
     spanned: Iterator[Spanned]
-    if is_plain_text(table.schema, options):
+    if is_plain := is_plain_text(table.schema, options):
         if options.add_generation_prompt:
             raise InputError("add_generation_prompt needs a chat template; pass chat=True with it")
         framing = encoder.shape(_whole(options), False)
@@ -163,7 +163,9 @@ def _labeled(
         spanned = rendered(renderer, _batches(table, BATCH_BYTES), options.n_jobs, options.backend)
     for batch in spanned:
         labeled = labels.label(encoder.runner, framing, batch)
-        yield labeled._replace(labels=labeled.ids) if options.train_on == "all" else labeled, batch
+        if options.train_on == "all":
+            labeled = labeled._replace(labels=labeled.ids) if is_plain else labeled.inverted()
+        yield labeled, batch
 
 
 def _batches(table: pa.Table, size: int) -> list[pa.RecordBatch]:

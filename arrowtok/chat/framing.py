@@ -15,6 +15,7 @@ from arrowtok.chat.template import FAILURES, Message, Passage, Template, Turn, U
 
 # Two texts agree in whole markers and words, not in the "<" of "<think>" and "</think>".
 _ATOM = re.compile(r"<[^<>\s]*>|\[[^\[\]\s]*\]|\w+|.", re.DOTALL)
+_MARKER = re.compile(r"\s*(<[^<>\s]+>|\[[^\[\]\s]+\])")
 _SPEAKER = re.compile(r"(?<![a-z])(assistant|model|(chat)?bot|gpt)(?![a-z])", re.IGNORECASE)
 
 
@@ -29,6 +30,7 @@ class Framing:
         self._mixed_after: set[str | None] = set()  # roles whose text goes into the next turn
         self._open_before: set[str | None] = set()  # roles before which a turn has no end token
         self._too_short: set[str] = set()  # what the prompt took for a header, and is only a part
+        self._call_markers: set[str] = set()  # those between a header and a call's arguments
         self.restart: tuple[str, str] | None = None  # what may stand between calls and content
         self.is_mended = False  # 0.1.0 learned some of a header
 
@@ -53,6 +55,10 @@ class Framing:
                 continue
             if "tool_calls" in message and (found := self._restart_in(text[start:end], header)):
                 self.restart = found
+            if "tool_calls" in message and words:
+                self._call_markers.update(
+                    _MARKER.findall(text, start + len(header), words[0].start())
+                )
             known = self._headers.get(before, [])
             self._headers[before] = sorted({*known, header}, key=len, reverse=True)
 
@@ -92,11 +98,18 @@ class Framing:
             for header in self._headers.get(role, ()):
                 if text.startswith(header, passage.start, passage.end):
                     return passage.start + len(header)
+        # DeepSeek's templates write a header for a conversation's first call only.
+        opening = _MARKER.match(text, passage.start, passage.end)
+        if opening and opening[1] in self._call_markers and not self._is_in_header(opening[1]):
+            return passage.start
         raise UnusableError(
             "an assistant's turn does not start as the chat template's generation prompt does, so "
             "its header cannot be told from its content; pass a chat_template=... that has "
             "{% generation %} tags"
         )
+
+    def _is_in_header(self, marker: str) -> bool:
+        return any(marker in header for known in self._headers.values() for header in known)
 
     def _restart_in(self, turn: str, header: str) -> tuple[str, str] | None:
         """The token that ends the turn may stand in its middle too, and a header after it."""

@@ -32,6 +32,9 @@ class Labeled(NamedTuple):
         counts[filled] = np.add.reduceat(self.labels != IGNORED, starts, dtype=np.int32)
         return counts
 
+    def inverted(self) -> "Labeled":
+        return self._replace(labels=np.where(self.labels == IGNORED, self.ids, np.int32(IGNORED)))
+
     def truncated(self, rule: Truncating) -> "Labeled":
         kept = np.minimum(self.counts, rule.room)
         if (kept == self.counts).all():

@@ -8,6 +8,7 @@ from typing import Any
 from arrowtok.chat.probes import Forms
 from arrowtok.chat.template import Message, UnusableError
 from arrowtok.chat.values import from_json
+from arrowtok.losses import MENDED
 from arrowtok.sources.components import printable
 
 _EXAMPLE = '[{"role": "user", "content": "Hi"}, ...]'
@@ -17,7 +18,7 @@ _SWITCHES, _OFF = ("weight", "loss", "train"), (0, "0", "false", "False")
 _WITHOUT_TEXT = {"role", "name", "id", "type", "tool_call_id", "tool_calls", *_SWITCHES, *REASONING}
 _WITH_TEXT = {
     "content", "text", "value", "message", "msg", "body", "parts", "utterance", "response",
-    "answer", "output", "refusal", "function_call",
+    "answer", "output", "refusal", "prompt", "completion",
 }  # fmt: skip
 
 
@@ -89,6 +90,23 @@ def is_learned(message: Message) -> bool:
     return len(message) == 2 or not any(message.get(name) in _OFF for name in _SWITCHES)
 
 
+def is_filled(value: Any) -> bool:
+    return bool(value.strip() if type(value) is str else type(value) in (list, dict) and value)
+
+
+def strange_keys(message: Message) -> list[str]:
+    """Those that may hold the text of a message which says nothing in the usual places."""
+    if any(is_filled(message.get(key)) for key in ("content", "tool_calls", *REASONING)):
+        return []
+    return [key for key in message if key not in _WITHOUT_TEXT and is_filled(message[key])]
+
+
+def misplaced(what: str, key: str, own: str) -> UnusableError:
+    return UnusableError(
+        f"{what} under {key!r:.40}, where the chat template does not look; move it to {own!r}"
+    )
+
+
 def require_text_in_content(message: Message, known_keys: Container[str]) -> None:
     """`known_keys` are those that the template reads, of a message or of anything else."""
     if type(content := message.get("content")) is list and message["role"] != "tool":
@@ -97,18 +115,18 @@ def require_text_in_content(message: Message, known_keys: Container[str]) -> Non
                 raise UnusableError(
                     f"a part of a message has no key 'text': {part!r:.80}; rename it"
                 )
-    if content:
+    if message.get("function_call") and not (
+        message.get("tool_calls") or "function_call" in known_keys
+    ):
+        raise misplaced("a message has its text", "function_call", "tool_calls")
+    if is_filled(content):
         return
-    is_bare = content is None and not any(map(message.get, ("tool_calls", *REASONING)))
+    # Beside an empty content, a strange key may well be a label. The audit counts that message.
+    strange = strange_keys(message) if content is None else ()
     for key, value in message.items():
-        is_filled = value.strip() if type(value) is str else type(value) in (list, dict) and value
-        is_strange = is_bare and key not in _WITHOUT_TEXT and key not in known_keys
-        if is_filled and (key.strip().lower() in _WITH_TEXT or is_strange):
-            own = "tool_calls" if key == "function_call" else "content"
-            raise UnusableError(
-                f"a message has its text under {key!r:.40}, where the chat template does not "
-                f"look; move it to {own!r}"
-            )
+        is_strange = key in strange and key not in known_keys
+        if is_filled(value) and (is_strange or key.strip().lower() in _WITH_TEXT):
+            raise misplaced("a message has its text", key, "content")
 
 
 def adapted(message: Message, forms: Forms, counts: Counter[str]) -> Message:
@@ -121,9 +139,13 @@ def adapted(message: Message, forms: Forms, counts: Counter[str]) -> Message:
     if "tool_calls" in message:
         calls = objects(message["tool_calls"] or [], "tool_calls")
         message["tool_calls"] = [_call(call, forms, counts) for call in calls]
-    for name in REASONING:
-        if name in message:
-            return {"thinking": message[name], **message, "reasoning_content": message[name]}
+    if thoughts := [message[name] for name in REASONING if name in message]:
+        thought = next(filter(is_filled, thoughts), thoughts[0])
+        message = {"thinking": thought, **message}
+        message.setdefault("reasoning_content", thought)
+        if is_filled(thought) and not all(map(is_filled, thoughts)):
+            message |= {n: thought for n in REASONING if not is_filled(message.get(n, thought))}
+            counts[MENDED] = 1
     return message
 
 
@@ -162,15 +184,27 @@ def _call(call: dict[str, Any], forms: Forms, counts: Counter[str]) -> dict[str,
     if type(call.get("function")) is dict:
         function = call["function"] = _present(call["function"])
     arguments = function.get("arguments")
+    data = _decoded(arguments or "{}") if type(arguments) is str else arguments
     if type(arguments) is str and not forms.text_arguments:
-        try:
-            function["arguments"] = from_json(arguments or "{}")
-        except ValueError:
+        if type(data) is str:  # encoded twice
+            data, counts[MENDED] = _decoded(data), 1
+        if type(data) is str:
             raise UnusableError(
                 f"the arguments of a tool call are not JSON: {arguments!r:.80}; correct the row"
-            ) from None
+            )
+        function["arguments"] = data
+        counts["garbled_text_arguments"] += type(data) is not dict
     elif type(arguments) is dict and not forms.object_arguments:
         function["arguments"] = json.dumps(arguments, ensure_ascii=False)
     elif type(arguments) is forms.garbled_arguments:
         counts[f"garbled_{'text' if type(arguments) is str else 'object'}_arguments"] += 1
+    elif arguments == "" or (arguments is not None and type(data) is not dict):
+        counts["garbled_text_arguments"] += 1  # no object, and written as they stand
     return call
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError:
+        return text

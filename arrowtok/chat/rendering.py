@@ -28,7 +28,7 @@ _USUAL_ROLES = "user", "assistant", "system", "tool"
 
 class Spanned(NamedTuple):
     texts: pa.Array  # large_string; null for a null row
-    spans: Int64s  # (n, 2): characters of each row, rising
+    spans: Int64s  # (n, 2): characters of each row, rising; see Turns.render
     span_offsets: Int64s  # of each row
     counts: Counter[str]  # see losses.py
 
@@ -108,17 +108,18 @@ class Renderer(msgspec.Struct, frozen=True):
             first = max([first, *turns_of_its_own])
         turns = _turns(self, self.tool_template if "tools" in own else self.template, settings)
         for message in conversation:
-            if type(content := message.get("content")) is not str or not content:
+            if len(message) > 2 or type(message.get("content")) is not str:
                 messages.require_text_in_content(message, turns.keys)
         conversation = [messages.adapted(message, turns.forms, counts) for message in conversation]
+        is_inverse = self.train_on == "all"
         try:
-            return turns.render(conversation, own, first, counts)
+            return turns.render(conversation, own, first, counts, is_inverse)
         except UnusableError:
             # A tool call often has null content, which many templates cannot do without.
             if all("content" in message for message in conversation):
                 raise
         filled = [messages.filled(message, turns.forms) for message in conversation]
-        return turns.render(filled, own, first, counts)
+        return turns.render(filled, own, first, counts, is_inverse)
 
 
 def rendered(

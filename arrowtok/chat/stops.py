@@ -47,7 +47,12 @@ class Stops:
                 self._closers.setdefault(calls, token)
 
     def closed(
-        self, text: str, messages: list[Message], turns: Learned, counts: Counter[str]
+        self,
+        text: str,
+        messages: list[Message],
+        turns: Learned,
+        counts: Counter[str],
+        may_grow: bool,
     ) -> str:
         """The text, perhaps with one more token. The spans are lengthened in place."""
         for index, spans in turns.items():
@@ -60,7 +65,7 @@ class Stops:
                 continue
             if not self._is_foreign and (following := self._next.match(text, end)):
                 spans[-1] = start, following.end()
-            elif (closer := self._closer(messages[index])) and not text[end:].strip():
+            elif may_grow and (closer := self._closer(messages[index])) and not text[end:].strip():
                 text += closer
                 spans[-1] = start, len(text)
                 counts["stop_tokens_added"] += 1
@@ -69,6 +74,10 @@ class Stops:
                 continue
             counts[MENDED] = 1
         return text
+
+    def with_stop(self, text: str, span: Span) -> Span:
+        following = None if self._at_end(text, span) else self._next.match(text, span[1])
+        return (span[0], following.end()) if following else span
 
     def _known(self) -> tuple[str, ...]:
         return *self._closers.values(), self._last_resort

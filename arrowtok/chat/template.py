@@ -167,11 +167,10 @@ class Template:
         except SecurityError as error:
             raise _refusal(error) from None
         except limits.LimitError as error:
-            raise StoppedError(
-                f"the chat template {error}, which is the limit; pass another as chat_template=..."
-            ) from None
+            raise _beyond(str(error)) from None
         except MemoryError:
-            raise
+            bytes(4 * limits.CHARACTERS)  # raises again if it is the machine that has run short
+            raise _beyond("asks for more memory than there is") from None
         except Exception as error:  # a template is a program, and can fail in any way
             raise RejectionError(printable(error)) from None
         rendering.text = "".join(rendering.pieces)
@@ -204,6 +203,12 @@ def _writes(loop: nodes.For) -> bool:
 def _note(value: nodes.Expr, depth: int, is_loop: bool) -> nodes.Node:
     arguments = [nodes.Const(depth), nodes.Const(is_loop)]
     return nodes.ExprStmt(nodes.Filter(value, _BINDING, arguments, [], None, None)).set_lineno(1)
+
+
+def _beyond(deed: str) -> TokenizerError:
+    return StoppedError(
+        f"the chat template {deed}, which is the limit; pass another as chat_template=..."
+    )
 
 
 def _refusal(error: SecurityError) -> TokenizerError:

@@ -66,8 +66,12 @@ class Turns:
         own_variables: dict[str, Any],
         first: int,
         counts: Counter[str],
+        is_inverse: bool = False,
     ) -> tuple[str, list[Span]]:
-        """The messages before `first` are a prompt, of which nothing is learned."""
+        """The messages before `first` are a prompt, of which nothing is learned.
+
+        With `is_inverse` everything is learned, and the spans are the exceptions.
+        """
         variables = self._variables | own_variables if own_variables else self._variables
         rendering = self._template.render(messages, variables)
         indices = _assistants(messages)
@@ -78,29 +82,60 @@ class Turns:
         for name in "tools", "documents":
             if variables[name] and name not in self._template.names:
                 counts[f"{name}_dropped"] += 1
-        if len(wanted) < len(indices) and (off := sum(i >= first for i in indices) - len(wanted)):
-            counts.update({"turns_switched_off": off, MENDED: 1})
+        if is_inverse or len(wanted) < len(indices):
+            chosen = range(len(messages)) if is_inverse else [i for i in indices if i >= first]
+            if off := [index for index in chosen if not is_learned(messages[index])]:
+                counts.update({"turns_switched_off": len(off), MENDED: 1})
         if self._framing.is_mended or (
             self._framing.restart and any(len(own) > 1 for own in turns.values())
         ):
             counts[MENDED] = 1
-        text = self.stops.closed(rendering.text, messages, turns, counts)
-        return text, [span for spans in turns.values() for span in spans if span[0] < span[1]]
+        text, prompt, is_prompt = rendering.text, "", variables[PROMPTING]
+        if is_prompt and (is_inverse or messages[-1]["role"] == "assistant"):
+            end = self._prompt_start(messages, variables, text)
+            text, prompt = text[:end], text[end:]
+            turns = {i: [(min(a, end), min(b, end)) for a, b in own] for i, own in turns.items()}
+        text = self.stops.closed(text, messages, turns, counts, may_grow=not is_prompt)
+        if is_inverse:
+            spans = self._places(messages, variables, rendering, off) if off else []
+            return text + prompt, _merged([*spans, (len(text), len(text) + len(prompt))])
+        return text + prompt, [span for own in turns.values() for span in own if span[0] < span[1]]
+
+    def _prompt_start(self, messages: list[Message], variables: dict[str, Any], text: str) -> int:
+        with contextlib.suppress(*FAILURES):
+            plain = self._template.render(messages, variables | {PROMPTING: False}).text
+            for part in plain, plain.removesuffix(self._eos):
+                if text.startswith(part):
+                    return len(part)
+        return len(text)
+
+    def _places(
+        self, messages: list[Message], variables: dict[str, Any], done: Rendering, some: list[int]
+    ) -> list[Span]:
+        """What some messages say, with their end tokens. Other roles cost a rendering each."""
+        own = [index for index in some if messages[index]["role"] == "assistant"]
+        turns = self._spans(messages, variables, done, own) if own else {}
+        spans = [*itertools.chain(*turns.values())]
+        for index in some:
+            if index not in own:
+                marked = messages.copy()
+                [marked[index]] = audit.Marked([messages[index]]).messages
+                if span := audit.place(self._template.render(marked, variables).text, done.text):
+                    spans.append(span)
+        return [self.stops.with_stop(done.text, span) for span in spans]
 
     def _audit(
         self, messages: list[Message], variables: dict[str, Any], own: Hashable
     ) -> Counter[str]:
         key = audit.outline(messages), own
         if (lost := self._audits.get(key)) is None:
-            marked, spans = audit.Marked(messages), None
-            try:
+            marked, done, spans = audit.Marked(messages), None, None
+            with contextlib.suppress(UnusableError):  # it wants the true texts
                 done = self._template.render(marked.messages, variables)
-                lost = marked.losses(done.text)
                 if not self._template.is_tagged:
                     spans = self._spans(marked.messages, variables, done)
-            except UnusableError:  # it wants the true texts
-                lost = lost or Counter()
-            if spans is not None:
+            lost = marked.losses(done.text) if done else Counter()
+            if done and spans is not None:
                 marked.require_sound_mask(done.text, [*itertools.chain(*spans.values())])
             if len(self._audits) >= KEPT_OUTLINES:
                 self._audits.clear()
@@ -224,6 +259,14 @@ class Turns:
             return len(part)
 
         return [[Passage(messages[i], length(i), length(i + 1))] for i in _assistants(messages)]
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if (start := max(start, merged[-1][1]) if merged else start) < end:
+            merged.append((start, end))
+    return merged
 
 
 def _assistants(messages: list[Message]) -> list[int]:

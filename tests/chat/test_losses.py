@@ -7,9 +7,10 @@ import pytest
 
 import arrowtok
 from arrowtok.chat import limits
+from arrowtok.chat.messages import REASONING
 from arrowtok.errors import RowError, TokenizerError
 from arrowtok.notices import say_once
-from tests.chat.chatting import CHATML, END, TAGGED, call, chat, learned, smollm
+from tests.chat.chatting import CHATML, END, TAGGED, call, chat, learned, smollm, texts
 
 PROMPT = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 OPEN = (
@@ -25,6 +26,12 @@ FORGETFUL = (
     "<|im_start|>{{ m.role }}\n{{ m.reasoning_content if loop.last }}"
     "{{ m.content if m.role != 'assistant' or loop.last else m.content.split('</think>')[-1] }}"
     "{{ m.tool_calls[0].function | tojson if m.tool_calls }}<|im_end|>\n{% endfor %}" + PROMPT
+)
+PART = {"type": "text", "text": "a"}
+PARTED = CHATML.replace(
+    "{{ m.content }}",
+    "{{ m.reasoning_content }}{% if m.content is string %}{{ m.content }}{% else %}"
+    "{% for part in m.content if part.type == 'text' %}{{ part.text }}{% endfor %}{% endif %}",
 )
 
 
@@ -51,6 +58,15 @@ def test_the_last_turn_gets_the_token_that_ends_earlier_ones(counts_of, caplog):
     [calling] = learned(encoded([SUM[0], call({})], OPEN))
     assert calling.endswith("<repo_name><|endoftext|>")
     assert counts_of({"messages": SUM}, OPEN) == {"stop_tokens_added": 1} and not caplog.text
+
+
+@pytest.mark.parametrize("append_eos", [False, True])
+def test_a_generation_prompt_is_no_stop_token_and_gets_none(append_eos, counts_of):
+    options = {"add_generation_prompt": True, "append_eos": append_eos}
+    table = encoded(SUM * 2, OPEN, **options)
+    assert learned(table) == ["Four.<|im_start|>", "Four."]
+    assert texts(table)[0].endswith("Four.<|im_start|>assistant\n")
+    assert counts_of({"messages": SUM}, OPEN, **options) == {"turns_without_stop": 1}
 
 
 def test_without_such_a_token_it_is_the_eos_or_a_warning(counts_of, caplog):
@@ -90,6 +106,23 @@ def test_a_turn_can_be_switched_off(switch, template):
     ]
 
 
+@pytest.mark.parametrize("template", [CHATML, TAGGED])
+@pytest.mark.parametrize("index", range(5))
+def test_any_message_can_be_switched_off_when_all_is_learned(index, template, counts_of):
+    messages = chat("Mark", "Mark", "é x", "Six", system="Mark")
+    messages[index] |= {"weight": 0}
+    table = encoded(messages, template, train_on="all")
+    before, *after = learned(table)
+    left_out = texts(table)[0].removeprefix(before).removesuffix("".join(after))
+    assert left_out.strip() == messages[index]["content"] + END and before.count(END) == index
+    assert counts_of({"messages": messages}, template, train_on="all") == {"turns_switched_off": 1}
+
+
+def test_the_generation_prompt_is_not_learned_when_all_else_is():
+    table = encoded(SUM[:1], CHATML, train_on="all", add_generation_prompt=True)
+    assert learned(table) == texts(encoded(SUM[:1], CHATML))
+
+
 @pytest.mark.parametrize(
     ("row", "counts"),
     [
@@ -124,9 +157,66 @@ def test_text_that_is_left_out_is_counted_by_kind_and_role(row, counts, counts_o
 
 
 @pytest.mark.parametrize(
+    ("fields", "kind"),
+    [
+        ({"content": [PART, {"type": "image", "url": "a"}, {"type": "text", "text": ""}]}, None),
+        ({"content": [PART, {"type": "thinking", "thinking": "a"}]}, "reasoning"),
+        ({"content": [PART, {"type": "tool_use", "input": {"a": 1}}]}, "messages"),
+        ({"content": ["a"]}, "messages"),
+        ({"content": {"text": "a"}}, "messages"),
+        ({"content": [{"t": 20}]}, "messages"),
+        ({"content": " ", "said": "a"}, "messages"),
+        ({"content": "a", "label": "b"}, None),
+        ({"content": "a", "reasoning_content": "b", "reasoning": "b"}, None),
+        ({"content": "a", "reasoning_content": "b", "reasoning": "c"}, "reasoning"),
+    ],
+)
+def test_text_is_followed_in_every_shape(fields, kind, counts_of):
+    counts = counts_of({"messages": [SUM[0], {"role": "assistant", **fields}]}, PARTED)
+    assert counts == ({f"{kind}_dropped.assistant": 1} if kind else {})
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_counts_do_not_depend_on_the_order_of_rows(step, tmp_path):
+    parts = [PART, PART, PART | {"type": "output_text"}][::step]
+    rows = [json.dumps({"messages": chat("a", [part])}) for part in parts]
+    (path := tmp_path / "a.jsonl").write_text("\n".join(rows))
+    options = {"chat": True, "chat_template": f"{{# {step} #}}{PARTED}"}
+    summary = arrowtok.encode_files(path, tmp_path / "out", smollm(), **options)
+    assert summary.counts["messages_dropped.assistant"] == 1
+
+
+@pytest.mark.parametrize("read", REASONING[:2])
+@pytest.mark.parametrize("name", REASONING)
+def test_empty_reasoning_hides_none_under_another_name(name, read):
+    message = SUM[1] | dict.fromkeys(REASONING, "") | {name: "Add."}
+    template = PARTED.replace("reasoning_content", read)
+    assert learned(encoded([SUM[0], message], template)) == ["Add.Four." + END]
+
+
+def test_arguments_under_another_key_are_an_error_unless_they_are_written():
+    messages = [SUM[0], call({}, content="")]
+    messages[1]["tool_calls"][0]["function"] = {"name": "f", "parameters": {"a": 1}}
+    assert '{"a": 1}' in learned(encoded(messages, CHATML))[0]
+    with pytest.raises(RowError, match="arguments under 'parameters'"):
+        encoded(messages, CHATML.replace("function | tojson", "function.name"))
+
+
+@pytest.mark.parametrize("arguments", ["", "{'a':1}", json.dumps('{"a": 1}'), "[1]", [1]])
+def test_arguments_that_are_no_object_are_reported(arguments, counts_of):
+    template = CHATML.replace(
+        "call.function | tojson", "(a if a is string else a | tojson)"
+    ).replace("m.tool_calls %}", "m.tool_calls %}{% set a = call.function.arguments %}")
+    row = {"messages": [SUM[0], call(arguments, content=""), call('{"a": 1}', content="")]}
+    assert counts_of(row, template)["garbled_text_arguments"] == 1
+
+
+@pytest.mark.parametrize(
     "message",
     [{"text": "a"}, {"content": "", "value": "a"}, {"Content": "a"}, {"said": "a"},
-     {"content": [{"type": "text", "value": "a"}]}, {"function_call": {"name": "f"}}],
+     {"content": [{"type": "text", "value": "a"}]}, {"function_call": {"name": "f"}},
+     {"content": "", "completion": "a"}, {"content": " ", "text": "a"},
+     {"content": "a", "function_call": {"name": "f"}}],
 )  # fmt: skip
 def test_text_under_another_key_is_an_error(message):
     with pytest.raises(RowError, match=r"its text under|has no key 'text'"):
@@ -184,6 +274,8 @@ def test_a_branch_refuses_only_the_rows_that_enter_it(branch, error, monkeypatch
         "{% set n.s = n.s + n.s %}{% endfor %}",
         "{% for a in range(99999) %}{{ 'a' * 99999 }}{% endfor %}",
         "{{ 'a' * 10 ** 12 }}",
+        "{{ 'a'.ljust(10 ** 15) }}",
+        "{{ 'a' | center(10 ** 15) }}",
         "{{ 9 ** (9 ** 12) }}",
     ],
 )

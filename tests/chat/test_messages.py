@@ -98,6 +98,7 @@ OBJECT, TEXT = {"x": "é"}, '{"x": "é"}'
         ("'' + %s", TEXT, TEXT, ""),
         ("'' + %s", OBJECT, TEXT, ""),
         ("dict(%s.items()) | tojson", TEXT, TEXT, ""),
+        ("dict(%s.items()) | tojson", json.dumps(TEXT), TEXT, ""),
         ("%s | tojson", OBJECT, TEXT, ""),
         ("%s | tojson", TEXT, json.dumps(TEXT, ensure_ascii=False), "store them as objects"),
         ("%s", OBJECT, str(OBJECT), "store them as JSON text"),

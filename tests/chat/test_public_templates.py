@@ -41,6 +41,7 @@ CONVERSATIONS = {
     "plain": [USER, ANSWER, said("user", 3), said("assistant", 4)],
     "system": [said("system", 0), USER, ANSWER],
     "tool": [USER, CALLING, RESULT, ANSWER],
+    "two calls": [USER, CALLING, RESULT, CALLING],
     "call": [USER, CALLING],
     "reasoning": [USER, ANSWER | dict.fromkeys(["reasoning_content", "thinking"], "Own8")],
 }

@@ -126,6 +126,17 @@ def test_results_that_are_written_inside_the_calling_turn_are_not_learned():
     assert learned(encoded(CALLING, template)) == ['{"x": 1}<|endoftext|>', END]
 
 
+def test_a_later_call_may_have_no_header():
+    template = (
+        "{% set ns = namespace(called=false) %}{% for m in messages %}"
+        "{% if not (m.tool_calls and ns.called) %}<|im_start|>{{ m.role }}\n{% endif %}"
+        "{{ m.content }}{% for call in m.tool_calls %}{% set ns.called = true %}"
+        "<call>{{ call.function.arguments | tojson }}{% endfor %}<|im_end|>{% endfor %}" + PROMPT
+    )
+    table = encoded([*CALLING, CALLING[1], *CALLING], template)
+    assert learned(table) == ['<call>{"x": 1}' + END] * 3
+
+
 def test_a_header_that_differs_from_the_generation_prompt_is_an_error():
     template = CHATML.replace("m.role }}", "m.name or m.role }}")
     with pytest.raises(RowError, match=r"row 0: .* header cannot be told"):
