@@ -4,7 +4,8 @@ These are kept apart in a recipe, and only where they change something. So a tok
 what it did has the digest that it had, and the former digest of any other can be worked out.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,6 +17,9 @@ from arrowtok.errors import TokenizerError
 from arrowtok.sources.components import printable
 
 FLAGS = "single_word", "lstrip", "rstrip", "normalized", "special"
+EXTRA, OLD_EXTRA = "extra_special_tokens", "additional_special_tokens"
+# In the order in which `transformers` gives new ones their ids.
+_NAMED = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 # The classes of `transformers` that pad on the left unless they are told otherwise.
 _LEFT_PADDERS = "CodeLlama", "Cohere", "Ergo", "Gemma", "Llama", "Siglip2", "XLNet"
 _LEFT_PADDED_MODELS = (
@@ -58,9 +62,19 @@ class _Listed(Struct):
     normalized: bool | None = None
     special: bool = False
 
+    def token(self) -> spec.AddedToken:
+        normalized = not self.special if self.normalized is None else self.normalized
+        flags = self.single_word, self.lstrip, self.rstrip
+        return spec.AddedToken(0, self.content, *flags, normalized=normalized, special=self.special)
 
-def amendments(outline: Outline, config: Mapping[str, Any]) -> Amendments | None:
-    """`config` is tokenizer_config.json, with the `model_type` of config.json if that was read."""
+
+def amendments(
+    outline: Outline, config: dict[str, Any], numbered: Mapping[str, Any] | None = None
+) -> Amendments | None:
+    """`config` is tokenizer_config.json, with the `model_type` of config.json if that was read.
+
+    `numbered` is added_tokens.json.
+    """
     settings: dict[str, Any] = {}
     name = str(config.get("tokenizer_class")).removesuffix("Fast").removesuffix("Tokenizer")
     pads_left = name in _LEFT_PADDERS or (
@@ -73,14 +87,52 @@ def amendments(outline: Outline, config: Mapping[str, Any]) -> Amendments | None
     for side, (saved, is_usual) in sides.items():
         if not config.get(side) and (saved.direction == "Left" if saved else is_usual):
             settings[side] = "left"
-    length = config.get("max_len")
-    if "model_max_length" not in config and type(length) is int and 0 < length < (1 << 31) - 1:
-        settings["model_max_length"] = length
+    length: Any = config.get("model_max_length", config.get("max_len"))
+    is_old_name = type(length) is int and "model_max_length" not in config
+    if (is_old_name or (type(length) is float and length.is_integer())) and 0 < length < (
+        1 << 31
+    ) - 1:
+        settings["model_max_length"] = int(length)
     if config.get("split_special_tokens") is True:
         settings["split_special_tokens"] = True
     known = {token.content: replace(token, id=0) for token in outline.added_tokens}
     tokens = [token for token in _listed(config) if known.get(token.content) != token]
+    known |= {token.content: token for token in tokens}
+    special = list(_special(config))
+    for token in [*_numbered(numbered or {}, outline, {t.content for t in special}), *special]:
+        if token.content not in known:
+            tokens.append(known.setdefault(token.content, token))
+    if "split_special_tokens" in settings:  # a role makes a token special, and so one to split
+        with_roles = (
+            known[token.content] for token in _special(config | {EXTRA: [], OLD_EXTRA: []})
+        )
+        tokens += [replace(token, special=True) for token in with_roles if not token.special]
     return Amendments(settings, tokens) if settings or tokens else None
+
+
+def _special(config: Mapping[str, Any]) -> Iterator[spec.AddedToken]:
+    """Those that the config names, with a role or without. Whatever is no token is passed over."""
+    extra, old = config.get(EXTRA), config.get(OLD_EXTRA)
+    keys = _NAMED + [key for key in config if key.endswith("_token")]
+    values = [*map(config.get, keys), *(extra.values() if isinstance(extra, dict) else ())]
+    values += next((each for each in (extra, old) if each and isinstance(each, list)), [])
+    for value in values:
+        fields = value if isinstance(value, dict) else {"content": value}
+        with suppress(msgspec.ValidationError, UnicodeError):
+            token = msgspec.convert(fields | {"special": True}, _Listed).token()
+            if token.content.encode():
+                yield token
+
+
+def _numbered(ids: Mapping[str, Any], outline: Outline, special: set[str]) -> list[spec.AddedToken]:
+    taken = {token.id for token in outline.added_tokens}
+    if not all(
+        type(id) is int and text.encode(errors="ignore").decode() == text
+        for text, id in ids.items()
+    ):
+        raise TokenizerError("added_tokens.json must map each token to its id; repair or remove it")
+    texts = sorted((text for text in ids if text and ids[text] not in taken), key=ids.__getitem__)
+    return [_Listed(text, special=text in special).token() for text in texts]
 
 
 def _listed(config: Mapping[str, Any]) -> list[spec.AddedToken]:
@@ -94,16 +146,4 @@ def _listed(config: Mapping[str, Any]) -> list[spec.AddedToken]:
             f"added_tokens_decoder in tokenizer_config.json is malformed ({printable(error)}); "
             "repair or remove it"
         ) from None
-    return [
-        spec.AddedToken(
-            0,
-            t.content,
-            t.single_word,
-            t.lstrip,
-            t.rstrip,
-            normalized=not t.special if t.normalized is None else t.normalized,
-            special=t.special,
-        )
-        for _, t in sorted(listed.items())
-        if t.content
-    ]
+    return [each.token() for _, each in sorted(listed.items()) if each.content]

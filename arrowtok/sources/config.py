@@ -7,7 +7,7 @@ from typing import Any
 
 from arrowtok.errors import TokenizerError
 from arrowtok.sources import files
-from arrowtok.sources.amendments import Outline, amendments
+from arrowtok.sources.amendments import EXTRA, OLD_EXTRA, Outline, amendments
 from arrowtok.sources.components import printable
 from arrowtok.sources.files import TOKENIZER_CONFIG
 from arrowtok.sources.source import Recipe
@@ -21,17 +21,24 @@ SIDES = ("padding_side", "truncation_side")
 def read_beside(content: bytes, find: Finder) -> tuple[Recipe, dict[str, Any]]:
     """The recipe and the config itself. Asks for few files, because each may cost a request."""
     config = read(find(TOKENIZER_CONFIG))
-    settings = settings_from(config)
+    settings, numbered = settings_from(config), {}
     if "added_tokens_decoder" not in config:  # the older layout, in which this file has the say
         tokens = read(find("special_tokens_map.json"))
         settings |= settings_from(tokens)
-        config |= tokens
+        config, numbered = _merged(config, tokens), read(find("added_tokens.json"))
     # GPT-2, T5 and BERT name no special tokens in their files, but their models know the ids.
     model = {} if "eos_token" in settings else read(find("config.json"))
     role_ids = {role: model[f"{role}_id"] for role in ROLES if _is_count(model.get(f"{role}_id"))}
     config = {"model_type": model.get("model_type")} | config
-    amended = amendments(Outline.of(content), config)
+    amended = amendments(Outline.of(content), config, numbered)
     return Recipe("tokenizer.json", settings, role_ids, amendments=amended), config
+
+
+def _merged(config: dict[str, Any], tokens: dict[str, Any]) -> dict[str, Any]:
+    """As in `transformers`, special_tokens_map.json cannot take from the config's own list."""
+    own, more = config.get(EXTRA) or config.get(OLD_EXTRA), tokens.get(EXTRA) or []
+    are_lists = isinstance(own, list) and isinstance(more, list)
+    return config | tokens | ({EXTRA: [*(own or ()), *more]} if are_lists else {})
 
 
 def settings_from(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A tokenizer's files from the Hugging Face Hub, through huggingface_hub and its cache.
 
 A cached tokenizer costs one request, to see whether the branch has moved, and none if the revision
-is a commit. If that request fails, the cached files serve.
+is a commit. If that request fails, the cached files serve, with a notice.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ from huggingface_hub import constants, errors
 
 from arrowtok import losses
 from arrowtok.errors import ArrowtokError, StorageError
+from arrowtok.notices import say_once
 from arrowtok.retrying import patiently, status_of
 from arrowtok.sources.components import printable
 from arrowtok.sources.files import (
@@ -101,11 +102,17 @@ class Repository:
         if not isinstance(found, str):
             return self._fetched(path, revision)
         commit = self._snapshot_of(cached := Path(found)).name
-        if commit == revision:
+        if commit == revision or constants.HF_HUB_OFFLINE:
             return cached
         try:
-            latest = self._metadata(path, revision, PATIENCE_WHEN_CACHED)
-        except Exception:
+            latest = patiently(lambda: self._metadata(path, revision, PATIENCE_WHEN_CACHED))
+        except Exception as error:
+            status = status_of(error)
+            # A machine with no network meets this at every load, so there it is said once.
+            (losses.tell if status else say_once)(
+                f"using the cached commit {commit[:8]} of {self._id!r}, which may be old, as the "
+                f"Hub {f'answered {status}' if status else 'did not answer'}"
+            )
             return cached
         return cached if latest.commit_hash == commit else self._fetched(path, revision)
 

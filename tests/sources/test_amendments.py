@@ -22,6 +22,13 @@ CASES = {
         "259": {"content": "<s>", "rstrip": True, "special": True}
     }}),
     "split": ({}, {"split_special_tokens": True}),
+    "roles": ({}, {"pad_token": "<new>", "eos_token": "<later>", "image_token": "ab"}),
+    "additional": ({}, {"additional_special_tokens": ["<later>", "<new>", "<s>"]}),
+    "extra": ({}, {"extra_special_tokens": {"x_token": "<new>"}, "unk_token": "<later>"}),
+    "older files": ({}, {}, {
+        "added_tokens.json": {"<new>": 301, "ab": 300},
+        "special_tokens_map.json": {"mask_token": {"content": "<later>", "lstrip": True}},
+    }),
     "max_len": ({}, {"max_len": 7}),
     "both lengths": ({}, {"max_len": 7, "model_max_length": 9}),
     "saved sides": ({"padding": PADDING, "truncation": TRUNCATION}, {}),
@@ -29,7 +36,9 @@ CASES = {
 }  # fmt: skip
 
 
-def folder_with(folder, fields, config):
+def folder_with(folder, fields, config, files=None):
+    for name, content in (files or {}).items():
+        (folder / name).write_text(json.dumps(content))
     small(folder, **fields).rename(folder / "tokenizer.json")
     usual = {"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<pad>"}
     (folder / "tokenizer_config.json").write_text(json.dumps(usual | config))
@@ -58,6 +67,11 @@ def test_as_in_transformers(case, tmp_path):
 )
 def test_the_default_side_of_a_class(config, side, tmp_path):
     assert locate(folder_with(tmp_path, {}, config)).spec().settings.padding_side == side
+
+
+@pytest.mark.parametrize("key", ["model_max_length", "max_len"])
+def test_a_length_may_be_a_float(key, tmp_path):
+    assert locate(folder_with(tmp_path, {}, {key: 512.0})).spec().settings.model_max_length == 512
 
 
 def test_the_saved_side_of_a_bare_file_and_of_an_object(tmp_path):

@@ -151,6 +151,13 @@ def test_a_moved_branch_is_followed(hub):
     assert eos_of("team/model", revision=OLD) == "old"
 
 
+def test_the_look_at_a_branch_is_repeated_and_its_failure_told(hub, caplog):
+    locate("team/model")
+    hub.branches["main"], hub.troubles["tokenizer.json"] = NEW, [429] * 7
+    assert eos_of("team/model") == "old" and "answered 429" in caplog.text
+    assert eos_of("team/model") == "new"
+
+
 @pytest.mark.parametrize("trouble", ["offline mode", "refused", "silent"])
 def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, trouble):
     first = locate("team/model")
