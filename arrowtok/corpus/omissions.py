@@ -4,12 +4,13 @@ from collections import Counter
 from pathlib import PurePath
 
 from arrowtok import formats, losses
+from arrowtok.errors import StorageError
 from arrowtok.storage import copies
-from arrowtok.storage.listing import HIDDEN, PAPERS, Entry, Listing, some
+from arrowtok.storage.listing import HIDDEN, PAPERS, Entry, Listing, files_under, some
 
 
 def without_repeats(listing: Listing, counts: Counter[str]) -> list[Entry]:
-    twins = copies.twins(listing.entries)
+    twins = copies.twins(listing.entries, formats.by_name)
     left_out = set(twins)
     entries = (
         [entry for entry in listing.entries if entry not in left_out] if twins else listing.entries
@@ -63,6 +64,11 @@ def told(entries: list[Entry], name: str, saying: str, counts: Counter[str]) -> 
 
 def _may_be_data(entry: Entry, data: list[Entry]) -> bool:
     """A README.md is a dataset's card, unless the data is Markdown too."""
+    if entry.is_folder:
+        try:
+            return any(_may_be_data(file, data) for file in files_under(entry))
+        except StorageError:
+            return True
     if PurePath(entry.name).suffix.lower() == ".md":
         return any(other.name.lower().endswith(".md") for other in data)
     return formats.by_name(entry.name) is not None

@@ -38,7 +38,9 @@ SEARCHED_ROWS = 30
 TITLE_ROWS = 3  # unless they are narrower than the header
 CELL_PADDING = 8  # bytes of quotes, spaces and delimiters around a name in a repeated header
 MOST_REPEATS = 1000  # in one of Arrow's regular expressions
+NEAR_LINES = 3  # within quotes, among which one must begin like a row
 CAREFUL_ROWS = 16  # are matched one by one, from a row that the kernel does not vouch for
+_ID = re.compile(r"(\S{0,64}?)([0-9]{1,18})")
 _CONTENT = re.compile(rb'[^\s,;|"]')
 
 
@@ -49,10 +51,12 @@ class Header(NamedTuple):
     titles: int = 0  # the rows above it
     trailing: int = 0  # delimiters that end every line, with nothing after them
     is_spaced: bool = False  # a space follows every delimiter, and is no part of the text
+    written: Sequence[str] = ()  # the file's own names, if it has any
 
 
 class Reader(TextReader):
     is_table = True
+    _has_other_order = False  # a header was met that has its names in another order
 
     @functools.cached_property
     def _header(self) -> Header:
@@ -80,43 +84,54 @@ class Reader(TextReader):
 
     def screened(self, records: pa.LargeStringArray) -> tuple[Sequence[int], dict[str, int]]:
         counts = {"rows_within_quotes": self._swallowed(records)} if self.options.quoting else {}
-        if self.options.column_names:
-            return (), counts
-        headers = self._headers_among(records)
+        headers, reordered = self._headers_among(records)
+        self._has_other_order |= bool(reordered)
         if len(self._header.names) == 1:  # such a row may well be a text
             return (), counts | {"rows_like_header": len(headers)}
-        return headers, counts | {"headers_dropped": len(headers), MENDED: len(headers)}
+        return headers, counts | {"headers_dropped": len(headers), MENDED: len(headers + reordered)}
 
-    def _headers_among(self, records: pa.LargeStringArray) -> list[int]:
-        """Files that are joined with `cat` bring theirs along."""
-        delimiter, names = re.escape(self._header.delimiter), self._header.names
-        cells = (
-            f' *"?(?:{re.escape(name)}){"?" * (name == f"column_{number}")}"? *'
-            for number, name in enumerate(names, 1)
-        )
-        pattern = f"(?i)^\ufeff?{delimiter.join(cells)}(?:{delimiter})*[\r\n]*$"
-        lengths = np.diff(buffers_of(records)[1])
-        short = np.flatnonzero(lengths <= sum(len(name.encode()) + CELL_PADDING for name in names))
-        return short[np.asarray(pc.match_substring_regex(records.take(short), pattern))].tolist()
+    def _headers_among(self, records: pa.LargeStringArray) -> tuple[list[int], list[int]]:
+        """Files that are joined with `cat` bring theirs along: the same, or in another order."""
+        delimiter, stop = self._header.delimiter, self._header.stop
+
+        def cells(row: str) -> list[str]:
+            bare = row.lstrip("\ufeff").rstrip(f"\r\n {delimiter}").split(delimiter)
+            return [cell.strip(' "').lower() for cell in bare]
+
+        if not self._header.written:
+            return [], []
+        names = cells(line := delimiter.join(self._header.written))
+        mark, name = re.escape(delimiter), "|".join(map(re.escape, line.split(delimiter)))
+        cell = f'[ "]*(?:{name})[ "]*'
+        pattern = f"(?i)^\ufeff?(?:{cell}{mark})*{cell}[{mark}\r\n]*$"
+        spaces = self.stream.head[: stop - 1].rpartition(b"\n")[2].count(b" ")
+        longest = len(line.encode()) + CELL_PADDING * len(names) + spaces
+        short = np.flatnonzero(np.diff(buffers_of(records)[1]) <= longest)
+        like = short[np.asarray(pc.match_substring_regex(records.take(short), pattern))]
+        rows = dict(zip(like.tolist(), map(cells, records.take(like).to_pylist()), strict=True))
+        others = [i for i, row in rows.items() if row != names and sorted(row) == sorted(names)]
+        return [index for index, row in rows.items() if row == names], others
 
     def _swallowed(self, records: pa.LargeStringArray) -> int:
-        """How many lines within quotes would each be a sound row without quoting."""
-        width, delimiter = len(self._header.names), self._header.delimiter
-        breaks = places_of(b"\n", contents(records))
-        if len(breaks) <= len(records) or (width == 1 and self.format != "tsv"):
+        """How many lines within quotes would be rows without quoting."""
+        header = self._header
+        breaks = places_of(b"\n", contents(records)[:-1])
+        if len(breaks) < len(records) or (len(header.names) == 1 and self.format != "tsv"):
             return 0
-        lines = np.diff(breaks.searchsorted(buffers_of(records)[1]))
-        # Prose has commas, so there only consecutive numbers at the starts of lines give it away.
-        mark, is_numbered = re.escape(delimiter), delimiter != "\t" and width > 1
-        first = "[0-9]{1,18}" if is_numbered else f"[^{mark}\n]+"
-        line = f"{first}(?:{mark}[^{mark}\n]*){{{min(width - 1, MOST_REPEATS)}}}"
-        long = records.filter(lines > 1)
-        count = 0
-        for row in long.filter(pc.match_substring_regex(long, f"^{line}(?:\n{line})+\n?$")):
-            own = row.as_py().rstrip("\n").split("\n")
-            numbers = [int(each.partition(delimiter)[0]) for each in own if is_numbered]
-            count += (len(own) - 1) * all(b == a + 1 for a, b in itertools.pairwise(numbers))
-        return count
+        offsets = buffers_of(records)[1]
+        long = records.filter(
+            breaks.searchsorted(offsets[1:] - 1) > breaks.searchsorted(offsets[:-1])
+        )
+        marks, mark = len(header.names) + header.trailing - 1, re.escape(header.delimiter)
+        cell = f"[^{mark}\n]"
+        key = "[^\\s,;]*[0-9]" if header.delimiter in ",;" else f"{cell}+"
+        # A whole row on the first line, and soon the start of another. Most texts fail this early.
+        pattern = (
+            f"^{cell}*(?:{mark}{cell}*){{{min(marks, MOST_REPEATS)}}}"
+            f"(?:\n[\r\n]*[^\n]*){{0,{NEAR_LINES - 1}}}\n[\r\n]*{key}{mark if marks else ''}"
+        )
+        suspects = long.filter(pc.match_substring_regex(long, pattern)).to_pylist()
+        return sum(_rows_within(record, header.delimiter, marks) for record in suspects)
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         names, content = self._header.names + [""] * self._header.trailing, contents(records)
@@ -139,7 +154,26 @@ class Reader(TextReader):
                 include_columns=list({key: None for (key,) in self._paths.values()}),
             ),
         )
-        return {name: table[key] for name, (key,) in self._paths.items()}, {}
+        problems = dict.fromkeys(
+            self._headers_among(records)[1] if self._has_other_order else (),
+            "it is the header again, but in another order, so the rows below it would be read "
+            "from the wrong columns; split the file there",
+        )
+        return {name: table[key] for name, (key,) in self._paths.items()}, problems
+
+
+def _rows_within(record: str, delimiter: str, marks: int) -> int:
+    """The lines after its first, if half of them begin like a row and one is a whole row."""
+    first, *lines = (line for line in record.split("\n") if line.strip())
+    like = [line for line in lines if line.find(delimiter) > 0 or not marks]
+    if delimiter in ",;":  # prose has these, so only ids that count on give it away
+        if not (id := _ID.fullmatch(first.partition(delimiter)[0])):
+            return 0
+        number, digits = int(id[2]), len(id[2])
+        ids = {f"{id[1]}{number + step:0{digits}}" for step in range(1, len(lines) + 1)}
+        like = [line for line in like if line.partition(delimiter)[0] in ids]
+    is_whole = any(line.count(delimiter) == marks for line in like)
+    return len(lines) if is_whole and 2 * len(like) >= len(lines) else 0
 
 
 class _Rows(Framer):
@@ -240,10 +274,15 @@ def _find_header(stream: TextStream, usual: str, selection: Selection) -> Header
             raise InputError(f"{stream.entry} has no header in its first 64 KiB; see header_line=")
         return Header([], usual, len(stream.head))
     tables = {mark: rows for mark, rows in tables.items() if rows}
+    above = stream.head.split(b"\n", (options.header_line or 1) - 1)[:-1]
+    titles = sum(bool(_CONTENT.search(line)) for line in above)
     if names := list(options.column_names or ()):
         mark = next((m for m, rows in tables.items() if len(rows[0].cells) == len(names)), usual)
-        stop = tables[mark][0].stop if options.header_line else 0
-        return Header(names, options.delimiter or (mark if names[1:] else NO_DELIMITER), stop)
+        delimiter = options.delimiter or (mark if names[1:] else NO_DELIMITER)
+        if not options.header_line:
+            return Header(names, delimiter, 0)
+        row = tables[options.delimiter or mark][0]
+        return Header(names, delimiter, row.stop, titles, written=row.cells)
     wanted = {folded(name).strip('"') for name in selection.wanted}
     found = [
         (row, mark)
@@ -276,11 +315,11 @@ def _find_header(stream: TextStream, usual: str, selection: Selection) -> Header
             f"{stream.entry} has two columns named {repeated!r}; name them all with "
             f"column_names= and header_line={row.line}"
         )
-    titles = tables[mark].index(row)
+    titles += tables[mark].index(row)
     delimiter = options.delimiter or (mark if row.cells[1:] else NO_DELIMITER)
     top = stream.head[: below[-1].stop].split(b"\n", row.line - 1)[-1]
     is_spaced = not options.delimiter and delimiter in ",;|" and _is_spaced(top, delimiter)
-    return Header(names, delimiter, row.stop, titles, len(row.cells) - width, is_spaced)
+    return Header(names, delimiter, row.stop, titles, len(row.cells) - width, is_spaced, row.cells)
 
 
 def _is_spaced(rows: bytes, delimiter: str) -> bool:

@@ -10,7 +10,7 @@ import itertools
 import lzma
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -21,14 +21,18 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # a frame that Zstandard and LZ4 both have
+OLD_LZ4 = "legacy LZ4"
 STARTS = {
     "gzip": re.compile(rb"\x1f\x8b"),
-    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|" + _SKIPPABLE.pattern),
     "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"),
     "lz4": re.compile(rb"\x04\x22\x4d\x18"),
+    OLD_LZ4: re.compile(rb"\x02\x21\x4c\x18"),
     "xz": re.compile(rb"\xfd7zXZ\x00"),
 }
 STEP_BYTES = 64 << 10  # of the stored file
+LZ4_BLOCK_BYTES = 4 << 20  # at most
 _WINDOW = zstd.DecompressionParameter.window_log_max
 _DECODERS: dict[str, Callable[[], Any]] = {
     "gzip": lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
@@ -39,11 +43,69 @@ _DECODERS: dict[str, Callable[[], Any]] = {
 _DAMAGE: Any = lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError
 
 
+def codec_of(file: pa.NativeFile) -> str | None:
+    at, start = 0, file.read_at(16, 0) if file.size() else b""
+    while _SKIPPABLE.match(start) and (at := at + 8 + _number(start[4:8])) < file.size():
+        start = file.read_at(16, at)
+    return next(
+        (name for name, mark in STARTS.items() if mark.match(start)), "zstd" if at else None
+    )
+
+
 def decompressed(stored: Any, codec: str) -> Any:
     """A file to read. Damage raises OSError."""
-    if codec not in _DECODERS:
-        return pa.CompressedInputStream(stored, codec)
+    if codec == "lz4":
+        return pa.CompressedInputStream(_Lz4Frames(stored), codec)
     return _Streams(stored, _DECODERS[codec])
+
+
+def _number(data: bytes) -> int:
+    return int.from_bytes(data, "little")
+
+
+class _Lz4Frames(io.RawIOBase):
+    """Only the frames that hold something, which is all that Arrow takes."""
+
+    def __init__(self, stored: io.BufferedReader) -> None:
+        self._stored, self._rest = stored, io.BytesIO()
+        self._pieces = self._frames()
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        if not (data := self._rest.read(size)):
+            self._rest = io.BytesIO(next(self._pieces, b""))
+        return data or self._rest.read(size)
+
+    def _frames(self) -> Iterator[bytes]:
+        while ahead := self._stored.peek(1):
+            if zeros := len(ahead) - len(ahead.lstrip(b"\0")):
+                self._take(zeros)
+            elif _SKIPPABLE.match(magic := self._take(4)):
+                for left in range(_number(self._take(4)), 0, -STEP_BYTES):
+                    self._take(min(left, STEP_BYTES))
+            elif STARTS["lz4"].match(magic):
+                yield from self._frame(magic + self._take(1))
+            else:
+                raise OSError("what follows a frame is not LZ4")
+
+    def _frame(self, head: bytes) -> Iterator[bytes]:
+        sums, has_size, has_sum, has_dictionary = (bool(head[4] & bit) for bit in (16, 8, 4, 1))
+        head += self._take(2 + 8 * has_size + 4 * has_dictionary)
+        while _number(word := self._take(4)):
+            if (size := _number(word) & 0x7FFFFFFF) > LZ4_BLOCK_BYTES:
+                raise OSError("a block is too long")
+            yield head + word + self._take(size + 4 * sums)
+            head = b""
+        end = word + self._take(4 * has_sum)
+        if not head:
+            yield end
+
+    def _take(self, size: int) -> bytes:
+        if len(data := self._stored.read(size)) < size:
+            raise OSError("it ends within a stream")
+        return data
 
 
 class _Streams(io.RawIOBase):

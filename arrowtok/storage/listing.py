@@ -26,13 +26,17 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 REQUESTS_AT_ONCE = 16  # a remote store answers each one slowly
-HIDDEN, PAPERS = "hidden files", "names such as README and NOTICE"
+HIDDEN, PAPERS = "hidden names", "names such as README and NOTICE"
 _WILDCARD = re.compile(r"[*?\[]")
 # What programs put beside data. No rows are lost with it, so it is passed over in silence.
 _NOT_DATA = re.compile(
-    r"\._.*|__\w+__|_(SUCCESS|temporary|(common_)?metadata|(started|committed)_\d+)"
+    r"\._.*|_(SUCCESS|(common_)?metadata|(started|committed)_\d+)"
     r"|dataset_(infos?|dict)\.json|thumbs\.db|desktop\.ini|.*\.(crc|md5|sha256|lock)",
     re.IGNORECASE | re.DOTALL,
+)
+_TOOL_FOLDER = re.compile(
+    r"_temporary|__(arrowtok|pycache)__|__MACOSX|\.(\w*cache|git|github|gitlab|hg|svn|dvc|venv|tox"
+    r"|idea|vscode|huggingface|ipynb_checkpoints|Trash.*)"
 )
 # What may be data, but is read only if it is named.
 _SKIPPED = {
@@ -41,7 +45,7 @@ _SKIPPED = {
         HIDDEN: r"\..*",
         PAPERS: r"(readme|licen[cs]e|notice|citation|changelog)(\.(md|txt|rst|cff))?",
         "backups and unfinished files": r".*~|#.*#|.*\.(bak|backup|old|orig|save|sw[op]|te?mp"
-        r"|part|partial|incomplete|filepart|(cr)?download)(\.(\d+|gz|zst|bz2|xz))?",
+        r"|part|partial|incomplete|filepart|(cr)?download)(\.(\d+|gz|zst|bz2|xz|lz4))?",
         "names that begin with _": r"_.*",
     }.items()
 }
@@ -98,7 +102,7 @@ class Entry(NamedTuple):
 
 class Listing(NamedTuple):
     entries: list[Entry]
-    skipped: dict[str, list[Entry]]  # by the reason, as in "hidden files"
+    skipped: dict[str, list[Entry]]  # by the reason, as in "hidden names"
     overlapping: list[Entry]  # found again, and listed once
     doubled: list[Entry]  # named again, and listed again
 
@@ -171,7 +175,7 @@ class _Search:
             yield entry
         elif (path := entry.location.resolved()) not in above:  # a link may lead back up
             infos = _listing(entry)
-            names = _saved_order(entry, infos) or self._visible(entry, infos)
+            names = _saved_order(entry, infos) or self._visible(entry, infos, infos)
             for child in self._children(entry, names, infos):
                 yield from self._files(child, (*above, path))
 
@@ -195,7 +199,7 @@ class _Search:
                 below = (
                     n for n, info in infos.items() if info.kind == "folder" and not info.is_link
                 )
-                names, rest = self._visible(entry, below), patterns
+                names, rest = self._visible(entry, below, infos), patterns
             elif pattern in (*infos, ".."):
                 names = [pattern]
             else:
@@ -203,17 +207,23 @@ class _Search:
                 asks_for_them = any(rule.fullmatch(pattern) for rule in _SKIPPED.values())
                 if not asks_for_them:
                     saved = _saved_order(entry, infos)
-                    names = self._visible(entry, (n for n in names if not saved or n in saved))
+                    names = self._visible(
+                        entry, (n for n in names if not saved or n in saved), infos
+                    )
             for child in self._children(entry, names, infos):
                 yield from self._matches(child, rest)
 
-    def _visible(self, folder: Entry, names: Iterable[str]) -> list[str]:
+    def _visible(self, folder: Entry, names: Iterable[str], infos: Mapping[str, Info]) -> list[str]:
         visible = []
-        for name in sorted(itertools.filterfalse(_NOT_DATA.fullmatch, names), key=_natural_order):
-            if reason := next((why for why, rule in _SKIPPED.items() if rule.fullmatch(name)), ""):
-                self.skipped.setdefault(reason, []).append(folder.child(name))
-            else:
+        for name in sorted(names, key=_natural_order):
+            is_folder = infos[name].kind == "folder"
+            if (_TOOL_FOLDER if is_folder else _NOT_DATA).fullmatch(name):
+                continue
+            reason = next((why for why, rule in _SKIPPED.items() if rule.fullmatch(name)), "")
+            if not reason or (is_folder and reason == PAPERS):
                 visible.append(name)
+            elif not self._is_output(child := folder.child(name), name, infos[name]):
+                self.skipped.setdefault(reason, []).append(child._replace(is_folder=is_folder))
         return visible
 
     def _children(
@@ -222,9 +232,21 @@ class _Search:
         """Without the output."""
         for name in names:
             child = folder.child(name).looked_up(info := infos.get(name))
-            may_be_output = self._exclude.endswith(name) or (info and info.is_link)
-            if not (may_be_output and child.location.resolved() == self._exclude):
+            if not self._is_output(child, name, info):
                 yield child
+
+    def _is_output(self, child: Entry, name: str, info: Info | None) -> bool:
+        may_be = self._exclude.endswith(name) or bool(info and info.is_link)
+        return may_be and child.location.resolved() == self._exclude
+
+
+def files_under(folder: Entry) -> Iterator[Entry]:
+    """Whatever their names. Links to folders are not followed."""
+    for name, info in _listing(folder).items():
+        if info.kind != "folder":
+            yield folder.child(name)
+        elif not info.is_link:
+            yield from files_under(folder.child(name))
 
 
 def _identity(entry: Entry) -> str:

@@ -50,8 +50,9 @@ class TextStream:
         self.entry, self._file, self._max_expansion = entry, file, max_expansion
         self.stored = 0  # how far the file has been read
         self._block_bytes = BLOCK_BYTES if entry.location.is_local else REMOTE_BLOCK_BYTES
-        start = file.read_at(16, 0) if file.size() else b""
-        self._compression = next((n for n, m in compression.STARTS.items() if m.match(start)), None)
+        self._compression = compression.codec_of(file)
+        if self._compression == compression.OLD_LZ4:
+            raise InputError(f"{entry} is in the legacy format of `lz4 -l`; compress it without -l")
         with self._content(0, HEAD_BYTES) as (_, content):
             head = content.read(HEAD_BYTES)
         self.is_short = len(head) < HEAD_BYTES  # the head is all there is

@@ -7,6 +7,7 @@ when a file changes between two ranges. A server without ranges is asked once fo
 import functools
 import io
 import os
+import re
 import secrets
 import tempfile
 import threading
@@ -25,6 +26,7 @@ VALIDATORS = "ETag", "Last-Modified"
 READ_AHEAD_BYTES = 1 << 20
 PATIENCE = aiohttp.ClientTimeout(sock_connect=30, sock_read=60)
 PART, NOT_FOUND = 206, 404
+_RANGE = re.compile(r"bytes (\d{1,19})-(\d{1,19})")
 
 _copies: dict[str, Path] = {}  # by URL
 
@@ -49,11 +51,26 @@ class WebFile:
         return pa.PythonFile(io.BufferedReader(ranges, READ_AHEAD_BYTES), "r")
 
     def part(self, start: int, size: int, validators: tuple[Any, ...]) -> bytes:
+        """A server may send less than a range that it is asked for."""
+        blocks = []
+        while size:
+            blocks.append(self._start_of_part(start, size, validators))
+            start, size = start + len(blocks[-1]), size - len(blocks[-1])
+        return b"".join(blocks)
+
+    def _start_of_part(self, start: int, size: int, validators: tuple[Any, ...]) -> bytes:
         async def read(response: aiohttp.ClientResponse) -> bytes | None:
+            nonlocal size
             for name, before in zip(VALIDATORS, validators, strict=True):
                 if before and _tag(response.headers.get(name, before)) != _tag(before):
                     raise aiohttp.ClientError("it was changed on the server while it was read")
-            return await response.read() if response.status == PART else None
+            if response.status != PART:
+                return None
+            if sent := _RANGE.match(response.headers.get("Content-Range", "")):
+                if not int(sent[1]) == start <= int(sent[2]):
+                    raise aiohttp.ClientError(f"{sent[0]} came for a request from byte {start}")
+                size = min(size, int(sent[2]) + 1 - start)
+            return await response.read()
 
         span = {"Range": f"bytes={start}-{start + size - 1}"}
         if self._url in _copies or (block := self._get(span, read)) is None:

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
+from arrowtok.corpus import preview
 from arrowtok.errors import InputError, StorageError
 from arrowtok.storage.compression import zstd
 from tests import support
@@ -22,6 +23,11 @@ from tests.corpus.folders import contents, encode, is_whole, jsonl, manifest_of,
 from tests.loaded import prose
 
 ROW, OTHER = b'{"text": "hello"}\n', b'{"text": "there"}\n'
+SKIPPABLE = bytes.fromhex("502a4d18 01000000 ff")
+
+
+def lz4(content):
+    return pa.compress(content, "lz4", asbytes=True)
 
 
 def stream(is_cut):
@@ -51,8 +57,20 @@ def outcome(files, *flags):
         *(({"a.jsonl": ROW, name: ROW}, 1, {"files_skipped": 1}, repr(f"in/{name}")) for name in [
             "a.jsonl.bak", "a.jsonl~", "a.jsonl.TMP", "a.jsonl.orig", "b.jsonl.part", "#a.jsonl#",
             "a (1).jsonl", "a - Copy.jsonl", "a.bak.jsonl", "a.jsonl.1", "_b.jsonl", ".b.jsonl",
-            "notice.txt", "LICENSE.txt",
+            "notice.txt", "LICENSE.txt", "a.jsonl.bak2", "a.jsonl.2024-01-01", "a.jsonl.gz.1",
+            "a.jsonl_bak", "a.jsonl.tmp.A1b2", "a.tmp.jsonl",
         ]),
+        *(({"a.jsonl": ROW, f"{name}/b/c.jsonl": OTHER}, 1, {"files_skipped": 1}, f"'in/{name}'")
+          for name in [".more", "__null__", "_metadata"]),
+        ({"a.jsonl": ROW, "a.jsonl.new": ROW + OTHER}, 2, {"files_skipped": 1}, "'in/a.jsonl',"),
+        ({"a.jsonl": ROW, "a.jsonl.new": OTHER}, 2, {"files_perhaps_twice": 1}, ".new"),
+        ({"a.csv": b"text\na\n", "a.csv.new": b"text\na\nb\n"}, 1, {"files_skipped": 1}, ".new"),
+        *(({"a.tsv": content}, 1, {"rows_within_quotes": 2}, "--no-quoting") for content in [
+            b'id\ttext\n1\t"a\n\n2\tb\n3\tc"\n', b'id\ttext\n1\t"a\n\tb\n3\tc"\n',
+            b'id\ttext\n1\t"a\nb\n3\tc"', b'id\ttext\t\n1\t"a\t\n2\tb\t\n3\tc"\t\n',
+            b'id|text\nx|"a\ny|b\nz|c"\n', b'id,text\nLJ08,"a\nLJ09,b\nLJ10,c"\n',
+        ]),
+        ({"a.tsv": b'id\ttext\n1\t"a\n2\tb"'}, 1, {"rows_within_quotes": 1}, "--no-quoting"),
         ({"a.jsonl": ROW, "a.jsonl.gz": gzip.compress(ROW)}, 1, {"files_skipped": 1}, "a copy"),
         ({"a.txt": b"a\nb\n", "a.txt.xz": lzma.compress(b"a\n")}, 2, {"files_skipped": 1}, ".xz"),
         ({"a.txt": b"a\n", "a.txt.gz": gzip.compress(b"b")}, 2, {"files_perhaps_twice": 1}, ".gz"),
@@ -80,6 +98,11 @@ def test_a_loss_is_counted_and_said_once(files, rows, counts, said):
     [
         ({"a.jsonl": ROW, "b.jsonl": ROW, "README.md": b"a", "LICENSE": b"a", "_SUCCESS": b""}, 2),
         ({"a.jsonl": ROW, "a (1).jsonl": OTHER, ".git/a.txt": b"a", "._a.jsonl": b"\0"}, 2),
+        ({"license/a.jsonl": ROW, "notice/a.jsonl": ROW, ".cache/a.json": ROW, ".x/y": ROW}, 2),
+        ({"a.jsonl": ROW, "a.jsonl.1": OTHER, "a.jsonl.10": b'{"text": "c"}'}, 3),
+        ({"a.jsonl.lz4": SKIPPABLE + lz4(b"") + lz4(ROW) + bytes(9) + lz4(ROW) + bytes(2)}, 2),
+        ({"a.jsonl.lz4": lz4(b""), "b.jsonl.zst": SKIPPABLE + zstd.compress(ROW)}, 1),
+        ({"a.csv": b'id,text\n1,"a\n1,000 more"\n'}, 1),
         ({"a.csv": b'id,text\n1,"a\nb, c"\n\n2,id\n'}, 2),
         ({"a.tsv": b'id\ttext\n1\t"def f():\n\treturn"\n'}, 1),
         ({"a.arrow": stream(is_cut=False)}, 1),
@@ -95,13 +118,44 @@ def test_sound_files_are_read_in_silence(files, rows):
     assert outcome(files) == (rows, {}, [])
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress, zstd.compress])
+@pytest.mark.parametrize(
+    "compress", [gzip.compress, bz2.compress, lzma.compress, zstd.compress, lz4]
+)
 def test_damage_after_the_first_stream_is_still_an_error(compress):
     whole = compress(ROW)
     for rest in whole[:-3], b"junk" + whole, bytes(4) + b"junk":
         Path("in.jsonl").write_bytes(whole + rest)
         with pytest.raises(StorageError, match="cut off or damaged"):
             encode()
+
+
+def test_legacy_lz4_is_named():
+    Path("in.jsonl").write_bytes(bytes.fromhex("02214c18 02000000 1061"))
+    with pytest.raises(InputError, match="lz4 -l"):
+        encode()
+
+
+@pytest.mark.parametrize(
+    ("ending", "rows", "count"), [(b"", 4501, "files_skipped"), (ROW, 9002, "files_perhaps_twice")]
+)
+def test_twins_are_compared_to_the_end(ending, rows, count):
+    start = b"".join(b'{"text": "%d", "more": "%b"}\n' % (n, b"x" * 999) for n in range(4500))
+    files = {"a.jsonl": start + OTHER, "a.jsonl.gz": gzip.compress(start + ending, 1)}
+    assert outcome(files)[:2] == (rows, {count: 1})
+
+
+def test_the_twin_of_a_named_file_is_told_of():
+    counts = outcome({"a.jsonl": ROW, "a.jsonl.gz": gzip.compress(ROW)}, "in/a.jsonl")[1]
+    assert counts == {"files_overlapping": 1, "files_perhaps_twice": 1}
+
+
+def test_a_header_that_is_given_other_names_or_another_order():
+    flags = "--column-names", "id,text", "--header-line", 4
+    found = outcome({"a.csv": b"A title\n\nx,y\nid,body\n1,a\nid,body\n2,b\n"}, *flags)
+    assert found[:2] == (2, {"title_lines": 2, "headers_dropped": 1})
+    Path("in.csv").write_text("id,text\n1,a\ntext,id\nb,2\n")
+    with pytest.raises(InputError, match=r"line 3: .* another order"):
+        encode("in.csv", "other")
 
 
 def test_files_that_are_linked_named_twice_or_blank():
@@ -198,6 +252,22 @@ def test_a_dry_run_samples_every_input():
     pq.write_table(pa.table({"text": list(filter(None, TEXTS)) * 20}), "in/c.parquet")
     settings = {"format": "bin", "shard_bytes": None}
     plan, summary = encode("in", dry_run=True, **settings), encode("in", **settings)
+    written = sum(path.stat().st_size for path in Path("out").glob("part-*"))
+    assert plan.estimated_tokens == pytest.approx(summary.tokens, rel=0.15)
+    assert plan.estimated_bytes == pytest.approx(written, rel=0.15)
+
+
+@pytest.mark.parametrize("has_prose", [False, True])
+def test_a_dry_run_of_files_that_expand_a_lot(has_prose, monkeypatch):
+    monkeypatch.setattr(preview, "READ_BYTES", 4 << 20)
+    monkeypatch.setattr(preview, "LEAST_STORED_BYTES", 0)
+    words = random.Random(0).choices([f"w{n}" for n in range(9999)], k=400_000 * has_prose)
+    logs = [f"Request {n} was served, and nothing happened on the way." for n in range(200_000)]
+    texts = {"a": logs, "b": [" ".join(words[at : at + 99]) for at in range(0, len(words), 99)]}
+    Path("in").mkdir()
+    for name in "ab"[: 1 + has_prose]:
+        pq.write_table(pa.table({"text": texts[name]}), f"in/{name}.parquet", compression="zstd")
+    plan, summary = encode("in", dry_run=True, shard_bytes=None), encode("in", shard_bytes=None)
     written = sum(path.stat().st_size for path in Path("out").glob("part-*"))
     assert plan.estimated_tokens == pytest.approx(summary.tokens, rel=0.15)
     assert plan.estimated_bytes == pytest.approx(written, rel=0.15)

@@ -123,9 +123,11 @@ class Site(BaseHTTPRequestHandler):
             return None
         if is_part := bool(self.headers["Range"]) and manner not in ("unsized", "whole"):
             first, last = map(int, self.headers["Range"][6:].split("-"))
-            content = content[first : last + 1][: 1000 if manner == "short" else None]
+            content = content[first : last + 1][: 1000 if manner in ("short", "capped") else None]
         self.send_response(206 if is_part else 200)
         self.send_header("ETag", self.tag)
+        if is_part and manner == "capped":
+            self.send_header("Content-Range", f"bytes {first}-{first + len(content) - 1}/*")
         if manner != "unsized":
             self.send_header("Content-Length", str(len(content)))
         self.end_headers()
@@ -145,6 +147,10 @@ def test_a_web_server(site, monkeypatch):
     [before], [same] = stamps(url), stamps(url)
     monkeypatch.setattr(Site, "tag", "second")
     assert stamps(url)[0].may_be_edited(before) and not same.may_be_edited(before)
+
+
+def test_a_server_may_send_a_range_in_pieces(site):
+    assert read(f"{site}/capped/a.txt").texts == list(Site.lines)
 
 
 def test_a_short_answer_is_not_taken_for_the_end(site):
