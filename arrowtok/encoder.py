@@ -5,7 +5,7 @@ from typing import Any
 
 from arrowtok.columns import finder, id_lists, results
 from arrowtok.columns.layout import Column
-from arrowtok.columns.tables import IDS, LABELS, SOURCE_ROW, Table, take_rising
+from arrowtok.columns.tables import IDS, LABELS, SOURCE_ROW, Table, take_rows
 from arrowtok.columns.texts import as_column, few_strings, is_text
 from arrowtok.engine.compiled import pipeline_for, tables_for
 from arrowtok.errors import InputError, RowError, TokenizerError
@@ -68,7 +68,7 @@ class Encoder:
         if targets is not None:
             labels = self._labels(targets, options)
             columns[LABELS] = (
-                take_rising(labels, columns[SOURCE_ROW]) if SOURCE_ROW in columns else labels
+                take_rows(labels, columns[SOURCE_ROW]) if SOURCE_ROW in columns else labels
             )
         if options.output_column in (None, IDS):
             return columns

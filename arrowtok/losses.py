@@ -39,8 +39,8 @@ SAYINGS = {
     "tools_dropped": "the chat template leaves out the tools of {n} rows; " + _ANOTHER_TEMPLATE,
     "documents_dropped": "the chat template leaves out the documents of {n} rows; "
     + _ANOTHER_TEMPLATE,
-    "garbled_text_arguments": "the chat template garbles the arguments of {n} tool calls, which "
-    "are JSON text; store them as objects",
+    "garbled_text_arguments": "the arguments of {n} tool calls are text that comes out "
+    "garbled; store them as objects",
     "garbled_object_arguments": "the chat template prints the arguments of {n} tool calls as "
     "Python does; store them as JSON text",
     "turns_without_stop": "{n} learned turns end in no special token, so a model cannot learn to "

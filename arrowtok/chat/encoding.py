@@ -16,7 +16,7 @@ from arrowtok.chat.options import dated
 from arrowtok.chat.rendering import Renderer, Spanned, rendered
 from arrowtok.columns import layout, results
 from arrowtok.columns.layout import Column, Mask
-from arrowtok.columns.tables import Table, take_rising, with_columns
+from arrowtok.columns.tables import Table, take_rows, with_columns
 from arrowtok.columns.texts import is_text
 from arrowtok.encoder import Encoder
 from arrowtok.engine.compiled import pipeline_for
@@ -55,7 +55,7 @@ class Encoded(NamedTuple):
 
     def appended_to(self, table: Table) -> Table:
         if self.kept is not None:
-            kept = [take_rising(column, pa.array(self.kept)) for column in table.columns]
+            kept = [take_rows(column, pa.array(self.kept)) for column in table.columns]
             table = type(table).from_arrays(kept, schema=table.schema)
         return with_columns(table, self.columns)
 

@@ -29,7 +29,7 @@ def with_columns(table: Table, columns: dict[str, Column]) -> Table:
     if stale := [name for name in table.schema.names if name in columns]:
         table = table.select([i for i, name in enumerate(table.schema.names) if name not in stale])
     if SOURCE_ROW in columns:
-        repeated = [take_rising(column, columns[SOURCE_ROW]) for column in table.columns]
+        repeated = [take_rows(column, columns[SOURCE_ROW]) for column in table.columns]
         if isinstance(table, pa.RecordBatch):
             repeated = list(map(_whole, repeated))
         table = type(table).from_arrays(repeated, schema=table.schema)
@@ -44,7 +44,7 @@ def _whole(column: Column) -> pa.Array:
     return column
 
 
-def take_rising(column: Column, rows: pa.Array) -> Column:
+def take_rows(column: Column, rows: pa.Array) -> Column:
     """The rows at these indices, in several chunks if one cannot hold them."""
     if len(rows) == 0:
         return column[:0]
@@ -61,5 +61,5 @@ def take_rising(column: Column, rows: pa.Array) -> Column:
             raise
         half = len(rows) // 2
         return pa.chunked_array(
-            chunks_of([take_rising(column, rows[:half]), take_rising(column, rows[half:])])
+            chunks_of([take_rows(column, rows[:half]), take_rows(column, rows[half:])])
         )

@@ -16,7 +16,7 @@ from arrowtok.chat import values
 from arrowtok.chat.options import chosen_columns, columns_among
 from arrowtok.columns import texts
 from arrowtok.columns.layout import is_list
-from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rising, with_columns
+from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rows, with_columns
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.summary import Totals
 from arrowtok.encoder import Encoder
@@ -157,9 +157,7 @@ class Chunking(Encoding):
         except RowError as error:
             raise error.moved(place=f"column {self.options.column!r}") from None
         rows = chunks["row"].combine_chunks()
-        others = {
-            n: take_rising(table[n], rows) for n in table.column_names if n not in self.columns
-        }
+        others = {n: take_rows(table[n], rows) for n in table.column_names if n not in self.columns}
         made = {name: chunks[name] for name in chunks.column_names} | {
             "row": pc.add(rows, rows_before)
         }

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from arrowtok import formats
 from arrowtok.columns.layout import size_of
-from arrowtok.columns.tables import take_rising
+from arrowtok.columns.tables import take_rows
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.outputs import SingleFile
 from arrowtok.corpus.rows import RowRange
@@ -155,5 +155,5 @@ def _thinned(batch: Batch) -> Batch:
     # Rows may take turns, as titles and bodies do, so each step has an offset of its own.
     starts = np.arange(0, len(table) - step + 1, step)
     rows = pa.array(starts + np.random.default_rng(0).integers(step, size=len(starts)))
-    columns = [take_rising(column, rows) for column in table.columns]
+    columns = [take_rows(column, rows) for column in table.columns]
     return Batch(pa.table(columns, schema=table.schema), lambda row: batch.place(rows[row].as_py()))

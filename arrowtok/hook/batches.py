@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from arrowtok.chat.options import chosen_columns, columns_among
 from arrowtok.columns import finder
-from arrowtok.columns.tables import SOURCE_ROW, Table, take_rising, with_columns
+from arrowtok.columns.tables import SOURCE_ROW, Table, take_rows, with_columns
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, RowError
 from arrowtok.hook import undocumented
@@ -196,7 +196,7 @@ def _repeated(batch: Mapping[str, Any], rows: np.ndarray, new: Container[str]) -
 
 def _take(column: Any, rows: np.ndarray) -> Any:
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return take_rising(column, pa.array(rows))
+        return take_rows(column, pa.array(rows))
     return column[rows] if isinstance(column, np.ndarray) else [column[i] for i in rows.tolist()]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.columns import layout, results
-from arrowtok.columns.tables import IDS, take_rising
+from arrowtok.columns.tables import IDS, take_rows
 from arrowtok.corpus.manifest import File, Stretch
 from arrowtok.corpus.origins import Origins, Runs
 from arrowtok.corpus.tasks import Part, Task
@@ -151,11 +151,11 @@ class Mixture:
                     valid[own] = block.table[block.column].is_valid().take(inner)
                 for name, pieces in others.items():
                     pieces.append(
-                        take_rising(block.table[name], inner).cast(self.schema.field(name).type)
+                        take_rows(block.table[name], inner).cast(self.schema.field(name).type)
                     )
         back = pa.array(np.argsort(rising)) if others else None
         columns = {
-            name: take_rising(pa.chunked_array(layout.chunks_of(pieces)), back)
+            name: take_rows(pa.chunked_array(layout.chunks_of(pieces)), back)
             for name, pieces in others.items()
         }
         return pa.table(
