@@ -336,6 +336,7 @@ class Shards(Output):
         with suppress(InputError):  # a damaged one is written again
             if folder.manifest() == manifest:
                 return
+        kept_tokenizer.keep(folder, run.conversion.encoder)  # an earlier run may have failed to
         folder.write(MANIFEST, manifest)
         folder.confirm(plan, [MANIFEST])
 

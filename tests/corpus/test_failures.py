@@ -100,6 +100,13 @@ def test_a_run_ends_clean_or_in_a_clear_error_and_a_rerun_clean(kind, command):
     assert statuses == {0} if kind == "threads" else 2 in statuses
 
 
+def test_a_rerun_with_no_shard_left_still_keeps_the_tokenizer(command):
+    command("clean", 1), command("out", 1)
+    for name in "manifest.json", "tokenizer-recipe.json":
+        Path("out/__arrowtok__", name).unlink()
+    assert command("out", 1).exit_code == 0 and contents("out") == contents("clean")
+
+
 @pytest.mark.parametrize("output", ["out", "out.parquet"])
 def test_a_remote_input_that_is_edited_and_restored(output):
     memory, content = fsspec.filesystem("memory"), Path(jsonl()).read_bytes()
