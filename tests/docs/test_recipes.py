@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 import tokenizers
 
+import arrowtok
 from tests.corpus.test_trainer_files import EOS, megatron_documents
 from tests.docs.examples import examples
 from tests.support import ROOT, reference, reference_ids, tokenizer_file
@@ -24,7 +25,7 @@ def cook(clone, monkeypatch):
 
     def run(heading):
         sections = (ROOT / "docs/recipes.md").read_text(encoding="utf-8").split("\n## ")
-        names = {}
+        names = {"arrowtok": arrowtok, "pq": pq}  # earlier sections import these
         for example in examples(next(text for text in sections if text.startswith(heading))):
             if example.language == "python":
                 exec(example.code, names)
@@ -36,11 +37,15 @@ def cook(clone, monkeypatch):
 
 
 def test_pre_training_shards(cook):
-    assert cook("Pre-training")["prefixes"]
+    cook("Pre-training")
     plain = tokenizers.Tokenizer.from_file(str(tokenizer_file("gpt2")))
     plain.encode_special_tokens = True
-    expected = reference_ids(plain, [row["text"] for row in SAMPLE])
-    assert megatron_documents("pretraining") == [[*ids, EOS] for ids in expected]
+    expected = {(*ids, EOS) for ids in reference_ids(plain, [row["text"] for row in SAMPLE])}
+    trained, held = (megatron_documents(name) for name in ("megatron", "megatron-valid"))
+    assert held and {*map(tuple, trained + held)} == expected
+    assert sum(map(len, trained)) == pytest.approx(3e6, rel=0.001)
+    for file, documents in ("train.bin", trained), ("val.bin", held):
+        assert np.array_equal(np.fromfile(file, np.uint16), np.concatenate(documents))
 
 
 def test_fine_tuning_data(cook):
@@ -59,17 +64,11 @@ def test_fine_tuning_data(cook):
     assert not any("capital of Portugal" in text for text in learned)
 
 
-def test_embedding_windows(cook):
-    names = cook("Embedding")
-    bert = tokenizers.Tokenizer.from_file(str(tokenizer_file("bert-base-uncased")))
-    bert.enable_truncation(64, stride=16)
-    bert.enable_padding(length=64)
-    encodings = [(row, bert.encode(row["text"])) for row in SAMPLE]
-    windows = [(row, window) for row, first in encodings for window in [first, *first.overflowing]]
-    assert len(windows) > len(SAMPLE)
-    assert names["input_ids"].tolist() == [window.ids for _, window in windows]
-    assert names["windows"]["id"].to_pylist() == [row["id"] for row, _ in windows]
-    assert names["passages"] == [
-        row["text"][window.offsets[1][0] : max(end for _, end in window.offsets)]
-        for row, window in windows
-    ]
+def test_chunks(cook):
+    names, bert = cook("Chunks"), reference("bert-base-uncased")
+    texts, chunks = {row["id"]: row["text"] for row in SAMPLE}, names["chunks"].to_pylist()
+    assert len(chunks) > len(SAMPLE)
+    for chunk, padded in zip(chunks, names["batch"]["input_ids"], strict=True):
+        assert chunk["text"] == texts[chunk["id"]][chunk["start"] : chunk["end"]]
+        assert padded[padded > 0].tolist() == bert.encode(chunk["text"]).ids and len(padded) <= 64
+    assert pq.read_table("chunks.parquet").num_rows > len(SAMPLE)
