@@ -102,6 +102,10 @@ class Mixture:
         return {"inputs": inputs, "sources": self.chosen.shares, "origin_files": stretches}
 
     def plan(self, task_bytes: int) -> list[Task]:
+        return self._tasks
+
+    @functools.cached_property
+    def _tasks(self) -> list[Task]:
         size = self.options.shard_tokens or USUAL_SHARD_TOKENS
         cuts, tokens = selection.even_cuts(self._blocks[2], self.chosen.rows, size)
         return [
@@ -128,7 +132,7 @@ class Mixture:
 
     def _gathered(self, rows: Int64s) -> pa.Table:
         blocks, firsts, starts = self._blocks
-        lengths, rising = lengths_of(starts, rows), np.argsort(rows, kind="stable")
+        lengths, rising = lengths_of(starts, rows), np.argsort(rows)
         places, ordered = layout.offsets_of(lengths), rows[rising]
         ids = np.empty(places[-1], np.uint16 if self.is_narrow else np.int32)
         edges, valid = ordered.searchsorted(firsts), np.ones(len(rows), bool)

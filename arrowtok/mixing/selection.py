@@ -43,7 +43,8 @@ def selected(
     for number, (source, weight) in enumerate(zip(sources, weights, strict=True)):
         last, seed = first + int(source.first_rows[-1]), _seed(options, number)
         rows = np.flatnonzero(np.diff(starts[first : last + 1]) >= options.min_tokens)
-        shuffle(rows, seed)
+        if options.holdout or options.weights or options.tokens or options.max_epochs:
+            shuffle(rows, seed)  # only a part of a source needs a draw
         held = _held(rows, source, options.holdout, seed) if options.holdout and weight else 0
         rows += first
         too_short, held_out, first = too_short + last - first - len(rows), held_out + held, last
