@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -168,6 +169,23 @@ def test_mixing(cluster):
     assert contents("ray") == contents("threads")
 
 
+@contextmanager
+def busy_head(cluster):
+    """Or it might finish the run before the other node has begun. Gives what frees its core."""
+    ray = pytest.importorskip("ray")
+    place = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+    with ray.init():
+
+        @ray.remote(num_cpus=1, scheduling_strategy=place(cluster.head_node.node_id, soft=False))
+        class Occupant:
+            def arrive(self):
+                pass
+
+        occupant = Occupant.remote()
+        ray.get(occupant.arrive.remote())
+        yield lambda: ray.kill(occupant)
+
+
 def test_a_node_stops_midway(cluster):
     psutil = pytest.importorskip("psutil")
     jsonl(rows=ROWS * 100)
@@ -179,11 +197,15 @@ def test_a_node_stops_midway(cluster):
         return any("_work_on" in " ".join(child.cmdline()) for child in raylet.children())
 
     flags = "-t", tokenizer_file("gpt2"), "--shard-size", 20_000, "--backend", "ray", "--json"
-    with start("encode", "in.jsonl", "-o", "out", *flags) as process:
+    with (
+        busy_head(cluster) as release,
+        start("encode", "in.jsonl", "-o", "out", *flags) as process,
+    ):
         wait_until(lambda: len(shards_in()) >= 10 and is_working(), 120)
         for each in [raylet, *raylet.children()]:  # as if its power were cut
             each.kill()
         finished_by_then = len(shards_in())
+        release()
         output, errors = process.communicate(timeout=120)
     assert process.returncode == 0, errors
     assert finished_by_then < len(shards_in())
