@@ -72,7 +72,8 @@ def _routine(function: Function, options: dict[str, Any]) -> Function:
     @functools.cache
     def implementation(signature: tuple[types.Type, ...]) -> Callable[..., Any]:
         # With Numba's runtime, a macro can return its array without being pasted.
-        compiled = numba.njit(signature, **options | {"inline": "never"})(function)
+        unpasted: dict[str, Any] = options | {"inline": "never"}
+        compiled = numba.njit(signature, **unpasted)(function)
         return lambda *arguments: compiled(*arguments)
 
     overload(function)(lambda *arguments: implementation(_plain(arguments)))
