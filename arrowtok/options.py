@@ -108,7 +108,6 @@ def _weights(value: Any) -> tuple[float, ...] | None:
 
 
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
-_SWITCH = Option(False, convert=bool)
 _SIZE = Option(None, "SIZE", least=1, most=math.inf)
 
 
@@ -301,8 +300,8 @@ class ReadOptions(TypedDict, total=False):
     """The encoding of text files that have no byte-order mark, if not UTF-8."""
     delimiter: Annotated[str | None, Option(None, "CHAR")]
     """What divides the fields of a CSV, if not what its header shows. Spaces after it are kept."""
-    quoting: Annotated[bool, Option(True, convert=bool, flag="--no-quoting")]
-    """Take quotes in a CSV or TSV as the marks around a field."""
+    quoting: Annotated[bool | None, Option(flag="--quoting/--no-quoting")]
+    """Whether quotes mark the fields of a CSV or TSV. By default they do; doubt is an error."""
     header_line: Annotated[int | None, _SIZE._replace(metavar="N")]
     """The line of a CSV's header, counted from 1."""
     column_names: Annotated[Sequence[str] | None, Option(None, "A,B", convert=_header)]
@@ -329,7 +328,7 @@ class BadRowOptions(TypedDict, total=False):
 class OutputOptions(TypedDict, total=False):
     """Output."""
 
-    overwrite: Annotated[bool, _SWITCH]
+    overwrite: Annotated[bool, Option(False)]
     """Replace the output, and do not resume it. An input is never replaced."""
     remove_columns: Annotated[
         str | Sequence[str], Option((), convert=_names, flag="--remove-column")
@@ -346,20 +345,20 @@ class ShardOptions(TypedDict, total=False):
     """How ids are stored. Old Parquet readers need plain."""
     shard: Annotated[tuple[int, int] | None, Option(None, "I/N", convert=_share)]
     """Do share I of N of the work. I counts from 0."""
-    dry_run: Annotated[bool, _SWITCH]
+    dry_run: Annotated[bool, Option(False)]
     """Give the plan, the first row and an estimate of the output's size. Write nothing."""
-    progress: Annotated[bool, _SWITCH._replace(flag="")]
+    progress: Annotated[bool, Option(False, flag="")]
     """Show a progress bar. The command does so unless it is given --quiet."""
 
 
 class EncodedShardOptions(TypedDict, total=False):
     """Formats and shards."""
 
-    keep_text: Annotated[bool, _SWITCH]
+    keep_text: Annotated[bool, Option(False)]
     """Keep the columns of text in the output."""
     shard_bytes: Annotated[int | None, _SIZE._replace(flag="--shard-size")]
     """About how much input makes a shard. By default 16 to 256 MiB, by the size of the corpus."""
-    append: Annotated[bool, _SWITCH]
+    append: Annotated[bool, Option(False)]
     """Add the inputs that a finished folder does not have yet. Its shards stay as they are."""
 
 
@@ -374,7 +373,7 @@ class MixOptions(TypedDict, total=False):
     """How often a source may be gone through. By default once, or as often as tokens= needs."""
     seed: Annotated[int, Option(0, "N", least=0, most=math.inf)]
     """It decides which rows are taken and held out, and their order."""
-    shuffle: Annotated[bool, Option(True, convert=bool, flag="--no-shuffle")]
+    shuffle: Annotated[bool, Option(True, flag="--no-shuffle")]
     """Put the rows of all inputs in one random order."""
     holdout: Annotated[float | None, Option(None, "FRACTION", convert=_fraction)]
     """Set this share of each input's rows aside, before any is repeated."""
@@ -398,11 +397,11 @@ class TrainerOptions(TypedDict, total=False):
     pieces. wrapped joins all rows, and cuts wherever a row is full."""
     dtype: Annotated[Literal["uint16", "int32", "uint32"] | None, Option()]
     """The type of ids in megatron and bin files. By default, it is the narrowest that fits."""
-    llmc_header: Annotated[bool, _SWITCH]
+    llmc_header: Annotated[bool, Option(False)]
     """Start each bin file with llm.c's header."""
-    eos_first: Annotated[bool, _SWITCH]
+    eos_first: Annotated[bool, Option(False)]
     """Put the token of append_eos= before each document of a bin file, as llm.c does."""
-    ids_only: Annotated[bool, _SWITCH]
+    ids_only: Annotated[bool, Option(False)]
     """Agree that megatron and bin files leave out labels, masks and other columns."""
 
 

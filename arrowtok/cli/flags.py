@@ -107,7 +107,7 @@ class Flag(click.Option):
         meaning += " \\n is a line break." * (option.metavar == "TEXT")
         if option.default and option.default is not True:
             meaning += f"  [default: {option.default}]"
-        settings["help"] = _in_flags(meaning, lambda keyword: f"--{keyword.replace('_', '-')}")
+        settings["help"] = _in_flags(meaning, lambda keyword: [f"--{keyword.replace('_', '-')}"])
         super().__init__([*declaration.flags, name], **settings)
 
 
@@ -155,15 +155,16 @@ def command(*groups: Any) -> Callable[[Callable[..., Any]], click.Command]:
 def in_flags(message: str, commands: Iterable[click.Command]) -> str:
     """The library advises in keywords, as in max_length=512. This gives --max-length 512."""
     options = (each for own in commands for each in own.params if isinstance(each, click.Option))
-    return _in_flags(message, {each.name: max(each.opts, key=len) for each in options}.get)
+    flags = {each.name: [max(each.opts, key=len), *each.secondary_opts] for each in options}
+    return _in_flags(message, lambda keyword: flags.get(keyword, []))
 
 
-def _in_flags(message: str, flag_of: Callable[[str], str | None]) -> str:
+def _in_flags(message: str, flags_of: Callable[[str], list[str]]) -> str:
     def replace(match: re.Match[str]) -> str:
-        flag = match["keyword"] and flag_of(match["keyword"])
-        if not flag or flag.startswith("--no-") != match[0].endswith("=False"):
-            return match[0]
-        return flag + (" " if match["value"] else "")
+        for flag in flags_of(match["keyword"]) if match["keyword"] else ():
+            if flag.startswith("--no-") == match[0].endswith("=False"):
+                return flag + (" " if match["value"] else "")
+        return match[0]
 
     return _KEYWORD.sub(replace, message)
 
