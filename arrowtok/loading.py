@@ -9,7 +9,7 @@ from typing import Any
 
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputTypeError
-from arrowtok.notices import DEFAULT_TOKENIZER, say_once
+from arrowtok.notices import DEFAULT_TOKENIZER, warn_once
 from arrowtok.sources import locate
 from arrowtok.sources.chat_templates import JINJA_FILE, JSON_FILE, MORE_FOLDER
 from arrowtok.startup import compile_ahead
@@ -39,7 +39,7 @@ def encoder_for(tokenizer: Any, **options: Any) -> Encoder:
 def remembered(tokenizer: Any) -> Encoder:
     """What was loaded before is used again, unless its files have changed."""
     if tokenizer is None:
-        say_once(f"no tokenizer was named, so this is {DEFAULT_TOKENIZER}; choose with tokenizer=")
+        warn_once(f"no tokenizer was named, so this is {DEFAULT_TOKENIZER}; choose with tokenizer=")
         tokenizer = DEFAULT_TOKENIZER
     if isinstance(tokenizer, str | os.PathLike):
         return _load(os.fspath(tokenizer), _state_of_files(tokenizer))

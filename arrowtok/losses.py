@@ -4,16 +4,13 @@ Stages only count. Counts add up over workers and reruns, into the summary and t
 are said once at the end. In a name such as messages_dropped.system, the role follows the dot.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping
 
-from arrowtok.notices import logger, printable, say_once
+from arrowtok.notices import warn, warn_once
 
 # Rows that 0.1.0 gave otherwise. This count is never shown: it keeps a folder from holding both.
 MENDED = "mended"
 
-_is_muted = ContextVar("is_muted", default=False)
 _ANOTHER_TEMPLATE = "pass another with --chat-template (chat_template=)"
 SAYINGS = {
     "tokens_dropped": "packing dropped {n} tokens; the strategy bfd_split keeps them",
@@ -48,32 +45,17 @@ SAYINGS = {
 }
 
 
-def tell(message: str) -> None:
-    """Even under --quiet."""
-    if not _is_muted.get():
-        logger.warning("arrowtok: %s", printable(message), extra={"is_loss": True})
-
-
-@contextmanager
-def muted() -> Iterator[None]:
-    before = _is_muted.set(True)
-    try:
-        yield
-    finally:
-        _is_muted.reset(before)
-
-
 def tell_counts(counts: Mapping[str, float]) -> None:
     for name, count in counts.items():
         if count and (saying := _saying(name, f"{count:,}")):
-            tell(saying)
+            warn(saying)
 
 
 def tell_kinds(counts: Mapping[str, float]) -> None:
     """For a batch in memory, which cannot know the total: each kind once in a process."""
     for name, count in counts.items():
         if count and (saying := _saying(name, "some")):
-            say_once(printable(saying))
+            warn_once(saying)
 
 
 def _saying(name: str, count: str) -> str:

@@ -1,4 +1,4 @@
-"""The few things that arrowtok tells a user unasked, each once per process."""
+"""The few things that arrowtok tells a user unasked. None of them excuses a wrong result."""
 
 import functools
 import logging
@@ -9,9 +9,15 @@ logger = logging.getLogger("arrowtok")
 DEFAULT_TOKENIZER = "openai-community/gpt2"  # whoever falls back on it says so
 
 
+def warn(message: str) -> None:
+    """Logs a fact about this run's data, which the commands show even under --quiet."""
+    logger.warning("arrowtok: %s", printable(message), extra={"is_about_data": True})
+
+
 @functools.cache
-def say_once(message: str) -> None:
-    logger.warning("arrowtok: %s", message)
+def warn_once(message: str) -> None:
+    """Logs any other fact, once in a process."""
+    logger.warning("arrowtok: %s", printable(message))
 
 
 def printable(text: str) -> str:

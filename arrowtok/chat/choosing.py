@@ -3,11 +3,11 @@
 import datetime
 from collections.abc import Collection
 
-from arrowtok import losses
 from arrowtok.chat import messages, values
 from arrowtok.chat.rendering import Renderer
 from arrowtok.chat.turns import compiled
 from arrowtok.errors import InputError, TokenizerError
+from arrowtok.notices import warn
 from arrowtok.options import Options
 from arrowtok.sources import Source
 from arrowtok.sources.chat_templates import ChatTemplates, is_jinja
@@ -64,7 +64,7 @@ def _templates(name: str, own: ChatTemplates, given: str | None) -> tuple[str, s
         return (own.templates.get(given, given),) * 2
     advice = "pass chat_template=... with a template's text or file"
     if own.problem and own.templates:
-        losses.tell(f"{own.problem}, so the chat template may not be the model's own")
+        warn(f"{own.problem}, so the chat template may not be the model's own")
     elif own.problem:
         raise TokenizerError(f"cannot read the chat template of {name}: {own.problem}; {advice}")
     if not own.templates:

@@ -49,9 +49,9 @@ class _Notices(logging.Handler):
 
 
 def show_notices(quiet: bool) -> None:
-    """Until the running command ends. Losses are told even if `quiet`."""
+    """Until the running command ends. Facts about the data are shown even if `quiet`."""
     handler = _Notices()
-    handler.addFilter(lambda record: not quiet or hasattr(record, "is_loss"))
+    handler.addFilter(lambda record: not quiet or hasattr(record, "is_about_data"))
     logger.addHandler(handler)
     click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
 

@@ -24,7 +24,7 @@ from arrowtok.corpus.workers import Assignment, spread
 from arrowtok.declarations import documented
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
-from arrowtok.notices import logger
+from arrowtok.notices import logger, warn
 from arrowtok.options import ChunkFileOptions, FileOptions, Options, SourceOptions
 from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.storage.location import Location, is_url
@@ -180,9 +180,8 @@ def _listed(names: Names, options: Options, exclude: Location | None, **selectio
     usual = USUAL_COLUMNS if options.has_labels else {}
     inputs = Inputs(names, usual | options.columns, options, exclude, **selection)
     if options.messages_column == MESSAGES and not inputs.has("messages_column"):
-        with losses.muted():  # they have been told
-            wanted = usual | options.columns | {"messages_column": SHAREGPT_COLUMN}
-            other = Inputs(names, wanted, options, exclude, **selection)
+        wanted = usual | options.columns | {"messages_column": SHAREGPT_COLUMN}
+        other = Inputs(names, wanted, options, exclude, **selection)
         if other.has("messages_column"):
             return other
     for option in options.columns:
@@ -222,7 +221,7 @@ def _say_eos(encoder: Encoder, id: int, is_doubtful: bool) -> None:
     said = f"appending {token!r} (id {id})"
     if is_doubtful and token in templates and not _ENDS_A_TEXT.search(token):
         example = f", such as --eos-token {others[0]!r}" if others else ""
-        losses.tell(
+        warn(
             f"{said}, which ends a turn of a chat; for pre-training, name the token that ends "
             f"a text{example}"
         )

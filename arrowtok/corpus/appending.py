@@ -13,7 +13,6 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from arrowtok import losses
 from arrowtok.corpus.folder import MOST_SORTED_TASKS, Folder
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.manifest import (
@@ -28,7 +27,7 @@ from arrowtok.corpus.manifest import (
 from arrowtok.corpus.run import Run
 from arrowtok.corpus.tasks import Task
 from arrowtok.errors import InputError
-from arrowtok.notices import amount
+from arrowtok.notices import amount, warn
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.listing import Entry
 
@@ -52,7 +51,7 @@ def appended(run: Run, folder: Folder, old: Plan) -> Appended:
     known = {_content(file): index for index, file in enumerate(base.inputs)}
     fresh = [index for index, file in enumerate(wanted.inputs) if _place(file, known, base) is None]
     if repeated := len(wanted.inputs) - len(fresh):
-        losses.tell(f"passing over {amount(repeated, 'input')} that {quoted(folder)} has already")
+        warn(f"passing over {amount(repeated, 'input')} that {quoted(folder)} has already")
     numbers = {index: len(base.inputs) + rank for rank, index in enumerate(fresh)}
     places = [
         numbers.get(i, _place(file, known, base) or 0) for i, file in enumerate(wanted.inputs)
@@ -70,9 +69,7 @@ def appended(run: Run, folder: Folder, old: Plan) -> Appended:
             base, [wanted.inputs[i] for i in fresh], _tasks(run, fresh, base, rows_before), wanted
         )
     if plan.id != old.id and base.id != old.id:
-        losses.tell(
-            f"dropping the unfinished append of {quoted(old.inputs[len(base.inputs)].name)}"
-        )
+        warn(f"dropping the unfinished append of {quoted(old.inputs[len(base.inputs)].name)}")
     return Appended(plan, places)
 
 
@@ -109,7 +106,7 @@ def _check_for_repeats(entries: list[Entry], earlier: list[File]) -> None:
                 "its new rows in a file of their own, or start again with overwrite=True"
             )
         if same:
-            losses.tell(
+            warn(
                 f"{entry} was encoded before, with other content; all its rows are added, so any "
                 "that it had then are there twice"
             )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arrowtok import losses
 from arrowtok.columns.tables import IDS
 from arrowtok.corpus import kept_tokenizer
 from arrowtok.corpus.api import chosen, execute, output_at
@@ -17,7 +16,7 @@ from arrowtok.corpus.summary import Summary
 from arrowtok.encoder import Encoder
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.formats import ids
-from arrowtok.notices import logger
+from arrowtok.notices import logger, warn
 from arrowtok.options import Options, SourceOptions
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location
@@ -89,7 +88,7 @@ def _folder_records(inputs: Inputs) -> dict[str, Record]:
         if plan := folder.plan():
             records[str(folder)] = plan.record()
             if not _is_finished(folder):
-                losses.tell(f"{quoted(folder)} is unfinished, so rows are missing")
+                warn(f"{quoted(folder)} is unfinished, so rows are missing")
     return records
 
 
@@ -108,7 +107,7 @@ def _tokenizer(
     source, former = encoder.source, encoder.source.unamended().digest
     for path, record in records.items():
         if record.tokenizer_hash not in (source.digest, former):
-            losses.tell(  # the wrong tokenizer gives wrong text and no error
+            warn(  # the wrong tokenizer gives wrong text and no error
                 f"warning: {quoted(path)} was encoded with {record.tokenizer.name!r} "
                 f"(hash {record.tokenizer_hash[:12]}), but {source.name!r} has hash "
                 f"{source.digest[:12]}, so the text may be wrong"

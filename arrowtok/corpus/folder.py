@@ -14,7 +14,6 @@ from typing import BinaryIO, TypeVar
 
 import msgspec
 
-from arrowtok import losses
 from arrowtok.corpus.manifest import (
     APPENDED_VERSION,
     ID_DIGITS,
@@ -26,6 +25,7 @@ from arrowtok.corpus.manifest import (
 from arrowtok.corpus.record import parsed
 from arrowtok.errors import AlreadyExistsError, InputError, StorageError
 from arrowtok.formats import FORMATS
+from arrowtok.notices import warn
 from arrowtok.storage.atomic import atomic_file
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.listing import each
@@ -101,7 +101,7 @@ class Folder:
                 f"command, {adding}choose another output, or start again with overwrite=True"
             )
         if doubtful := plan.doubtful_inputs(old):
-            losses.tell(
+            warn(
                 f"{_were(doubtful)} written or copied since {quoted(self)} was begun, and checked "
                 "only at both ends; if that was an edit, overwrite the output"
             )

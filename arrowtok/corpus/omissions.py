@@ -3,8 +3,9 @@
 from collections import Counter
 from pathlib import PurePath
 
-from arrowtok import formats, losses
+from arrowtok import formats
 from arrowtok.errors import StorageError
+from arrowtok.notices import warn
 from arrowtok.storage import copies
 from arrowtok.storage.listing import HIDDEN, PAPERS, Entry, Listing, files_under, some
 
@@ -59,7 +60,7 @@ def tell_of_doubts(entries: list[Entry], is_format_given: bool, counts: Counter[
 def told(entries: list[Entry], name: str, saying: str, counts: Counter[str]) -> None:
     if entries:
         counts[name] += len(entries)
-        losses.tell(saying.format(some(entries)))
+        warn(saying.format(some(entries)))
 
 
 def _may_be_data(entry: Entry, data: list[Entry]) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from arrowtok import losses
 from arrowtok.corpus import auto_tokenizer
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.rows import described
@@ -11,7 +10,7 @@ from arrowtok.corpus.summary import Report, Totals
 from arrowtok.encoder import Encoder
 from arrowtok.errors import ArrowtokError, InputError, RowError, TokenizerError
 from arrowtok.formats.base import Place
-from arrowtok.notices import amount, say_once
+from arrowtok.notices import amount, warn, warn_once
 from arrowtok.options import Options
 from arrowtok.sources import Source
 from arrowtok.sources.amendments import FLAGS
@@ -38,7 +37,7 @@ def reference_for(source: Source) -> Any:
     except ImportError:
         raise ArrowtokError(f"verify needs the tokenizers package: {INSTALL}") from None
     if tokenizers.__version__ != REFERENCE_VERSION:
-        say_once(
+        warn_once(
             f"tokenizers {tokenizers.__version__} is installed, but our ids are those of "
             f"{REFERENCE_VERSION}, and other versions may differ; to get it: {INSTALL}"
         )
@@ -96,7 +95,7 @@ def first_difference(
         if totals.rows == limit:
             break
     if rebuilt:
-        losses.tell(
+        warn(
             f"AutoTokenizer gives other ids than tokenizer.json for {amount(rebuilt, 'row')}, "
             f"first in {first_rebuilt}; we follow the file. For its ids, pass the object to "
             "arrowtok.load, or save it and use that folder"

@@ -17,7 +17,7 @@ from arrowtok.jobs.cores import usable_memory, worker_count
 from arrowtok.jobs.pool import Pool, Shared
 from arrowtok.jobs.shared_files import SharedFile
 from arrowtok.jobs.threads import taking_turns
-from arrowtok.notices import amount, say_once
+from arrowtok.notices import amount, warn_once
 
 # A pool needs two seconds to start. Work that holds the GIL soon earns that back. Other work holds
 # it about a tenth of the time, so threads are faster until so many run that they queue for it.
@@ -79,7 +79,9 @@ def _workers(run: Run, size: int) -> tuple[str, int]:
         pool_pays = size >= POOL_BYTES and min(wanted, fitting["processes"]) >= POOL_WORKERS
     backend = options.backend.replace("auto", "processes" if pool_pays else "threads")
     if (count := int(max(min(wanted, fitting[backend]), 1))) < wanted:
-        say_once(f"using {amount(count, 'worker')} of {wanted}, to fit in memory; see --max-memory")
+        warn_once(
+            f"using {amount(count, 'worker')} of {wanted}, to fit in memory; see --max-memory"
+        )
     return backend, count
 
 

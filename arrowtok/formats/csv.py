@@ -28,7 +28,7 @@ from arrowtok.formats.selection import Selection
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.scanning import find_plain_rows
 from arrowtok.losses import MENDED
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.options import Options
 from arrowtok.storage.text_stream import TextStream
 
@@ -70,7 +70,7 @@ class Reader(TextReader):
     def survey(self, budget: int) -> Survey:
         header = self._header
         if header.is_spaced:
-            say_once("dropping the space after each CSV delimiter; --delimiter keeps it")
+            warn_once("dropping the space after each CSV delimiter; --delimiter keeps it")
         return Survey(
             pa.schema((name, pa.string()) for name in self._paths),
             tuple((name, "") for name in header.names),
@@ -80,10 +80,14 @@ class Reader(TextReader):
         )
 
     def framer(self) -> Framer:
-        return _Rows(self._header, self.options.quoting)
+        return _Rows(self._header, self.options.quoting is not False)
 
     def screened(self, records: pa.LargeStringArray) -> tuple[Sequence[int], dict[str, int]]:
-        counts = {"rows_within_quotes": self._swallowed(records)} if self.options.quoting else {}
+        counts = (
+            {"rows_within_quotes": self._swallowed(records)}
+            if self.options.quoting is not False
+            else {}
+        )
         headers, reordered = self._headers_among(records)
         self._has_other_order |= bool(reordered)
         if len(self._header.names) == 1:  # such a row may well be a text
@@ -136,7 +140,7 @@ class Reader(TextReader):
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         names, content = self._header.names + [""] * self._header.trailing, contents(records)
         if self._header.is_spaced:
-            content = _Rows(self._header, self.options.quoting).unspaced(content)
+            content = _Rows(self._header, self.options.quoting is not False).unspaced(content)
         table = pyarrow.csv.read_csv(
             # Arrow would take a byte-order mark off the first row, so a blank line goes first.
             pa.BufferReader(b"".join([b"\n", content, b"\n"])),
@@ -145,7 +149,7 @@ class Reader(TextReader):
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self._header.delimiter,
-                quote_char='"' if self.options.quoting else False,
+                quote_char='"' if self.options.quoting is not False else False,
                 newlines_in_values=True,
             ),
             pyarrow.csv.ConvertOptions(
@@ -349,7 +353,7 @@ def _rows(stream: TextStream, delimiter: str, options: Options) -> Iterator[_Row
     reader = csv.reader(
         (f"{line.decode(errors='replace')}\n" for line in lines[first:]),
         delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if options.quoting else csv.QUOTE_NONE,
+        quoting=csv.QUOTE_MINIMAL if options.quoting is not False else csv.QUOTE_NONE,
         skipinitialspace=delimiter != " ",
     )
     line, follows_gap = first + 1, False

@@ -21,7 +21,7 @@ from arrowtok.errors import InputError, StorageError
 from arrowtok.formats import FORMATS
 from arrowtok.formats.base import BaseReader, BaseWriter, Batch, Chunk, Place, Survey
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.options import Options
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location
@@ -152,7 +152,7 @@ class IdReader(BaseReader):
                 if wanted < LONGEST_ROW:
                     wanted *= 2
                     continue
-                say_once(
+                warn_once(
                     f"{self.entry} has no document end in {wanted:,} ids, "
                     "so a row ends there, perhaps inside a character"
                 )

@@ -14,7 +14,7 @@ from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, RowError
 from arrowtok.hook import undocumented
 from arrowtok.hook.undocumented import MapCall
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.options import Options
 
 _ONE_TEXT = str, bytes, type(None)
@@ -148,7 +148,7 @@ def _encode(
             raise InputError("return_overflowing_tokens turns one row into many; use batched=True")
         if options.unlabeled == "drop":
             raise InputError('unlabeled="drop" leaves rows out; use batched=True')
-        say_once("map is many times faster with batched=True")
+        warn_once("map is many times faster with batched=True")
     if not options.has_labels:
         columns = encoder.encode_found(inputs, options, present)
         return columns, np.asarray(columns[SOURCE_ROW]) if SOURCE_ROW in columns else None

@@ -12,7 +12,7 @@ from arrowtok.chat.options import template_in
 from arrowtok.errors import ArrowtokError
 from arrowtok.hook import undocumented
 from arrowtok.loading import remembered
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 
 
 def named_contents() -> tuple[str, ...]:
@@ -32,7 +32,7 @@ def warn_if_unseen(tokenizer: Any) -> None:
     if isinstance(tokenizer, str | os.PathLike) and os.path.exists(tokenizer):  # noqa: PTH110
         call = undocumented.running_map()
         if call and not call.is_stream and (call.keywords or {}).get("tokenizer") != tokenizer:
-            say_once(
+            warn_once(
                 f"the cache of datasets knows {os.fspath(tokenizer)!r} only by its name, and "
                 "will not notice an edit; pass arrowtok.load(...) in its place"
             )

@@ -14,7 +14,7 @@ from arrowtok.errors import InputError, InputTypeError
 from arrowtok.hook import undocumented
 from arrowtok.hook.whole import formatted_like
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.options import Strategy
 from arrowtok.packing import batches
 from arrowtok.packing.report import PackReport, warn_of_other_columns
@@ -42,9 +42,9 @@ class _Step:
         """A stream has no end at which to report, so its first loss is announced."""
         packed = self(batch, rows)
         if others := [name for name in batch.column_names if name not in packed.column_names]:
-            say_once(f"packing leaves out the columns that are not lists: {others!r}")
+            warn_once(f"packing leaves out the columns that are not lists: {others!r}")
         if token_counts(batch).sum() > token_counts(packed).sum():
-            say_once(
+            warn_once(
                 f"packing drops the tokens beyond {self.packing.length:,} in long rows; "
                 'strategy="bfd_split" keeps them'
             )

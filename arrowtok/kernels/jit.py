@@ -19,7 +19,7 @@ import numba
 from numba import types
 from numba.extending import overload
 
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,7 +29,7 @@ try:
     import arrowtok.kernels.undocumented as private
 except Exception as error:
     private = None  # type: ignore[assignment]
-    say_once(
+    warn_once(
         f"Numba {numba.__version__} is not as expected ({error}), so kernels are slower and "
         "compile in every process; reinstall arrowtok to get a Numba that it supports"
     )

@@ -22,7 +22,7 @@ from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.core.registry import CPUDispatcher
 
 from arrowtok import disk_cache
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 
 _KERNEL = {"nopython": True, "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
 _ROUTINE = _KERNEL | {"no_cpython_wrapper": True}
@@ -62,7 +62,7 @@ class _MachineCodeCache(caching.NullCache):
                 return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
         if only_stored.get():
             raise NotStoredError
-        say_once("compiling kernels for this machine; it takes some seconds, on first use only")
+        warn_once("compiling kernels for this machine; it takes some seconds, on first use only")
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:

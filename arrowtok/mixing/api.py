@@ -33,6 +33,7 @@ from arrowtok.errors import InputError
 from arrowtok.mixing import sources
 from arrowtok.mixing.mixture import Mixture
 from arrowtok.mixing.stored import Stored
+from arrowtok.notices import warn
 from arrowtok.options import MixFileOptions, MixOptions, Options
 from arrowtok.packing.report import labels_learned
 from arrowtok.packing.tables import SEQ_LENGTHS
@@ -100,7 +101,7 @@ def mix(
         losses.tell_counts(runs[0].inputs.counts)
         for run, target in zip(runs, targets, strict=True):
             if not run.inputs.rows:
-                losses.tell(f"{quoted(target.name)} gets no rows")
+                warn(f"{quoted(target.name)} gets no rows")
         if checked.dry_run:
             previews = map(_preview, runs, targets)
             return msgspec.structs.replace(next(previews), holdout=next(previews, None))

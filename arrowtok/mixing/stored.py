@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrowtok import formats, loading, losses
+from arrowtok import formats, loading
 from arrowtok.columns.layout import offsets_of
 from arrowtok.columns.tables import IDS
 from arrowtok.corpus import checking, kept_tokenizer
@@ -20,6 +20,7 @@ from arrowtok.errors import ArrowtokError, InputError, InputTypeError, StorageEr
 from arrowtok.formats import ids
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.mixing.blocks import IdFile
+from arrowtok.notices import warn
 from arrowtok.options import SourceOptions
 from arrowtok.sources import Source
 from arrowtok.storage.failures import quoted, storage_errors
@@ -92,9 +93,7 @@ class Stored:
             encoder = loading.remembered(named)
             digests = "", encoder.source.digest, encoder.source.unamended().digest
             if self.record and self.record.tokenizer_hash not in digests:
-                losses.tell(
-                    f"{self} was encoded with another tokenizer, {self.record.tokenizer.name!r}"
-                )
+                warn(f"{self} was encoded with another tokenizer, {self.record.tokenizer.name!r}")
             return encoder
         if (source := self.source()) is None:
             raise InputError(f"the tokenizer of {self} is not at hand; name it with tokenizer=...")

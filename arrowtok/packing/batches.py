@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.packing.report import PackReport, labels_lost, warn_of_other_columns
 from arrowtok.packing.tables import Packing, token_counts
 
@@ -31,7 +31,7 @@ def pack_rows(batch: pa.Table, packing: Packing, first_row: int) -> pa.Table:
     except RowError as error:
         raise error.moved(first_row) from None
     if labels_lost(batch, packing)[1]:
-        say_once(
+        warn_once(
             f"cut to {packing.length:,} tokens, some rows have no label left to learn; "
             "filter out the long rows, or pack to a greater length"
         )

@@ -14,7 +14,7 @@ from arrowtok.columns.tables import IDS
 from arrowtok.declarations import one_of
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.options import Strategy
 from arrowtok.packing import items
 from arrowtok.packing.plan import Plan, best_fit
@@ -53,7 +53,7 @@ class Packing:
         schema, names = self.schema(table.schema), token_columns(table.schema)
         lengths = _agreed_lengths(table, names)
         if MASK in names and _has_zeros(table[MASK]):
-            say_once(
+            warn_once(
                 f"{MASK} has zeros, and padding is packed and counted like any other token; "
                 "to fill the rows with text, encode without padding"
             )

@@ -7,7 +7,7 @@ from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError
 from arrowtok.jobs.cores import usable_memory
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.options import Options, Side, Truncation
 from arrowtok.shaping import templates
 from arrowtok.shaping.templates import Content, Slot, Special
@@ -77,7 +77,7 @@ def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool)
     padding = _padding(source, pipeline, options)
     columns = _columns(options)
     if is_pair and options.return_token_type_ids is None and any(slot.type_id for slot in slots):
-        say_once(
+        warn_once(
             "this tokenizer marks the second text of a pair in token_type_ids, which a model may "
             "need; pass return_token_type_ids=True, or False if it does not"
         )

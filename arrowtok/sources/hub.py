@@ -12,9 +12,8 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
-from arrowtok import losses
 from arrowtok.errors import ArrowtokError, StorageError
-from arrowtok.notices import say_once
+from arrowtok.notices import warn, warn_once
 from arrowtok.retrying import patiently, status_of
 from arrowtok.sources.components import printable
 from arrowtok.sources.files import (
@@ -55,7 +54,7 @@ class Repository:
                     f"{error}; {way_out}, or to do without, pass the folder "
                     f"{str(self.tokenizer_file.parent)!r}"
                 ) from error
-            losses.tell(f"{error}, so special tokens may be missing; {way_out}")
+            warn(f"{error}, so special tokens may be missing; {way_out}")
             return None
 
     def find_briefly(self, name: str) -> Path | None:
@@ -109,7 +108,7 @@ class Repository:
         except Exception as error:
             status = status_of(error)
             # A machine with no network meets this at every load, so there it is said once.
-            (losses.tell if status else say_once)(
+            (warn if status else warn_once)(
                 f"using the cached commit {commit[:8]} of {self._id!r}, which may be old, as the "
                 f"Hub {f'answered {status}' if status else 'did not answer'}"
             )

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from arrowtok.errors import InputError
 from arrowtok.executor import Executor
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Info, Location, State
 
@@ -273,7 +273,7 @@ def _saved_order(folder: Entry, names: Mapping[str, Info]) -> list[str]:
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise InputError(f"{index} is damaged ({error!r}); name the data files") from None
     if is_dict and len(order) > 1:
-        say_once(
+        warn_once(
             f"{folder} holds the splits {', '.join(map(repr, order))}, which are read as "
             f"one corpus; for one alone, name {folder.child(order[0])}"
         )

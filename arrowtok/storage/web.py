@@ -19,7 +19,7 @@ import aiohttp
 import pyarrow as pa
 from fsspec.asyn import sync
 
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.retrying import patiently, status_of
 
 VALIDATORS = "ETag", "Last-Modified"
@@ -92,7 +92,7 @@ class WebFile:
 
         with _lock(self._url, os.getpid()):
             if self._url not in _copies:
-                say_once("a server sends only whole files, so they go to the temporary folder")
+                warn_once("a server sends only whole files, so they go to the temporary folder")
                 path = Path(_folder(os.getpid()).name, secrets.token_hex(8))
                 _copies[self._url] = self._get({}, save)
         return _copies[self._url]

@@ -9,7 +9,7 @@ import arrowtok
 from arrowtok.chat import limits
 from arrowtok.chat.messages import REASONING
 from arrowtok.errors import RowError, TokenizerError
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from tests.chat.chatting import CHATML, END, TAGGED, call, chat, learned, smollm, texts
 
 PROMPT = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -49,7 +49,7 @@ def counts_of(tmp_path, caplog):
         usual = "tokens_learned", "rows_without_labels"
         return {name: count / 3 for name, count in summary.counts.items() if name not in usual}
 
-    say_once.cache_clear()
+    warn_once.cache_clear()
     return counts_of
 
 

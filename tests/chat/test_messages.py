@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from arrowtok import ArrowtokError
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from tests.chat.chatting import (
     CHATML,
     DUMPING,
@@ -106,7 +106,7 @@ OBJECT, TEXT = {"x": "é"}, '{"x": "é"}'
     ],
 )
 def test_arguments_change_form_only_if_they_must(writing, arguments, expected, warning, caplog):
-    say_once.cache_clear()
+    warn_once.cache_clear()
     template = CHATML.replace("call.function | tojson", writing % "call.function.arguments")
     table = smollm().encode_chat(
         [[*chat("a"), call(arguments, content=None)]],
@@ -117,7 +117,7 @@ def test_arguments_change_form_only_if_they_must(writing, arguments, expected, w
 
 
 def test_calls_are_kept_by_a_template_that_writes_them_only_for_null_content(caplog):
-    say_once.cache_clear()
+    warn_once.cache_clear()
     template = CHATML.replace("m.content", "'' + m.content if m.content is not none").replace(
         "in m.tool_calls", "in m.tool_calls if m.content is none"
     )

@@ -11,7 +11,7 @@ import pytest
 import arrowtok
 from arrowtok import ArrowtokError
 from arrowtok.corpus.conversions import Encoding
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from tests.corpus.folders import (
     ROWS,
     contents,
@@ -235,7 +235,7 @@ def test_a_loaded_tokenizer_continues_what_its_name_began():
 
 
 def test_workers_are_as_many_as_fit_in_memory(caplog):
-    say_once.cache_clear()
+    warn_once.cache_clear()
     encode(jsonl(), "wide", n_jobs=8, max_memory=1 << 40)
     assert "to fit in memory" not in caplog.text
     encode(n_jobs=8, max_memory=1 << 20)

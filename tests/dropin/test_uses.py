@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from tests import support
 from tests.chat.chatting import ROWS, smollm
 from tests.cli.running import run
@@ -134,7 +134,7 @@ def test_words_sequences_targets_and_a_name_for_columns_and_files(bert):
 
 
 def test_pairs_without_their_types_get_a_warning(bert, caplog):
-    say_once.cache_clear()
+    warn_once.cache_clear()
     table = pa.table({"text": ["a"], "other": ["b"]})
     bert.encode_batch(table, pair_column="other", return_token_type_ids=False), bert("a", "b")
     assert not caplog.text

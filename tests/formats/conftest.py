@@ -2,14 +2,14 @@ from pathlib import Path
 
 import pytest
 
-from arrowtok.notices import say_once
+from arrowtok.notices import warn_once
 from arrowtok.storage import text_stream
 
 
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    say_once.cache_clear()
+    warn_once.cache_clear()
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def run(tok):
 
 
 def test_the_bare_map_uses_gpt2_and_says_so_once(caplog):
-    notices.say_once.cache_clear()
+    notices.warn_once.cache_clear()
     assert column(dataset().map(arrowtok.encode_batch)) == IDS
     said = [record.getMessage() for record in caplog.records if record.name == "arrowtok"]
     assert len(said) == 2

@@ -121,7 +121,7 @@ def test_a_dict_of_datasets():
 @each_strategy
 @pytest.mark.parametrize("has_features", [True, False])
 def test_a_stream(strategy, has_features, caplog):
-    notices.say_once.cache_clear()
+    notices.warn_once.cache_clear()
     rows = [*[[]] * 7, *[None] * 7, *ROWS]
     records = [{"input_ids": row, "url": "x"} for row in rows]
     if has_features:

@@ -31,7 +31,7 @@ def joined(rows):
 
 @pytest.fixture(autouse=True)
 def fresh_notices():
-    notices.say_once.cache_clear()
+    notices.warn_once.cache_clear()
 
 
 @given(strategy=any_strategy, lengths=some_lengths, length=st.integers(1, 48), data=st.data())
