@@ -1,0 +1,48 @@
+"""Appended folders, mixtures and origins, as the release ae4d516 wrote them."""
+
+import json
+import shlex
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import arrowtok
+from tests.released.make_version_2 import COMMANDS, OUTPUTS, answers_of, rows_of
+from tests.released.running import run
+from tests.released.stored import HERE, document, identities, shards_in
+
+
+@pytest.fixture(autouse=True)
+def among_the_files(tmp_path, monkeypatch):
+    with tarfile.open(HERE / "kept-version-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def command_of(name):
+    return [shlex.split(line) for line in COMMANDS if f" -o {name} " in line][-1]
+
+
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_rows_and_origins(name):
+    run("check", name)
+    assert answers_of(arrowtok.read(name)) == document(".", "answers.json")[name]
+
+
+@pytest.mark.parametrize("name", ["appended", "flat", "packed", "windows", "chat"])
+def test_the_last_command_has_nothing_to_do(name):
+    before = identities(shards_in(name))
+    run(*command_of(name))
+    assert identities(shards_in(name)) == before
+
+
+@pytest.mark.parametrize("name", ["appended", "flat", "packed", "windows"])
+def test_append(name):
+    Path("c.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows_of("c", 5)))
+    _, _, *flags = command_of(name)
+    run("encode", "c.jsonl", *flags, "--append")
+    run("check", name)
+    old, new = document(".", "answers.json")[name], answers_of(arrowtok.read(name))
+    assert {key: new[key][: len(old[key])] for key in new} == old
+    assert new["origins"][-1][0] == "c.jsonl"
