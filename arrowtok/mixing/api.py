@@ -96,7 +96,7 @@ def mix(
     ]
     with _spool(targets[0], checked) as spool:
         stored = sources.opened(inputs, spool)
-        _require_apart(stored, targets)
+        _require_apart(stored, targets, spool)
         runs = _runs(stored, tokenizer, spool, checked)
         losses.tell_counts(runs[0].inputs.counts)
         for run, target in zip(runs, targets, strict=True):
@@ -146,10 +146,13 @@ def _spool(target: SingleFile | Shards, options: Options) -> Iterator[Path]:
                 folder.rmdir()
 
 
-def _require_apart(stored: list[Stored], targets: list[SingleFile | Shards]) -> None:
+def _require_apart(stored: list[Stored], targets: list[SingleFile | Shards], spool: Path) -> None:
     outputs = [(f"{target.location.resolved()}/", target.name) for target in targets]
     inputs = [
-        (f"{s.location.resolved()}/", s.name) for s in stored if SPOOL not in s.location.address
+        (f"{location.resolved()}/", source.name)
+        for source in stored
+        if Path(source.location.address).parent != spool  # our own copy of a table
+        for location in (source.location, *(part.file.location for part in source.parts))
     ]
     for index, (place, name) in enumerate(outputs):
         for other, its_name in [*inputs, *outputs[:index]]:

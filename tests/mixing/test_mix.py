@@ -321,3 +321,14 @@ def test_shards_that_are_too_short_for_their_trainer(keywords, caplog):
     assert "too short" not in caplog.text
     mix("a", "both", tokens="2.1M", holdout=0.01, holdout_output="held", **keywords)
     assert ("raise --holdout" in caplog.text) == ("llmc_header" in keywords)
+
+
+@pytest.mark.parametrize("folder", ["plain", "spool-1", "__arrowtok__/spool-0123456789abcdef"])
+@pytest.mark.parametrize("name", ["ids", "links"])
+def test_an_input_is_never_the_output(folder, name):
+    encode(jsonl(), output := f"{folder}/ids")
+    shutil.copytree(Path(output).absolute(), f"{folder}/links", copy_function=os.symlink)
+    before = contents(output)
+    with pytest.raises(ArrowtokError, match="overlap"):
+        arrowtok.mix(f"{folder}/{name}", output, overwrite=True)
+    assert contents(output) == before
