@@ -329,7 +329,7 @@ class OutputOptions(TypedDict, total=False):
     """Output."""
 
     overwrite: Annotated[bool, Option(False)]
-    """Replace the output, and do not resume it. An input is never replaced."""
+    """Replace the output, but never an input. With append=True, drop only an unfinished append."""
     remove_columns: Annotated[
         str | Sequence[str], Option((), convert=_names, flag="--remove-column")
     ]

@@ -141,7 +141,6 @@ def require_fitting_output(options: Options, ends_in_eos: bool) -> None:
         "pack=... and a trainer's format take neither output_column=... nor target_column=...": (
             (options.output_column or options.target_column) and (pack or types)
         ),
-        "pass only one of append=True and overwrite=True": options.append and options.overwrite,
         "keep_text=True has no place beside pack=... or a trainer's format": (
             options.keep_text and (pack or types)
         ),

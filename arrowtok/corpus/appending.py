@@ -33,17 +33,28 @@ from arrowtok.storage.listing import Entry
 
 
 class Appended(NamedTuple):
+    stored: Plan  # as it was read
+    base: Plan  # without an unfinished append
     plan: Plan
     places: list[int]  # among the plan's inputs, of each of the run's
 
 
-def appended(run: Run, folder: Folder, old: Plan) -> Appended:
-    wanted, whole = run.plan(), folder.whole_tasks(old)
-    has_manifest = (manifest := folder.manifest()) is not None and manifest.id == old.id
-    latest = range(old.earlier[-1].tasks if old.earlier else 0, len(old.tasks))
-    is_finished = has_manifest or all(task in whole for task in latest)
-    if not is_finished and not old.earlier:
-        return Appended(folder.plan_to_follow(wanted, False), list(range(len(wanted.inputs))))
+def appended(run: Run, wanted: Plan, folder: Folder) -> Appended | None:
+    """None unless the folder's first run is finished. `wanted` is the plan of the inputs alone."""
+    old = folder.plan()
+    whole, manifest = folder.whole_tasks(old) if old else {}, folder.manifest()
+    is_finished = old is not None and (
+        (manifest is not None and manifest.id == old.id)
+        or all(n in whole for n in range(len(old.tasks)) if old.id_of(n) == old.id)
+    )
+    unfinished = old and (folder.next_id(old) if is_finished else old.earlier and old.id)
+    if run.options.overwrite and not unfinished:
+        raise InputError(
+            f"{quoted(folder)} has no unfinished append to drop; pass only one of append=True and "
+            "overwrite=True"
+        )
+    if not old or not (is_finished or old.earlier):
+        return None
     base = old if is_finished else old.before_last_append()
     sizes = {} if run.options.shard_bytes else {"shard_bytes": base.options.get("shard_bytes")}
     same_inputs = replace(wanted, inputs=base.inputs, options=wanted.options | sizes)
@@ -68,9 +79,9 @@ def appended(run: Run, folder: Folder, old: Plan) -> Appended:
         plan = _extended(
             base, [wanted.inputs[i] for i in fresh], _tasks(run, fresh, base, rows_before), wanted
         )
-    if plan.id != old.id and base.id != old.id:
-        warn(f"dropping the unfinished append of {quoted(old.inputs[len(base.inputs)].name)}")
-    return Appended(plan, places)
+    if unfinished and unfinished != plan.id and not run.options.overwrite:
+        raise folder.unfinished_append()
+    return Appended(old, base, plan, places)
 
 
 def _files(run: Run) -> Inputs:

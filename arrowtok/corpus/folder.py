@@ -2,7 +2,8 @@
 
 Runs share a folder without locks. Those with the same plan write the same bytes to the same names.
 Those with different plans write to different names, as each name holds the plan's id, and a run
-that finds its plan replaced takes back what it has just written, and stops.
+that finds its plan replaced takes back what it has just written, and stops. Of the appends that
+start from one plan, only the one that creates that plan's marker may replace it.
 """
 
 import json
@@ -37,6 +38,7 @@ Document = TypeVar("Document", bound=Plan)
 BOOKS = "__arrowtok__"
 PLAN, MANIFEST = f"{BOOKS}/plan.json", f"{BOOKS}/manifest.json"
 DONE, REJECTED, ORIGINS = f"{BOOKS}/done", f"{BOOKS}/rejected", f"{BOOKS}/origins"
+APPENDS = f"{BOOKS}/appends"  # under the id of each plan that was extended, the id of the next
 MOST_SORTED_TASKS = 99_999  # with more, names get a sixth digit
 _ENDINGS = [ending for format in FORMATS.values() for ending in format.writes]
 OURS = re.compile(
@@ -107,48 +109,103 @@ class Folder:
             )
         return old
 
-    def claim(self, plan: Plan, overwrite: bool, extends: bool = False) -> Plan:
+    def claim(self, plan: Plan, overwrite: bool, drops_append: bool = False) -> Plan:
         """Makes the folder ours, or joins those who follow the same plan. Gives that plan.
 
-        `plan` has been through `plan_to_follow`, or else it `extends` the stored one.
+        `plan` has been through `plan_to_follow` or `replace_plan`.
         """
-        before = self.plan() if extends else None
         for folder in DONE, REJECTED:
             (self.location / folder).make_folder()
+        for marker in (self.location / APPENDS).children() if overwrite else ():
+            (self.location / APPENDS / marker).remove()
         if overwrite or self.plan() != plan:
-            if replaces := overwrite or extends or self.follows(plan):
+            if replaces := overwrite or self.follows(plan):
                 (self.location / MANIFEST).remove()
             try:
                 self.write(PLAN, plan, replaces)
             except AlreadyExistsError:  # another run was quicker
                 return self.plan_to_follow(plan, overwrite)
         # A shard of another plan with no record here was brought by the user.
-        records = filter(None, (OURS.fullmatch(name) for name, _ in self._entries([DONE])))
-        ids = {record["id"] for record in records} | (before.ids if before else set())
+        others = self._recorded_ids() - plan.ids
+        if self.next_id(plan) or (others and plan.earlier and not drops_append):
+            raise self.unfinished_append()
         self.sweep(
-            plan, lambda name: name["id"] not in plan.ids and (overwrite or name["id"] in ids)
+            plan, lambda name: name["id"] not in plan.ids and (overwrite or name["id"] in others)
         )
         return plan
 
+    def next_id(self, plan: Plan) -> str:
+        """The id of the append that has claimed to follow this plan, if any."""
+        return ((self.location / APPENDS / plan.id).content() or b"").decode(errors="replace")
+
+    def replace_plan(self, stored: Plan, base: Plan, plan: Plan, drops_append: bool) -> None:
+        """Begins the append that extends `base` to `plan`, or goes back to `base` if they are one.
+
+        `stored` is `base`, or an unfinished append to it.
+        """
+        marker = f"{APPENDS}/{base.id}"
+        if plan.id != base.id:
+            (self.location / APPENDS).make_folder()
+            with suppress(AlreadyExistsError), self.file(marker, drops_append) as file:
+                file.write(plan.id.encode())
+            if self.next_id(base) != plan.id:
+                raise self.unfinished_append()
+        if not self.follows(plan):  # as it may, for a fellow share
+            self.confirm(stored)
+        (self.location / MANIFEST).remove()
+        self.write(PLAN, plan)
+        if stored.id not in plan.ids:
+            self.sweep(plan, lambda name: name["id"] == stored.id)
+        if plan.id == base.id:
+            (self.location / marker).remove()
+
+    def unfinished_append(self) -> StorageError:
+        return StorageError(
+            f"another append to {quoted(self)} is at work, or was interrupted; let it end or run "
+            "its command again, or drop it by passing overwrite=True with append=True"
+        )
+
     def release_if_unused(self, plan: Plan) -> bool:
         """After a failure with nothing finished, a corrected command need not overwrite."""
-        if is_unused := self.follows(plan) and not (self.location / DONE).children():
+        if not self.follows(plan) or plan.id in self._recorded_ids():
+            return False
+        if plan.earlier:
+            self.replace_plan(plan, base := plan.before_last_append(), base, drops_append=True)
+            self._restore_manifest(base)
+        else:
             self.sweep(plan, lambda name: name["id"] == plan.id)
             (self.location / PLAN).remove()
-        return is_unused
+        return True
 
     def follows(self, plan: Plan) -> bool:
         return plan.id.encode() in ((self.location / PLAN).content(PLAN_HEAD_BYTES) or b"")
 
     def confirm(self, plan: Plan, written: Collection[str] = ()) -> None:
         """Raises, and removes what was `written`, if another run has taken the folder over."""
-        if not self.follows(plan):
+        if self.follows(plan):
+            return
+        if (stored := self.plan()) and plan.id in stored.ids:  # an append, which keeps our shards
+            if MANIFEST in written:
+                (self.location / MANIFEST).remove()
+            self._restore_manifest(stored)
+        else:
             for name in written:
-                (self.location / name).remove()
-            raise StorageError(
-                f"{quoted(self)} no longer holds this run's plan: it was deleted, or another run "
-                "has overwritten it for other inputs or options"
-            )
+                if not (stored and (match := OURS.fullmatch(name)) and match["id"] in stored.ids):
+                    (self.location / name).remove()
+        raise StorageError(
+            f"{quoted(self)} no longer holds this run's plan: it was deleted, or another run has "
+            "overwritten it or appended to it meanwhile; to go on, run the same command again"
+        )
+
+    def _restore_manifest(self, plan: Plan) -> None:
+        whole = self.whole_tasks(plan)
+        shards = [shard for number in sorted(whole) for shard in whole[number]]
+        if len(whole) == len(plan.tasks) and any(shard.files for shard in shards):
+            self.write(MANIFEST, Manifest.of(plan, shards))
+
+    def _recorded_ids(self) -> set[str]:
+        records = (OURS.fullmatch(name) for name, _ in self._entries([DONE]))
+        return {record["id"] for record in records if record}
 
     def sweep(self, plan: Plan, is_unwanted: Callable[[re.Match[str]], bool]) -> None:
         """Removes files with names of our making, records last. All others stay."""

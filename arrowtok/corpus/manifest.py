@@ -99,6 +99,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         *earlier, last = self.earlier
         return msgspec.structs.replace(
             self,
+            format_version=APPENDED_VERSION if earlier else FORMAT_VERSION,
             id=last.id,
             earlier=earlier,
             inputs=self.inputs[: last.inputs],

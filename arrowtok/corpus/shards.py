@@ -73,8 +73,8 @@ class Shards(Output):
     def __init__(self, name: str, location: Location, options: Options) -> None:
         self.name, self.location, self._folder = name, location, Folder(location)
         share: tuple[int, int] = options.shard or (0, 1)
-        self._overwrite, (self._share, self._shares) = options.overwrite, share
-        self._appends = options.append
+        self._share, self._shares = share
+        self._appends, self._overwrite = options.append, options.overwrite and not options.append
         self._places: list[int] | None = None  # in an append: see appending.Appended
         suffix = PurePath(location.name).suffix.lower()
         if suffix in OTHER_SUFFIXES and suffix != f".{options.format}":
@@ -112,14 +112,15 @@ class Shards(Output):
     def planned(self, run: Run) -> tuple[int, int]:
         """How many tasks there are, and how many of them are finished. Writes nothing."""
         with storage_errors(f"read {quoted(self.name)}"):
-            plan = self._to_follow(run)
+            plan, _ = self._to_follow(run)
             return len(plan.tasks), 0 if self._overwrite else len(self._folder.whole_tasks(plan))
 
-    def _to_follow(self, run: Run) -> Plan:
-        if self._appends and (begun := self._folder.plan()):
-            plan, self._places = appending.appended(run, self._folder, begun)
-            return plan
-        return self._folder.plan_to_follow(run.plan(), self._overwrite)
+    def _to_follow(self, run: Run) -> tuple[Plan, appending.Appended | None]:
+        wanted = run.plan()  # which is slow, so the folder is read after it
+        if self._appends and (append := appending.appended(run, wanted, self._folder)):
+            self._places = append.places
+            return append.plan, append
+        return self._folder.plan_to_follow(wanted, self._overwrite), None
 
     @contextmanager
     def claimed(self, run: Run) -> Iterator[dict[int, Task]]:
@@ -128,10 +129,10 @@ class Shards(Output):
             # Under older rules, not even the shards of fellow shares may stay.
             begun = self._begun() if self._overwrite else None
             is_outdated = begun is not None and begun.rules != RULES
-            plan = self._to_follow(run)
-            self._plan = plan = folder.claim(
-                plan, self._overwrite, extends=self._places is not None
-            )
+            (plan, append), drops = self._to_follow(run), run.options.overwrite
+            if append and (drops or plan.id != append.stored.id):
+                folder.replace_plan(append.stored, append.base, plan, drops)
+            self._plan = plan = folder.claim(plan, self._overwrite, drops)
             remove_stale_drafts(drafts, self._shares > 1)
             if self._overwrite:
                 folder.sweep(plan, lambda name: is_outdated or int(name["task"]) in self._mine)
@@ -149,7 +150,8 @@ class Shards(Output):
                     copied.result()
             except InputError:
                 # Unless all tasks were left to us, other shares may be at work.
-                if len(left) == len(plan.tasks) and folder.release_if_unused(plan):
+                latest = [n for n in range(len(plan.tasks)) if plan.id_of(n) == plan.id]
+                if left == latest and folder.release_if_unused(plan) and not plan.earlier:
                     kept_tokenizer.discard(folder)
                 raise
             finally:

@@ -1,6 +1,9 @@
+import contextlib
+import itertools
 import os
 import shutil
 import signal
+import threading
 from pathlib import Path
 
 import fsspec
@@ -8,6 +11,7 @@ import pytest
 
 import arrowtok
 from arrowtok import ArrowtokError
+from arrowtok.storage.location import Location
 from tests.cli.running import start
 from tests.corpus.folders import (
     contents,
@@ -33,7 +37,8 @@ def inputs(in_empty_folder):
 
 
 def expected(names):
-    return [tuple(ours("gpt2").encode(text)) for name in names for text in TEXTS[name]]
+    texts = [text for name in names for text in TEXTS[name]]
+    return list(map(tuple, ours("gpt2").encode(texts).to_pylist()))
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -109,13 +114,69 @@ def test_other_content_under_a_known_name_is_added_and_said(name, caplog):
     assert caplog.text.count("was encoded before") == 1
 
 
-def test_a_bad_row_leaves_the_folder_as_it_was():
-    encode("m.jsonl")
-    jsonl("bad.jsonl", [*({"text": text} for text in TEXTS["a"]), "{"])
+def interrupt_an_append(good_rows):
+    jsonl("bad.jsonl", [*({"text": text} for text in TEXTS["a"][:good_rows]), "{"])
     with pytest.raises(ArrowtokError, match=r"bad\.jsonl"):
-        encode("bad.jsonl", append=True)
-    encode("b.jsonl", append=True)
-    assert rows_in("out") == expected("mb") and is_whole()
+        encode("bad.jsonl", append=True, n_jobs=1)
+
+
+def test_an_append_that_finishes_nothing_leaves_the_folder_as_it_was():
+    encode("m.jsonl")
+    before = contents()
+    interrupt_an_append(1)
+    assert contents() == before
+
+
+@pytest.mark.parametrize(("name", "result"), [("b.jsonl", "mb"), ("m.jsonl", "m")])
+def test_an_interrupted_append_is_dropped_only_on_request(name, result):
+    encode("m.jsonl")
+    interrupt_an_append(300)
+    before = contents()
+    with pytest.raises(ArrowtokError, match="overwrite=True with append=True"):
+        encode(name, append=True)
+    assert contents() == before
+    encode(name, append=True, overwrite=True)
+    assert rows_in("out") == expected(result) and is_whole()
+    encode("a.jsonl", append=True)
+    assert rows_in("out") == expected(result + "a") and is_whole()
+
+
+@pytest.mark.parametrize("paused", ["a", "m"], ids=["new-input", "known-input"])
+@pytest.mark.parametrize("others", ["b", "ab"])
+def test_appends_at_once_lose_nothing_wherever_one_is_paused(paused, others, monkeypatch):
+    """Before each look at the folder or change to it, in turn, the other appends run whole."""
+
+    def append(name):
+        with contextlib.suppress(ArrowtokError):
+            encode(f"{name}.jsonl", append=True, n_jobs=1, shard_bytes=None)
+            succeeded.add(name)
+
+    def pausing(function):
+        def call(*arguments):
+            if threading.current_thread() is threading.main_thread() and next(steps) == pause:
+                thread = threading.Thread(target=lambda: [*map(append, others)])
+                thread.start(), thread.join()
+            return function(*arguments)
+
+        return call
+
+    encode("m.jsonl", "first", shard_bytes=None)
+    for owner, name in (Location, "content"), (Location, "remove"), (os, "link"), (os, "replace"):
+        monkeypatch.setattr(owner, name, pausing(getattr(owner, name)))
+    for step in itertools.count():
+        shutil.rmtree("out", ignore_errors=True), shutil.copytree("first", "out")
+        steps, pause, succeeded = itertools.count(), step, {"m"}
+        append(paused)
+        if next(steps) <= step:
+            break
+        pause = -1
+        stored = {tuple(row) for row in table_in()["input_ids"].to_pylist()}
+        assert stored >= {*expected(succeeded)}, step
+        for name in 2 * (others + paused):  # the same commands finish the folder
+            append(name)
+        assert sorted(rows_in("out")) == sorted(expected({"m", paused, *others})), step
+        assert is_whole(), step
+    assert step > 5
 
 
 @pytest.mark.slow
