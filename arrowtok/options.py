@@ -294,6 +294,10 @@ class ChatOptions(TypedDict, total=False):
 class ReadOptions(TypedDict, total=False):
     """Reading files."""
 
+    split: Annotated[str | None, Option()]
+    """The split to read, of a dataset's folder that has several."""
+    config: Annotated[str | None, Option()]
+    """The config to read, of a dataset's folder that has several."""
     input_format: Annotated[str | None, Option()]
     """Read every input as this, whatever its content and name."""
     encoding: Annotated[str | None, Option()]

@@ -25,6 +25,11 @@ def keep_pandas_out() -> None:
     sys.meta_path.insert(0, _NoPandas())
 
 
+def let_pandas_in() -> None:
+    """For the rare run that needs `datasets`."""
+    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _NoPandas)]
+
+
 def keep_freed_memory() -> None:
     """glibc returns each batch's buffers to the system, which then clears them for the next.
 

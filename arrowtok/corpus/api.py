@@ -179,10 +179,10 @@ def _listed(names: Names, options: Options, exclude: Location | None, **selectio
     usual = USUAL_COLUMNS if options.has_labels else {}
     inputs = Inputs(names, usual | options.columns, options, exclude, **selection)
     if options.messages_column == MESSAGES and not inputs.has("messages_column"):
-        wanted = usual | options.columns | {"messages_column": SHAREGPT_COLUMN}
-        other = Inputs(names, wanted, options, exclude, **selection)
-        if other.has("messages_column"):
-            return other
+        inputs.select(usual | options.columns | {"messages_column": SHAREGPT_COLUMN})
+        if inputs.has("messages_column"):
+            return inputs
+        inputs.select(usual | options.columns)
     for option in options.columns:
         is_split = options.is_split_into_words and option != "target_column"
         content = WORDS if is_split else TEXT

@@ -6,17 +6,17 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from arrowtok import formats, losses
+from arrowtok import formats
 from arrowtok.columns.finder import folded
 from arrowtok.columns.id_lists import is_ids
 from arrowtok.columns.texts import is_text
-from arrowtok.corpus import omissions, small_files, tasks
+from arrowtok.corpus import files, small_files, tasks
 from arrowtok.corpus.manifest import stamped
 from arrowtok.corpus.origins import Origins
 from arrowtok.corpus.tasks import Part, Task
@@ -30,7 +30,7 @@ from arrowtok.kernels.arrays import Int64s
 from arrowtok.options import Options
 from arrowtok.shaping.words import is_words
 from arrowtok.storage.failures import storage_errors
-from arrowtok.storage.listing import Entry, each, find
+from arrowtok.storage.listing import Entry, each
 from arrowtok.storage.location import Location
 
 Name = str | os.PathLike[str]
@@ -76,16 +76,20 @@ class Inputs:
         output, and the other keywords are fields of a Selection.
         """
         _check_reading(options)
-        self._wanted = wanted
-        self.selection = Selection(
-            options, {n: option for option, n in wanted.items()}, **selection
-        )
-        self.counts: Counter[str] = Counter()  # about whole files; these are said at once
-        listing = find(_listed_names(names), exclude)
-        surveys = self._surveyed(omissions.without_repeats(listing, self.counts))
-        self.entries = [entry for entry, _ in surveys]
-        self._rows, self._surveys = [survey.rows for _, survey in surveys], _distinct(surveys)
+        self.selection = self._unsurveyed = Selection(options, {}, **selection)
+        self.entries, skipped = files.corpus(_listed_names(names), options, exclude, self._format)
         self.size = sum(entry.size for entry in self.entries)
+        self.counts = +Counter(files_skipped=skipped)  # about whole files
+        self.select(wanted)
+
+    def select(self, wanted: Mapping[str, str]) -> None:
+        """Looks into the files for these columns, and finds the schema of the corpus."""
+        self._wanted = wanted
+        self.selection = replace(
+            self._unsurveyed, wanted={name: option for option, name in wanted.items()}
+        )
+        surveys = self._surveyed(self.entries)
+        self._rows, self._surveys = [survey.rows for _, survey in surveys], _distinct(surveys)
         self.rows = None if None in self._rows else sum(filter(None, self._rows))
         removed, self.selection = self.selection.removed, unified(self.selection, self._surveys)
         self.schema: pa.Schema = self.selection.schema
@@ -131,9 +135,9 @@ class Inputs:
         """Of the rows with these numbers, counted from a shard's `first`."""
         return Origins(numbers - first)
 
-    def only(self, files: list[int]) -> "Inputs":
+    def only(self, kept: list[int]) -> "Inputs":
         own = copy.copy(self)
-        own.entries, own._rows = [self.entries[i] for i in files], [self._rows[i] for i in files]
+        own.entries, own._rows = [self.entries[i] for i in kept], [self._rows[i] for i in kept]
         return own
 
     def whole(self) -> Task:
@@ -143,11 +147,11 @@ class Inputs:
         large = [entry for entry in self.entries if entry.size > task_bytes]
         is_local = all(entry.location.is_local for entry in large)
         extents = dict(zip(large, each(self._extents, large, is_local), strict=True))
-        files = [
+        sizes = [
             (entry.size, extents[entry] if entry.size > task_bytes else [])
             for entry in self.entries
         ]
-        return tasks.plan(files, self._rows, task_bytes)
+        return tasks.plan(sizes, self._rows, task_bytes)
 
     def batches(
         self, task: Task | None = None, added_row_bytes: int = 0
@@ -205,13 +209,19 @@ class Inputs:
                     )
                 yield reader
 
+    def _format(self, entry: Entry) -> str | None:
+        """By its content, for a file whose name does not tell."""
+        with suppress(UnknownFormatError), self._opened(entry) as reader:
+            return reader.format or "json"
+        return None
+
     def _surveyed(self, entries: list[Entry]) -> Surveys:
         total, options = sum(entry.size for entry in entries), self.selection.options
         budget = options.scan_bytes or USUAL_SCAN_BYTES
         # By format: the survey of the last small file that was new, and a test for its like.
         latest: dict[str | None, tuple[Survey, Callable[[bytes], bool]]] = {}
 
-        def survey(entry: Entry) -> Survey | UnknownFormatError:
+        def survey(entry: Entry) -> Survey:
             if (format := small_files.format_of(entry, self.selection)) in latest:
                 like, is_like = latest[format]
                 if (content := small_files.plain_content(entry)) and is_like(content):
@@ -219,32 +229,19 @@ class Inputs:
             share = budget * entry.size // max(total, 1)
             if not self.selection.passing or total > budget:
                 share = min(budget, SAMPLE_BYTES) // len(entries)
-            try:
-                with self._opened(entry) as reader:
-                    found = reader.survey(share)
-                    if format and isinstance(reader, TextReader) and entries[1:]:
-                        latest[format] = found, reader.is_like(found)
-                    return found
-            except UnknownFormatError as error:
-                if entry.is_named:
-                    raise
-                return error
+            with self._opened(entry) as reader:
+                found = reader.survey(share)
+                if format and isinstance(reader, TextReader) and entries[1:]:
+                    latest[format] = found, reader.is_like(found)
+                return found
 
         is_local = all(entry.location.is_local for entry in entries)
-        results = list(zip(entries, each(survey, entries, is_local), strict=True))
-        surveys = [(entry, result) for entry, result in results if isinstance(result, Survey)]
-        unknown = {entry: result for entry, result in results if not isinstance(result, Survey)}
-        if not surveys:
-            raise next(iter(unknown.values()))
-        saying = "skipping {}, in no known format (see --input-format)"
-        omissions.told(list(unknown), "files_skipped", saying, self.counts)
-        omissions.tell_of_doubts([e for e, _ in surveys], bool(options.input_format), self.counts)
+        surveys = list(zip(entries, each(survey, entries, is_local), strict=True))
         of_files = Counter[str]()
         for _, found in surveys:
             if found.counts:
                 of_files.update(dict(found.counts))
-        losses.tell_counts(of_files)
-        self.counts += of_files
+        self.counts |= of_files
         return surveys
 
     def _require_removed(self, removed: str) -> None:

@@ -221,6 +221,7 @@ def _reading_settings(options: Options) -> dict[str, Any]:
     """Those that are not the default. A limit that can only end a run may change between runs."""
     free = {"max_expansion", "max_row_bytes"} if options.on_error == "fail" else {"max_expansion"}
     given = options.among(ReadOptions)
+    del given["split"], given["config"]  # the inputs show what they chose
     given["no_quoting"] = given.pop("quoting") is False or None  # a missing one counts as false
     changed = {name: v for name, v in given.items() if v is not None and name not in free}
     return {"on_error": options.on_error} | changed

@@ -4,6 +4,7 @@ The registry imports none of them until it is asked, so that help can list them 
 """
 
 import importlib
+import os
 from typing import Any, NamedTuple
 
 from arrowtok.declarations import one_of
@@ -51,6 +52,16 @@ def writer_class(name: str) -> Any:
 
 
 def by_name(file_name: str) -> str | None:
-    name = file_name.lower()
-    name = name.rpartition(".")[0] if name.endswith(COMPRESSED) else name
-    return _BY_ENDING.get(name[name.rfind(".") :])
+    return _BY_ENDING.get(name_parts(file_name)[1].lower())
+
+
+def name_parts(file_name: str) -> tuple[str, str, str]:
+    """The stem, the ending that may tell the format, and any of compression or of a number."""
+    stem, outer = file_name, ""
+    while (ending := _ending(stem)).lower() in COMPRESSED or ending[1:].isdecimal():
+        stem, outer = stem.removesuffix(ending), ending + outer
+    return stem.removesuffix(ending), ending, outer
+
+
+def _ending(name: str) -> str:
+    return os.path.splitext(name)[1]  # noqa: PTH122 (pathlib's is slow)

@@ -18,7 +18,6 @@ import pyarrow as pa
 
 from arrowtok.errors import InputError
 from arrowtok.executor import Executor
-from arrowtok.notices import warn_once
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Info, Location, State
 
@@ -26,29 +25,14 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 REQUESTS_AT_ONCE = 16  # a remote store answers each one slowly
-HIDDEN, PAPERS = "hidden names", "names such as README and NOTICE"
 _WILDCARD = re.compile(r"[*?\[]")
-# What programs put beside data. No rows are lost with it, so it is passed over in silence.
+# What is hidden, or describes the data beside it. It is read only if it is named.
+_HIDDEN_FOLDER = re.compile(r"(\.|__).*|_temporary", re.DOTALL)
 _NOT_DATA = re.compile(
-    r"\._.*|_(SUCCESS|(common_)?metadata|(started|committed)_\d+)"
-    r"|dataset_(infos?|dict)\.json|thumbs\.db|desktop\.ini|.*\.(crc|md5|sha256|lock)",
-    re.IGNORECASE | re.DOTALL,
+    r"\..*|_[^.]*|_.*\.rejected\.jsonl|(config|dataset_(infos?|dict))\.json"
+    r"|((?i:readme)|LICEN[CS]E|NOTICE|CITATION|CHANGELOG)(\.(md|txt|rst|cff))?",
+    re.DOTALL,
 )
-_TOOL_FOLDER = re.compile(
-    r"_temporary|__(arrowtok|pycache)__|__MACOSX|\.(\w*cache|git|github|gitlab|hg|svn|dvc|venv|tox"
-    r"|idea|vscode|huggingface|ipynb_checkpoints|Trash.*)"
-)
-# What may be data, but is read only if it is named.
-_SKIPPED = {
-    reason: re.compile(pattern, re.IGNORECASE | re.DOTALL)
-    for reason, pattern in {
-        HIDDEN: r"\..*",
-        PAPERS: r"(readme|licen[cs]e|notice|citation|changelog)(\.(md|txt|rst|cff))?",
-        "backups and unfinished files": r".*~|#.*#|.*\.(bak|backup|old|orig|save|sw[op]|te?mp"
-        r"|part|partial|incomplete|filepart|(cr)?download)(\.(\d+|gz|zst|bz2|xz|lz4))?",
-        "names that begin with _": r"_.*",
-    }.items()
-}
 
 
 class Entry(NamedTuple):
@@ -100,34 +84,23 @@ class Entry(NamedTuple):
         return quoted(self.name)
 
 
-class Listing(NamedTuple):
-    entries: list[Entry]
-    skipped: dict[str, list[Entry]]  # by the reason, as in "hidden names"
-    overlapping: list[Entry]  # found again, and listed once
-    doubled: list[Entry]  # named again, and listed again
+class Found(NamedTuple):
+    """What one of the user's names stands for."""
+
+    given: Entry  # a file, a folder, or else a glob
+    files: list[Entry]
+    underscored: list[Entry]  # skipped, as by Arrow and Spark, though they may be data
 
 
-def find(names: Sequence[str | os.PathLike[str]], exclude: Location | None) -> Listing:
-    """A file is listed as often as it is named, but folders and globs add it at most once."""
-    search, number = _Search(exclude), uuid.uuid4().int
-    entries = [entry for name in names for entry in search.expand(name)]
-    named = {_identity(entry) for entry in entries if entry.is_named}
-    seen: set[str] = set()
-    kept, overlapping, doubled = [], [], []
-    for entry in entries:
-        identity = _identity(entry)
-        if not entry.is_named and (identity in seen or identity in named):
-            overlapping.append(entry)
-            continue
-        doubled += [entry] * (identity in seen)
-        seen.add(identity)
-        kept.append(entry._replace(search=number))
-    skipped = {
-        reason: list({_identity(e): e for e in own if _identity(e) not in seen}.values())
-        for reason, own in search.skipped.items()
-    }
-    is_known = all(entry.state for entry in kept)
-    return Listing(each(_with_state, kept, is_known), skipped, overlapping, doubled)
+def find(names: Sequence[str | os.PathLike[str]], exclude: Location | None) -> list[Found]:
+    return list(map(_Search(exclude).expand, names))
+
+
+def with_states(entries: Sequence[Entry]) -> list[Entry]:
+    """As they are when a run begins."""
+    search = uuid.uuid4().int
+    is_known = all(entry.state for entry in entries)
+    return each(lambda entry: _with_state(entry)._replace(search=search), entries, is_known)
 
 
 def _with_state(entry: Entry) -> Entry:
@@ -152,22 +125,22 @@ def each(work: Callable[[Item], Result], items: Iterable[Item], is_brief: bool) 
 class _Search:
     def __init__(self, exclude: Location | None) -> None:
         self._exclude = exclude.resolved() if exclude else ""
-        self.skipped: dict[str, list[Entry]] = {}  # by the reason
 
-    def expand(self, name: str | os.PathLike[str]) -> list[Entry]:
+    def expand(self, name: str | os.PathLike[str]) -> Found:
         location = Location.of(name)
         entry = Entry(os.fspath(name) if location.is_local else str(location), location)
+        self._underscored: list[Entry] = []
         with storage_errors(f"read {entry}"):
             is_glob = _WILDCARD.search(entry.name) and not location.exists()
             matches = self._glob(entry) if is_glob else [entry := entry.looked_up()]
             if not is_glob and not entry.is_folder:
-                return [entry._replace(is_named=True)]
+                entry = entry._replace(is_named=True)
+                return Found(entry, [entry], [])
             found = [file for match in matches for file in self._files(match)]
         if not found:
-            skipped = [other for own in self.skipped.values() for other in own]
-            hint = f"; name {some(skipped)} to have it read" if skipped else ""
+            hint = f"; name {some(self._underscored)} to have it read" if self._underscored else ""
             raise InputError(f"{entry} {'matches' if is_glob else 'holds'} no data files{hint}")
-        return found
+        return Found(entry, found, self._underscored)
 
     def _files(self, entry: Entry, above: tuple[str, ...] = ()) -> Iterator[Entry]:
         """The entry if it is a file, or else the data files under it."""
@@ -204,8 +177,7 @@ class _Search:
                 names = [pattern]
             else:
                 names = [name for name in infos if fnmatch.fnmatchcase(name, pattern)]
-                asks_for_them = any(rule.fullmatch(pattern) for rule in _SKIPPED.values())
-                if not asks_for_them:
+                if not pattern.startswith((".", "_")):  # which asks for hidden names
                     saved = _saved_order(entry, infos)
                     names = self._visible(
                         entry, (n for n in names if not saved or n in saved), infos
@@ -216,14 +188,12 @@ class _Search:
     def _visible(self, folder: Entry, names: Iterable[str], infos: Mapping[str, Info]) -> list[str]:
         visible = []
         for name in sorted(names, key=_natural_order):
-            is_folder = infos[name].kind == "folder"
-            if (_TOOL_FOLDER if is_folder else _NOT_DATA).fullmatch(name):
+            if (_HIDDEN_FOLDER if infos[name].kind == "folder" else _NOT_DATA).fullmatch(name):
                 continue
-            reason = next((why for why, rule in _SKIPPED.items() if rule.fullmatch(name)), "")
-            if not reason or (is_folder and reason == PAPERS):
+            if not name.startswith("_"):
                 visible.append(name)
             elif not self._is_output(child := folder.child(name), name, infos[name]):
-                self.skipped.setdefault(reason, []).append(child._replace(is_folder=is_folder))
+                self._underscored.append(child)
         return visible
 
     def _children(
@@ -238,19 +208,6 @@ class _Search:
     def _is_output(self, child: Entry, name: str, info: Info | None) -> bool:
         may_be = self._exclude.endswith(name) or bool(info and info.is_link)
         return may_be and child.location.resolved() == self._exclude
-
-
-def files_under(folder: Entry) -> Iterator[Entry]:
-    """Whatever their names. Links to folders are not followed."""
-    for name, info in _listing(folder).items():
-        if info.kind != "folder":
-            yield folder.child(name)
-        elif not info.is_link:
-            yield from files_under(folder.child(name))
-
-
-def _identity(entry: Entry) -> str:
-    return os.path.normpath(entry.location.url) if entry.location.is_local else entry.location.url
 
 
 def _listing(folder: Entry) -> dict[str, Info]:
@@ -269,15 +226,9 @@ def _saved_order(folder: Entry, names: Mapping[str, Info]) -> list[str]:
     try:
         saved = msgspec.json.decode(content)
         order = saved["splits"] if is_dict else [each["filename"] for each in saved["_data_files"]]
-        order = msgspec.convert(order, list[str])
+        return msgspec.convert(order, list[str])
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise InputError(f"{index} is damaged ({error!r}); name the data files") from None
-    if is_dict and len(order) > 1:
-        warn_once(
-            f"{folder} holds the splits {', '.join(map(repr, order))}, which are read as "
-            f"one corpus; for one alone, name {folder.child(order[0])}"
-        )
-    return order
 
 
 def _natural_order(name: str) -> list[tuple[list[str | int], str]]:

@@ -57,19 +57,6 @@ def test_a_literal_name_wins_over_a_glob(saved):
     assert read(saved("a[1].txt", "literal"), "set[1]/*.txt").texts == ["literal", "folder"]
 
 
-def test_what_may_be_data_is_never_skipped_in_silence(tree, saved, caplog):
-    read("d")
-    assert not caplog.text
-    saved("d/_more.txt", "a"), saved("d/picture.png", b"\x89PNG\0\0\0\r")
-    assert read("d").texts == DATA
-    assert "'d/_more.txt'" in caplog.text and "'d/picture.png'" in caplog.text
-
-
-def test_notes_beside_data_are_read_with_a_notice(saved, caplog):
-    saved("d/a.csv", "text\na"), saved("d/notes.md", "b")
-    assert read("d").texts == ["a", "b"] and "'d/notes.md' as data too" in caplog.text
-
-
 def test_the_output_is_not_an_input(tree):
     Path("d/link").symlink_to("a")
     assert read("d", exclude=Location.of("d/a")).texts == DATA[2:]
@@ -108,7 +95,7 @@ def test_refusals(name, words, tree, saved):
 
 
 @pytest.mark.slow
-def test_saved_datasets(caplog):
+def test_saved_datasets():
     import datasets
 
     labels = datasets.Features(
@@ -120,9 +107,11 @@ def test_saved_datasets(caplog):
     )
     datasets.DatasetDict(train=train, test=test).save_to_disk("d", num_shards={"train": 2})
     datasets.load_from_disk("d/train").map(lambda row: {"text": "cached"})
-    assert read("d").texts == list("abcd") and "'train', 'test'" in caplog.text
+    with pytest.raises(InputError, match="split= from: 'train', 'test'"):
+        read("d")
+    assert read("d", split="test").texts == ["c", "d"] and read("d/**").texts == list("abcd")
     assert read("d/train/*.arrow").texts == ["a", "b"]
-    assert datasets.Features.from_arrow_schema(opened("d").schema) == labels
+    assert datasets.Features.from_arrow_schema(opened("d", split="train").schema) == labels
 
     state = json.loads(Path("d/train/state.json").read_text())
     state["_data_files"].reverse()
