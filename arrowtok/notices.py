@@ -14,10 +14,12 @@ def warn(message: str) -> None:
     logger.warning("arrowtok: %s", printable(message), extra={"is_about_data": True})
 
 
-@functools.cache
-def warn_once(message: str) -> None:
-    """Logs any other fact, once in a process."""
+def inform(message: str) -> None:
+    """Logs any other fact."""
     logger.warning("arrowtok: %s", printable(message))
+
+
+warn_once = functools.cache(inform)
 
 
 def printable(text: str) -> str:

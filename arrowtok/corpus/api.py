@@ -4,7 +4,6 @@ import functools
 import os
 import re
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -24,13 +23,15 @@ from arrowtok.corpus.workers import Assignment, spread
 from arrowtok.declarations import documented
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
-from arrowtok.notices import logger, warn
+from arrowtok.notices import inform
 from arrowtok.options import ChunkFileOptions, FileOptions, Options, SourceOptions
 from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.storage.location import Location, is_url
 from arrowtok.vocabulary import Vocabulary
 
-_ENDS_A_TEXT = re.compile(r"end.?of.?(text|sentence)|^</s>$|^<eos>$", re.IGNORECASE)
+_ENDS_A_TEXT = re.compile(
+    r"end.?of.?(text|sentence|doc)|^</s>$|^\W+eos(_token)?\W+$", re.IGNORECASE
+)
 
 
 @documented(FileOptions, formats.CHOICES)
@@ -51,8 +52,11 @@ def encode_files(
         inputs, checked, _excluded(target), removed=checked.remove_columns, trusts_parquet=is_file
     )
     target.check(files.entries)
-    begun_with = target.first_tokenizer() if isinstance(target, Shards) else None
-    run = _run(Encoding, files, tokenizer, checked, begun_with)
+    run = _run(Encoding, files, tokenizer, checked)
+    if isinstance(target, Shards) and target.is_begun():  # and so its end token is chosen
+        run = target.continuing(run)
+    elif checked.append_eos and checked.eos_token is None and not checked.has_labels:
+        _require_end_of_text(run.conversion.encoder, checked)
     return preview(run, files, target) if checked.dry_run else execute(run, target)
 
 
@@ -169,7 +173,7 @@ def chosen(tokenizer: Any, options: Options) -> tuple[Encoder, TokenizerChoice]:
     """With the way that it was named, for the output to record."""
     if tokenizer is None:
         tokenizer = loading.DEFAULT_TOKENIZER
-        logger.warning("arrowtok: using %s; choose another tokenizer with --tokenizer", tokenizer)
+        inform(f"using {tokenizer}; choose another tokenizer with --tokenizer")
     encoder = loading.encoder_for(tokenizer, **options.among(SourceOptions))
     name = os.fspath(tokenizer) if isinstance(tokenizer, str | os.PathLike) else encoder.source.name
     return encoder, TokenizerChoice(name, options.revision, options.pattern, options.subfolder)
@@ -190,39 +194,21 @@ def _listed(names: Names, options: Options, exclude: Location | None, **selectio
     return inputs
 
 
-def _run(
-    for_text: type[Encoding],
-    inputs: Inputs,
-    tokenizer: Any,
-    options: Options,
-    begun_with: str | None = None,
-) -> Run:
-    """`begun_with` is the digest of the tokenizer that a folder records."""
+def _run(for_text: type[Encoding], inputs: Inputs, tokenizer: Any, options: Options) -> Run:
     encoder, choice = chosen(tokenizer, options)
     kind, options = (Labelling, dated(options)) if options.has_labels else (for_text, options)
-    conversion, source = kind(encoder, options, inputs.schema), encoder.source
-    # A folder that 0.1.0 began goes on without what that passed over, if it makes no difference.
-    if begun_with not in (None, source.digest) and not source.amendments().added_tokens:
-        former = source.unamended()
-        if former.digest == begun_with and conversion.is_alike_with(Encoder(former)):
-            conversion = replace(conversion, encoder=Encoder(former))
-    run = Run.of(inputs, conversion, choice)
-    if (eos := run.record.eos_token_id) is not None:
-        _say_eos(encoder, eos, is_doubtful=options.eos_token is None and not options.has_labels)
-    return run
+    return Run.of(inputs, kind(encoder, options, inputs.schema), choice)
 
 
-def _say_eos(encoder: Encoder, id: int, is_doubtful: bool) -> None:
+def _require_end_of_text(encoder: Encoder, options: Options) -> None:
+    """An instruct model's EOS ends a turn, and its base model ended documents with another."""
     vocabulary = Vocabulary.of(encoder.source)
-    token = vocabulary.token(id)
+    token = vocabulary.token(encoder.eos_id(options))
     templates = "".join(ChatTemplates.from_bytes(encoder.source.chat).templates.values())
     others = [other for other in vocabulary.special_tokens if _ENDS_A_TEXT.search(other)]
-    said = f"appending {token!r} (id {id})"
-    if is_doubtful and token in templates and not _ENDS_A_TEXT.search(token):
-        example = f", such as --eos-token {others[0]!r}" if others else ""
-        warn(
-            f"{said}, which ends a turn of a chat; for pre-training, name the token that ends "
-            f"a text{example}"
+    if others and token not in others and (token in templates or "eos_token" in templates):
+        choices = " or ".join(f"eos_token={other!r}" for other in others)
+        raise InputError(
+            f"the tokenizer's EOS, {token!r}, ends the turns of a chat; to end documents as in "
+            f"pre-training, pass {choices}, or else eos_token={token!r}"
         )
-    else:
-        logger.warning("arrowtok: %s", said)

@@ -6,29 +6,33 @@ plan and resumes, and a run whose plan is replaced takes back what it wrote.
 
 import dataclasses
 import hashlib
-import os
-from pathlib import PurePath
+from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 from msgspec.structs import replace
 
-from arrowtok.corpus.folder import MOST_SORTED_TASKS, Folder
+from arrowtok import formats
+from arrowtok.corpus import repeats
+from arrowtok.corpus.folder import MOST_SORTED_TASKS, OURS, Folder
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.manifest import (
     APPENDED_VERSION,
     ID_DIGITS,
+    RULES,
     Earlier,
     File,
     Plan,
-    stamp_of,
     totals_of,
 )
 from arrowtok.corpus.run import Run
 from arrowtok.corpus.tasks import Task
+from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError
-from arrowtok.notices import amount, warn
-from arrowtok.storage.failures import quoted, storage_errors
+from arrowtok.storage.failures import quoted
 from arrowtok.storage.listing import Entry
 
 
@@ -36,7 +40,7 @@ class Appended(NamedTuple):
     stored: Plan  # as it was read
     base: Plan  # without an unfinished append
     plan: Plan
-    places: list[int]  # among the plan's inputs, of each of the run's
+    places: list[int | None]  # among the plan's inputs, of each of the run's
 
 
 def appended(run: Run, wanted: Plan, folder: Folder) -> Appended | None:
@@ -44,8 +48,7 @@ def appended(run: Run, wanted: Plan, folder: Folder) -> Appended | None:
     old = folder.plan()
     whole, manifest = folder.whole_tasks(old) if old else {}, folder.manifest()
     is_finished = old is not None and (
-        (manifest is not None and manifest.id == old.id)
-        or all(n in whole for n in range(len(old.tasks)) if old.id_of(n) == old.id)
+        (manifest is not None and manifest.id == old.id) or all(n in whole for n in old.own_tasks)
     )
     unfinished = old and (folder.next_id(old) if is_finished else old.earlier and old.id)
     if run.options.overwrite and not unfinished:
@@ -59,75 +62,78 @@ def appended(run: Run, wanted: Plan, folder: Folder) -> Appended | None:
     sizes = {} if run.options.shard_bytes else {"shard_bytes": base.options.get("shard_bytes")}
     same_inputs = replace(wanted, inputs=base.inputs, options=wanted.options | sizes)
     base = folder.require_continued(same_inputs, base)
-    known = {_content(file): index for index, file in enumerate(base.inputs)}
-    fresh = [index for index, file in enumerate(wanted.inputs) if _place(file, known, base) is None]
-    if repeated := len(wanted.inputs) - len(fresh):
-        warn(f"passing over {amount(repeated, 'input')} that {quoted(folder)} has already")
-    numbers = {index: len(base.inputs) + rank for rank, index in enumerate(fresh)}
-    places = [
-        numbers.get(i, _place(file, known, base) or 0) for i, file in enumerate(wanted.inputs)
-    ]
-    plan = base
-    if fresh:
-        if missing := [n for n in range(len(base.tasks)) if n not in whole]:
+    known = {file.identity: index for index, file in enumerate(base.inputs)}
+    fresh = [index for index, file in enumerate(wanted.inputs) if file.identity not in known]
+
+    def is_begun() -> bool:
+        begun = [file.identity for file in old.inputs[len(base.inputs) :]]
+        return bool(fresh) and begun == [wanted.inputs[index].identity for index in fresh]
+
+    if fresh and not is_begun():
+        for lost in (number for number in range(len(base.tasks)) if number not in whole):
             raise InputError(
-                f"{quoted(folder)} has lost shards of task {missing[0]}; append its earlier inputs "
+                f"{quoted(folder)} has lost shards of task {lost}; append its earlier inputs "
                 "again to repair it, and then the new ones"
             )
-        _check_for_repeats([_files(run).entries[index] for index in fresh], base.inputs)
+        tasks = [whole[number] for number in range(len(base.tasks))]
+        new = repeats.new_inputs(run, _files(run).only(fresh), folder, base, tasks)
+        fresh = [fresh[index] for index in new]
+    plan = replace(old, options=base.options) if is_begun() else base
+    if fresh and not is_begun():
         rows_before = totals_of(s for n in range(len(base.tasks)) for s in whole[n]).rows
-        plan = _extended(
-            base, [wanted.inputs[i] for i in fresh], _tasks(run, fresh, base, rows_before), wanted
-        )
+        inputs = [wanted.inputs[index] for index in fresh]
+        plan = _extended(base, inputs, _tasks(run, fresh, base, rows_before), run)
     if unfinished and unfinished != plan.id and not run.options.overwrite:
         raise folder.unfinished_append()
+    numbers = {index: len(base.inputs) + rank for rank, index in enumerate(fresh)}
+    places = [numbers.get(i, known.get(file.identity)) for i, file in enumerate(wanted.inputs)]
     return Appended(old, base, plan, places)
+
+
+def with_recorded_tokenizer(run: Run, plan: Plan) -> Run:
+    """0.1.0 read less of a tokenizer's config, and so recorded another hash for the same files."""
+    source = run.conversion.encoder.source
+    if plan.tokenizer_hash == source.digest or source.amendments().added_tokens:
+        return run
+    if (former := source.unamended()).digest != plan.tokenizer_hash:
+        return run
+    conversion = dataclasses.replace(run.conversion, encoder=Encoder(former))
+    return Run.of(_files(run), conversion, run.record.tokenizer)
+
+
+def with_stored_columns(run: Run, folder: Folder, plan: Plan) -> tuple[Run, bool]:
+    """The run with the folder's passthrough columns, and whether it at most adds to them.
+
+    The inputs may lack some, and what JSON alone shows of their types may be less than is known.
+    """
+    if list(plan.columns.items()) == list(run.columns.items()) or plan.format != run.options.format:
+        return run, False
+    shards = (OURS.fullmatch(name) for name in folder.sizes())
+    names = [name[0] for name in shards if name and not name["books"] and name["id"] in plan.ids]
+    if not names or formats.writer_class(plan.format).id_types:
+        return run, False
+    with (folder.location / max(names)).open() as file:
+        stored = pq.read_schema(file) if plan.format == "parquet" else pa.ipc.open_file(file).schema
+    made, inputs = {*run.schema.names} - {*run.passing}, _files(run)
+    passing = pa.schema([field for field in stored if field.name not in made], stored.metadata)
+    inputs.fit(Entry(str(folder), folder.location), passing)
+    conversion = dataclasses.replace(run.conversion, schema=inputs.schema)
+    run = Run.of(inputs, conversion, run.record.tokenizer)
+    old, new = ({*_leaves(pa.struct(schema))} for schema in (stored, run.schema))
+    return run, old <= new and made <= {*stored.names}
+
+
+def _leaves(kind: pa.DataType, path: tuple[str, ...] = ()) -> Iterator[object]:
+    """Each place that holds values, with their type."""
+    if not kind.num_fields and not pa.types.is_null(kind):
+        yield path, kind
+    for child in map(kind.field, range(kind.num_fields)):
+        yield from _leaves(child.type, (*path, child.name if pa.types.is_struct(kind) else ""))
 
 
 def _files(run: Run) -> Inputs:
     assert isinstance(run.inputs, Inputs)
     return run.inputs
-
-
-def _content(file: File) -> tuple[int, str, str | None]:
-    return file.size, file.stamp, file.checksum
-
-
-def _place(file: File, known: dict[tuple[int, str, str | None], int], plan: Plan) -> int | None:
-    """A large file has a checksum only if few came before it, so one may have been left without."""
-    if (found := known.get(_content(file), known.get((file.size, file.stamp, None)))) is not None:
-        return found
-    alike = (
-        i for i, own in enumerate(plan.inputs) if (own.size, own.stamp) == (file.size, file.stamp)
-    )
-    return None if file.checksum else next(alike, None)
-
-
-def _check_for_repeats(entries: list[Entry], earlier: list[File]) -> None:
-    """An earlier input may come again under another spelling, or from another working folder."""
-    by_path = {os.path.realpath(file.name): file for file in earlier}
-    by_ending = {PurePath(file.name).name: file for file in earlier}
-    for entry in entries:
-        same = by_path.get(os.path.realpath(entry.name))
-        if (before := same or by_ending.get(PurePath(entry.name).name)) and _starts_as(
-            entry, before
-        ):
-            raise InputError(
-                f"{entry} has grown since it was encoded, so appending it would repeat rows; put "
-                "its new rows in a file of their own, or start again with overwrite=True"
-            )
-        if same:
-            warn(
-                f"{entry} was encoded before, with other content; all its rows are added, so any "
-                "that it had then are there twice"
-            )
-
-
-def _starts_as(entry: Entry, before: File) -> bool:
-    if not 0 < before.size < entry.size:
-        return False
-    with storage_errors(f"read {entry}"), entry.open() as file:
-        return stamp_of(file, before.size) == before.stamp
 
 
 def _tasks(run: Run, fresh: list[int], base: Plan, rows_before: int) -> list[Task]:
@@ -142,25 +148,21 @@ def _tasks(run: Run, fresh: list[int], base: Plan, rows_before: int) -> list[Tas
     ]
 
 
-def _extended(base: Plan, inputs: list[File], tasks: list[Task], wanted: Plan) -> Plan:
+def _extended(base: Plan, inputs: list[File], tasks: list[Task], run: Run) -> Plan:
     if len(base.tasks) + len(tasks) > MOST_SORTED_TASKS:
         raise InputError("the folder has too many shards for more to sort after them; use another")
     deciding = msgspec.json.encode(
-        [base.id, [*map(_content, inputs)], tasks, base.options["on_error"] == "null"]
+        [base.id, [file.identity for file in inputs], tasks, base.options["on_error"] == "null"]
     )
-    counts = {
-        n: base.input_counts.get(n, 0) + wanted.input_counts.get(n, 0)
-        for n in base.input_counts | wanted.input_counts
-    }
+    before = Earlier(base.id, len(base.inputs), len(base.tasks), base.input_counts, base.columns)
     return replace(
         base,
         format_version=APPENDED_VERSION,
         id=hashlib.sha256(deciding).hexdigest()[:ID_DIGITS],
-        earlier=[
-            *base.earlier,
-            Earlier(base.id, len(base.inputs), len(base.tasks), base.input_counts),
-        ],
+        rules=RULES,
+        earlier=[*base.earlier, before],
+        columns=run.columns,
         inputs=[*base.inputs, *inputs],
         tasks=[*base.tasks, *tasks],
-        input_counts=counts,
+        input_counts=dict(sorted((Counter(base.input_counts) + run.inputs.counts).items())),
     )

@@ -16,7 +16,6 @@ from arrowtok.corpus.summary import Summary
 from arrowtok.encoder import Encoder
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.formats import ids
-from arrowtok.notices import logger, warn
 from arrowtok.options import Options, SourceOptions
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location
@@ -77,7 +76,6 @@ def _kept(
         ((digest, choice),) = digests.items()
         for folder in _folders(inputs):
             if source := kept_tokenizer.kept(folder, digest, choice.name):
-                logger.warning("arrowtok: using %s, as %s keeps it", choice.name, quoted(folder))
                 return Encoder(source), choice
     return None
 
@@ -88,7 +86,10 @@ def _folder_records(inputs: Inputs) -> dict[str, Record]:
         if plan := folder.plan():
             records[str(folder)] = plan.record()
             if not _is_finished(folder):
-                warn(f"{quoted(folder)} is unfinished, so rows are missing")
+                raise InputError(
+                    f"{quoted(folder)} is unfinished, so rows are missing; run the command that "
+                    "began it again, or copy the shards to decode to another folder"
+                )
     return records
 
 
@@ -106,13 +107,13 @@ def _tokenizer(
     encoder, choice = _recorded(records, options) if records and not name else chosen(name, options)
     source, former = encoder.source, encoder.source.unamended().digest
     for path, record in records.items():
-        if record.tokenizer_hash not in (source.digest, former):
-            warn(  # the wrong tokenizer gives wrong text and no error
-                f"warning: {quoted(path)} was encoded with {record.tokenizer.name!r} "
-                f"(hash {record.tokenizer_hash[:12]}), but {source.name!r} has hash "
-                f"{source.digest[:12]}, so the text may be wrong"
+        if record.tokenizer_hash not in ("", source.digest, former):
+            raise InputError(
+                f"{quoted(path)} was encoded with {record.tokenizer.name!r} (hash "
+                f"{record.tokenizer_hash[:12]}), but {source.name!r} has hash "
+                f"{source.digest[:12]}; name the one that was used, or decode the column with "
+                "Tokenizer.decode"
             )
-            break
     return encoder, choice
 
 
@@ -127,11 +128,9 @@ def _recorded(records: dict[str, Record], options: Options) -> tuple[Encoder, To
     old = first.tokenizer
     given = {name: v or getattr(old, name) for name, v in options.among(SourceOptions).items()}
     try:
-        loaded = chosen(old.name, Options(**given))
+        return chosen(old.name, Options(**given))
     except ArrowtokError as error:
         raise InputError(
             f"the tokenizer that {quoted(path)} records cannot be loaded, so name it with "
             f"--tokenizer ({error})"
         ) from None
-    logger.warning("arrowtok: using %s, as %s records", old.name, quoted(path))
-    return loaded

@@ -48,13 +48,12 @@ def corpus(
     kept = {file for index, file in enumerate(listed) if index not in repeats}
     for (given, *_), files in zip(found, chosen, strict=True):
         _require_one_format(given, {file: kinds.get(file) for file in files if file in kept})
+    copied = [listed[index] for index in sorted(repeats) if listed[index].size]
     skipped = {
         "in no data format": [file for file, kind in kinds.items() if not kind],
         "named with a leading _": _outside([f for own in found for f in own.underscored], kept),
         "in no split": in_no_split,
-        "the same as another input": _outside(
-            (listed[i] for i in sorted(repeats) if listed[i].size), kept
-        ),
+        "the same as another input": _outside(copied, kept),
     }
     if reasons := [f"{some(files)} ({reason})" for reason, files in skipped.items() if files]:
         warn(f"skipping {', '.join(reasons)}")
@@ -117,7 +116,7 @@ def _repeats(entries: list[Entry]) -> set[int]:
     if all(entry.is_named for entry in entries):
         return set()
     repeats = set()
-    for group in copies.identical(entries, lambda e: e.name.lower().endswith(formats.COMPRESSED)):
+    for group in copies.identical(entries, lambda entry: formats.is_compressed(entry.name)):
         group.sort(key=lambda i: (not entries[i].is_named, not formats.by_name(entries[i].name)))
         seen = set()
         for index in group:

@@ -6,6 +6,7 @@ that finds its plan replaced takes back what it has just written, and stops. Of 
 start from one plan, only the one that creates that plan's marker may replace it.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -18,15 +19,14 @@ import msgspec
 from arrowtok.corpus.manifest import (
     APPENDED_VERSION,
     ID_DIGITS,
-    SHOWN_CHANGES,
     Manifest,
     Plan,
     Shard,
+    StoredFile,
 )
 from arrowtok.corpus.record import parsed
 from arrowtok.errors import AlreadyExistsError, InputError, StorageError
 from arrowtok.formats import FORMATS
-from arrowtok.notices import warn
 from arrowtok.storage.atomic import atomic_file
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.listing import each
@@ -38,12 +38,13 @@ Document = TypeVar("Document", bound=Plan)
 BOOKS = "__arrowtok__"
 PLAN, MANIFEST = f"{BOOKS}/plan.json", f"{BOOKS}/manifest.json"
 DONE, REJECTED, ORIGINS = f"{BOOKS}/done", f"{BOOKS}/rejected", f"{BOOKS}/origins"
+HASHES = f"{BOOKS}/hashes"
 APPENDS = f"{BOOKS}/appends"  # under the id of each plan that was extended, the id of the next
 MOST_SORTED_TASKS = 99_999  # with more, names get a sixth digit
 _ENDINGS = [ending for format in FORMATS.values() for ending in format.writes]
 OURS = re.compile(
     rf"(?P<books>{BOOKS}/\w+/)?part-(?P<task>\d{{5,}})-\d{{5,}}-(?P<id>[0-9a-f]{{{ID_DIGITS}}})"
-    rf"(?(books)\.(?:jsonl?|runs)|({'|'.join(map(re.escape, _ENDINGS))}))"
+    rf"(?(books)\.(?:jsonl?|runs|hashes)|({'|'.join(map(re.escape, _ENDINGS))}))"
 )
 PLAN_HEAD_BYTES = 100  # they hold its id
 
@@ -101,11 +102,6 @@ class Folder:
             raise InputError(
                 f"{quoted(self)} was begun differently: {'; '.join(changes)}. Repeat the first "
                 f"command, {adding}choose another output, or start again with overwrite=True"
-            )
-        if doubtful := plan.doubtful_inputs(old):
-            warn(
-                f"{_were(doubtful)} written or copied since {quoted(self)} was begun, and checked "
-                "only at both ends; if that was an edit, overwrite the output"
             )
         return old
 
@@ -209,15 +205,25 @@ class Folder:
 
     def sweep(self, plan: Plan, is_unwanted: Callable[[re.Match[str]], bool]) -> None:
         """Removes files with names of our making, records last. All others stay."""
-        names = [name for name, _ in self._entries(["", REJECTED, ORIGINS, DONE])]
+        names = [name for name, _ in self._entries(["", REJECTED, ORIGINS, HASHES, DONE])]
         self.confirm(plan)  # after the listing, so that no later owner's file is in it
         for name in names:
             if (match := OURS.fullmatch(name)) and is_unwanted(match):
                 (self.location / name).remove()
 
     def sizes(self) -> dict[str, int]:
-        """Of the shards, the lists of rejected rows and the records of origins."""
-        return {name: entry.size for name, entry in self._entries(["", REJECTED, ORIGINS])}
+        """Of the shards, and of the other files that their records name."""
+        return {name: entry.size for name, entry in self._entries(["", REJECTED, ORIGINS, HASHES])}
+
+    def content_of(self, file: StoredFile) -> bytes:
+        with storage_errors(f"read {quoted(self)}"):
+            content = (self.location / file.name).content() or b""
+        if hashlib.sha256(content).hexdigest() != file.sha256:
+            raise StorageError(
+                f"{quoted(self)} is damaged: {file.name!r} is missing or has the wrong checksum; "
+                "see arrowtok check"
+            )
+        return content
 
     def record(self, name: str) -> Shard | None:
         """One that is damaged counts as missing, so its shard is written again."""
@@ -253,12 +259,6 @@ class Folder:
         with storage_errors(f"read {quoted(location)}"):
             content = location.content()
         return None if content is None else parsed(content, kind, APPENDED_VERSION, location)
-
-
-def _were(names: list[str]) -> str:
-    shown = ", ".join(map(quoted, names[:SHOWN_CHANGES]))
-    more = f" and {len(names) - SHOWN_CHANGES:,} more" if names[SHOWN_CHANGES:] else ""
-    return f"{shown}{more} {'were' if names[1:] else 'was'}"
 
 
 def whole_task(shards: list[Shard]) -> list[Shard] | None:

@@ -4,6 +4,7 @@ import codecs
 import copy
 import itertools
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -24,13 +25,13 @@ from arrowtok.declarations import one_of
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Survey
 from arrowtok.formats.records import TextReader
-from arrowtok.formats.schemas import Surveys, unified
+from arrowtok.formats.schemas import EXTRA_COLUMN, Surveys, unified
 from arrowtok.formats.selection import Selection
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.options import Options
 from arrowtok.shaping.words import is_words
 from arrowtok.storage.failures import storage_errors
-from arrowtok.storage.listing import Entry, each
+from arrowtok.storage.listing import Entry, each, with_states
 from arrowtok.storage.location import Location
 
 Name = str | os.PathLike[str]
@@ -82,19 +83,36 @@ class Inputs:
         self.counts = +Counter(files_skipped=skipped)  # about whole files
         self.select(wanted)
 
-    def select(self, wanted: Mapping[str, str]) -> None:
+    def select(self, wanted: Mapping[str, str], scans_all: bool = False) -> None:
         """Looks into the files for these columns, and finds the schema of the corpus."""
         self._wanted = wanted
         self.selection = replace(
             self._unsurveyed, wanted={name: option for option, name in wanted.items()}
         )
-        surveys = self._surveyed(self.entries)
+        surveys = self._surveyed(self.entries, scans_all)
         self._rows, self._surveys = [survey.rows for _, survey in surveys], _distinct(surveys)
         self.rows = None if None in self._rows else sum(filter(None, self._rows))
-        removed, self.selection = self.selection.removed, unified(self.selection, self._surveys)
+        self._unmerged, self.selection = self.selection, unified(self.selection, self._surveys)
         self.schema: pa.Schema = self.selection.schema
-        for name in removed:
+        for name in self._unmerged.removed:
             self._require_removed(name)
+
+    def fit(self, output: Entry, stored: pa.Schema) -> None:
+        """Takes in the columns that earlier inputs gave the output, as if they were read too."""
+        names = {name for _, survey in self._surveys for name in survey.schema.names}
+        has_extra = EXTRA_COLUMN in stored.names and EXTRA_COLUMN not in names
+        if has_extra:
+            stored = stored.remove(stored.get_field_index(EXTRA_COLUMN))
+        elif self._unmerged.passes(EXTRA_COLUMN) and not self._is_complete:
+            self.select(self._wanted, scans_all=True)  # so that it needs no such column
+        columns = tuple((field.name, str(field.type)) for field in stored)
+        earlier = output, Survey(stored, columns, is_complete=not has_extra)
+        self.selection = unified(self._unmerged, [earlier, *self._surveys])
+        self.schema = self.selection.schema
+
+    @property
+    def _is_complete(self) -> bool:
+        return all(survey.is_complete for _, survey in self._surveys)
 
     @property
     def metadata(self) -> list[tuple[str, dict[bytes, bytes]]]:
@@ -137,7 +155,9 @@ class Inputs:
 
     def only(self, kept: list[int]) -> "Inputs":
         own = copy.copy(self)
-        own.entries, own._rows = [self.entries[i] for i in kept], [self._rows[i] for i in kept]
+        # They are numbered anew, so nothing that is cached of the others may serve.
+        own.entries = with_states([self.entries[index] for index in kept])
+        own._rows = [self._rows[index] for index in kept]
         return own
 
     def whole(self) -> Task:
@@ -215,7 +235,7 @@ class Inputs:
             return reader.format or "json"
         return None
 
-    def _surveyed(self, entries: list[Entry]) -> Surveys:
+    def _surveyed(self, entries: list[Entry], scans_all: bool) -> Surveys:
         total, options = sum(entry.size for entry in entries), self.selection.options
         budget = options.scan_bytes or USUAL_SCAN_BYTES
         # By format: the survey of the last small file that was new, and a test for its like.
@@ -230,7 +250,7 @@ class Inputs:
             if not self.selection.passing or total > budget:
                 share = min(budget, SAMPLE_BYTES) // len(entries)
             with self._opened(entry) as reader:
-                found = reader.survey(share)
+                found = reader.survey(sys.maxsize if scans_all else share)
                 if format and isinstance(reader, TextReader) and entries[1:]:
                     latest[format] = found, reader.is_like(found)
                 return found
@@ -246,9 +266,8 @@ class Inputs:
 
     def _require_removed(self, removed: str) -> None:
         names = {folded(name) for _, survey in self._surveys for name, _ in survey.columns}
-        is_complete = all(survey.is_complete for _, survey in self._surveys)
         is_known = removed in self._wanted.values() or folded(removed) in names
-        if self._surveys and is_complete and not is_known:
+        if self._surveys and self._is_complete and not is_known:
             entry, survey = self._surveys[0]
             raise InputError(
                 f"{entry} has no column {removed!r} to remove; it has {_listed(survey)}"

@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 import xxhash
 
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.summary import Share, Totals
 from arrowtok.corpus.tasks import Task
+from arrowtok.formats import by_name
 from arrowtok.storage.failures import storage_errors
 from arrowtok.storage.listing import Entry, each
 from arrowtok.version import __version__
@@ -21,8 +21,7 @@ FORMAT_VERSION = 1
 APPENDED_VERSION = (
     2  # its shards have several ids, which a reader of version 1 would take for strays
 )
-# Raised when a mend gives other rows for the same plan. Rows that it changes count as MENDED.
-RULES = 2
+RULES = 3  # raised when a release gives other rows for the same plan
 ID_DIGITS = 8
 SHOWN_CHANGES = 5
 BAD_ROW_RULES = "on_error", "max_row_bytes"
@@ -40,13 +39,9 @@ class File(msgspec.Struct, frozen=True, omit_defaults=True):
     checksum: str | None = None  # of all of it
     revision: str | None = None  # in place of that, the store's ETag or time of change
 
-    def was_edited(self, old: "File") -> bool:
-        """For a file with the same size and stamp as the old one."""
-        return bool(self.checksum and old.checksum) and self.checksum != old.checksum
-
-    def may_be_edited(self, old: "File") -> bool:
-        """A copy has another revision too, so this is no proof."""
-        return not (self.checksum and old.checksum) and self.revision != old.revision
+    @property
+    def identity(self) -> tuple[int, str, str | None]:
+        return self.size, self.stamp, self.checksum or self.revision
 
 
 class Earlier(msgspec.Struct, frozen=True):
@@ -56,6 +51,7 @@ class Earlier(msgspec.Struct, frozen=True):
     inputs: int
     tasks: int
     input_counts: dict[str, int]
+    columns: dict[str, str] = {}
 
 
 class Stretch(msgspec.Struct, frozen=True, array_like=True):
@@ -92,6 +88,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     def ids(self) -> set[str]:
         return {self.id, *(each.id for each in self.earlier)}
 
+    @property
+    def own_tasks(self) -> range:
+        """Those of the last append, or else all."""
+        return range(self.earlier[-1].tasks if self.earlier else 0, len(self.tasks))
+
     def id_of(self, task: int) -> str:
         return next((each.id for each in self.earlier if task < each.tasks), self.id)
 
@@ -105,14 +106,25 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             inputs=self.inputs[: last.inputs],
             tasks=self.tasks[: last.tasks],
             input_counts=last.input_counts,
+            columns=last.columns or self.columns,
         )
+
+    def is_outdated(self) -> bool:
+        """Whether an earlier release began it, and treated this kind of run otherwise."""
+        if self.rules == RULES or self.sources:
+            return False
+        options = self.options
+        kinds = {options.get("input_format") or by_name(file.name) for file in self.inputs}
+        has_padded_targets = options.get("target_column") and options.get("padding")
+        is_read_otherwise = kinds & {"csv", "tsv", "text"} and self.rules == 1
+        return bool(options.get("chat") or has_padded_targets or is_read_otherwise)
 
     def record(self) -> Record:
         known = {name: getattr(self, name) for name in Record.__struct_fields__}
         return msgspec.structs.replace(Record(**known), format_version=FORMAT_VERSION)
 
     def identified(self) -> "Plan":
-        stamps = [(file.size, file.stamp, file.checksum) for file in self.inputs]
+        stamps = [file.identity for file in self.inputs]
         # A shard that was finished without a failure is the one that skipping would give.
         settings = self._settings() | {"on_error": self.options["on_error"] == "null"}
         deciding = self.tokenizer_hash, settings, self.columns, stamps, self.tasks
@@ -134,17 +146,16 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             changes.append(f"the tokenizer was {was} and is now {now}")
         if self.format != old.format:
             return [*changes, f"the format was {old.format} and is now {self.format}"]
-        changes += _changed("option", old._settings(), self._settings())
+        settings = self._settings()
+        if self.eos_token_id == old.eos_token_id is not None and "eos_token" in old.options:
+            settings["eos_token"] = old.options["eos_token"]  # one token, however it is named
+        changes += _changed("option", old._settings(), settings)
         changes += _changed_inputs(old.inputs, self.inputs, "tokens" if old.sources else "bytes")
-        changes = changes or _changed("column", old.columns, self.columns)
+        if self.columns and not changes:  # a plan that is known to fit them has none
+            changes = _changed("column", old.columns, self.columns)
         if len(changes) > SHOWN_CHANGES:
             changes[SHOWN_CHANGES:] = [f"and {len(changes) - SHOWN_CHANGES} more"]
         return changes
-
-    def doubtful_inputs(self, old: "Plan") -> list[str]:
-        """Of a plan that continues the old one: the files that may have changed unseen."""
-        pairs = zip(self.inputs, old.inputs, strict=True)
-        return [file.name for file, before in pairs if file.may_be_edited(before)]
 
     def _settings(self) -> dict[str, Any]:
         return {"format": self.format} | self.format_settings | self.options
@@ -174,11 +185,12 @@ class Shard(msgspec.Struct, frozen=True, kw_only=True):
     tokens_in: int = 0  # before padding and packing
     counts: dict[str, int] = {}
     origins: StoredFile | None = None  # unless its rows are those of the input, one for one
+    hashes: StoredFile | None = None  # of the input rows, in a folder that can be appended to
     file_rows: list[tuple[int, int]] = []  # in a task's last shard: its inputs, with their rows
 
     @property
     def all_files(self) -> list[StoredFile]:
-        return [*self.files, *filter(None, [self.rejected, self.origins])]
+        return [*self.files, *filter(None, [self.rejected, self.origins, self.hashes])]
 
 
 class Manifest(Plan, frozen=True, kw_only=True):
@@ -214,7 +226,10 @@ def totals_of(shards: Iterable[Shard]) -> Totals:
 
 
 def stamped(entries: Sequence[Entry]) -> list[File]:
-    """Local files are read whole, in order, as long as they fit into CHECKED_BYTES."""
+    """Local files are read whole, in order, as long as they fit into CHECKED_BYTES.
+
+    So is a file whose store gives no ETag or time of change.
+    """
     left, whole = CHECKED_BYTES, set()
     for entry in entries:
         if entry.location.is_local and entry.size <= left:
@@ -222,6 +237,25 @@ def stamped(entries: Sequence[Entry]) -> list[File]:
             left -= entry.size
     is_brief = all(entry.location.is_local and entry.size <= BLOCK_BYTES for entry in entries)
     return each(lambda entry: _stamped(entry, entry in whole), entries, is_brief)
+
+
+def as_recorded(entries: Sequence[Entry], files: list[File], earlier: list[File]) -> list[File]:
+    """Gives each file that equals an earlier one the identity of that one."""
+    alike: dict[tuple[int, str], list[File]] = {}
+    for old in earlier:
+        alike.setdefault((old.size, old.stamp), []).append(old)
+
+    def recorded(entry: Entry, file: File) -> File:
+        candidates = alike.get((file.size, file.stamp), [])
+        if not file.checksum and any(old.checksum for old in candidates):
+            file = _stamped(entry, is_whole=True)
+        revisions = None, entry.state and entry.state.revision
+        for old in candidates:
+            if old.checksum == file.checksum if old.checksum else old.revision in revisions:
+                return msgspec.structs.replace(old, name=file.name)
+        return file
+
+    return list(map(recorded, entries, files))
 
 
 def _stamped(entry: Entry, is_whole: bool) -> File:
@@ -236,22 +270,15 @@ def _stamped(entry: Entry, is_whole: bool) -> File:
     with storage_errors(f"read {entry}"), entry.open() as file:
         if (size := file.size()) <= 2 * END_BYTES:
             return small(file.read())
-        stamp = stamp_of(file, size)
-        if not is_whole:
-            return File(entry.name, size, stamp, revision=entry.state and entry.state.revision)
+        ends = file.read_at(END_BYTES, 0) + file.read_at(END_BYTES, size - END_BYTES)
+        stamp = xxhash.xxh3_64_hexdigest(ends)
+        if not is_whole and entry.state and entry.state.revision:
+            return File(entry.name, size, stamp, revision=entry.state.revision)
         checksum, block = xxhash.xxh3_64(), memoryview(bytearray(BLOCK_BYTES))
         file.seek(0)
         while count := file.readinto(block):
             checksum.update(block[:count])
         return File(entry.name, size, stamp, checksum.hexdigest())
-
-
-def stamp_of(file: pa.NativeFile, size: int) -> str:
-    """Of its first `size` bytes."""
-    places = (
-        [(END_BYTES, 0), (END_BYTES, size - END_BYTES)] if size > 2 * END_BYTES else [(size, 0)]
-    )
-    return xxhash.xxh3_64_hexdigest(b"".join(file.read_at(*place) for place in places))
 
 
 def _changed(kind: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -265,8 +292,12 @@ def _changed(kind: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 def _changed_inputs(old: list[File], new: list[File], unit: str) -> list[str]:
     was, now = ([(file.size, file.stamp) for file in files] for files in (old, new))
     if was == now:
-        edited = (file for file, before in zip(new, old, strict=True) if file.was_edited(before))
-        return [f"input {file.name!r} has other content" for file in edited]
+        return [
+            f"input {file.name!r} has "
+            + ("other content" if before.checksum else "another ETag or modification time")
+            for file, before in zip(new, old, strict=True)
+            if file.identity != before.identity
+        ]
     if sorted(was) == sorted(now):
         return ["the inputs come in another order"]
     gone, come = _unmatched(old, Counter(now)), _unmatched(new, Counter(was))

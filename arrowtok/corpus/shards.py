@@ -9,7 +9,6 @@ import io
 import itertools
 import math
 import os
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
@@ -19,10 +18,12 @@ import numpy as np
 import xxhash
 from msgspec.structs import replace
 
-from arrowtok.corpus import appending, kept_tokenizer
+from arrowtok.corpus import appending, kept_tokenizer, row_hashes
+from arrowtok.corpus.conversions import Encoding, Labelling
 from arrowtok.corpus.folder import (
     BOOKS,
     DONE,
+    HASHES,
     MANIFEST,
     ORIGINS,
     REJECTED,
@@ -30,6 +31,7 @@ from arrowtok.corpus.folder import (
     stem,
     whole_task,
 )
+from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.manifest import (
     BLOCK_BYTES,
     RULES,
@@ -37,19 +39,19 @@ from arrowtok.corpus.manifest import (
     Plan,
     Shard,
     StoredFile,
+    as_recorded,
     totals_of,
 )
 from arrowtok.corpus.origins import Trail
 from arrowtok.corpus.outputs import Output
-from arrowtok.corpus.rows import Rows
+from arrowtok.corpus.rows import RowRange, Rows
 from arrowtok.corpus.run import Run
 from arrowtok.corpus.summary import Report, Summary, Totals, ignore
 from arrowtok.corpus.tasks import Task
 from arrowtok.errors import InputError, StorageError
 from arrowtok.executor import Executor
 from arrowtok.formats import FORMATS
-from arrowtok.losses import MENDED
-from arrowtok.notices import logger
+from arrowtok.kernels.arrays import Int64s
 from arrowtok.options import Options
 from arrowtok.storage.atomic import remove_stale_drafts
 from arrowtok.storage.failures import quoted, storage_errors
@@ -75,7 +77,8 @@ class Shards(Output):
         share: tuple[int, int] = options.shard or (0, 1)
         self._share, self._shares = share
         self._appends, self._overwrite = options.append, options.overwrite and not options.append
-        self._places: list[int] | None = None  # in an append: see appending.Appended
+        self._places: list[int | None] | None = None  # in an append: see appending.Appended
+        self._columns_fit = False  # those of the folder, though their description differs
         suffix = PurePath(location.name).suffix.lower()
         if suffix in OTHER_SUFFIXES and suffix != f".{options.format}":
             raise InputError(
@@ -104,10 +107,22 @@ class Shards(Output):
         plan = self._begun() if not self._overwrite or self._shares > 1 else None
         return plan.options.get("template_date") if plan else None
 
-    def first_tokenizer(self) -> str | None:
-        """The digest of the one that the folder was begun with."""
-        plan = None if self._overwrite else self._begun()
-        return plan.tokenizer_hash if plan else None
+    def is_begun(self) -> bool:
+        return not self._overwrite and self._begun() is not None
+
+    def continuing(self, run: Run) -> Run:
+        """Gives the run what other inputs or an earlier release decided for the folder."""
+        plan = self._begun()
+        if not plan or not (self._appends or plan.earlier or plan.rules != RULES):
+            return run
+        with storage_errors(f"read {quoted(self.name)}"):
+            is_finished = (self.location / MANIFEST).exists()
+            if is_finished or plan.earlier:
+                run = appending.with_recorded_tokenizer(run, plan)
+            if plan.earlier and not is_finished:
+                plan = plan.before_last_append()
+            run, self._columns_fit = appending.with_stored_columns(run, self._folder, plan)
+        return run
 
     def planned(self, run: Run) -> tuple[int, int]:
         """How many tasks there are, and how many of them are finished. Writes nothing."""
@@ -117,6 +132,10 @@ class Shards(Output):
 
     def _to_follow(self, run: Run) -> tuple[Plan, appending.Appended | None]:
         wanted = run.plan()  # which is slow, so the folder is read after it
+        if not self._overwrite and isinstance(run.inputs, Inputs) and (begun := self._begun()):
+            inputs = as_recorded(run.inputs.entries, wanted.inputs, begun.inputs)
+            columns = {} if self._columns_fit else wanted.columns
+            wanted = replace(wanted, inputs=inputs, columns=columns)
         if self._appends and (append := appending.appended(run, wanted, self._folder)):
             self._places = append.places
             return append.plan, append
@@ -140,6 +159,11 @@ class Shards(Output):
             if not (left := [n for n in self._mine if not whole_task(before.get(n, []))]):
                 yield {}
                 return
+            if before and plan.is_outdated():
+                raise InputError(
+                    f"{quoted(self.name)} was begun by an earlier release, which gave other rows "
+                    "for such inputs; start again with overwrite=True"
+                )
             tasks = self._in_own_terms(plan.tasks, left)
             (self.location / MANIFEST).remove()
             try:
@@ -150,8 +174,8 @@ class Shards(Output):
                     copied.result()
             except InputError:
                 # Unless all tasks were left to us, other shares may be at work.
-                latest = [n for n in range(len(plan.tasks)) if plan.id_of(n) == plan.id]
-                if left == latest and folder.release_if_unused(plan) and not plan.earlier:
+                is_released = left == [*plan.own_tasks] and folder.release_if_unused(plan)
+                if is_released and not plan.earlier:
                     kept_tokenizer.discard(folder)
                 raise
             finally:
@@ -187,7 +211,7 @@ class Shards(Output):
                     for passed in rows.take(rows=0 if shard.is_last else shard.rows_in):
                         advance(Totals(passed.rows, input_bytes=passed.input_bytes))
                     if not shard.is_last:
-                        self._require_one_meaning(rows.settled())
+                        rows.settled()  # its counts are in its record already
                 else:
                     shard = self._write_shard(self._as_begun(run), number, part, rows, advance)
                 if shard.is_last:
@@ -209,12 +233,6 @@ class Shards(Output):
                 remove_stale_drafts(self.location / BOOKS)  # no share is writing a shard any more
                 self._complete(run, [shard for n in sorted(done) for shard in done[n]])
         shards = [shard for n in self._mine for shard in done[n]]
-        sizes = [(shard.rows, shard.tokens) for shard in shards if shard.files]
-        is_holdout = plan.options.get("is_holdout")
-        is_exempt = is_holdout and plan.format == "megatron"  # which does not split it again
-        if not is_exempt and (fault := run.writer.too_short(sizes)):
-            way = "raise --holdout" if is_holdout else "arrowtok mix makes even shards of any size"
-            logger.warning("arrowtok: in %s, %s; %s", quoted(self.name), fault, way)
         totals = totals_of(shards)
         return Summary.of(
             totals,
@@ -242,21 +260,20 @@ class Shards(Output):
         )
         return dataclasses.replace(run, record=record)
 
-    def _require_one_meaning(self, counts: Counter[str]) -> None:
-        """A folder that was begun under older rules goes on as long as they give the same rows."""
-        if counts.pop(MENDED, 0) and self._plan.rules != RULES:
-            raise InputError(
-                f"{quoted(self.name)} was begun by a release that treats some of the remaining "
-                "rows otherwise, and must not hold both kinds; start again with overwrite=True"
-            )
-
     def _is_intact(self, shard: Shard) -> bool:
         return all((self.location / f.name).info()[:2] == ("file", f.size) for f in shard.all_files)
 
     def _write_shard(self, run: Run, number: int, part: int, rows: Rows, report: Report) -> Shard:
         folder, name, first_row = self._folder, stem(self._plan, number, part), rows.position
         size = math.inf if self._plan.sources else SHARD_TO_TASK_BYTES * self._plan.task_bytes
-        taken, trail, first = rows.take(size=size), Trail(), rows.number
+        trail, first, hashes = Trail(), rows.number, []
+        keeps_hashes = isinstance(run.conversion, Encoding | Labelling) and _has_ids(run)
+
+        def hashed(taken: RowRange) -> RowRange:
+            hashes.append(row_hashes.of_rows(taken, run.conversion.columns))
+            return taken
+
+        taken = map(hashed, rows.take(size=size)) if keeps_hashes else rows.take(size=size)
         files: list[StoredFile] = []
         rejected: dict[str, Any] = {}
 
@@ -271,7 +288,6 @@ class Shards(Output):
                     taken, list(drafts.values()), open_rejected, report, overlaps, trail
                 )
                 totals.counts.update(rows.settled())
-                self._require_one_meaning(totals.counts)
                 folder.confirm(self._plan)
                 if not totals.rows_written:
                     raise _NoRows
@@ -292,6 +308,7 @@ class Shards(Output):
             tokens_in=totals.tokens,
             counts={name: int(count) for name, count in sorted(totals.counts.items())},
             origins=self._origins(run, name, trail, first, totals.rows) if files else None,
+            hashes=self._hashes(name, hashes) if keeps_hashes else None,
             file_rows=[] if rows.has_more() else self._file_rows(rows),
         )
         folder.write(record := f"{DONE}/{name}.json", shard)
@@ -300,24 +317,31 @@ class Shards(Output):
 
     def _file_rows(self, rows: Rows) -> list[tuple[int, int]]:
         places = self._places
-        return [(places[file] if places else file, count) for file, count in rows.file_rows.items()]
+        counted = rows.file_rows.items()
+        return [((places[file] or 0) if places else file, count) for file, count in counted]
+
+    def _hashes(self, name: str, hashes: list[Int64s]) -> StoredFile:
+        content = row_hashes.joined(hashes).astype(row_hashes.STORED_TYPE).tobytes()
+        return self._stored(HASHES, f"{name}.hashes", content)
+
+    def _stored(self, folder: str, name: str, content: bytes) -> StoredFile:
+        (self.location / folder).make_folder()
+        with self._folder.file(path := f"{folder}/{name}") as file:
+            (draft := _Hashed(file)).write(content)
+            return draft.described(path)
 
     def _origins(
         self, run: Run, name: str, trail: Trail, first: int, rows_in: int
     ) -> StoredFile | None:
-        if run.options.ids_column not in run.converted.names:
+        if not _has_ids(run):
             return None
         numbers = np.concatenate(trail.numbers)
         is_plain = not (run.packing or self._plan.sources or run.conversion.numbers_rows)
         if is_plain and len(numbers) == rows_in:
             return None
-        origins, path = run.inputs.origins(numbers, first), f"{ORIGINS}/{name}.runs"
-        (self.location / ORIGINS).make_folder()
-        with self._folder.file(path) as file:
-            (draft := _Hashed(file)).write(
-                (trail.packed(origins) if run.packing else origins).to_bytes()
-            )
-            return draft.described(path)
+        origins = run.inputs.origins(numbers, first)
+        content = (trail.packed(origins) if run.packing else origins).to_bytes()
+        return self._stored(ORIGINS, f"{name}.runs", content)
 
     def _drafts(self, stack: ExitStack, name: str) -> dict[str, Any]:
         names = (name + suffix for suffix in FORMATS[self._plan.format].writes)
@@ -371,6 +395,10 @@ class _Hashed(io.RawIOBase):
                     checksum.update(block)
         sha256, xxh3 = (checksum.hexdigest() for checksum in self._checksums)
         return StoredFile(name, self._draft.tell(), sha256, xxh3)
+
+
+def _has_ids(run: Run) -> bool:
+    return run.options.ids_column in run.converted.names
 
 
 def _described(drafts: dict[str, Any]) -> list[StoredFile]:

@@ -55,6 +55,10 @@ def by_name(file_name: str) -> str | None:
     return _BY_ENDING.get(name_parts(file_name)[1].lower())
 
 
+def is_compressed(file_name: str) -> bool:
+    return file_name.lower().endswith(COMPRESSED)
+
+
 def name_parts(file_name: str) -> tuple[str, str, str]:
     """The stem, the ending that may tell the format, and any of compression or of a number."""
     stem, outer = file_name, ""

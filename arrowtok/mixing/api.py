@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from arrowtok import formats, loading, losses
+from arrowtok import formats, loading
 from arrowtok.columns.results import MAX_ITEMS
 from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.corpus.api import execute, output_at, require_fitting_output
@@ -33,7 +33,6 @@ from arrowtok.errors import InputError
 from arrowtok.mixing import sources
 from arrowtok.mixing.mixture import Mixture
 from arrowtok.mixing.stored import Stored
-from arrowtok.notices import warn
 from arrowtok.options import MixFileOptions, MixOptions, Options
 from arrowtok.packing.report import labels_learned
 from arrowtok.packing.tables import SEQ_LENGTHS
@@ -98,10 +97,11 @@ def mix(
         stored = sources.opened(inputs, spool)
         _require_apart(stored, targets, spool)
         runs = _runs(stored, tokenizer, spool, checked)
-        losses.tell_counts(runs[0].inputs.counts)
         for run, target in zip(runs, targets, strict=True):
             if not run.inputs.rows:
-                warn(f"{quoted(target.name)} gets no rows")
+                raise InputError(
+                    f"{quoted(target.name)} would get no rows; give more inputs, or ask for more"
+                )
         if checked.dry_run:
             previews = map(_preview, runs, targets)
             return msgspec.structs.replace(next(previews), holdout=next(previews, None))
@@ -164,7 +164,8 @@ def _require_apart(stored: list[Stored], targets: list[SingleFile | Shards], spo
 
 def _runs(stored: list[Stored], tokenizer: Any, spool: Path, options: Options) -> list[Run]:
     """That of the output, and then perhaps that of the rows that are held out."""
-    record, schema = sources.agreed_record(stored), sources.agreed_schema(stored, options)
+    record = sources.agreed_record(stored, is_vouched=tokenizer is not None)
+    schema = sources.agreed_schema(stored, options)
     require_fitting_output(options, ends_in_eos=bool(record.options.get("append_eos")))
     if options.pack and SEQ_LENGTHS in schema.names:
         raise InputError("the inputs are packed already; mix them without pack=...")

@@ -21,7 +21,7 @@ from arrowtok.formats.schemas import agreed_metadata
 from arrowtok.jobs.cores import worker_count
 from arrowtok.mixing.blocks import IdFile
 from arrowtok.mixing.stored import Stored
-from arrowtok.notices import logger
+from arrowtok.notices import inform
 from arrowtok.options import Options
 from arrowtok.packing.tables import SEQ_LENGTHS
 from arrowtok.storage.failures import storage_errors
@@ -85,8 +85,8 @@ def _written(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> Locat
     return Location.of(path)
 
 
-def agreed_record(sources: list[Stored]) -> Record:
-    """What the mixture says of its tokenizer. A source that records none is taken on trust."""
+def agreed_record(sources: list[Stored], is_vouched: bool) -> Record:
+    """What the mixture says of its tokenizer. `is_vouched` if the user named that of all."""
     known = [(s, s.record) for s in sources if s.record and s.record.tokenizer_hash]
     for source, record in known[1:]:
         if record.tokenizer_hash != (first := known[0][1]).tokenizer_hash:
@@ -97,11 +97,10 @@ def agreed_record(sources: list[Stored]) -> Record:
             )
     if not known:
         return Record(tokenizer=TokenizerChoice(""), tokenizer_hash="", options={})
-    if unknown := [str(source) for source in sources if not source.tokenizer_hash]:
-        logger.warning(
-            "arrowtok: no tokenizer is recorded for %s, so it is taken to be %r",
-            ", ".join(unknown),
-            known[0][1].tokenizer.name,
+    for source in (source for source in sources if not source.tokenizer_hash and not is_vouched):
+        raise InputError(
+            f"{source} records no tokenizer; if it was encoded like {known[0][0]}, say so with "
+            f"tokenizer={known[0][1].tokenizer.name!r}"
         )
     ends = {record.eos_token_id for _, record in known}
     is_closed = len(known) == len(sources) and all(map(_ends_in_eos, sources))
@@ -123,10 +122,12 @@ def _ends_in_eos(source: Stored) -> bool:
 
 def agreed_schema(sources: list[Stored], options: Options) -> pa.Schema:
     """The ids, and the other columns that all sources have alike."""
-    stored = [source.parts[0].file.schema for source in sources]
+    # An append may have added columns, so each source's first and last shard both count.
+    files = [part.file for source in sources for part in (source.parts[0], source.parts[-1])]
+    stored, sources = [file.schema for file in files], [s for s in sources for _ in range(2)]
     for name in (n for n in options.remove_columns if all(n not in s.names for s in stored)):
         raise InputError(f"no input has a column {name!r}; correct remove_columns=...")
-    schemas = _with_one_width([list(_others(source, options)) for source in sources])
+    schemas = _with_one_width([list(_others(file, options)) for file in files])
     shared = [field for field in schemas[0] if all(field in other for other in schemas[1:])]
     unshared = {
         f.name: s for s, own in zip(sources, schemas, strict=True) for f in own if f not in shared
@@ -137,10 +138,7 @@ def agreed_schema(sources: list[Stored], options: Options) -> pa.Schema:
             f"to mix without it, pass remove_columns={name!r}"
         )
     if unshared:
-        logger.warning(
-            "arrowtok: leaving out the columns that not all inputs have: %s",
-            ", ".join(map(repr, unshared)),
-        )
+        inform(f"leaving out the columns that not all inputs have: {list(unshared)}")
     features = agreed_metadata([field.name for field in shared], stored)
     return pa.schema([*shared, pa.field(IDS, pa.list_(pa.int32()))], features)
 
@@ -155,8 +153,7 @@ def _with_one_width(schemas: list[list[pa.Field]]) -> list[list[pa.Field]]:
     ]
 
 
-def _others(source: Stored, options: Options) -> Iterator[pa.Field]:
-    file = source.parts[0].file
+def _others(file: IdFile, options: Options) -> Iterator[pa.Field]:
     for field in file.schema:
         if field.name not in (file.column, IDS, *options.remove_columns):
             kind = formats.module_of("arrow").spelled_out(field).type

@@ -20,7 +20,6 @@ from arrowtok.errors import ArrowtokError, InputError, InputTypeError, StorageEr
 from arrowtok.formats import ids
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.mixing.blocks import IdFile
-from arrowtok.notices import warn
 from arrowtok.options import SourceOptions
 from arrowtok.sources import Source
 from arrowtok.storage.failures import quoted, storage_errors
@@ -93,7 +92,10 @@ class Stored:
             encoder = loading.remembered(named)
             digests = "", encoder.source.digest, encoder.source.unamended().digest
             if self.record and self.record.tokenizer_hash not in digests:
-                warn(f"{self} was encoded with another tokenizer, {self.record.tokenizer.name!r}")
+                raise InputError(
+                    f"{self} was encoded with another tokenizer, {self.record.tokenizer.name!r}; "
+                    "name that one, or leave out tokenizer=..."
+                )
             return encoder
         if (source := self.source()) is None:
             raise InputError(f"the tokenizer of {self} is not at hand; name it with tokenizer=...")
@@ -140,10 +142,7 @@ class Stored:
     def origins(self, part: Part) -> Origins:
         shard = part.shard
         if shard and shard.origins:
-            with storage_errors(f"read {self}"):
-                content = (self.location / shard.origins.name).content() or b""
-            if hashlib.sha256(content).hexdigest() != shard.origins.sha256:
-                raise self._damaged(shard.origins.name, "is missing or has the wrong checksum")
+            content = self.folder.content_of(shard.origins)
             return Origins.from_bytes(content).shifted(part.first_origin)
         is_reordered = "pack" in self.options or self.options.get("return_overflowing_tokens")
         if shard and shard.rows == shard.rows_in and not is_reordered:

@@ -45,14 +45,14 @@ def _groups(indexes: Iterable[int], keys: Iterable[Hashable]) -> list[list[int]]
 def _digest(entry: Entry, is_compressed: bool, limit: int) -> tuple[bytes, bool]:
     """The checksum of the first `limit` bytes, and whether the file ends before them."""
     checksum = xxhash.xxh3_128()
-    for block in _blocks(entry, is_compressed, min(limit, BLOCK_BYTES)):
+    for block in blocks(entry, is_compressed, min(limit, BLOCK_BYTES)):
         checksum.update(block[:limit])
         if (limit := limit - len(block)) <= 0:
             break
     return checksum.digest(), limit > 0
 
 
-def _blocks(entry: Entry, is_compressed: bool, size: int) -> Iterator[bytes]:
+def blocks(entry: Entry, is_compressed: bool, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     with storage_errors(f"read {entry}"), entry.open() as file:
         if is_compressed:
             yield from TextStream(entry, file, "utf-8", None).blocks(0, size)

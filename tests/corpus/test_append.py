@@ -67,7 +67,7 @@ def test_repeating_adds_nothing(caplog):
     for names in "a.jsonl", ["a.jsonl", "m.jsonl"], "m.jsonl", "renamed.jsonl":
         encode(names, append=True)
         assert contents() == whole
-    assert "passing over 2 inputs" in caplog.text
+    assert not caplog.text
 
 
 def test_shares_and_a_lost_shard():
@@ -105,13 +105,12 @@ def test_refusals_change_nothing(name, keywords, message):
 
 
 @pytest.mark.parametrize("name", ["new.jsonl", "memory://appended.jsonl"])
-def test_other_content_under_a_known_name_is_added_and_said(name, caplog):
+def test_other_rows_under_a_known_name_are_added(name):
     for letter, repeats in ("m", 12), ("a", 20):
         with fsspec.open(name, "wb") as file:
             file.write(Path(f"{letter}.jsonl").read_bytes() * repeats)
         encode(name, append=True)
     assert rows_in("out") == expected("m" * 12 + "a" * 20)
-    assert caplog.text.count("was encoded before") == 1
 
 
 def interrupt_an_append(good_rows):

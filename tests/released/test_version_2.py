@@ -1,5 +1,6 @@
 """Appended folders, mixtures and origins, as the release ae4d516 wrote them."""
 
+import gzip
 import json
 import shlex
 import tarfile
@@ -10,7 +11,7 @@ import pytest
 import arrowtok
 from tests.released.make_version_2 import COMMANDS, OUTPUTS, answers_of, rows_of
 from tests.released.running import run
-from tests.released.stored import HERE, document, identities, shards_in
+from tests.released.stored import HERE, MANIFEST, document, identities, shards_in
 
 
 @pytest.fixture(autouse=True)
@@ -46,3 +47,23 @@ def test_append(name):
     old, new = document(".", "answers.json")[name], answers_of(arrowtok.read(name))
     assert {key: new[key][: len(old[key])] for key in new} == old
     assert new["origins"][-1][0] == "c.jsonl"
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "c.jsonl", "c.jsonl.gz"])
+@pytest.mark.parametrize("more", [0, 3])
+def test_an_earlier_input_is_not_appended_again(name, more):
+    content = Path("a.jsonl").read_bytes() + b'{"text": "more"}\n' * more
+    Path(name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+    _, _, *flags = command_of("appended")
+    run("encode", name, *flags, status=2 if more or name.endswith(".gz") else 0)
+    assert len(arrowtok.read("appended")) == 32
+
+
+@pytest.mark.parametrize(("name", "status"), [("appended", 0), ("windows", 0), ("chat", 2)])
+def test_an_unfinished_run_resumes_unless_its_kind_has_changed(name, status):
+    Path(name, MANIFEST).unlink(), shards_in(name)[-1].unlink()
+    result = run(*command_of(name), status=status)
+    if status:
+        assert "--overwrite" in result.stderr
+        run(*command_of(name), "--overwrite")
+    assert answers_of(arrowtok.read(name)) == document(".", "answers.json")[name]
