@@ -31,8 +31,7 @@ class Framing:
         self._open_before: set[str | None] = set()  # roles before which a turn has no end token
         self._too_short: set[str] = set()  # what the prompt took for a header, and is only a part
         self._call_markers: set[str] = set()  # those between a header and a call's arguments
-        self.restart: tuple[str, str] | None = None  # what may stand between calls and content
-        self.is_mended = False  # 0.1.0 learned some of a header
+        self._restart: tuple[str, str] | None = None  # what may stand between calls and content
 
     def learn(self, template: Template, probe: Probe, turns: list[Turn]) -> None:
         text = probe.rendering.text
@@ -54,7 +53,7 @@ class Framing:
             elif not header or header in self._too_short:
                 continue
             if "tool_calls" in message and (found := self._restart_in(text[start:end], header)):
-                self.restart = found
+                self._restart = found
             if "tool_calls" in message and words:
                 self._call_markers.update(
                     _MARKER.findall(text, start + len(header), words[0].start())
@@ -76,7 +75,6 @@ class Framing:
         if not (rest.strip() and (naming in prompt or _SPEAKER.search(rest))):
             return header
         self._too_short.add(header)
-        self.is_mended = True
         return naming
 
     def _learn_tail(self, tail: str, next_role: str | None, header: str) -> None:
@@ -88,7 +86,7 @@ class Framing:
             end = token.end()
             token = None if token[0] == self._eos else self._special.match(tail, end)
             if token and token[0] in header:
-                token, self.is_mended = None, True
+                token = None
         if end is not None and tail[end:].strip():
             self._surplus[tail] = len(tail) - end
 
@@ -118,9 +116,9 @@ class Framing:
 
     def inner_header(self, text: str, start: int, end: int) -> tuple[int, int] | None:
         """Within a turn that calls a tool."""
-        if not self.restart or (found := text.find("".join(self.restart), start, end)) < 0:
+        if not self._restart or (found := text.find("".join(self._restart), start, end)) < 0:
             return None
-        return found + len(self.restart[0]), found + len("".join(self.restart))
+        return found + len(self._restart[0]), found + len("".join(self._restart))
 
     def end(self, text: str, passage: Passage, next_role: str | None) -> int:
         """Where the end token ends."""

@@ -8,7 +8,6 @@ from typing import Any
 from arrowtok.chat.probes import Forms
 from arrowtok.chat.template import Message, UnusableError
 from arrowtok.chat.values import from_json
-from arrowtok.losses import MENDED
 from arrowtok.sources.components import printable
 
 _EXAMPLE = '[{"role": "user", "content": "Hi"}, ...]'
@@ -145,7 +144,6 @@ def adapted(message: Message, forms: Forms, counts: Counter[str]) -> Message:
         message.setdefault("reasoning_content", thought)
         if is_filled(thought) and not all(map(is_filled, thoughts)):
             message |= {n: thought for n in REASONING if not is_filled(message.get(n, thought))}
-            counts[MENDED] = 1
     return message
 
 
@@ -187,7 +185,7 @@ def _call(call: dict[str, Any], forms: Forms, counts: Counter[str]) -> dict[str,
     data = _decoded(arguments or "{}") if type(arguments) is str else arguments
     if type(arguments) is str and not forms.text_arguments:
         if type(data) is str:  # encoded twice
-            data, counts[MENDED] = _decoded(data), 1
+            data = _decoded(data)
         if type(data) is str:
             raise UnusableError(
                 f"the arguments of a tool call are not JSON: {arguments!r:.80}; correct the row"

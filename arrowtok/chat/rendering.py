@@ -20,7 +20,6 @@ from arrowtok.errors import RowError, TokenizerError
 from arrowtok.jobs.cores import Backend, worker_count
 from arrowtok.jobs.pool import kept_pool
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.losses import MENDED
 
 _KEPT_SETTINGS = 64
 _USUAL_ROLES = "user", "assistant", "system", "tool"
@@ -80,9 +79,7 @@ class Renderer(msgspec.Struct, frozen=True):
         def standard(message: Message) -> Message:
             if message.get("role") in _USUAL_ROLES and not self.roles:
                 return message
-            renamed = sharegpt.standard(message, sharegpt.ROLES | dict(self.roles))
-            counts[MENDED] |= renamed is not message
-            return renamed
+            return sharegpt.standard(message, sharegpt.ROLES | dict(self.roles))
 
         conversation, first = _conversation(row, standard)
         if conversation is None:

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Collection
 
 from arrowtok.chat.template import Message, Span
-from arrowtok.losses import MENDED
 
 Learned = dict[int, list[Span]]  # by the index of the message
 _MARKER = re.compile(r"<[^<>\s]+>\s*$")
@@ -71,8 +70,6 @@ class Stops:
                 counts["stop_tokens_added"] += 1
             else:
                 counts["turns_without_stop"] += not token
-                continue
-            counts[MENDED] = 1
         return text
 
     def with_stop(self, text: str, span: Span) -> Span:

@@ -29,7 +29,6 @@ from arrowtok.chat.template import (
     UnusableError,
 )
 from arrowtok.errors import TokenizerError
-from arrowtok.losses import MENDED
 
 _ADVICE = "pass a chat_template=... that has {% generation %} tags around them"
 PROMPTING = "add_generation_prompt"
@@ -85,11 +84,7 @@ class Turns:
         if is_inverse or len(wanted) < len(indices):
             chosen = range(len(messages)) if is_inverse else [i for i in indices if i >= first]
             if off := [index for index in chosen if not is_learned(messages[index])]:
-                counts.update({"turns_switched_off": len(off), MENDED: 1})
-        if self._framing.is_mended or (
-            self._framing.restart and any(len(own) > 1 for own in turns.values())
-        ):
-            counts[MENDED] = 1
+                counts["turns_switched_off"] += len(off)
         text, prompt, is_prompt = rendering.text, "", variables[PROMPTING]
         if is_prompt and (is_inverse or messages[-1]["role"] == "assistant"):
             end = self._prompt_start(messages, variables, text)
