@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,9 +21,8 @@ from arrowtok.columns.tables import Table, take_rows, with_columns
 from arrowtok.columns.texts import is_text
 from arrowtok.encoder import Encoder
 from arrowtok.engine.compiled import pipeline_for
-from arrowtok.errors import InputError, InputTypeError, RowError
+from arrowtok.errors import InputError, InputTypeError, RowError, TokenizerError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import logger
 from arrowtok.options import Options
 from arrowtok.shaping import shape
 from arrowtok.sources import Source
@@ -42,15 +42,7 @@ class Encoded(NamedTuple):
     counts: Counter[str]  # see losses.py
 
     def reported(self) -> "Encoded":
-        losses.tell_kinds(self.counts)
-        if self.unlabeled:
-            fate = "their labels are all -100" if self.kept is None else "they are left out"
-            logger.warning(
-                "arrowtok: nothing to learn in %s of these rows (no assistant's turn or "
-                'completion, or none within max_length); %s. unlabeled="error" finds the first',
-                f"{self.unlabeled:,}",
-                fate,
-            )
+        losses.tell_kinds({"rows_without_labels": self.unlabeled})
         return self
 
     def appended_to(self, table: Table) -> Table:
@@ -89,7 +81,6 @@ def encode(encoder: Encoder, columns: dict[str, Any], options: Options) -> Encod
 def one(encoder: Encoder, messages: Any, options: Options) -> tuple[str, Options, Mask]:
     """A conversation's text, the options that encode it, and which of its tokens are learned."""
     [(labeled, batch)] = _labeled(encoder, _table({"messages_column": [messages]}), options)
-    losses.tell_kinds(batch.counts)
     cutting = encoder.shape(_unframed(options), False)
     labeled = labeled.truncated(cutting.truncating) if cutting.truncating else labeled
     labeled = labeled.padded(cutting.padding)[0] if cutting.padding else labeled
@@ -110,7 +101,16 @@ def renderer_of(encoder: Encoder, options: Options) -> Renderer:
 def _renderer(source: Source, templates: bytes, options: Options) -> Renderer:
     """Sources that differ only in `templates` are equal, so those are part of the key."""
     special_tokens = Vocabulary.of(source).special_tokens
-    return choosing.renderer_for(source, pipeline_for(source).settings, special_tokens, options)
+    settings = pipeline_for(source).settings
+    renderer = choosing.renderer_for(source, settings, special_tokens, options)
+    if not options.append_eos or options.add_generation_prompt or not renderer.lacks_stops():
+        return renderer
+    if not (eos := values.from_json(renderer.variables).get("eos_token")):
+        raise TokenizerError(
+            "the chat template ends turns with no token, and this tokenizer names no EOS, so a "
+            "model could not learn to stop; pass eos_token=..., or append_eos=False"
+        )
+    return msgspec.structs.replace(renderer, last_resort=eos)
 
 
 def is_plain_text(schema: pa.Schema, options: Options) -> bool:

@@ -1,17 +1,18 @@
 """Checks a row's messages and tools, and puts them in the form that the template can write."""
 
-import json
-from collections import Counter
+import contextlib
 from collections.abc import Callable, Container
 from typing import Any
 
 from arrowtok.chat.probes import Forms
+from arrowtok.chat.sandbox import as_json
 from arrowtok.chat.template import Message, UnusableError
 from arrowtok.chat.values import from_json
 from arrowtok.sources.components import printable
 
 _EXAMPLE = '[{"role": "user", "content": "Hi"}, ...]'
 REASONING = "reasoning_content", "thinking", "reasoning"  # templates know it under different names
+OF_A_CALL = {"name", "arguments", "id", "type", "index"}
 MEANT_NULLS = "default", "const"  # in a JSON schema
 _SWITCHES, _OFF = ("weight", "loss", "train"), (0, "0", "false", "False")
 _WITHOUT_TEXT = {"role", "name", "id", "type", "tool_call_id", "tool_calls", *_SWITCHES, *REASONING}
@@ -93,6 +94,13 @@ def is_filled(value: Any) -> bool:
     return bool(value.strip() if type(value) is str else type(value) in (list, dict) and value)
 
 
+def is_text_part(part: Any) -> bool:
+    """An image may have a `text` too: a caption, or the empty field of a struct."""
+    if type(part) is not dict or type(part.get("text")) is not str:
+        return False
+    return str(part["type"]).endswith("text") if "type" in part else len(part) == 1
+
+
 def strange_keys(message: Message) -> list[str]:
     """Those that may hold the text of a message which says nothing in the usual places."""
     if any(is_filled(message.get(key)) for key in ("content", "tool_calls", *REASONING)):
@@ -100,9 +108,10 @@ def strange_keys(message: Message) -> list[str]:
     return [key for key in message if key not in _WITHOUT_TEXT and is_filled(message[key])]
 
 
-def misplaced(what: str, key: str, own: str) -> UnusableError:
+def _misplaced(key: str, own: str) -> UnusableError:
     return UnusableError(
-        f"{what} under {key!r:.40}, where the chat template does not look; move it to {own!r}"
+        f"a message has its text under {key!r:.40}, where the chat template does not look; "
+        f"move it to {own!r}"
     )
 
 
@@ -117,27 +126,29 @@ def require_text_in_content(message: Message, known_keys: Container[str]) -> Non
     if message.get("function_call") and not (
         message.get("tool_calls") or "function_call" in known_keys
     ):
-        raise misplaced("a message has its text", "function_call", "tool_calls")
+        raise _misplaced("function_call", "tool_calls")
     if is_filled(content):
         return
-    # Beside an empty content, a strange key may well be a label. The audit counts that message.
-    strange = strange_keys(message) if content is None else ()
+    strange = strange_keys(message)
     for key, value in message.items():
         is_strange = key in strange and key not in known_keys
         if is_filled(value) and (is_strange or key.strip().lower() in _WITH_TEXT):
-            raise misplaced("a message has its text", key, "content")
+            raise _misplaced(key, "content")
 
 
-def adapted(message: Message, forms: Forms, counts: Counter[str]) -> Message:
+def adapted(message: Message, forms: Forms) -> Message:
     """The message as `transformers` would pass it on, unless the template cannot take that."""
     if len(message) == 2 and type(message.get("content")) is str and forms.text_content:
         return message
     message = _present(message)
     if "content" in message:
         message["content"] = _content(message["content"], message["role"], forms)
-    if "tool_calls" in message:
-        calls = objects(message["tool_calls"] or [], "tool_calls")
-        message["tool_calls"] = [_call(call, forms, counts) for call in calls]
+    if calls := objects(message.get("tool_calls") or [], "tool_calls"):
+        message["tool_calls"] = [_call(call, forms) for call in calls]
+        if forms.calls == "without content" and not is_filled(message.get("content")):
+            message["content"] = None
+    else:  # some templates take any message with this key for a call
+        message.pop("tool_calls", None)
     if thoughts := [message[name] for name in REASONING if name in message]:
         thought = next(filter(is_filled, thoughts), thoughts[0])
         message = {"thinking": thought, **message}
@@ -151,8 +162,7 @@ def filled(message: Message, forms: Forms) -> Message:
     """An adapted message, for a template that fails on one without content."""
     if "content" in message:
         return message
-    is_null = forms.calls == "without content" and message.get("tool_calls")
-    return message | {"content": None if is_null else _content("", message["role"], forms)}
+    return message | {"content": _content("", message["role"], forms)}
 
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
@@ -165,44 +175,37 @@ def _content(content: Any, role: str, forms: Forms) -> Any:
     if type(content) is not list:
         return content
     parts = [_present(part) if type(part) is dict else part for part in content]
-    is_text = all(type(part) is dict and type(part.get("text")) is str for part in parts)
+    is_text = all(map(is_text_part, parts))
     if role == "tool" and not (parts and is_text):  # a result may be any data
         return content
-    if forms.parts_content:
+    if forms.parts_content and not (is_text and role in forms.text_roles):
         return parts
     if not is_text:
         raise UnusableError(
-            f"the chat template takes only text as content, not {content!r:.80}; leave the row out"
+            f"the chat template takes only text as content, not {content!r:.80}; "
+            "leave the row out, or pass another chat_template=..."
         )
     return "".join(part["text"] for part in parts)
 
 
-def _call(call: dict[str, Any], forms: Forms, counts: Counter[str]) -> dict[str, Any]:
+def _call(call: dict[str, Any], forms: Forms) -> dict[str, Any]:
     call = function = _present(call)
     if type(call.get("function")) is dict:
         function = call["function"] = _present(call["function"])
-    arguments = function.get("arguments")
-    data = _decoded(arguments or "{}") if type(arguments) is str else arguments
-    if type(arguments) is str and not forms.text_arguments:
-        if type(data) is str:  # encoded twice
-            data = _decoded(data)
-        if type(data) is str:
-            raise UnusableError(
-                f"the arguments of a tool call are not JSON: {arguments!r:.80}; correct the row"
-            )
-        function["arguments"] = data
-        counts["garbled_text_arguments"] += type(data) is not dict
-    elif type(arguments) is dict and not forms.object_arguments:
-        function["arguments"] = json.dumps(arguments, ensure_ascii=False)
-    elif type(arguments) is forms.garbled_arguments:
-        counts[f"garbled_{'text' if type(arguments) is str else 'object'}_arguments"] += 1
-    elif arguments == "" or (arguments is not None and type(data) is not dict):
-        counts["garbled_text_arguments"] += 1  # no object, and written as they stand
+    if "arguments" in function or function.keys() <= OF_A_CALL:
+        arguments = _arguments(function.get("arguments"))
+        function["arguments"] = arguments if forms.object_arguments else as_json(arguments)
     return call
 
 
-def _decoded(text: str) -> Any:
-    try:
-        return from_json(text)
-    except ValueError:
-        return text
+def _arguments(stored: Any) -> dict[str, Any]:
+    """The object, however often it was encoded. A call without arguments may have "" or null."""
+    value = stored
+    with contextlib.suppress(ValueError):
+        while type(value) is str:
+            value = from_json(value) if value.strip() else None
+    if value is not None and type(value) is not dict:
+        raise UnusableError(
+            f"the arguments of a tool call are not a JSON object: {stored!r:.80}; correct the row"
+        )
+    return value or {}

@@ -62,7 +62,10 @@ def columns_among(present: Container[str], options: Options) -> dict[str, str]:
         and SHAREGPT_COLUMN in present
     ):
         named = named | {"messages_column": SHAREGPT_COLUMN}
-    return named | {option: n for option, n in usual if n in present and option not in named}
+    named = named | {option: n for option, n in usual if n in present and option not in named}
+    if options.tools_column == "":  # the way to leave a column of tools unread
+        named.pop("tools_column", None)
+    return named
 
 
 def chosen_columns(data: Any, options: Options) -> dict[str, Any]:

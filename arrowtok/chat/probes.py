@@ -39,9 +39,8 @@ class Forms(NamedTuple):
 
     text_content: bool = True
     parts_content: bool = True
-    text_arguments: bool = True
-    object_arguments: bool = True
-    garbled_arguments: type | None = None  # text that it writes wrongly, or a dict printed as one
+    text_roles: tuple[str, ...] = ()  # those for which it takes no parts after all
+    object_arguments: bool = True  # or else their JSON
     calls: Literal["always", "without content"] = "always"  # when it writes them
 
 
@@ -51,12 +50,36 @@ class Probe(NamedTuple):
     rendering: Rendering
 
 
+def completed(template: Template, variables: dict[str, Any]) -> dict[str, Any]:
+    """With an empty list of tools, for a template that cannot do without a list."""
+    for given in variables, variables | {"tools": variables["tools"] or []}:
+        # One that never ends is stopped here, and only once.
+        with contextlib.suppress(RejectionError):
+            template.render(_messages(_PLOTS[0], Forms()), given, is_probe=True)
+            return given
+    return variables
+
+
 def forms_of(template: Template, variables: dict[str, Any]) -> Forms:
+    forms = _basic_forms(template, variables)
+    if not (forms.text_content and forms.parts_content):
+        return forms
+    roles = []
+    for role, plot in ("system", _PLOTS[0]), ("tool", _PLOTS[3]):
+        for messages, given, _ in [*_staged(template, variables, plot, forms)][-1:]:
+            own = _message(role, 7, forms._replace(text_content=False))
+            parted, text = [own if m["role"] == role else m for m in messages], ""
+            with contextlib.suppress(*FAILURES):
+                text = template.render(parted, given, is_probe=True).text
+            if f"Probe{role}7x" not in text or "'text'" in text:
+                roles.append(role)
+    return forms._replace(text_roles=tuple(roles))
+
+
+def _basic_forms(template: Template, variables: dict[str, Any]) -> Forms:
     def written(plot: str, forms: Forms) -> str:
         return "".join(probe.rendering.text for probe in _staged(template, variables, plot, forms))
 
-    with contextlib.suppress(RejectionError):  # one that never ends is stopped here, and only once
-        template.render(_messages(_PLOTS[0], Forms()), variables, is_probe=True)
     # A template that knows no parts may drop them, or print the list as Python would.
     text, parts = (
         "Probeassistant1x" in sample and "'type'" not in sample
@@ -68,13 +91,10 @@ def forms_of(template: Template, variables: dict[str, Any]) -> Forms:
         as_object = written(_PLOTS[3], forms)
         takes_text, takes_object = (_ARGUMENTS["place"] in s for s in (as_text, as_object))
         if takes_text or takes_object:
-            # Text that comes out unlike an object is quoted again, or is in a foreign syntax.
-            differs = takes_object and "".join(as_text.split()) != "".join(as_object.split())
-            is_quoted, is_printed = '\\"place' in as_text, "{'place'" in as_object
-            garbled = str if is_quoted else dict if is_printed else str if differs else None
-            return forms._replace(
-                text_arguments=takes_text, object_arguments=takes_object, garbled_arguments=garbled
-            )
+            # A template that is written for text may take an object too, and print it as Python.
+            is_quoted = '\\"place' in as_text or "'{\"place" in as_text
+            wants_text = takes_text and not is_quoted and "{'place'" in as_object
+            return forms._replace(object_arguments=takes_object and not wants_text)
     return plain
 
 

@@ -75,6 +75,9 @@ class Renderer(msgspec.Struct, frozen=True):
     def has_stops(self) -> bool:
         return _turns(self, self.template, b"{}").stops.are_known
 
+    def lacks_stops(self) -> bool:
+        return _turns(self, self.template, b"{}").stops.are_missing
+
     def _render(self, row: dict[str, Any], counts: Counter[str]) -> tuple[str | None, list[Span]]:
         def standard(message: Message) -> Message:
             if message.get("role") in _USUAL_ROLES and not self.roles:
@@ -107,16 +110,29 @@ class Renderer(msgspec.Struct, frozen=True):
         for message in conversation:
             if len(message) > 2 or type(message.get("content")) is not str:
                 messages.require_text_in_content(message, turns.keys)
-        conversation = [messages.adapted(message, turns.forms, counts) for message in conversation]
+        conversation = [messages.adapted(message, turns.forms) for message in conversation]
         is_inverse = self.train_on == "all"
         try:
-            return turns.render(conversation, own, first, counts, is_inverse)
+            text, spans = turns.render(conversation, own, first, counts, is_inverse)
         except UnusableError:
             # A tool call often has null content, which many templates cannot do without.
             if all("content" in message for message in conversation):
                 raise
-        filled = [messages.filled(message, turns.forms) for message in conversation]
-        return turns.render(filled, own, first, counts, is_inverse)
+            filled = [messages.filled(message, turns.forms) for message in conversation]
+            text, spans = turns.render(filled, own, first, counts, is_inverse)
+        if not (spans or is_inverse or self.is_prompt):
+            _require_known_speakers(conversation[first:])
+        return text, spans
+
+
+def _require_known_speakers(conversation: list[Message]) -> None:
+    """With nothing to learn, an unknown role may well be the assistant's under another name."""
+    roles = {message["role"] for message in conversation}
+    if "assistant" not in roles and (unknown := roles.difference(_USUAL_ROLES)):
+        raise UnusableError(
+            f"there is nothing to learn: no message has the role 'assistant', and one has "
+            f"{min(unknown)!r:.40}; say what that role stands for with roles=..."
+        )
 
 
 def rendered(

@@ -165,7 +165,7 @@ def _raise(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-_PLAIN_JSON = json.JSONEncoder(ensure_ascii=False).encode
+as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def _to_json(
@@ -177,7 +177,7 @@ def _to_json(
 ) -> str:
     """Jinja's own filter escapes HTML and sorts keys."""
     if not (ensure_ascii or separators or sort_keys) and indent is None:
-        return _PLAIN_JSON(value)
+        return as_json(value)
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )

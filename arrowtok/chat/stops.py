@@ -28,6 +28,11 @@ class Stops:
     def are_known(self) -> bool:
         return False in self._closers
 
+    @property
+    def are_missing(self) -> bool:
+        """Whether the template ends a turn with no marker at all."""
+        return self._is_open and not self.are_known and not self._is_foreign
+
     def learn(self, text: str, messages: list[Message], turns: Learned) -> None:
         """From a probe."""
         for index, spans in turns.items():
@@ -68,8 +73,6 @@ class Stops:
                 text += closer
                 spans[-1] = start, len(text)
                 counts["stop_tokens_added"] += 1
-            else:
-                counts["turns_without_stop"] += not token
         return text
 
     def with_stop(self, text: str, span: Span) -> Span:

@@ -43,9 +43,10 @@ class Turns:
     def __init__(
         self, text: str, variables: dict[str, Any], special: Collection[str], last_resort: str
     ) -> None:
-        self._template, self._variables = compiled(text), variables
+        self._template = compiled(text)
+        self._variables = variables = probes.completed(self._template, variables)
         self._eos = variables.get("eos_token") or ""
-        self._audits: dict[Hashable, Counter[str]] = {}
+        self._audits: dict[Hashable, Counter[str] | str] = {}  # counts, or an error
         self.keys, self.forms = self._template.keys, probes.forms_of(self._template, variables)
         self._framing, self.stops = Framing(special, self._eos), Stops(special, last_resort)
         staged: list[Probe] = []
@@ -75,12 +76,9 @@ class Turns:
         rendering = self._template.render(messages, variables)
         indices = _assistants(messages)
         wanted = [index for index in indices if index >= first and is_learned(messages[index])]
+        if stripped := self._audit(messages, variables, own_variables):
+            counts.update(stripped)
         turns = self._spans(messages, variables, rendering, wanted)
-        if lost := self._audit(messages, variables, tuple(own_variables)):
-            counts.update(lost)
-        for name in "tools", "documents":
-            if variables[name] and name not in self._template.names:
-                counts[f"{name}_dropped"] += 1
         if is_inverse or len(wanted) < len(indices):
             chosen = range(len(messages)) if is_inverse else [i for i in indices if i >= first]
             if off := [index for index in chosen if not is_learned(messages[index])]:
@@ -114,28 +112,40 @@ class Turns:
         for index in some:
             if index not in own:
                 marked = messages.copy()
-                [marked[index]] = audit.Marked([messages[index]]).messages
+                [marked[index]] = audit.Marked([messages[index]], {}).messages
                 if span := audit.place(self._template.render(marked, variables).text, done.text):
                     spans.append(span)
         return [self.stops.with_stop(done.text, span) for span in spans]
 
     def _audit(
-        self, messages: list[Message], variables: dict[str, Any], own: Hashable
+        self, messages: list[Message], variables: dict[str, Any], own: dict[str, Any]
     ) -> Counter[str]:
-        key = audit.outline(messages), own
-        if (lost := self._audits.get(key)) is None:
-            marked, done, spans = audit.Marked(messages), None, None
-            with contextlib.suppress(UnusableError):  # it wants the true texts
-                done = self._template.render(marked.messages, variables)
-                if not self._template.is_tagged:
-                    spans = self._spans(marked.messages, variables, done)
-            lost = marked.losses(done.text) if done else Counter()
-            if done and spans is not None:
-                marked.require_sound_mask(done.text, [*itertools.chain(*spans.values())])
+        key = audit.outline(messages), audit.variables_outline(own) if own else None
+        if (verdict := self._audits.get(key)) is None:
+            try:
+                verdict = audit.stripped_reasoning(self._lost(messages, variables))
+            except UnusableError as error:
+                verdict = str(error)
             if len(self._audits) >= KEPT_OUTLINES:
                 self._audits.clear()
-            self._audits[key] = lost
-        return lost
+            self._audits[key] = verdict
+        if isinstance(verdict, str):
+            raise UnusableError(verdict)
+        return verdict
+
+    def _lost(self, messages: list[Message], variables: dict[str, Any]) -> list[audit.Mark]:
+        """Raises if the mask is wrong."""
+        marked, spans = audit.Marked(messages, variables), None
+        try:
+            done = self._template.render(marked.messages, marked.variables)
+        except UnusableError:
+            return audit.lost_one_by_one(self._template, messages, variables)
+        if not self._template.is_tagged:
+            with contextlib.suppress(UnusableError):
+                spans = self._spans(marked.messages, marked.variables, done)
+        if spans is not None:
+            marked.require_sound_mask(done.text, [*itertools.chain(*spans.values())])
+        return marked.lost(self._template, done.text)
 
     def _choose_method(self, text: str, special: Collection[str]) -> list[Probe]:
         """The first that masks every probe, or else the simplest ones. Rows are audited anyway."""

@@ -6,8 +6,8 @@ import json
 import arrowtok
 from tests import support
 
-ROWS = [json.loads(line) for line in (support.ROOT / "data/chat.jsonl").read_bytes().splitlines()]
-TOOLS = ROWS[-2]["tools"]
+_LINES = (support.ROOT / "data/chat.jsonl").read_bytes().splitlines()
+ROWS = [row for row in map(json.loads, _LINES) if "tools" not in row]
 END = "<|im_end|>"
 
 CHATML = (
@@ -42,6 +42,31 @@ def call(arguments, **fields):
         "tool_calls": [{"type": "function", "function": function}],
         **fields,
     }
+
+
+def tool(name, **properties):
+    schemas = {key: {"type": kind, "description": "A value."} for key, kind in properties.items()}
+    parameters = {"type": "object", "properties": schemas, "required": [*properties]}
+    function = {"name": name, "description": "A tool.", "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def _using(number, tools, arguments):
+    asked, answer = chat("How far?", "Not far, é.")
+    result = {"role": "tool", "content": "9 km"}
+    return {
+        "id": number,
+        "messages": [asked, call(arguments, content=""), result, answer],
+        "tools": tools,
+    }
+
+
+TOOLS = [tool("f", city="string")]
+ALL_ROWS = [
+    *ROWS,
+    _using(8, TOOLS, {"city": "Oslo"}),
+    _using(9, [tool("f", amount="integer", unit="string")], {"amount": 3, "unit": "mile"}),
+]
 
 
 def texts(table, tok=None):

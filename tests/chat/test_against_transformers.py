@@ -2,7 +2,7 @@ import pytest
 
 import arrowtok
 from tests import support
-from tests.chat.chatting import ROWS, TAGGED, TOOLS, chat, learned
+from tests.chat.chatting import ALL_ROWS, ROWS, TAGGED, TOOLS, chat, learned
 
 pytestmark = pytest.mark.slow
 ENDS = {
@@ -11,7 +11,7 @@ ENDS = {
     "qwen3": "<|im_end|>",
     "gemma-3": "<end_of_turn>",
 }
-CONVERSATIONS = [row["messages"] for row in ROWS[:8]] + [
+CONVERSATIONS = [row["messages"] for row in ROWS] + [
     chat("", "", "a", ""),
     chat("same", "same", "same", "same", system="same"),
     chat(" padded\n", "\n\npadded  ", "Cafe\u0301", "<think>\nhm\n</think>\n\nCafe\u0301"),
@@ -29,7 +29,11 @@ def pair(request):
 @pytest.mark.parametrize("tools", [None, TOOLS])
 def test_ids_are_the_references_for_the_text_of_transformers(pair, tools):
     name, tok, theirs = pair
-    rows = CONVERSATIONS + [row["messages"] for row in ROWS[8:] if name != "gemma-3"]
+    rows = CONVERSATIONS + [row["messages"] for row in ALL_ROWS[len(ROWS) :] if name == "qwen3"]
+    if tools and name != "qwen3":
+        with pytest.raises(arrowtok.InputError, match="drops tool 0"):
+            tok.encode_chat(rows, tools=tools)
+        return
     rendered = theirs.apply_chat_template(rows, tools=tools, tokenize=False)
     table = tok.encode_chat(rows, tools=tools)
     expected = support.reference_ids(name, rendered, add_special_tokens=False)

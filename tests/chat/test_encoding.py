@@ -5,6 +5,7 @@ import arrowtok
 from arrowtok import ArrowtokError
 from arrowtok.chat import encoding, rendering
 from arrowtok.jobs.pool import kept_pool
+from arrowtok.notices import warn_once
 from tests import support
 from tests.chat.chatting import END, ROWS, TAGGED, chat, learned, smollm, texts
 
@@ -28,8 +29,9 @@ def test_ids_are_the_references_for_the_rendered_text():
 
 
 def test_rows_with_nothing_to_learn_are_reported_dropped_or_refused(caplog):
+    warn_once.cache_clear()
     table = smollm().encode_chat(MIXED, max_length=50)
-    assert "nothing to learn in 2 of these rows" in caplog.text
+    assert "nothing to learn" in caplog.text
     assert table["labels"][2].as_py() is None
     assert table["labels"][3].as_py() == [-100] * 50
     numbered = pa.table({"n": range(4), "messages": MIXED})
@@ -38,6 +40,14 @@ def test_rows_with_nothing_to_learn_are_reported_dropped_or_refused(caplog):
         assert kept["n"].to_pylist() == [0, 2]
     with pytest.raises(ArrowtokError, match=r"row 1: .*nothing to learn.*max_length=50"):
         smollm().encode_chat(MIXED[2:], max_length=50, unlabeled="error")
+
+
+def test_answers_under_another_role_are_not_left_unlearned():
+    rows = [MIXED[0], [*chat("a"), {"role": "bot", "content": "b"}]]
+    with pytest.raises(ArrowtokError, match=r"row 1: .*nothing to learn.*'bot'.*roles="):
+        smollm().encode_chat(rows)
+    assert learned(smollm().encode_chat(rows, roles={"bot": "assistant"}), 1) == ["b" + END]
+    assert len(smollm().encode_chat(rows, train_on="all")) == 2
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

@@ -11,7 +11,7 @@ import pytest
 
 from arrowtok.chat import options
 from tests import support
-from tests.chat.chatting import CHATML, END, ROWS, call, chat, learned, smollm, texts
+from tests.chat.chatting import ALL_ROWS, CHATML, END, call, chat, learned, smollm, texts
 from tests.cli.running import run, written
 
 TEMPLATE = "{{ tools | tojson }}{{ mood }}" + CHATML
@@ -43,8 +43,8 @@ def test_files_give_what_python_gives(store):
         pytest.skip("this release of PyArrow sorts the keys of structs")
     Path("chat.jinja").write_text(TEMPLATE)
     flags = "--chat", "--chat-template", "chat.jinja", "--chat-template-kwargs", "mood=glad"
-    table = written(encode(store(ROWS), *flags))
-    columns = {name: [row.get(name) for row in ROWS] for name in ("messages", "tools")}
+    table = written(encode(store(ALL_ROWS), *flags))
+    columns = {name: [row.get(name) for row in ALL_ROWS] for name in ("messages", "tools")}
     keywords = {"chat_template": TEMPLATE, "chat_template_kwargs": {"mood": "glad"}}
     assert table.column_names == ["id", *NEW]
     assert table.select(NEW).to_pylist() == smollm().encode_chat(columns, **keywords).to_pylist()
@@ -88,7 +88,7 @@ def test_bad_rows_and_rows_with_nothing_to_learn_are_reported():
 
 def test_a_resumed_run_keeps_its_date_and_refuses_another_template(monkeypatch):
     dated = "{{ strftime_now('%F') }}" + CHATML
-    arguments = lines(ROWS), "--chat", "--chat-template"
+    arguments = lines(ALL_ROWS[:8]), "--chat", "--chat-template"
     assert encode(*arguments, dated, output="out").exit_code == 0
     (shard,) = Path("out").glob("*.parquet")
     before = pq.read_table(shard)

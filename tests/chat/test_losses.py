@@ -1,6 +1,7 @@
 """Stop tokens, turns that are switched off, and text that never reaches the output."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ from arrowtok.chat import limits
 from arrowtok.chat.messages import REASONING
 from arrowtok.errors import RowError, TokenizerError
 from arrowtok.notices import warn_once
-from tests.chat.chatting import CHATML, END, TAGGED, call, chat, learned, smollm, texts
+from tests import support
+from tests.chat.chatting import CHATML, END, TAGGED, call, chat, learned, smollm, texts, tool
 
 PROMPT = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 OPEN = (
@@ -61,21 +63,33 @@ def test_the_last_turn_gets_the_token_that_ends_earlier_ones(counts_of, caplog):
 
 
 @pytest.mark.parametrize("append_eos", [False, True])
-def test_a_generation_prompt_is_no_stop_token_and_gets_none(append_eos, counts_of):
+def test_a_generation_prompt_is_no_stop_token_and_gets_none(append_eos):
     options = {"add_generation_prompt": True, "append_eos": append_eos}
     table = encoded(SUM * 2, OPEN, **options)
     assert learned(table) == ["Four.<|im_start|>", "Four."]
     assert texts(table)[0].endswith("Four.<|im_start|>assistant\n")
-    assert counts_of({"messages": SUM}, OPEN, **options) == {"turns_without_stop": 1}
 
 
-def test_without_such_a_token_it_is_the_eos_or_a_warning(counts_of, caplog):
-    assert learned(encoded(SUM, BARE, append_eos=True)) == ["Four.\n" + END]
-    assert not caplog.text
-    assert learned(encoded(SUM, BARE)) == ["Four."] and "learn to stop" in caplog.text
-    assert counts_of({"messages": SUM * 2}, BARE) == {"turns_without_stop": 2}
-    with pytest.raises(arrowtok.InputError, match="begun differently"):
-        counts_of({"messages": SUM * 2}, BARE, append_eos=True)
+def test_without_such_a_token_it_is_the_eos(counts_of, caplog):
+    assert learned(encoded(SUM, BARE)) == ["Four.\n" + END]
+    assert learned(encoded(SUM, BARE, append_eos=False)) == ["Four."]
+    assert counts_of({"messages": SUM * 2}, BARE) == {"stop_tokens_added": 1} and not caplog.text
+    with pytest.raises(arrowtok.InputError, match=r"append.eos"):
+        counts_of({"messages": SUM * 2}, BARE, append_eos=False)
+
+
+def test_without_an_eos_either_it_is_an_error(tmp_path):
+    shutil.copyfile(support.tokenizer_file("smollm2"), tmp_path / "tokenizer.json")
+    tok = arrowtok.load(tmp_path / "tokenizer.json")
+    with pytest.raises(TokenizerError, match="learn to stop"):
+        tok.encode_chat([SUM], chat_template=BARE)
+    assert learned(tok.encode_chat([SUM], chat_template=BARE, eos_token=END)) == ["Four.\n" + END]
+
+
+def test_an_end_marker_of_several_tokens_gets_no_eos_unasked():
+    template = CHATML.replace(END, "<end>")
+    assert learned(encoded(SUM, template)) == ["Four.<end>"]
+    assert learned(encoded(SUM, template, append_eos=True)) == ["Four.<end>\n" + END]
 
 
 def test_an_end_token_outside_the_tags_is_learned():
@@ -124,66 +138,141 @@ def test_the_generation_prompt_is_not_learned_when_all_else_is():
 
 
 @pytest.mark.parametrize(
-    ("row", "counts"),
+    ("messages", "template", "count"),
     [
-        ({"messages": chat("a", "b", system="a")}, {}),
-        ({"messages": [SUM[0], THOUGHT]}, {}),
-        ({"messages": [SUM[0], THOUGHT] * 2}, {"reasoning_dropped.assistant": 1}),
-        (
-            {"messages": chat("a", "<think>a</think>b", "c", "d")},
-            {"reasoning_dropped.assistant": 1},
-        ),
-        ({"messages": chat("a", "<think></think>b", "c", "d")}, {}),
-        ({"messages": [*SUM, *chat("a", "b", system="a")]}, {"messages_dropped.system": 1}),
-        (
-            {"messages": [SUM[0], SUM[0] | {"role": "critic"}, SUM[1]]},
-            {"messages_dropped.critic": 1},
-        ),
-        ({"messages": SUM, "tools": [{"name": "f"}]}, {"tools_dropped": 1}),
-        (
-            {
-                "messages": [
-                    SUM[0],
-                    call({}, content="") | {"tool_calls": call({})["tool_calls"] * 2},
-                ]
-            },
-            {"tool_calls_dropped": 1},
-        ),
+        (chat("a", "b", system="a"), FORGETFUL, 0),
+        ([SUM[0], THOUGHT], FORGETFUL, 0),
+        ([SUM[0], THOUGHT] * 2, FORGETFUL, 1),
+        (chat("a", "<think>a</think>b", "c", "d"), FORGETFUL, 1),
+        (chat("a", "a</think>b", "c", "d"), FORGETFUL, 1),
+        (chat("a", "<think></think>b", "c", "d"), FORGETFUL, 0),
+        (chat("a", [PART, {"type": "thinking", "thinking": "a"}]), PARTED, 1),
+        (chat("a", [PART, PART | {"text": ""}]), PARTED, 0),
+        ([SUM[0], SUM[1] | {"label": "b"}], PARTED, 0),
+        ([SUM[0], THOUGHT | {"reasoning": "Add."}], PARTED, 0),
+        ([SUM[0], THOUGHT | {"reasoning": "Other."}], PARTED, 1),
     ],
 )
-def test_text_that_is_left_out_is_counted_by_kind_and_role(row, counts, counts_of, caplog):
-    assert counts_of(row, FORGETFUL) == counts
-    assert len(caplog.records) == len(counts)
+def test_reasoning_that_is_stripped_is_only_counted(messages, template, count, counts_of):
+    counts = counts_of({"messages": messages}, template)
+    assert counts == ({"reasoning_dropped.assistant": count} if count else {})
+
+
+def calling(*arguments, content=""):
+    calls = [call(own)["tool_calls"][0] for own in arguments]
+    return [SUM[0], {"role": "assistant", "content": content, "tool_calls": calls}]
+
+
+IMAGE = {"type": "image"}
+NO_CALLS = CHATML.replace("call.function | tojson", "''")
+FIRST_PART = PARTED.replace("part.text", "part.text if loop.first")
+ONE_IMAGE = PARTED.replace(
+    "{% else %}", "{% else %}{{ '<img>' if 'image' in m.content | map(attribute='type') }}"
+)
+SPACED = PARTED.replace(" if part.type == 'text' %}", " %} ")
+WRAPPED = PARTED.replace("{{ part.text }}", "({{ part.text }})")
+PICKY = "{{ raise_exception('no') if messages[0].content[0] not in 'TP' }}" + FORGETFUL
 
 
 @pytest.mark.parametrize(
-    ("fields", "kind"),
+    ("messages", "template", "what"),
     [
-        ({"content": [PART, {"type": "image", "url": "a"}, {"type": "text", "text": ""}]}, None),
-        ({"content": [PART, {"type": "thinking", "thinking": "a"}]}, "reasoning"),
-        ({"content": [PART, {"type": "tool_use", "input": {"a": 1}}]}, "messages"),
-        ({"content": ["a"]}, "messages"),
-        ({"content": {"text": "a"}}, "messages"),
-        ({"content": [{"t": 20}]}, "messages"),
-        ({"content": " ", "said": "a"}, "messages"),
-        ({"content": "a", "label": "b"}, None),
-        ({"content": "a", "reasoning_content": "b", "reasoning": "b"}, None),
-        ({"content": "a", "reasoning_content": "b", "reasoning": "c"}, "reasoning"),
+        ([*SUM, *chat("a", "b", system="a")], FORGETFUL, r"message 2 \(role 'system'"),
+        ([SUM[0], SUM[0] | {"role": "critic"}, SUM[1]], FORGETFUL, "'critic'.*roles="),
+        ([SUM[0], SUM[0] | {"role": "critic"}, SUM[1]], PICKY, "'critic'"),
+        (chat("a", "Write <think> and </think>.", "c", "d"), FORGETFUL, "text of message 1"),
+        (chat("a</think>b", "c"), CHATML.replace("m.content", "m.content.split('</think>')[-1]"),
+         "text of message 0"),
+        (calling({"a": 1}), NO_CALLS, "tool call 0 of message 1"),
+        (calling({}), NO_CALLS, "tool call 0"),
+        (calling({"a": 1}, {"a": 1}), FORGETFUL, "tool call 1"),
+        (calling({"a": 1}), CHATML.replace("function | tojson", "function.name"), "tool call 0"),
+        (calling({}, content="a"), CHATML.replace("m.content", "m.content if not m.tool_calls"),
+         "beside its tool calls"),
+        (chat([PART, PART], "b"), FIRST_PART, "text of message 0"),
+        (chat([PART, PART | {"type": "input_text"}], "b"), PARTED, "text of message 0"),
+        (chat("a", ["a"]), PARTED, "text of message 1"),
+        (chat("a", {"text": "a"}), PARTED, "text of message 1"),
+        (chat("a", [{"t": 20}]), PARTED, "'t' part"),
+        (chat("a", [PART, {"type": "tool_use", "input": {"a": 1}}]), PARTED, "'tool_use' part"),
+        (chat([IMAGE], "b"), PARTED, "'image' part of message 0"),
+        (chat([IMAGE, PART], "b"), SPACED, "'image' part"),
+        (chat([IMAGE | {"text": "caption"}], "b"), SPACED, "'image' part"),
+        (chat([IMAGE, PART], "b"), WRAPPED, "'image' part"),
+        (chat([IMAGE, IMAGE, PART], "b"), ONE_IMAGE, "'image' part"),
+        (chat([IMAGE, {"type": "audio", "audio": "a.wav"}], "b"), ONE_IMAGE, "'audio' part"),
+        (chat([{"type": "file", "file": {"file_id": "a"}}, PART], "b"), ONE_IMAGE, "'file' part"),
     ],
-)
-def test_text_is_followed_in_every_shape(fields, kind, counts_of):
-    counts = counts_of({"messages": [SUM[0], {"role": "assistant", **fields}]}, PARTED)
-    assert counts == ({f"{kind}_dropped.assistant": 1} if kind else {})
+)  # fmt: skip
+def test_whatever_else_is_dropped_makes_a_bad_row(messages, template, what):
+    with pytest.raises(RowError, match=f"row 1: the chat template drops .*{what}.*chat_template="):
+        smollm().encode_chat([SUM, messages], chat_template=template)
+
+
+def test_a_placeholder_stands_for_its_part():
+    [text] = texts(encoded(chat([IMAGE | {"url": "a.png"}, PART], "b"), ONE_IMAGE))
+    assert "<img>a" in text
+
+
+def test_an_image_with_an_empty_text_is_no_text_part():
+    with pytest.raises(RowError, match="takes only text"):
+        encoded(chat([IMAGE | {"text": ""}, PART], "b"), CHATML)
+
+
+def test_a_result_is_dropped_if_its_call_is_not_found():
+    template = CHATML.replace(
+        "in messages %}",
+        "in messages if m.role != 'tool' or m.tool_call_id == messages[1].tool_calls[0].id %}",
+    )
+    asked, called = calling({})
+    called["tool_calls"][0]["id"] = "1"
+    rows = [[asked, called, {"role": "tool", "content": "a", "tool_call_id": id}] for id in "12"]
+    with pytest.raises(RowError, match=r"row 1: .*role 'tool'"):
+        smollm().encode_chat(rows, chat_template=template)
+
+
+NAMING = "{% for t in tools or [] if t.function %}{{ t.function.name }}{% endfor %}"
+TWO = [tool("f"), tool("g")]
+
+
+@pytest.mark.parametrize(
+    ("opening", "kept", "dropped", "what"),
+    [
+        ("", {"tools": []}, {"tools": TWO}, "tool 0"),
+        ("{{ 'Use tools.' if tools }}", {"tools": []}, {"tools": TWO}, "tool 0"),
+        ("{{ tools[0] | tojson if tools }}", {"tools": TWO[:1]}, {"tools": TWO}, "tool 1"),
+        (NAMING, {"tools": TWO}, {"tools": [TWO[0], TWO[1]["function"]]}, "tool 1"),
+        (NAMING, {"tools": TWO}, {"tools": [TWO[0], {"type": "browser"}]}, "tool 1"),
+        ("{{ 'Browse.' if tools and tools[0].type == 'browser' }}",
+         {"tools": [{"type": "browser"}]}, {"tools": [{"type": "shell"}]}, "tool 0"),
+        ("", {"documents": []}, {"documents": [{"text": "a"}]}, "document 0"),
+        ("{% for d in documents or [] %}{{ d.title }}{{ d.text }}{% endfor %}",
+         {"documents": [{"id": "a long one", "text": "a"}]},
+         {"documents": [{"title": "a", "body": "longer"}]}, "'body' of document 0"),
+    ],
+)  # fmt: skip
+def test_tools_and_documents_are_not_dropped(opening, kept, dropped, what):
+    [name], template = kept, opening + CHATML
+    columns = {"messages": [SUM] * 2, "own": [kept[name], dropped[name]]}
+    with pytest.raises(RowError, match=f"row 1: .*drops .*{what}"):
+        smollm().encode_chat(columns, chat_template=template, **{f"{name}_column": "own"})
+    assert learned(encoded(SUM, template, **kept)) == ["Four." + END]
+    with pytest.raises(RowError, match=what):
+        encoded(SUM, template, **dropped)
+
+
+def test_a_column_of_tools_can_be_ignored():
+    columns = {"messages": [SUM], "tools": [TWO]}
+    assert smollm().encode_chat(columns, tools_column="") == smollm().encode_chat([SUM])
 
 
 @pytest.mark.parametrize("step", [1, -1])
-def test_counts_do_not_depend_on_the_order_of_rows(step, tmp_path):
-    parts = [PART, PART, PART | {"type": "output_text"}][::step]
-    rows = [json.dumps({"messages": chat("a", [part])}) for part in parts]
+def test_on_error_applies_whatever_the_order_of_rows(step, tmp_path):
+    parts = [PART, PART, IMAGE, IMAGE][::step]
+    rows = [json.dumps({"messages": chat([part], "b")}) for part in parts]
     (path := tmp_path / "a.jsonl").write_text("\n".join(rows))
-    options = {"chat": True, "chat_template": f"{{# {step} #}}{PARTED}"}
-    summary = arrowtok.encode_files(path, tmp_path / "out", smollm(), **options)
-    assert summary.counts["messages_dropped.assistant"] == 1
+    options = {"chat": True, "chat_template": f"{{# {step} #}}{PARTED}", "on_error": "skip"}
+    assert arrowtok.encode_files(path, tmp_path / "out", smollm(), **options).rows_out == 2
 
 
 @pytest.mark.parametrize("read", REASONING[:2])
@@ -198,39 +287,20 @@ def test_arguments_under_another_key_are_an_error_unless_they_are_written():
     messages = [SUM[0], call({}, content="")]
     messages[1]["tool_calls"][0]["function"] = {"name": "f", "parameters": {"a": 1}}
     assert '{"a": 1}' in learned(encoded(messages, CHATML))[0]
-    with pytest.raises(RowError, match="arguments under 'parameters'"):
+    with pytest.raises(RowError, match=r"'parameters' of tool call 0.*'arguments'"):
         encoded(messages, CHATML.replace("function | tojson", "function.name"))
-
-
-@pytest.mark.parametrize("arguments", ["", "{'a':1}", json.dumps('{"a": 1}'), "[1]", [1]])
-def test_arguments_that_are_no_object_are_reported(arguments, counts_of):
-    template = CHATML.replace(
-        "call.function | tojson", "(a if a is string else a | tojson)"
-    ).replace("m.tool_calls %}", "m.tool_calls %}{% set a = call.function.arguments %}")
-    row = {"messages": [SUM[0], call(arguments, content=""), call('{"a": 1}', content="")]}
-    assert counts_of(row, template)["garbled_text_arguments"] == 1
 
 
 @pytest.mark.parametrize(
     "message",
     [{"text": "a"}, {"content": "", "value": "a"}, {"Content": "a"}, {"said": "a"},
      {"content": [{"type": "text", "value": "a"}]}, {"function_call": {"name": "f"}},
-     {"content": "", "completion": "a"}, {"content": " ", "text": "a"},
+     {"content": "", "completion": "a"}, {"content": " ", "said": "a"},
      {"content": "a", "function_call": {"name": "f"}}],
 )  # fmt: skip
 def test_text_under_another_key_is_an_error(message):
     with pytest.raises(RowError, match=r"its text under|has no key 'text'"):
         encoded([SUM[0], {"role": "assistant", **message}], CHATML)
-
-
-def test_arguments_in_a_foreign_syntax_are_reported(counts_of):
-    template = CHATML.replace(
-        "call.function | tojson",
-        "call.function.arguments if call.function.arguments is string"
-        " else call.function.arguments.items() | map('join', '=') | join",
-    )
-    row = {"messages": [SUM[0], call('{"a": 1}', content="")]}
-    assert counts_of(row, template) == {"garbled_text_arguments": 1}
 
 
 @pytest.mark.parametrize(

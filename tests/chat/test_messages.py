@@ -8,12 +8,11 @@ import pyarrow as pa
 import pytest
 
 from arrowtok import ArrowtokError
-from arrowtok.notices import warn_once
 from tests.chat.chatting import (
+    ALL_ROWS,
     CHATML,
     DUMPING,
     END,
-    ROWS,
     call,
     chat,
     learned,
@@ -21,11 +20,11 @@ from tests.chat.chatting import (
     texts,
 )
 
-PLAIN = {name: [row.get(name) for row in ROWS] for name in ("messages", "tools")}
+PLAIN = {name: [row.get(name) for row in ALL_ROWS] for name in ("messages", "tools")}
 
 
 def dumped(data, **options):
-    return texts(smollm().encode_chat(data, chat_template=DUMPING, **options))
+    return texts(smollm().encode_chat(data, chat_template=DUMPING, append_eos=False, **options))
 
 
 def as_json(rows):
@@ -58,7 +57,7 @@ STORED = {
 
 @pytest.mark.parametrize("form", STORED)
 def test_no_null_key_reaches_the_template(form):
-    expected = [(row.get("tools"), row["messages"]) for row in ROWS]
+    expected = [(row.get("tools"), row["messages"]) for row in ALL_ROWS]
     decoder = json.JSONDecoder()
     for text, (tools, messages) in zip(dumped(STORED[form]()), expected, strict=True):
         seen_tools, end = decoder.raw_decode(text)
@@ -89,44 +88,70 @@ def test_parts_are_joined_for_a_template_that_takes_only_text():
         smollm().encode_chat([chat([{"type": "image"}], "b")])
 
 
-OBJECT, TEXT = {"x": "é"}, '{"x": "é"}'
-
-
 @pytest.mark.parametrize(
-    ("writing", "arguments", "expected", "warning"),
-    [
-        ("'' + %s", TEXT, TEXT, ""),
-        ("'' + %s", OBJECT, TEXT, ""),
-        ("dict(%s.items()) | tojson", TEXT, TEXT, ""),
-        ("dict(%s.items()) | tojson", json.dumps(TEXT), TEXT, ""),
-        ("%s | tojson", OBJECT, TEXT, ""),
-        ("%s | tojson", TEXT, json.dumps(TEXT, ensure_ascii=False), "store them as objects"),
-        ("%s", OBJECT, str(OBJECT), "store them as JSON text"),
-        ("'' if %s", OBJECT, "", "leaves out tool calls"),
-    ],
+    ("role", "writing"),
+    [("system", "'' + m.content"), ("tool", "'' + m.content"), ("tool", "m.content")],
 )
-def test_arguments_change_form_only_if_they_must(writing, arguments, expected, warning, caplog):
-    warn_once.cache_clear()
-    template = CHATML.replace("call.function | tojson", writing % "call.function.arguments")
-    table = smollm().encode_chat(
-        [[*chat("a"), call(arguments, content=None)]],
-        chat_template=template.replace("m.content", "'' + m.content"),
+def test_parts_are_joined_for_a_role_that_takes_only_text(role, writing):
+    template = CHATML.replace(
+        "m.content",
+        f"({writing}) if m.content is string or m.role == '{role}' "
+        "else m.content | map(attribute='text') | join('+')",
     )
-    assert learned(table) == [expected + END]
-    assert warning in caplog.text if warning else not caplog.text
+    parts = [{"type": "text", "text": text} for text in "ab"]
+    messages = [{"role": role, "content": parts}, *chat(parts, "c")]
+    [text] = texts(smollm().encode_chat([messages], chat_template=template))
+    assert f"{role}\nab{END}" in text and f"user\na+b{END}" in text
 
 
-def test_calls_are_kept_by_a_template_that_writes_them_only_for_null_content(caplog):
-    warn_once.cache_clear()
+TEXT = '{"x": "é", "n": [1.0, null, true]}'
+OBJECT = json.loads(TEXT)
+WRITINGS = [
+    "'' + A",
+    "A",
+    "A | tojson",
+    "dict(A.items()) | tojson",
+    "A if A is string else A | tojson",
+    "'foreign ' + A if A is string else A | tojson",
+]
+
+
+def written(writing, arguments):
+    writing = writing.replace("A", "call.function.arguments")
+    template = CHATML.replace("call.function | tojson", "call.function.name }}{{ " + writing)
+    template = template.replace("m.content", "'' + m.content")
+    rows = [[*chat("a"), call(arguments, content=None)]]
+    return learned(smollm().encode_chat(rows, chat_template=template))
+
+
+@pytest.mark.parametrize("writing", WRITINGS)
+def test_arguments_come_out_alike_however_they_are_stored(writing):
+    for stored in OBJECT, TEXT, json.dumps(OBJECT, indent=1), json.dumps(TEXT):
+        assert written(writing, stored) == ["f" + TEXT + END]
+    for stored in {}, "{}", "", None, "null":
+        assert written(writing, stored) == ["f{}" + END]
+
+
+@pytest.mark.parametrize("writing", WRITINGS[:3])
+@pytest.mark.parametrize("arguments", ["{'a':1}", '{"a": 1', '"a"', "[1]", [1], 0])
+def test_arguments_that_are_no_object_make_a_bad_row(writing, arguments):
+    with pytest.raises(ArrowtokError, match=r"row 0: .*not a JSON object"):
+        written(writing, arguments)
+
+
+@pytest.mark.parametrize("content", [None, "", "\n"])
+def test_calls_are_kept_by_a_template_that_writes_them_only_for_null_content(content):
     template = CHATML.replace("m.content", "'' + m.content if m.content is not none").replace(
         "in m.tool_calls", "in m.tool_calls if m.content is none"
     )
-    rows = [[*chat("a"), call(OBJECT, content=content)] for content in (None, "")]
-    [text] = learned(smollm().encode_chat(rows[:1], chat_template=template))
-    assert TEXT in text
-    assert not caplog.text
-    assert learned(smollm().encode_chat(rows[1:], chat_template=template)) == [END]
-    assert "make their content null" in caplog.text
+    rows = [[*chat("a"), call(OBJECT, content=content)]]
+    assert TEXT in learned(smollm().encode_chat(rows, chat_template=template))[0]
+
+
+def test_an_empty_list_of_calls_is_no_call():
+    template = CHATML.replace("m.content", "m.content if 'tool_calls' not in m")
+    rows = [[message | {"tool_calls": []} for message in chat("a", "b")]]
+    assert learned(smollm().encode_chat(rows, chat_template=template)) == ["b" + END]
 
 
 def test_no_null_key_reaches_the_template_in_tools_that_all_rows_share():

@@ -3,14 +3,17 @@ import datetime
 import pytest
 
 from arrowtok.errors import RowError, TokenizerError
-from tests.chat.chatting import CHATML, chat, smollm, texts
+from tests.chat.chatting import CHATML, END, chat, smollm, texts
 
-TAG = "{% generation %}.{% endgeneration %}"
+TAG = (
+    "{{ messages[0].content }}"
+    "{% generation %}{{ messages[1].content }}<|im_end|>{% endgeneration %}"
+)
 
 
 def rendered(template, **options):
     table = smollm().encode_chat([chat("<é>", "b")], chat_template=template + TAG, **options)
-    return texts(table)[0][:-1]
+    return texts(table)[0].removesuffix("<é>b" + END)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ STYLES = {
     + "{% endfor %}{% set m = messages[-1] %}"
     + TURN
     + PROMPT,
-    "loop controls": "{% for m in messages %}{% if m.role == 'system' %}{% continue %}{% endif %}"
+    "loop controls": "{% for m in messages %}{% if m.role == 'nobody' %}{% continue %}{% endif %}"
     + TURN
     + "{% for other in messages %}{{ '' }}{% break %}{% endfor %}{% endfor %}"
     + PROMPT,
@@ -167,9 +167,9 @@ def test_a_system_message_is_never_learned_as_part_of_the_first_turn():
 
 
 def test_a_template_that_needs_something_gets_it_or_says_so():
-    needing = "{{ tools | length }}" + CHATML
-    columns = {"messages": [chat("a", "b")], "tools": [[{"name": "f"}]]}
-    assert learned(smollm().encode_chat(columns, chat_template=needing)) == ["b" + END]
+    needing = "{% for tool in tools %}{{ tool.name }}{% endfor %}" + CHATML
+    for tools in [{"name": "f"}], None:
+        assert learned(encoded(chat("a", "b"), needing, tools=tools)) == ["b" + END]
     with pytest.raises(TokenizerError, match=r"simplest conversation \('mood' is undefined"):
         encoded(chat("a", "b"), "{{ mood.upper() }}" + CHATML)
 

@@ -1,11 +1,12 @@
+import json
+
 import datasets
 import pytest
 
 import arrowtok
-from tests.chat.chatting import CHATML, ROWS, chat, smollm
-from tests.support import ROOT
+from tests.chat.chatting import ALL_ROWS, CHATML, chat, smollm
 
-COLUMNS = {name: [row.get(name) for row in ROWS] for name in ("id", "messages", "tools")}
+COLUMNS = {name: [row.get(name) for row in ALL_ROWS] for name in ("id", "messages", "tools")}
 OPTIONS = {"chat_template": "{{ tools | tojson }}" + CHATML}
 KEYWORDS = {"chat": True, **OPTIONS}
 ROUTES = {
@@ -44,13 +45,16 @@ def test_every_route_gives_the_same_rows(make, route):
 
 
 def test_arrow_format_keeps_the_other_columns():
-    mapped = stored().with_format("arrow").map(smollm().encode_chat, batched=True)
+    mapped = (
+        stored().with_format("arrow").map(smollm().encode_chat, batched=True, fn_kwargs=OPTIONS)
+    )
     assert mapped.column_names == [*COLUMNS, "input_ids", "labels"]
 
 
-@pytest.mark.parametrize("rows", [0, len(ROWS)])
+@pytest.mark.parametrize("rows", [0, len(ALL_ROWS)])
 def test_json_lines_as_datasets_loads_them(rows, tmp_path):
-    dataset = datasets.Dataset.from_json(str(ROOT / "data/chat.jsonl"), cache_dir=tmp_path)
+    (path := tmp_path / "chat.jsonl").write_text("\n".join(map(json.dumps, ALL_ROWS)))
+    dataset = datasets.Dataset.from_json(str(path), cache_dir=tmp_path)
     result = arrowtok.tokenize(dataset.select(range(rows)), smollm(), **KEYWORDS)
     assert result["labels"] == smollm().encode_chat(COLUMNS, **OPTIONS)["labels"][:rows].to_pylist()
 
@@ -78,7 +82,7 @@ def test_the_template_is_part_of_the_fingerprint(tmp_path):
     file = tmp_path / "template.jinja"
     fingerprints = []
     for template in CHATML, "x" + CHATML, CHATML:
-        file.write_text(template)
+        file.write_text("{{ tools }}" + template)
         fingerprints.append(
             arrowtok.tokenize(stored(), smollm(), chat=True, chat_template=file)._fingerprint
         )
