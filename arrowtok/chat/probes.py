@@ -11,6 +11,7 @@ from arrowtok.errors import TokenizerError
 
 # Each text of a probe is a word that names its role, such as "Probeassistant2x".
 WORD = re.compile(r"Probe([a-z]+)\dx")
+_PRINTED_PART = re.compile(r"""text['"]: ?['"]Probe""")  # as Python or as JSON
 _ARGUMENTS = {"place": "Probeassistant9x"}
 _CALL_ID = "call00001"  # Mistral's templates insist on nine characters
 _PARAMETERS = {
@@ -71,7 +72,7 @@ def forms_of(template: Template, variables: dict[str, Any]) -> Forms:
             parted, text = [own if m["role"] == role else m for m in messages], ""
             with contextlib.suppress(*FAILURES):
                 text = template.render(parted, given, is_probe=True).text
-            if f"Probe{role}7x" not in text or "'text'" in text:
+            if f"Probe{role}7x" not in text or _PRINTED_PART.search(text):
                 roles.append(role)
     return forms._replace(text_roles=tuple(roles))
 
@@ -80,9 +81,9 @@ def _basic_forms(template: Template, variables: dict[str, Any]) -> Forms:
     def written(plot: str, forms: Forms) -> str:
         return "".join(probe.rendering.text for probe in _staged(template, variables, plot, forms))
 
-    # A template that knows no parts may drop them, or print the list as Python would.
+    # A template that knows no parts may drop them, or print the list.
     text, parts = (
-        "Probeassistant1x" in sample and "'type'" not in sample
+        "Probeassistant1x" in sample and not _PRINTED_PART.search(sample)
         for sample in (written(_PLOTS[0], Forms(text_content=flag)) for flag in (True, False))
     )
     plain = Forms(text or not parts, parts)

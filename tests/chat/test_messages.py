@@ -81,11 +81,18 @@ def test_maps_large_lists_and_dictionaries():
     assert dumped(column) == ['null[{"role": "user", "content": "a", "x": {"k": 1}}].']
 
 
-def test_parts_are_joined_for_a_template_that_takes_only_text():
+@pytest.mark.parametrize(
+    "writing",
+    ["'' + m.content", "m.content", "m.content if m.content is string else m.content | tojson"],
+)
+def test_parts_are_joined_for_a_template_that_takes_only_text(writing):
+    def encoded(messages):
+        return smollm().encode_chat([messages], chat_template=CHATML.replace("m.content", writing))
+
     parts = [{"type": "text", "text": "b", "image": None}, {"type": "text", "text": "c"}]
-    assert smollm().encode_chat([chat("a", parts)]) == smollm().encode_chat([chat("a", "bc")])
+    assert encoded(chat("a", parts)) == encoded(chat("a", "bc"))
     with pytest.raises(ArrowtokError, match="takes only text"):
-        smollm().encode_chat([chat([{"type": "image"}], "b")])
+        encoded(chat([{"type": "image"}], "b"))
 
 
 @pytest.mark.parametrize(
