@@ -11,7 +11,6 @@ from arrowtok.notices import warn, warn_once
 # Rows that 0.1.0 gave otherwise. This count is never shown: it keeps a folder from holding both.
 MENDED = "mended"
 
-_ANOTHER_TEMPLATE = "pass another with --chat-template (chat_template=)"
 SAYINGS = {
     "tokens_dropped": "packing dropped {n} tokens; the strategy bfd_split keeps them",
     "rows_without_labels": "{n} rows have nothing to learn",
@@ -26,22 +25,6 @@ SAYINGS = {
     "rows_within_quotes": "{n} lines look like rows, but are within quotes and so a part of "
     "another row; if quotes are ordinary characters there, pass --no-quoting",
     "streams_without_end": "{n} Arrow streams have no end marker, so they may be cut short",
-    "messages_dropped": "the chat template leaves out the text of {n} messages of the role "
-    "{role!r}; give them a role or a place that it knows, or " + _ANOTHER_TEMPLATE,
-    "reasoning_dropped": "the chat template leaves out the reasoning of {n} messages of the role "
-    "{role!r}; to learn it, pass a training template that keeps it with --chat-template "
-    "(chat_template=), or end a row at each such turn",
-    "tool_calls_dropped": "the chat template leaves out tool calls of {n} messages; if it writes "
-    "only those without content, make their content null, or else " + _ANOTHER_TEMPLATE,
-    "tools_dropped": "the chat template leaves out the tools of {n} rows; " + _ANOTHER_TEMPLATE,
-    "documents_dropped": "the chat template leaves out the documents of {n} rows; "
-    + _ANOTHER_TEMPLATE,
-    "garbled_text_arguments": "the arguments of {n} tool calls are text that comes out "
-    "garbled; store them as objects",
-    "garbled_object_arguments": "the chat template prints the arguments of {n} tool calls as "
-    "Python does; store them as JSON text",
-    "turns_without_stop": "{n} learned turns end in no special token, so a model cannot learn to "
-    "stop there; --append-eos (append_eos=True) closes the last turn of each row",
 }
 
 

@@ -274,7 +274,7 @@ class ChatOptions(TypedDict, total=False):
     tools: Annotated[Dicts | None, Option(None, "JSON", convert=_as_given)]
     """A list of tools, for each row that has none of its own."""
     tools_column: Annotated[str | None, Option()]
-    """The column of each row's tools, if it is not called tools."""
+    """The column of each row's tools, if it is not called tools. An empty name reads none."""
     documents: Annotated[Dicts | None, Option(None, "JSON", convert=_as_given)]
     """A list of documents, for each row that has none of its own."""
     documents_column: Annotated[str | None, Option()]
@@ -533,6 +533,8 @@ class Options:
         """Those that must be there, by the option that names each."""
         named = {option: name for option, name in vars(self).items() if option.endswith("_column")}
         named = {o: name for o, name in named.items() if name is not None and o != "output_column"}
+        if self.tools_column == "":
+            del named["tools_column"]
         return named if self.has_labels else {"column": self.column} | named
 
     @property

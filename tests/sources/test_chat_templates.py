@@ -11,7 +11,7 @@ from tests.chat.chatting import TAGGED, TOOLS, chat, texts
 
 
 def marked(name):
-    return name + " " + TAGGED
+    return name + " " + TAGGED + "{{ tools or '' }}"
 
 
 def load(folder, files):
