@@ -14,6 +14,7 @@ import click
 from arrowtok.cli.flags import in_flags
 from arrowtok.cli.terminal import replace_closed_streams, tell
 from arrowtok.errors import ArrowtokError, exhausted
+from arrowtok.notices import printable
 
 ERROR_STATUS = 2  # as for diff and grep, 1 is kept for an answer: `verify` or `check` found a fault
 SIGNAL_STATUS = 128
@@ -29,10 +30,14 @@ class Stopped(KeyboardInterrupt):
 
 
 class Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _printable_usage_errors():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         replace_closed_streams()
         try:
-            with _signals_raising():
+            with _signals_raising(), _printable_usage_errors():
                 return super().invoke(ctx)
         except ArrowtokError as error:
             _fail(f"error: {in_flags(str(error), self.commands.values())}", ERROR_STATUS)
@@ -49,6 +54,17 @@ class Commands(click.Group):
 def _fail(message: str, status: int) -> NoReturn:
     tell(message)
     sys.exit(status)
+
+
+@contextmanager
+def _printable_usage_errors() -> Iterator[None]:
+    """Click repeats some arguments as they were given."""
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:  # its message is our own help
+        raise
+    except click.UsageError as error:
+        raise click.UsageError(printable(error.format_message()), error.ctx) from None
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.running import OUT, SAMPLE, TEXTS, parquet, start
+from arrowtok.cli import commands
+from tests.cli.running import OUT, SAMPLE, TEXTS, parquet, run, start
 from tests.support import ROOT, reference_ids, tokenizer_file
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
@@ -118,3 +119,16 @@ def test_unusable_standard_streams(tmp_path):
     errors = full.communicate()[1]
     assert "cannot write to standard output" in errors and "Traceback" not in errors
     assert full.returncode == 2
+
+
+@pytest.mark.parametrize("command", [None, *commands.commands])
+@pytest.mark.parametrize("form", ["{}", "--{}", "-{}", "a b {}", "--jobs {}", "--help={}"])
+def test_a_usage_error_cannot_steer_the_terminal(command, form):
+    arguments = form.format("\x1b]0;title\x07\x9b2J\r\u202e").split(" ")
+    result = run(*filter(None, [command]), *arguments)
+    assert result.exit_code == 2
+    assert result.output.replace("\n", "").isprintable()
+
+
+def test_no_arguments_give_the_help_in_lines():
+    assert "\nCommands:\n" in run().output
