@@ -121,9 +121,9 @@ class _Slab:
         progress = chunks.Progress(starts.copy(), starts.copy(), ends.copy(), quota)
         rows = np.arange(len(starts))
         while len(rows):
-            found = np.empty((quota[rows].sum(), 4), np.int64)
+            found = np.empty((quota[rows].sum(), chunks.FIELDS), np.int64)
             count = chunks.propose(traced, progress, rows, room, overlap, is_prefix, found.ravel())
-            row, start, stop, following = found[:count].T
+            row, start, news, stop, following = found[:count].T
             tokens = self._encoder.count(
                 _strings(self._slices(start, stop)), self._options
             ).to_numpy()
@@ -138,12 +138,16 @@ class _Slab:
             last, failed = (firsts + kept - 1)[kept > 0], (firsts + kept)[kept < proposed]
             progress.start[row[last]], progress.covered[row[last]] = following[last], stop[last]
             progress.cap[rows] = ends[rows]
-            progress.start[row[failed]] = start[failed]  # an overlap that was given up stays so
+            progress.start[row[failed]] = start[failed]  # what was given up of its start stays so
             length = (stop - start)[failed]
             for index in failed[length == 1][:1]:
                 raise self._too_small(row[index], start[index], tokens[index])
             fitting = length * room // (tokens[failed] - limit + room)
-            progress.cap[row[failed]] = start[failed] + np.clip(fitting, 1, length - 1)
+            cap = start[failed] + np.clip(fitting, 1, length - 1)
+            # The overlap and the indent yield only once the new text is down to one character.
+            progress.cap[row[failed]] = np.where(
+                cap > news[failed], cap, (news + stop)[failed] // 2
+            )
             goes_on = (kept < proposed) | ((proposed == quota[rows]) & (not is_prefix))
             quota[rows] = 1 if is_prefix else 2 * kept + 1
             rows = rows[goes_on]

@@ -52,9 +52,10 @@ def test_the_guarantees(name, rows, limit, share, special):
             assert not own and prefix is None
             continue
         for chunk in own:
-            assert (
-                chunk["text"] == text[chunk["start"] : chunk["end"]] == chunk["text"].strip() != ""
-            )
+            assert chunk["text"] == text[chunk["start"] : chunk["end"]] == chunk["text"].rstrip()
+            indent = chunk["text"].removesuffix(chunk["text"].lstrip())
+            assert chunk["text"] and "\n" not in indent
+            assert not indent or text[: chunk["start"]][-1:] in ("", "\n")
             assert chunk["tokens"] == count(name, chunk["text"], special) <= limit
         for one, other in itertools.pairwise(own):
             assert one["start"] < other["start"] and one["end"] < other["end"]
@@ -63,7 +64,7 @@ def test_the_guarantees(name, rows, limit, share, special):
         assert not "".join(text[end:start] for end, start in zip(ends, starts, strict=True)).strip()
         assert text.startswith(prefix) and count(name, prefix, special) <= limit
         assert prefix == text or count(name, text, special) > limit
-        assert len(own) <= 1 or count(name, text.strip(), special) > limit
+        assert len(own) <= 1 or count(name, text[own[0]["start"] :].rstrip(), special) > limit
 
 
 @pytest.mark.parametrize(
@@ -94,6 +95,41 @@ def test_an_overlap_begins_at_a_word():
     chunks = ours("gpt2").chunk("a b c d e f g h", max_tokens=4, overlap=2)["text"].to_pylist()
     assert chunks == ["a b c d", "c d e f", "e f g h"]
     assert ours("gpt2").truncate(" one two. three four", max_tokens=4) == " one two. three"
+
+
+@pytest.mark.parametrize("name", ["gpt2", "smollm2", "bert-base-uncased", "llama-2"])
+@pytest.mark.parametrize(("indent", "end"), [("  ", "\n"), ("\t", "\r\n"), ("\u3000", "\n \n")])
+@pytest.mark.parametrize("overlap", [0, 12])
+def test_a_chunk_keeps_the_indent_of_its_first_line(name, indent, end, overlap):
+    code = "".join(f"{indent * (1 + i % 3)}total_{i} = sum(rows[{i}]){end}" for i in range(60))
+    chunks = ours(name).chunk(code, max_tokens=48, overlap=overlap).to_pylist()
+    whole = [chunk for chunk in chunks if chunk["text"].lstrip().startswith("total_")]
+    assert len(whole) > 1 and (overlap or whole == chunks)
+    assert all(code[: chunk["start"]][-1:] in ("", "\n") for chunk in whole)
+
+
+def test_an_indent_that_leaves_no_room_is_left_out():
+    chunks = ours("gpt2").chunk(f"a\n{' ' * 50}b\n\n  c", max_tokens=2)
+    assert chunks["text"].to_pylist() == ["a", "b", "  c"]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "smollm2", "xlm-roberta", "llama-2"])
+@pytest.mark.parametrize("overlap", [12, 32, 50, 61])
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "港口的渡轮每天早上九点出发傍晚之前返回乘客需要提前十五分钟到达码头并且出示自己的 ID。",
+        "เรือข้ามฟากออกเวลาเก้าโมงเช้าทุกวันและกลับมาก่อนค่ำ ผู้โดยสารต้องมาถึงก่อน ",
+        "See https://example.org/a/very/long/path?with=a&query=string_0123456789 now.\n\n",
+        "Паром отправляется ежедневно. Пассажирам необходимо зарегистрироваться заблаговременно. ",
+    ],
+    ids=["chinese", "thai", "links", "russian"],
+)
+def test_most_of_the_overlap_is_kept(name, overlap, sentence):
+    text = sentence * 12
+    chunks = ours(name).chunk(text, max_tokens=64, overlap=overlap).to_pylist()
+    shared = [text[other["start"] : one["end"]] for one, other in itertools.pairwise(chunks)]
+    assert min(count(name, each, False) for each in shared) >= overlap / 2
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ OTHER, STOP, WIDE_STOP, WIDE_COMMA, CLOSER, MARK, JOINER, SPACE, LINE_BREAK, PAR
 IN_GRAPHEME, IN_WORD, WORD, LINE, SENTENCE, SENTENCE_AND_LINE, PARAGRAPH = range(7)
 FIRST_FLAG_HALF, LAST_FLAG_HALF = 0x1F1E6, 0x1F1FF  # the second of a pair is a mark
 MOST_CLOSERS = 4
+FIELDS = 5  # of a proposal
 MOST_MARGIN, ROOM_PER_MARGIN = 2, 24  # tokens that a proposal leaves free, so that most pass
 
 
@@ -66,6 +67,16 @@ def _before_spaces(kinds: Bytes, start: int, position: int) -> int:
     while position > start and load(kinds, position - 1) >= SPACE:
         position -= 1
     return position
+
+
+@inline
+def _chunk_start(traced: Traced, row: int, position: int) -> int:
+    """The next character that is no space, or the start of its line if that lies on the way."""
+    kinds = traced.kinds
+    start = text = _past_spaces(kinds, position, load(traced.rows, row + 1))
+    while start > position and load(kinds, start - 1) == SPACE:
+        start -= 1
+    return start if start == load(traced.rows, row) or load(kinds, start - 1) > SPACE else text
 
 
 @inline
@@ -118,9 +129,18 @@ def _token_start(traced: Traced, row: int, token: int) -> int:
     return load(traced.rows, row) + load(traced.spans, 2 * max(token, load(traced.firsts, row)))
 
 
+@inline
+def _reach(traced: Traced, row: int, start: int, tokens: int) -> int:
+    """Where that many tokens from `start` end."""
+    return _token_start(traced, row, _token_at(traced, row, start) + tokens)
+
+
 @routine
 def _cut(traced: Traced, row: int, start: int, least: int, reach: int, room: int) -> int:
-    """The best place in the last half of the reach, and of those the last."""
+    """The best place in the last half of the reach, and of those the last.
+
+    `room` is what the next chunk has for new text.
+    """
     kinds, end = traced.kinds, load(traced.rows, row + 1)
     best, best_merit, half = _before_spaces(kinds, start, reach), -1, (start + reach) >> 1
     for position in range(best, least - 1, -1):
@@ -131,7 +151,7 @@ def _cut(traced: Traced, row: int, start: int, least: int, reach: int, room: int
         merit = _merit(kinds, start, position, end)
         if position < half and merit >= WORD:
             # An early cut is better than one in a word, if the next chunk can hold that word.
-            far = _token_start(traced, row, _token_at(traced, row, position) + room)
+            far = _reach(traced, row, position, room)
             for after in range(reach, min(far + 1, end)):
                 if load(kinds, after) >= SPACE:
                     return position
@@ -145,15 +165,21 @@ def _cut(traced: Traced, row: int, start: int, least: int, reach: int, room: int
 
 @routine
 def _overlap_start(traced: Traced, row: int, start: int, stop: int, overlap: int) -> int:
-    """Within that many tokens before `stop`; at the start of a word, if there is one."""
-    kinds, token = traced.kinds, _token_at(traced, row, stop) - overlap
-    first = min(max(_token_start(traced, row, token), start + 1), stop)
-    for position in range(first, stop):
-        if load(kinds, position - 1) >= SPACE > load(kinds, position):
-            return position
-    while first < stop and _joins(load(kinds, first - 1), load(kinds, first)):
-        first += 1
-    return first
+    """Within that many tokens before `stop`; at a word, if that keeps most of them.
+
+    It lies after the first character from `start` that is no space, and before any indent.
+    """
+    kinds, token = traced.kinds, _token_at(traced, row, stop)
+    start = _past_spaces(kinds, start, stop)
+    first = word = min(max(_token_start(traced, row, token - overlap), start + 1), stop)
+    while word < stop and not load(kinds, word - 1) >= SPACE > load(kinds, word):
+        word += 1
+    if 2 * (token - _token_at(traced, row, word)) > overlap:
+        first = word
+    else:
+        while first < stop and _joins(load(kinds, first - 1), load(kinds, first)):
+            first += 1
+    return _before_spaces(kinds, start, first)
 
 
 @kernel
@@ -166,7 +192,7 @@ def propose(
     is_prefix: bool,
     found: Int64s,
 ) -> int:
-    """Lists (row, start, stop, the next start), and returns how many. It stops when that is full.
+    """Lists (row, start, start of the new text, stop, the next start), and returns how many.
 
     A prefix begins with its row, keeps its spaces, and is cut as late as possible.
     """
@@ -177,22 +203,28 @@ def propose(
         end, cap = load(traced.rows, row + 1), load(progress.cap, row)
         last = end if is_prefix else _before_spaces(kinds, covered, end)
         for _ in range(load(progress.quota, row)):
-            if covered >= last or 4 * count == len(found):
+            if covered >= last or FIELDS * count == len(found):
                 break
             news = covered if is_prefix else _past_spaces(kinds, covered, end)
-            start = start if is_prefix else _past_spaces(kinds, start, end)
-            token = _token_at(traced, row, start)
-            if start < news and min(_token_start(traced, row, token + budget), cap) <= news:
-                start, cap, token = news, end, _token_at(traced, row, news)  # no room to overlap
-            stop = max(min(_token_start(traced, row, token + budget), cap), news + 1)
-            if min(_token_start(traced, row, token + room), cap) >= last:
+            start = start if is_prefix else _chunk_start(traced, row, start)
+            # To leave room for new text, the overlap yields an eighth at a time, then the indent.
+            while start < news and min(_reach(traced, row, start, budget), cap) <= news:
+                later, cap = start + (covered - start) // 8, end
+                if start < covered:
+                    later = _overlap_start(traced, row, later, covered, overlap)
+                start = _chunk_start(traced, row, later) if start < covered else news
+            stop = max(min(_reach(traced, row, start, budget), cap), news + 1)
+            if min(_reach(traced, row, start, room), cap) >= last:
                 stop = last
             elif not is_prefix and stop < last:
-                stop = _cut(traced, row, start, news + 1, stop, room)
+                # A chunk must be long enough to share the overlap, and yet have a choice of cuts.
+                shared = _reach(traced, row, start, min(overlap, 3 * room // 4)) if overlap else 0
+                stop = _cut(traced, row, start, max(news, shared) + 1, stop, room - overlap)
             following = _overlap_start(traced, row, start, stop, overlap) if overlap else stop
-            store(found, 4 * count, row)
-            store(found, 4 * count + 1, start)
-            store(found, 4 * count + 2, stop)
-            store(found, 4 * count + 3, following)
+            store(found, FIELDS * count, row)
+            store(found, FIELDS * count + 1, start)
+            store(found, FIELDS * count + 2, news)
+            store(found, FIELDS * count + 3, stop)
+            store(found, FIELDS * count + 4, following)
             count, start, covered, cap = count + 1, following, stop, end
     return count
