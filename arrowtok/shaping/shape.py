@@ -7,9 +7,10 @@ from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError
 from arrowtok.jobs.cores import usable_memory
-from arrowtok.notices import warn_once
+from arrowtok.kernels.labels import IGNORED
 from arrowtok.options import Options, Side, Truncation
 from arrowtok.shaping import templates
+from arrowtok.shaping.model_inputs import input_names
 from arrowtok.shaping.templates import Content, Slot, Special
 from arrowtok.sources import Source
 
@@ -60,6 +61,10 @@ class Shape(NamedTuple):
         """Which text each Content stands for."""
         return [slot.sequence for slot in self.slots if isinstance(slot, Content)]
 
+    def for_labels(self) -> "Shape":
+        """With padding that the loss ignores."""
+        return self._replace(padding=self.padding and self.padding._replace(id=IGNORED))
+
 
 def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool) -> Shape:
     processor, settings = pipeline.post_processor, pipeline.settings
@@ -75,12 +80,7 @@ def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool)
             reserved += 1
     truncating = _truncating(options, settings, reserved, is_pair)
     padding = _padding(source, pipeline, options)
-    columns = _columns(options)
-    if is_pair and options.return_token_type_ids is None and any(slot.type_id for slot in slots):
-        warn_once(
-            "this tokenizer marks the second text of a pair in token_type_ids, which a model may "
-            "need; pass return_token_type_ids=True, or False if it does not"
-        )
+    columns = _columns(options, is_pair and "token_type_ids" in input_names(source, pipeline))
 
     split = options.split_special_tokens
     is_traced = options.return_offsets_mapping or options.return_word_ids
@@ -97,11 +97,11 @@ def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool)
     return Shape(options, slots, truncating, padding, trailing_eos, columns, operation, is_plain)
 
 
-def _columns(options: Options) -> list[str]:
+def _columns(options: Options, needs_types: bool) -> list[str]:
     is_padded = options.padding_strategy != "do_not_pad"
-    mask = options.return_attention_mask
+    mask, types = options.return_attention_mask, options.return_token_type_ids
     wanted = {
-        "token_type_ids": options.return_token_type_ids,
+        "token_type_ids": needs_types if types is None else types,
         "attention_mask": is_padded if mask is None else mask,
         "special_tokens_mask": options.return_special_tokens_mask,
         "offset_mapping": options.return_offsets_mapping,

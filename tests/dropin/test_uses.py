@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import shutil
 
 import datasets
 import numpy as np
@@ -13,7 +14,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
-from arrowtok.notices import warn_once
 from tests import support
 from tests.chat.chatting import ROWS, smollm
 from tests.cli.running import run
@@ -133,13 +133,48 @@ def test_words_sequences_targets_and_a_name_for_columns_and_files(bert):
         assert f"{len(expected.ids) + 4} tokens" in run("check", "out").stdout
 
 
-def test_pairs_without_their_types_get_a_warning(bert, caplog):
-    warn_once.cache_clear()
-    table = pa.table({"text": ["a"], "other": ["b"]})
-    bert.encode_batch(table, pair_column="other", return_token_type_ids=False), bert("a", "b")
+def test_pairs_get_their_types_through_every_interface(bert, caplog, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table, expected = pa.table({"text": ["a"], "other": ["b"]}), [[0, 0, 0, 1, 1]]
+    data, options = datasets.Dataset(table), {"pair_column": "other"}
+    pq.write_table(table, "in.parquet")
+    arrowtok.encode_files("in.parquet", "out", bert, **options)
+    for found in (
+        bert.encode_batch(table, **options).to_pydict(),
+        data.map(bert.encode_batch, batched=True, input_columns=["text", "other"])[:],
+        arrowtok.tokenize(data, bert, **options)[:],
+        pq.read_table("out").to_pydict(),
+    ):
+        assert found["token_type_ids"] == expected
+    for found in (
+        bert.encode_batch(table),
+        bert.encode_batch(table, return_token_type_ids=False, **options),
+        *(ours(name).encode_batch(table, **options) for name in ("roberta", "gpt2", "llama-2")),
+    ):
+        assert "token_type_ids" not in found.column_names
     assert not caplog.text
-    bert.encode_batch(table, pair_column="other", max_length=77)
-    assert "return_token_type_ids=True" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        *(
+            {"tokenizer_class": f"{name}Tokenizer"}
+            for name in ("Bert", "Electra", "DistilBert", "MPNet", "DPRReader", "Splinter")
+        ),
+        {"tokenizer_class": "BertTokenizerFast", "model_input_names": ["input_ids"]},
+        {"tokenizer_class": "PreTrainedTokenizerFast"},
+        {"tokenizer_class": "PreTrainedTokenizerFast", "model_input_names": ["token_type_ids"]},
+    ],
+    ids=str,
+)
+def test_pairs_get_their_types_if_transformers_returns_them(config, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    shutil.copyfile(support.tokenizer_file("bert-base-uncased"), tmp_path / "tokenizer.json")
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    expected = transformers.AutoTokenizer.from_pretrained(tmp_path)("a", "b")
+    found = arrowtok.load(tmp_path).encode_batch({"text": ["a"], "b": ["b"]}, pair_column="b")
+    assert ("token_type_ids" in found) == ("token_type_ids" in expected)
 
 
 def test_tokenized_conversations_can_be_packed():
