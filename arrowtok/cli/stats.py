@@ -11,7 +11,7 @@ import click
 from arrowtok.cli import flags, terminal
 from arrowtok.declarations import declared
 from arrowtok.errors import StorageError
-from arrowtok.notices import DEFAULT_TOKENIZER, amount
+from arrowtok.notices import DEFAULT_TOKENIZER, amount, warn
 from arrowtok.options import Options, SourceOptions, StatsOptions
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def stats(
         if page:
             page.write(report.to_html().encode())
     if rejected := report.summary["rejected_rows"][0].as_py():
-        terminal.tell(f"warning: {amount(rejected, 'bad row')} left out")
+        warn(f"{amount(rejected, 'bad row')} left out")
     _show(report.to_json() if as_json else report.to_text())
 
 

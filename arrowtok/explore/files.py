@@ -15,20 +15,17 @@ from arrowtok.errors import InputError, InputTypeError
 from arrowtok.explore.batches import Batch, Wanted
 from arrowtok.formats import base
 from arrowtok.jobs.threads import running_ahead
-from arrowtok.notices import warn_once
 from arrowtok.options import Options, ReadOptions
 from arrowtok.storage.failures import without_credentials
 
 
-def names_in(data: Any, announces: bool = True) -> Sequence[Name] | None:
+def names_in(data: Any) -> Sequence[Name] | None:
     """The files that `data` names, if that is what it does."""
     if isinstance(data, str | os.PathLike):
         return [data]
     if not isinstance(data, list | tuple) or not data:
         return None
     if all(isinstance(item, os.PathLike) or _names_data_file(item) for item in data):
-        if announces and all(isinstance(item, str) for item in data):
-            warn_once("reading a list of file names as files; pa.array(names) would be texts")
         return data
     return None
 

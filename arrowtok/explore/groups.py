@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from arrowtok.columns.layout import BAD_DATA, Column
 from arrowtok.errors import InputTypeError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import warn_once
 
 OTHERS = "(other groups)"
 NULL_GROUP, OTHERS_GROUP, FIRST_NAMED_GROUP = range(3)
@@ -34,8 +33,6 @@ class Groups:
             new = distinct.filter(pc.invert(pc.is_in(distinct, self._known)))
             self._known = pa.concat_arrays([self._known, new[:room]])
         places = pc.index_in(names, self._known)
-        if places.null_count > names.null_count:
-            warn_once(f"groups after the first {self._most:,} are counted together, as {OTHERS}")
         places = places.fill_null(OTHERS_GROUP - FIRST_NAMED_GROUP)
         numbers = np.asarray(places).astype(np.int64) + FIRST_NAMED_GROUP
         return np.where(np.asarray(names.is_null()), NULL_GROUP, numbers)

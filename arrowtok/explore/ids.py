@@ -24,7 +24,7 @@ def outputs_in(data: Any, options: Options) -> list[Stored]:
     """Empty unless `data` is, or names, stored ids."""
     if isinstance(data, TokenData):
         return [data._stored]
-    names = [] if options.input_format else names_in(data, announces=False)
+    names = [] if options.input_format else names_in(data)
     return stored_ids_in(names, options.column) if names else []
 
 
