@@ -22,7 +22,9 @@ from arrowtok.corpus.summary import Totals
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import Int64s
+from arrowtok.kernels.labels import IGNORED
 from arrowtok.options import ChunkOptions, Options, TextOptions, WorkerOptions
+from arrowtok.packing.tables import LOSS_MASKS
 
 # Options that version 1 lacks are recorded only when they are set, so that its plans still match.
 _LATER = (
@@ -47,6 +49,12 @@ class Conversion(ABC):
     def columns(self) -> list[str]:
         """Those that it reads."""
         return list(dict.fromkeys(columns_among(self.schema.names, self.options).values()))
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether it makes labels, or copies them along with ids as a mixture does."""
+        copied = self.columns if IDS in self.columns else []
+        return self.options.has_labels or not LOSS_MASKS.isdisjoint(copied)
 
     @property
     def added_row_bytes(self) -> int:
@@ -78,7 +86,10 @@ class Conversion(ABC):
     def settings(self) -> dict[str, Any]:
         """JSON of all that decides its output, besides the tokenizer."""
         usual = {n: v for n, v in self.options.among(TextOptions).items() if n not in _LATER}
-        return usual | {n: v for n, v in vars(self.options).items() if n in _LATER}
+        settings = usual | {n: v for n, v in vars(self.options).items() if n in _LATER}
+        if self.options.target_column is not None and self.options.padding_strategy != "do_not_pad":
+            settings["label_pad_token_id"] = IGNORED
+        return settings
 
     def appended_eos(self) -> int | None:
         return self.encoder.eos_id(self.options) if self.options.append_eos else None
@@ -149,7 +160,8 @@ class Chunking(Encoding):
 
     def settings(self) -> dict[str, Any]:
         own, workers = self.options.among(ChunkOptions), self.options.among(WorkerOptions)
-        return {"column": self.options.column} | {n: v for n, v in own.items() if n not in workers}
+        settings = {name: value for name, value in own.items() if name not in workers}
+        return {"column": self.options.column, **settings, "keep_indent": True}
 
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
         try:

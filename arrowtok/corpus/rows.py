@@ -120,6 +120,9 @@ class Sifted(NamedTuple):
     numbers: list[Int64s]  # for each row of the table, that of the row which it came from
 
 
+Misfits = Callable[[pa.Table], dict[int, str]]  # the converted rows that cannot be written, and why
+
+
 class _Bad(NamedTuple):
     place: Place
     problem: str
@@ -131,11 +134,13 @@ def described(place: Place, column: str, problem: str) -> str:
     return f"{', '.join(filter(None, [quoted(place.file), column, place.position]))}: {problem}"
 
 
-def sift(rows: RowRange, conversion: Conversion, schema: pa.Schema) -> Sifted:
+def sift(
+    rows: RowRange, conversion: Conversion, schema: pa.Schema, misfits: Misfits, can_skip: bool
+) -> Sifted:
     """Converts the good rows, and fails on, skips or nulls the bad. `schema` picks the columns."""
     tables, rejections, on_error = [], [], conversion.options.on_error
     totals, numbers = Totals(input_bytes=rows.input_bytes), []
-    for outcome in _outcomes(rows, conversion):
+    for outcome in _outcomes(rows, conversion, misfits):
         if isinstance(outcome, Converted):
             columns = outcome.table.select(schema.names).columns
             # Ids that are narrow already go to a trainer's file as they are.
@@ -151,7 +156,8 @@ def sift(rows: RowRange, conversion: Conversion, schema: pa.Schema) -> Sifted:
             continue
         if on_error == "fail":
             fault = described(outcome.place, outcome.column, outcome.problem)
-            raise InputError(f"{fault}; to go on without such rows, pass on_error=skip")
+            advice = "; to go on without such rows, pass on_error=skip" if can_skip else ""
+            raise InputError(fault + advice)
         if on_error == "null":
             source_row = rows.rows_before + totals.rows
             numbers.append(np.array([source_row]))
@@ -164,11 +170,13 @@ def sift(rows: RowRange, conversion: Conversion, schema: pa.Schema) -> Sifted:
     return Sifted(table.combine_chunks() if rejections else table, totals, rejections, numbers)
 
 
-def _outcomes(rows: RowRange, conversion: Conversion) -> Iterator[Converted | _Bad]:
+def _outcomes(
+    rows: RowRange, conversion: Conversion, misfits: Misfits
+) -> Iterator[Converted | _Bad]:
     rows_before = rows.rows_before
     for run in rows.runs():
         if isinstance(run, range):
-            yield from _isolated(rows.batch, run, rows_before - run.start, conversion)
+            yield from _isolated(rows.batch, run, rows_before - run.start, conversion, misfits)
             rows_before += len(run)
         else:
             yield _Bad(run.place, run.problem)
@@ -176,7 +184,7 @@ def _outcomes(rows: RowRange, conversion: Conversion) -> Iterator[Converted | _B
 
 
 def _isolated(
-    batch: Batch, rows: range, shift: int, conversion: Conversion
+    batch: Batch, rows: range, shift: int, conversion: Conversion, misfits: Misfits
 ) -> Iterator[Converted | _Bad]:
     """What lies around a bad row is tried again in halves, so n bad rows cost n log n, not n²."""
     if not rows:
@@ -184,18 +192,24 @@ def _isolated(
     try:
         converted = conversion.convert(batch.table[rows.start : rows.stop], shift + rows.start)
     except RowError as error:
-        index, problem, column = error.row, error.problem, error.place
+        problems, column, parts = {error.row: error.problem}, error.place, _halves
     else:
-        yield converted
-        return
-    for half in _halves(rows[:index]):
-        yield from _isolated(batch, half, shift, conversion)
-    yield _Bad(batch.place(rows[index]), problem, column, rows[index])
-    for half in _halves(rows[index + 1 :]):
-        yield from _isolated(batch, half, shift, conversion)
+        if not (problems := misfits(converted.table)):
+            yield converted
+            return
+        if converted.sources is not None:
+            problems = {int(converted.sources[row]): why for row, why in problems.items()}
+        column, parts = "", lambda rows: (rows,)  # all the bad ones are known
+    start = 0
+    for index in [*problems, len(rows)]:
+        for part in parts(rows[start:index]):
+            yield from _isolated(batch, part, shift, conversion, misfits)
+        if index in problems:
+            yield _Bad(batch.place(rows[index]), problems[index], column, rows[index])
+        start = index + 1
 
 
-def _halves(rows: range) -> tuple[range, range]:
+def _halves(rows: range) -> tuple[range, ...]:
     return rows[: len(rows) // 2], rows[len(rows) // 2 :]
 
 

@@ -27,10 +27,9 @@ from arrowtok.formats.base import BaseWriter, Batch
 from arrowtok.formats.schemas import agreed_metadata
 from arrowtok.jobs.threads import running_ahead, share_of_turns, turn
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import logger
 from arrowtok.options import Options, ReadOptions
 from arrowtok.packing.stream import packed
-from arrowtok.packing.tables import SEQ_LENGTHS, Packing, token_counts
+from arrowtok.packing.tables import Packing, token_counts
 
 # Unless the user gives a size, it depends on the inputs alone, so that any machine plans alike.
 USUAL_TASKS = 64
@@ -63,6 +62,7 @@ class Run:
     conversion: Conversion
     converted: pa.Schema  # of the rows, before any packing
     passing: list[str]  # those of its columns that come from the inputs
+    made: list[str]  # the conversion's own columns, whether or not they are written
     packing: Packing | None
     writer: BaseWriter
     record: Record
@@ -82,12 +82,20 @@ class Run:
         tokenizer: TokenizerChoice,
         writes: bool = True,
     ) -> Self:
-        options, record = conversion.options, conversion.record(tokenizer)
-        packing = Packing(options.pack, options.pack_strategy or "bfd") if options.pack else None
-        if packing:
-            record.options.update(pack=packing.length, pack_strategy=packing.strategy)
+        options, record, packing = conversion.options, conversion.record(tokenizer), None
+        if options.pack:
+            packing = Packing(options.pack, options.pack_strategy)
+            strategy = options.pack_strategy or _default_strategy(conversion)
+            record.options.update(pack=packing.length, pack_strategy=strategy)
+            # If truncation was asked for, a conversation is cut to fit instead of being refused.
+            if strategy is None and options.truncation_strategy != "do_not_truncate":
+                conversion = replace(conversion, options=options.replace(max_length=options.pack))
         writer = formats.writer_class(options.format).of(options, conversion.vocab_size)
-        return cls(inputs, conversion, *_columns(conversion, writes), packing, writer, record)
+        # Converting no rows also finds bad options, before the slow work.
+        made = conversion.made(no_rows(pa.schema(map(conversion.schema.field, conversion.columns))))
+        schema, passing = _columns(conversion, made) if writes else (pa.schema([]), [])
+        names = [field.name for field in made]
+        return cls(inputs, conversion, schema, passing, names, packing, writer, record)
 
     @property
     def options(self) -> Options:
@@ -167,7 +175,11 @@ class Run:
     def convert(self, rows: RowRange) -> Sifted:
         share = share_of_turns()
         run = self.with_options(n_jobs=share) if share > 1 and self.options.n_jobs == 1 else self
-        return sift(rows, run.conversion, self.converted)
+        can_skip = isinstance(self.inputs, Inputs)  # a mixture takes no on_error
+        return sift(rows, run.conversion, self.converted, self._misfits, can_skip)
+
+    def _misfits(self, table: pa.Table) -> dict[int, str]:
+        return self.packing.misfits(table, self.made, "pack_strategy") if self.packing else {}
 
     def write(
         self,
@@ -227,14 +239,20 @@ def _reading_settings(options: Options) -> dict[str, Any]:
     return {"on_error": options.on_error} | changed
 
 
-def _columns(conversion: Conversion, writes: bool) -> tuple[pa.Schema, list[str]]:
+def _default_strategy(conversion: Conversion) -> str | None:
+    """The strategy whose rows the default gives, for the plan. None if it may refuse a row."""
+    options = conversion.options
+    if options.truncation_strategy != "do_not_truncate":
+        usual = conversion.encoder.pipeline.settings.model_max_length
+        limit = usual if options.max_length is None else options.max_length
+        if limit is not None and limit <= options.pack:  # every row fits
+            return "bfd"
+    return None if conversion.has_labels else "bfd_split"
+
+
+def _columns(conversion: Conversion, made: list[pa.Field]) -> tuple[pa.Schema, list[str]]:
     """The columns that pass through and then the new ones, and the names of the former."""
     options, schema = conversion.options, conversion.schema
-    # Converting no rows also finds bad options, before the slow work.
-    empty = no_rows(pa.schema(map(schema.field, conversion.columns)))
-    made = conversion.made(empty)
-    if not writes:
-        return pa.schema([]), []
     left_out = [*options.remove_columns, *([] if options.keep_text else conversion.columns)]
     passing = [name for name in schema.names if name not in left_out]
     for name in {field.name for field in made}.intersection(passing):
@@ -249,21 +267,16 @@ def _columns(conversion: Conversion, writes: bool) -> tuple[pa.Schema, list[str]
 
 
 def written_columns(options: Options, passing: list[str], made: list[str]) -> list[str]:
-    """The loss of a column that was asked for must be agreed to. Any other is announced."""
+    """Packed rows and trainers' files hold only tokens. To lose a new column must be agreed to."""
     format, holds_only_ids = options.format, formats.writer_class(options.format).id_types
     if not holds_only_ids and not options.pack:
         return [*passing, *made]
     kept = [name for name in made if name != SOURCE_ROW]
-    lost = [name for name in (*passing, *made) if name not in kept]
-    if holds_only_ids:
-        if (extra := [name for name in kept if name != IDS]) and not options.ids_only:
-            raise InputError(
-                f"format={format} holds only {IDS}, so {', '.join(map(repr, extra))} would be "
-                "lost; pass format=parquet to keep all, or ids_only=True to write the ids alone"
-            )
-        kept = [IDS]
-        lost += [SEQ_LENGTHS] if options.pack and options.pack_strategy != "wrapped" else []
-    if lost and not options.ids_only:
-        holder = f"the {format} format holds" if holds_only_ids else "packed rows hold"
-        logger.warning("arrowtok: %s only tokens, and not %s", holder, ", ".join(map(repr, lost)))
-    return kept
+    if not holds_only_ids:
+        return kept
+    if (extra := [name for name in kept if name != IDS]) and not options.ids_only:
+        raise InputError(
+            f"format={format} holds only {IDS}, so {', '.join(map(repr, extra))} would be "
+            "lost; pass format=parquet to keep all, or ids_only=True to write the ids alone"
+        )
+    return [IDS]

@@ -10,14 +10,13 @@ import pyarrow as pa
 
 from arrowtok.columns.layout import BAD_DATA
 from arrowtok.columns.tables import IDS
-from arrowtok.errors import InputError, InputTypeError
+from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.hook import undocumented
 from arrowtok.hook.whole import formatted_like
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import warn_once
 from arrowtok.options import Strategy
 from arrowtok.packing import batches
-from arrowtok.packing.report import PackReport, warn_of_other_columns
+from arrowtok.packing.report import PackReport
 from arrowtok.packing.tables import Packing, checked_count, token_counts
 
 BATCH_TOKENS = 32 << 20
@@ -38,18 +37,6 @@ class _Step:
     def __call__(self, batch: pa.Table, rows: list[int]) -> pa.Table:
         return batches.pack_rows(batch, self.packing, rows[0] if rows else 0)
 
-    def on_stream(self, batch: pa.Table, rows: list[int]) -> pa.Table:
-        """A stream has no end at which to report, so its first loss is announced."""
-        packed = self(batch, rows)
-        if others := [name for name in batch.column_names if name not in packed.column_names]:
-            warn_once(f"packing leaves out the columns that are not lists: {others!r}")
-        if token_counts(batch).sum() > token_counts(packed).sum():
-            warn_once(
-                f"packing drops the tokens beyond {self.packing.length:,} in long rows; "
-                'strategy="bfd_split" keeps them'
-            )
-        return packed
-
     def on_objects(self, batch: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
         """For a stream of Python objects, whose rows `datasets` cannot always join as tables.
 
@@ -58,14 +45,14 @@ class _Step:
         """
         table = pa.table({name: _as_array(name, values) for name, values in batch.items()})
         is_empty = IDS in table.column_names and pa.types.is_null(table[IDS].type)
-        packed = [] if is_empty else self.on_stream(table, rows).to_pylist()
+        packed = [] if is_empty else self(table, rows).to_pylist()
         return {name: [None] * len(packed) for name in batch} | {_PACKED: packed}
 
 
 def pack(
     data: Any,
     length: int,
-    strategy: Strategy = "bfd",
+    strategy: Strategy | None = None,
     *,
     batch_size: int | None = None,
     return_report: bool = False,
@@ -73,7 +60,10 @@ def pack(
     """Packs rows of tokens into rows of at most `length`, and returns the kind that it was given.
 
     `data` is a Table, a RecordBatch, a Dataset, an IterableDataset or a dict of datasets. Every
-    list column is packed alike; the others are left out, with a warning. The strategies are TRL's:
+    list column is packed alike, and the others are left out.
+
+    By default every token is kept: a text that is too long is divided. A row with labels that is
+    too long is an error, and so is a padded row. A strategy that is named does as TRL's does:
 
     - "bfd" keeps rows whole, drops what a row has beyond `length`, and adds `seq_lengths`.
     - "bfd_split" cuts long rows into pieces instead, and so keeps every token.
@@ -107,9 +97,13 @@ def _packed(data: Any, packing: Packing, batch_size: int | None, reports: bool) 
         case datasets.IterableDataset():
             return _pack_stream(data, packing, batch_size), None
         case datasets.DatasetDict() | datasets.IterableDatasetDict():
-            splits = {name: _packed(d, packing, batch_size, reports) for name, d in data.items()}
-            packed = type(data)({name: split for name, (split, _) in splits.items()})
-            return packed, {name: report for name, (_, report) in splits.items()}
+            packed, found = type(data)(), {}
+            for name, split in data.items():
+                try:
+                    packed[name], found[name] = _packed(split, packing, batch_size, reports)
+                except RowError as error:
+                    raise error.moved(place=f"split {name!r}") from None
+            return packed, found
     raise InputTypeError(
         f"pack takes a Table, a RecordBatch or a dataset, not {type(data).__name__}; "
         'for a column of ids, pass pyarrow.table({"input_ids": ids})'
@@ -144,8 +138,8 @@ def _pack_stored(dataset: Any, packing: Packing, batch_size: int | None) -> tupl
             dataset.split,
             fingerprint=Hasher.hash((undocumented.fingerprint(dataset), repr(step), batch_rows)),
         )
-    warn_of_other_columns(dataset.data.schema)
-    return formatted_like(dataset, result), batches.reported(packing, lengths, result.data.table)
+    report = PackReport.of(packing.length, lengths, token_counts(result.data.table))
+    return formatted_like(dataset, result), report
 
 
 def _pack_stream(dataset: Any, packing: Packing, batch_size: int | None) -> Any:
@@ -153,7 +147,7 @@ def _pack_stream(dataset: Any, packing: Packing, batch_size: int | None) -> Any:
     settings = {"with_indices": True, "batched": True, "batch_size": batch_rows}
     features = _features(dataset.features, packing) if dataset.features else None
     if features and undocumented.streams_tables(dataset):
-        result = dataset.with_format("arrow").map(step.on_stream, features=features, **settings)
+        result = dataset.with_format("arrow").map(step, features=features, **settings)
     else:
         nested = dataset.with_format(None).map(step.on_objects, **settings).select_columns(_PACKED)
         result = nested.map(itemgetter(_PACKED), remove_columns=_PACKED, features=features)

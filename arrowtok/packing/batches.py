@@ -3,18 +3,15 @@
 import pyarrow as pa
 
 from arrowtok.errors import RowError
-from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import warn_once
-from arrowtok.packing.report import PackReport, labels_lost, warn_of_other_columns
-from arrowtok.packing.tables import Packing, token_counts
+from arrowtok.packing.report import PackReport
+from arrowtok.packing.tables import Packing, token_columns, token_counts
 
 
 def pack_table(
     table: pa.Table, packing: Packing, batch_size: int | None
 ) -> tuple[pa.Table, PackReport]:
     packed = pack_batches(table, packing, batch_size or len(table) or 1)
-    warn_of_other_columns(table.schema)
-    return packed, reported(packing, token_counts(table), packed)
+    return packed, PackReport.of(packing.length, token_counts(table), token_counts(packed))
 
 
 def pack_batches(rows: pa.Table, packing: Packing, batch_rows: int) -> pa.Table:
@@ -30,15 +27,6 @@ def pack_rows(batch: pa.Table, packing: Packing, first_row: int) -> pa.Table:
         packed = packing.apply(batch)
     except RowError as error:
         raise error.moved(first_row) from None
-    if labels_lost(batch, packing)[1]:
-        warn_once(
-            f"cut to {packing.length:,} tokens, some rows have no label left to learn; "
-            "filter out the long rows, or pack to a greater length"
-        )
+    if misfits := packing.misfits(batch, token_columns(batch.schema), "strategy"):
+        raise RowError(*min(misfits.items())).moved(first_row)
     return packed
-
-
-def reported(packing: Packing, before: Int64s, packed: pa.Table) -> PackReport:
-    report = PackReport.of(packing.length, before, token_counts(packed))
-    report.warn_of_loss()
-    return report

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.packing.plan import Plan
-from arrowtok.packing.report import fill_rate, labels_lost
+from arrowtok.packing.report import fill_rate, labels_learned
 from arrowtok.packing.tables import Packing, token_columns, token_counts
 
 GROUP_TOKENS = 8 << 20  # packed together
@@ -23,7 +23,7 @@ def packed(
 ) -> Iterator[pa.Table]:
     """Adds packed_rows, packed_tokens and tokens_dropped to `counts` as it goes.
 
-    Labels that are cut off correct the figures of the chat stage there. If tokens are moved about,
+    Labels that are cut off are taken from tokens_learned there. If tokens are moved about,
     `pieces` gets the start in all `tables` and the length of each piece, in their new order.
     The same tables always give the same rows. Under "wrapped", only the very last can be short.
     """
@@ -35,23 +35,26 @@ def packed(
         if pieces is not None:
             pieces.append((seen - size + plan.starts[plan.order], plan.lengths[plan.order]))
 
+    def pack(rows: pa.Table) -> pa.Table:
+        result = packing.apply(rows, note)
+        if packing.strategy == "bfd" and (cut := labels_learned(rows) - labels_learned(result)):
+            counts.update(tokens_learned=-cut)
+        return result
+
     for table in tables:
         if not (tokens := int(token_counts(table).sum())):
             continue
         group.append(table.select(token_columns(table.schema)))
         size, seen = size + tokens, seen + tokens
-        labels, rows = labels_lost(table, packing)
-        if labels:
-            counts.update(tokens_learned=-labels, rows_without_labels=rows)
         if size >= limit:
-            result, group = packing.apply(pa.concat_tables(group), note), []
+            result, group = pack(pa.concat_tables(group)), []
             left = size % packing.length if packing.strategy == "wrapped" else 0
             if left:
                 result, group = result[:-1], [result[-1:]]
             yield from _counted(result, size - left, packing, counts)
             size = left
     if group:
-        yield from _counted(packing.apply(pa.concat_tables(group), note), size, packing, counts)
+        yield from _counted(pack(pa.concat_tables(group)), size, packing, counts)
 
 
 def figures(counts: Mapping[str, int], packing: Packing) -> dict[str, float]:

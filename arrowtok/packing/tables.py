@@ -1,37 +1,66 @@
 """Packs the rows of one table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from numbers import Integral
 from typing import get_args
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowtok.columns import layout, results
 from arrowtok.columns.layout import Column
-from arrowtok.columns.tables import IDS
+from arrowtok.columns.tables import IDS, LABELS
 from arrowtok.declarations import one_of
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import warn_once
 from arrowtok.options import Strategy
 from arrowtok.packing import items
 from arrowtok.packing.plan import Plan, best_fit
 
 MASK, SEQ_LENGTHS = "attention_mask", "seq_lengths"
+LOSS_MASKS = frozenset({LABELS, "assistant_masks", "completion_mask"})  # as TRL names them
 _CHAT_COLUMNS = "messages", "conversations", "prompt", "completion", "tools", "documents"
 _DESCRIBING_COLUMNS = b"huggingface", b"pandas"  # keys of metadata that packing makes untrue
 
 
 @dataclass(frozen=True)
 class Packing:
+    """With no strategy, it packs as bfd_split does, and its callers refuse the `misfits`."""
+
     length: int
-    strategy: Strategy = "bfd"
+    strategy: Strategy | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "length", checked_count("length", self.length))
-        one_of("strategy", self.strategy, get_args(Strategy))
+        if self.strategy is not None:
+            one_of("strategy", self.strategy, get_args(Strategy))
+
+    def misfits(self, table: pa.Table, names: Collection[str], option: str) -> dict[int, str]:
+        """What is wrong with each row that only a named strategy packs, in the order of the rows.
+
+        `names` are the columns of tokens, and `option` is the caller's name for the strategy.
+        """
+        if self.strategy is not None:
+            return {}
+        problems = {}
+        if not LOSS_MASKS.isdisjoint(names):
+            lengths = layout.lengths_of(table[IDS if IDS in names else next(iter(names))])
+            for row in np.flatnonzero(lengths > self.length).tolist():
+                problems[row] = (
+                    f"this row has labels, and its {lengths[row]:,} tokens do not fit in "
+                    f"{self.length:,}; pack to a greater length, encode with "
+                    f"max_length={self.length} to truncate, or pass {option}='bfd' to cut such "
+                    f"rows or {option}='bfd_split' to divide them"
+                )
+        if MASK in names and MASK in table.column_names:
+            for row in _rows_with_zeros(table[MASK]):
+                problems[row] = (
+                    f"this row is padded ({MASK} has zeros); encode without padding, or pass "
+                    f"{option}='bfd_split' to pack the padding too"
+                )
+        return dict(sorted(problems.items()))
 
     def schema(self, before: pa.Schema) -> pa.Schema:
         """The list columns, then seq_lengths if the strategy gives it."""
@@ -52,11 +81,6 @@ class Packing:
         """`note` is shown the plan, if the strategy moves pieces about."""
         schema, names = self.schema(table.schema), token_columns(table.schema)
         lengths = _agreed_lengths(table, names)
-        if MASK in names and _has_zeros(table[MASK]):
-            warn_once(
-                f"{MASK} has zeros, and padding is packed and counted like any other token; "
-                "to fill the rows with text, encode without padding"
-            )
         try:
             columns = self._columns([table[name] for name in names], lengths, note)
         except (pa.ArrowInvalid, pa.ArrowCapacityError) as error:
@@ -70,7 +94,7 @@ class Packing:
     ) -> list[Column]:
         if self.strategy == "wrapped":
             return [items.wrapped(items.flattened(c), self.length, c.type) for c in columns]
-        plan = best_fit(lengths, self.length, splits=self.strategy == "bfd_split")
+        plan = best_fit(lengths, self.length, splits=self.strategy != "bfd")
         if note:
             note(plan)
         packed = [
@@ -136,8 +160,10 @@ def _agreed_lengths(table: pa.Table, names: list[str]) -> Int64s:
     return lengths
 
 
-def _has_zeros(mask: pa.ChunkedArray) -> bool:
-    kind = mask.type.value_type
-    if not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
-        return False
-    return pc.min(pc.list_flatten(mask)).as_py() == 0
+def _rows_with_zeros(mask: pa.ChunkedArray) -> list[int]:
+    kind, values = mask.type.value_type, pc.list_flatten(mask)
+    if not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) or pc.min(values).as_py() != 0:
+        return []
+    zeros = np.flatnonzero(values.to_numpy() == 0)
+    edges = zeros.searchsorted(layout.offsets_of(layout.lengths_of(mask)))
+    return np.flatnonzero(np.diff(edges)).tolist()

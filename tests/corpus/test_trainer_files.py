@@ -75,7 +75,6 @@ def test_packs_and_reports(strategy):
     assert (counts["tokens_dropped"], counts["fill_rate"]) == (dropped, pytest.approx(rate))
     assert f"tokens dropped: {dropped:,}" in said
     assert f"{rate:.2%}" in said
-    assert "'url'" in said
     assert run("check", "out").exit_code == 0
 
 
@@ -111,12 +110,11 @@ def test_llmc_files_start_each_document_with_the_delimiter():
 
 
 def test_a_packed_row_is_one_document():
-    said = encode("out", *WITH_EOS, "--format", "megatron", "--pack", 64)
+    encode("out", *WITH_EOS, "--format", "megatron", "--pack", 64)
     assert (
         megatron_documents("out")
-        == (packed_columns({"input_ids": documents()}, 64, "bfd")["input_ids"])
+        == (packed_columns({"input_ids": documents()}, 64, "bfd_split")["input_ids"])
     )
-    assert "'seq_lengths'" in said
 
 
 def test_an_added_token_widens_the_ids():
@@ -132,14 +130,78 @@ def test_an_added_token_widens_the_ids():
     assert joined("out", ".bin") == struct.pack("<2I", 7, 65536)
 
 
-def test_labels_that_packing_cuts_off_are_counted():
-    columns = {"question": ["One", "One", "One two three"], "answer": [" a", " a b c d", " a b"]}
+@pytest.mark.parametrize(
+    "options", [{"pack": 16}, {"format": "bin"}, {"format": "bin", "pack": 16}]
+)
+def test_by_default_text_keeps_every_token_and_nothing_is_said(options, caplog):
+    # Lists of the input are no columns of tokens, whatever their names.
+    columns = {"text": TEXTS, "labels": [[1]] * len(TEXTS), "attention_mask": [[0]] * len(TEXTS)}
     pq.write_table(pa.table(columns), "in.parquet")
-    flags = "--prompt-column", "question", "--completion-column", "answer", "--pack", 3
-    said = encode("out", *flags, tokenizer="openai-community/gpt2")
+    arrowtok.encode_files("in.parquet", "out", tokenizer_file("gpt2"), **options)
+    arrowtok.mix("out", "mixed", **({} if "pack" in options else {"pack": 16}))
+    expected = sorted(id for row in reference_ids("gpt2", TEXTS) for id in row)
+    for output in "out", "mixed":
+        assert sorted(np.concatenate(list(arrowtok.read(output)))) == expected
+    assert not caplog.text
+
+
+def completions(output="out", **options):
+    """Of 2, 5, 5, 3 and 1 tokens. The last has nothing to learn."""
+    prompts = ["One", "One", "One two three", "Two", "Three"]
+    columns = {"question": prompts, "answer": [" a", " a b c d", " a b", " a b", ""]}
+    pq.write_table(pa.table(columns), "in.parquet")
+    options |= {"prompt_column": "question", "completion_column": "answer", "append_eos": False}
+    options.setdefault("unlabeled", "drop")
+    return arrowtok.encode_files("in.parquet", output, tokenizer_file("gpt2"), **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"format": "bin", "ids_only": True}])
+def test_a_conversation_that_does_not_fit_is_a_bad_row(options):
+    with pytest.raises(arrowtok.InputError, match=r"row 1: .*pack_strategy='bfd'.*on_error=skip"):
+        completions(pack=3, **options)
+    summary = completions(pack=3, on_error="skip", **options)
+    assert sorted(decoded("out")) == ["One a", "Two a b"]
+    assert (summary.rows_rejected, summary.tokens, summary.counts["tokens_learned"]) == (2, 5, 3)
+    [listed] = Path("out").rglob("*.jsonl")
+    assert [json.loads(line)["row"] for line in listed.read_text().splitlines()] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("options", "texts"),
+    [
+        ({"pack_strategy": "bfd"}, ["One a b", "One two three"]),
+        ({"max_length": 3}, ["One a b"]),
+        ({"max_length": 4}, ["One a b"]),
+        ({"truncation": True, "truncation_side": "left"}, [" b c d", " three a b"]),
+    ],
+)
+def test_truncation_or_a_strategy_cuts_a_conversation(options, texts):
+    summary = completions(pack=3, **options)
+    assert sorted(decoded("out")) == sorted(["One a", "Two a b", *texts])
     labels = pq.read_table("out")["labels"].combine_chunks().flatten().to_numpy()
-    assert f"tokens learned: {np.sum(labels != -100)}," in said
-    assert "rows without labels: 1," in said
+    assert summary.counts["tokens_learned"] == np.sum(labels != -100)
+
+
+def test_mix_refuses_a_long_conversation_and_padding():
+    completions("chats")
+    completions("padded", padding="max_length", max_length=6, pad_token=EOS)
+    with pytest.raises(arrowtok.InputError, match="do not fit in 3") as refusal:
+        arrowtok.mix("chats", "short", pack=3)
+    assert "on_error" not in str(refusal.value)
+    with pytest.raises(arrowtok.InputError, match="is padded"):
+        arrowtok.mix("padded", "long", pack=8)
+    assert arrowtok.mix("chats", "divided", pack=3, pack_strategy="bfd_split").tokens == 15
+
+
+def test_the_plan_names_the_strategy_whose_rows_the_default_gives():
+    encode("cut", "--pack", 64, "--pack-strategy", "bfd")
+    said = encode("cut", "--pack", 64, "--append", status=2)
+    assert "pack_strategy was 'bfd' and is now 'bfd_split'" in said
+    encode("short", "--pack", 64, "--max-length", 64, "--pack-strategy", "bfd")
+    encode("short", "--pack", 64, "--max-length", 64, "--append")
+    completions(pack=8, pack_strategy="bfd")
+    with pytest.raises(arrowtok.InputError, match="pack_strategy was 'bfd'"):
+        completions(pack=8, append=True)
 
 
 def test_labels_are_not_lost_unasked():

@@ -56,14 +56,12 @@ def test_labels_are_lost_only_by_agreement():
     assert written_columns(Options(format="bin", ids_only=True), [], made) == ["input_ids"]
 
 
-def test_other_columns_are_left_out_with_a_warning(caplog):
+def test_other_columns_are_left_out_in_silence(caplog):
     made = ["input_ids", "labels"]
     assert written_columns(Options(format="parquet"), ["url"], made) == ["url", *made]
-    assert not caplog.text
     assert written_columns(Options(format="parquet", pack=8), ["url"], made) == made
-    assert "'url'" in caplog.text
     assert written_columns(Options(format="bin", pack=8), ["tags"], made[:1]) == made[:1]
-    assert "'tags', 'seq_lengths'" in caplog.text
+    assert not caplog.text
 
 
 def test_padded_conversations_are_not_packed():

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from arrowtok import notices, pack
+from arrowtok import pack
 from arrowtok.errors import InputError, RowError
 from arrowtok.hook import packing as hook
 from arrowtok.packing.tables import Packing
@@ -86,7 +86,7 @@ def test_keeps_the_format_and_the_features_of_items(stored):
 
 def test_fingerprints_follow_the_settings(stored):
     dataset = stored({"input_ids": ROWS})
-    settings = [(16, "bfd", None), (17, "bfd", None), (16, "wrapped", None), (16, "bfd", 5)] * 2
+    settings = [(16, None, None), (17, "bfd", None), (16, "bfd", None), (16, "bfd", 5)] * 2
     found = [pack(dataset, *chosen, batch_size=size)._fingerprint for *chosen, size in settings]
     assert found[:4] == found[4:]
     assert len(set(found)) == 4
@@ -95,9 +95,9 @@ def test_fingerprints_follow_the_settings(stored):
 def test_a_cached_result_is_reused_and_still_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(hook, "MEMORY_TOKENS", 0)
     datasets.Dataset.from_dict({"input_ids": ROWS}).save_to_disk(tmp_path)
-    first, report = pack(datasets.load_from_disk(tmp_path), 16, return_report=True)
+    first, report = pack(datasets.load_from_disk(tmp_path), 16, "bfd", return_report=True)
     monkeypatch.setattr(Packing, "apply", None)
-    again, same = pack(datasets.load_from_disk(tmp_path), 16, return_report=True)
+    again, same = pack(datasets.load_from_disk(tmp_path), 16, "bfd", return_report=True)
     assert (again.cache_files, same) == (first.cache_files, report)
     assert report.tokens_dropped > 0
 
@@ -114,14 +114,26 @@ def test_a_dict_of_datasets():
     packed, reports = pack(datasets.DatasetDict(data), 16, return_report=True)
     assert isinstance(packed, datasets.DatasetDict)
     for name, rows in splits.items():
-        assert packed[name].to_dict() == packed_columns({"input_ids": rows}, 16, "bfd")
+        assert packed[name].to_dict() == packed_columns({"input_ids": rows}, 16, "bfd_split")
         assert reports[name].rows == len(rows)
+
+
+def test_by_default_text_is_divided_and_a_long_conversation_is_refused(stored):
+    rows = numbered_rows([3, 4, 2, 1, 4, 9, 2])
+    chats = stored({"input_ids": rows, "labels": rows})
+    untyped = datasets.IterableDataset.from_generator(lambda: iter(chats.to_list()))
+    for data in chats, chats.to_iterable_dataset(), untyped:
+        with pytest.raises(RowError, match=r"row 5: .*do not fit"):
+            list(pack(data, 4, batch_size=2))
+        packed = pack(data.remove_columns("labels"), 4)
+        assert sorted(id for row in packed for id in row["input_ids"]) == list(range(25))
+    with pytest.raises(RowError, match="split 'test', row 5"):
+        pack(datasets.DatasetDict(train=chats.select([0]), test=chats), 4)
 
 
 @each_strategy
 @pytest.mark.parametrize("has_features", [True, False])
 def test_a_stream(strategy, has_features, caplog):
-    notices.warn_once.cache_clear()
     rows = [*[[]] * 7, *[None] * 7, *ROWS]
     records = [{"input_ids": row, "url": "x"} for row in rows]
     if has_features:
@@ -131,8 +143,7 @@ def test_a_stream(strategy, has_features, caplog):
     packed = pack(stream, 16, strategy, batch_size=7)
     assert isinstance(packed, datasets.IterableDataset)
     assert pa.Table.from_pylist(list(packed)).to_pydict() == in_batches(rows, 7, 16, strategy)
-    assert "'url'" in caplog.text
-    assert ("drops the tokens" in caplog.text) == (strategy == "bfd")
+    assert not caplog.text
     with pytest.raises(InputError, match="return_report"):
         pack(stream, 16, return_report=True)
 

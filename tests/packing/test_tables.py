@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arrowtok import notices, pack
+from arrowtok import pack
 from arrowtok.columns import results
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.packing import items, stream
@@ -27,11 +27,6 @@ def table_of(rows, kind=pa.list_(pa.int32())):  # noqa: B008
 
 def joined(rows):
     return [item for row in rows for item in row or ()]
-
-
-@pytest.fixture(autouse=True)
-def fresh_notices():
-    notices.warn_once.cache_clear()
 
 
 @given(strategy=any_strategy, lengths=some_lengths, length=st.integers(1, 48), data=st.data())
@@ -182,31 +177,41 @@ def test_more_items_than_one_array_can_hold(strategy, monkeypatch):
     assert packed.to_pydict() == packed_columns({"input_ids": ROWS}, 4, strategy)
 
 
-def test_losses_are_announced(caplog):
+@given(lengths=some_lengths, length=st.integers(1, 48))
+def test_the_default_keeps_every_token_of_text(lengths, length):
+    rows = numbered_rows(lengths)
+    expected = packed_columns({"input_ids": rows}, length, "bfd_split")
+    assert pack(table_of(rows), length).to_pydict() == expected
+
+
+@pytest.mark.parametrize("strategy", [None, *STRATEGIES])
+def test_other_columns_are_left_out_and_nothing_is_said(strategy, caplog):
     table = table_of(ROWS).append_column("url", pa.array(["x"] * len(ROWS)))
-    assert pack(table, 4).column_names == ["input_ids", "seq_lengths"]
-    assert "'url'" in caplog.text
-    assert "6 tokens dropped" in caplog.text
-    caplog.clear()
-    pack(table_of(ROWS), 4, "bfd_split")
+    assert "url" not in pack(table, 4, strategy).column_names
     assert not caplog.text
 
 
+@pytest.mark.parametrize("name", ["labels", "assistant_masks", "completion_mask"])
 @pytest.mark.parametrize("layout", [pa.list_, pa.large_list, pa.list_view])
-def test_a_cut_that_leaves_nothing_to_learn_is_announced(layout, caplog):
-    def labelled(*rows):
-        return pa.table({"labels": pa.array(rows, layout(pa.int32()))})
+def test_a_row_with_labels_is_cut_only_by_a_named_strategy(name, layout, caplog):
+    columns = {"input_ids": ROWS, name: ROWS}
+    table = pa.table({key: pa.array(ROWS, layout(pa.int32())) for key in columns})
+    assert pack(table, 9).to_pydict() == packed_columns(columns, 9, "bfd")
+    with pytest.raises(RowError, match=r"row 4: .* 9 tokens do not fit in 8;.* strategy='bfd'"):
+        pack(table, 8, batch_size=3)
+    for strategy in STRATEGIES:
+        assert pack(table, 8, strategy).to_pydict() == packed_columns(columns, 8, strategy)
+    assert not caplog.text
 
-    pack(labelled([-100, 1, 2], [-100] * 3, [-100], None), 2)
-    assert "no label left" not in caplog.text
-    pack(labelled([1], [-100, -100, 2]), 2)
-    assert "no label left" in caplog.text
 
-
-def test_padding_is_packed_with_a_warning(caplog):
-    columns = {"input_ids": [[5, 0], [6, 7]], "attention_mask": [[1, 0], [1, 1]]}
-    assert pack(pa.table(columns), 4)["attention_mask"].to_pylist() == [[1, 0, 1, 1]]
-    assert "encode without padding" in caplog.text
+@pytest.mark.parametrize("kind", [pa.int8(), pa.bool_()])
+def test_padding_is_packed_only_by_a_named_strategy(kind):
+    mask = pa.array([[1, 1], None, [0, 1], [1]]).cast(pa.list_(kind))
+    table = pa.table({"input_ids": [[6, 7], None, [0, 5], [8]], "attention_mask": mask})
+    with pytest.raises(RowError, match=r"row 2: .*encode without padding"):
+        pack(table, 8)
+    assert pack(table, 8, "bfd")["input_ids"].to_pylist() == [[6, 7, 0, 5, 8]]
+    assert pack(table[:2], 8)["input_ids"].to_pylist() == [[6, 7]]
 
 
 @pytest.mark.parametrize("wrong", [[1], None])
