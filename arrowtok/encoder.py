@@ -18,7 +18,7 @@ from arrowtok.sources import Source
 
 # Part of every fingerprint in `datasets`. Raise it whenever the same tokenizer and options come to
 # give other columns, so that no cache serves the old ones.
-OUTPUT_VERSION = 3
+OUTPUT_VERSION = 4
 
 
 class Encoder:
@@ -83,7 +83,7 @@ class Encoder:
         if options.max_target_length is not None:
             own = own.replace(max_length=options.max_target_length)
         inputs = [_input(targets, options.target_column, own)]
-        return encoding.encode(self.runner, self.shape(own, False), inputs)[IDS]
+        return encoding.encode(self.runner, self.shape(own, False).for_labels(), inputs)[IDS]
 
     def encode_table(self, table: Table, options: Options) -> dict[str, Column]:
         found = {

@@ -12,11 +12,7 @@ from arrowtok.notices import warn, warn_once
 MENDED = "mended"
 
 SAYINGS = {
-    "tokens_dropped": "packing dropped {n} tokens; the strategy bfd_split keeps them",
     "rows_without_labels": "{n} rows have nothing to learn",
-    "null_rows": "{n} rows give no ids, because their column is missing or null; "
-    "--column names another",
-    "empty_texts": "{n} rows have an empty text",
     "rows_too_short": "left out {n} rows with fewer tokens than --min-tokens",
     "blank_files": "skipped {n} files with no text",
     "title_lines": "skipped {n} lines above a CSV header; --header-line names another line",

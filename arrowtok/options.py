@@ -195,7 +195,7 @@ class PairOptions(TypedDict, total=False):
     pair_column: Annotated[str | None, Option()]
     """A second text for each row."""
     target_column: Annotated[str | None, Option()]
-    """A text for each row whose ids become labels. They are cut and padded like input_ids."""
+    """A text for each row whose ids become labels. They are cut like input_ids; padding is -100."""
     output_column: Annotated[str | None, Option()]
     """The name for the column of ids, if not input_ids."""
 
@@ -214,7 +214,7 @@ class ResultOptions(TypedDict, total=False):
     return_attention_mask: Annotated[bool | None, Option()]
     """Add attention_mask. Padding adds it by default."""
     return_token_type_ids: Annotated[bool | None, Option()]
-    """Add token_type_ids."""
+    """Add token_type_ids. Pairs get them by default if the model takes them."""
     return_special_tokens_mask: Annotated[bool, Option(False)]
     """Add special_tokens_mask: 1 for padding, and for tokens that were added to the text."""
     return_offsets_mapping: Annotated[bool, Option(False)]
@@ -397,8 +397,9 @@ class TrainerOptions(TypedDict, total=False):
     pack: Annotated[int | None, Option(None, "N", least=1)]
     """Join rows into rows of up to this many tokens."""
     pack_strategy: Annotated[Strategy | None, Option()]
-    """bfd, the default, drops what a row has beyond that length. bfd_split cuts long rows into
-    pieces. wrapped joins all rows, and cuts wherever a row is full."""
+    """As in TRL: bfd drops what a row has beyond that length, bfd_split cuts long rows into pieces,
+    and wrapped cuts wherever a row is full. By default long texts are cut into pieces, and a long
+    conversation is a bad row."""
     dtype: Annotated[Literal["uint16", "int32", "uint32"] | None, Option()]
     """The type of ids in megatron and bin files. By default, it is the narrowest that fits."""
     llmc_header: Annotated[bool, Option(False)]

@@ -7,6 +7,7 @@ import functools
 from typing import NamedTuple
 
 from arrowtok.engine.compiled import pipeline_for
+from arrowtok.shaping.model_inputs import input_names
 from arrowtok.sources import Source
 from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.vocabulary import Vocabulary
@@ -21,10 +22,6 @@ _CUSTOMARY = {
     "mask": ["[MASK]", "<mask>"],
 }
 _PLAIN_FAMILIES = "pretrained", "tokenizersbackend"  # these have no defaults
-_TYPED_FAMILIES = (
-    "bert", "canine", "codegen", "convbert", "deberta", "dpr", "electra", "ernie", "fnet",
-    "layoutlm", "lxmert", "megatronbert", "mobilebert", "roformer", "splinter", "squeezebert",
-)  # fmt: skip
 
 
 class Traits(NamedTuple):
@@ -58,13 +55,11 @@ def _traits(source: Source, beside: bytes) -> Traits:
     }
     found = vocabulary.ids_of([*filter(None, named.values()), *config.extra_tokens])
     tokens = {role: token for role, token in named.items() if token and token in found}
-    is_typed = family.startswith(_TYPED_FAMILIES) if family else model == "WordPiece"
-    usual_names = ["input_ids", *["token_type_ids"] * is_typed, "attention_mask"]
     return Traits(
         tokens,
         ids={role: found[token] for role, token in tokens.items()},
         special_tokens=tuple(found),
-        input_names=tuple(config.input_names or usual_names),
+        input_names=input_names(source, pipeline),
         cleans_up=config.cleans_up,
         is_bpe="BPE" in model,
     )

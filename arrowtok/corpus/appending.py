@@ -6,6 +6,7 @@ plan and resumes, and a run whose plan is replaced takes back what it wrote.
 
 import dataclasses
 import hashlib
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -90,15 +91,21 @@ def appended(run: Run, wanted: Plan, folder: Folder) -> Appended | None:
     return Appended(old, base, plan, places)
 
 
-def with_recorded_tokenizer(run: Run, plan: Plan) -> Run:
-    """0.1.0 read less of a tokenizer's config, and so recorded another hash for the same files."""
+def as_first_released(run: Run, folder: Folder, plan: Plan) -> Run:
+    """Describes the run as 0.1.0 did, where the folder's rows are the same for it."""
     source = run.conversion.encoder.source
-    if plan.tokenizer_hash == source.digest or source.amendments().added_tokens:
+    if plan.arrowtok_version != "0.1.0":
         return run
-    if (former := source.unamended()).digest != plan.tokenizer_hash:
-        return run
-    conversion = dataclasses.replace(run.conversion, encoder=Encoder(former))
-    return Run.of(_files(run), conversion, run.record.tokenizer)
+    # It read less of a tokenizer's config, and so had another hash for the same files.
+    if not source.amendments().added_tokens and source.unamended().digest == plan.tokenizer_hash:
+        conversion = dataclasses.replace(run.conversion, encoder=Encoder(source.unamended()))
+        run = Run.of(_files(run), conversion, run.record.tokenizer)
+    # Its default was bfd, which differs from today's only where it cuts a row.
+    if run.packing and not run.packing.strategy and plan.options.get("pack_strategy") == "bfd":
+        shards = itertools.chain(*folder.finished_shards(plan).values())
+        if not totals_of(shards).counts["tokens_dropped"]:
+            run.record.options["pack_strategy"] = "bfd"
+    return run
 
 
 def with_stored_columns(run: Run, folder: Folder, plan: Plan) -> tuple[Run, bool]:

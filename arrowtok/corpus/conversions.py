@@ -4,7 +4,6 @@ import functools
 import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rows, with
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.summary import Totals
 from arrowtok.encoder import Encoder
-from arrowtok.errors import InputError, RowError
+from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.labels import IGNORED
 from arrowtok.options import ChunkOptions, Options, TextOptions, WorkerOptions
@@ -93,14 +92,6 @@ class Conversion(ABC):
 
     def appended_eos(self) -> int | None:
         return self.encoder.eos_id(self.options) if self.options.append_eos else None
-
-    def is_alike_with(self, other: Encoder) -> bool:
-        """Whether a tokenizer that differs only in its settings would give the same rows."""
-        options, is_pair = self.options, self.options.pair_column is not None
-        options = options.replace(append_eos=False) if options.has_labels else options
-        with suppress(InputError):
-            return self.encoder.shape(options, is_pair) == other.shape(options, is_pair)
-        return False
 
     @abstractmethod
     def convert(self, table: pa.Table, rows_before: int) -> Converted:

@@ -100,8 +100,8 @@ class Folder:
         if changes := plan.changes_since(old):
             adding = "" if plan.sources or plan.inputs == old.inputs else "pass append=True, "
             raise InputError(
-                f"{quoted(self)} was begun differently: {'; '.join(changes)}. Repeat the first "
-                f"command, {adding}choose another output, or start again with overwrite=True"
+                f"{quoted(self)} was begun differently: {'; '.join(changes)}. Give the same inputs "
+                f"and options, {adding}choose another output, or start again with overwrite=True"
             )
         return old
 

@@ -115,9 +115,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             return False
         options = self.options
         kinds = {options.get("input_format") or by_name(file.name) for file in self.inputs}
-        has_padded_targets = options.get("target_column") and options.get("padding")
         is_read_otherwise = kinds & {"csv", "tsv", "text"} and self.rules == 1
-        return bool(options.get("chat") or has_padded_targets or is_read_otherwise)
+        return bool(options.get("chat") or is_read_otherwise)
 
     def record(self) -> Record:
         known = {name: getattr(self, name) for name in Record.__struct_fields__}
@@ -142,17 +141,19 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         """Why this plan cannot continue the old one."""
         changes = []
         if self.tokenizer_hash != old.tokenizer_hash:
-            was, now = (f"{p.tokenizer.name!r} (hash {p.tokenizer_hash[:12]})" for p in (old, self))
-            changes.append(f"the tokenizer was {was} and is now {now}")
+            names = (f"{p.tokenizer.name!r} (hash {p.tokenizer_hash[:12]})" for p in (old, self))
+            changes.append("the tokenizer was " + " and is now ".join(names))
         if self.format != old.format:
             return [*changes, f"the format was {old.format} and is now {self.format}"]
-        settings = self._settings()
-        if self.eos_token_id == old.eos_token_id is not None and "eos_token" in old.options:
-            settings["eos_token"] = old.options["eos_token"]  # one token, however it is named
-        changes += _changed("option", old._settings(), settings)
+        was, now = old._settings(), self._settings()
+        if self.eos_token_id == old.eos_token_id is not None and "eos_token" in was:
+            now["eos_token"] = was["eos_token"]  # one token, however it is named
+        if "return_token_type_ids" in was:  # whose default depends on the tokenizer
+            for settings, plan in (was, old), (now, self):
+                settings["return_token_type_ids"] = "token_type_ids" in plan.columns
+        changes += _changed("option", was, now)
         changes += _changed_inputs(old.inputs, self.inputs, "tokens" if old.sources else "bytes")
-        if self.columns and not changes:  # a plan that is known to fit them has none
-            changes = _changed("column", old.columns, self.columns)
+        changes = changes or _changed("column", old.columns, self.columns)
         if len(changes) > SHOWN_CHANGES:
             changes[SHOWN_CHANGES:] = [f"and {len(changes) - SHOWN_CHANGES} more"]
         return changes

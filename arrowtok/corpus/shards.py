@@ -78,7 +78,7 @@ class Shards(Output):
         self._share, self._shares = share
         self._appends, self._overwrite = options.append, options.overwrite and not options.append
         self._places: list[int | None] | None = None  # in an append: see appending.Appended
-        self._columns_fit = False  # those of the folder, though their description differs
+        self._columns: dict[str, str] = {}  # the folder's, if the run's are known to fit them
         suffix = PurePath(location.name).suffix.lower()
         if suffix in OTHER_SUFFIXES and suffix != f".{options.format}":
             raise InputError(
@@ -118,10 +118,10 @@ class Shards(Output):
         with storage_errors(f"read {quoted(self.name)}"):
             is_finished = (self.location / MANIFEST).exists()
             if is_finished or plan.earlier:
-                run = appending.with_recorded_tokenizer(run, plan)
-            if plan.earlier and not is_finished:
-                plan = plan.before_last_append()
-            run, self._columns_fit = appending.with_stored_columns(run, self._folder, plan)
+                run = appending.as_first_released(run, self._folder, plan)
+            base = plan if is_finished or not plan.earlier else plan.before_last_append()
+            run, is_fit = appending.with_stored_columns(run, self._folder, base)
+        self._columns = (base if self._appends else plan).columns if is_fit else {}
         return run
 
     def planned(self, run: Run) -> tuple[int, int]:
@@ -134,8 +134,7 @@ class Shards(Output):
         wanted = run.plan()  # which is slow, so the folder is read after it
         if not self._overwrite and isinstance(run.inputs, Inputs) and (begun := self._begun()):
             inputs = as_recorded(run.inputs.entries, wanted.inputs, begun.inputs)
-            columns = {} if self._columns_fit else wanted.columns
-            wanted = replace(wanted, inputs=inputs, columns=columns)
+            wanted = replace(wanted, inputs=inputs, columns=self._columns or wanted.columns)
         if self._appends and (append := appending.appended(run, wanted, self._folder)):
             self._places = append.places
             return append.plan, append

@@ -128,7 +128,13 @@ class Mixture:
             offsets = layout.offsets_of(lengths_of(starts, rows))
             for start, stop in layout.spans_within(offsets, BATCH_TOKENS):
                 table, size = self._gathered(rows[start:stop]), int(offsets[stop] - offsets[start])
-                yield Batch(table, functools.partial(Place, "the mixture"), input_bytes=size)
+                place = functools.partial(self._place, rows[start:stop])
+                yield Batch(table, place, input_bytes=size)
+
+    def _place(self, rows: Int64s, index: int) -> Place:
+        firsts = layout.offsets_of(np.array([source.first_rows[-1] for source in self.sources]))
+        number = int(firsts.searchsorted(rows[index], "right")) - 1
+        return Place(self.sources[number].name, int(rows[index] - firsts[number]))
 
     def _gathered(self, rows: Int64s) -> pa.Table:
         blocks, firsts, starts = self._blocks

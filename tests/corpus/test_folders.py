@@ -164,14 +164,13 @@ def test_shares_that_all_overwrite_keep_each_others_work():
     assert contents() == contents("fresh")
 
 
-def test_packing_reports_what_it_drops(caplog):
-    summary = encode(jsonl(), pack=32)
+def test_packing_reports_what_it_drops():
+    summary = encode(jsonl(), pack=32, pack_strategy="bfd")
     counts, table = manifest_of()["counts"], table_in()
     kept = sum(map(len, table["input_ids"].to_pylist()))
     assert counts == summary.counts and table.column_names == ["input_ids", "seq_lengths"]
     assert counts["tokens_dropped"] == summary.tokens - kept > 0
     assert counts["fill_rate"] == kept / (32 * len(table))
-    assert f"dropped {counts['tokens_dropped']:,} tokens" in caplog.text
 
 
 @pytest.mark.parametrize("later", [{}, {"shard": (1, 2), "overwrite": True}], ids=str)

@@ -76,8 +76,6 @@ def outcome(files, *flags):
         ({"a.txt": b"a\n", "a.txt.gz": gzip.compress(b"b")}, 2, {"files_perhaps_twice": 1}, ".gz"),
         ({"a.jsonl": ROW, "a.csv": b"text\nhello"}, 2, {"files_perhaps_twice": 1}, "may repeat"),
         ({"a.md": b"a", "README.md": b"b"}, 1, {"files_skipped": 1}, "README.md"),
-        ({"a.jsonl": ROW + b'{"body": "b"}\n' * 1200}, 1201, {"null_rows": 1200}, "1,200 rows"),
-        ({"a.jsonl": ROW + b'{"text": ""}'}, 2, {"empty_texts": 1}, "empty text"),
         ({"a.csv": b"Export\ntext\na\n"}, 1, {"title_lines": 1}, "--header-line"),
         ({"a.csv": b'id,text\n1,a\n\xef\xbb\xbf"ID","Text"\r\n2,b\nid,text'}, 2,
          {"headers_dropped": 2}, "repeat a CSV header"),
@@ -164,11 +162,6 @@ def test_files_that_are_linked_named_twice_or_blank():
     rows, counts, notices = outcome({"a.txt": b"a", "c.txt": b"c", "d.txt": b" \n"}, *flags)
     names = "files_overlapping", "files_read_twice", "files_perhaps_twice", "blank_files"
     assert (rows, counts, len(notices)) == (4, dict.fromkeys(names, 1), 4)
-
-
-def test_tokens_that_packing_drops():
-    _, counts, [notice] = outcome({"a.txt": b"word " * 50}, "--pack", 16)
-    assert f"dropped {counts['tokens_dropped']} tokens" in notice
 
 
 @pytest.mark.parametrize("backend", ["threads", pytest.param("processes", marks=pytest.mark.slow)])

@@ -177,6 +177,35 @@ def test_pairs_get_their_types_if_transformers_returns_them(config, tmp_path):
     assert ("token_type_ids" in found) == ("token_type_ids" in expected)
 
 
+def test_a_folder_of_pairs_without_types_is_continued_only_so(bert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pq.write_table(pa.table({"text": ["a"], "other": ["b"]}), "in.parquet")
+    arrowtok.encode_files(
+        "in.parquet", "out", bert, pair_column="other", return_token_type_ids=False
+    )
+    with pytest.raises(
+        arrowtok.InputError, match="return_token_type_ids was False and is now True"
+    ):
+        arrowtok.encode_files("in.parquet", "out", bert, pair_column="other", append=True)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_the_padding_of_targets_is_left_out_of_the_loss(bert, side, tmp_path):
+    table = pa.table({"text": ["a"], "target": ["b"]})
+    padding = {"padding": "max_length", "max_length": 4, "padding_side": side}
+    pq.write_table(table, tmp_path / "in.parquet")
+    arrowtok.encode_files(
+        tmp_path / "in.parquet", tmp_path / "out", bert, target_column="target", **padding
+    )
+    imitated = bert(["a"], text_target=["b"], **padding)  # as in transformers, with the pad token
+    assert imitated["labels"][0].count(bert.pad_token_id) == 1
+    labels = [-100 if id == bert.pad_token_id else id for id in imitated["labels"][0]]
+    in_memory = bert.encode_batch(table, target_column="target", **padding)
+    for found in in_memory, pq.read_table(tmp_path / "out"):
+        assert found["labels"].to_pylist() == [labels]
+        assert found["input_ids"].to_pylist() == imitated["input_ids"]
+
+
 def test_tokenized_conversations_can_be_packed():
     data = arrowtok.tokenize(datasets.Dataset.from_list(ROWS), smollm(), chat=True)
     packed = arrowtok.pack(data, 512, "bfd_split")

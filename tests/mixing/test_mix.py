@@ -198,7 +198,7 @@ def test_labels_travel_with_their_ids(format):
     before = pairs(table_in("chat", format))
     mix("chat", "out")
     assert pairs(table_in()) != before and sorted(pairs(table_in())) == sorted(before)
-    learned = mix("chat", "short", pack=64).counts["tokens_learned"]
+    learned = mix("chat", "short", pack=64, pack_strategy="bfd").counts["tokens_learned"]
     assert learned == sum(label != -100 for _, row in pairs(table_in("short")) for label in row)
     wide = pa.table({"input_ids": [[1]], "labels": [[1]]})
     assert mix(["chat", wide], "both").rows_out == len(before) + 1
