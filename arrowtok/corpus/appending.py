@@ -99,7 +99,8 @@ def as_first_released(run: Run, folder: Folder, plan: Plan) -> Run:
     # It read less of a tokenizer's config, and so had another hash for the same files.
     if not source.amendments().added_tokens and source.unamended().digest == plan.tokenizer_hash:
         conversion = dataclasses.replace(run.conversion, encoder=Encoder(source.unamended()))
-        run = Run.of(_files(run), conversion, run.record.tokenizer)
+        record = replace(run.record, tokenizer_hash=plan.tokenizer_hash)
+        run = dataclasses.replace(run, conversion=conversion, record=record)
     # Its default was bfd, which differs from today's only where it cuts a row.
     if run.packing and not run.packing.strategy and plan.options.get("pack_strategy") == "bfd":
         shards = itertools.chain(*folder.finished_shards(plan).values())

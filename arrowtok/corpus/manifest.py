@@ -115,7 +115,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             return False
         options = self.options
         kinds = {options.get("input_format") or by_name(file.name) for file in self.inputs}
-        is_read_otherwise = kinds & {"csv", "tsv", "text"} and self.rules == 1
+        is_read_otherwise = kinds & {"csv", "tsv"} and self.rules == 1
         return bool(options.get("chat") or is_read_otherwise)
 
     def record(self) -> Record:
