@@ -11,10 +11,11 @@ import lzma
 import re
 import sys
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
-from isal import igzip_lib
+from isal import igzip, igzip_lib
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -35,12 +36,11 @@ STEP_BYTES = 64 << 10  # of the stored file
 LZ4_BLOCK_BYTES = 4 << 20  # at most
 _WINDOW = zstd.DecompressionParameter.window_log_max
 _DECODERS: dict[str, Callable[[], Any]] = {
-    "gzip": lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
     "zstd": lambda: zstd.ZstdDecompressor(options={_WINDOW: _WINDOW.bounds()[1]}),
     "bz2": bz2.BZ2Decompressor,
     "xz": lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ),
 }
-_DAMAGE: Any = lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError
+_DAMAGE: Any = lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError, EOFError
 
 
 def codec_of(file: pa.NativeFile) -> str | None:
@@ -56,11 +56,31 @@ def decompressed(stored: Any, codec: str) -> Any:
     """A file to read. Damage raises OSError."""
     if codec == "lz4":
         return pa.CompressedInputStream(_Lz4Frames(stored), codec)
-    return _Streams(stored, _DECODERS[codec])
+    return _Gzip(stored) if codec == "gzip" else _Streams(stored, _DECODERS[codec])
 
 
 def _number(data: bytes) -> int:
     return int.from_bytes(data, "little")
+
+
+class _Gzip(io.RawIOBase):
+    """ISA-L's bare decoder fails on a header that comes in two parts; its file reader does not."""
+
+    def __init__(self, stored: io.BufferedReader) -> None:
+        # In steps, so that the position in the stored file tells how much has been used.
+        steps: Any = SimpleNamespace(
+            read=stored.read, readinto=lambda buffer: stored.readinto(buffer[:STEP_BYTES])
+        )
+        self._file = igzip.GzipFile(mode="rb", fileobj=steps)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._file.read(size)
+        except _DAMAGE as error:
+            raise OSError(str(error)) from None
 
 
 class _Lz4Frames(io.RawIOBase):

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,20 +17,11 @@ from arrowtok.storage.listing import Entry
 USUAL_EXPANSION = 200
 EXPANSION_FLOOR = 64 << 20  # anything may expand to this much
 HEAD_BYTES = 64 << 10
-WIDE_SAMPLE_BYTES = 1024
 BLOCK_BYTES = 4_000_000  # with the rest of a row, still one job
 REMOTE_BLOCK_BYTES = 8 << 20
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-_NOT_PLAIN = re.compile(
-    b"|".join([*(each.pattern for each in compression.STARTS.values()), *map(re.escape, _MARKS)])
-)
+_MARKED = "utf-8-sig", "utf-16", "utf-32"  # a byte-order mark counts for more than the option
+_COMPRESSED = re.compile(b"|".join(start.pattern for start in compression.STARTS.values()))
 _BARE_RETURN = re.compile(rb"[^\r\n]*+\r++[^\n]")  # ends the first line
 # Bytes that cannot be decoded become invalid UTF-8, so that their row is reported like any other.
 _KEEP_INVALID = "arrowtok-invalid"
@@ -56,11 +48,12 @@ class TextStream:
         with self._content(0, HEAD_BYTES) as (_, content):
             head = content.read(HEAD_BYTES)
         self.is_short = len(head) < HEAD_BYTES  # the head is all there is
-        mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
-        self._mark_bytes = len(mark)
-        self.encoding = _MARKS.get(mark) or codecs.lookup(encoding or "utf-8").name
-        self._is_utf8 = self.encoding in ("utf-8", "utf-8-sig")
-        self.head = head[len(mark) :]
+        found = json.detect_encoding(head)
+        name = found if found in _MARKED else codecs.lookup(encoding or found).name
+        self.encoding = name.removesuffix("-sig")
+        self._is_utf8 = self.encoding == "utf-8"
+        self._mark_bytes = len(codecs.BOM_UTF8) if found == "utf-8-sig" else 0
+        self.head = head[self._mark_bytes :]
         if not self._is_utf8:
             self.head = _utf8(self.head.decode(self.encoding, _KEEP_INVALID))
         # Old Mac programs, Excel among them, end lines with a carriage return alone.
@@ -68,8 +61,6 @@ class TextStream:
         is_bare = _BARE_RETURN.match(self.head) and (is_table or b"\n" not in self.head)
         self._line_break = b"\r" if is_bare else b"\n"
         self.head = self.head.replace(self._line_break, b"\n")
-        if self._is_utf8 and not encoding:
-            self._refuse_wide_characters()
 
     @property
     def is_seekable(self) -> bool:
@@ -111,16 +102,6 @@ class TextStream:
             content.read(offset)
             yield stored, content
 
-    def _refuse_wide_characters(self) -> None:
-        """UTF-16 with no mark can be valid UTF-8, with a zero beside each letter."""
-        start = self.head[:WIDE_SAMPLE_BYTES]
-        odd, even = start[1::2].count(0), start[::2].count(0)
-        if max(odd, even) > max(len(start) // 16, 1, 4 * min(odd, even)):
-            raise InputError(
-                f"{self.entry} looks like UTF-16 with no byte-order mark; "
-                f"pass encoding=utf-16-{'le' if odd > even else 'be'}, or encoding=utf-8 if not"
-            )
-
 
 class _View(io.RawIOBase):
     """A view of a file with a position of its own. Closing it leaves the file open."""
@@ -151,7 +132,7 @@ class _View(io.RawIOBase):
 
 def is_plain(content: bytes) -> bool:
     """Whether a TextStream would give these very bytes, and every line ends in a line feed."""
-    if _NOT_PLAIN.match(content) or b"\0" in content[:WIDE_SAMPLE_BYTES]:
+    if _COMPRESSED.match(content) or json.detect_encoding(content) != "utf-8":
         return False
     return content.count(b"\r") == content.count(b"\r\n")
 
