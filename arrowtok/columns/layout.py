@@ -15,6 +15,7 @@ Column: TypeAlias = pa.Array | pa.ChunkedArray
 Mask = NDArray[np.bool_]
 
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
+_OFFSET_BYTES = {pa.string(): 4, pa.binary(): 4, pa.large_string(): 8, pa.large_binary(): 8}
 
 # Not ArrowException itself, which also stands for a lack of memory.
 BAD_DATA = (
@@ -75,6 +76,39 @@ def size_of(data: Column | pa.Table | pa.RecordBatch) -> int:
         return data.nbytes
     except (pa.ArrowTypeError, pa.ArrowNotImplementedError):
         return data.get_total_buffer_size()
+
+
+def leaves(kind: pa.DataType) -> int:
+    """How many columns of plain values it takes."""
+    return sum(leaves(kind.field(index).type) for index in range(kind.num_fields)) or 1
+
+
+def has_dictionary(kind: pa.DataType) -> bool:
+    children = (kind.field(index).type for index in range(kind.num_fields))
+    return pa.types.is_dictionary(kind) or any(map(has_dictionary, children))
+
+
+def looked_up_bytes(array: pa.Array) -> Int64s:
+    """For each row, the bytes of the strings that it takes from dictionaries, at any depth."""
+    kind, sizes = array.type, np.zeros(len(array), np.int64)
+    if pa.types.is_dictionary(kind) and kind.value_type in _OFFSET_BYTES:
+        values, width = array.dictionary, _OFFSET_BYTES[kind.value_type]
+        if not len(values):
+            return sizes
+        # Not binary_length, which would measure the whole dictionary for each slice.
+        offsets = np.frombuffer(
+            values.buffers()[1], f"i{width}", len(values) + 1, values.offset * width
+        )
+        indices = array.indices.fill_null(0).to_numpy()
+        return sizes + (offsets[1:][indices] - offsets[indices]) * np.asarray(
+            array.indices.is_valid()
+        )
+    if pa.types.is_struct(kind):
+        return sum(map(looked_up_bytes, array.flatten()), sizes)
+    if isinstance(kind, _LISTS) and has_dictionary(kind):
+        lists = array.view(pa.list_(kind.field(0))) if pa.types.is_map(kind) else array
+        return np.diff(offsets_of(looked_up_bytes(lists.flatten()))[offsets_of(lengths_of(lists))])
+    return sizes
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -6,6 +6,7 @@ however a file is divided.
 """
 
 import dataclasses
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -16,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowtok.columns.finder import Path
-from arrowtok.columns.layout import size_of
+from arrowtok.columns.layout import chunks_of, has_dictionary, looked_up_bytes, size_of
 from arrowtok.columns.tables import IDS
 from arrowtok.errors import InputError
 from arrowtok.formats.selection import Selection
@@ -76,6 +77,7 @@ class Survey(NamedTuple):
     rows: int | None = None
     is_typed: bool = True  # False where types are only inferred, and may give way to text
     is_complete: bool = True  # False if later rows may hold other columns
+    has_keys: bool = False  # its rows name their values, which can be kept without a column
     advice: str = ""  # for when a wanted column is not there
     counts: tuple[tuple[str, int], ...] = ()  # about the file as a whole; see losses.py
 
@@ -127,8 +129,17 @@ class BaseReader(ABC):
         return f"longer than the limit of {self.row_limit:,} bytes; raise max_row_bytes="
 
 
+def joined(entry: Entry) -> InputError:
+    return InputError(
+        f"{entry} is several files joined end to end, as by `cat`, which this format does not "
+        "allow; pass the files themselves"
+    )
+
+
 class TableReader(BaseReader):
     """For the formats that declare their columns."""
+
+    _looked_up = 0  # bytes that the rows so far take from dictionaries
 
     def _survey(self, schema: pa.Schema, rows: int | None = None) -> Survey:
         fields = []
@@ -136,7 +147,7 @@ class TableReader(BaseReader):
             field = schema.field(top)
             for key in nested:
                 field = field.type.field(key).with_nullable(True)
-            fields.append(field.with_name(name))
+            fields.append(with_dictionaries(field, without_views).with_name(name))
         columns = tuple((field.name, str(field.type)) for field in schema)
         return Survey(pa.schema(fields, schema.metadata), columns, rows)
 
@@ -160,6 +171,12 @@ class TableReader(BaseReader):
             return Batch(conformed, lambda row: place(start + row))
 
         return Chunk(positions[:-1], int(positions[-1]), size, load)
+
+    def _check_dictionaries(self, size: int) -> None:
+        """No file declares what they expand to. A constant column is usual, so all of it counts."""
+        self._looked_up += size
+        most = self.options.max_expansion
+        check_expansion(self.entry, self.file.size(), self._looked_up, most, EXPANSION_FLOOR)
 
     def _check_size(
         self, where: str, rows: int, stored: int, size: int, has_defaults: bool = True
@@ -199,13 +216,41 @@ class BaseWriter(ABC):
         """The rows and the stored ids of a shard, given an open file for each ending."""
 
 
-def table_bytes(table: pa.Table) -> int:
+def table_bytes(table: pa.Table | pa.RecordBatch) -> int:
     """With dictionaries spelled out."""
     size = 0
     for column in table.columns:
-        if not pa.types.is_dictionary(column.type):
+        if not has_dictionary(column.type):
             size += size_of(column)
             continue
-        for chunk in column.chunks:
-            size += size_of(chunk.dictionary) * len(chunk) // max(len(chunk.dictionary), 1)
+        size += sum(int(looked_up_bytes(c).sum()) + 4 * len(c) for c in chunks_of([column]))
+        if not pa.types.is_dictionary(column.type):  # its other fields, and its dictionaries once
+            size += size_of(column)
     return size
+
+
+def with_dictionaries(
+    field: pa.Field, change: Callable[[pa.DictionaryType], pa.DataType]
+) -> pa.Field:
+    """The field with the type of each dictionary in it changed, at any depth."""
+    kind = field.type
+    inner = functools.partial(with_dictionaries, change=change)
+    if not has_dictionary(kind):
+        return field
+    if pa.types.is_dictionary(kind):
+        kind = change(kind)
+    elif pa.types.is_struct(kind):
+        kind = pa.struct(map(inner, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(inner(kind.key_field), inner(kind.item_field))
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(inner(kind.value_field))
+    elif pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
+    return field.with_type(kind)
+
+
+def without_views(kind: pa.DictionaryType) -> pa.DataType:
+    """Polars writes dictionaries of views, which Arrow can neither spell out nor store."""
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return pa.dictionary(kind.index_type, plain.get(kind.value_type, kind.value_type), kind.ordered)

@@ -1,29 +1,44 @@
 """Parquet files. A row's position is its number."""
 
 import functools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from arrowtok.columns.layout import size_of
+from arrowtok.columns.layout import has_dictionary, looked_up_bytes
 from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.errors import InputError
 from arrowtok.formats import parquet_ids, parquet_texts
-from arrowtok.formats.base import BaseWriter, Chunk, Extent, Made, Place, Survey, TableReader
+from arrowtok.formats.base import (
+    BaseWriter,
+    Chunk,
+    Extent,
+    Made,
+    Place,
+    Survey,
+    TableReader,
+    joined,
+    table_bytes,
+)
+from arrowtok.storage.text_stream import USUAL_EXPANSION
 
 # Parquet does not say how long a row is before it is read, so rows are read in steps.
 # The limit on a step's rows bounds the surprise when long rows follow short ones.
 STEP_BYTES = 1 << 20
 STEP_ROWS = 256
+INDEX_STEP_ROWS = 2048
+REPEATED_BYTES = 32 << 20  # what a dictionary may add to one step
 READ_BUFFER_BYTES = 1 << 20
 REMOTE_BUFFER_BYTES = 8 << 20
 LEAST_TEXT_BYTES = 256 << 10  # in a row group; less is not worth compiling kernels for
 TEXT_STEP_BYTES = 2 << 20
+SEAM = b"PAR1PAR1"  # where one file ends and the next begins
 RISING_COLUMNS = "offset_mapping", "word_ids"
 
 Step = tuple[pa.RecordBatch, int]  # some rows, with their size
@@ -34,10 +49,17 @@ class Reader(TableReader):
 
     @functools.cached_property
     def _parquet(self) -> pq.ParquetFile:
+        return self._opened()
+
+    def _opened(self, **settings: Any) -> pq.ParquetFile:
         size = READ_BUFFER_BYTES if self.entry.location.is_local else REMOTE_BUFFER_BYTES
         # With the default buffering, a whole row group is read at once.
         return pq.ParquetFile(
-            self.file, pre_buffer=False, buffer_size=size, page_checksum_verification=True
+            self.file,
+            pre_buffer=False,
+            buffer_size=size,
+            page_checksum_verification=True,
+            **settings,
         )
 
     @functools.cached_property
@@ -45,6 +67,8 @@ class Reader(TableReader):
         return self._parquet.reader.column_paths
 
     def survey(self, budget: int) -> Survey:
+        if self._is_joined():
+            raise joined(self.entry)
         return self._survey(self._parquet.schema_arrow, self._parquet.metadata.num_rows)
 
     def extents(self) -> list[Extent]:
@@ -65,7 +89,8 @@ class Reader(TableReader):
             if stop <= origin:
                 continue
             self._check_sizes(index, group, leaves)
-            for steps in _gathered(self._steps(index, leaves)):
+            most_rows = max(REPEATED_BYTES // (self._longest_repeat(index, leaves) + 1), 1)
+            for steps in _gathered(self._steps(index, leaves, most_rows)):
                 table = pa.Table.from_batches(steps)
                 place = functools.partial(_place, self.entry.name, row)
                 numbers, row = np.arange(row, row + len(table) + 1), row + len(table)
@@ -74,15 +99,15 @@ class Reader(TableReader):
             self._check_rows(row, stop)
         self._check_rows(stop, rows)
 
-    def _steps(self, group: int, leaves: list[int]) -> Iterator[Step]:
+    def _steps(self, group: int, leaves: list[int], most_rows: int) -> Iterator[Step]:
         done = 0
         if (leaf := self._plain_text(group, leaves)) is not None:
             with suppress(parquet_texts.UnusualError):
-                for step in self._steps_around(leaf, group, leaves):
-                    yield step, size_of(step)
+                for step in self._steps_around(leaf, group, leaves, most_rows):
+                    yield step, table_bytes(step)
                     done += len(step)
                 return
-        for step, size in _steps(self._parquet, group, leaves):
+        for step, size in _steps(self._parquet, group, leaves, most_rows):
             if done < len(step):
                 yield step[done:], size
             done = max(done - len(step), 0)
@@ -99,11 +124,13 @@ class Reader(TableReader):
                     return leaf
         return None
 
-    def _steps_around(self, leaf: int, group: int, leaves: list[int]) -> Iterator[pa.RecordBatch]:
+    def _steps_around(
+        self, leaf: int, group: int, leaves: list[int], most_rows: int
+    ) -> Iterator[pa.RecordBatch]:
         """Text from its pages, beside the other columns from PyArrow."""
         file, others = self._parquet, [other for other in leaves if other != leaf]
         column, chunk = file.schema.column(leaf), file.metadata.row_group(group).column(leaf)
-        steps, rest = _steps(file, group, others), pa.record_batch([])
+        steps, rest = _steps(file, group, others, most_rows), pa.record_batch([])
         is_optional = column.max_definition_level > 0
         for texts in parquet_texts.texts(self.file, chunk, is_optional, TEXT_STEP_BYTES):
             while others and len(texts):
@@ -114,6 +141,63 @@ class Reader(TableReader):
                 texts, rest = texts[rows:], rest[rows:]
             if not others:
                 yield pa.record_batch([texts], [column.name])
+
+    def _longest_repeat(self, index: int, leaves: list[int]) -> int:
+        """The most bytes that a row takes from dictionaries. Reading indexes shows it cheaply."""
+        metadata, longest = self._parquet.metadata, 0
+        group = metadata.row_group(index)
+        share = self.file.size() * group.num_rows // max(metadata.num_rows, 1)
+        harmless = min(REPEATED_BYTES, share * USUAL_EXPANSION)
+        for leaf in leaves:
+            chunk = group.column(leaf)
+            is_large = chunk.num_values * chunk.total_uncompressed_size > harmless
+            is_text = chunk.physical_type == "BYTE_ARRAY"
+            if is_large and is_text and parquet_texts.may_repeat(self.file, chunk, harmless):
+                longest += max(self._measured(index, leaf), default=0)
+        where = f"row group {index}"
+        self._check_size(where, 1, longest, longest, not self.selection.trusts_parquet)
+        return longest
+
+    def _measured(self, group: int, leaf: int) -> Iterator[int]:
+        """Checks the rows that use the leaf's dictionary, and gives the longest of each step."""
+        settings = {"read_dictionary": [leaf], "arrow_extensions_enabled": False}
+        reader, entries = self._opened(metadata=self._parquet.metadata, **settings).reader, 0
+        for step in reader.iter_batches(INDEX_STEP_ROWS, [group], [leaf], use_threads=False):
+            sizes = looked_up_bytes(column := step.column(0))
+            self._check_dictionaries(int(sizes.sum()))
+            yield int(sizes.max(initial=0))
+            while column.type.num_fields:
+                column = column.field(0) if pa.types.is_struct(column.type) else column.values
+            if not has_dictionary(column.type) or 0 < entries < len(column.dictionary):
+                return  # plain pages follow, and Arrow would add them all to the dictionary
+            entries = len(column.dictionary)
+            reader.set_batch_size(max(entries, INDEX_STEP_ROWS))
+
+    def _is_joined(self) -> bool:
+        """The last file's footer counts from that file's start, so it leaves bytes unaccounted for.
+
+        So do page indexes and Bloom filters. The seam would lie that far into the file, or less.
+        """
+        metadata, covered = self._parquet.metadata, 4
+        for group in map(metadata.row_group, range(metadata.num_row_groups)[-1:]):
+            for chunk in map(group.column, range(group.num_columns)):
+                start = chunk.dictionary_page_offset or chunk.data_page_offset
+                covered = max(covered, start + chunk.total_compressed_size)
+        gap = self.file.size() - 8 - metadata.serialized_size - covered
+        for stop in range(gap + 4, 2 * len(SEAM), -READ_BUFFER_BYTES):
+            start = max(stop - READ_BUFFER_BYTES - len(SEAM), 0)
+            for seam in re.finditer(SEAM, self.file.read_at(stop - start, start)):
+                if self._ends_a_file(start + seam.start() + 4):
+                    return True
+        return False
+
+    def _ends_a_file(self, end: int) -> bool:
+        size = int.from_bytes(self.file.read_at(4, max(end - 8, 0)), "little") + 8
+        with suppress(OSError, pa.ArrowInvalid):
+            return size < end and bool(
+                pq.read_metadata(pa.BufferReader(self.file.read_at(size, end - size)))
+            )
+        return False
 
     def _groups(self) -> Iterator[pq.RowGroupMetaData]:
         metadata = self._parquet.metadata
@@ -201,7 +285,9 @@ def _gathered(steps: Iterator[Step]) -> Iterator[list[pa.RecordBatch]]:
         yield gathered
 
 
-def _steps(file: pq.ParquetFile, group: int, leaves: Sequence[int]) -> Iterator[Step]:
+def _steps(
+    file: pq.ParquetFile, group: int, leaves: Sequence[int], most_rows: int
+) -> Iterator[Step]:
     """Small runs of rows with their sizes. Each run's length follows from the run before."""
     rows = 1
     # One group at a time, because Arrow cannot join nested dictionaries of several groups.
@@ -210,7 +296,7 @@ def _steps(file: pq.ParquetFile, group: int, leaves: Sequence[int]) -> Iterator[
         row_bytes = size // max(len(step), 1) + 1
         # Arrow copies each dictionary at every step, so a step must be worth that much.
         wanted = max(min(STEP_BYTES // row_bytes, STEP_ROWS), dictionary_bytes // row_bytes, 1)
-        rows = min(wanted, 4 * rows)
+        rows = min(wanted, 4 * rows, most_rows)
         file.reader.set_batch_size(rows)
         yield step, size
 
@@ -219,8 +305,8 @@ def _sizes(rows: pa.RecordBatch) -> tuple[int, int]:
     """The bytes of the rows with dictionaries spelled out, and those of the dictionaries."""
     size, dictionary_bytes = rows.get_total_buffer_size(), 0
     for column in rows.columns:
-        if isinstance(column, pa.DictionaryArray) and len(column.dictionary):
-            stored = column.dictionary.get_total_buffer_size()
-            size += stored * len(rows) // len(column.dictionary) - stored
-            dictionary_bytes += stored
-    return size, dictionary_bytes
+        if has_dictionary(column.type):
+            size += int(looked_up_bytes(column).sum())
+        if isinstance(column, pa.DictionaryArray):
+            dictionary_bytes += column.dictionary.get_total_buffer_size()
+    return size - dictionary_bytes, dictionary_bytes

@@ -73,6 +73,29 @@ def texts(
         raise UnusualError from None
 
 
+def may_repeat(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData, size: int) -> bool:
+    """False if the headers of its pages show that its dictionary adds at most `size` bytes."""
+    position, repeats = chunk.dictionary_page_offset or chunk.data_page_offset, 0
+    stop, entries, longest = position + chunk.total_compressed_size, 0, 0
+    try:
+        while position < stop:
+            header, length = thrift.read(file.read_at(HEADER_BYTES, position))
+            position += length + max(header[STORED_SIZE], 0)
+            if header[TYPE] == DICTIONARY_PAGE:
+                entries, longest = header[OF_DICTIONARY][COUNT], header[SIZE]
+                repeats = -entries
+                continue
+            own = header[{DATA_PAGE: OF_DATA, DATA_PAGE_2: OF_DATA_2}[header[TYPE]]]
+            encoding = own[ENCODING if header[TYPE] == DATA_PAGE else ENCODING_2]
+            if encoding not in (PLAIN_DICTIONARY, RLE_DICTIONARY):
+                break  # the dictionary is full, and writers do not return to it
+            if (repeats := repeats + own[COUNT]) > entries or repeats * longest > size:
+                return True
+    except _MALFORMED:
+        return True
+    return False
+
+
 def _page(
     file: pa.NativeFile, start: int, header: thrift.Struct, codec: str
 ) -> tuple[Bytes, Bytes]:

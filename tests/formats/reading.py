@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from arrowtok.columns.tables import no_rows
 from arrowtok.corpus.inputs import TEXT, Inputs
 from arrowtok.corpus.manifest import stamped
 from arrowtok.options import Options, ReadOptions
@@ -52,7 +53,7 @@ def read(*names, task_bytes=1 << 30, **keywords):
     corpus = opened(*names, **keywords)
     tasks = corpus.plan(task_bytes)
     assert sum(task.size for task in tasks) == corpus.size
-    tables, places, rejected = [corpus.schema.empty_table()], [], []
+    tables, places, rejected = [no_rows(corpus.schema)], [], []
     for task in tasks:
         for batch in pickle.loads(pickle.dumps(corpus)).batches(task):
             assert batch.table.schema == corpus.schema

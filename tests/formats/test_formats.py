@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import itertools
 import json
 import lzma
 import random
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrowtok.errors import ArrowtokError
+from arrowtok.storage import compression
 from tests.formats.reading import TEXTS, opened, read
 
 ROWS = [
@@ -22,8 +24,8 @@ ROWS = [
 TABLE = pa.Table.from_pylist(ROWS)
 
 
-def parquet(**settings):
-    pq.write_table(TABLE, sink := io.BytesIO(), **settings)
+def parquet(table=TABLE, **settings):
+    pq.write_table(table, sink := io.BytesIO(), **settings)
     return sink.getvalue()
 
 
@@ -53,6 +55,9 @@ FILES = {
     "zstd.feather": ipc(compression="zstd"),
     "dictionary.arrow": ipc(table=TABLE.set_column(1, "text", TABLE[1].dictionary_encode())),
     "views.arrow": ipc(table=TABLE.set_column(1, "text", TABLE[1].cast(pa.string_view()))),
+    "view-dictionary.arrow": ipc(
+        table=TABLE.set_column(1, "text", TABLE[1].cast(pa.string_view()).dictionary_encode())
+    ),
     "plain.jsonl": JSONL,
     "lines.json": JSONL,
     "lines": JSONL,
@@ -126,6 +131,64 @@ CUT = [name for name in FILES if name.endswith(("parquet", "arrow", "bin", "gz",
 def test_a_file_that_is_cut_off_is_refused(name, saved):
     with pytest.raises(ArrowtokError, match=f"'{name}'.*cut off"):
         read(saved(name, FILES[name][:-20]))
+
+
+@pytest.mark.parametrize("codec", ["uncompressed", "zstd"])
+@pytest.mark.parametrize("write", ["write_ipc", "write_ipc_stream"])
+def test_what_polars_writes(write, codec):
+    polars = pytest.importorskip("polars")
+    tags = polars.Series([[row["id"]] for row in ROWS], dtype=polars.List(polars.Categorical))
+    frame = polars.DataFrame(ROWS)
+    for own in frame, frame.cast({"text": polars.Categorical}).with_columns(tags=tags):
+        getattr(own, write)("a.arrow", compression=codec)
+        result = read("a.arrow", task_bytes=200)
+        assert result.rows == own.to_dicts()
+    pq.write_table(result.table.drop_columns("id"), io.BytesIO())
+
+
+def test_a_gzip_header_may_lie_across_two_reads(saved, monkeypatch):
+    header = b"\x1f\x8b\x08" + bytes([4 | 8 | 16, 0, 0, 0, 0, 0, 255]) + b"\2\0xya.txt\0a note\0"
+    saved("a.txt.gz", (header + gzip.compress(b"a\n")[10:]) * 3)
+    for step in range(1, 80):
+        monkeypatch.setattr(compression, "STEP_BYTES", step)
+        assert read("a.txt.gz").texts == ["a"] * 3
+
+
+PARTS = {
+    "parquet": [
+        parquet(),
+        parquet(row_group_size=7, write_page_index=True),
+        parquet(TABLE[:1]),
+        parquet(TABLE[:0]),
+    ],
+    "arrow": [
+        ipc(),
+        ipc(table=TABLE[:1]),
+        ipc(table=TABLE[:0]),
+        FILES["dictionary.arrow"],
+        FILES["stream.bin"],
+        FILES["stream.bin"][:-8],
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", PARTS)
+def test_files_joined_with_cat_are_refused(kind, saved):
+    for first, second in itertools.product(PARTS[kind], repeat=2):
+        with pytest.raises(ArrowtokError, match=r"joined|cut off") as refusal:
+            read(saved(f"a.{kind}", first + second))
+        assert first != second or "joined" in str(refusal.value) or first == PARTS[kind][-1]
+
+
+def test_a_parquet_file_may_hold_what_looks_like_a_seam(saved):
+    table = pa.table({"text": ["PAR1PAR1"] * 300})
+    settings = {"compression": "none", "row_group_size": 1, "write_page_index": True}
+    assert read(saved("a.parquet", parquet(table, **settings))).table == table
+
+
+def test_an_arrow_stream_that_is_cut_between_batches_is_refused(saved):
+    with pytest.raises(ArrowtokError, match="end marker"):
+        read(saved("a.arrows", FILES["stream.bin"][:-8]))
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,60 @@ def test_declared_sizes_are_checked_first(kind, saved, monkeypatch):
     assert len(read(name, max_expansion=10**6).table) == 1
 
 
+def repeated(rows, shape="flat"):
+    """Short rows, and then rows that each take 1 MB from a dictionary of mostly short texts."""
+    values = ["x" * 10**6, *map(str, range(999))]
+    column = pa.DictionaryArray.from_arrays(pa.array([*range(1, 1000)] + [0] * rows), values)
+    if shape == "flat":
+        return pa.table({"text": column})
+    if shape == "struct":
+        return pa.table(
+            {"text": ["a"] * len(column), "more": pa.StructArray.from_arrays([column], "k")}
+        )
+    return pa.table(
+        {"text": ["a", "b"], "more": pa.ListArray.from_arrays([0, 1, len(column)], column)}
+    )
+
+
+@pytest.mark.parametrize("shape", ["flat", "struct", "list"])
+@pytest.mark.parametrize("settings", [{}, {"store_schema": False}, {"compression": "gzip"}, None])
+def test_a_dictionary_that_expands_hugely_is_refused_before_any_row(shape, settings, saved):
+    if settings is None:
+        saved("a", written(repeated(10_000, shape), "arrow"))
+    else:
+        pq.write_table(repeated(10_000, shape), "a", **settings)
+    with pytest.raises(InputError, match=r"decompression bomb.*max_expansion="):
+        next(opened("a").batches())
+
+
+def test_small_row_groups_do_not_hide_what_a_dictionary_expands_to(monkeypatch):
+    monkeypatch.setattr(base, "EXPANSION_FLOOR", 4 << 20)
+    pq.write_table(pa.table({"text": ["x" * 10_000] * 1000}), "a.parquet", 100)
+    with pytest.raises(InputError, match="decompression bomb"):
+        read("a.parquet")
+
+
+@pytest.mark.parametrize("store_schema", [True, False])
+def test_long_rows_from_a_dictionary_are_read_a_few_at_a_time(store_schema, monkeypatch):
+    monkeypatch.setattr(parquet, "REPEATED_BYTES", 2 << 20)
+    pq.write_table(repeated(40), "a.parquet", store_schema=store_schema, compression="gzip")
+    sizes = [b.table["text"].cast(pa.string()).nbytes for b in opened("a.parquet").batches()]
+    assert sum(sizes) > 40 * 10**6 and max(sizes) < 2 * BATCH_BYTES
+
+
+def test_a_constant_column_is_judged_with_the_rest_of_its_file(monkeypatch):
+    monkeypatch.setattr(base, "EXPANSION_FLOOR", 0)
+    texts = [random.Random(row).randbytes(50).hex() for row in range(3000)]
+    pq.write_table(pa.table({"text": texts, "prompt": ["x" * 5000] * 3000}), "a.parquet")
+    assert read("a.parquet").texts == texts
+
+
+def test_distinct_texts_are_not_read_twice_to_measure_them(monkeypatch):
+    monkeypatch.setattr(parquet.Reader, "_measured", None)
+    pq.write_table(pa.table({"text": [f"{row:2000}" for row in range(5000)]}), "a.parquet", 3000)
+    assert len(read("a.parquet").table) == 5000
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "texts",

@@ -66,9 +66,9 @@ def test_text_is_read_from_its_pages(column, version, monkeypatch):
         table = table.cast(table.schema.set(1, table.field(1).with_nullable(version == "1.0")))
     steps = parquet._steps
 
-    def without_text(file, group, leaves):
+    def without_text(file, group, leaves, most_rows):
         assert 1 not in leaves
-        return steps(file, group, leaves)
+        return steps(file, group, leaves, most_rows)
 
     monkeypatch.setattr(parquet, "_steps", without_text)
     for codec, limit in itertools.product(["snappy", "zstd", "none"], [0, 2000, 1 << 20]):
