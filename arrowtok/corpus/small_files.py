@@ -54,6 +54,8 @@ def together(
             return None
         firsts.append(len(records))
         records += own
+    if len(records) > reader.most_rows:
+        return None
     try:
         columns, problems = reader.parse(pa.array(records, pa.large_binary()).cast("large_string"))
     except (pa.ArrowInvalid, InputError):

@@ -17,6 +17,7 @@ from arrowtok.errors import InputError
 from arrowtok.formats.base import Survey
 from arrowtok.formats.records import (
     Bounds,
+    Fatal,
     Framer,
     Problems,
     TextReader,
@@ -27,36 +28,44 @@ from arrowtok.formats.records import (
 from arrowtok.formats.selection import Selection
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.scanning import find_plain_rows
-from arrowtok.losses import MENDED
-from arrowtok.notices import warn_once
 from arrowtok.options import Options
 from arrowtok.storage.text_stream import TextStream
 
 DELIMITERS = ",;\t|"
 NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
 SEARCHED_ROWS = 30
-TITLE_ROWS = 3  # unless they are narrower than the header
+TITLE_ROWS = 3  # above one column, where they are no narrower than the header
 CELL_PADDING = 8  # bytes of quotes, spaces and delimiters around a name in a repeated header
 MOST_REPEATS = 1000  # in one of Arrow's regular expressions
 NEAR_LINES = 3  # within quotes, among which one must begin like a row
 CAREFUL_ROWS = 16  # are matched one by one, from a row that the kernel does not vouch for
 _ID = re.compile(r"(\S{0,64}?)([0-9]{1,18})")
+_NUMBER = re.compile(r"[-+]?[0-9][0-9.,:/-]*")  # or a date
 _CONTENT = re.compile(rb'[^\s,;|"]')
+_SWALLOWED = Fatal(
+    "a quote here closes only on a later line, and the lines up to there look like rows; "
+    "pass quoting=False if they are rows, or quoting=True if they are one field"
+)
+_REORDERED = Fatal(
+    "it is the header again, but in another order, so the rows below it would be read "
+    "from the wrong columns; split the file there"
+)
 
 
 class Header(NamedTuple):
     names: list[str]
     delimiter: str
     stop: int  # the position where the rows begin
-    titles: int = 0  # the rows above it
+    line: int = 0
     trailing: int = 0  # delimiters that end every line, with nothing after them
     is_spaced: bool = False  # a space follows every delimiter, and is no part of the text
     written: Sequence[str] = ()  # the file's own names, if it has any
+    is_quoted: bool = False  # which shows that the file's writer quotes fields
+    rival: int | None = None  # a later line that has a wanted name, but may be data
 
 
 class Reader(TextReader):
     is_table = True
-    _has_other_order = False  # a header was met that has its names in another order
 
     @functools.cached_property
     def _header(self) -> Header:
@@ -69,30 +78,41 @@ class Reader(TextReader):
 
     def survey(self, budget: int) -> Survey:
         header = self._header
-        if header.is_spaced:
-            warn_once("dropping the space after each CSV delimiter; --delimiter keeps it")
+        advice = "; if those are not the columns, see delimiter=, header_line= and column_names="
+        if line := header.rival:
+            advice = f"; line {line} may be data, but if it is the header, pass header_line={line}"
         return Survey(
             pa.schema((name, pa.string()) for name in self._paths),
             tuple((name, "") for name in header.names),
             is_typed=False,
-            advice="; if those are not the columns, see delimiter=, header_line= and column_names=",
-            counts=(("title_lines", header.titles),) if header.titles else (),
+            advice=advice,
         )
 
-    def framer(self) -> Framer:
-        return _Rows(self._header, self.options.quoting is not False)
+    def framer(self) -> "_Rows":
+        return _Rows(self._header, self.options.quoting is not False, self._doubts_quotes)
 
-    def screened(self, records: pa.LargeStringArray) -> tuple[Sequence[int], dict[str, int]]:
-        counts = (
-            {"rows_within_quotes": self._swallowed(records)}
-            if self.options.quoting is not False
-            else {}
-        )
+    @property
+    def too_long(self) -> str:
+        return f"{super().too_long}, or pass quoting=False if a quote is never closed"
+
+    @property
+    def _doubts_quotes(self) -> bool:
+        """CSV has a standard for quotes. TSV has none, so even one column is in doubt there."""
+        is_table = len(self._header.names) > 1 or self.format == "tsv"
+        return is_table and self.options.quoting is None and not self._header.is_quoted
+
+    def screened(self, records: pa.LargeStringArray) -> tuple[Sequence[int], Problems]:
         headers, reordered = self._headers_among(records)
-        self._has_other_order |= bool(reordered)
-        if len(self._header.names) == 1:  # such a row may well be a text
-            return (), counts | {"rows_like_header": len(headers)}
-        return headers, counts | {"headers_dropped": len(headers), MENDED: len(headers + reordered)}
+        problems: Problems = dict.fromkeys(reordered, _REORDERED)
+        if self._doubts_quotes:
+            problems |= dict.fromkeys(self._swallowing(records), _SWALLOWED)
+        if len(self._header.names) > 1:
+            return headers, problems
+        repeated = (
+            "it may be a text, or the header of a file that was joined on; "
+            f"if it is a text, pass header_line={self._header.line}"
+        )
+        return (), problems | dict.fromkeys(() if self.options.header_line else headers, repeated)
 
     def _headers_among(self, records: pa.LargeStringArray) -> tuple[list[int], list[int]]:
         """Files that are joined with `cat` bring theirs along: the same, or in another order."""
@@ -116,31 +136,29 @@ class Reader(TextReader):
         others = [i for i, row in rows.items() if row != names and sorted(row) == sorted(names)]
         return [index for index, row in rows.items() if row == names], others
 
-    def _swallowed(self, records: pa.LargeStringArray) -> int:
-        """How many lines within quotes would be rows without quoting."""
+    def _swallowing(self, records: pa.LargeStringArray) -> list[int]:
         header = self._header
         breaks = places_of(b"\n", contents(records)[:-1])
-        if len(breaks) < len(records) or (len(header.names) == 1 and self.format != "tsv"):
-            return 0
+        if len(breaks) < len(records):
+            return []
         offsets = buffers_of(records)[1]
-        long = records.filter(
-            breaks.searchsorted(offsets[1:] - 1) > breaks.searchsorted(offsets[:-1])
-        )
-        marks, mark = len(header.names) + header.trailing - 1, re.escape(header.delimiter)
-        cell = f"[^{mark}\n]"
-        key = "[^\\s,;]*[0-9]" if header.delimiter in ",;" else f"{cell}+"
-        # A whole row on the first line, and soon the start of another. Most texts fail this early.
-        pattern = (
-            f"^{cell}*(?:{mark}{cell}*){{{min(marks, MOST_REPEATS)}}}"
-            f"(?:\n[\r\n]*[^\n]*){{0,{NEAR_LINES - 1}}}\n[\r\n]*{key}{mark if marks else ''}"
-        )
-        suspects = long.filter(pc.match_substring_regex(long, pattern)).to_pylist()
-        return sum(_rows_within(record, header.delimiter, marks) for record in suspects)
+        is_long = breaks.searchsorted(offsets[1:] - 1) > breaks.searchsorted(offsets[:-1])
+        long, mark = records.filter(is_long), re.escape(header.delimiter)
+        marks = min(len(header.names) + header.trailing - 1, MOST_REPEATS)
+        # Most texts fail this quick test: a whole row on the first line, and the start of another.
+        pattern = f"^(?:[^{mark}\n]*{mark}){{{marks}}}"
+        if header.delimiter in ",;":
+            pattern += f"(?:[^\n]*\n[\r\n]*){{1,{NEAR_LINES}}}[^\\s,;]*[0-9]{mark}"
+        elif marks:
+            pattern += f"(?s:.*)\n[^\n]*{mark}"
+        suspects = np.flatnonzero(is_long)[np.asarray(pc.match_substring_regex(long, pattern))]
+        texts = zip(suspects.tolist(), records.take(suspects).to_pylist(), strict=True)
+        return [index for index, text in texts if _reads_as_rows(text, header)]
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         names, content = self._header.names + [""] * self._header.trailing, contents(records)
         if self._header.is_spaced:
-            content = _Rows(self._header, self.options.quoting is not False).unspaced(content)
+            content = self.framer().unspaced(content)
         table = pyarrow.csv.read_csv(
             # Arrow would take a byte-order mark off the first row, so a blank line goes first.
             pa.BufferReader(b"".join([b"\n", content, b"\n"])),
@@ -158,34 +176,35 @@ class Reader(TextReader):
                 include_columns=list({key: None for (key,) in self._paths.values()}),
             ),
         )
-        problems = dict.fromkeys(
-            self._headers_among(records)[1] if self._has_other_order else (),
-            "it is the header again, but in another order, so the rows below it would be read "
-            "from the wrong columns; split the file there",
-        )
-        return {name: table[key] for name, (key,) in self._paths.items()}, problems
+        return {name: table[key] for name, (key,) in self._paths.items()}, {}
 
 
-def _rows_within(record: str, delimiter: str, marks: int) -> int:
-    """The lines after its first, if half of them begin like a row and one is a whole row."""
-    first, *lines = (line for line in record.split("\n") if line.strip())
-    like = [line for line in lines if line.find(delimiter) > 0 or not marks]
-    if delimiter in ",;":  # prose has these, so only ids that count on give it away
-        if not (id := _ID.fullmatch(first.partition(delimiter)[0])):
-            return 0
-        number, digits = int(id[2]), len(id[2])
-        ids = {f"{id[1]}{number + step:0{digits}}" for step in range(1, len(lines) + 1)}
-        like = [line for line in like if line.partition(delimiter)[0] in ids]
-    is_whole = any(line.count(delimiter) == marks for line in like)
-    return len(lines) if is_whole and 2 * len(like) >= len(lines) else 0
+def _reads_as_rows(record: str, header: Header) -> bool:
+    """Whether, without quoting, its first line and half of the others would be rows."""
+    first, *lines = (line.split(header.delimiter) for line in record.split("\n") if line.strip())
+    width = len(header.names) + header.trailing
+    # A line that begins with a tab is indented, unless the first begins so too.
+    like = [cells for cells in lines if len(cells) >= width and (cells[0] or not first[0])]
+    if header.delimiter in ",;":  # prose has these, so only ids that count on give it away
+        ids = set(_next_ids(first[0], len(lines)))
+        like = [cells for cells in like if cells[0] in ids]
+    is_whole = len(first) >= width and any(len(cells) == width for cells in like)
+    return is_whole and 2 * len(like) >= len(lines)
+
+
+def _next_ids(cell: str, count: int) -> list[str]:
+    """As a08 is followed by a09 and a10. Empty if the cell ends in no number."""
+    if not (id := _ID.fullmatch(cell)):
+        return []
+    return [f"{id[1]}{int(id[2]) + step:0{len(id[2])}}" for step in range(1, count + 1)]
 
 
 class _Rows(Framer):
     """Checks each row as it goes, because Arrow reads past a stray quote without a word."""
 
-    def __init__(self, header: Header, quoting: bool) -> None:
+    def __init__(self, header: Header, quoting: bool, doubts_quotes: bool) -> None:
+        self._header, self._doubts_quotes = header, doubts_quotes
         self._skipped, self._width = header.stop, len(header.names)
-        self._delimiter = header.delimiter
         self._has_plain_rows = self._width > 0 and not (header.is_spaced or header.trailing)
         self._dialect = ord(header.delimiter), quoting, self._width
         mark = re.escape(header.delimiter).encode()
@@ -197,7 +216,8 @@ class _Rows(Framer):
         mark += b" ?+" * header.is_spaced
         self._field = re.compile(field + mark)
         # Spreadsheets save an empty row as its delimiters. With one column, "" is an empty text.
-        filler = rb"(?:%b|[ \t\x1a\r]%b)*+" % (mark, b'|""' * (self._width > 1))
+        empty = b'|""(?!")' if quoting and self._width > 1 else b""
+        filler = rb"(?:%b|[ \t\x1a\r]%b)*+" % (mark, empty)
         self._row = re.compile(
             rb"(?P<blank>(?:%b\n)++|%b\Z)" % (filler, filler)
             + rb"|(?P<sound>(?:%b%b){%d}%b" % (field, mark, self._width - 1, field)
@@ -243,10 +263,12 @@ class _Rows(Framer):
                 "a quote is not closed, or a quote or a carriage return is out of place; "
                 "if quotes in this file are ordinary characters, pass quoting=False"
             )
-        count, position = 1, 0
+        if self._doubts_quotes and _reads_as_rows(row[0].decode(errors="replace"), self._header):
+            return _SWALLOWED
+        count, position, delimiter = 1, 0, self._header.delimiter
         while field := self._field.match(row[0], position):
             count, position = count + 1, field.end()
-        divided = "" if self._delimiter == NO_DELIMITER else f" divided by {self._delimiter!r}"
+        divided = "" if delimiter == NO_DELIMITER else f" divided by {delimiter!r}"
         return f"the header has {self._width} fields{divided}, but this row has {count}"
 
 
@@ -255,6 +277,7 @@ class _Row(NamedTuple):
     cells: list[str]
     stop: int
     follows_gap: bool
+    text: bytes  # of its first line
 
     @property
     def filled(self) -> int:
@@ -278,31 +301,22 @@ def _find_header(stream: TextStream, usual: str, selection: Selection) -> Header
             raise InputError(f"{stream.entry} has no header in its first 64 KiB; see header_line=")
         return Header([], usual, len(stream.head))
     tables = {mark: rows for mark, rows in tables.items() if rows}
-    above = stream.head.split(b"\n", (options.header_line or 1) - 1)[:-1]
-    titles = sum(bool(_CONTENT.search(line)) for line in above)
     if names := list(options.column_names or ()):
         mark = next((m for m, rows in tables.items() if len(rows[0].cells) == len(names)), usual)
         delimiter = options.delimiter or (mark if names[1:] else NO_DELIMITER)
         if not options.header_line:
             return Header(names, delimiter, 0)
         row = tables[options.delimiter or mark][0]
-        return Header(names, delimiter, row.stop, titles, written=row.cells)
+        return Header(names, delimiter, row.stop, row.line, written=row.cells)
     wanted = {folded(name).strip('"') for name in selection.wanted}
-    found = [
+    named = [
         (row, mark)
         for mark, rows in tables.items()
-        for row in (rows[:1] if options.header_line else _below_titles(rows))
+        for row in (rows[:1] if options.header_line else rows)
         if wanted & set(map(folded, row.cells))
     ]
-    if (
-        not found
-        and not options.header_line
-        and all(len(rows[0].cells) == 1 for rows in tables.values())
-    ):
-        mark, rows = next(iter(tables.items()))  # a title above one column is no narrower than it
-        found = [
-            (row, mark) for row in rows[: TITLE_ROWS + 1] if wanted & set(map(folded, row.cells))
-        ]
+    found = [(row, mark) for row, mark in named if _can_be_header(row, mark, tables, wanted)]
+    rival = None if found else min((row.line for row, _ in named), default=None)
     found = found or [(rows[0], mark) for mark, rows in tables.items()]
     row, mark = min(found, key=lambda pair: (pair[0].line, -pair[0].filled))
     if len(row.cells) == 1 and (wider := [other for other, _ in found if other.filled > 1]):
@@ -311,6 +325,12 @@ def _find_header(stream: TextStream, usual: str, selection: Selection) -> Header
             "choose one with header_line="
         )
     below = [other for other in tables[mark] if other.line >= row.line]
+    ids = [other.cells[0] for other in below[1:]]
+    if ids and not options.header_line and ids == _next_ids(row.cells[0], len(ids)):
+        raise InputError(
+            f"{stream.entry}: line {row.line} looks like the rows below it; name the columns with "
+            f"column_names=, or if it is the header, pass header_line={row.line}"
+        )
     width = min(max(other.width for other in below), len(row.cells))
     names = [name or f"column_{index + 1}" for index, name in enumerate(row.cells[:width])]
     if len(set(names)) < len(names):
@@ -319,11 +339,13 @@ def _find_header(stream: TextStream, usual: str, selection: Selection) -> Header
             f"{stream.entry} has two columns named {repeated!r}; name them all with "
             f"column_names= and header_line={row.line}"
         )
-    titles += tables[mark].index(row)
     delimiter = options.delimiter or (mark if row.cells[1:] else NO_DELIMITER)
     top = stream.head[: below[-1].stop].split(b"\n", row.line - 1)[-1]
     is_spaced = not options.delimiter and delimiter in ",;|" and _is_spaced(top, delimiter)
-    return Header(names, delimiter, row.stop, titles, len(row.cells) - width, is_spaced, row.cells)
+    trailing, is_quoted = len(row.cells) - width, row.text.startswith(b'"')
+    return Header(
+        names, delimiter, row.stop, row.line, trailing, is_spaced, row.cells, is_quoted, rival
+    )
 
 
 def _is_spaced(rows: bytes, delimiter: str) -> bool:
@@ -333,14 +355,38 @@ def _is_spaced(rows: bytes, delimiter: str) -> bool:
     return has_spaced_header and not re.search(rb'[%b][^ "\r\n]' % mark, emptied)
 
 
-def _below_titles(rows: list[_Row]) -> Iterator[_Row]:
-    """A title is narrower than the header, or set apart from it. A row of data is neither."""
-    for index, row in enumerate(rows):
-        above = rows[:index]
-        is_wider = all(title.cells[0] and title.filled < row.filled for title in above)
-        is_first_gap = row.follows_gap and not any(title.follows_gap for title in above[1:])
-        if is_wider or (is_first_gap and index <= TITLE_ROWS):
-            yield row
+def _can_be_header(
+    row: _Row, delimiter: str, tables: Mapping[str, list[_Row]], wanted: set[str]
+) -> bool:
+    """The first row can. A later one must be unlike data, and each row above unlike a header."""
+    rows = tables[delimiter]
+    above, below = rows[: rows.index(row)], rows[rows.index(row) + 1 :]
+    if not above:
+        return True
+    names = list(map(folded, row.cells))
+    column = next(index for index, name in enumerate(names) if name in wanted)
+    alike = [list(map(folded, other.cells)) for other in below if len(other.cells) == len(names)]
+    is_value = any(cells[column] == names[column] and cells != names for cells in alike)
+    if is_value or any(map(_NUMBER.fullmatch, names)) or 2 * len(alike) < max(len(below), 1):
+        return False
+    for mark, (first, *others) in tables.items():  # it may lie in a table with another delimiter
+        last = [first, *(other for other in others if other.line <= row.line)][-1]
+        if mark != delimiter and 1 < len(first.cells) == len(last.cells):
+            return False
+    is_apart = row.follows_gap and not below[0].follows_gap
+    if len(names) == 1:
+        return is_apart and len(above) <= TITLE_ROWS
+    return all(_is_title(title, row, delimiter.encode(), is_apart) for title in above)
+
+
+def _is_title(row: _Row, header: _Row, delimiter: bytes, is_apart: bool) -> bool:
+    is_prose = row.text.count(delimiter + b" ") == row.text.count(delimiter) > 0
+    is_prose &= delimiter + b" " not in header.text
+    if row.filled >= header.filled:
+        return is_apart and is_prose
+    # A header may lack one name, that of the index, as pandas and R write it.
+    is_narrow = row.filled < header.filled - 1 or (row.filled == 1 and bool(row.cells[0]))
+    return is_narrow or is_apart or is_prose
 
 
 def _rows(stream: TextStream, delimiter: str, options: Options) -> Iterator[_Row]:
@@ -361,7 +407,8 @@ def _rows(stream: TextStream, delimiter: str, options: Options) -> Iterator[_Row
         for cells in reader:
             cells = [cell.strip() for cell in cells]
             if any(cells):
-                yield _Row(line, cells, stops[first + reader.line_num - 1], follows_gap)
+                stop = stops[first + reader.line_num - 1]
+                yield _Row(line, cells, stop, follows_gap, lines[line - 1])
             line, follows_gap = first + reader.line_num + 1, not any(cells)
     except csv.Error:
         return  # the framer reports that row, with its line

@@ -21,7 +21,6 @@ from arrowtok.errors import InputError, StorageError
 from arrowtok.formats import FORMATS
 from arrowtok.formats.base import BaseReader, BaseWriter, Batch, Chunk, Place, Survey
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.notices import warn_once
 from arrowtok.options import Options
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location
@@ -152,11 +151,10 @@ class IdReader(BaseReader):
                 if wanted < LONGEST_ROW:
                     wanted *= 2
                     continue
-                warn_once(
-                    f"{self.entry} has no document end in {wanted:,} ids, "
-                    "so a row ends there, perhaps inside a character"
+                raise InputError(
+                    f"{self.entry} has no index, and no end-of-text token in {wanted:,} ids; "
+                    "pass the tokenizer= that wrote it, or put its .idx or .ends file beside it"
                 )
-                is_end[-1] = True
             offsets = np.concatenate([[0], np.flatnonzero(is_end) + 1])
             yield ids[: offsets[-1]], offsets
             start, wanted = start + int(offsets[-1]), TABLE_IDS

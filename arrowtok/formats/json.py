@@ -7,7 +7,7 @@ it, so unread columns cost little, and one that is kept as JSON text is exact.
 import itertools
 import json
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,18 +20,21 @@ from arrowtok.columns.finder import Path, folded, roots
 from arrowtok.columns.texts import is_text
 from arrowtok.formats import json_values
 from arrowtok.formats.base import Survey
-from arrowtok.formats.json_values import MOST_KEYS, NULL
+from arrowtok.formats.json_values import NULL
 from arrowtok.formats.records import FILLED, Bounds, Framer, Lines, Problems, TextReader, contents
-from arrowtok.formats.schemas import JSON_TEXT, TEXT_OPTIONS, merged
+from arrowtok.formats.schemas import JSON_TEXT, MOST_KEYS, limited, merged
+from arrowtok.formats.selection import REQUIRED_OPTIONS, TEXT_OPTIONS
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.storage.text_stream import HEAD_BYTES
 
 Row = dict[str, Raw]
+Found = tuple[Path | None, list[Raw]]  # where a wanted column is, and its value in each row
 
 _decode_row = msgspec.json.Decoder(Row).decode
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*(\{|\]\s*\Z)")
 _OPEN_OBJECT = re.compile(rb"\{[ \t\r]*\n")
 SCAN_BLOCK_BYTES = 256 << 10
+SHOWN_KEYS = 10
 SHORTCUT_ROWS = 8  # fewer do not repay the setting up
 
 
@@ -40,6 +43,7 @@ class _Seen:
     keys: dict[str, Any] = field(default_factory=dict)  # in order
     types: dict[str, pa.DataType] = field(default_factory=dict)  # of the selected columns
     is_all: bool = True
+    first: Collection[str] = ()  # the keys of the first row
 
 
 class Reader(TextReader):
@@ -63,7 +67,8 @@ class Reader(TextReader):
         else:
             self._scan(framer, budget, seen)
         columns = tuple((key, str(seen.types.get(key, ""))) for key in seen.keys)
-        return Survey(pa.schema(seen.types), columns, is_typed=False, is_complete=seen.is_all)
+        schema = pa.schema(seen.types)
+        return Survey(schema, columns, is_typed=False, is_complete=seen.is_all, has_keys=True)
 
     def split(self, content: bytes) -> list[bytes] | None:
         if not content.startswith(b"{"):
@@ -101,31 +106,45 @@ class Reader(TextReader):
                 return quick, {}
         rows, problems = rows_of(records)
         rows = respelled(rows, self.selection.wanted)
-        schema, columns = self.selection.schema, {}
-        strays: dict[int, Row] = {}
-        for name, (key, values) in self._columns(rows, keys_of(rows)).items():
-            if name not in schema.names or name == self.selection.extra:
-                misfits = [row for row, value in enumerate(values) if value is not NULL]
-            else:
-                kind, option = schema.field(name).type, self.selection.wanted.get(name)
-                columns[name], misfits = json_values.array_of(values, kind, option is not None)
+        selection, schema, columns = self.selection, self.selection.schema, {}
+        keys, names = keys_of(rows), set(schema.names) - {selection.extra}
+        found = {name: self._wanted(name, rows, keys) for name in selection.wanted}
+        for name, (_, values) in found.items():
+            if (option := selection.wanted[name]) in REQUIRED_OPTIONS:
+                for row in [row for row, value in enumerate(values) if value is NULL]:
+                    problems.setdefault(row, _missing(name, option, rows[row]))
+        strays: dict[int, set[str]] = {}
+        unknown = set()
+        for name, key, column in self._columns(rows, keys, found):
+            if name not in names:
+                unknown.add(key)
+                continue
+            values, kind = list(column), schema.field(name).type
+            columns[name], misfits = json_values.array_of(values, kind, name in selection.wanted)
             for row in misfits:
-                if name in self.selection.wanted or not self.selection.extra:
-                    problems[row] = _misfit(name, values[row], schema)
+                if name in selection.wanted or not selection.extra:
+                    problems[row] = _misfit(name, values[row], kind)
                 else:
-                    strays.setdefault(row, {})[key] = values[row]
+                    strays.setdefault(row, set()).add(key)
+        for row, given in enumerate(rows if unknown else ()):
+            for key in filter(unknown.__contains__, given):
+                if selection.extra:
+                    strays.setdefault(row, set()).add(key)
+                else:
+                    problems[row] = f"the key {key!r} got no column when the file was scanned"
         if strays:
-            texts = [
-                msgspec.json.encode(strays[row]) if row in strays else None
-                for row in range(len(rows))
-            ]
-            columns[str(self.selection.extra)] = pa.array(texts, pa.string())
+            texts: list[bytes | None] = [None] * len(rows)
+            for row, own_keys in strays.items():
+                texts[row] = msgspec.json.encode(
+                    {k: v for k, v in rows[row].items() if k in own_keys}
+                )
+            columns[str(selection.extra)] = pa.array(texts, pa.string())
         return columns, problems
 
     def _scan(self, framer: Framer, budget: int, seen: _Seen) -> None:
         block_bytes = min(max(budget, HEAD_BYTES), SCAN_BLOCK_BYTES)
         for records in self.records(framer, block_bytes=block_bytes):
-            if records.data and records.position >= max(budget, 1):
+            if not seen.is_all or (records.data and records.position >= max(budget, 1)):
                 seen.is_all = False
                 return
             texts, _, _ = self.texts(records, 0, len(records.starts))
@@ -143,13 +162,19 @@ class Reader(TextReader):
 
     def _learn(self, rows: Sequence[Row], seen: _Seen) -> None:
         seen.keys |= keys_of(rows)
-        rows = respelled(rows, self.selection.wanted)
-        keys, types = keys_of(rows), seen.types
-        if len(seen.keys) > MOST_KEYS:  # such keys are data, as in a map from ids to values
-            seen.keys, seen.is_all = dict.fromkeys(itertools.islice(seen.keys, MOST_KEYS)), False
-            keys = {key: None for key in keys if key in seen.keys or key in self.selection.wanted}
-        for name, (_, values) in self._columns(rows, keys).items():
-            known, option = types.get(name, pa.null()), self.selection.wanted.get(name)
+        seen.first = seen.first or list(next(filter(None, rows), {}))[:MOST_KEYS]
+        wanted = self.selection.wanted
+        rows = respelled(rows, wanted)
+        keys = keys_of(rows)
+        found = {name: self._wanted(name, rows, keys) for name in wanted}
+        if len(seen.keys) > MOST_KEYS:
+            seen.keys, seen.is_all = dict.fromkeys(seen.first), False
+            keys = {key: None for key in keys if key in seen.keys}
+            seen.types = {n: t for n, t in seen.types.items() if n in seen.keys or n in wanted}
+        types = seen.types
+        for name, _, column in self._columns(rows, keys, found):
+            known, option = types.get(name, pa.null()), wanted.get(name)
+            values = [value for value in column if value is not NULL]
             if option is not None and option not in TEXT_OPTIONS:
                 kind = json_values.text_type(values)
             elif known == pa.string():  # it takes anything
@@ -158,25 +183,22 @@ class Reader(TextReader):
                 kind = json_values.column_type(values)
             common = merged(known, kind)
             types[name] = pa.string() if common is None else common
+        seen.types = limited(types)
 
     def _columns(
-        self, rows: Sequence[Row], keys: Collection[str]
-    ) -> dict[str, tuple[str, list[Raw]]]:
-        """The key and the values of each selected column."""
-        found = {name: self._wanted(name, rows, keys) for name in self.selection.wanted}
+        self, rows: Sequence[Row], keys: Collection[str], found: Mapping[str, Found]
+    ) -> Iterator[tuple[str, str, Iterable[Raw]]]:
+        """The name, the key and the values of each selected column. Values cost only if read."""
         paths = {name: path for name, (path, _) in found.items() if path}
-        return {
-            name: (key, found[name][1] if name in paths else [row.get(key, NULL) for row in rows])
-            for name, (key, *_) in self.selection.arranged(keys, paths).items()
-        }
+        for name, (key, *_) in self.selection.arranged(keys, paths).items():
+            values = map(dict.get, rows, itertools.repeat(key), itertools.repeat(NULL))
+            yield name, key, found[name][1] if name in paths else values
 
-    def _wanted(
-        self, name: str, rows: Sequence[Row], keys: Collection[str]
-    ) -> tuple[Path | None, list[Raw]]:
+    def _wanted(self, name: str, rows: Sequence[Row], keys: Collection[str]) -> Found:
         """Each row may spell or nest the key in its own way. The path is that of the first."""
         heads = roots(name, keys)
         if not heads and name not in keys:
-            return None, []
+            return None, [NULL] * len(rows)
         if heads == [name]:
             return (name,), [row.get(name, NULL) for row in rows]
         head, _, rest = name.partition(".")
@@ -188,15 +210,28 @@ class Reader(TextReader):
         for row in rows:
             path = self.selection.find(self.entry, name, row, members)
             first = first or path
-            values.append(value_at(row, path) if path else NULL)
+            values.append(value_at(row, path) if path else _null_above(name, row))
         return first, values
 
 
-def _misfit(name: str, value: Raw, schema: pa.Schema) -> str:
+def _null_above(name: str, row: Row) -> Raw:
+    """A null in place of an object stands for each of its fields, as it does in Parquet."""
+    for key in roots(name, row):
+        if row[key] == NULL:
+            return row[key]
+        rest = name.split(".", key.count(".") + 1)[-1]
+        if (value := _null_above(rest, members(row[key]))) is not NULL:
+            return value
+    return NULL
+
+
+def _missing(name: str, option: str, row: Row) -> str:
+    keys = ", ".join(f"{key!r:.40}" for key in itertools.islice(row, SHOWN_KEYS)) or "none"
+    return f"it has no key {name!r} (its keys: {keys}); {option}= names another"
+
+
+def _misfit(name: str, value: Raw, kind: pa.DataType) -> str:
     shown = bytes(value)[:40].decode(errors="ignore")
-    if name not in schema.names:
-        return f"the key {name!r} was not there when the file was scanned"
-    kind = schema.field(name).type
     if b"\\ud" in bytes(value).lower() and shown.startswith('"'):
         return f"column {name!r} holds half a surrogate pair, which UTF-8 cannot hold"
     return f"column {name!r} holds {shown!r}, which is not {'text' if is_text(kind) else kind}"

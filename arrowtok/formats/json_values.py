@@ -20,13 +20,12 @@ from msgspec import Raw
 from arrowtok.columns.layout import BAD_DATA
 from arrowtok.columns.texts import is_text
 from arrowtok.formats.records import buffers_of, contents, strings_of
-from arrowtok.formats.schemas import JSON_TEXT
+from arrowtok.formats.schemas import JSON_TEXT, MOST_KEYS
 from arrowtok.formats.selection import Selection
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.json_field import take_field
 from arrowtok.kernels.memory import BLOCK
 
-MOST_KEYS = 1000
 DEEPEST = 16
 KERNEL_BYTES = 256 << 10  # less is not worth compiling a kernel for
 EXACT_IN_FLOAT = 2**53
@@ -38,7 +37,7 @@ _ANNOTATIONS = {
     pa.int64(): Annotated[int, msgspec.Meta(ge=1 - 2**63, le=2**63 - 1)] | None,
     pa.float64(): Annotated[float, msgspec.Meta(gt=-EXACT_IN_FLOAT, lt=EXACT_IN_FLOAT)] | None,
 }
-NULL = Raw(b"null")  # also stands for a missing key
+NULL = Raw(b"null")  # this very object stands for a missing key
 
 _QUOTE, _NULL = b'"n'
 _decode_strings = msgspec.json.Decoder(list[str | None]).decode
@@ -187,7 +186,7 @@ def quick_columns(
     except (pa.ArrowException, UnicodeError, OverflowError):
         return None
     columns = dict(zip(table.column_names, table.columns, strict=True)) | taken
-    # A row without a wanted key may spell it another way.
+    # A row without a wanted key may spell it another way, or be a bad row.
     has_gaps = any(columns[name].null_count for name in selection.wanted if name in columns)
     if len(table) != len(records) or has_gaps or any(map(_may_be_rounded, table.columns)):
         return None

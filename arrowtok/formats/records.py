@@ -11,22 +11,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.columns.layout import size_of
+from arrowtok.columns.layout import leaves, size_of
 from arrowtok.errors import InputError
 from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Place, Rejection, Survey
 from arrowtok.kernels.arrays import Bytes, Int64s, frozen
 from arrowtok.kernels.scanning import LINE_FEED, RETURN, copy_records, find_marks
 from arrowtok.kernels.utf8 import VALID, first_invalid_byte
-from arrowtok.losses import MENDED
 from arrowtok.storage.failures import storage_errors
 from arrowtok.storage.listing import Entry
 from arrowtok.storage.text_stream import TextStream
 
 Problems = dict[int, str]  # by the index of a record
 
+MOST_CELLS = 4 << 20  # of one table: a short row has a cell even in the columns that it lacks
 USUAL_SPACING = 64  # bytes from one mark to the next, or more
 FILLED = re.compile(rb"[^\s\x1a]")  # DOS programs end a file with 0x1a
 _IS_BLANK = np.array([not FILLED.match(bytes([byte])) for byte in range(256)])
+
+
+class Fatal(str):
+    """A problem that puts other rows in doubt, so that leaving out its own row is no cure."""
 
 
 class Bounds(NamedTuple):
@@ -108,6 +112,12 @@ class Records(NamedTuple):
     end: int  # no later record has a lower position
     line: int  # the line breaks before the data, since reading began
 
+    def divided(self, most: int) -> Iterator["Records"]:
+        for first in range(0, max(len(self.starts), 1), most):
+            own, later = slice(first, first + most), self.starts[first + most :]
+            end = self.position + int(later[0]) if len(later) else self.end
+            yield self._replace(starts=self.starts[own], stops=self.stops[own], end=end)
+
 
 class _Lines:
     """The line breaks before each record. Until they are counted, this holds on to the data."""
@@ -140,9 +150,14 @@ class TextReader(BaseReader):
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         """Columns with a value for every record, and why some of those rows cannot be used."""
 
-    def screened(self, records: pa.LargeStringArray) -> tuple[Sequence[int], dict[str, int]]:
-        """The records that are no rows, and counts of whatever is amiss."""
+    def screened(self, records: pa.LargeStringArray) -> tuple[Sequence[int], Problems]:
+        """The records that only repeat a header, and what is wrong with others."""
         return (), {}
+
+    @property
+    def most_rows(self) -> int:
+        """That are parsed at once."""
+        return max(MOST_CELLS // max(sum(map(leaves, self.selection.schema.types)), 1), 1)
 
     def split(self, content: bytes) -> list[bytes] | None:
         """The records of a small file of this format, if they are quick to find."""
@@ -159,13 +174,15 @@ class TextReader(BaseReader):
 
     def chunks(self, origin: int) -> Iterator[Chunk]:
         framer = self.framer()
-        row, stored = 0, origin
+        row, stored, most = 0, origin, self.most_rows
         for records in self.records(framer, origin):
-            first_row = row if framer.counts_rows else None
-            load = functools.partial(self._load, records, origin, first_row)
-            positions = records.starts + records.position
-            yield Chunk(positions, records.end, max(self.stream.stored - stored, 0), load)
-            row, stored = row + len(positions), self.stream.stored
+            size, stored = max(self.stream.stored - stored, 0), self.stream.stored
+            parts = list(records.divided(most))
+            for part in parts:
+                first_row = row if framer.counts_rows else None
+                load = functools.partial(self._load, part, origin, first_row)
+                yield Chunk(part.starts + part.position, part.end, size // len(parts), load)
+                row += len(part.starts)
 
     def records(
         self, framer: Framer, origin: int = 0, block_bytes: int | None = None
@@ -182,8 +199,7 @@ class TextReader(BaseReader):
                 if size <= min(needed, limit) or self.stream.is_short:
                     continue
             data = b"".join(pending)
-            found = framer.bounds(data, is_last=block is None)
-            found = found if framer.is_whole_file else found.filled(data)
+            found = framer.bounds(data, is_last=block is None).filled(data)
             if is_skipping and found.used:
                 found, is_skipping = found.after(0), False
             if len(data) - found.used > limit and not found.used:
@@ -248,18 +264,15 @@ class TextReader(BaseReader):
             return Place(entry.name, row, before + int(lines.count()[start + index]) + 1)
 
         texts, kept, problems = self.texts(records, start, stop)
-        dropped, counts = self.screened(texts) if len(texts) else ((), {})
-        if dropped:
-            kept = np.delete(kept, dropped)
+        headers, doubtful = self.screened(texts) if len(texts) else ((), {})
+        if headers or doubtful:
+            problems |= {int(kept[index]): problem for index, problem in doubtful.items()}
+            kept = np.delete(kept, [*headers, *doubtful])
             texts = _strings(
                 records.data, records.starts[start + kept], records.stops[start + kept], self.trims
             )
-        ends = records.stops[start:stop]
-        if (
-            not self.is_table
-            and (_bytes(records.data)[ends[ends < len(records.data)] - 1] == RETURN).any()
-        ):
-            counts[MENDED] = 1
+        if fatal := [index for index, problem in problems.items() if isinstance(problem, Fatal)]:
+            raise InputError(f"{place(min(fatal))}: {problems[min(fatal)]}")
         columns, unparsed = self.parse(texts) if len(texts) else ({}, {})
         table = self.selection.conformed(self.entry, columns, len(texts))
         if 2 * size_of(table) < len(records.data):  # many such tables make a batch
@@ -272,6 +285,7 @@ class TextReader(BaseReader):
             (int(kept.searchsorted(index)), Rejection(place(index), problems[index]))
             for index in sorted(problems)
         ]
+        counts = {"headers_dropped": len(headers)} if headers else {}
         return Batch(table, lambda row: place(int(kept[row])), unreadable, counts=counts)
 
 

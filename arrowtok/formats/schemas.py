@@ -2,27 +2,23 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
 from arrowtok.columns.finder import folded
-from arrowtok.columns.layout import BAD_DATA
+from arrowtok.columns.layout import BAD_DATA, leaves
 from arrowtok.columns.texts import is_text
 from arrowtok.errors import InputError
 from arrowtok.formats.base import Survey
-from arrowtok.formats.selection import Selection, is_list_view
+from arrowtok.formats.selection import TEXT_OPTIONS, Selection, is_list_view
 from arrowtok.storage.listing import Entry
 
 DATASETS_KEY = b"huggingface"
 EXTRA_COLUMN = "extra_json"  # keys and values that first appear beyond the scanned rows
 JSON_TEXT = pa.json_()
-TEXT_OPTIONS = (
-    "column",
-    "pair_column",
-    "target_column",
-)  # other options, as for chats, take nested values too
+MOST_KEYS = 1000  # of JSON that get columns, nested ones included; more are data, as in a map
 
 Surveys = Sequence[tuple[Entry, Survey]]
 
@@ -42,6 +38,16 @@ def merged(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
         return None
 
 
+def limited(types: Mapping[str, pa.DataType]) -> dict[str, pa.DataType]:
+    """The columns with the most nested keys become JSON text, until the rest are within bounds."""
+    own, counts = dict(types), Counter({name: leaves(kind) for name, kind in types.items()})
+    total = counts.total()
+    for name, count in counts.most_common():
+        if total > MOST_KEYS and count > 1:
+            own[name], total = pa.string(), total - count + 1
+    return own
+
+
 def unified(selection: Selection, surveys: Surveys) -> Selection:
     """The selection, with the schema of the corpus."""
     selection = replace(selection, removed=_removed(surveys, selection.removed))
@@ -53,9 +59,17 @@ def unified(selection: Selection, surveys: Surveys) -> Selection:
                 name = spellings.get(field.name, field.name)
                 holders.setdefault(name, []).append((entry, survey, field))
     is_complete = all(survey.is_complete for _, survey in surveys)
+    keys = [name for name, held in holders.items() if all(s.has_keys for _, s, _ in held)]
+    keys = [name for name in keys if name not in selection.wanted]
+    if len(keys) > MOST_KEYS:  # only those of the first file keep their columns
+        first, is_complete = holders[keys[0]][0][1], False
+        for name in [name for name in keys if holders[name][0][1] is not first]:
+            del holders[name]
+    types = {name: _common_type(name, h, name in selection.wanted) for name, h in holders.items()}
+    types |= limited({name: types[name] for name in keys if name in types})
     fields = []
     for name, held in holders.items():
-        kind = _common_type(name, held, name in selection.wanted)
+        kind = types[name]
         if not any(survey.is_typed for _, survey, _ in held):
             kind = _storable(kind, is_complete)
         nullable = len(held) < len(surveys) or any(field.nullable for *_, field in held)
@@ -120,6 +134,8 @@ def _common_type(
     kind, origin = pa.null(), held[0][0]
     for index, (entry, other) in enumerate(declared + inferred):
         common = merged(kind, other)
+        if common is not None and not declared and leaves(common) > MOST_KEYS:
+            common = pa.string()
         # Any value from a text file can be kept as text, and so can a plain one from elsewhere.
         if common is None and index >= len(declared):
             common = None if any(pa.types.is_nested(k) for _, k in declared) else pa.string()

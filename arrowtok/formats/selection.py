@@ -15,6 +15,9 @@ from arrowtok.options import Options
 from arrowtok.storage.listing import Entry
 from arrowtok.storage.location import Location
 
+TEXT_OPTIONS = "column", "pair_column", "target_column"  # the others take nested values too
+REQUIRED_OPTIONS = *TEXT_OPTIONS, "messages_column", "prompt_column", "completion_column"
+
 
 @dataclass(frozen=True)
 class Selection:

@@ -1,7 +1,7 @@
 """Plain text, with a document for each line, paragraph or file, or between separators."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -60,10 +60,6 @@ class Reader(TextReader):
 
     def is_like(self, survey: Survey) -> Callable[[bytes], bool]:
         return lambda content: True
-
-    def screened(self, records: pa.LargeStringArray) -> tuple[Sequence[int], dict[str, int]]:
-        is_blank = self.options.document_per == "file" and not FILLED.search(contents(records))
-        return ([0], {"blank_files": 1}) if is_blank else ((), {})
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:
         if self.options.document_per == "paragraph":

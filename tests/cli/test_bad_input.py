@@ -111,3 +111,9 @@ def test_keywords_become_flags_but_quoted_names_stay():
     assert in_flags(message, commands.commands.values()) == (
         "'column=1/a.parquet' doesn't fit: pass --max-length 5, --pair-column or --pattern too"
     )
+
+
+def test_a_doubtful_quote_names_both_flags_even_if_bad_rows_are_skipped():
+    Path("a.tsv").write_text('id\ttext\n1\t"a\n2\tb"\n')
+    said = refusal(encode("a.tsv", "--on-error", "skip"))
+    assert "--no-quoting if they are rows, or --quoting if" in said

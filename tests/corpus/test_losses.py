@@ -1,4 +1,4 @@
-"""Whatever is dropped, skipped or read twice is counted, and said once even under --quiet."""
+"""Rows that are dropped or give no ids are counted, and said once even under --quiet."""
 
 import bz2
 import gzip
@@ -22,7 +22,7 @@ from tests.cli.running import TEXTS, refusal, run
 from tests.corpus.folders import contents, encode, is_whole, jsonl, manifest_of, table_in
 from tests.loaded import prose
 
-ROW, OTHER = b'{"text": "hello"}\n', b'{"text": "there"}\n'
+ROW = b'{"text": "hello"}\n'
 SKIPPABLE = bytes.fromhex("502a4d18 01000000 ff")
 
 
@@ -30,11 +30,11 @@ def lz4(content):
     return pa.compress(content, "lz4", asbytes=True)
 
 
-def stream(is_cut):
+def stream():
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, pa.schema({"text": pa.string()})) as writer:
         writer.write_table(pa.table({"text": ["a"]}))
-    return sink.getvalue().to_pybytes()[: -8 if is_cut else None]
+    return sink.getvalue().to_pybytes()
 
 
 def outcome(files, *flags):
@@ -54,35 +54,10 @@ def outcome(files, *flags):
 @pytest.mark.parametrize(
     ("files", "rows", "counts", "said"),
     [
-        *(({"a.jsonl": ROW, name: ROW}, 1, {"files_skipped": 1}, repr(f"in/{name}")) for name in [
-            "a.jsonl.bak", "a.jsonl~", "a.jsonl.TMP", "a.jsonl.orig", "b.jsonl.part", "#a.jsonl#",
-            "a (1).jsonl", "a - Copy.jsonl", "a.bak.jsonl", "a.jsonl.1", "_b.jsonl", ".b.jsonl",
-            "notice.txt", "LICENSE.txt", "a.jsonl.bak2", "a.jsonl.2024-01-01", "a.jsonl.gz.1",
-            "a.jsonl_bak", "a.jsonl.tmp.A1b2", "a.tmp.jsonl",
-        ]),
-        *(({"a.jsonl": ROW, f"{name}/b/c.jsonl": OTHER}, 1, {"files_skipped": 1}, f"'in/{name}'")
-          for name in [".more", "__null__", "_metadata"]),
-        ({"a.jsonl": ROW, "a.jsonl.new": ROW + OTHER}, 2, {"files_skipped": 1}, "'in/a.jsonl',"),
-        ({"a.jsonl": ROW, "a.jsonl.new": OTHER}, 2, {"files_perhaps_twice": 1}, ".new"),
-        ({"a.csv": b"text\na\n", "a.csv.new": b"text\na\nb\n"}, 1, {"files_skipped": 1}, ".new"),
-        *(({"a.tsv": content}, 1, {"rows_within_quotes": 2}, "--no-quoting") for content in [
-            b'id\ttext\n1\t"a\n\n2\tb\n3\tc"\n', b'id\ttext\n1\t"a\n\tb\n3\tc"\n',
-            b'id\ttext\n1\t"a\nb\n3\tc"', b'id\ttext\t\n1\t"a\t\n2\tb\t\n3\tc"\t\n',
-            b'id|text\nx|"a\ny|b\nz|c"\n', b'id,text\nLJ08,"a\nLJ09,b\nLJ10,c"\n',
-        ]),
-        ({"a.tsv": b'id\ttext\n1\t"a\n2\tb"'}, 1, {"rows_within_quotes": 1}, "--no-quoting"),
-        ({"a.jsonl": ROW, "a.jsonl.gz": gzip.compress(ROW)}, 1, {"files_skipped": 1}, "a copy"),
-        ({"a.txt": b"a\nb\n", "a.txt.xz": lzma.compress(b"a\n")}, 2, {"files_skipped": 1}, ".xz"),
-        ({"a.txt": b"a\n", "a.txt.gz": gzip.compress(b"b")}, 2, {"files_perhaps_twice": 1}, ".gz"),
-        ({"a.jsonl": ROW, "a.csv": b"text\nhello"}, 2, {"files_perhaps_twice": 1}, "may repeat"),
-        ({"a.md": b"a", "README.md": b"b"}, 1, {"files_skipped": 1}, "README.md"),
-        ({"a.csv": b"Export\ntext\na\n"}, 1, {"title_lines": 1}, "--header-line"),
+        ({"a.jsonl": ROW + b'{"text": null}\n' * 1200}, 1201, {"null_rows": 1200}, "1,200 rows"),
+        ({"a.jsonl": ROW + b'{"text": ""}'}, 2, {"empty_texts": 1}, "empty text"),
         ({"a.csv": b'id,text\n1,a\n\xef\xbb\xbf"ID","Text"\r\n2,b\nid,text'}, 2,
          {"headers_dropped": 2}, "repeat a CSV header"),
-        ({"a.csv": b"text\na\ntext\n"}, 2, {"rows_like_header": 1}, "kept 1"),
-        ({"a.tsv": b'id\ttext\nx\t"a\ny\tb\nz\tc"\n'}, 1, {"rows_within_quotes": 2}, "-quoting"),
-        ({"a.csv": b'id,text\r\n1,"a\r\n2,b"\r\n'}, 1, {"rows_within_quotes": 1}, "--no-quoting"),
-        ({"a.arrow": stream(is_cut=True)}, 1, {"streams_without_end": 1}, "end marker"),
     ],
 )  # fmt: skip
 def test_a_loss_is_counted_and_said_once(files, rows, counts, said):
@@ -94,16 +69,14 @@ def test_a_loss_is_counted_and_said_once(files, rows, counts, said):
 @pytest.mark.parametrize(
     ("files", "rows"),
     [
-        ({"a.jsonl": ROW, "b.jsonl": ROW, "README.md": b"a", "LICENSE": b"a", "_SUCCESS": b""}, 2),
-        ({"a.jsonl": ROW, "a (1).jsonl": OTHER, ".git/a.txt": b"a", "._a.jsonl": b"\0"}, 2),
-        ({"license/a.jsonl": ROW, "notice/a.jsonl": ROW, ".cache/a.json": ROW, ".x/y": ROW}, 2),
-        ({"a.jsonl": ROW, "a.jsonl.1": OTHER, "a.jsonl.10": b'{"text": "c"}'}, 3),
+        ({"a.csv": b"Export\n\ntext\na\n"}, 1),
+        ({"a.csv": b"Export\nid, text\n1, a\n"}, 1),
         ({"a.jsonl.lz4": SKIPPABLE + lz4(b"") + lz4(ROW) + bytes(9) + lz4(ROW) + bytes(2)}, 2),
         ({"a.jsonl.lz4": lz4(b""), "b.jsonl.zst": SKIPPABLE + zstd.compress(ROW)}, 1),
         ({"a.csv": b'id,text\n1,"a\n1,000 more"\n'}, 1),
         ({"a.csv": b'id,text\n1,"a\nb, c"\n\n2,id\n'}, 2),
         ({"a.tsv": b'id\ttext\n1\t"def f():\n\treturn"\n'}, 1),
-        ({"a.arrow": stream(is_cut=False)}, 1),
+        ({"a.arrow": stream()}, 1),
         ({"a.txt": b"a\rb\rc\n", "b.txt": b"a\nb\rc\r\n\rd"}, 7),
         ({"a.jsonl": ROW + ROW.replace(b"\n", b"\r") + ROW}, 3),
         ({"a.jsonl.gz": gzip.compress(ROW) + bytes(512) + gzip.compress(ROW) + bytes(9)}, 2),
@@ -133,35 +106,14 @@ def test_legacy_lz4_is_named():
         encode()
 
 
-@pytest.mark.parametrize(
-    ("ending", "rows", "count"), [(b"", 4501, "files_skipped"), (ROW, 9002, "files_perhaps_twice")]
-)
-def test_twins_are_compared_to_the_end(ending, rows, count):
-    start = b"".join(b'{"text": "%d", "more": "%b"}\n' % (n, b"x" * 999) for n in range(4500))
-    files = {"a.jsonl": start + OTHER, "a.jsonl.gz": gzip.compress(start + ending, 1)}
-    assert outcome(files)[:2] == (rows, {count: 1})
-
-
-def test_the_twin_of_a_named_file_is_told_of():
-    counts = outcome({"a.jsonl": ROW, "a.jsonl.gz": gzip.compress(ROW)}, "in/a.jsonl")[1]
-    assert counts == {"files_overlapping": 1, "files_perhaps_twice": 1}
-
-
-def test_a_header_that_is_given_other_names_or_another_order():
+def test_a_header_that_is_given_other_names():
     flags = "--column-names", "id,text", "--header-line", 4
     found = outcome({"a.csv": b"A title\n\nx,y\nid,body\n1,a\nid,body\n2,b\n"}, *flags)
-    assert found[:2] == (2, {"title_lines": 2, "headers_dropped": 1})
-    Path("in.csv").write_text("id,text\n1,a\ntext,id\nb,2\n")
-    with pytest.raises(InputError, match=r"line 3: .* another order"):
-        encode("in.csv", "other")
+    assert found[:2] == (2, {"headers_dropped": 1})
 
 
-def test_files_that_are_linked_named_twice_or_blank():
-    Path("in").mkdir(), Path("in/b.txt").symlink_to("a.txt")
-    flags = "in/c.txt", "in/c.txt", "--document-per", "file"
-    rows, counts, notices = outcome({"a.txt": b"a", "c.txt": b"c", "d.txt": b" \n"}, *flags)
-    names = "files_overlapping", "files_read_twice", "files_perhaps_twice", "blank_files"
-    assert (rows, counts, len(notices)) == (4, dict.fromkeys(names, 1), 4)
+def test_a_blank_file_is_no_document():
+    assert outcome({"a.txt": b"a", "b.txt": b" \n"}, "--document-per", "file") == (1, {}, [])
 
 
 @pytest.mark.parametrize("backend", ["threads", pytest.param("processes", marks=pytest.mark.slow)])
@@ -174,20 +126,6 @@ def test_counts_are_exact_however_a_file_is_divided_or_resumed(backend):
         shard.unlink()
     assert encode("in.csv").counts == expected and contents() == before
     assert table_in()["id"].to_pylist() == list(map(str, range(900)))
-
-
-def test_a_folder_begun_under_older_rules_never_holds_both_meanings():
-    lines = [f"{n},{'word ' * 30}\n" for n in range(400)]
-    for name, rest in ("plain", ""), ("joined", "id,text\n1,a\n"):
-        Path(f"{name}.csv").write_text("id,text\n" + "".join(lines) + rest)
-        encode(f"{name}.csv", name, shard=(0, 99))
-        plan = json.loads((path := Path(name, "__arrowtok__/plan.json")).read_text())
-        del plan["rules"]
-        path.write_text(json.dumps(plan))
-    assert encode("plain.csv", "plain").shards_kept == 1
-    with pytest.raises(InputError, match="must not hold both"):
-        encode("joined.csv", "joined")
-    assert encode("joined.csv", "joined", overwrite=True).rows_out == 401
 
 
 def test_a_folder_begun_before_the_config_was_honoured():

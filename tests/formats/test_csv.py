@@ -41,9 +41,123 @@ def test_commas_are_text_in_a_file_of_one_column(saved):
     assert read(saved("a.csv", 'text\na, b\n"c\nd"\n""\ne;f')).texts == ["a, b", "c\nd", "", "e;f"]
 
 
-def test_a_row_of_data_is_never_taken_for_the_header(saved):
-    with pytest.raises(InputError, match=r"no column 'text'.*'id', 'type', 'body'.*header_line="):
-        read(saved("a.csv", "id,type,body\n1,image,a\n2,text,b\n"))
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,type,body\n1,image,a\n2,text,b\n3,image,c\n",
+        "type,content\n\ntext,first\n\nimage,second\n",
+        "type,content\n\ntext,first\nimage,second\n",
+        "type,content\r\r\ntext,first\r\r\nimage,second\r\r\n",
+        "Export\ntype,content\n\ntext,first\nimage,second\n",
+        "type,content\n,\ntext,first\nimage,second\n",
+        "type,content\ntext,hello,world\nimage,second\n",
+        "name,type,\nx,text,a\ny,image,b\n",
+        '"type","content"\n"a","text","first"\n"b","image","second"\n',
+        ",type\na,text\nb,image\n",
+        "id,\n1,text\n5,image\n",
+        "type,\ntext,a\ntext,b\n",
+        "id,tags\na,x;text\nb,y;z\n",
+        'id,body\n1,"a\n\ntext;b\nc;d"\n',
+        "word\nthe\ntext\nof\n",
+        "word\n\ntext\n\nof\n",
+        "sentence\nhello\ntext, and more\n",
+    ],
+)
+def test_a_row_of_data_is_never_taken_for_the_header(content, saved):
+    with pytest.raises(InputError, match=r"no column 'text'.*may be data.*header_line=\d"):
+        read(saved("a.csv", content))
+
+
+def test_numbered_rows_with_no_header(saved):
+    with pytest.raises(InputError, match=r"line 1 looks like the rows.*column_names="):
+        read(saved("a.csv", "1,text,a\n2,image,b\n"))
+    assert read("a.csv", header_line=1).texts == ["image"]
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Notes\n",
+        "Notes\n\n",
+        "Notes,,\n,,\n",
+        ",Notes,\n",
+        "Notes\nExported,2024-01-31\n\n",
+        "Notes, March 2024\n",
+        "Notes of Monday, March 4, 2024\n\n",
+        '"Notes, all of them"\n# by the harbour office\n',
+        "Notes\n\nMarch\n\n",
+    ],
+)
+def test_titles_are_skipped(title, saved):
+    assert read(saved("a.csv", title + "id,text,n\n1,a,5\n2,b,6\n")).texts == ["a", "b"]
+
+
+def test_a_title_above_one_column_needs_a_blank_line(saved):
+    assert read(saved("a.csv", "Notes\n\ntext\na\nb\n")).texts == ["a", "b"]
+
+
+SWALLOWING = [
+    'id\ttext\n1\t"I came.\n2\tI saw.\n3\tI left."\n',
+    'id\ttext\r\nx\t"a\r\ny\tb"',
+    'text\tid\n"a\t1\nb"\t2\n',
+    'id\ttext\tn\nx\t"a\t1\ny\t5"\t2\n',
+    'id\ttext\n1\t"a\n\n2\tb\n3\tc"\n',
+    'id\ttext\n\t"a\n\tb"\n',
+    'id\ttext\n1\t"a\nb\n3\tc"',
+    'id\ttext\t\n1\t"a\t\n2\tb\t\n3\tc"\t\n',
+    'id|text\nx|"a\ny|b\nz|c"\n',
+    'id,text\nLJ08,"a\nLJ09,b\nLJ10,c"\n',
+    'text\n"a\nb"\n',
+]
+
+
+@pytest.mark.parametrize("content", SWALLOWING)
+def test_a_quote_that_may_have_swallowed_rows(content, saved):
+    with pytest.raises(InputError, match=r"line 2: .*quoting=False.*quoting=True"):
+        read(saved("a.tsv", content))
+    assert len(read("a.tsv", quoting=True).table) == 1
+    assert len(read("a.tsv", quoting=False).table) > 1
+
+
+def test_swallowed_rows_are_not_skipped_as_one_bad_row(saved):
+    with pytest.raises(InputError, match=r"line 2: .*quoting=False"):
+        read(saved("a.tsv", 'title\ttext\n"a\tb\nc\td\ne\tf"\n'))
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("names", [("id", "text"), ("text", "id"), ("id", "text", "n")])
+def test_quoted_lines_that_are_not_rows(delimiter, names, saved):
+    texts = [
+        "Dear Ann,\nyes, gladly; soon.\n\nBob",
+        'def f():\n\tx = "a"\n\treturn x',
+        "A table:\n| a | b |\n| 1 | 2 |",
+        "One\nof these\nlines has\na\ttab",
+        "1,000\n2,000",
+    ]
+    writer = csv.DictWriter(sink := io.StringIO(), names, delimiter=delimiter)
+    writer.writeheader()
+    writer.writerows({"id": f"row{n}", "text": text} for n, text in enumerate(texts))
+    assert read(saved("a.csv", sink.getvalue())).texts == texts
+
+
+def test_a_quoted_header_settles_what_quotes_mean(saved):
+    assert read(saved("a.tsv", '"id"\t"text"\n1\t"a\n2\tb"\n')).texts == ["a\n2\tb"]
+
+
+def test_a_row_whose_only_text_is_quotes(saved):
+    assert read(saved("a.csv", 'id,text\n,""""\n"",""\n"",""""""\n')).texts == ['"', '""']
+    assert read(saved("a.tsv", 'id\ttext\n\t"\n\t""\n'), quoting=False).texts == ['"', '""']
+
+
+def test_a_header_among_the_rows_of_one_column(saved):
+    result = read(saved("a.csv", "text\na\ntext\nb\n"))
+    assert result.texts == ["a", "b"] and "header_line=1" in result.rejected[0][1].problem
+    assert read("a.csv", header_line=1).texts == ["a", "text", "b"]
+
+
+def test_the_header_in_another_order_is_more_than_a_bad_row(saved):
+    with pytest.raises(InputError, match=r"line 3: .* another order"):
+        read(saved("a.csv", "id,text\n1,a\ntext,id\nb,2\n"))
 
 
 def test_a_title_that_could_be_the_header(saved):

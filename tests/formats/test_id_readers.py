@@ -103,11 +103,11 @@ def test_a_bare_llmc_file_divides_before_it(tmp_path, tok):
     assert read(path, tok) == rows
 
 
-def test_an_endless_document_is_cut_with_a_warning(tmp_path, tok, monkeypatch, caplog):
+def test_an_endless_document_is_refused(tmp_path, tok, monkeypatch):
     monkeypatch.setattr(ids, "LONGEST_ROW", 8)
     np.arange(1, 11, dtype="<u2").tofile(tmp_path / "a.bin")
-    assert read(tmp_path / "a.bin", tok) == [[*range(1, 9)], [9, 10]]
-    assert "no document end" in caplog.text
+    with pytest.raises(InputError, match=r"no end-of-text token in 8 ids.*tokenizer="):
+        read(tmp_path / "a.bin", tok)
 
 
 def test_the_width_of_a_bare_file_is_not_misread(tmp_path, tok):

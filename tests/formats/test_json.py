@@ -2,6 +2,7 @@ import io
 import json
 import math
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from arrowtok.corpus.inputs import ID_LISTS
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.formats import json as json_rows
-from arrowtok.formats import json_values
+from arrowtok.formats import json_values, records
 from tests.formats.reading import opened, read
 
 USUAL = [{"text": f"row {row}", "n": row, "meta": {"x": 0.5}} for row in range(20)]
@@ -26,7 +27,11 @@ def small_scans(small_blocks, monkeypatch):
 
 
 def test_keys_come_and_go(saved):
-    rows = [{"text": "a", "day": "2024-01-02"}, {"n": 1, "text": "b"}, {"meta": {"k": [1]}}]
+    rows = [
+        {"text": "a", "day": "2024-01-02"},
+        {"n": 1, "text": "b"},
+        {"text": None, "meta": {"k": [1]}},
+    ]
     assert read(saved("a.jsonl", lines(rows))).rows == [
         dict.fromkeys(["text", "day", "n", "meta"]) | row for row in rows
     ]
@@ -58,7 +63,8 @@ def test_no_value_changes(values, expected, copies, saved):
 
 
 def test_a_late_key_or_type_within_the_scan_gets_its_column(saved, small_scans):
-    rows = [*USUAL, {"text": "z", "late": 1}, *USUAL, {"n": "x"}, *USUAL, {"meta": {"y": True}}]
+    rows = [*USUAL, {"text": "z", "late": 1}, *USUAL, {"text": "z", "n": "x"}]
+    rows += [*USUAL, {"text": "z", "meta": {"y": True}}]
     result = read(saved("a.jsonl", lines(rows)), task_bytes=500)
     assert result.table.column_names == ["text", "n", "meta", "late"]
     assert result.rows[20]["late"] == 1 and result.rows[41]["n"] == "x"
@@ -75,11 +81,91 @@ def test_what_comes_after_the_scan_is_kept_as_json(saved, small_scans):
     assert len(read("a.jsonl", scan_bytes=100, removed=["extra_json"]).rejected) == 4
 
 
-def test_keys_that_are_data_do_not_become_columns(saved, monkeypatch):
-    monkeypatch.setattr(json_rows, "MOST_KEYS", 3)
-    result = read(saved("a.jsonl", lines({"text": "a", f"k{row}": row} for row in range(5))))
-    assert result.table.column_names == ["text", "k0", "k1", "extra_json"]
-    assert json.loads(result.rows[4]["extra_json"]) == {"k4": 4}
+@pytest.mark.parametrize("per_file", [3000, 600, 100], ids="{} rows a file".format)
+def test_endless_keys_are_kept_as_json(per_file, saved):
+    rows = [{"text": "a", "id": row, f"k{row}": row} for row in range(3000)]
+    for start in range(0, len(rows), per_file):
+        saved(f"in/{start}.jsonl", lines(rows[start : start + per_file]))
+    result = read("in")
+    assert result.table.column_names[:3] == ["text", "id", "k0"]
+    assert result.table.num_columns == (4 if per_file == 3000 else per_file + 3)
+    for found, row in zip(result.rows[::97], rows[::97], strict=True):
+        extra = json.loads(found.pop("extra_json") or "{}")
+        assert {key: value for key, value in found.items() if value is not None} | extra == row
+
+
+@pytest.mark.parametrize("files", [1, 4])
+@pytest.mark.parametrize(
+    "value",
+    [lambda n: {f"k{n}": 1}, lambda n: [{f"k{n}": 1}], lambda n: {f"a{n % 50}": {f"b{n}": 1}}],
+)
+def test_endless_nested_keys_make_their_column_text(value, files, saved):
+    rows = [{"text": "a" * 300, "meta": {"n": 1}, "map": value(row)} for row in range(1200)]
+    for file, part in enumerate(np.array_split(rows, files)):
+        saved(f"in/{file}.jsonl", lines(part))
+    found = read("in").rows
+    assert [row | {"map": json.loads(row["map"])} for row in found] == rows
+
+
+def test_the_limit_on_nested_keys_is_for_all_columns_together(saved):
+    rows = [{"text": "a", f"c{row % 4}": {f"k{row}": 1}} for row in range(3000)]
+    types = opened(saved("a.jsonl", lines(rows))).schema.types
+    assert sum(map(pa.types.is_struct, types)) == 1
+
+
+def test_rows_with_few_of_many_keys_are_parsed_a_few_at_a_time(saved, monkeypatch):
+    monkeypatch.setattr(records, "MOST_CELLS", 1000)
+    rows = [{"text": str(row), f"k{row % 49}": 1} for row in range(300)]
+    corpus = opened(saved("a.json", json.dumps(rows)))
+    assert {len(chunk.positions) for chunk in corpus._chunks(0, 0)} == {20}
+    result = read("a.json", task_bytes=500)
+    assert result.texts == [row["text"] for row in rows]
+    assert [place.row for place in result.places] == list(range(300))
+
+
+LAYOUTS = {
+    "lines": lambda rows: {"a.jsonl": lines(rows)},
+    "array": lambda rows: {"a.json": json.dumps(rows, indent=1)},
+    "small files": lambda rows: {f"{n}.jsonl": lines(rows[n : n + 10]) for n in (0, 10, 20)},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("passing", [True, False])
+@pytest.mark.parametrize(
+    ("wanted", "usual", "null", "missing"),
+    [
+        ({"column": "text"}, {"text": "a"}, {"text": None}, {"content": "a"}),
+        ({"column": "text"}, {"text": "a"}, {"Text": None}, {}),
+        ({"column": "m.text"}, {"m": {"text": "a"}}, {"m": {"text": None}}, {"m": {"n": 1}}),
+        ({"column": "m.n.t"}, {"m": {"n": {"t": "a"}}}, {"m": {"n": None}}, {"other": None}),
+        ({"column": "m.text"}, {"m": {"text": "a"}}, {"m": None}, {"m": "a"}),
+        ({"pair_column": "b", "column": "a"}, {"a": "", "b": ""}, {"a": "", "b": None}, {"a": ""}),
+        (
+            {"messages_column": "messages", "tools_column": "tools"},
+            {"messages": []},
+            {"messages": None, "tools": []},
+            {"tools": []},
+        ),
+    ],
+)
+def test_a_missing_key_is_a_bad_row(
+    wanted, usual, null, missing, layout, passing, saved, monkeypatch
+):
+    monkeypatch.setattr(json_values, "KERNEL_BYTES", 0)
+    name = next(iter(wanted.values()))
+    for odd, nulls, bad in (null, 1, []), (missing, 0, [15]):
+        files = LAYOUTS[layout]([usual] * 15 + [odd] + [usual] * 14)
+        result = read(*map(saved, files, files.values()), wanted=wanted, passing=passing)
+        assert result.table[name].null_count == nulls
+        assert [row for row, _ in result.rejected] == bad
+    assert f"no key {name!r}" in result.rejected[0][1].problem
+
+
+def test_a_whole_task_without_the_key(saved, small_blocks):
+    result = read(saved("a.jsonl", lines(USUAL + [{"body": "b"}] * 99)), task_bytes=200)
+    assert len(result.table) == 20 and len(result.rejected) == 99
+    assert "its keys: 'body'" in result.rejected[-1][1].problem
 
 
 BAD = {
@@ -126,11 +212,12 @@ def test_a_legacy_encoding_is_named_not_guessed(saved):
     assert read("a.jsonl", encoding="cp1252").texts == ["tea", "café"]
 
 
-def test_utf16_without_a_mark(saved):
-    saved("a.jsonl", lines(USUAL).encode("utf-16-be"))
-    with pytest.raises(InputError, match="encoding=utf-16-be"):
-        read("a.jsonl")
-    assert read("a.jsonl", encoding="utf-16-be").rows == USUAL
+@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_wide_characters(encoding, mark, saved, small_blocks):
+    saved("a.jsonl", (mark + lines(USUAL)).encode(encoding))
+    assert read("a.jsonl").rows == USUAL
+    assert read("a.jsonl", encoding="cp1252" if mark else encoding).rows == USUAL
 
 
 def test_files_joined_with_their_marks(saved):
