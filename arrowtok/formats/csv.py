@@ -37,10 +37,10 @@ SEARCHED_ROWS = 30
 TITLE_ROWS = 3  # above one column, where they are no narrower than the header
 CELL_PADDING = 8  # bytes of quotes, spaces and delimiters around a name in a repeated header
 MOST_REPEATS = 1000  # in one of Arrow's regular expressions
-NEAR_LINES = 3  # within quotes, among which one must begin like a row
 CAREFUL_ROWS = 16  # are matched one by one, from a row that the kernel does not vouch for
 _ID = re.compile(r"(\S{0,64}?)([0-9]{1,18})")
 _NUMBER = re.compile(r"[-+]?[0-9][0-9.,:/-]*")  # or a date
+_REMARK = re.compile(rb"sep=.\s*$|#.*:")  # Excel's hint, or a comment that gives a value
 _CONTENT = re.compile(rb'[^\s,;|"]')
 _SWALLOWED = Fatal(
     "a quote here closes only on a later line, and the lines up to there look like rows; "
@@ -145,13 +145,11 @@ class Reader(TextReader):
         is_long = breaks.searchsorted(offsets[1:] - 1) > breaks.searchsorted(offsets[:-1])
         long, mark = records.filter(is_long), re.escape(header.delimiter)
         marks = min(len(header.names) + header.trailing - 1, MOST_REPEATS)
-        # Most texts fail this quick test: a whole row on the first line, and the start of another.
-        pattern = f"^(?:[^{mark}\n]*{mark}){{{marks}}}"
-        if header.delimiter in ",;":
-            pattern += f"(?:[^\n]*\n[\r\n]*){{1,{NEAR_LINES}}}[^\\s,;]*[0-9]{mark}"
-        elif marks:
-            pattern += f"(?s:.*)\n[^\n]*{mark}"
-        suspects = np.flatnonzero(is_long)[np.asarray(pc.match_substring_regex(long, pattern))]
+        # Quick, since each looks at one end: most texts lack a row on their first line or last.
+        row = f"(?:[^{mark}\n]*{mark}){{{marks}}}"
+        start = f"[^\\s,;]*[0-9]{mark}" if header.delimiter in ",;" else row
+        first, last = (pc.match_substring_regex(long, p) for p in (f"^{row}", f"\n{start}.*\n?$"))
+        suspects = np.flatnonzero(is_long)[np.asarray(pc.and_(first, last))]
         texts = zip(suspects.tolist(), records.take(suspects).to_pylist(), strict=True)
         return [index for index, text in texts if _reads_as_rows(text, header)]
 
@@ -180,16 +178,16 @@ class Reader(TextReader):
 
 
 def _reads_as_rows(record: str, header: Header) -> bool:
-    """Whether, without quoting, its first line and half of the others would be rows."""
+    """Whether, without quoting, its first line, its last and most between would be rows."""
     first, *lines = (line.split(header.delimiter) for line in record.split("\n") if line.strip())
     width = len(header.names) + header.trailing
-    # A line that begins with a tab is indented, unless the first begins so too.
-    like = [cells for cells in lines if len(cells) >= width and (cells[0] or not first[0])]
+    like = [cells for cells in lines if len(cells) >= width]
     if header.delimiter in ",;":  # prose has these, so only ids that count on give it away
         ids = set(_next_ids(first[0], len(lines)))
         like = [cells for cells in like if cells[0] in ids]
-    is_whole = len(first) >= width and any(len(cells) == width for cells in like)
-    return is_whole and 2 * len(like) >= len(lines)
+    elif width > 1 and first[0][:1].strip():  # then a line that begins blank is indented text
+        like = [cells for cells in like if cells[0][:1].strip()]
+    return len(first) >= width and 2 * len(like) >= len(lines) > 0 and like[-1] is lines[-1]
 
 
 def _next_ids(cell: str, count: int) -> list[str]:
@@ -375,7 +373,8 @@ def _can_be_header(
             return False
     is_apart = row.follows_gap and not below[0].follows_gap
     if len(names) == 1:
-        return is_apart and len(above) <= TITLE_ROWS
+        is_remarks = all(_REMARK.match(title.text) for title in above)
+        return is_remarks or (is_apart and len(above) <= TITLE_ROWS)
     return all(_is_title(title, row, delimiter.encode(), is_apart) for title in above)
 
 

@@ -77,10 +77,14 @@ class _Gzip(io.RawIOBase):
         return True
 
     def read(self, size: int = -1) -> bytes:
+        blocks = []
         try:
-            return self._file.read(size)
+            while size and (block := self._file.read1(size)):  # which does not read ahead
+                blocks.append(block)
+                size -= len(block)
         except _DAMAGE as error:
             raise OSError(str(error)) from None
+        return b"".join(blocks)
 
 
 class _Lz4Frames(io.RawIOBase):

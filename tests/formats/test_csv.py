@@ -92,8 +92,9 @@ def test_titles_are_skipped(title, saved):
     assert read(saved("a.csv", title + "id,text,n\n1,a,5\n2,b,6\n")).texts == ["a", "b"]
 
 
-def test_a_title_above_one_column_needs_a_blank_line(saved):
-    assert read(saved("a.csv", "Notes\n\ntext\na\nb\n")).texts == ["a", "b"]
+@pytest.mark.parametrize("title", ["Notes\n\n", "sep=,\n", "# Exported: 2024-11-08\n"])
+def test_a_title_above_one_column(title, saved):
+    assert read(saved("a.csv", title + "text\na\nb\n")).texts == ["a", "b"]
 
 
 SWALLOWING = [
@@ -133,6 +134,8 @@ def test_quoted_lines_that_are_not_rows(delimiter, names, saved):
         "A table:\n| a | b |\n| 1 | 2 |",
         "One\nof these\nlines has\na\ttab",
         "1,000\n2,000",
+        "<output>\n   1\timport os\n   2\timport re",
+        "// h\n#define A\t1\n#define B\t2\n#define C\t3\n#endif",
     ]
     writer = csv.DictWriter(sink := io.StringIO(), names, delimiter=delimiter)
     writer.writeheader()
