@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowtok import losses
 from arrowtok.chat import choosing, labels, values
 from arrowtok.chat.labels import Labeled
 from arrowtok.chat.options import dated
@@ -23,6 +22,7 @@ from arrowtok.encoder import Encoder
 from arrowtok.engine.compiled import pipeline_for
 from arrowtok.errors import InputError, InputTypeError, RowError, TokenizerError
 from arrowtok.kernels.arrays import Int64s
+from arrowtok.notices import warn_once
 from arrowtok.options import Options
 from arrowtok.shaping import shape
 from arrowtok.sources import Source
@@ -39,10 +39,11 @@ class Encoded(NamedTuple):
     tokens: int
     tokens_learned: int
     text_bytes: int
-    counts: Counter[str]  # see losses.py
+    counts: Counter[str]  # for the summary
 
     def reported(self) -> "Encoded":
-        losses.tell_kinds({"rows_without_labels": self.unlabeled})
+        if self.unlabeled:
+            warn_once("some rows have nothing to learn")
         return self
 
     def appended_to(self, table: Table) -> Table:

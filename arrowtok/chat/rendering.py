@@ -29,7 +29,7 @@ class Spanned(NamedTuple):
     texts: pa.Array  # large_string; null for a null row
     spans: Int64s  # (n, 2): characters of each row, rising; see Turns.render
     span_offsets: Int64s  # of each row
-    counts: Counter[str]  # see losses.py
+    counts: Counter[str]  # for the summary
 
 
 class Renderer(msgspec.Struct, frozen=True):

@@ -184,4 +184,4 @@ output = click.option(
     help="One .parquet file, or else a folder of shards. May be a URL.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-quiet = click.option("-q", "--quiet", is_flag=True, help="Show only errors, and what was lost.")
+quiet = click.option("-q", "--quiet", is_flag=True, help="Show only errors, and what was skipped.")

@@ -68,12 +68,6 @@ def show_json(result: "msgspec.Struct") -> None:
 
 
 def show_summary(summary: "Summary", as_json: bool, quiet: bool) -> None:
-    """Rejected rows are told of even if `quiet`."""
-    if summary.rows_rejected:
-        listed = f"; they are listed in {summary.rejected}" if summary.rejected else ""
-        tell(
-            f"warning: {summary.rows_rejected:,} of {summary.rows_in:,} rows were rejected{listed}"
-        )
     if as_json:
         show_json(summary)
     elif not quiet:

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 import msgspec
 
-from arrowtok import formats, loading, losses
+from arrowtok import formats, loading
 from arrowtok.chat.options import MESSAGES, SHAREGPT_COLUMN, USUAL_COLUMNS, dated, options_of
 from arrowtok.corpus.conversions import Chunking, Counting, Encoding, Labelling
 from arrowtok.corpus.inputs import ANYTHING, TEXT, WORDS, Inputs, Name, Names
@@ -23,7 +23,7 @@ from arrowtok.corpus.workers import Assignment, spread
 from arrowtok.declarations import documented
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
-from arrowtok.notices import inform
+from arrowtok.notices import inform, warn
 from arrowtok.options import ChunkFileOptions, FileOptions, Options, SourceOptions
 from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.storage.location import Location, is_url
@@ -92,7 +92,11 @@ def execute(run: Run, output: Output) -> Summary:
             totals = spread(functools.partial(_do_task, output), run, tasks, report)
     # Add up the records, and write the manifest.
     summary = output.finish(run, totals)
-    losses.tell_counts(summary.counts)
+    if summary.rows_rejected:
+        listed = f"; they are listed in {summary.rejected}" if summary.rejected else ""
+        warn(f"{summary.rows_rejected:,} of {summary.rows_in:,} rows were rejected{listed}")
+    if unlabeled := summary.counts.get("rows_without_labels"):
+        warn(f"{unlabeled:,} of {summary.rows_in:,} rows have nothing to learn")
     return msgspec.structs.replace(
         summary,
         counts=dict(run.inputs.counts) | summary.counts,

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from arrowtok.notices import logger, printable
+from arrowtok.notices import inform
 from arrowtok.options import Options
 from arrowtok.sources.files import TOKENIZER_JSON
 
@@ -25,8 +25,7 @@ def loaded(name: str, options: Options) -> Any:
 
             return AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **settings)
     except Exception as error:  # a folder need not have what it wants
-        problem = printable(str(error))[:100]
-        logger.warning("arrowtok: not comparing with AutoTokenizer, which fails (%s)", problem)
+        inform(f"not comparing with AutoTokenizer, which fails ({error!s:.100})")
         return None
 
 

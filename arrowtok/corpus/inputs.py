@@ -256,13 +256,7 @@ class Inputs:
                 return found
 
         is_local = all(entry.location.is_local for entry in entries)
-        surveys = list(zip(entries, each(survey, entries, is_local), strict=True))
-        of_files = Counter[str]()
-        for _, found in surveys:
-            if found.counts:
-                of_files.update(dict(found.counts))
-        self.counts |= of_files
-        return surveys
+        return list(zip(entries, each(survey, entries, is_local), strict=True))
 
     def _require_removed(self, removed: str) -> None:
         names = {folded(name) for _, survey in self._surveys for name, _ in survey.columns}
@@ -326,7 +320,7 @@ def _distinct(surveys: Surveys) -> Surveys:
         if survey.columns or not survey.is_complete:
             schema = survey.schema
             metadata = tuple((schema.metadata or {}).items())
-            kind = tuple(schema), metadata, survey._replace(schema=None, rows=None, counts=())
+            kind = tuple(schema), metadata, survey._replace(schema=None, rows=None)
             kinds.setdefault(kind, (entry, survey))
     return list(kinds.values())
 

@@ -109,14 +109,22 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             columns=last.columns or self.columns,
         )
 
-    def is_outdated(self) -> bool:
-        """Whether an earlier release began it, and treated this kind of run otherwise."""
-        if self.rules == RULES or self.sources:
+    def is_outdated(self, finished: Sequence[list["Shard"]]) -> bool:
+        """Whether an earlier release began it, and may have given other rows than this one does.
+
+        `finished` has the shards of each task that has any.
+        """
+        if self.rules == RULES or self.sources or not finished:
             return False
-        options = self.options
-        kinds = {options.get("input_format") or by_name(file.name) for file in self.inputs}
-        is_read_otherwise = kinds & {"csv", "tsv"} and self.rules == 1
-        return bool(options.get("chat") or is_read_otherwise)
+        kinds = {self.options.get("input_format") or by_name(file.name) for file in self.inputs}
+        counts = totals_of(shard for shards in finished for shard in shards).counts
+        return bool(
+            self.options.get("chat")
+            or (counts["null_rows"] and not kinds <= {"parquet", "arrow"})  # perhaps with no key
+            or counts["rows_within_quotes"] + counts["rows_like_header"]
+            # The rest of a task is found by counting its rows.
+            or (kinds & {"csv", "tsv"} and not all(shards[-1].is_last for shards in finished))
+        )
 
     def record(self) -> Record:
         known = {name: getattr(self, name) for name in Record.__struct_fields__}

@@ -127,7 +127,7 @@ class _Bad(NamedTuple):
     place: Place
     problem: str
     column: str = ""  # as in "column 'text'"
-    row: int | None = None  # in the batch's table, if it could be read
+    row: pa.Table | None = None  # as far as it could be read
 
 
 def described(place: Place, column: str, problem: str) -> str:
@@ -161,7 +161,7 @@ def sift(
         if on_error == "null":
             source_row = rows.rows_before + totals.rows
             numbers.append(np.array([source_row]))
-            tables.append(_nulled(rows.batch, outcome.row, source_row, conversion, schema))
+            tables.append(_nulled(outcome.row, source_row, conversion, schema))
         problem = ": ".join(filter(None, [outcome.column, outcome.problem]))
         rejections.append(Rejection(outcome.place, problem))
         totals.add(Totals(rows=1, rows_rejected=1))
@@ -179,7 +179,7 @@ def _outcomes(
             yield from _isolated(rows.batch, run, rows_before - run.start, conversion, misfits)
             rows_before += len(run)
         else:
-            yield _Bad(run.place, run.problem)
+            yield _Bad(run.place, run.problem, row=run.row)
             rows_before += 1
 
 
@@ -205,7 +205,8 @@ def _isolated(
         for part in parts(rows[start:index]):
             yield from _isolated(batch, part, shift, conversion, misfits)
         if index in problems:
-            yield _Bad(batch.place(rows[index]), problems[index], column, rows[index])
+            row = rows[index]
+            yield _Bad(batch.place(row), problems[index], column, batch.table.slice(row, 1))
         start = index + 1
 
 
@@ -214,15 +215,14 @@ def _halves(rows: range) -> tuple[range, ...]:
 
 
 def _nulled(
-    batch: Batch, row: int | None, source_row: int, conversion: Conversion, schema: pa.Schema
+    row: pa.Table | None, source_row: int, conversion: Conversion, schema: pa.Schema
 ) -> pa.Table:
     """One row that keeps only the columns that the conversion neither reads nor makes."""
-    passing = [] if row is None else set(batch.table.column_names) - set(conversion.columns)
 
     def column(field: pa.Field) -> pa.Array | pa.ChunkedArray:
-        if field.name in passing:
-            return batch.table[field.name].slice(row, 1)
-        if field.name == SOURCE_ROW and field.name not in batch.table.column_names:
+        if row is not None and field.name in {*row.column_names} - {*conversion.columns}:
+            return row[field.name]
+        if field.name == SOURCE_ROW and field.name not in conversion.schema.names:
             return pa.array([source_row], field.type)
         return pa.nulls(1, field.type)
 

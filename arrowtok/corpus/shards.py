@@ -158,7 +158,7 @@ class Shards(Output):
             if not (left := [n for n in self._mine if not whole_task(before.get(n, []))]):
                 yield {}
                 return
-            if before and plan.is_outdated():
+            if plan.is_outdated([*before.values()]):
                 raise InputError(
                     f"{quoted(self.name)} was begun by an earlier release, which gave other rows "
                     "for such inputs; start again with overwrite=True"

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import msgspec
 
-from arrowtok.losses import MENDED
 from arrowtok.packing.stream import figures
 from arrowtok.packing.tables import Packing
 
@@ -35,9 +34,7 @@ class Totals:
 
     def figures(self, options: Mapping[str, Any]) -> dict[str, int | float]:
         """The counts of all stages, and what follows from them."""
-        counts = {
-            name: int(number) for name, number in sorted(self.counts.items()) if name != MENDED
-        }
+        counts = {name: int(number) for name, number in sorted(self.counts.items())}
         return {
             **counts,
             **(figures(counts, Packing(options["pack"])) if "pack" in options else {}),
@@ -70,7 +67,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     rows_written: int  # which windows, packing and nulls for rejected rows make another number
     text_bytes: int
     tokens: int  # before padding and packing
-    counts: dict[str, int | float]  # of chat and packing, and of whatever was lost or is in doubt
+    counts: dict[str, int | float]  # docs/corpora.md lists them
     seconds: float
     output: str | None = None
     rejected: str | None = None  # where the rejected rows are listed

@@ -1,13 +1,12 @@
 """Files as the data of a report."""
 
 import os
-from collections import Counter
 from collections.abc import Generator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from arrowtok import formats, losses
+from arrowtok import formats
 from arrowtok.columns import layout
 from arrowtok.corpus.inputs import TEXT, Inputs, Name
 from arrowtok.declarations import declared, one_of
@@ -43,7 +42,7 @@ def _names_data_file(item: object) -> bool:
 class Files:
     def __init__(self, names: Sequence[Name], options: Options) -> None:
         self._skips = one_of("on_error", options.on_error, ["fail", "skip"]) == "skip"
-        self._wanted, self._counts = Wanted.of(options), Counter[str]()
+        self._wanted = Wanted.of(options)
         self.inputs = Inputs(names, self._wanted.columns, options, passing=False)
         self.inputs.require("column", TEXT)
         if options.group_by is not None and not self.inputs.has("group_by"):
@@ -54,10 +53,8 @@ class Files:
     def batches(self) -> Generator[Batch, None, None]:
         with running_ahead(map(self._sifted, self.inputs.batches())) as batches:
             yield from batches
-        losses.tell_counts(self._counts)
 
     def _sifted(self, read: base.Batch) -> Batch:
-        self._counts.update(read.counts)
         if read.unreadable and not self._skips:
             raise InputError(f"{read.unreadable[0][1]}; pass on_error=skip to leave it out")
         batch = self._wanted.batch(read.table)

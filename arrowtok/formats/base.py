@@ -52,6 +52,7 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True):
 class Rejection(msgspec.Struct, frozen=True):
     place: Place
     problem: str
+    row: pa.Table | None = None  # what could be read of it, if on_error="null" is to keep that
 
     def __str__(self) -> str:
         return f"{self.place}: {self.problem}"
@@ -63,7 +64,7 @@ class Batch(NamedTuple):
     # Rows that could not be parsed, each with the row of the table that it stood before.
     unreadable: Sequence[tuple[int, Rejection]] = ()
     input_bytes: int = 0
-    counts: Mapping[str, int] = MappingProxyType({})  # see losses.py
+    counts: Mapping[str, int] = MappingProxyType({})  # for the summary
     file_rows: Sequence[
         tuple[int, int]
     ] = ()  # inputs, with their rows. A reader counts from its own.
@@ -79,7 +80,6 @@ class Survey(NamedTuple):
     is_complete: bool = True  # False if later rows may hold other columns
     has_keys: bool = False  # its rows name their values, which can be kept without a column
     advice: str = ""  # for when a wanted column is not there
-    counts: tuple[tuple[str, int], ...] = ()  # about the file as a whole; see losses.py
 
 
 class Extent(NamedTuple):
@@ -200,10 +200,6 @@ class BaseWriter(ABC):
         return cls(
             **{field.name: getattr(options, field.name) for field in dataclasses.fields(cls)}
         )
-
-    def too_short(self, shards: Sequence[tuple[int, int]]) -> str:
-        """Given each shard's rows and tokens, says why the format's trainer may refuse some."""
-        return ""
 
     @abstractmethod
     def write(

@@ -19,7 +19,6 @@ from arrowtok.kernels.arrays import Int64s
 
 HEADER = struct.Struct("<3i1012x")  # magic, version, number of ids
 HEADER_STARTS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
-LLMC_LEAST_IDS = (1 << 19) + 1  # one batch of its script for eight GPUs
 MAX_HEADER_IDS = (1 << 31) - 1
 
 
@@ -43,11 +42,6 @@ class Writer(IdWriter):
     llmc_header: bool = False
     eos_first: bool = False  # for rows that all end in one and the same token
     id_types = ("uint16", "int32", "uint32")
-
-    def too_short(self, shards: Sequence[tuple[int, int]]) -> str:
-        short = sum(tokens < LLMC_LEAST_IDS for _, tokens in shards) if self.llmc_header else 0
-        batch = f"llm.c's usual batch, which needs {LLMC_LEAST_IDS:,} tokens"
-        return f"{short:,} of {len(shards):,} shards are too short for {batch}" if short else ""
 
     def write(
         self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, made: Made

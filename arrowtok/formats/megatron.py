@@ -19,7 +19,6 @@ from arrowtok.kernels.arrays import Int64s
 
 MAGIC, VERSION = b"MMIDIDX\0\0", 1
 HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, boundaries
-LEAST_ROWS, LEAST_IDS = 1000, 2_000_000  # for a thousandth to hold a sample of 2,048
 TYPE_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "uint16": 8}
 
 
@@ -33,14 +32,6 @@ class Writer(IdWriter):
     """Each row is a document of one sequence, or of none if it has no ids, as in Megatron."""
 
     id_types = ("uint16", "int32")
-
-    def too_short(self, shards: Sequence[tuple[int, int]]) -> str:
-        short = sum(rows < LEAST_ROWS or tokens < LEAST_IDS for rows, tokens in shards)
-        why = (
-            "may be too short for Megatron, which splits each on its own: 969,30,1 needs about "
-            f"{LEAST_ROWS:,} rows and {LEAST_IDS:,} tokens"
-        )
-        return f"{short:,} of {len(shards):,} shards {why}" if short else ""
 
     def write(
         self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, made: Made

@@ -277,13 +277,15 @@ class TextReader(BaseReader):
         table = self.selection.conformed(self.entry, columns, len(texts))
         if 2 * size_of(table) < len(records.data):  # many such tables make a batch
             lines.count()
+        keeps = unparsed if self.options.on_error == "null" else ()
+        partial = {int(kept[index]): table.slice(index, 1) for index in keeps}
         if unparsed:
             problems |= {int(kept[index]): problem for index, problem in unparsed.items()}
             table = table.take(_without(np.arange(len(kept)), unparsed))
             kept = _without(kept, unparsed)
         unreadable = [
-            (int(kept.searchsorted(index)), Rejection(place(index), problems[index]))
-            for index in sorted(problems)
+            (int(kept.searchsorted(index)), Rejection(place(index), problem, partial.get(index)))
+            for index, problem in sorted(problems.items())
         ]
         counts = {"headers_dropped": len(headers)} if headers else {}
         return Batch(table, lambda row: place(int(kept[row])), unreadable, counts=counts)

@@ -71,7 +71,7 @@ def unified(selection: Selection, surveys: Surveys) -> Selection:
     for name, held in holders.items():
         kind = types[name]
         if not any(survey.is_typed for _, survey, _ in held):
-            kind = _storable(kind, is_complete)
+            kind = _storable(kind)
         nullable = len(held) < len(surveys) or any(field.nullable for *_, field in held)
         fields.append(held[0][2].with_name(name).with_type(kind).with_nullable(nullable))
     is_empty = not any(survey.columns for _, survey in surveys)
@@ -150,10 +150,9 @@ def _common_type(
     return kind
 
 
-def _storable(kind: pa.DataType, is_complete: bool) -> pa.DataType:
-    """Text stands in for what Parquet cannot hold, and for a type that is not yet known."""
-    is_unknown = pa.types.is_null(kind) and not is_complete
-    return pa.string() if is_unknown or _has_empty_struct(kind) else kind
+def _storable(kind: pa.DataType) -> pa.DataType:
+    """Text stands in for what Parquet cannot hold, and for a type that only later rows can show."""
+    return pa.string() if pa.types.is_null(kind) or _has_empty_struct(kind) else kind
 
 
 def _has_empty_struct(kind: pa.DataType) -> bool:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,7 +26,7 @@ def test_the_recorded_tokenizer_and_column_are_used(small_batches):
     encode(source, "--column", "body", "-o", IDS, tokenizer="roberta")
     result = decode(IDS, "--skip-special-tokens")
     assert written(result).equals(pq.read_table(source))
-    assert "records" in result.stderr and "warning" not in result.stderr
+    assert "arrowtok:" not in result.stderr
     assert result.stdout.startswith(f"{len(TEXTS) + 1} rows, 0.01 MB of text, ")
 
 
@@ -36,10 +37,18 @@ def test_ids_from_another_program():
     assert table.to_pydict() == {"tokens": [[15496, 50256]], "said": ["Hello<|endoftext|>"]}
 
 
-def test_another_tokenizer_is_warned_of_even_when_quiet():
+def test_another_tokenizer_is_refused():
     encode(SAMPLE, "-o", IDS)
-    result = decode(IDS, "-t", tokenizer_file("roberta"), "--quiet")
-    assert result.exit_code == 0 and "the text may be wrong" in result.stderr
+    assert "name the one that was used" in refusal(decode(IDS, "-t", tokenizer_file("roberta")))
+
+
+@pytest.mark.parametrize("format", ["parquet", "bin"])
+@pytest.mark.parametrize("lost", ["__arrowtok__/manifest.json", "part-00001-*"])
+def test_an_unfinished_folder_is_refused(lost, format):
+    encode(*[SAMPLE] * 3, "-o", "ids", "--format", format, "--shard-size", "16K")
+    for path in Path("ids").glob(lost):
+        path.unlink()
+    assert "unfinished" in refusal(decode("ids"))
 
 
 def test_files_of_different_tokenizers_are_refused():

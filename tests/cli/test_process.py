@@ -60,7 +60,7 @@ def test_a_signal_leaves_no_file(number):
         time.sleep(0.01)
     process.send_signal(number)
     printed, said = process.communicate()
-    assert not printed and said.endswith(f"named again\narrowtok: stopped by {number.name}\n")
+    assert not printed and said.endswith(f"arrowtok: stopped by {number.name}\n")
     assert process.returncode == 128 + number
     assert list(Path().iterdir()) == [Path(source)]
 

@@ -87,3 +87,10 @@ def test_a_replaced_file_loses_its_old_list_of_rejected_rows():
     first = encode(with_invalid_text(3, {1}), "out.parquet", on_error="skip")
     encode(with_invalid_text(3, {}), "out.parquet", on_error="skip", overwrite=True)
     assert first.rejected == "_out.parquet.rejected.jsonl" and not Path(first.rejected).exists()
+
+
+def test_a_row_without_its_text_key_keeps_its_other_columns_under_null():
+    rows = [{"id": 1, "text": "a"}, {"id": 2, "body": "b"}, "{", {"id": 4, "text": 4}]
+    assert encode(jsonl(rows=rows), on_error="null").rows_rejected == 3
+    assert table_in()["id"].to_pylist() == [1, 2, None, 4]
+    assert table_in()["input_ids"].null_count == 3

@@ -163,7 +163,7 @@ def test_an_edit_between_the_stamped_ends_is_refused(monkeypatch):
         encode()
 
 
-def test_beyond_the_checked_bytes_such_an_edit_gets_a_warning(monkeypatch, caplog):
+def test_beyond_the_checked_bytes_such_an_edit_is_seen_by_its_time(monkeypatch, caplog):
     inputs = [jsonl("first.jsonl"), jsonl()]
     monkeypatch.setattr(stamps, "END_BYTES", 10)
     monkeypatch.setattr(stamps, "CHECKED_BYTES", Path("first.jsonl").stat().st_size)
@@ -174,8 +174,8 @@ def test_beyond_the_checked_bytes_such_an_edit_gets_a_warning(monkeypatch, caplo
     with pytest.raises(ArrowtokError, match=r"differently: input 'new\.jsonl' is new\. "):
         encode([jsonl("new.jsonl", ROWS[:5]), *inputs])
     edit_the_middle()
-    encode(inputs)
-    assert "'in.jsonl' was written or copied since" in caplog.text and is_whole()
+    with pytest.raises(ArrowtokError, match=r"'in\.jsonl' has another ETag or modification time"):
+        encode(inputs)
 
 
 def test_runs_of_one_command_at_once_give_one_dataset():

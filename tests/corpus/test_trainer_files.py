@@ -187,7 +187,9 @@ def test_mix_refuses_a_long_conversation_and_padding():
     completions("padded", padding="max_length", max_length=6, pad_token=EOS)
     with pytest.raises(arrowtok.InputError, match=r"chats', row 1: .*fit in 3") as refusal:
         short = pa.table({"input_ids": [[1]], "labels": [[1]]})
-        arrowtok.mix([short, "chats"], "short", pack=3, shuffle=False)
+        arrowtok.mix(
+            [short, "chats"], "short", pack=3, shuffle=False, tokenizer=tokenizer_file("gpt2")
+        )
     assert "on_error" not in str(refusal.value)
     with pytest.raises(arrowtok.InputError, match="is padded"):
         arrowtok.mix("padded", "long", pack=8)

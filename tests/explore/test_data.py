@@ -137,7 +137,10 @@ def test_files(tmp_path):
     (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
     pq.write_table(WITH_NULLS[:10], tmp_path / "a.parquet")
     files = sorted(tmp_path.iterdir())
-    for data in tmp_path, str(tmp_path), f"{tmp_path}/*", files, list(map(str, files)):
+    for data in files, list(map(str, files)):
+        assert groups(data) == groups(WITH_NULLS)
+    files[1].unlink(), pq.write_table(WITH_NULLS[10:], tmp_path / "b.parquet")
+    for data in tmp_path, str(tmp_path), f"{tmp_path}/*":
         assert groups(data) == groups(WITH_NULLS)
     with pytest.raises(arrowtok.ArrowtokError, match=r"no column 'lang'.*'language'"):
         groups(SAMPLE, group_by="lang")

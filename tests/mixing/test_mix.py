@@ -104,10 +104,11 @@ def test_a_source_without_weight_is_not_held_out():
         assert [share.rows for share in held.sources] == [0, 10]
 
 
-def test_less_than_an_epoch(caplog):
+def test_less_than_an_epoch():
     source("a")
     assert mix("a", "out", max_epochs=0.5).sources[0].epochs == pytest.approx(0.5, abs=0.01)
-    assert not mix("a", "none", tokens=1).rows_out and "'none' gets no rows" in caplog.text
+    with pytest.raises(ArrowtokError, match="'none' would get no rows"):
+        mix("a", "none", tokens=1)
 
 
 def test_no_order_is_left():
@@ -201,7 +202,9 @@ def test_labels_travel_with_their_ids(format):
     learned = mix("chat", "short", pack=64, pack_strategy="bfd").counts["tokens_learned"]
     assert learned == sum(label != -100 for _, row in pairs(table_in("short")) for label in row)
     wide = pa.table({"input_ids": [[1]], "labels": [[1]]})
-    assert mix(["chat", wide], "both").rows_out == len(before) + 1
+    assert (
+        mix(["chat", wide], "both", tokenizer=tokenizer_file("smollm2")).rows_out == len(before) + 1
+    )
     mix("chat", "packed", pack=1024)
     expected = arrowtok.pack(table_in().select(["input_ids", "labels"]), 1024)
     assert pairs(table_in("packed")) == pairs(expected)
@@ -213,7 +216,7 @@ def test_short_rows_are_dropped_and_counted():
     rows = source("a")
     result = run("mix", "a", "-o", "out", "--min-tokens", 10, "--no-shuffle", "--quiet")
     long = [row for row in rows if len(row) >= 10]
-    assert rows_in("out") == long and f"left out {400 - len(long)} rows" in result.stderr
+    assert rows_in("out") == long and not result.stderr
     assert manifest_of()["counts"] == {"rows_too_short": 400 - len(long)}
 
 
@@ -222,7 +225,7 @@ def test_tables_datasets_and_single_files():
     encode("a.jsonl", "a.parquet", **EOS)
     table = pa.table({"input_ids": [[1, 2], [3]], "note": ["x", "y"]})
     data = datasets.Dataset(table).select([1, 0])
-    mix([table, "a.parquet", data], "out.parquet", shuffle=False)
+    mix([table, "a.parquet", data], "out.parquet", shuffle=False, tokenizer=tokenizer_file("gpt2"))
     assert rows_in("out.parquet") == [(1, 2), (3,), *rows, (3,), (1, 2)]
     mix(data, "out", format="bin")
     assert sorted(rows_in("out")) == [(1, 2), (3,)] and is_whole()
@@ -249,11 +252,12 @@ def test_a_shard_that_is_named_alone_has_its_folders_settings():
     assert rows_in("out") == rows
 
 
-def test_ids_without_a_tokenizer_are_doubted(caplog):
+def test_ids_without_a_tokenizer_are_doubted():
     source("a", 50)
     with pytest.raises(ArrowtokError, match=r"'input 1' has.*not below 50,257"):
-        mix(["a", pa.table({"input_ids": [[50_257]]})], "out")
-    assert "no tokenizer is recorded for 'input 1'" in caplog.text
+        mix(["a", pa.table({"input_ids": [[50_257]]})], "out", tokenizer=tokenizer_file("gpt2"))
+    with pytest.raises(ArrowtokError, match=r"'input 1' records no tokenizer.*tokenizer="):
+        mix(["a", pa.table({"input_ids": [[1]]})], "out")
 
 
 def damaged():
@@ -308,19 +312,6 @@ def test_a_mixture_decodes_without_its_sources():
     assert summary["sources"][0]["tokens"] == ours("gpt2").count("Hello")
     assert run("decode", "out", "-o", "text.parquet").exit_code == 0
     assert table_in("text.parquet")["text"].to_pylist() == ["Hello"]
-
-
-@pytest.mark.parametrize(
-    "keywords", [{"format": "megatron"}, {"format": "bin", "llmc_header": True}]
-)
-def test_shards_that_are_too_short_for_their_trainer(keywords, caplog):
-    source("a", **keywords)
-    assert "too short for" in caplog.text and "arrowtok mix" in caplog.text
-    caplog.clear()
-    mix("a", "out", tokens="2.1M", **keywords)
-    assert "too short" not in caplog.text
-    mix("a", "both", tokens="2.1M", holdout=0.01, holdout_output="held", **keywords)
-    assert ("raise --holdout" in caplog.text) == ("llmc_header" in keywords)
 
 
 @pytest.mark.parametrize("folder", ["plain", "spool-1", "__arrowtok__/spool-0123456789abcdef"])

@@ -266,7 +266,7 @@ CALLS = {
         [("rows.jsonl", {"dry_run": True, "backend": "processes"})],
     ),
     "pack": (
-        lambda length, **k: packed(length, **k),
+        lambda length, **k: packed(length, **{"strategy": "bfd"} | k),  # as the changelog says
         _on(
             4, [{}, {"batch_size": 1}, *({"strategy": s} for s in ("bfd", "bfd_split", "wrapped"))]
         ),

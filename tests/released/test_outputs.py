@@ -32,8 +32,14 @@ def folder(tmp_path):
     return tmp_path / "folder"
 
 
+# What the changelog tells such commands to do.
+OLD_PACKING = ["megatron-wide", "chat-packed", "packed.parquet"]
+CHATS = [name for name in FOLDERS if name.startswith("chat")]
+RERUN = [name for name in FOLDERS if name != "directory"]  # which has two formats
+
+
 def rerun(name, output, *more, status=0):
-    words = [*COMMANDS[name], *more]
+    words = [*COMMANDS[name], *["--pack-strategy=bfd"] * (name in OLD_PACKING), *more]
     words[words.index("-o") + 1] = output
     return run(*words, "--json", status=status)
 
@@ -58,6 +64,7 @@ def figures(summary):
 def manifest_of(folder):
     """Without what depends on the writer's version."""
     manifest = document(folder, MANIFEST)
+    del manifest["arrowtok_version"]
     for shard in manifest["shards"]:
         shard["files"] = [file["name"] for file in shard["files"]]
     return manifest
@@ -79,13 +86,14 @@ def test_a_finished_folder_is_whole_and_needs_no_work(name, folder, answers):
     assert cut_to(said, run("check", name, "--json").json()) == said
     shutil.copytree(name, folder)
     before = identities(files_in(folder).values())
-    summary = rerun(name, folder).json()
-    assert summary["shards_kept"] == summary["shards"]
+    if name in RERUN:
+        summary = rerun(name, folder).json()
+        assert summary["shards_kept"] == summary["shards"]
     assert identities(files_in(folder).values()) == before
 
 
 @pytest.mark.parametrize("first", [0, 1])
-@pytest.mark.parametrize("name", FOLDERS)
+@pytest.mark.parametrize("name", [name for name in RERUN if name not in CHATS])
 def test_a_half_finished_folder_is_resumed(name, first, folder, answers):
     keep_every_second_shard(name, folder, first)
     kept, done = identities(finished_files(folder)), len(list(Path(folder, DONE).iterdir()))
@@ -95,7 +103,22 @@ def test_a_half_finished_folder_is_resumed(name, first, folder, answers):
     assert_same_output(folder, name)
 
 
-@pytest.mark.parametrize(("stopped", "name"), STOPPED.items())
+@pytest.mark.parametrize("name", CHATS)
+def test_half_finished_conversations_are_begun_again(name, folder):
+    keep_every_second_shard(name, folder, 0)
+    assert "--overwrite" in rerun(name, folder, status=2).stderr
+    date = document(name, PLAN)["options"]["template_date"]
+    rerun(name, folder, "--overwrite", "--template-date", date)
+    assert [*map(content, shards_in(folder))] == [*map(content, shards_in(name))]
+
+
+def test_the_old_default_of_packing_is_not_asked_for_where_it_cut_nothing(folder):
+    words = [*COMMANDS["megatron-wide"]]
+    words[words.index("-o") + 1] = shutil.copytree("megatron-wide", folder)
+    assert run(*words, "--json").json()["shards_kept"]
+
+
+@pytest.mark.parametrize(("stopped", "name"), [s for s in STOPPED.items() if s[1] not in CHATS])
 def test_a_stopped_run_is_finished(stopped, name, folder):
     shutil.copytree(f"stopped/{stopped}", folder)
     kept = identities(finished_files(folder))
@@ -109,7 +132,6 @@ def test_a_stopped_run_is_finished(stopped, name, folder):
     [
         ("tsv-no-quoting", "stray.tsv", {"shard_bytes": 300, "quoting": False}),
         ("megatron", "rows.jsonl", {"shard_bytes": 400, "format": "megatron", "append_eos": True}),
-        ("chat", "chat.jsonl", {"shard_bytes": 900, "chat": True}),
     ],
 )
 def test_python_resumes_what_the_command_began(name, inputs, keywords, folder):
@@ -166,7 +188,7 @@ def test_every_output_is_decoded(answers, tmp_path):
         assert "warning" not in result.stderr, arguments
 
 
-@pytest.mark.parametrize("name", ["arrow", "parquet-plain", "chat", "packed-split"])
+@pytest.mark.parametrize("name", ["arrow", "parquet-plain", "packed-split"])
 def test_old_and_new_shards_are_read_as_one_dataset(name, folder, tmp_path, answers):
     keep_every_second_shard(name, folder, 0)
     rerun(name, folder)

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from unittest import mock
 
-import pyarrow as pa
 import pytest
 
 import arrowtok
@@ -16,6 +15,7 @@ from tests.released.running import run
 from tests.released.stored import HERE, SURFACE, cut_to, flags_in, table_in
 
 RELEASED = json.loads(SURFACE.read_text())
+NEW_DEFAULTS = {("pack", "strategy")}  # the changelog has them
 Parameter = inspect.Parameter
 POSITIONAL = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
 VARIABLE = Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD
@@ -47,6 +47,8 @@ def assert_compatible(name, old, new):
             each = new.parameters.get(was.name, was)  # if it is among **options, calls.py tries it
         else:
             assert was.kind == was.VAR_KEYWORD or was.kind in {each.kind for each in now}, name
+            continue
+        if (name, was.name) in NEW_DEFAULTS:
             continue
         assert was.default is was.empty or each.default == was.default, (name, was)
     new.bind(*(None for was in before if was.default is was.empty and was.kind not in VARIABLE))
@@ -89,8 +91,8 @@ def test_the_other_engines_take_every_keyword(engine):
                 getattr(namespace_of_polars(), method)(tok, **keywords)
 
 
-def test_warnings_go_to_the_logger_of_that_name(caplog):
-    arrowtok.pack(pa.table({"input_ids": [[1, 2, 3]]}), 2)
+def test_warnings_go_to_the_logger_of_that_name(caplog, tmp_path):
+    arrowtok.encode_files("broken.jsonl", tmp_path / "out", "tok", on_error="skip")
     assert {record.name.split(".")[0] for record in caplog.records} == {"arrowtok"}
 
 

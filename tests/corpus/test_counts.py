@@ -1,4 +1,4 @@
-"""Rows that are dropped or give no ids are counted, and said once even under --quiet."""
+"""What a run counts and records. Sound files give no notice."""
 
 import bz2
 import gzip
@@ -52,18 +52,16 @@ def outcome(files, *flags):
 
 
 @pytest.mark.parametrize(
-    ("files", "rows", "counts", "said"),
+    ("files", "rows", "counts"),
     [
-        ({"a.jsonl": ROW + b'{"text": null}\n' * 1200}, 1201, {"null_rows": 1200}, "1,200 rows"),
-        ({"a.jsonl": ROW + b'{"text": ""}'}, 2, {"empty_texts": 1}, "empty text"),
+        ({"a.jsonl": ROW + b'{"text": null}\n' * 1200}, 1201, {"null_rows": 1200}),
+        ({"a.jsonl": ROW + b'{"text": ""}'}, 2, {"empty_texts": 1}),
         ({"a.csv": b'id,text\n1,a\n\xef\xbb\xbf"ID","Text"\r\n2,b\nid,text'}, 2,
-         {"headers_dropped": 2}, "repeat a CSV header"),
+         {"headers_dropped": 2}),
     ],
 )  # fmt: skip
-def test_a_loss_is_counted_and_said_once(files, rows, counts, said):
-    found_rows, found_counts, [notice] = outcome(files)
-    assert (found_rows, found_counts) == (rows, counts)
-    assert said in notice
+def test_plain_facts_are_only_counted(files, rows, counts):
+    assert outcome(files) == (rows, counts, [])
 
 
 @pytest.mark.parametrize(
@@ -128,30 +126,38 @@ def test_counts_are_exact_however_a_file_is_divided_or_resumed(backend):
     assert table_in()["id"].to_pylist() == list(map(str, range(900)))
 
 
-def test_a_folder_begun_before_the_config_was_honoured():
+def test_a_finished_folder_from_before_the_config_was_honoured():
     Path("model").mkdir(), shutil.copy(support.tokenizer_file("gpt2"), "model/tokenizer.json")
-    config = {"pad_token": "<|endoftext|>"}
-    padded = {"padding": "max_length", "max_length": 4}
-    for more in {}, {"tokenizer_class": "LlamaTokenizer"}:
-        Path("model/tokenizer_config.json").write_text(json.dumps(config | more))
-        settings = {"shard_bytes": 12_000, "shard": None if more else (0, 2)}
-        summary = arrowtok.encode_files(jsonl(), "out", "model", **settings)
-        if not more:
-            arrowtok.encode_files("in.jsonl", "padded", "model", **settings, **padded)
-    assert summary.shards_kept and is_whole()
-    with pytest.raises(InputError, match="the tokenizer was"):
-        arrowtok.encode_files("in.jsonl", "padded", "model", **settings, **padded)
+    config = Path("model/tokenizer_config.json")
+    config.write_text(json.dumps({"pad_token": "<|endoftext|>"}))
+    arrowtok.encode_files(jsonl(), "out", "model")
+    for name in "plan", "manifest":
+        path = Path(f"out/__arrowtok__/{name}.json")
+        path.write_text(path.read_text().replace(arrowtok.__version__, "0.1.0"))
+    config.write_text(
+        json.dumps({"pad_token": "<|endoftext|>", "tokenizer_class": "LlamaTokenizer"})
+    )
+    more = jsonl("more.jsonl", [{"text": "more"}])
+    assert arrowtok.encode_files(more, "out", "model", append=True).shards == 2 and is_whole()
 
 
-def test_the_appended_token_is_named_and_recorded():
-    plain = run("encode", jsonl(), "-o", "out", "-t", support.HUB["gpt2"], "--append-eos")
-    assert "appending '<|endoftext|>' (id 50256)" in plain.stderr
-    assert manifest_of()["eos_token_id"] == 50256
-    flags = "-t", support.HUB["smollm2"], "--append-eos", "-q", "--json"
-    instruct = run("encode", "in.jsonl", "-o", "a.parquet", *flags)
-    assert "--eos-token '<|endoftext|>'" in instruct.stderr
-    recorded = json.loads(pq.read_schema("a.parquet").metadata[b"arrowtok"])
-    assert recorded["eos_token_id"] == json.loads(instruct.stdout)["eos_token_id"] == 2
+def test_an_eos_that_ends_turns_is_not_put_between_documents_unasked():
+    plain = run("encode", jsonl(), "-o", "out", "-t", support.HUB["gpt2"], "--append-eos", "-q")
+    assert not plain.stderr and manifest_of()["eos_token_id"] == 50256
+    command = (
+        "encode",
+        "in.jsonl",
+        "-o",
+        "out.parquet",
+        "-t",
+        support.HUB["smollm2"],
+        "--append-eos",
+    )
+    assert "--eos-token '<|endoftext|>', or else --eos-token '<|im_end|>'" in refusal(run(*command))
+    named = run(*command, "--eos-token", "<|im_end|>", "-q", "--json")
+    recorded = json.loads(pq.read_schema("out.parquet").metadata[b"arrowtok"])
+    assert recorded["eos_token_id"] == json.loads(named.stdout)["eos_token_id"] == 2
+    assert not named.stderr
 
 
 @pytest.mark.parametrize("format", ["parquet", "bin"])
@@ -182,7 +188,8 @@ def test_a_dry_run_samples_every_input():
     Path("in/b.jsonl.gz").write_bytes(gzip.compress(lines(english, 8000).encode(), 1))
     pq.write_table(pa.table({"text": list(filter(None, TEXTS)) * 20}), "in/c.parquet")
     settings = {"format": "bin", "shard_bytes": None}
-    plan, summary = encode("in", dry_run=True, **settings), encode("in", **settings)
+    names = sorted(Path("in").iterdir())
+    plan, summary = encode(names, dry_run=True, **settings), encode(names, **settings)
     written = sum(path.stat().st_size for path in Path("out").glob("part-*"))
     assert plan.estimated_tokens == pytest.approx(summary.tokens, rel=0.15)
     assert plan.estimated_bytes == pytest.approx(written, rel=0.15)
