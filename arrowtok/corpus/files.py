@@ -102,7 +102,7 @@ def _require_one_format(given: Entry, kinds: dict[Entry, str | None]) -> None:
 def _globs(files: list[Entry], among: list[Entry]) -> str:
     """A glob for each ending that the files have."""
     folder = os.path.commonprefix([file.name for file in among])  # noqa: RUF071 (cut below)
-    globs = {}
+    globs: dict[str, None] = {}
     for file in files:
         stem, ending, outer = formats.name_parts(file.location.name)
         pattern = "*" + ending + re.sub(r"\.\d+", ".[0-9]*", outer)

@@ -25,11 +25,13 @@ STORED_TYPE = "<i8"
 def of_rows(rows: RowRange, columns: Sequence[str]) -> Int64s:
     hashes, done = np.zeros(rows.rows, np.int64), 0
     for run in rows.runs():
-        count = len(run) if isinstance(run, range) else 1
-        for name in columns if isinstance(run, range) else ():
+        if not isinstance(run, range):  # a row that could not be read
+            done += 1
+            continue
+        own, done = hashes[done : done + len(run)], done + len(run)
+        for name in columns:
             with suppress(RowError):  # converting it will say what is wrong
-                _mix(rows.batch.table[name].slice(run.start, count), hashes[done : done + count])
-        done += count
+                _mix(rows.batch.table[name][run.start : run.stop], own)
     return hashes
 
 
