@@ -1,16 +1,16 @@
 """Which template a call uses, and with which variables."""
 
 import datetime
+import json
 from collections.abc import Collection
 
 from arrowtok.chat import messages, values
 from arrowtok.chat.rendering import Renderer
 from arrowtok.chat.turns import compiled
 from arrowtok.errors import InputError, TokenizerError
-from arrowtok.notices import warn
 from arrowtok.options import Options
 from arrowtok.sources import Source
-from arrowtok.sources.chat_templates import ChatTemplates, is_jinja
+from arrowtok.sources.chat_templates import MORE_FOLDER, ChatTemplates, is_jinja
 from arrowtok.sources.config import ROLES
 from arrowtok.spec import Settings
 
@@ -26,8 +26,9 @@ def renderer_for(
     variables |= values.from_json(options.chat_template_kwargs)
     for name in variables.keys() & {"tools", "documents"}:  # they may come from a dataset's row
         variables[name] = messages.without_nulls(variables[name], messages.MEANT_NULLS)
-    plain, with_tools = _templates(source.name, own, options.chat_template)
-    if variables.get("tools") is not None:
+    has_tools = variables.get("tools") is not None
+    plain, with_tools = _templates(source.name, own, options.chat_template, has_tools)
+    if has_tools:
         plain = with_tools
     is_dated = any("strftime_now" in compiled(text).names for text in (plain, with_tools))
     date = (options.template_date or datetime.date.today().isoformat()) if is_dated else ""
@@ -55,23 +56,30 @@ def renderer_for(
     return ending_with(spelled + ending_with(spelled).sample())
 
 
-def _templates(name: str, own: ChatTemplates, given: str | None) -> tuple[str, str]:
+def _templates(
+    name: str, own: ChatTemplates, given: str | None, has_tools: bool
+) -> tuple[str, str]:
     """For conversations without tools, and with them."""
-    if given is not None:
-        if given not in own.templates and not is_jinja(given):
-            names = f", or one of {sorted(own.templates)!r:.200}" if own.templates else ""
-            raise InputError(f"chat_template={given!r:.80} is not a file, a Jinja template{names}")
-        return (own.templates.get(given, given),) * 2
+    if given is not None and is_jinja(given):
+        return given, given
     advice = "pass chat_template=... with a template's text or file"
-    if own.problem and own.templates:
-        warn(f"{own.problem}, so the chat template may not be the model's own")
-    elif own.problem:
-        raise TokenizerError(f"cannot read the chat template of {name}: {own.problem}; {advice}")
-    if not own.templates:
+    problem = f"cannot read the chat template of {name}: {own.problem}; or {advice}"
+    wants_more = has_tools if given is None else given != "default"
+    if own.problem and (wants_more or not own.unfetched.startswith(MORE_FOLDER)):
+        raise TokenizerError(problem)
+    found = own.templates
+    if given is not None:
+        if given not in found:
+            names = f", or one of {sorted(found)!r:.200}" if found else ""
+            raise InputError(f"chat_template={given!r:.80} is not a file, a Jinja template{names}")
+        return found[given], found[given]
+    if not found:
         raise TokenizerError(f"{name} has no chat template: use a chat model's, or {advice}")
-    if "default" not in own.templates:
-        names = f"{sorted(own.templates)!r:.200}"
+    if "default" not in found:
+        names = f"{sorted(found)!r:.200}"
         raise InputError(
             f"{name} has no default template: pass chat_template=... with one of {names}"
         )
-    return own.templates["default"], own.templates.get("tool_use", own.templates["default"])
+    if own.problem:  # only a row with tools of its own needs the template that is missing
+        return found["default"], f"{{{{ raise_exception({json.dumps(problem)}) }}}}"
+    return found["default"], found.get("tool_use", found["default"])

@@ -1,6 +1,5 @@
 """A tokenizer's chat templates, as text. A fault in them is kept for whoever asks to use one."""
 
-import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ MORE_FOLDER = "additional_chat_templates"
 
 
 class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
-    templates: dict[str, str] = {}  # by name, such as "default" and "tool_use"
+    found: dict[str, str] = msgspec.field(default={}, name="templates")
     tokens: dict[str, str] = {}  # variables such as "unk_token"
     problem: str = ""
     # What else the config says that changes no id. traits.py reads it.
@@ -27,6 +26,14 @@ class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
     extra_tokens: list[str] = []
     input_names: list[str] = []
     cleans_up: bool = False
+    unfetched: str = ""  # the file that the problem is about, if the Hub may have it
+
+    @property
+    def templates(self) -> dict[str, str]:
+        """By name, such as "default" and "tool_use"."""
+        if self.unfetched == JINJA_FILE:  # which would override all others
+            raise UnknownFileError(self.problem)
+        return self.found
 
     def to_bytes(self) -> bytes:
         is_empty = self == ChatTemplates()
@@ -65,20 +72,19 @@ def _templates(settings: Mapping[str, Any], find: Finder, more: Iterable[str]) -
     tokens = _tokens({**settings, **(extra if isinstance(extra, dict) else {})})
     known: dict[str, str] = {}
     try:
-        if default := find(JINJA_FILE):  # as in `transformers`, it overrides the config
+        if default := find(file := JINJA_FILE):  # as in `transformers`, it overrides the config
             known["default"] = read(default)
-            paths = {name: find(f"{MORE_FOLDER}/{name}.jinja") for name in more}
+            paths = {name: find(file := f"{MORE_FOLDER}/{name}.jinja") for name in more}
             return ChatTemplates(
                 {n: read(path) for n, path in paths.items() if path} | known, tokens
             )
-        stored = settings.get("chat_template") or config.read(find(JSON_FILE)).get("chat_template")
+        if not (stored := settings.get("chat_template")):
+            stored = config.read(find(file := JSON_FILE)).get("chat_template")
         return ChatTemplates(_named(stored), tokens)
+    except UnknownFileError as error:
+        return ChatTemplates(known, tokens, str(error), unfetched=file)
     except (ArrowtokError, OSError) as error:
-        if not isinstance(error, UnknownFileError):
-            return ChatTemplates(tokens=tokens, problem=printable(error))
-        with contextlib.suppress(TokenizerError):  # what is at hand serves, with a warning
-            known = known or _named(settings.get("chat_template"))
-        return ChatTemplates(known, tokens, printable(error))
+        return ChatTemplates(tokens=tokens, problem=printable(error))
 
 
 def from_object(tokenizer: Any) -> ChatTemplates:

@@ -1,30 +1,25 @@
 """A tokenizer's files from the Hugging Face Hub, through huggingface_hub and its cache.
 
-A cached tokenizer costs one request, to see whether the branch has moved, and none if the revision
-is a commit. If that request fails, the cached files serve, with a notice.
+Only huggingface_hub writes to that cache. A cached tokenizer costs one request, to see whether the
+branch has moved, and none if the revision is a commit.
 """
 
 import contextlib
+import hashlib
 import tempfile
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
+from arrowtok import disk_cache
 from arrowtok.errors import ArrowtokError, StorageError
-from arrowtok.notices import warn, warn_once
+from arrowtok.notices import warn_once
 from arrowtok.retrying import patiently, status_of
 from arrowtok.sources.components import printable
-from arrowtok.sources.files import (
-    TOKENIZER_CONFIG,
-    TOKENIZER_JSON,
-    WITHOUT_TOKENIZER_JSON,
-    UnknownFileError,
-)
+from arrowtok.sources.files import TOKENIZER_JSON, WITHOUT_TOKENIZER_JSON, UnknownFileError
 
-PATIENCE_WHEN_CACHED = 1.5  # seconds
-NOT_FOUND = 404  # mirrors do not send the Hub's own error codes
+NOT_FOUND = 404
 
 
 class Repository:
@@ -36,93 +31,95 @@ class Repository:
         self._id, self._revision, self._token = id, revision, token
         self._folder = PurePosixPath(subfolder or "")
         self._spare_cache: tempfile.TemporaryDirectory[str] | None = None
-        self._silence: Exception | None = None  # why the Hub is not asked again
+        self._failure: Exception | None = None  # why the Hub is not asked again
         try:
             self.tokenizer_file = self._current_tokenizer_file()
         except Exception as error:  # the HTTP client, and so its errors, change between versions
             raise self._explained(error) from error
-        self._snapshot = self._snapshot_of(self.tokenizer_file)
+        self._commit = self._commit_of(self.tokenizer_file)
 
     def find(self, name: str) -> Path | None:
-        """A tokenizer would be another without its config. The other files only name roles."""
-        try:
-            return self.find_briefly(name)
-        except UnknownFileError as error:
-            way_out = "load it once with the Hub in reach"
-            if name == TOKENIZER_CONFIG:
-                raise StorageError(
-                    f"{error}; {way_out}, or to do without, pass the folder "
-                    f"{str(self.tokenizer_file.parent)!r}"
-                ) from error
-            warn(f"{error}, so special tokens may be missing; {way_out}")
-            return None
-
-    def find_briefly(self, name: str) -> Path | None:
         """None only for a file that is known not to exist."""
-        path, commit = str(self._folder / name), self._snapshot.name
-        cached = hub.try_to_load_from_cache(self._id, path, revision=commit)
+        path = str(self._folder / name)
+        cached = hub.try_to_load_from_cache(self._id, path, revision=self._commit)
         if cached is not None or self._is_unlisted(path):
             return Path(cached) if isinstance(cached, str) else None
-        if not self._silence and not constants.HF_HUB_OFFLINE:
+        if not self._failure and not constants.HF_HUB_OFFLINE:
             try:
-                return self._fetched(path, commit)
+                return self._fetched_if_present(path)
             except Exception as error:
-                if status_of(error) == NOT_FOUND:
-                    self._note_absence(path)
-                    return None
-                self._silence = error
-        why = (
-            f"the Hub did not give it ({printable(self._silence)})"
-            if self._silence
-            else "offline mode is on"
+                self._failure = error
+        if disk_cache.read(self._absence_entry(path)) is not None:
+            return None
+        why = _what_happened(self._failure) if self._failure else "offline mode is on"
+        raise UnknownFileError(
+            f"{name} of {self._id!r} is not in the cache, and {why}; load it once with the Hub in "
+            f"reach, or to do without, pass the folder {str(self.tokenizer_file.parent)!r}"
         )
-        raise UnknownFileError(f"{name} of {self._id!r} is not in the cache, and {why}")
+
+    def _fetched_if_present(self, path: str) -> Path | None:
+        try:
+            return self._fetched(path, self._commit)
+        except Exception as error:
+            if status_of(error) != NOT_FOUND or isinstance(error, errors.RepositoryNotFoundError):
+                raise
+            if isinstance(error, errors.EntryNotFoundError):
+                with contextlib.suppress(errors.EntryNotFoundError):  # so that its cache knows
+                    return patiently(lambda: self._download(path, self._commit))
+        if hub.try_to_load_from_cache(self._id, path, revision=self._commit) is None:
+            # A mirror's bare 404 is about the file only if the rest of the commit is still there.
+            self._resolved(str(self._folder / TOKENIZER_JSON), self._commit)
+            disk_cache.write(self._absence_entry(path), [])
+        return None
+
+    def _absence_entry(self, path: str) -> str:
+        """Our record of a mirror's 404, which huggingface_hub does not keep. For offline use."""
+        key = f"{self._id}@{self._commit}/{path}"
+        return f"absent/{hashlib.sha256(key.encode()).hexdigest()}"
 
     def _is_unlisted(self, path: str) -> bool:
         """Recent releases of huggingface_hub keep the list of a snapshot's files."""
         with contextlib.suppress(Exception):
-            listed = hub.get_cached_repo_tree(self._id, revision=self._snapshot.name)
+            listed = hub.get_cached_repo_tree(self._id, revision=self._commit)
             return all(file.path != path for file in listed)
         return False
 
-    def _note_absence(self, path: str) -> None:
-        """As huggingface_hub does in its cache when a download finds nothing."""
-        marker = self._snapshot.parent.parent / ".no_exist" / self._snapshot.name / path
-        with contextlib.suppress(OSError):
-            marker.parent.mkdir(parents=True, exist_ok=True)
-            marker.touch()
-
-    def _snapshot_of(self, tokenizer_file: Path) -> Path:
-        return tokenizer_file.parents[len(self._folder.parts)]
+    def _commit_of(self, path: Path) -> str:
+        return path.parents[len(self._folder.parts)].name
 
     def _current_tokenizer_file(self) -> Path:
         path, revision = str(self._folder / TOKENIZER_JSON), self._revision
         found = hub.try_to_load_from_cache(self._id, path, revision=revision)
-        if not isinstance(found, str):
-            return self._fetched(path, revision)
-        commit = self._snapshot_of(cached := Path(found)).name
-        if commit == revision or constants.HF_HUB_OFFLINE:
+        cached = Path(found) if isinstance(found, str) else None
+        commit = cached and self._commit_of(cached)
+        if cached and (commit == revision or constants.HF_HUB_OFFLINE):
             return cached
         try:
-            latest = patiently(lambda: self._metadata(path, revision, PATIENCE_WHEN_CACHED))
+            latest = self._resolved(path, revision)
+        except (errors.EntryNotFoundError, errors.RevisionNotFoundError):
+            raise
         except Exception as error:
-            status = status_of(error)
-            # A machine with no network meets this at every load, so there it is said once.
-            (warn if status else warn_once)(
-                f"using the cached commit {commit[:8]} of {self._id!r}, which may be old, as the "
-                f"Hub {f'answered {status}' if status else 'did not answer'}"
-            )
+            if not cached:
+                raise
+            self._failure = None if status_of(error) else error
+            warn_once(f"using the cached commit {commit} of {self._id!r}: {_what_happened(error)}")
             return cached
-        return cached if latest.commit_hash == commit else self._fetched(path, revision)
+        if cached and commit == latest:
+            return cached
+        file = patiently(lambda: self._download(path, revision))
+        # When a request for a branch fails, huggingface_hub gives the file of the cached commit.
+        return file if self._commit_of(file) == latest else self._fetched(path, latest)
 
-    def _metadata(self, path: str, revision: str | None, patience: float) -> Any:
+    def _resolved(self, path: str, revision: str | None) -> str | None:
+        """The commit that a revision names. Raises if that has no such file."""
         url = hub.hf_hub_url(self._id, path, revision=revision)
-        return hub.get_hf_file_metadata(url, self._token, timeout=patience)
+        timeout = constants.HF_HUB_ETAG_TIMEOUT
+        found = patiently(lambda: hub.get_hf_file_metadata(url, self._token, timeout=timeout))
+        return found.commit_hash
 
-    def _fetched(self, path: str, revision: str | None) -> Path:
-        # With no network this fails at once, where a download would first retry and wait.
-        patiently(lambda: self._metadata(path, revision, constants.HF_HUB_ETAG_TIMEOUT))
-        return patiently(lambda: self._download(path, revision))
+    def _fetched(self, path: str, commit: str | None) -> Path:
+        self._resolved(path, commit)  # with no network it fails at once, where a download waits
+        return patiently(lambda: self._download(path, commit))
 
     def _download(self, name: str, revision: str | None) -> Path:
         folder = self._spare_cache.name if self._spare_cache else None
@@ -165,3 +162,8 @@ class Repository:
                 "check the network, or pass the path of a local copy"
             )
         return StorageError(f"tokenizer {self._id!r} {problem}")
+
+
+def _what_happened(error: Exception) -> str:
+    status = status_of(error)
+    return f"the Hub answered {status}" if status else "the Hub did not answer"

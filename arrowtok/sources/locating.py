@@ -90,11 +90,7 @@ def _from_hub(
     content = files.read(repository.tokenizer_file)
     recipe, settings = config.read_beside(content, repository.find)
     # Listing a folder would cost a request at every load, and only this name is used unasked.
-    return (
-        content,
-        recipe,
-        chat_templates.from_files(settings, repository.find_briefly, ["tool_use"]),
-    )
+    return content, recipe, chat_templates.from_files(settings, repository.find, ["tool_use"])
 
 
 def _from_disk(name: str) -> _Found:
@@ -109,7 +105,8 @@ def _from_disk(name: str) -> _Found:
         return content, _recipe_for(path, content), ChatTemplates()
 
     def beside(other: str) -> Path | None:
-        return path.parent / other if os.path.isfile(path.parent / other) else None  # noqa: PTH113
+        file = path.parent / other  # a broken link is a file that cannot be read, not an absent one
+        return file if os.path.lexists(file) and not os.path.isdir(file) else None  # noqa: PTH112
 
     recipe, settings = config.read_beside(content, beside)
     more = (file.stem for file in (path.parent / chat_templates.MORE_FOLDER).glob("*.jinja"))

@@ -10,11 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import hf_hub_download, hf_hub_url, utils
 
-from arrowtok import retrying
-from arrowtok.errors import StorageError
-from arrowtok.sources import hub as hub_module
+import arrowtok
+from arrowtok import disk_cache, retrying
+from arrowtok.errors import ArrowtokError, StorageError
 from arrowtok.sources import locate
-from arrowtok.sources.chat_templates import ChatTemplates
 
 OLD, NEW = "a" * 40, "b" * 40
 COMMITS = {
@@ -24,7 +23,10 @@ COMMITS = {
     }
     for commit, word in {OLD: "old", NEW: "new"}.items()
 }
-COMMITS[NEW]["chat_template.jinja"] = "{{ messages }}"
+TEMPLATE = "{% for m in messages %}{% generation %}{{ m.content }}{% endgeneration %}{% endfor %}"
+COMMITS[NEW]["chat_template.jinja"] = TEMPLATE
+COMMITS[NEW]["tokenizer_config.json"]["chat_template"] = "{{ overridden }}"
+CHAT = [{"role": "assistant", "content": "new"}]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -36,6 +38,8 @@ class Handler(BaseHTTPRequestHandler):
         name = name.removeprefix("inner/") if repository == "nested" else name
         if self.server.troubles.get(name):
             return self.answer(self.server.troubles[name].pop(), {})
+        if self.server.hidden is not None:
+            return self.answer(404, self.server.hidden)
         if repository == "gated" and self.headers["Authorization"] != "Bearer made-up":
             return self.answer(403, {"X-Error-Code": "GatedRepo"})
         if repository == "unknown":
@@ -46,7 +50,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(404, {})
         if name not in COMMITS[commit] or repository == "bare":
             return self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
-        body = json.dumps(COMMITS[commit][name]).encode()
+        content = COMMITS[commit][name]
+        body = (content if isinstance(content, str) else json.dumps(content)).encode()
         self.answer(200, {"X-Repo-Commit": commit, "ETag": hashlib.sha1(body).hexdigest()}, body)
 
     do_GET = do_HEAD
@@ -95,9 +100,12 @@ def only_loopback(monkeypatch):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch, only_loopback):
+    folders, own = disk_cache._usable()[0], tmp_path / "own"
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.branches, server.requests, server.awake = {"main": OLD}, [], threading.Event()
         server.troubles = {}  # statuses, by the name of a file
+        server.hidden = None  # or the headers of a 404 for everything
+        monkeypatch.setattr(disk_cache, "_usable", lambda: ([*folders, own], own))
         monkeypatch.setattr(retrying, "WAITS", [0.001] * 5)
         server.awake.set()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -136,12 +144,10 @@ def test_a_cached_tokenizer_costs_one_request_and_none_if_pinned(hub):
 
 
 def test_a_template_is_fetched_and_its_absence_remembered(hub):
-    assert b"{{ messages }}" in locate("team/model", revision=NEW).chat
-    locate("team/mirrored")
+    assert TEMPLATE.encode() in locate("team/model", revision=NEW).chat
     hub.requests.clear()
     locate("team/model", revision=NEW)
-    locate("team/mirrored")
-    assert not [path for path in hub.requests if "chat_template" in path]
+    assert not hub.requests
 
 
 def test_a_moved_branch_is_followed(hub):
@@ -159,16 +165,19 @@ def test_the_look_at_a_branch_is_repeated_and_its_failure_told(hub, caplog):
 
 
 @pytest.mark.parametrize("trouble", ["offline mode", "refused", "silent"])
-def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, trouble):
-    first = locate("team/model")
+@pytest.mark.parametrize("id", ["team/model", "team/mirrored"])
+def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, caplog, id, trouble):
+    first = locate(id)
     if trouble == "offline mode":
         configure(monkeypatch, HF_HUB_OFFLINE=True)
     elif trouble == "refused":
         unplug(hub)
     else:
-        monkeypatch.setattr(hub_module, "PATIENCE_WHEN_CACHED", 0.05)
+        configure(monkeypatch, HF_HUB_ETAG_TIMEOUT=0.05)
         hub.awake.clear()
-    assert locate("team/model") == first
+    again = locate(id)
+    assert (again, again.chat) == (first, first.chat)
+    assert trouble != "offline mode" or not caplog.text
 
 
 def test_with_no_cache_and_no_hub_the_error_says_which(hub, monkeypatch):
@@ -223,7 +232,7 @@ def test_a_subfolder(hub):
 def test_passing_trouble_is_outlasted(hub, name):
     hub.troubles[name] = [429, 503, 500]
     source = locate("team/model", revision=NEW)
-    assert source.spec().settings.eos_token == "new" and b"{{ messages }}" in source.chat
+    assert source.spec().settings.eos_token == "new" and TEMPLATE.encode() in source.chat
 
 
 def test_a_config_that_may_exist_is_never_taken_for_absent(hub, monkeypatch):
@@ -239,10 +248,71 @@ def test_a_config_that_may_exist_is_never_taken_for_absent(hub, monkeypatch):
     assert eos_of("team/model") == "old"
 
 
-def test_other_files_that_may_exist_are_told_of(hub, monkeypatch, caplog):
-    for name in "tokenizer.json", "tokenizer_config.json":
-        hf_hub_download("team/model", name, revision=NEW)
-    configure(monkeypatch, HF_HUB_OFFLINE=True)
-    source = locate("team/model", revision=NEW)
-    assert "special_tokens_map.json" in caplog.text
-    assert "chat_template.jinja" in ChatTemplates.from_bytes(source.chat).problem
+@pytest.mark.parametrize("headers", [{"X-Error-Code": "RepoNotFound"}, {}], ids=["hub", "mirror"])
+def test_a_hidden_repository_leaves_no_trace(hub, tmp_path, headers):
+    hf_hub_download("team/model", "tokenizer.json")
+    before, hub.hidden = set(tmp_path.rglob("*")), headers
+    with pytest.raises(StorageError, match=r"tokenizer_config\.json .* answered 404"):
+        locate("team/model")
+    assert set(tmp_path.rglob("*")) == before
+    hub.hidden = None
+    assert eos_of("team/model") == "old"
+
+
+def test_a_mirrors_404_is_not_final(hub, tmp_path):
+    hub.troubles["chat_template.jinja"] = [404]
+    assert TEMPLATE.encode() not in locate("team/mirrored", revision=NEW).chat
+    assert not list(tmp_path.rglob(".no_exist"))
+    assert TEMPLATE.encode() in locate("team/mirrored", revision=NEW).chat
+
+
+def test_a_deleted_branch_is_not_served_from_the_cache(hub):
+    locate("team/model")
+    del hub.branches["main"]
+    with pytest.raises(StorageError, match="has no revision"):
+        locate("team/model")
+
+
+def test_a_branch_that_moved_is_followed_though_one_request_fails(hub, monkeypatch):
+    locate("team/model")
+    hub.branches["main"] = NEW
+
+    def failing_once(*arguments, **options):
+        hub.troubles["tokenizer.json"] = [503] * (options["revision"] is None)
+        return hf_hub_download(*arguments, **options)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", failing_once)
+    assert eos_of("team/model") == "new"
+
+
+@pytest.mark.parametrize("name", ["special_tokens_map.json", "added_tokens.json"])
+def test_a_config_that_could_not_be_fetched_is_an_error(hub, name):
+    hub.troubles[name] = [503] * 99
+    with pytest.raises(StorageError, match=f"{name} .* answered 503.* pass the folder"):
+        locate("team/model")
+
+
+def test_a_template_that_could_not_be_fetched_stops_only_what_needs_it(hub, tmp_path, caplog):
+    hub.troubles["chat_template.jinja"] = [503] * 99
+    tok = arrowtok.load("team/model", revision=NEW)
+    assert tok.encode("new") == [0]
+    assert tok.encode_chat([CHAT], chat_template=TEMPLATE)["input_ids"].to_pylist() == [[0]]
+    for use in (
+        lambda: tok.encode_chat([CHAT]),
+        lambda: tok.encode_chat([CHAT], chat_template="default"),
+        lambda: tok.chat_template,
+        lambda: tok.save_pretrained(tmp_path / "saved"),
+    ):
+        with pytest.raises(ArrowtokError, match=r"chat_template\.jinja .* answered 503"):
+            use()
+    assert not caplog.text
+
+
+def test_a_tool_template_that_could_not_be_fetched_stops_only_tools(hub):
+    hub.troubles["additional_chat_templates/tool_use.jinja"] = [503] * 99
+    tok, tools = arrowtok.load("team/model", revision=NEW), [{"name": "weather"}]
+    assert tok.encode_chat([CHAT])["input_ids"].to_pylist() == [[0]]
+    with pytest.raises(ArrowtokError, match=r"tool_use\.jinja"):
+        tok.encode_chat([CHAT], tools=tools)
+    with pytest.raises(ArrowtokError, match=r"tool_use\.jinja"):
+        tok.encode_chat({"messages": [CHAT], "tools": [tools]})
