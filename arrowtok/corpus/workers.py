@@ -79,9 +79,7 @@ def _workers(run: Run, size: int) -> tuple[str, int]:
         pool_pays = size >= POOL_BYTES and min(wanted, fitting["processes"]) >= POOL_WORKERS
     backend = options.backend.replace("auto", "processes" if pool_pays else "threads")
     if (count := int(max(min(wanted, fitting[backend]), 1))) < wanted:
-        warn_once(
-            f"using {amount(count, 'worker')} of {wanted}, to fit in memory; see --max-memory"
-        )
+        warn_once(f"using {amount(count, 'worker')} of {wanted}, to fit in memory")
     return backend, count
 
 

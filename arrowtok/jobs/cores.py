@@ -4,7 +4,9 @@ import functools
 import math
 import multiprocessing
 import os
+import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -14,6 +16,14 @@ import joblib
 from arrowtok.startup import visible_cores
 
 Backend = Literal["auto", "threads", "processes"]
+
+_ROOT = Path("/")
+# The limit in cgroup v2, and in v1, which also gives that of ancestors that a container hides.
+_LIMITS = {
+    "memory.max": r"^(\d+)$",
+    "memory.limit_in_bytes": r"^(\d+)$",
+    "memory.stat": r"^hierarchical_memory_limit (\d+)$",
+}
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -37,14 +47,38 @@ def _cores(affinity: int) -> int:
 
 
 def usable_memory() -> float:
-    """The machine's, or the container's limit, in bytes. Infinite where neither is known."""
+    """The machine's, or the tightest limit on this process, in bytes. Infinite if unknown."""
     limits = [math.inf]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for name in "memory.max", "memory/memory.limit_in_bytes":
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    for folder in _memory_cgroups():
+        for name, pattern in _LIMITS.items():
+            limits += map(int, re.findall(pattern, _text(folder / name), re.MULTILINE))
     return min(limits)
+
+
+def _memory_cgroups() -> Iterator[Path]:
+    """The folders of this process's cgroup and its ancestors, as under Slurm or systemd."""
+    groups = _text(_ROOT / "proc/self/cgroup")
+    mounts = _text(_ROOT / "proc/self/mountinfo")
+    for controllers, kind, usual in (
+        ("", "cgroup2 ", "/sys/fs/cgroup"),
+        (r"[^:\n]*\bmemory\b[^:\n]*", r"cgroup .*\bmemory\b", "/sys/fs/cgroup/memory"),
+    ):
+        own = re.search(rf"^\d+:{controllers}:(.*)", groups, re.MULTILINE)
+        group = Path(own[1] if own else "/")
+        # A mount may show only the cgroups under `top`, as in a container.
+        found = re.findall(rf"^(?:\S+ ){{3}}(\S+) (\S+) .* - {kind}", mounts, re.MULTILINE)
+        for top, mount in {("/", usual), *found}:
+            for ancestor in group, *group.parents:
+                if ancestor.is_relative_to(top):
+                    yield _ROOT / mount.lstrip("/") / ancestor.relative_to(top)
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return os.fsdecode(path.read_bytes())
+    return ""
 
 
 def _is_pool_worker() -> bool:

@@ -20,7 +20,7 @@ from joblib.externals.loky.process_executor import ShutdownExecutorError
 
 from arrowtok.errors import WorkerError, exhausted
 from arrowtok.jobs.shared_files import SharedFile
-from arrowtok.notices import logger
+from arrowtok.notices import warn_once
 from arrowtok.startup import keep_freed_memory, keep_pandas_out
 
 Item = TypeVar("Item")
@@ -112,7 +112,7 @@ class Pool:
                     f"a worker process was killed on each of {ATTEMPTS} attempts, perhaps for lack "
                     'of memory; try again with a lower n_jobs=..., or with backend="threads"'
                 )
-            logger.warning("arrowtok: a worker process was killed; its work is being done again")
+            warn_once("a worker process was killed; its work is being done again")
             waiting = itertools.chain(list(taken.items()), waiting)
 
     def map(
