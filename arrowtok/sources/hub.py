@@ -15,7 +15,7 @@ from huggingface_hub import constants, errors
 from arrowtok import disk_cache
 from arrowtok.errors import ArrowtokError, StorageError
 from arrowtok.notices import warn_once
-from arrowtok.retrying import patiently, status_of
+from arrowtok.retrying import status_of, with_retries
 from arrowtok.sources.components import printable
 from arrowtok.sources.files import TOKENIZER_JSON, WITHOUT_TOKENIZER_JSON, UnknownFileError
 
@@ -65,7 +65,7 @@ class Repository:
                 raise
             if isinstance(error, errors.EntryNotFoundError):
                 with contextlib.suppress(errors.EntryNotFoundError):  # so that its cache knows
-                    return patiently(lambda: self._download(path, self._commit))
+                    return with_retries(lambda: self._download(path, self._commit))
         if hub.try_to_load_from_cache(self._id, path, revision=self._commit) is None:
             # A mirror's bare 404 is about the file only if the rest of the commit is still there.
             self._resolved(str(self._folder / TOKENIZER_JSON), self._commit)
@@ -106,7 +106,7 @@ class Repository:
             return cached
         if cached and commit == latest:
             return cached
-        file = patiently(lambda: self._download(path, revision))
+        file = with_retries(lambda: self._download(path, revision))
         # When a request for a branch fails, huggingface_hub gives the file of the cached commit.
         return file if self._commit_of(file) == latest else self._fetched(path, latest)
 
@@ -114,12 +114,12 @@ class Repository:
         """The commit that a revision names. Raises if that has no such file."""
         url = hub.hf_hub_url(self._id, path, revision=revision)
         timeout = constants.HF_HUB_ETAG_TIMEOUT
-        found = patiently(lambda: hub.get_hf_file_metadata(url, self._token, timeout=timeout))
+        found = with_retries(lambda: hub.get_hf_file_metadata(url, self._token, timeout=timeout))
         return found.commit_hash
 
     def _fetched(self, path: str, commit: str | None) -> Path:
         self._resolved(path, commit)  # with no network it fails at once, where a download waits
-        return patiently(lambda: self._download(path, commit))
+        return with_retries(lambda: self._download(path, commit))
 
     def _download(self, name: str, revision: str | None) -> Path:
         folder = self._spare_cache.name if self._spare_cache else None

@@ -17,6 +17,7 @@ USER_INFO = r"[^/@:\s]*(?::(?!\d*/)[^@\s]*)?@(?:[^/@\s]*@)*"
 _CREDENTIALS = re.compile(rf"""(?<=://){USER_INFO}|\?[\w.-]+=[^\s'"]*""")
 # The clients behind fsspec raise errors of their own, which are not OSErrors.
 _CLIENTS = ("aiohttp", "botocore", "fsspec", "httpcore", "httpx", "huggingface_hub", "zipfile")
+_FROM_BUCKET = re.compile("AWS Error|google::cloud")
 _ADVICE = {
     401: "; check the credentials",
     403: "; check the credentials, and whether a signed URL has expired",
@@ -55,7 +56,7 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
         if number := _error_number(error):
             raise StorageError(f"cannot {action}: {os.strerror(number)}") from None
         detail = " ".join(without_credentials(str(error)).split()).rstrip(".")[:300]
-        if advice and not from_client and "AWS Error" not in detail:
+        if advice and not from_client and not _FROM_BUCKET.search(detail):
             detail = f"{advice} ({detail})"
         raise StorageError(f"cannot {action}: {detail or type(error).__name__}") from None
 

@@ -7,23 +7,28 @@ import functools
 import os
 import re
 import stat
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import quote, unquote, urlencode
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 import pyarrow.fs
 
 from arrowtok.errors import InputError, StorageError
+from arrowtok.retrying import with_retries
+from arrowtok.storage import buckets
 from arrowtok.storage.failures import USER_INFO, storage_errors, without_credentials
+from arrowtok.storage.ranges import ranged_file
 
 if TYPE_CHECKING:
+    from arrowtok.storage.hub import File, Snapshot
     from arrowtok.storage.web import WebFile
 
-# Arrow reads these with no further package. fsspec serves every other scheme.
-ARROW_SCHEMES = {"s3", "gs", "gcs"}
+Result = TypeVar("Result")
+
 WEB_SCHEMES = {"http", "https"}
 CACHES = "simplecache::", "filecache::"
 # As stores name them. Those that follow the content come first.
@@ -71,6 +76,7 @@ class Location:
     scheme: str = ""
     user: str = field(default="", repr=False)  # as in "name:password@"
     ending: str = field(default="", repr=False)  # a query, or the rest of an fsspec chain
+    snapshot: "Snapshot | None" = field(default=None, repr=False)  # see `pinned`
 
     @classmethod
     def of(cls, name: "str | os.PathLike[str] | Location") -> "Location":
@@ -98,14 +104,14 @@ class Location:
     def filesystem(self) -> pyarrow.fs.FileSystem:
         if self.is_local:
             return pyarrow.fs.LocalFileSystem()
-        if self.scheme in ARROW_SCHEMES:
+        if self.scheme in buckets.SCHEMES:
             return _arrow_filesystem(replace(self, address=self.address.split("/")[0]), os.getpid())
         return _fsspec_filesystem(self, os.getpid())[0]
 
     @property
     def path(self) -> str:
         """As `filesystem` spells it."""
-        if self.is_local or self.scheme in ARROW_SCHEMES:
+        if self.is_local or self.scheme in buckets.SCHEMES:
             return self.address
         return _fsspec_filesystem(self, os.getpid())[1]
 
@@ -118,6 +124,8 @@ class Location:
         """What `of` takes, credentials included."""
         if self.is_local:
             return self.address
+        if self.snapshot:
+            return self.snapshot.url_of(self.address)
         return f"{self.scheme}://{self.user}{self.address}{self.ending}"
 
     def open(self, state: State | None = None) -> pa.NativeFile:
@@ -126,14 +134,33 @@ class Location:
             return web.open(*state or web.facts())
         if self.is_local:
             return pa.OSFile(os.fsencode(self.address))
-        return self.filesystem.open_input_file(self.path)
+        if self.snapshot:
+            if not (state := state or self.info().state):
+                raise FileNotFoundError(str(self))
+            path = self.snapshot.path_of(self.address)
+            return ranged_file(functools.partial(self.snapshot.part, path), state.size)
+        if self.scheme not in buckets.SCHEMES:
+            return self._request(self.filesystem.open_input_file, self.path)
+        file = buckets.open_file(self.scheme, self.filesystem, self.path)
+        return ranged_file(
+            lambda start, size: self._request(file.read_at, size, start), file.size()
+        )
+
+    def _request(self, method: Callable[..., Result], *arguments: Any) -> Result:
+        call = functools.partial(method, *arguments)
+        is_bucket = self.scheme in buckets.SCHEMES
+        return buckets.request(self.scheme, call) if is_bucket else with_retries(call)
 
     def info(self) -> Info:
+        if self.snapshot:
+            folder, _, name = self.snapshot.path_of(self.address).rpartition("/")
+            found = self.snapshot.children(folder, recursive=False) if name else {name: None}
+            return _hub_info(found[name]) if name in found else Info("missing")
         if web := self._web():
             state = State(*web.facts(is_new_run=True))
             return Info("file", state.size, state=state)
         if not self.is_local:
-            return _remote_info(self._uncached().get_file_info(self.path))
+            return _remote_info(self._request(self._uncached().get_file_info, self.path))
         try:
             return _local_info(os.stat(self.address))  # noqa: PTH116 (pathlib's is slow)
         except (FileNotFoundError, NotADirectoryError):
@@ -145,20 +172,20 @@ class Location:
         return False
 
     def state(self) -> State | None:
-        """None if the file is gone, or has none."""
+        """None if the file is gone, or if what is read of it cannot change."""
         if self.is_local:
             return self.info().state
         with suppress(FileNotFoundError):
             if web := self._web():
                 return State(*web.facts())
-            if self.scheme.startswith(CACHES):  # what is read is a copy, which stays as it is
+            if self.snapshot or self.scheme.startswith(CACHES):  # a commit, or a local copy
                 return None
-            if self.scheme in ARROW_SCHEMES:
-                with self.open() as file:
+            if self.scheme in buckets.SCHEMES:
+                with buckets.open_file(self.scheme, self.filesystem, self.path) as file:
                     size, facts = file.size(), {k: v.decode() for k, v in file.metadata().items()}
             else:
                 (store := self.filesystem.handler.fs).invalidate_cache(self.path)
-                facts = store.info(self.path)
+                facts = self._request(store.info, self.path)
                 size = facts["size"]
             if size is not None:
                 return State(size, tuple(str(facts[key]) for key in MARKS if facts.get(key)))
@@ -174,9 +201,13 @@ class Location:
 
     def children(self, may_be_cached: bool = False) -> dict[str, Info]:
         """By name. A folder that is not there has none."""
+        if self.snapshot:
+            files = self.snapshot.children(self.snapshot.path_of(self.address), recursive=True)
+            return {name: _hub_info(file) for name, file in files.items()}
         if not self.is_local:
             store = self.filesystem if may_be_cached else self._uncached()
-            found = store.get_file_info(pyarrow.fs.FileSelector(self.path, allow_not_found=True))
+            selector = pyarrow.fs.FileSelector(self.path, allow_not_found=True)
+            found = self._request(store.get_file_info, selector)
             below = (info for info in found if info.path.strip("/") != self.path.strip("/"))
             return {info.path.rstrip("/").rpartition("/")[2]: _remote_info(info) for info in below}
         infos = {}
@@ -189,7 +220,8 @@ class Location:
 
     def content(self, size: int | None = None) -> bytes | None:
         """All of a file or its first bytes, or None if it is not there."""
-        self._uncached()
+        if not self.snapshot:
+            self._uncached()
         with suppress(FileNotFoundError, NotADirectoryError), self.open() as file:
             return bytes(file.read(size))
         return None
@@ -206,11 +238,11 @@ class Location:
         if self.is_local:
             Path(self.path).mkdir(parents=True, exist_ok=True)
         else:
-            self.filesystem.create_dir(self.path)
+            self._request(self.filesystem.create_dir, self.path)
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
-            (os.unlink if self.is_local else self.filesystem.delete_file)(self.path)
+            self._request(os.unlink if self.is_local else self.filesystem.delete_file, self.path)
 
     def resolved(self) -> str:
         """The same for every spelling and link."""
@@ -238,6 +270,26 @@ class Location:
         return f"{self.scheme}://{self.address}{chain}"
 
 
+def pinned(names: Iterable[str | os.PathLike[str]]) -> list[Location]:
+    """The inputs of one run. Whatever lies in a Hub repository is read from one commit of it."""
+    locations, snapshots = list(map(Location.of, names)), None
+    for index, location in enumerate(locations):
+        if location.scheme == "hf" and not location.ending:
+            from arrowtok.storage.hub import Snapshots  # slow to import
+
+            snapshots = snapshots or Snapshots()
+            try:
+                with storage_errors(f"read {str(location)!r}"):
+                    locations[index] = replace(location, snapshot=snapshots.of(location.address))
+            except (ValueError, NotImplementedError) as error:  # it names no repository
+                raise StorageError(f"cannot read {str(location)!r}: {error}") from None
+    return locations
+
+
+def _hub_info(file: "File | None") -> Info:
+    return Info("file", file[0], state=State(file[0], file[1:])) if file else Info("folder")
+
+
 def _local_info(status: os.stat_result, is_link: bool = False) -> Info:
     kind = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}.get(stat.S_IFMT(status.st_mode), "other")
     state = State(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
@@ -255,24 +307,26 @@ def _remote_info(info: pyarrow.fs.FileInfo) -> Info:
 @functools.cache
 def _arrow_filesystem(bucket: Location, process: int) -> pyarrow.fs.FileSystem:
     url = replace(bucket, user=quote(unquote(bucket.user), safe=":@")).url
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    has_endpoint = "endpoint_override=" in url or any(
-        os.environ.get(name) for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
-    )
-    # Arrow asks Amazon for a bucket's region, which other servers cannot be asked for.
-    if bucket.scheme == "s3" and has_endpoint and "region=" not in url:
-        url += ("&" if bucket.ending else "?") + urlencode({"region": region or "us-east-1"})
     with storage_errors(f"reach {str(bucket)!r}", "check the URL and the credentials"):
-        return pyarrow.fs.FileSystem.from_uri(url)[0]
+        return buckets.connect(url)
 
 
 @functools.lru_cache(1024)
 def _fsspec_filesystem(location: Location, process: int) -> tuple[pyarrow.fs.FileSystem, str]:
     import fsspec
 
+    # aiohttp ignores HTTP_PROXY and its like unless it is told otherwise.
+    own = {
+        name: fsspec.config.conf.get(name, {}).get("client_kwargs", {})
+        for name in ("http", "https")
+    }
+    web = {"client_kwargs": {"trust_env": True} | own["http"] | own["https"]}
+    chained = {name: web for name in WEB_SCHEMES if f"::{name}://" in location.url}
     try:
         with storage_errors(f"reach {str(location)!r}", "check the URL and the credentials"):
-            filesystem, path = fsspec.url_to_fs(location.url)
+            filesystem, path = fsspec.url_to_fs(
+                location.url, **(web if location.scheme in WEB_SCHEMES else chained)
+            )
     except (ImportError, ValueError) as error:  # fsspec names the package to install
         problem = without_credentials(str(error))
         raise StorageError(f"cannot reach {str(location)!r}: {problem}") from None

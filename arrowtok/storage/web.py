@@ -5,7 +5,6 @@ when a file changes between two ranges. A server without ranges is asked once fo
 """
 
 import functools
-import io
 import os
 import re
 import secrets
@@ -19,13 +18,12 @@ import aiohttp
 import pyarrow as pa
 from fsspec.asyn import sync
 
-from arrowtok.notices import warn_once
-from arrowtok.retrying import patiently, status_of
+from arrowtok.retrying import status_of, with_retries
+from arrowtok.storage.ranges import PARTIAL_CONTENT, range_header, ranged_file
 
 VALIDATORS = "ETag", "Last-Modified"
-READ_AHEAD_BYTES = 1 << 20
-PATIENCE = aiohttp.ClientTimeout(sock_connect=30, sock_read=60)
-PART, NOT_FOUND = 206, 404
+TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=60)
+NOT_FOUND = 404
 _RANGE = re.compile(r"bytes (\d{1,19})-(\d{1,19})")
 
 _copies: dict[str, Path] = {}  # by URL
@@ -39,7 +37,7 @@ class WebFile:
         """Its size, and its VALIDATORS."""
         if is_new_run and (stale := _copies.pop(self._url, None)):
             stale.unlink(missing_ok=True)
-        found = patiently(self._info, _is_broken_off)
+        found = with_retries(self._info, _is_broken_off)
         if found["size"] is None:
             return self.copy().stat().st_size, ()
         return found["size"], tuple(map(found.get, VALIDATORS))
@@ -47,8 +45,7 @@ class WebFile:
     def open(self, size: int, validators: tuple[Any, ...]) -> pa.NativeFile:
         if self._url in _copies or not validators:
             return pa.OSFile(str(self.copy()))
-        ranges = _Ranges(self, size, validators)
-        return pa.PythonFile(io.BufferedReader(ranges, READ_AHEAD_BYTES), "r")
+        return ranged_file(functools.partial(self.part, validators=validators), size)
 
     def part(self, start: int, size: int, validators: tuple[Any, ...]) -> bytes:
         """A server may send less than a range that it is asked for."""
@@ -64,7 +61,7 @@ class WebFile:
             for name, before in zip(VALIDATORS, validators, strict=True):
                 if before and _tag(response.headers.get(name, before)) != _tag(before):
                     raise aiohttp.ClientError("it was changed on the server while it was read")
-            if response.status != PART:
+            if response.status != PARTIAL_CONTENT:
                 return None
             if sent := _RANGE.match(response.headers.get("Content-Range", "")):
                 if not int(sent[1]) == start <= int(sent[2]):
@@ -72,7 +69,7 @@ class WebFile:
                 size = min(size, int(sent[2]) + 1 - start)
             return await response.read()
 
-        span = {"Range": f"bytes={start}-{start + size - 1}"}
+        span = range_header(start, size)
         if self._url in _copies or (block := self._get(span, read)) is None:
             with self.copy().open("rb") as file:
                 file.seek(start)
@@ -92,7 +89,6 @@ class WebFile:
 
         with _lock(self._url, os.getpid()):
             if self._url not in _copies:
-                warn_once("a server sends only whole files, so they go to the temporary folder")
                 path = Path(_folder(os.getpid()).name, secrets.token_hex(8))
                 _copies[self._url] = self._get({}, save)
         return _copies[self._url]
@@ -109,7 +105,7 @@ class WebFile:
     def _get(self, headers: dict[str, str], read: Callable[[aiohttp.ClientResponse], Any]) -> Any:
         store = self._store
         own = store.kwargs.get("headers", {}) | headers | {"Accept-Encoding": "identity"}
-        settings = {"timeout": PATIENCE} | store.kwargs | {"headers": own}
+        settings = {"timeout": TIMEOUT} | store.kwargs | {"headers": own}
 
         async def request() -> Any:
             session = await store.set_session()
@@ -117,30 +113,10 @@ class WebFile:
                 response.raise_for_status()
                 return await read(response)
 
-        def is_passing(error: Exception) -> bool:  # the server did answer before
+        def is_transient(error: Exception) -> bool:  # the server did answer before
             return _is_broken_off(error) or isinstance(error, aiohttp.ClientConnectorError)
 
-        return patiently(lambda: sync(store.loop, request), is_passing)
-
-
-class _Ranges(io.RawIOBase):
-    def __init__(self, file: WebFile, size: int, validators: tuple[Any, ...]) -> None:
-        self._file, self._size, self._validators, self._position = file, size, validators, 0
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if size := max(min(len(buffer), self._size - self._position), 0):
-            buffer[:size] = self._file.part(self._position, size, self._validators)
-            self._position += size
-        return size
+        return with_retries(lambda: sync(store.loop, request), is_transient)
 
 
 def _is_broken_off(error: Exception) -> bool:

@@ -1,23 +1,33 @@
 """Every server here is one that the test starts on loopback."""
 
 import gzip
+import hashlib
 import itertools
 import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
 import threading
 import zipfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import fsspec
 import pytest
 
+import arrowtok
 from arrowtok import retrying
 from arrowtok.errors import StorageError
+from arrowtok.storage import buckets
 from arrowtok.storage.failures import storage_errors
-from arrowtok.storage.location import Location
+from arrowtok.storage.location import Location, pinned
 from tests.formats.reading import opened, read, stamps
 from tests.formats.test_formats import FILES, JSONL, ROWS
+from tests.sources.test_hub import configure
+from tests.support import tokenizer_file
 
 CONTENTS = {
     "README.md": b"# A dataset",
@@ -98,15 +108,30 @@ def test_s3(monkeypatch):
         server.stop()
 
 
-@pytest.fixture
-def site(monkeypatch):
-    """The first part of a path says how the server behaves."""
-    monkeypatch.setattr(retrying, "WAITS", [0.001] * 5)
-    pytest.importorskip("aiohttp")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
+@contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.address, server.requests = f"127.0.0.1:{server.server_port}", []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def brief_waits_and_no_proxy(monkeypatch):
+    monkeypatch.setattr(retrying, "WAITS", [0.001] * 5)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def site():
+    """The first part of a path says how the server behaves."""
+    pytest.importorskip("aiohttp")
+    with serving(Site) as server:
+        yield f"http://{server.address}"
 
 
 class Site(BaseHTTPRequestHandler):
@@ -115,7 +140,8 @@ class Site(BaseHTTPRequestHandler):
     troubles = itertools.repeat(None)
 
     def do_GET(self):
-        content, manner = "\n".join(self.lines).encode(), self.path.split("/")[1]
+        self.server.requests.append(self.path)
+        content, manner = "\n".join(self.lines).encode(), urlsplit(self.path).path.split("/")[1]
         trouble = int(manner) if manner.isdigit() else next(self.troubles)
         if isinstance(trouble, int):
             return self.send_error(trouble)
@@ -173,7 +199,7 @@ def test_a_status_is_named(site, status):
         read(f"{site}/{status}/a.txt")
 
 
-@pytest.mark.parametrize("trouble", [429, 503, "hang up", "cut"])
+@pytest.mark.parametrize("trouble", [429, 501, 503, 522, "hang up", "cut"])
 def test_passing_trouble_is_outlasted(site, trouble, monkeypatch):
     monkeypatch.setattr(Site, "troubles", itertools.cycle([trouble, trouble, trouble, None]))
     assert read(f"{site}/sound/a.txt", task_bytes=70_000).texts == list(Site.lines)
@@ -186,36 +212,136 @@ def test_a_file_that_changes_between_two_ranges_is_refused(site, monkeypatch):
         list(corpus.batches())
 
 
+def bucket_url(scheme, address, path):
+    """With dummy credentials or none, so that no client looks for any."""
+    user, region = ("me:dummy", "&region=us-east-1") if scheme == "s3" else ("anonymous", "")
+    return f"{scheme}://{user}@{path}?scheme=http&endpoint_override={address}{region}"
+
+
+@pytest.fixture
+def no_metadata(monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
+@pytest.mark.parametrize("chain", ["", "simplecache::"])
+def test_a_proxy_is_used_unless_the_host_is_exempt(site, monkeypatch, chain):
+    with serving(Site) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", f"http://{proxy.address}")
+        assert read(f"{chain}{site}/sound/a.txt").texts == list(Site.lines)
+        assert set(proxy.requests) == {f"{site}/sound/a.txt"}
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        assert read(f"{chain}{site}/sound/b.txt").texts == list(Site.lines)
+        assert len(set(proxy.requests)) == 1
+
+
+def test_s3_goes_through_a_proxy(site, monkeypatch, no_metadata):
+    with serving(Site) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", f"http://{proxy.address}")
+        for bucket in "proxied", "exempt":
+            assert Location.of(bucket_url("s3", site[7:], f"{bucket}/a.txt")).info().kind == "file"
+            monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        assert proxy.requests == [f"{site}/proxied/a.txt"]
+
+
+def test_any_5xx_from_s3_is_retried(site, monkeypatch, no_metadata):
+    monkeypatch.setattr(Site, "troubles", itertools.cycle([522, 522, 522, None]))
+    assert read(bucket_url("s3", site[7:], "sound/a.txt")).texts == list(Site.lines)
+
+
+@pytest.mark.isolated
+def test_a_failing_gs_gives_up(site, monkeypatch):
+    monkeypatch.setattr(buckets, "GCS_RETRY_SECONDS", 1)
+    monkeypatch.setattr(Site, "troubles", itertools.repeat(503))
+    with pytest.raises(StorageError, match=r"gs://bucket/a\.txt.*UNAVAILABLE"):
+        read(bucket_url("gs", site[7:], "bucket/a.txt"))
+
+
+class Gcs(BaseHTTPRequestHandler):
+    """A bucket with one text file. It does not answer requests that have `stall` in them."""
+
+    def do_GET(self):
+        if self.server.stall in self.path:
+            self.server.stalled.set()
+            self.server.released.wait()
+        content = b"a\nb\n"
+        if "alt=media" not in self.path:
+            facts = {"name": "a.txt", "bucket": "bucket", "size": "4", "generation": "1"}
+            content = json.dumps(facts).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        with suppress(ConnectionError):
+            self.wfile.write(content)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.mark.isolated
+@pytest.mark.parametrize("stall", ["a.txt", "alt=media"], ids=["listing", "reading"])
+def test_a_stalled_gs_can_be_interrupted(stall):
+    with serving(Gcs) as server:
+        server.stalled, server.released = threading.Event(), threading.Event()
+        url, server.stall = bucket_url("gs", server.address, "bucket/a.txt"), "nothing"
+        command = [sys.executable, "-m", "arrowtok", "count", url, "-t", tokenizer_file("gpt2")]
+        assert "2 rows" in subprocess.check_output(command, text=True, timeout=120)
+        server.stall = stall
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert server.stalled.wait(60)
+                process.send_signal(signal.SIGINT)
+                assert "stopped by SIGINT" in process.communicate(timeout=60)[1]
+                assert process.returncode == 130
+            finally:
+                process.kill()
+                server.released.set()
+
+
+OLD, NEW, CORPUS = "a" * 40, "b" * 40, "hf://datasets/owner/corpus"
+
+
 class Hub(BaseHTTPRequestHandler):
     """The few routes that a dataset's files are read through."""
 
     def do_GET(self):
-        path = unquote(urlsplit(self.path).path)
-        if "/resolve/main/" in path:
-            content = CONTENTS[path.split("/resolve/main/")[1]]
-            first, last = (self.headers["Range"] or "bytes=0-")[6:].split("-")
-            self.answer(content[int(first) : int(last or len(content)) + 1])
-        elif "/tree/main" in path:
-            folder = path.split("/tree/main")[1].strip("/")
-            inside = [name for name in self.names() if name.rpartition("/")[0] == folder]
-            self.answer(json.dumps(list(map(self.described, inside))).encode())
-        else:
-            self.answer(b'{"id": "owner/corpus"}')
+        server, url = self.server, urlsplit(self.path)
+        server.requests.append(url.path)
+        if trouble := next(server.troubles):
+            return self.answer(b"", trouble)
+        name, *parts = map(unquote, url.path.removeprefix("/api").split("/")[3:])
+        route, revision, *rest = parts or ["revision", "main"]
+        commit, path = server.branches.get(revision, revision), "/".join(rest)
+        if name != "corpus":
+            return self.answer(b"", 404, "RepoNotFound")
+        if (files := server.commits.get(commit)) is None:
+            return self.answer(b"", 404, "RevisionNotFound")
+        if route == "revision":
+            return self.answer(json.dumps({"id": "owner/corpus", "sha": commit}).encode())
+        if route == "resolve":
+            first, last = map(int, self.headers["Range"][6:].split("-"))
+            return self.answer(files[path][first : last + 1], 206)
+        server.branches |= server.pushes
+        is_recursive = parse_qs(url.query)["recursive"][0].lower() == "true"
+        folders = {name[:i] for name in files for i, c in enumerate(name) if c == "/"}
+        if path and path not in folders:
+            return self.answer(b"", 404, "EntryNotFound")
+        prefix = f"{path}/" if path else ""
+        listed = [
+            {
+                "type": "file" if name in files else "directory",
+                "path": name,
+                "oid": hashlib.sha1(files.get(name, b"")).hexdigest(),
+                "size": len(files.get(name, b"")),
+            }
+            for name in [*folders, *files]
+            if name.startswith(prefix) and (is_recursive or "/" not in name[len(prefix) :])
+        ]
+        return self.answer(json.dumps(listed).encode())
 
-    def do_POST(self):
-        paths = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
-        self.answer(json.dumps([self.described(p) for p in paths if p in self.names()]).encode())
-
-    def names(self):
-        return ["data", "data/sub", *CONTENTS]
-
-    def described(self, name):
-        kind = "file" if name in CONTENTS else "directory"
-        return {"type": kind, "path": name, "oid": "0", "size": len(CONTENTS.get(name, b""))}
-
-    def answer(self, content):
-        self.send_response(200)
+    def answer(self, content, status=200, error=""):
+        self.send_response(status)
         self.send_header("Content-Length", str(len(content)))
+        self.send_header("X-Error-Code", error)
         self.end_headers()
         self.wfile.write(content)
 
@@ -223,19 +349,70 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.mark.slow
-def test_a_dataset_on_the_hub(monkeypatch):
-    from huggingface_hub import constants
+@pytest.fixture
+def hub(monkeypatch):
+    with serving(Hub) as server:
+        server.commits, server.branches = {OLD: CONTENTS}, {"main": OLD}
+        server.pushes, server.troubles = {}, itertools.repeat(None)  # pushes follow a listing
+        settings = {"HF_HUB_DISABLE_IMPLICIT_TOKEN": True, "HF_HUB_DISABLE_TELEMETRY": True}
+        endpoint = f"http://{server.address}"
+        configure(
+            monkeypatch,
+            ENDPOINT=endpoint,
+            HUGGINGFACE_CO_URL_TEMPLATE=endpoint + "/{repo_id}/resolve/{revision}/{filename}",
+            HF_HUB_OFFLINE=False,
+            **settings,
+        )
+        monkeypatch.setenv("HF_ENDPOINT", endpoint)
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        for name in settings:
+            monkeypatch.setenv(name, "1")
+        fsspec.get_filesystem_class("hf").clear_instance_cache()
+        yield server
+        fsspec.get_filesystem_class("hf").clear_instance_cache()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        endpoint = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
-        template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        try:
-            check_reading("hf://datasets/owner/corpus")
-        finally:
-            server.shutdown()
+
+def test_a_dataset_on_the_hub(hub):
+    hub.troubles = itertools.cycle([522, None, None])
+    check_reading(CORPUS)
+
+
+@pytest.mark.parametrize("branch", ["", "@main", "@refs/pr/1", "@refs%2Fpr%2F1", f"@{OLD}"])
+def test_a_pinned_location_keeps_its_name_and_its_commit(hub, branch):
+    hub.branches["refs/pr/1"] = OLD
+    [root] = pinned([CORPUS + branch])
+    hub.commits[NEW], hub.branches = {}, dict.fromkeys(hub.branches, NEW)
+    file = pickle.loads(pickle.dumps(root / "data" / "part 10.jsonl"))
+    assert str(file) == f"{CORPUS}{branch}/data/part 10.jsonl"
+    assert file.url == f"{CORPUS}@{OLD}/data/part 10.jsonl"
+    assert file.content() == JSONL.encode()
+    assert root.filesystem.handler.fs.isdir(f"{root.path}/data/sub")
+
+
+@pytest.mark.parametrize("backend", ["threads", pytest.param("processes", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("names", [[""], ["/*/*.txt"], [f"/{i}/a.txt" for i in range(2)]])
+def test_a_run_lists_once_and_reads_one_commit(hub, names, backend):
+    for commit, text in (OLD, b"old\n"), (NEW, b"new\n"):
+        hub.commits[commit] = {f"{i}/a.txt": text + b"%d\n" % i for i in range(20)}
+    hub.pushes, tok = {"main": NEW}, arrowtok.load(tokenizer_file("gpt2"))
+    inputs = [CORPUS + name for name in names]
+    arrowtok.encode_files(inputs, "out", tok, backend=backend, n_jobs=2, shard_bytes=8)
+    texts = {tok.decode(row.tolist()) for row in arrowtok.read("out")}
+    assert "old" in texts and "new" not in texts
+    assert sum(path.startswith("/api/") for path in hub.requests) <= 4
+    assert "new" in read(*inputs).texts
+
+
+def test_a_revision_follows_the_content_and_not_the_commit(hub):
+    hub.commits = {OLD: {"a.txt": b"a", "b.txt": b"b"}, NEW: {"a.txt": b"a", "b.txt": b"B"}}
+    before = pinned([CORPUS])[0].children()
+    hub.branches["main"] = NEW
+    after = pinned([CORPUS])[0].children()
+    assert after["a.txt"].state.revision == before["a.txt"].state.revision
+    assert after["b.txt"].state.revision != before["b.txt"].state.revision
+
+
+@pytest.mark.parametrize("name", ["hf://datasets/owner/other", f"{CORPUS}@other/data", "hf://"])
+def test_what_the_hub_does_not_have_is_named(hub, name):
+    with pytest.raises(StorageError, match=f"cannot read '{name}'"):
+        pinned([name])
