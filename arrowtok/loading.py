@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,12 @@ FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
+    "added_tokens.json",
     "config.json",
     JINJA_FILE,
     JSON_FILE,
 )
+_refreshes = Counter[str]()  # by Hub id
 
 
 def encoder_for(tokenizer: Any, **options: Any) -> Encoder:
@@ -36,14 +39,21 @@ def encoder_for(tokenizer: Any, **options: Any) -> Encoder:
     return Encoder(locate(tokenizer, **options))
 
 
-def remembered(tokenizer: Any) -> Encoder:
-    """What was loaded before is used again, unless its files have changed."""
+def remembered(tokenizer: Any, refresh: bool = False) -> Encoder:
+    """What was loaded before is used again, unless its files have changed.
+
+    Only a request shows that a Hub id has moved, and `refresh` makes it.
+    """
     if tokenizer is None:
         warn_once(f"no tokenizer was named, so this is {DEFAULT_TOKENIZER}; choose with tokenizer=")
         tokenizer = DEFAULT_TOKENIZER
-    if isinstance(tokenizer, str | os.PathLike):
-        return _load(os.fspath(tokenizer), _state_of_files(tokenizer))
-    return encoder_for(tokenizer)  # only reading all of a live object shows whether it has changed
+    if not isinstance(tokenizer, str | os.PathLike):
+        return encoder_for(tokenizer)  # only reading all of a live object shows a change in it
+    name = os.fspath(tokenizer)
+    if state := _state_of_files(name):
+        return _load(name, state)
+    _refreshes[name] += refresh
+    return _load(name, _refreshes[name])
 
 
 @functools.lru_cache(maxsize=8)

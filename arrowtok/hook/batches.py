@@ -12,7 +12,7 @@ from arrowtok.columns import finder
 from arrowtok.columns.tables import SOURCE_ROW, Table, take_rows, with_columns
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, RowError
-from arrowtok.hook import undocumented
+from arrowtok.hook import fingerprints, undocumented
 from arrowtok.hook.undocumented import MapCall
 from arrowtok.notices import warn_once
 from arrowtok.options import Options
@@ -24,6 +24,7 @@ _LEADING = "column", "messages_column", "prompt_column"  # one of these is alway
 
 def encode_mapped(encoder: Encoder, batch: Any, options: Options, *more: Any) -> Any:
     """`more` is what `map` passes after the batch: further input columns, indices or a rank."""
+    fingerprints.require_fingerprinted(encoder, options, batch)
     try:
         if isinstance(batch, Mapping):
             return _encode_mapping(encoder, batch, options)

@@ -1,6 +1,7 @@
 """`arrowtok.encode_batch`, which takes its tokenizer and options as keywords."""
 
 import threading
+import weakref
 from collections.abc import Mapping
 from typing import Any, Unpack
 
@@ -27,9 +28,10 @@ class EncodeBatch:
     def __init__(self, output_version: int, *contents: str) -> None:
         self._output_version = output_version
         self._last = threading.local()
+        self._runs = weakref.WeakSet[object]()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EncodeBatch, (self._output_version, *fingerprints.named_contents())
+        return EncodeBatch, (self._output_version, *fingerprints.named_contents(self))
 
     def __repr__(self) -> str:
         return "arrowtok.encode_batch"
@@ -49,10 +51,17 @@ class EncodeBatch:
         arguments = run, tokenizer, options
         if run is None or getattr(self._last, "arguments", None) != arguments:
             checked = options_of(BatchOptions, options)
-            self._last.prepared = remembered(tokenizer), checked
+            self._last.prepared = remembered(tokenizer, self._needs_refresh(run)), checked
             self._last.arguments = arguments
-            fingerprints.warn_if_unseen(tokenizer)
         return self._last.prepared
+
+    def _needs_refresh(self, run: object | None) -> bool:
+        """Once for each `map`. One that is cached keeps the commit that its fingerprint saw."""
+        if run is None or run in self._runs:
+            return False
+        self._runs.add(run)
+        call = undocumented.running_map()
+        return bool(call and not call.is_cached)
 
 
 encode_batch = EncodeBatch(OUTPUT_VERSION)

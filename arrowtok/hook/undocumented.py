@@ -10,9 +10,10 @@ so those are read from its frames. They apply by what arrowtok is handed, never 
 
 import contextlib
 import functools
+import io
 import sys
 from collections.abc import Iterator, Mapping, MutableMapping
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ import pyarrow as pa
 _MAP = "datasets.arrow_dataset"
 _STREAMING_MAP = "datasets.iterable_dataset"
 _FINGERPRINT = "datasets.fingerprint"
+_PICKLER = "datasets.utils._dill"
 _STACK = "stack"
 _ARROW = pa.Array, pa.ChunkedArray
 _UNEXPECTED = LookupError, AttributeError, TypeError, ValueError
@@ -63,17 +65,51 @@ def fingerprint(dataset: object) -> object:
     return getattr(dataset, "_fingerprint", dataset)
 
 
-def keywords_being_hashed() -> Mapping[str, Any]:
-    """The `fn_kwargs` of the `map` that is working out its fingerprint in this thread."""
+class Hashing(NamedTuple):
+    function: Any  # what `map` was given, without any `partial` around it
+    keywords: list[Mapping[str, Any]]  # `fn_kwargs`, and those of each `partial` being pickled
+    is_fingerprint: bool  # rather than `hashed_objects`
+
+
+def running_hash() -> Hashing | None:
+    """For a `__reduce__` method: the hash that `datasets` is taking in this thread."""
+    keywords = {}  # by identity, since several frames hold the same object
     frame: FrameType | None = sys._getframe(1)
-    is_hashing = False
     while frame:
         module = frame.f_globals.get("__name__", "")
-        is_hashing |= module == _FINGERPRINT
-        if is_hashing and module == _MAP and "fn_kwargs" in frame.f_locals:
-            return frame.f_locals["fn_kwargs"] or {}
+        if module == _PICKLER and isinstance(own := frame.f_locals.get("obj"), functools.partial):
+            keywords[id(own)] = own.keywords
+        elif module in (_FINGERPRINT, __name__) and "transform_args" in frame.f_locals:
+            arguments = frame.f_locals["transform_args"]
+            function = arguments.get("function")
+            return Hashing(
+                getattr(function, "func", function),
+                [*keywords.values(), arguments.get("fn_kwargs") or {}],
+                is_fingerprint=module == _FINGERPRINT,
+            )
         frame = frame.f_back
-    return {}
+    return None
+
+
+def hashed_objects(transform_args: Mapping[str, Any]) -> list[Any] | None:
+    """All that a fingerprint of these arguments takes in. None if it is a random one."""
+    objects: list[Any] = []
+
+    def visit(each: Any) -> str | None:
+        objects.append(each)
+        # Outside site-packages, dill would go on into all that our modules have loaded since.
+        is_ours = isinstance(each, ModuleType) and each.__name__.split(".")[0] == "arrowtok"
+        return each.__name__ if is_ours else None
+
+    try:
+        for argument in transform_args.values():
+            pickler = sys.modules[_PICKLER].Pickler(io.BytesIO(), recurse=True)
+            pickler.persistent_id = visit
+            pickler.dump(argument)
+    except Exception:  # `datasets` then draws a fingerprint at random, and notes that it did
+        if sys.modules[_FINGERPRINT].fingerprint_warnings:
+            return None
+    return objects
 
 
 class MapCall(NamedTuple):
@@ -90,7 +126,8 @@ class MapCall(NamedTuple):
     stored: pa.Table | None = None  # the rows before formatting, unless a transform decides them
     stack: Any = None  # opens the writer
     is_first: bool = False
-    keywords: Any = None  # fn_kwargs
+    hashed: Any = None  # the function and `fn_kwargs`, by their names
+    is_cached: bool = False  # the result goes to a file that a later `map` may be answered from
 
     def unformatted(self, name: str, value: Any) -> pa.ChunkedArray | None:
         """The stored column that `value` was made from, unless a wrapper has changed it.
@@ -160,7 +197,10 @@ def _described(
         stored=None if names["shard"]._format_type == "custom" else call.get("pa_inputs"),
         stack=names.get(_STACK),
         is_first=names["writer"] is None,
-        keywords=names.get("fn_kwargs"),
+        hashed={name: names[name] for name in ("function", "fn_kwargs")},
+        is_cached=bool(names["cache_file_name"])
+        and not names["keep_in_memory"]
+        and sys.modules[_FINGERPRINT].is_caching_enabled(),
     )
 
 

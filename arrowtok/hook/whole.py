@@ -81,7 +81,7 @@ def tokenize(
     `arrowtok.load` takes, and `remove_columns` are left out of the result.
     """
     removed = [remove_columns] if isinstance(remove_columns, str) else remove_columns or ()
-    checked, loaded = options_of(BatchOptions, options), remembered(tokenizer)
+    checked, loaded = options_of(BatchOptions, options), remembered(tokenizer, refresh=True)
     if checked.has_labels:
         from arrowtok.chat.encoding import with_fixed_date
 

@@ -1,6 +1,9 @@
+import functools
 import os
+import shutil
 import subprocess
 import sys
+import threading
 
 import datasets
 import pytest
@@ -12,6 +15,8 @@ from arrowtok.hook import function
 from arrowtok.loading import remembered
 from tests.support import tokenizer_file
 
+TEMPLATE = "{% generation %}{{ messages[0].content }}<|endoftext|>{% endgeneration %}"
+CHAT = [{"role": "assistant", "content": "a b"}]
 SCRIPT = """
 import sys, arrowtok, datasets
 tok, data = arrowtok.load(sys.argv[1]), datasets.Dataset.from_dict({"text": ["a b"]})
@@ -99,11 +104,11 @@ def test_a_transformers_object(live):
 
 
 @pytest.mark.parametrize("edited", ["tokenizer", "chat_template"])
-def test_an_edit_to_a_file_in_the_keywords_is_a_new_fingerprint(edited, tmp_path, caplog):
+def test_an_edit_to_a_file_in_the_keywords_is_a_new_fingerprint(edited, tmp_path):
     files = {"tokenizer": tmp_path / "t.json", "chat_template": tmp_path / "t.jinja"}
     files["tokenizer"].write_text(tokenizer_file("gpt2").read_text())
-    files["chat_template"].write_text("{% generation %}a<|endoftext|>{% endgeneration %}")
-    data = datasets.Dataset.from_dict({"messages": [[{"role": "assistant", "content": ""}]]})
+    files["chat_template"].write_text(TEMPLATE)
+    data = datasets.Dataset.from_dict({"messages": [CHAT]})
     keywords = {name: str(path) for name, path in files.items()} | {"chat": True}
 
     def fingerprint():
@@ -113,11 +118,111 @@ def test_an_edit_to_a_file_in_the_keywords_is_a_new_fingerprint(edited, tmp_path
     assert fingerprint() == before
     files[edited].write_text(files[edited].read_text() + " ")
     assert fingerprint() != before
-    assert "only by its name" not in caplog.text
 
 
-def test_a_path_that_no_fingerprint_covers_is_told_of(tmp_path, caplog):
-    (path := tmp_path / "t.json").write_text(tokenizer_file("gpt2").read_text())
-    data = datasets.Dataset.from_dict({"text": ["a"]})
-    data.map(lambda batch: arrowtok.encode_batch(batch, tokenizer=path), batched=True)
-    assert "only by its name" in caplog.text
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """Opens a dataset whose maps are cached. Beside it is a tokenizer, in the folder `own`."""
+    monkeypatch.chdir(tmp_path)
+    datasets.Dataset.from_dict({"text": ["a b"] * 2, "messages": [CHAT] * 2}).save_to_disk("saved")
+    (tmp_path / "own").mkdir()
+    shutil.copyfile(tokenizer_file("gpt2"), "own/tokenizer.json")
+    (tmp_path / "own/chat_template.jinja").write_text(TEMPLATE)
+    return functools.partial(datasets.load_from_disk, "saved")
+
+
+def importable(batch, tokenizer="./own", **options):
+    """`datasets` hashes it by its name alone."""
+    return arrowtok.encode_batch(batch, tokenizer=tokenizer, **options)
+
+
+def closure_over(function):
+    return lambda batch: function(batch)
+
+
+def with_keywords(function, **keywords):
+    return {"function": function, "fn_kwargs": keywords}
+
+
+def in_partial(function, **keywords):
+    return {"function": functools.partial(function, **keywords)}
+
+
+def in_closure(function, **keywords):
+    return {"function": closure_over(functools.partial(function, **keywords))}
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("name", ["own", "own/tokenizer.json"])
+@pytest.mark.parametrize("given", [with_keywords, in_partial, in_closure])
+def test_the_cache_serves_a_named_tokenizer_until_it_changes(saved, tmp_path, given, name, batched):
+    def mapped():
+        return saved().map(**given(arrowtok.encode_batch, tokenizer=name), batched=batched)
+
+    first = mapped()
+    assert first[0]["input_ids"] == [64, 275] and mapped().cache_files == first.cache_files
+    (tmp_path / "own/added_tokens.json").write_text('{"a b": 50257}')
+    assert mapped()[0]["input_ids"] == [50257]
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize("given", [with_keywords, in_partial, in_closure])
+def test_the_cache_follows_a_template_file(saved, tok, tmp_path, given, is_named):
+    path = tmp_path / "own/chat_template.jinja"
+    arguments = (
+        given(tok.encode_chat, chat_template=path)
+        if is_named
+        else given(arrowtok.encode_batch, tokenizer="own", chat=True)
+    )
+    before = saved().map(**arguments, batched=True)[0]["input_ids"]
+    path.write_text("\n\n!" + TEMPLATE)
+    after = saved().map(**arguments, batched=True)[0]["input_ids"]
+    assert after != before and after[-len(before) :] == before
+
+
+@pytest.mark.parametrize("num_proc", [None, 2])
+@pytest.mark.parametrize(
+    "function",
+    [
+        importable,
+        lambda batch: arrowtok.encode_batch(batch, tokenizer="own"),
+        lambda batch: arrowtok.load("own").encode_batch(batch),
+    ],
+)
+def test_a_tokenizer_that_the_cache_cannot_see_is_refused(saved, function, num_proc):
+    with pytest.raises(arrowtok.InputError, match=r"cannot see the tokenizer '.*own'.* fn_kwargs"):
+        saved().map(function, batched=True, num_proc=num_proc)
+    uncached = saved().map(function, batched=True, keep_in_memory=True)
+    assert uncached[0]["input_ids"] == [64, 275]
+
+
+def test_a_template_that_the_cache_cannot_see_is_refused(saved, tok):
+    with pytest.raises(arrowtok.InputError, match="cannot see the chat template"):
+        saved().map(lambda batch: tok.encode_chat(batch, chat_template="own/chat_template.jinja"))
+
+
+@pytest.mark.parametrize("num_proc", [None, 2])
+def test_a_wrapper_may_hold_or_be_given_what_is_loaded(saved, tok, live, num_proc):
+    for arguments in (
+        {"function": lambda batch: tok.encode_batch(batch)},
+        {"function": lambda batch: tok.encode_chat(batch, chat_template=TEMPLATE)},
+        {"function": lambda batch: arrowtok.encode_batch(batch, tokenizer=live)},
+        with_keywords(importable, tokenizer=tok),
+        in_partial(importable, tokenizer=live),
+    ):
+        mapped = saved().map(**arguments, batched=True, num_proc=num_proc)
+        assert mapped[1]["input_ids"][:2] == [64, 275]
+
+
+def test_the_cache_does_not_answer_for_a_file_that_is_gone(saved):
+    function = functools.partial(arrowtok.encode_batch, tokenizer="./own")
+    saved().map(function)
+    shutil.rmtree("own")
+    with pytest.raises(arrowtok.StorageError):
+        saved().map(function)
+
+
+def test_a_function_that_cannot_be_hashed_is_never_cached_and_may_run(saved):
+    lock = threading.local()
+    mapped = saved().map(lambda batch: lock and importable(batch), batched=True)
+    assert mapped[0]["input_ids"] == [64, 275]

@@ -1,5 +1,6 @@
 """Against a small imitation of the Hub on the loopback interface."""
 
+import functools
 import hashlib
 import json
 import socket
@@ -7,6 +8,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import datasets
 import pytest
 from huggingface_hub import hf_hub_download, hf_hub_url, utils
 
@@ -15,7 +17,7 @@ from arrowtok import disk_cache, retrying
 from arrowtok.errors import ArrowtokError, StorageError
 from arrowtok.sources import locate
 
-OLD, NEW = "a" * 40, "b" * 40
+OLD, NEW, BARE = "a" * 40, "b" * 40, "c" * 40
 COMMITS = {
     commit: {
         "tokenizer.json": {"model": {"vocab": {word: 0}, "unk_token": word}},
@@ -23,6 +25,7 @@ COMMITS = {
     }
     for commit, word in {OLD: "old", NEW: "new"}.items()
 }
+COMMITS[BARE] = {"tokenizer.json": COMMITS[OLD]["tokenizer.json"]}
 TEMPLATE = "{% for m in messages %}{% generation %}{{ m.content }}{% endgeneration %}{% endfor %}"
 COMMITS[NEW]["chat_template.jinja"] = TEMPLATE
 COMMITS[NEW]["tokenizer_config.json"]["chat_template"] = "{{ overridden }}"
@@ -316,3 +319,21 @@ def test_a_tool_template_that_could_not_be_fetched_stops_only_tools(hub):
         tok.encode_chat([CHAT], tools=tools)
     with pytest.raises(ArrowtokError, match=r"tool_use\.jinja"):
         tok.encode_chat({"messages": [CHAT], "tools": [tools]})
+
+
+@pytest.mark.parametrize("route", ["map", "stream", "tokenize"])
+def test_datasets_follows_a_branch_that_moved(hub, tmp_path, route):
+    datasets.Dataset.from_dict({"text": ["new"] * 20}).save_to_disk(tmp_path / "saved")
+    data = datasets.load_from_disk(tmp_path / "saved")
+    function = functools.partial(arrowtok.encode_batch, tokenizer="team/model", append_eos=True)
+    run = {
+        "map": lambda: data.map(function),
+        "stream": lambda: data.to_iterable_dataset().map(function),
+        "tokenize": lambda: arrowtok.tokenize(data, "team/model", append_eos=True),
+    }[route]
+    assert len(list(run())) == 20
+    hub.requests.clear()
+    assert len(list(run())) == 20 and len(hub.requests) == 1
+    hub.branches["main"] = BARE
+    with pytest.raises(ArrowtokError, match="eos_token"):
+        list(run())
