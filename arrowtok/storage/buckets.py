@@ -15,9 +15,7 @@ from arrowtok.retrying import interruptibly, with_retries
 Result = TypeVar("Result")
 
 SCHEMES = {"s3", "gs", "gcs"}
-GCS_RETRY_SECONDS = (
-    15  # as long as our own retries take; Google's client would go on for 15 minutes
-)
+GCS_RETRY_SECONDS = 15  # for each request; Google's client would go on for 15 minutes
 # How Arrow reports a status of 429 or 5xx from S3, whose client retries only some of them.
 _S3_TRANSIENT = re.compile(
     r"AWS Error (INTERNAL_FAILURE|SERVICE_UNAVAILABLE|SLOW_DOWN|THROTTLING|REQUEST_TIMEOUT"

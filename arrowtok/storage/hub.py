@@ -66,9 +66,8 @@ class Snapshot:
                 if folder and not entry.path.startswith(f"{folder}/"):
                     continue
                 parent, name = posixpath.split(entry.path)
-                is_file = isinstance(entry, hub.hf_api.RepoFile)
                 folders.setdefault(parent, {})[name] = (
-                    (entry.size, entry.blob_id) if is_file else None
+                    (entry.size, entry.blob_id) if isinstance(entry, hub.hf_api.RepoFile) else None
                 )
         except errors.EntryNotFoundError:
             if not folder or folders[folder]:  # the top, and a further page, must exist

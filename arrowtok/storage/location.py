@@ -154,7 +154,9 @@ class Location:
     def info(self) -> Info:
         if self.snapshot:
             folder, _, name = self.snapshot.path_of(self.address).rpartition("/")
-            found = self.snapshot.children(folder, recursive=False) if name else {name: None}
+            if not name:
+                return Info("folder")
+            found = self.snapshot.children(folder, recursive=False)
             return _hub_info(found[name]) if name in found else Info("missing")
         if web := self._web():
             state = State(*web.facts(is_new_run=True))
