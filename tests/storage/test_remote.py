@@ -35,16 +35,16 @@ CONTENTS = {
     "data/part 10.jsonl": JSONL.encode(),
     "data/sub/a.jsonl.gz": gzip.compress(JSONL.encode()),
     "data/sub/b.arrow": FILES["file.arrow"],
+    "more/deep/a.txt": b"a",
+    "more/b.txt": b"b",
 }
 
 
 def check_reading(root):
-    assert read(root, task_bytes=700).rows == ROWS * 4
-    assert read(f"{root}/**/*.jsonl*").rows == ROWS * 2
-    assert read(f"{root}/data/part ?.parquet").rows == ROWS
-    assert [file.size for file in stamps(f"{root}/data/")] == [
-        len(content) for content in list(CONTENTS.values())[1:]
-    ]
+    assert read(f"{root}/more/").texts == ["b", "a"]
+    for glob in "data/part ?.parquet", "data/*.jsonl", "**/*.jsonl.gz", "**/*.arrow":
+        assert read(f"{root}/{glob}", task_bytes=700).rows == ROWS
+    assert [file.size for file in stamps(f"{root}/data/*.jsonl")] == [len(JSONL.encode())]
     with pytest.raises(StorageError, match=r"missing\.jsonl': No such file"):
         read(f"{root}/missing.jsonl")
 
@@ -60,7 +60,7 @@ def test_files_in_an_archive():
     with zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in CONTENTS.items():
             archive.writestr(name, content)
-    assert read("zip://data::a.zip").rows == ROWS * 4
+    assert read("zip://more::a.zip").texts == ["b", "a"]
     assert read("zip://**/*.jsonl::a.zip").rows == ROWS
 
 
