@@ -172,7 +172,7 @@ def test_a_web_server(site, monkeypatch):
     assert read(url, task_bytes=70_000).texts == list(Site.lines)
     [before], [same] = stamps(url), stamps(url)
     monkeypatch.setattr(Site, "tag", "second")
-    assert stamps(url)[0].may_be_edited(before) and not same.may_be_edited(before)
+    assert stamps(url)[0].revision != before.revision == same.revision
 
 
 def test_a_server_may_send_a_range_in_pieces(site):
