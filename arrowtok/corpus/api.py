@@ -208,9 +208,11 @@ def _require_end_of_text(encoder: Encoder, options: Options) -> None:
     """An instruct model's EOS ends a turn, and its base model ended documents with another."""
     vocabulary = Vocabulary.of(encoder.source)
     token = vocabulary.token(encoder.eos_id(options))
-    templates = "".join(ChatTemplates.from_bytes(encoder.source.chat).templates.values())
     others = [other for other in vocabulary.special_tokens if _ENDS_A_TEXT.search(other)]
-    if others and token not in others and (token in templates or "eos_token" in templates):
+    if not others or token in others:
+        return
+    templates = "".join(ChatTemplates.from_bytes(encoder.source.chat).templates.values())
+    if token in templates or "eos_token" in templates:
         choices = " or ".join(f"eos_token={other!r}" for other in others)
         raise InputError(
             f"the tokenizer's EOS, {token!r}, ends the turns of a chat; to end documents as in "

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from arrowtok.chat.options import options_of
 from arrowtok.columns.tables import SOURCE_ROW, no_rows
 from arrowtok.declarations import documented
-from arrowtok.encoder import OUTPUT_VERSION
+from arrowtok.encoder import OUTPUT_VERSION, Encoder
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.hook import undocumented
 from arrowtok.hook.batches import encode_arrow, encode_mapped
@@ -27,7 +27,7 @@ AnyDataset = TypeVar("AnyDataset")
 
 @dataclass(frozen=True)
 class _Step:
-    tokenizer: Any  # an Encoder, or in stored pickles a Tokenizer
+    tokenizer: Encoder
     options: Options
     removed: tuple[str, ...]
     output_version: int = OUTPUT_VERSION
@@ -43,7 +43,7 @@ class _Step:
     def __call__(self, batch: pa.Table, rows: list[int]) -> pa.Table:
         first_row = rows[0] if rows else 0
         try:
-            table, _ = encode_arrow(encoder_for(self.tokenizer), batch, self.options)
+            table, _ = encode_arrow(self.tokenizer, batch, self.options)
         except RowError as error:
             raise error.moved(first_row) from None
         if self.options.return_overflowing_tokens:

@@ -19,7 +19,7 @@ import pyarrow as pa
 from arrowtok.errors import InputError
 from arrowtok.executor import Executor
 from arrowtok.storage.failures import quoted, storage_errors
-from arrowtok.storage.location import Info, Location, State
+from arrowtok.storage.location import Info, Location, State, pinned
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -93,7 +93,7 @@ class Found(NamedTuple):
 
 
 def find(names: Sequence[str | os.PathLike[str]], exclude: Location | None) -> list[Found]:
-    return list(map(_Search(exclude).expand, names))
+    return list(map(_Search(exclude).expand, names, pinned(names)))
 
 
 def with_states(entries: Sequence[Entry]) -> list[Entry]:
@@ -126,8 +126,7 @@ class _Search:
     def __init__(self, exclude: Location | None) -> None:
         self._exclude = exclude.resolved() if exclude else ""
 
-    def expand(self, name: str | os.PathLike[str]) -> Found:
-        location = Location.of(name)
+    def expand(self, name: str | os.PathLike[str], location: Location) -> Found:
         entry = Entry(os.fspath(name) if location.is_local else str(location), location)
         self._underscored: list[Entry] = []
         with storage_errors(f"read {entry}"):
