@@ -33,6 +33,7 @@ class Option(NamedTuple):
     most: float = LARGEST
     convert: Callable[[Any], Any] | None = None  # takes the place of the check of its type
     flag: str | None = None  # if that is not its name with dashes; "" for none
+    repeats: bool = False  # its flag may be given several times
     needs: str = ""  # the option without which the command line refuses it
 
 

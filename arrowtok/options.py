@@ -10,7 +10,7 @@ import functools
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Annotated, Any, Literal, Self, TypedDict
@@ -22,6 +22,7 @@ Side = Literal["left", "right"]
 Truncation = Literal["longest_first", "only_first", "only_second", "do_not_truncate"]
 Padding = Literal["max_length", "longest", "do_not_pad"]
 Strategy = Literal["bfd", "bfd_split", "wrapped"]
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Dicts = Sequence[Mapping[str, Any]]
 
 
@@ -76,9 +77,11 @@ def _count(value: Any) -> int | None:
     """Such as 5000, 2e9 or "1.5B"."""
     if value is None:
         return None
-    written = re.fullmatch(
-        r"([0-9.]{1,20}(?:e\+?[0-9]{1,2})?)([kmbgt]?)", re.sub("[_, ]", "", str(value).lower())
-    )
+    # "1,5k" and "1,500k" are decimal commas to many, so only a plain number may have groups.
+    text = str(value).lower().strip()
+    if re.fullmatch(r"[0-9]{1,3}([_, ][0-9]{3})+|[0-9]{1,3}(_[0-9]{3})+[kmbgt]", text):
+        text = re.sub("[_, ]", "", text)
+    written = re.fullmatch(r"([0-9.]{1,20}(?:e\+?[0-9]{1,2})?) ?([kmbgt]?)", text)
     with contextlib.suppress(ArithmeticError):
         if written and 1 <= (count := Decimal(written[1]) * _SCALES[written[2]]) < 1 << 62:
             return int(count)
@@ -97,14 +100,34 @@ def _fraction(value: Any) -> float | None:
     return None if value is None else float(value)
 
 
-def _weights(value: Any) -> tuple[float, ...] | None:
+def _weights(value: Any) -> tuple[Any, ...] | None:
+    """Numbers, or else pairs of a name and a number."""
+    if value is None:
+        return None
     with contextlib.suppress(TypeError, ValueError):
-        weights = None if value is None else tuple(map(float, value))
-        if weights is None or (
-            not isinstance(value, str) and min(weights) >= 0 and 0 < sum(weights) < math.inf
-        ):
-            return weights
-    raise OptionTypeError(f"weights={value!r:.60} is not a list of numbers from 0 up, not all 0")
+        if isinstance(value, Mapping):
+            pairs = [(os.fspath(name), weight) for name, weight in value.items()]
+        else:
+            pairs = [w.rpartition("=")[::2] if isinstance(w, str) else ("", w) for w in value]
+        names, weights = [name.strip() for name, _ in pairs], [float(w) for _, w in pairs]
+        if not isinstance(value, str) and min(weights) >= 0 and 0 < sum(weights) < math.inf:
+            if all(names):
+                return tuple(zip(names, weights, strict=True))
+            if not any(names):
+                return tuple(weights)
+    raise OptionTypeError(
+        f"weights={value!r:.60} is not numbers from 0 up, not all 0, each with a name or none"
+    )
+
+
+def _several(name: str) -> Callable[[Any], tuple[str, ...]]:
+    def convert(value: Any) -> tuple[str, ...]:
+        values = [value] if isinstance(value, str | os.PathLike) else () if value is None else value
+        with contextlib.suppress(TypeError):
+            return tuple(os.fsdecode(each) for each in values)
+        raise OptionTypeError(f"{name}={value!r:.60} is not a str, or a list of them")
+
+    return convert
 
 
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
@@ -322,6 +345,17 @@ class ReadOptions(TypedDict, total=False):
     """Scan up to this much JSON first, to give every key a column: 128 MiB by default."""
 
 
+class FilterOptions(TypedDict, total=False):
+    """Choosing rows."""
+
+    where: Annotated[
+        str | Sequence[str], Option((), "CONDITION", convert=_several("where"), repeats=True)
+    ]
+    """Take only the rows that meet each such condition as 'score >= 3'."""
+    exclude: Annotated[str | os.PathLike[str] | None, Option(None, "FILE", convert=_as_given)]
+    """Leave out the rows whose key is in this file, whose one column has the name of the key's."""
+
+
 class BadRowOptions(TypedDict, total=False):
     """Bad rows."""
 
@@ -369,18 +403,26 @@ class EncodedShardOptions(TypedDict, total=False):
 class MixOptions(TypedDict, total=False):
     """Mixing."""
 
-    weights: Annotated[Sequence[float] | None, Option(None, "A,B", convert=_weights)]
-    """Each input's share of the tokens, in any unit. By default, every row is taken once."""
+    weights: Annotated[
+        Sequence[float] | Mapping[str, float] | None, Option(None, "A,B", convert=_weights)
+    ]
+    """Each input's share of the tokens, in order or by name. By default, each row is taken once."""
     tokens: Annotated[int | str | None, Option(None, "COUNT", convert=_count)]
     """How many to write, such as 20B. By default, all that the weights allow within max_epochs=."""
     max_epochs: Annotated[float | None, Option(None, "NUMBER", convert=_positive)]
     """How often a source may be gone through. By default once, or as often as tokens= needs."""
+    after: Annotated[Paths, Option((), "MIXTURE", convert=_several("after"), repeats=True)]
+    """Earlier stages. Their documents come last, their epochs count, and their holdouts stay."""
+    dedup: Annotated[bool, Option(False)]
+    """Take each distinct document once, from the first input that has it."""
     seed: Annotated[int, Option(0, "N", least=0, most=math.inf)]
-    """It decides which rows are taken and held out, and their order."""
+    """It decides which rows are taken, and their order."""
     shuffle: Annotated[bool, Option(True, flag="--no-shuffle")]
     """Put the rows of all inputs in one random order."""
     holdout: Annotated[float | None, Option(None, "FRACTION", convert=_fraction)]
-    """Set this share of each input's rows aside, before any is repeated."""
+    """Set about this share of the documents aside. Only their content decides which."""
+    holdout_by: Annotated[str | None, Option(None, "COLUMN")]
+    """Let this column decide instead, so that rows with one value stay together."""
     holdout_output: Annotated[
         str | os.PathLike[str] | None, Option(None, "OUTPUT", convert=_as_given)
     ]
@@ -481,7 +523,13 @@ class ChunkFileOptions(
 
 
 class CountOptions(
-    SourceOptions, TextOptions, ChatOptions, ReadOptions, BadRowOptions, ClusterOptions
+    SourceOptions,
+    TextOptions,
+    ChatOptions,
+    ReadOptions,
+    FilterOptions,
+    BadRowOptions,
+    ClusterOptions,
 ):
     """Those of the command `count`."""
 

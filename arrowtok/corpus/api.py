@@ -1,17 +1,22 @@
 """Encoding and counting files, from the keywords to the summary."""
 
+import dataclasses
 import functools
 import os
 import re
+import sys
 import time
 from pathlib import Path
 from typing import Any, Unpack
 
 import msgspec
+import numpy as np
 
 from arrowtok import formats, loading
 from arrowtok.chat.options import MESSAGES, SHAREGPT_COLUMN, USUAL_COLUMNS, dated, options_of
+from arrowtok.corpus import row_hashes
 from arrowtok.corpus.conversions import Chunking, Counting, Encoding, Labelling
+from arrowtok.corpus.filters import Condition, Filter
 from arrowtok.corpus.inputs import ANYTHING, TEXT, WORDS, Inputs, Name, Names
 from arrowtok.corpus.outputs import Output, SingleFile
 from arrowtok.corpus.preview import preview
@@ -23,6 +28,7 @@ from arrowtok.corpus.workers import Assignment, spread
 from arrowtok.declarations import documented
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError
+from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import inform, warn
 from arrowtok.options import ChunkFileOptions, FileOptions, Options, SourceOptions
 from arrowtok.sources.chat_templates import ChatTemplates
@@ -48,11 +54,11 @@ def encode_files(
     if checked.has_labels and not checked.template_date and isinstance(target, Shards):
         checked = checked.replace(template_date=target.first_date())
     is_file = isinstance(target, SingleFile)
-    files = _listed(
+    files, filter = _filtered(
         inputs, checked, _excluded(target), removed=checked.remove_columns, trusts_parquet=is_file
     )
     target.check(files.entries)
-    run = _run(Encoding, files, tokenizer, checked)
+    run = _run(Encoding, files, tokenizer, checked, filter)
     if isinstance(target, Shards) and target.is_begun():  # and so its end token is chosen
         run = target.continuing(run)
     elif checked.append_eos and checked.eos_token is None and not checked.has_labels:
@@ -76,8 +82,8 @@ def _excluded(target: SingleFile | Shards) -> Location | None:
 
 def count_files(inputs: Names, tokenizer: Any = None, **options: Any) -> Summary:
     checked = checked_options(options)
-    files = _listed(inputs, checked, None, passing=False)
-    return execute(_run(Counting, files, tokenizer, checked), Output())
+    files, filter = _filtered(inputs, checked, None, passing=False)
+    return execute(_run(Counting, files, tokenizer, checked, filter), Output())
 
 
 def execute(run: Run, output: Output) -> Summary:
@@ -198,17 +204,58 @@ def _listed(names: Names, options: Options, exclude: Location | None, **selectio
     return inputs
 
 
-def _run(for_text: type[Encoding], inputs: Inputs, tokenizer: Any, options: Options) -> Run:
+def _filtered(
+    names: Names, options: Options, output: Location | None, **selection: Any
+) -> tuple[Inputs, Filter | None]:
+    if not options.where and options.exclude is None:
+        return _listed(names, options, output, **selection), None
+    filter = Filter(tuple(map(Condition.of, options.where)), *_excluded_keys(options.exclude))
+    inputs = _listed(names, options, output, filtered=filter.columns, **selection)
+    for name in filter.columns:
+        inputs.require("exclude" if name == filter.key_column else "where", ANYTHING, name)
+    own = (name for name in filter.columns if name not in options.columns.values())
+    return inputs, dataclasses.replace(filter, nested=tuple(n for n in own if inputs.is_nested(n)))
+
+
+def _excluded_keys(file: Name | None) -> tuple[str | None, Int64s]:
+    """The name of the file's one column, and the hashes of its values in order."""
+    if file is None:
+        return None, row_hashes.joined([])
+    keys, hashes = Inputs(file, {}, Options(scan_bytes=sys.maxsize)), []
+    if len(names := keys.schema.names) > 1:
+        raise InputError(
+            f"exclude=... takes a file with one column, and {keys.entries[0]} has {len(names)}: "
+            f"{', '.join(map(repr, names)):.200}; save the key alone"
+        )
+    for batch in keys.batches() if names else ():
+        for _, rejection in batch.unreadable:
+            raise InputError(f"{rejection}; correct the file of exclude=...")
+        hashes.append(row_hashes.of_keys(batch.table.column(0), names[0]))
+    distinct = np.unique(row_hashes.joined(hashes))
+    return next(iter(names), None), distinct[distinct != 0]
+
+
+def _run(
+    for_text: type[Encoding],
+    inputs: Inputs,
+    tokenizer: Any,
+    options: Options,
+    filter: Filter | None = None,
+) -> Run:
     encoder, choice = chosen(tokenizer, options)
     kind, options = (Labelling, dated(options)) if options.has_labels else (for_text, options)
-    return Run.of(inputs, kind(encoder, options, inputs.schema), choice)
+    return Run.of(inputs, kind(encoder, options, inputs.schema, filter=filter), choice)
+
+
+def ends_of_text(vocabulary: Vocabulary) -> list[str]:
+    return [token for token in vocabulary.special_tokens if _ENDS_A_TEXT.search(token)]
 
 
 def _require_end_of_text(encoder: Encoder, options: Options) -> None:
     """An instruct model's EOS ends a turn, and its base model ended documents with another."""
     vocabulary = Vocabulary.of(encoder.source)
     token = vocabulary.token(encoder.eos_id(options))
-    others = [other for other in vocabulary.special_tokens if _ENDS_A_TEXT.search(other)]
+    others = ends_of_text(vocabulary)
     if not others or token in others:
         return
     templates = "".join(ChatTemplates.from_bytes(encoder.source.chat).templates.values())

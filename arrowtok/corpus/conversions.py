@@ -4,7 +4,7 @@ import functools
 import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from arrowtok.chat.options import chosen_columns, columns_among
 from arrowtok.columns import texts
 from arrowtok.columns.layout import is_list
 from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rows, with_columns
+from arrowtok.corpus.filters import Filter
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.summary import Totals
 from arrowtok.encoder import Encoder
@@ -43,6 +44,7 @@ class Conversion(ABC):
     encoder: Encoder
     options: Options
     schema: pa.Schema  # of the inputs
+    filter: Filter | None = field(default=None, kw_only=True)
 
     @property
     def columns(self) -> list[str]:
@@ -74,7 +76,7 @@ class Conversion(ABC):
         return Record(
             tokenizer=tokenizer,
             tokenizer_hash=self.encoder.source.digest,
-            options=self.settings(),
+            options=self.settings() | (self.filter.settings() if self.filter else {}),
             eos_token_id=self.appended_eos(),
         )
 
@@ -92,6 +94,25 @@ class Conversion(ABC):
 
     def appended_eos(self) -> int | None:
         return self.encoder.eos_id(self.options) if self.options.append_eos else None
+
+    def convert_chosen(self, table: pa.Table, rows_before: int) -> Converted:
+        """Converts the rows that the filter keeps, and numbers them as they were."""
+        if self.filter is None:
+            return self.convert(table, rows_before)
+        kept = self.filter.kept(table)
+        columns = [take_rows(column, pa.array(kept)) for column in table.columns]
+        try:
+            result, totals, sources = self.convert(pa.table(columns, schema=table.schema), 0)
+        except RowError as error:
+            raise error.moved(int(kept[error.row]) - error.row) from None
+        sources = kept if sources is None else kept[sources]
+        if self.numbers_rows:
+            place = result.column_names.index(SOURCE_ROW)
+            numbers = pa.array(rows_before + sources, result[SOURCE_ROW].type)
+            result = result.set_column(place, SOURCE_ROW, numbers)
+        totals.rows = len(table)
+        totals.counts.update(+Counter(rows_filtered=len(table) - len(kept)))
+        return Converted(result, totals, sources)
 
     @abstractmethod
     def convert(self, table: pa.Table, rows_before: int) -> Converted:

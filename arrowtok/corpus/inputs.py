@@ -6,7 +6,7 @@ import itertools
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ from arrowtok.errors import InputError, InputTypeError
 from arrowtok.formats.base import BaseReader, Batch, Chunk, Extent, Survey
 from arrowtok.formats.records import TextReader
 from arrowtok.formats.schemas import EXTRA_COLUMN, Surveys, unified
-from arrowtok.formats.selection import Selection
+from arrowtok.formats.selection import FILTER, Selection
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.options import Options
 from arrowtok.shaping.words import is_words
@@ -69,26 +69,29 @@ class Inputs:
         wanted: Mapping[str, str],
         options: Options,
         exclude: Location | None = None,
+        filtered: Sequence[str] = (),
         **selection: Any,
     ) -> None:
         """`wanted` maps an option to the column that it chose, as in {"column": "meta.text"}.
 
         Such a column is null where it is missing, unless it is then required. `exclude` is the
-        output, and the other keywords are fields of a Selection.
+        output, `filtered` has the columns that choose rows, and the other keywords are fields of a
+        Selection.
         """
         _check_reading(options)
         self.selection = self._unsurveyed = Selection(options, {}, **selection)
         self.entries, skipped = files.corpus(_listed_names(names), options, exclude, self._format)
         self.size = sum(entry.size for entry in self.entries)
         self.counts = +Counter(files_skipped=skipped)  # about whole files
+        self._filtered = filtered
         self.select(wanted)
 
     def select(self, wanted: Mapping[str, str], scans_all: bool = False) -> None:
         """Looks into the files for these columns, and finds the schema of the corpus."""
         self._wanted = wanted
-        self.selection = replace(
-            self._unsurveyed, wanted={name: option for option, name in wanted.items()}
-        )
+        names = {name: option for option, name in wanted.items()}
+        names |= {name: FILTER for name in self._filtered if name not in names}
+        self.selection = replace(self._unsurveyed, wanted=names)
         surveys = self._surveyed(self.entries, scans_all)
         self._rows, self._surveys = [survey.rows for _, survey in surveys], _distinct(surveys)
         self.rows = None if None in self._rows else sum(filter(None, self._rows))
@@ -123,8 +126,12 @@ class Inputs:
         """Whether any file was seen to hold the column that this option chose."""
         return any(self._wanted[option] in survey.schema.names for _, survey in self._surveys)
 
-    def require(self, option: str, content: Content) -> None:
-        name = self._wanted[option]
+    def is_nested(self, name: str) -> bool:
+        tops = (top for _, survey in self._surveys for top, _ in survey.columns)
+        return folded(name).strip('"') not in map(folded, tops)
+
+    def require(self, option: str, content: Content, name: str | None = None) -> None:
+        name = name or self._wanted[option]
         for entry, survey in self._surveys:
             if not survey.columns:  # its rows are all bad, and will be reported one by one
                 continue

@@ -115,7 +115,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         `finished` has the shards of each task that has any.
         """
         if self.rules == RULES or self.sources or not finished:
-            return False
+            return self.rules != RULES and bool(self.sources)  # whose rows are drawn otherwise
         kinds = {self.options.get("input_format") or by_name(file.name) for file in self.inputs}
         counts = totals_of(shard for shards in finished for shard in shards).counts
         return bool(

@@ -6,7 +6,7 @@ It does not depend on the file's format, compression or spelling. A row with no 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -14,15 +14,18 @@ import pyarrow as pa
 
 from arrowtok.chat import values
 from arrowtok.columns import texts
-from arrowtok.corpus.rows import RowRange
-from arrowtok.errors import RowError
+from arrowtok.columns.layout import BAD_DATA, Column, chunks_of
+from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.row_hashes import hash_rows
+
+if TYPE_CHECKING:
+    from arrowtok.corpus.rows import RowRange
 
 STORED_TYPE = "<i8"
 
 
-def of_rows(rows: RowRange, columns: Sequence[str]) -> Int64s:
+def of_rows(rows: "RowRange", columns: Sequence[str]) -> Int64s:
     hashes, done = np.zeros(rows.rows, np.int64), 0
     for run in rows.runs():
         if not isinstance(run, range):  # a row that could not be read
@@ -32,6 +35,19 @@ def of_rows(rows: RowRange, columns: Sequence[str]) -> Int64s:
         for name in columns:
             with suppress(RowError):  # converting it will say what is wrong
                 _mix(rows.batch.table[name][run.start : run.stop], own)
+    return hashes
+
+
+def of_keys(column: Column, name: str) -> Int64s:
+    """By their text, so that the number 7 and the "7" of a CSV are one key. A null gives 0."""
+    try:
+        keys = column if texts.is_text(column.type) else column.cast(pa.large_string())
+    except BAD_DATA:
+        raise InputError(
+            f"column {name!r} is {column.type!s:.100}, which is no key; use text or numbers"
+        ) from None
+    hashes = np.asarray(keys.is_valid()).astype(np.int64)
+    _mix(pa.chunked_array(chunks_of([keys]), keys.type), hashes)
     return hashes
 
 

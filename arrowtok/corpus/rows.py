@@ -190,7 +190,9 @@ def _isolated(
     if not rows:
         return
     try:
-        converted = conversion.convert(batch.table[rows.start : rows.stop], shift + rows.start)
+        converted = conversion.convert_chosen(
+            batch.table[rows.start : rows.stop], shift + rows.start
+        )
     except RowError as error:
         problems, column, parts = {error.row: error.problem}, error.place, _halves
     else:

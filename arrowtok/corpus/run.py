@@ -254,6 +254,7 @@ def _columns(conversion: Conversion, made: list[pa.Field]) -> tuple[pa.Schema, l
     """The columns that pass through and then the new ones, and the names of the former."""
     options, schema = conversion.options, conversion.schema
     left_out = [*options.remove_columns, *([] if options.keep_text else conversion.columns)]
+    left_out += conversion.filter.nested if conversion.filter else ()
     passing = [name for name in schema.names if name not in left_out]
     for name in {field.name for field in made}.intersection(passing):
         raise InputError(

@@ -241,6 +241,7 @@ class Shards(Output):
             shards=sum(bool(shard.files) for shard in shards),
             shards_kept=sum(bool(s.files) and s in self._before.get(s.task, []) for s in shards),
             tasks_left=len(plan.tasks) - len(done),
+            sources=plan.sources,
         )
 
     @property

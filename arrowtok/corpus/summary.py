@@ -55,11 +55,11 @@ class Share(msgspec.Struct, frozen=True):
     rows: int
     tokens: int
     share: float  # of the mixture's tokens
-    epochs: float  # its tokens over those that could be taken, after any are held out
+    epochs: float  # its tokens, with those of earlier stages, over all that could be taken
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
-    """rows_in = rows_out + rows_rejected. The figures include shards that a rerun kept."""
+    """rows_in = rows_out + rows_rejected + counts["rows_filtered"], with shards that were kept."""
 
     rows_in: int
     rows_out: int  # rows of the input that were converted
@@ -82,7 +82,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, totals: Totals, options: Mapping[str, Any], **of_output: Any) -> Self:
         return cls(
             rows_in=totals.rows,
-            rows_out=totals.rows - totals.rows_rejected,
+            rows_out=totals.rows - totals.rows_rejected - totals.counts["rows_filtered"],
             rows_rejected=totals.rows_rejected,
             rows_written=totals.rows_written,
             text_bytes=totals.text_bytes,

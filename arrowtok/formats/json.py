@@ -23,7 +23,7 @@ from arrowtok.formats.base import Survey
 from arrowtok.formats.json_values import NULL
 from arrowtok.formats.records import FILLED, Bounds, Framer, Lines, Problems, TextReader, contents
 from arrowtok.formats.schemas import JSON_TEXT, MOST_KEYS, limited, merged
-from arrowtok.formats.selection import REQUIRED_OPTIONS, TEXT_OPTIONS
+from arrowtok.formats.selection import FILTER, REQUIRED_OPTIONS, TEXT_OPTIONS
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.storage.text_stream import HEAD_BYTES
 
@@ -175,7 +175,7 @@ class Reader(TextReader):
         for name, _, column in self._columns(rows, keys, found):
             known, option = types.get(name, pa.null()), wanted.get(name)
             values = [value for value in column if value is not NULL]
-            if option is not None and option not in TEXT_OPTIONS:
+            if option not in (None, FILTER, *TEXT_OPTIONS):
                 kind = json_values.text_type(values)
             elif known == pa.string():  # it takes anything
                 continue

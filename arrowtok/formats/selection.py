@@ -16,6 +16,7 @@ from arrowtok.storage.listing import Entry
 from arrowtok.storage.location import Location
 
 TEXT_OPTIONS = "column", "pair_column", "target_column"  # the others take nested values too
+FILTER = "where"  # stands for the option of a column that chooses rows, and keeps its type
 REQUIRED_OPTIONS = *TEXT_OPTIONS, "messages_column", "prompt_column", "completion_column"
 
 

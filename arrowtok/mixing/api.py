@@ -1,12 +1,8 @@
 """`arrowtok.mix`: open the sources, choose the rows, and hand them to an ordinary Run."""
 
 import dataclasses
-import secrets
-import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +15,6 @@ from arrowtok.columns.results import MAX_ITEMS
 from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.corpus.api import execute, output_at, require_fitting_output
 from arrowtok.corpus.conversions import Conversion, Converted
-from arrowtok.corpus.folder import BOOKS, MANIFEST
 from arrowtok.corpus.inputs import Name
 from arrowtok.corpus.outputs import SingleFile
 from arrowtok.corpus.preview import first_row, size_per_token
@@ -30,15 +25,18 @@ from arrowtok.corpus.summary import Preview, Summary, Totals
 from arrowtok.declarations import documented
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError
-from arrowtok.mixing import sources
+from arrowtok.mixing import documents, endings, pools, selection, sources, stages
+from arrowtok.mixing.mapped import Mapped
 from arrowtok.mixing.mixture import Mixture
+from arrowtok.mixing.seeds import seed_of
+from arrowtok.mixing.selection import Selection
+from arrowtok.mixing.spool import spool_for
 from arrowtok.mixing.stored import Stored
 from arrowtok.options import MixFileOptions, MixOptions, Options
 from arrowtok.packing.report import labels_learned
 from arrowtok.packing.tables import SEQ_LENGTHS
 from arrowtok.storage.failures import quoted
 
-SPOOL = "spool-"
 NARROW_IDS = 1 << 16
 
 
@@ -49,7 +47,6 @@ class Copying(Conversion):
     encoder: Encoder | None  # type: ignore[assignment]
     agreed: Record
     id_limit: int
-    is_holdout: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -60,8 +57,8 @@ class Copying(Conversion):
         return self.id_limit
 
     def record(self, tokenizer: TokenizerChoice) -> Record:
-        own = self.options.among(MixOptions) | {"is_holdout": self.is_holdout}
-        del own["holdout_output"]
+        own = self.options.among(MixOptions)
+        del own["holdout_output"], own["after"]
         return msgspec.structs.replace(self.agreed, options=self.agreed.options | own)
 
     def made(self, empty: pa.Table) -> list[pa.Field]:
@@ -77,7 +74,7 @@ class Copying(Conversion):
 def mix(
     inputs: Any,
     output: Name,
-    weights: Sequence[float] | None = None,
+    weights: Sequence[float] | Mapping[str, float] | None = None,
     tokens: int | str | None = None,
     *,
     tokenizer: Any = None,
@@ -86,17 +83,19 @@ def mix(
     """Shuffles the rows of finished outputs, tokenized datasets or tables into even shards.
 
     With neither `weights` nor `tokens` it takes every row once. Called again with the same
-    arguments, it finishes a folder that an earlier call began. `tokenizer` is for inputs that
-    record none.
+    arguments, it finishes a folder that an earlier call began. `tokenizer` vouches for
+    inputs that record none.
     """
     checked = _checked({**options, "weights": weights, "tokens": tokens})
     targets = [
         output_at(name, checked) for name in (output, checked.holdout_output) if name is not None
     ]
-    with _spool(targets[0], checked) as spool:
+    with spool_for(targets[0], checked) as spool:
         stored = sources.opened(inputs, spool)
-        _require_apart(stored, targets, spool)
-        runs = _runs(stored, tokenizer, spool, checked)
+        after = sources.opened(list(checked.after), spool) if checked.after else []
+        _require_apart([*stored, *after], targets, spool)
+        checked = checked.replace(weights=sources.weights_for(stored, checked.weights))
+        runs = _runs(stored, after, tokenizer, spool, checked)
         for run, target in zip(runs, targets, strict=True):
             if not run.inputs.rows:
                 raise InputError(
@@ -113,37 +112,23 @@ def mix(
 
 
 def _executed(run: Run, target: SingleFile | Shards) -> Summary:
-    return msgspec.structs.replace(execute(run, target), sources=run.inputs.described()["sources"])
+    summary = execute(run, target)
+    shares = summary.sources or run.inputs.described()["sources"]
+    tokens = summary.tokens if run.options.shard else sum(share.tokens for share in shares)
+    return msgspec.structs.replace(summary, sources=shares, tokens=tokens)
 
 
 def _checked(keywords: dict[str, Any]) -> Options:
     options = Options.of(MixFileOptions, keywords)
     if (options.holdout is None) != (options.holdout_output is None):
         raise InputError("holdout=... and holdout_output=... go together; pass both")
-    # Copying holds no GIL, and threads share one order of the rows.
-    return options.replace(backend=options.backend.replace("auto", "threads"))
-
-
-@contextmanager
-def _spool(target: SingleFile | Shards, options: Options) -> Iterator[Path]:
-    """A folder for this run alone, made when needed. Within the output, Ray's nodes see it."""
-    is_inside = isinstance(target, Shards) and target.location.is_local and not options.dry_run
-    parent = Path(target.location.path, BOOKS) if is_inside else Path(tempfile.gettempdir())
-    is_new, spool = (
-        is_inside and not parent.parent.exists(),
-        parent / f"{SPOOL}{secrets.token_hex(8)}",
+    if options.holdout_by is not None and not options.holdout:
+        raise InputError("holdout_by=... needs holdout=...")
+    return options.replace(
+        holdout_by=(options.holdout_by or IDS) if options.holdout else None,
+        # Copying holds no GIL, and threads share one order of the rows.
+        backend=options.backend.replace("auto", "threads"),
     )
-    try:
-        yield spool
-    finally:
-        is_finished = is_inside and (parent.parent / MANIFEST).exists() and not options.shard
-        for folder in (
-            parent.glob(f"{SPOOL}*") if is_finished else [spool]
-        ):  # those of killed runs too
-            shutil.rmtree(folder, ignore_errors=True)
-        with suppress(OSError):
-            for folder in [parent, parent.parent] * is_new:
-                folder.rmdir()
 
 
 def _require_apart(stored: list[Stored], targets: list[SingleFile | Shards], spool: Path) -> None:
@@ -162,11 +147,13 @@ def _require_apart(stored: list[Stored], targets: list[SingleFile | Shards], spo
         target.check([])
 
 
-def _runs(stored: list[Stored], tokenizer: Any, spool: Path, options: Options) -> list[Run]:
+def _runs(
+    stored: list[Stored], after: list[Stored], tokenizer: Any, spool: Path, options: Options
+) -> list[Run]:
     """That of the output, and then perhaps that of the rows that are held out."""
-    record = sources.agreed_record(stored, is_vouched=tokenizer is not None)
+    recorded = [stage for stage in after if stage.tokenizer_hash]
+    record = sources.agreed_record([*stored, *recorded], is_vouched=tokenizer is not None)
     schema = sources.agreed_schema(stored, options)
-    require_fitting_output(options, ends_in_eos=bool(record.options.get("append_eos")))
     if options.pack and SEQ_LENGTHS in schema.names:
         raise InputError("the inputs are packed already; mix them without pack=...")
     found = (
@@ -182,49 +169,56 @@ def _runs(stored: list[Stored], tokenizer: Any, spool: Path, options: Options) -
         record = msgspec.structs.replace(
             record, tokenizer=TokenizerChoice(found.name), tokenizer_hash=found.digest
         )
-    for source in () if options.dry_run else stored:
+    for source in () if options.dry_run else [*stored, *after]:
         source.require_whole()
+    encoder = Encoder(found) if found else None
 
     holds_only_ids = bool(formats.writer_class(options.format).id_types)
     wanted = [
         n for n in schema.names if n != IDS and (n in sources.TOKEN_COLUMNS or not options.pack)
     ]
-    others = [] if holds_only_ids else wanted
-    copies = iter(
-        sources.mappable([part.file for s in stored for part in s.parts], others, spool, options)
-    )
+    written = [] if holds_only_ids else wanted
+    earlier_holdouts = stages.holdouts_of(after)
+    keys = [options.holdout_by or IDS, *(rule.column for rule in earlier_holdouts)]
+    read = list(dict.fromkeys([*written, *documents.wanted_columns(keys)]))
+    copies = iter(sources.mappable([p.file for s in stored for p in s.parts], read, spool, options))
+    rows = Mapped(stored, [[next(copies) for _ in source.parts] for source in stored])
     is_narrow = all(
         s.manifest and s.manifest.format_settings.get("dtype") == "uint16" for s in stored
     )
-    mixture = Mixture(
-        stored,
-        [source.checksum() for source in stored],
-        [[next(copies) for _ in source.parts] for source in stored],
-        pa.schema(map(schema.field, [*others, IDS])),
-        options,
-        is_narrow=is_narrow and holds_only_ids and not options.pack,
-    )
-    encoder = Encoder(found) if found else None
     limit = encoder.pipeline.vocab_size if encoder else NARROW_IDS if is_narrow else 0
-    mixture.require_ids(limit or MAX_ITEMS)
-    limit = limit or mixture.largest_id() + 1
-    conversion = Copying(encoder, options, schema, record, limit)
-    run = Run.of_rows(mixture, conversion, record.tokenizer)
-    if options.holdout is None:
-        return [run]
-    held = dataclasses.replace(conversion, is_holdout=True)
-    own = dataclasses.replace(
-        run, inputs=dataclasses.replace(mixture, is_holdout=True), conversion=held
-    )
-    return [
-        run,
-        dataclasses.replace(
-            own,
-            record=msgspec.structs.replace(
-                run.record, options=run.record.options | {"is_holdout": True}
-            ),
-        ),
-    ]
+    largest = rows.largest_id(limit or MAX_ITEMS, trusts_records=bool(limit))
+    limit = limit or largest + 1
+
+    record = endings.described(record, rows, encoder, options)
+    require_fitting_output(options, ends_in_eos=record.options["append_eos"])
+    checksums = [source.checksum() for source in stored]
+    divided = pools.pools(rows, checksums, after, encoder, options)
+
+    def run(chosen: Selection, options: Options, more: dict[str, Any]) -> Run:
+        fields = pa.schema(map(schema.field, [*written, IDS]))
+        stays_narrow = is_narrow and holds_only_ids and not options.pack
+        mixture = Mixture(rows, checksums, chosen, fields, options, stays_narrow)
+        own = msgspec.structs.replace(record, options=record.options | more)
+        made = Run.of_rows(mixture, Copying(encoder, options, schema, own, limit), own.tokenizer)
+        if made.packing and options.shuffle:
+            seed = seed_of(options.seed, "packed rows")
+            return dataclasses.replace(made, packing=dataclasses.replace(made.packing, seed=seed))
+        return made
+
+    held = []
+    if options.holdout:
+        # Nothing that a later stage may change is a part of it, so the stages can share it.
+        weights = options.weights and tuple(float(weight > 0) for weight in options.weights)
+        weights = None if not weights or all(weights) else weights
+        fixed = options.replace(weights=weights, tokens=None, max_epochs=None, seed=0)
+        held = [run(selection.validation(rows, divided, fixed), fixed, {"is_holdout": True})]
+    history = {
+        "after": sorted(s.checksum()[:16] for s in after),
+        "earlier_holdouts": earlier_holdouts,
+    }
+    chosen = selection.training(rows, divided, options)
+    return [run(chosen, options, {"is_holdout": False} | (history if after else {})), *held]
 
 
 def _preview(run: Run, target: SingleFile | Shards) -> Preview:
@@ -240,7 +234,7 @@ def _preview(run: Run, target: SingleFile | Shards) -> Preview:
         columns=run.columns,
         first_ids=ids,
         first_tokens=tokens,
-        estimated_tokens=mixture.size,
+        estimated_tokens=sum(share.tokens for share in shares),
         estimated_bytes=round(mixture.size * size_per_token(run)),
         sources=shares,
     )

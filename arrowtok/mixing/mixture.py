@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,11 @@ from arrowtok.columns.tables import IDS, take_rows
 from arrowtok.corpus.manifest import File, Stretch
 from arrowtok.corpus.origins import Origins, Runs
 from arrowtok.corpus.tasks import Part, Task
-from arrowtok.errors import InputError
 from arrowtok.formats.base import Batch, Place
-from arrowtok.kernels.arrays import Int64s, frozen
+from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.runs import copy_runs
 from arrowtok.mixing import selection
-from arrowtok.mixing.blocks import IdFile
+from arrowtok.mixing.mapped import Mapped
 from arrowtok.mixing.selection import Selection, lengths_of
 from arrowtok.mixing.stored import Stored
 from arrowtok.options import Options
@@ -31,47 +30,21 @@ USUAL_SHARD_TOKENS = 100_000_000
 _working_out = threading.RLock()
 
 
-class _Mapped(NamedTuple):
-    ids: np.ndarray
-    table: pa.RecordBatch | None
-    column: str
-    has_eos_first: bool
-
-
 @dataclass
 class Mixture:
-    """Its pickle holds no rows: a worker maps the files, and works the order out for itself."""
-
-    sources: list[Stored]
+    mapped: Mapped
     checksums: list[str]
-    files: list[list[IdFile]]  # of each source, all of which can be mapped
+    chosen: Selection
     schema: pa.Schema
     options: Options
-    is_holdout: bool = False
     is_narrow: bool = False  # every source, and the output, has ids of 16 bits
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    @functools.cached_property
-    def _blocks(self) -> tuple[list[_Mapped], Int64s, Int64s]:
-        """With each one's first row, and each row's first token."""
-        rows = sum(int(source.first_rows[-1]) for source in self.sources)
-        blocks, firsts, starts = [], [0], np.zeros(rows + 1, np.int64)
-        for source, files in zip(self.sources, self.files, strict=True):
-            for file in files:
-                for number in range(len(file.first_rows) - 1):
-                    ids, offsets, table = file.block(number)
-                    blocks.append(_Mapped(frozen(ids), table, file.column, source.has_eos_first))
-                    first = firsts[-1]
-                    starts[first : first + len(offsets)] = starts[first] + offsets
-                    firsts.append(first + len(offsets) - 1)
-                file.forget()
-        return blocks, np.array(firsts), starts
-
-    @functools.cached_property
-    def chosen(self) -> Selection:
-        return selection.selected(self.sources, self._blocks[2], self.options, self.is_holdout)
+    @property
+    def sources(self) -> list[Stored]:
+        return self.mapped.sources
 
     @property
     def rows(self) -> int:
@@ -79,18 +52,12 @@ class Mixture:
 
     @property
     def size(self) -> int:
-        """In tokens, as are the sizes of its tasks."""
-        return sum(share.tokens for share in self.chosen.shares)
+        """In stored ids, as are the sizes of its tasks."""
+        return sum(task.size for task in self._tasks)
 
     @property
     def counts(self) -> Counter[str]:
-        chosen = self.chosen
-        return +Counter(
-            rows_too_short=chosen.too_short, rows_held_out=chosen.held_out * (not self.is_holdout)
-        )
-
-    def largest_id(self) -> int:
-        return max((int(block.ids.max(initial=0)) for block in self._blocks[0]), default=0)
+        return self.chosen.counts
 
     def described(self) -> dict[str, Any]:
         """Its fields of a Plan."""
@@ -107,7 +74,7 @@ class Mixture:
     @functools.cached_property
     def _tasks(self) -> list[Task]:
         size = self.options.shard_tokens or USUAL_SHARD_TOKENS
-        cuts, tokens = selection.even_cuts(self._blocks[2], self.chosen.rows, size)
+        cuts, tokens = selection.even_cuts(self.mapped.starts, self.chosen.rows, size)
         return [
             Task((Part(0, end - begin, first, first, last),), end - begin, first)
             for first, last, begin, end in zip(cuts, cuts[1:], tokens, tokens[1:], strict=False)
@@ -121,7 +88,7 @@ class Mixture:
 
     def batches(self, task: Task, added_row_bytes: int = 0) -> Generator[Batch, None, None]:
         with _working_out:
-            order, starts = self.chosen.rows, self._blocks[2]
+            order, starts = self.chosen.rows, self.mapped.starts
         part = task.parts[0]
         for first in range(part.start, part.stop or 0, BATCH_ROWS):
             rows = order[first : min(first + BATCH_ROWS, part.stop or 0)]
@@ -132,12 +99,13 @@ class Mixture:
                 yield Batch(table, place, input_bytes=size)
 
     def _place(self, rows: Int64s, index: int) -> Place:
-        firsts = layout.offsets_of(np.array([source.first_rows[-1] for source in self.sources]))
+        firsts = self.mapped.first_rows
         number = int(firsts.searchsorted(rows[index], "right")) - 1
         return Place(self.sources[number].name, int(rows[index] - firsts[number]))
 
     def _gathered(self, rows: Int64s) -> pa.Table:
-        blocks, firsts, starts = self._blocks
+        blocks, starts = self.mapped.blocks, self.mapped.starts
+        firsts = [*(block.rows.start for block in blocks), len(starts) - 1]
         lengths, rising = lengths_of(starts, rows), np.argsort(rows)
         places, ordered = layout.offsets_of(lengths), rows[rising]
         ids = np.empty(places[-1], np.uint16 if self.is_narrow else np.int32)
@@ -175,7 +143,7 @@ class Mixture:
     def origins(self, numbers: Int64s, first: int) -> Origins:
         """Of the rows that stand at these places in the mixture."""
         with _working_out:
-            rows, starts, known = self.chosen.rows[numbers], self._blocks[2], self._origins
+            rows, starts, known = self.chosen.rows[numbers], self.mapped.starts, self._origins
         if isinstance(known, Runs):
             return known.taken(starts[rows], lengths_of(starts, rows))
         return Origins(known.numbers[rows])
@@ -190,18 +158,7 @@ class Mixture:
         if all(part.lengths is None for part in parts):
             return Origins.joined(parts)
         rows = np.cumsum([part.rows for source in self.sources for part in source.parts])[:-1]
-        lengths = np.split(np.diff(self._blocks[2]), rows)
+        lengths = np.split(np.diff(self.mapped.starts), rows)
         return Runs(
             Origins.joined([p.by_token(own) for p, own in zip(parts, lengths, strict=True)])
         )
-
-    def require_ids(self, limit: int) -> None:
-        """Those of a source that records no tokenizer may be anything."""
-        for source, files in zip(self.sources, self.files, strict=True):
-            for file in () if source.tokenizer_hash else files:
-                for ids in (file.block(n).ids for n in range(len(file.first_rows) - 1)):
-                    if len(ids) and not 0 <= ids.min() <= ids.max() < limit:
-                        raise InputError(
-                            f"{source} has {IDS} that are negative, or not below {limit:,}; "
-                            "encode all inputs with one tokenizer"
-                        )

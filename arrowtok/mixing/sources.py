@@ -13,6 +13,7 @@ from arrowtok import formats
 from arrowtok.columns import layout
 from arrowtok.columns.id_lists import is_ids
 from arrowtok.columns.tables import IDS
+from arrowtok.corpus.folder import MANIFEST, OURS, Folder
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.executor import Executor
@@ -52,10 +53,57 @@ def opened(inputs: Any, spool: Path) -> list[Stored]:
         _of_table(each, number, spool) if hasattr(each, "column_names") else Stored(each)
         for number, each in enumerate([inputs] if is_one else inputs)
     ]
-    places = [source.location.resolved() for source in sources]
-    for source in (s for s, place in zip(sources, places, strict=True) if places.count(place) > 1):
-        raise InputError(f"{source} is named twice; to repeat it, use weights=...")
+    holders: dict[str, Stored] = {}
+    for source in sources:
+        for place in dict.fromkeys(part.file.location.resolved() for part in source.parts):
+            if (other := holders.setdefault(place, source)) is not source:
+                raise InputError(
+                    f"the rows of {source} are named twice, also as {other}; name them once, and "
+                    "to repeat them, use weights=..."
+                )
+        _require_finished(source)
     return sources
+
+
+def _require_finished(source: Stored) -> None:
+    """The shards that a shell's glob finds in an unfinished folder are not all of it."""
+    if not source.manifest and (name := OURS.fullmatch(source.location.name)):
+        folder = Folder(source.location.ancestor(1))
+        with storage_errors(f"read {source}"):
+            plan = None if (folder.location / MANIFEST).exists() else folder.plan()
+        if plan and name["id"] in plan.ids:
+            raise InputError(
+                f"{source} is a shard of an unfinished folder; run the command that began it again"
+            )
+
+
+def weights_for(sources: list[Stored], weights: Any) -> tuple[float, ...] | None:
+    """In the order of the sources. A name may be one's whole path, its last part, or its stem."""
+    if weights and isinstance(weights[0], tuple):
+        by_source = {_named(sources, name): weight for name, weight in weights}
+        if missing := [source for source in sources if source not in by_source]:
+            raise InputError(f"weights=... has none for {missing[0]}; give it one, or 0")
+        weights = (
+            [by_source[source] for source in sources] if len(weights) == len(sources) else weights
+        )
+    if weights and len(weights) != len(sources):
+        raise InputError(
+            f"there are {len(sources)} inputs and {len(weights)} weights=...; give one for each"
+        )
+    return weights and tuple(weights)
+
+
+def _named(sources: list[Stored], name: str) -> Stored:
+    place = Location.of(name).resolved() if name else ""
+    found = [s for s in sources if s.name == name or s.location.resolved() == place] or [
+        s for s in sources if name in (s.location.name, Path(s.location.name).stem)
+    ]
+    if len(found) != 1:
+        raise InputError(
+            f"weights=... names {name!r}, which is {'ambiguous' if found else 'no input'}; the "
+            f"inputs are {', '.join(map(str, sources))}"
+        )
+    return found[0]
 
 
 def _of_table(data: Any, number: int, spool: Path) -> Stored:
@@ -102,22 +150,8 @@ def agreed_record(sources: list[Stored], is_vouched: bool) -> Record:
             f"{source} records no tokenizer; if it was encoded like {known[0][0]}, say so with "
             f"tokenizer={known[0][1].tokenizer.name!r}"
         )
-    ends = {record.eos_token_id for _, record in known}
-    is_closed = len(known) == len(sources) and all(map(_ends_in_eos, sources))
     first = known[0][1]
-    return Record(
-        tokenizer=first.tokenizer,
-        tokenizer_hash=first.tokenizer_hash,
-        options={"append_eos": is_closed},
-        eos_token_id=ends.pop() if len(ends) == 1 else None,
-    )
-
-
-def _ends_in_eos(source: Stored) -> bool:
-    options = source.options
-    return bool(options.get("append_eos")) and not any(
-        map(options.get, ("pack", "padding", "chat"))
-    )
+    return Record(tokenizer=first.tokenizer, tokenizer_hash=first.tokenizer_hash, options={})
 
 
 def agreed_schema(sources: list[Stored], options: Options) -> pa.Schema:
@@ -168,8 +202,8 @@ def mappable(files: list[IdFile], others: list[str], spool: Path, options: Optio
         if file.is_mapped:
             return file
         if file.format == "parquet":
-            names = [file.column, *others]
-            blocks = (file.block(n, bool(others)) for n in range(len(file.first_rows) - 1))
+            names = [file.column, *(name for name in others if name in file.schema.names)]
+            blocks = (file.block(n, bool(names[1:])) for n in range(len(file.first_rows) - 1))
             tables = (pa.table(block.table).select(names) for block in blocks)
             schema = pa.schema(map(file.schema.field, names))
             return IdFile(_written(tables, schema, spool / f"{number}.arrow"), "arrow", file.column)

@@ -8,6 +8,7 @@ from arrowtok.columns.layout import offsets_of
 from arrowtok.errors import InputError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.packing import MAX_PIECES, assign_bins
+from arrowtok.kernels.shuffling import shuffle
 
 
 class Plan(NamedTuple):
@@ -23,8 +24,11 @@ class Plan(NamedTuple):
     row_lengths: Int64s
 
 
-def best_fit(row_lengths: Int64s, capacity: int, splits: bool) -> Plan:
-    """What does not fit of a long row makes further pieces if `splits`, and is dropped if not."""
+def best_fit(row_lengths: Int64s, capacity: int, splits: bool, seed: int | None = None) -> Plan:
+    """What does not fit of a long row makes further pieces if `splits`, and is dropped if not.
+
+    Packed rows come longest piece first, unless a `seed` shuffles them.
+    """
     starts, lengths = _pieces(row_lengths, capacity, splits)
     # NumPy sorts narrow integers by radix.
     descending = np.argsort(
@@ -32,6 +36,9 @@ def best_fit(row_lengths: Int64s, capacity: int, splits: bool) -> Plan:
     )
     bins, heap, stack = np.empty((3, len(lengths)), np.int64)
     assign_bins(lengths[descending], capacity, bins, heap, stack)
+    if seed is not None:
+        shuffle(places := np.arange(bins.max(initial=-1) + 1), seed)
+        bins = places[bins]
     order = descending[np.argsort(bins, kind="stable")]
     row_pieces = np.bincount(bins)
     offsets = offsets_of(lengths[order])

@@ -31,6 +31,7 @@ class Packing:
 
     length: int
     strategy: Strategy | None = None
+    seed: int | None = None  # shuffles the packed rows
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "length", checked_count("length", self.length))
@@ -94,7 +95,7 @@ class Packing:
     ) -> list[Column]:
         if self.strategy == "wrapped":
             return [items.wrapped(items.flattened(c), self.length, c.type) for c in columns]
-        plan = best_fit(lengths, self.length, splits=self.strategy != "bfd")
+        plan = best_fit(lengths, self.length, splits=self.strategy != "bfd", seed=self.seed)
         if note:
             note(plan)
         packed = [

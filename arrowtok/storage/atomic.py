@@ -65,7 +65,7 @@ def remove_stale_drafts(folder: Location, is_shared: bool = False) -> None:
 
 @contextmanager
 def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Iterator[BinaryIO]:
-    with _local_draft(drafts) as (draft, file):
+    with local_draft(drafts) as (draft, file):
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -92,7 +92,7 @@ def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Ite
 
 
 @contextmanager
-def _local_draft(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+def local_draft(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
     """Its lock, which ends with the process however that ends, tells it from a stale one."""
     while True:
         draft = folder / _draft_name()  # `tempfile` would make a file that only we can read

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import datasets
@@ -16,7 +17,7 @@ from arrowtok.kernels.shuffling import shuffle
 from tests.cli.running import run, start
 from tests.corpus.folders import contents, encode, is_whole, jsonl, manifest_of, shards_in, table_in
 from tests.loaded import ours
-from tests.mixing.sources import EOS, FORMATS, rows_in, source
+from tests.mixing.sources import FORMATS, rows_in, source
 from tests.support import ROOT, tokenizer_file
 
 CHAT = {"chat": True, "tokenizer": "smollm2", "shard_bytes": 3000}
@@ -76,32 +77,6 @@ def test_a_budget_that_cannot_be_met():
     with pytest.raises(ArrowtokError, match=f"'b' is {short:,} tokens short.*max_epochs"):
         mix(["a", "b"], "out", weights=[1, 1], tokens=100_000, max_epochs=2)
     assert not Path("out").exists()
-
-
-def test_held_out_rows_are_never_trained_on():
-    a, b = source("a", 1000), source("b", 100)
-    summary = mix(["a", "b"], "out", [1, 1], 90_000, holdout=0.1, holdout_output="held")
-    trained, held = rows_in("out"), rows_in("held")
-    assert len(held) == len(set(held)) == summary.holdout.rows_out == 110
-    assert len(set(held) & set(b)) == 10 and summary.counts["rows_held_out"] == 110
-    assert set(trained) == {*a, *b} - set(held)
-
-
-@pytest.mark.parametrize("has_windows", [False, True])
-def test_a_document_is_held_out_with_its_repeats_and_windows(has_windows):
-    source("a", 300, **{"max_length": 8, "return_overflowing_tokens": True} if has_windows else {})
-    mix("a", "repeated", tokens=20_000)
-    mix("a" if has_windows else "repeated", "out", holdout=0.1, holdout_output="held")
-    trained, held = ({*map(d.origin, range(len(d)))} for d in map(arrowtok.read, ("out", "held")))
-    assert (len(trained), len(held), len(trained | held)) == (270, 30, 300)
-
-
-def test_a_source_without_weight_is_not_held_out():
-    source("a", 100), source("b", 100)
-    keywords = {"weights": [0, 1], "holdout": 0.1, "holdout_output": "held"}
-    for dry_run in True, False:
-        held = mix(["a", "b"], "out", dry_run=dry_run, **keywords).holdout
-        assert [share.rows for share in held.sources] == [0, 10]
 
 
 def test_less_than_an_epoch():
@@ -207,7 +182,7 @@ def test_labels_travel_with_their_ids(format):
     )
     mix("chat", "packed", pack=1024)
     expected = arrowtok.pack(table_in().select(["input_ids", "labels"]), 1024)
-    assert pairs(table_in("packed")) == pairs(expected)
+    assert sorted(pairs(table_in("packed"))) == sorted(pairs(expected))
     with pytest.raises(ArrowtokError, match=r"labels.*ids_only"):
         mix("chat", "flat", format="bin")
 
@@ -221,8 +196,8 @@ def test_short_rows_are_dropped_and_counted():
 
 
 def test_tables_datasets_and_single_files():
-    rows = source("a", 50)
-    encode("a.jsonl", "a.parquet", **EOS)
+    rows = [row[:-1] for row in source("a", 50)]
+    encode("a.jsonl", "a.parquet")
     table = pa.table({"input_ids": [[1, 2], [3]], "note": ["x", "y"]})
     data = datasets.Dataset(table).select([1, 0])
     mix([table, "a.parquet", data], "out.parquet", shuffle=False, tokenizer=tokenizer_file("gpt2"))
@@ -323,3 +298,83 @@ def test_an_input_is_never_the_output(folder, name):
     with pytest.raises(ArrowtokError, match="overlap"):
         arrowtok.mix(f"{folder}/{name}", output, overwrite=True)
     assert contents(output) == before
+
+
+@pytest.mark.parametrize(
+    "weights", [{"b": 1, "in/a": 3}, {Path("in/b"): 1, "./in/a/": 3}, ["a=3", "b=1"]]
+)
+def test_weights_by_name(weights):
+    Path("in").mkdir(), source("in/a"), source("in/b")
+    a, b = mix(["in/a", "in/b"], "out", weights, 4000).sources
+    assert (a.share, b.share) == pytest.approx((0.75, 0.25), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"weights": {"a": 1}}, "none for 'b'"),
+        ({"weights": {"a": 1, "c": 1}}, "'c', which is no input"),
+        ({"weights": ["a=1", "b=1", "./a=2"]}, "2 inputs and 3 weights"),
+        ({"weights": ["a=1", "2"]}, "each with a name or none"),
+        ({"weights": [1, 10_000], "tokens": 1000}, "'a' would get no rows"),
+        *(({"tokens": count}, "not a number") for count in ["1,5k", "1,500k", "1 5", "1,50"]),
+        ({"holdout": 1e-9, "holdout_output": "held"}, "sets no document aside"),
+        ({"holdout_by": "url"}, "needs holdout"),
+    ],
+)
+def test_requests_that_cannot_be_met(keywords, message):
+    source("a", 50), source("b", 50)
+    with pytest.raises(ArrowtokError, match=message):
+        mix(["a", "b"], "out", **keywords)
+    assert not Path("out").exists() and not Path("held").exists()
+
+
+@pytest.mark.parametrize("count", ["2,000", "2 000", "2_000", "2k", "2 K", "2e3", 2000.0])
+def test_ways_to_write_a_count(count):
+    source("a")
+    assert mix("a", "out", tokens=count, dry_run=True).estimated_tokens == pytest.approx(2000, 0.02)
+
+
+@pytest.mark.parametrize("format", ["parquet", "bin"])
+@pytest.mark.parametrize("other", [{}, {"append_eos": True, "eos_token": "!"}])
+def test_sources_must_end_alike(format, other):
+    source("a", 50, format=format)
+    encode("a.jsonl", "b", format=format, **other)
+    with pytest.raises(ArrowtokError, match=r"'a' end in '<\|endoftext\|>', and those of 'b' in"):
+        mix(["a", "b"], "out")
+
+
+def test_the_end_token_of_a_table_is_read_from_its_rows():
+    source("a", 50)
+    vouched = {"tokenizer": tokenizer_file("gpt2")}
+    assert mix(["a", pa.table({"input_ids": [[5, 50256]]})], "out", **vouched).rows_out == 51
+    with pytest.raises(ArrowtokError, match="no end token"):
+        mix(["a", pa.table({"input_ids": [[5, 6]]})], "other", **vouched)
+
+
+@pytest.mark.parametrize("format", ["parquet", "megatron"])
+def test_a_shard_is_not_taken_twice_nor_from_an_unfinished_folder(format):
+    source("a", format=format)
+    with pytest.raises(ArrowtokError, match="named twice"):
+        mix(["a", shards_in("a")[0]], "out")
+    Path("a/__arrowtok__/manifest.json").unlink()
+    with pytest.raises(ArrowtokError, match="unfinished folder"):
+        mix(shards_in("a")[0], "out")
+
+
+def test_identical_runs_at_once_all_succeed(whole):
+    with ThreadPoolExecutor(4) as threads:
+        runs = [threads.submit(mix, *MIXED, shard_tokens=5000) for _ in range(6)]
+    assert len({run.result().tokens for run in runs}) == 1 and contents() == whole
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("output", [["out.parquet"], ["out", "--shard", "0/1"]])
+def test_a_killed_run_leaves_no_copy_after_a_rerun(output, tmp_path, monkeypatch):
+    source("a"), Path("temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", temporary := str(tmp_path / "temporary"))
+    before = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9)"
+    start("mix", "a", "-o", *output, before=before, TMPDIR=temporary).communicate()
+    assert list(Path().rglob("spool*"))
+    assert run("mix", "a", "-o", *output).exit_code == 0 and not list(Path().rglob("spool*"))

@@ -4,6 +4,7 @@ import gzip
 import json
 import shlex
 import tarfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,21 @@ def test_an_unfinished_run_resumes_unless_its_kind_has_changed(name, status):
         assert "--overwrite" in result.stderr
         run(*command_of(name), "--overwrite")
     assert answers_of(arrowtok.read(name)) == document(".", "answers.json")[name]
+
+
+def test_a_later_stage_takes_what_an_old_mixture_left(tmp_path):
+    """Its validation set was drawn by position, and is not trained on either."""
+    every, valid = ({*map(bytes, arrowtok.read(name))} for name in ("flat", "valid"))
+    used = Counter(map(bytes, arrowtok.read("mixture")))
+    for output, after in ("one", "mixture"), ("two", ["mixture", "valid"]):
+        arrowtok.mix("flat", output, max_epochs=3, after=after)
+        assert used + Counter(map(bytes, arrowtok.read(output))) == dict.fromkeys(every - valid, 3)
+    with pytest.raises(arrowtok.ArrowtokError, match="no tokens left"):
+        arrowtok.mix("windows", "three", after="mixture-packed")
+
+
+def test_an_old_mixture_is_not_continued_with_other_rows():
+    command = command_of("mixture-packed")
+    Path("mixture-packed", MANIFEST).unlink(), shards_in("mixture-packed")[-1].unlink()
+    for words in command, command_of("mixture"):
+        assert "--overwrite" in run(*words, status=2).stderr
