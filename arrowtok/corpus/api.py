@@ -31,7 +31,6 @@ from arrowtok.errors import InputError, InputTypeError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import inform, warn
 from arrowtok.options import ChunkFileOptions, FileOptions, Options, SourceOptions
-from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.storage.location import Location, is_url
 from arrowtok.vocabulary import Vocabulary
 
@@ -256,10 +255,7 @@ def _require_end_of_text(encoder: Encoder, options: Options) -> None:
     vocabulary = Vocabulary.of(encoder.source)
     token = vocabulary.token(encoder.eos_id(options))
     others = ends_of_text(vocabulary)
-    if not others or token in others:
-        return
-    templates = "".join(ChatTemplates.from_bytes(encoder.source.chat).templates.values())
-    if token in templates or "eos_token" in templates:
+    if others and token not in others:
         choices = " or ".join(f"eos_token={other!r}" for other in others)
         raise InputError(
             f"the tokenizer's EOS, {token!r}, ends the turns of a chat; to end documents as in "

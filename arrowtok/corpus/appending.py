@@ -9,7 +9,7 @@ import hashlib
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from arrowtok import formats
 from arrowtok.corpus import repeats
-from arrowtok.corpus.folder import MOST_SORTED_TASKS, OURS, Folder
+from arrowtok.corpus.folder import CARD, MOST_SORTED_TASKS, OURS, Folder
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.corpus.manifest import (
     APPENDED_VERSION,
@@ -33,6 +33,7 @@ from arrowtok.corpus.run import Run
 from arrowtok.corpus.tasks import Task
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError
+from arrowtok.startup import let_pandas_in
 from arrowtok.storage.failures import quoted
 from arrowtok.storage.listing import Entry
 
@@ -46,18 +47,19 @@ class Appended(NamedTuple):
 
 def appended(run: Run, wanted: Plan, folder: Folder) -> Appended | None:
     """None unless the folder's first run is finished. `wanted` is the plan of the inputs alone."""
-    old = folder.plan()
+    stored = folder.plan()
+    old = stored and folder.latest(stored)
     whole, manifest = folder.whole_tasks(old) if old else {}, folder.manifest()
     is_finished = old is not None and (
         (manifest is not None and manifest.id == old.id) or all(n in whole for n in old.own_tasks)
     )
-    unfinished = old and (folder.next_id(old) if is_finished else old.earlier and old.id)
+    unfinished = old.id if old and old.earlier and not is_finished else None
     if run.options.overwrite and not unfinished:
         raise InputError(
             f"{quoted(folder)} has no unfinished append to drop; pass only one of append=True and "
             "overwrite=True"
         )
-    if not old or not (is_finished or old.earlier):
+    if not stored or not old or not (is_finished or old.earlier):
         return None
     base = old if is_finished else old.before_last_append()
     sizes = {} if run.options.shard_bytes else {"shard_bytes": base.options.get("shard_bytes")}
@@ -88,7 +90,7 @@ def appended(run: Run, wanted: Plan, folder: Folder) -> Appended | None:
         raise folder.unfinished_append()
     numbers = {index: len(base.inputs) + rank for rank, index in enumerate(fresh)}
     places = [numbers.get(i, known.get(file.identity)) for i, file in enumerate(wanted.inputs)]
-    return Appended(old, base, plan, places)
+    return Appended(stored, base, plan, places)
 
 
 def as_first_released(run: Run, folder: Folder, plan: Plan) -> Run:
@@ -109,17 +111,17 @@ def as_first_released(run: Run, folder: Folder, plan: Plan) -> Run:
     return run
 
 
-def with_stored_columns(run: Run, folder: Folder, plan: Plan) -> tuple[Run, bool]:
-    """The run with the folder's passthrough columns, and whether it at most adds to them.
+def with_stored_columns(run: Run, folder: Folder, plan: Plan) -> tuple[Run, bool, bool]:
+    """The run with the folder's passthrough columns; whether it keeps them all, and adds any.
 
     The inputs may lack some, and what JSON alone shows of their types may be less than is known.
     """
     if list(plan.columns.items()) == list(run.columns.items()) or plan.format != run.options.format:
-        return run, False
+        return run, False, False
     shards = (OURS.fullmatch(name) for name in folder.sizes())
     names = [name[0] for name in shards if name and not name["books"] and name["id"] in plan.ids]
     if not names or formats.writer_class(plan.format).id_types:
-        return run, False
+        return run, False, False
     with (folder.location / max(names)).open() as file:
         stored = pq.read_schema(file) if plan.format == "parquet" else pa.ipc.open_file(file).schema
     made, inputs = {*run.schema.names} - {*run.passing}, _files(run)
@@ -128,7 +130,21 @@ def with_stored_columns(run: Run, folder: Folder, plan: Plan) -> tuple[Run, bool
     conversion = dataclasses.replace(run.conversion, schema=inputs.schema)
     run = Run.of(inputs, conversion, run.record.tokenizer)
     old, new = ({*_leaves(pa.struct(schema))} for schema in (stored, run.schema))
-    return run, old <= new and made <= {*stored.names}
+    return run, old <= new and made <= {*stored.names}, old < new
+
+
+def declare_columns(folder: Folder, schema: pa.Schema) -> None:
+    """`datasets` takes the columns from a card, if there is one, and not from the first shard."""
+    let_pandas_in()
+    import yaml
+    from datasets import DatasetInfo, Features
+    from datasets.info import DatasetInfosDict
+
+    card: Any = {}
+    info = DatasetInfo(features=Features.from_arrow_schema(schema))
+    DatasetInfosDict(default=info).to_dataset_card_data(card)
+    with folder.file(CARD) as file:
+        file.write(yaml.safe_dump(card, sort_keys=False).encode())
 
 
 def _leaves(kind: pa.DataType, path: tuple[str, ...] = ()) -> Iterator[object]:

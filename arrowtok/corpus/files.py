@@ -29,7 +29,7 @@ def corpus(
         raise InputError("split=... and config=... choose within a folder; name the dataset's own")
     kinds: dict[Entry, str | None] = {}
     chosen, in_no_split = [], []
-    for given, files, _ in found:
+    for given, files, _, described in found:
         if not given.is_named:
             kinds |= _kinds(files, options, by_content)
             if not (files := [file for file in files if kinds[file]]):
@@ -38,6 +38,7 @@ def corpus(
                     + ", ".join(formats.CHOICES["input_format"])
                 )
             if given.is_folder:
+                layouts.require_none_below(given, [d for d in described if d != given], files)
                 files, others = layouts.chosen(given, files, options.split, options.config)
                 in_no_split += others
             _require_one_version(given, files)

@@ -38,14 +38,16 @@ Document = TypeVar("Document", bound=Plan)
 BOOKS = "__arrowtok__"
 PLAN, MANIFEST = f"{BOOKS}/plan.json", f"{BOOKS}/manifest.json"
 DONE, REJECTED, ORIGINS = f"{BOOKS}/done", f"{BOOKS}/rejected", f"{BOOKS}/origins"
+CARD = ".huggingface.yaml"  # only where an append has added columns
 HASHES = f"{BOOKS}/hashes"
-APPENDS = f"{BOOKS}/appends"  # under the id of each plan that was extended, the id of the next
+APPENDS = f"{BOOKS}/appends"  # under the id of each plan that was extended, what the next adds
 MOST_SORTED_TASKS = 99_999  # with more, names get a sixth digit
 _ENDINGS = [ending for format in FORMATS.values() for ending in format.writes]
 OURS = re.compile(
     rf"(?P<books>{BOOKS}/\w+/)?part-(?P<task>\d{{5,}})-\d{{5,}}-(?P<id>[0-9a-f]{{{ID_DIGITS}}})"
     rf"(?(books)\.(?:jsonl?|runs|hashes)|({'|'.join(map(re.escape, _ENDINGS))}))"
 )
+_APPENDED = "inputs", "tasks", "earlier"  # the fields of a plan that an append adds to
 PLAN_HEAD_BYTES = 100  # they hold its id
 
 
@@ -100,8 +102,9 @@ class Folder:
         if changes := plan.changes_since(old):
             adding = "" if plan.sources or plan.inputs == old.inputs else "pass append=True, "
             raise InputError(
-                f"{quoted(self)} was begun differently: {'; '.join(changes)}. Give the same inputs "
-                f"and options, {adding}choose another output, or start again with overwrite=True"
+                f"{quoted(self)} was begun differently: {'; '.join(changes)}. Pass the inputs and "
+                f"options as they were, {adding}"
+                "choose another output, or start again with overwrite=True"
             )
         return old
 
@@ -112,8 +115,9 @@ class Folder:
         """
         for folder in DONE, REJECTED:
             (self.location / folder).make_folder()
-        for marker in (self.location / APPENDS).children() if overwrite else ():
-            (self.location / APPENDS / marker).remove()
+        if overwrite and (markers := (self.location / APPENDS).children()):
+            for name in CARD, *(f"{APPENDS}/{marker}" for marker in markers):
+                (self.location / name).remove()
         if overwrite or self.plan() != plan:
             if replaces := overwrite or self.follows(plan):
                 (self.location / MANIFEST).remove()
@@ -123,37 +127,55 @@ class Folder:
                 return self.plan_to_follow(plan, overwrite)
         # A shard of another plan with no record here was brought by the user.
         others = self._recorded_ids() - plan.ids
-        if self.next_id(plan) or (others and plan.earlier and not drops_append):
+        if self._addition(plan) or (others and plan.earlier and not drops_append):
             raise self.unfinished_append()
         self.sweep(
             plan, lambda name: name["id"] not in plan.ids and (overwrite or name["id"] in others)
         )
         return plan
 
-    def next_id(self, plan: Plan) -> str:
-        """The id of the append that has claimed to follow this plan, if any."""
-        return ((self.location / APPENDS / plan.id).content() or b"").decode(errors="replace")
+    def latest(self, plan: Plan) -> Plan:
+        """The plan that the markers lead to. A run that was paused may have stored an older one."""
+        while plan.earlier and (other := self._addition(base := plan.before_last_append())):
+            if other.id == plan.id:
+                break
+            plan = base
+        while added := self._addition(plan):
+            joined = {name: getattr(plan, name) + getattr(added, name) for name in _APPENDED}
+            plan = msgspec.structs.replace(added, **joined)
+        return plan
 
     def replace_plan(self, stored: Plan, base: Plan, plan: Plan, drops_append: bool) -> None:
         """Begins the append that extends `base` to `plan`, or goes back to `base` if they are one.
 
-        `stored` is `base`, or an unfinished append to it.
+        `stored` is the plan that the run read.
         """
-        marker = f"{APPENDS}/{base.id}"
-        if plan.id != base.id:
-            (self.location / APPENDS).make_folder()
-            with suppress(AlreadyExistsError), self.file(marker, drops_append) as file:
-                file.write(plan.id.encode())
-            if self.next_id(base) != plan.id:
-                raise self.unfinished_append()
+        marker, dropped = f"{APPENDS}/{base.id}", self._addition(base)
         if not self.follows(plan):  # as it may, for a fellow share
             self.confirm(stored)
+        if (manifest := self.manifest()) and manifest.id not in plan.ids:  # it has just finished
+            raise self.unfinished_append()
+        if plan.id != base.id:
+            (self.location / APPENDS).make_folder()
+            added = {name: getattr(plan, name)[len(getattr(base, name)) :] for name in _APPENDED}
+            with suppress(AlreadyExistsError):
+                self.write(marker, msgspec.structs.replace(plan, **added), drops_append)
+        elif drops_append:
+            (self.location / marker).remove()
+        if self.latest(plan).id != plan.id:
+            raise self.unfinished_append()
         (self.location / MANIFEST).remove()
         self.write(PLAN, plan)
-        if stored.id not in plan.ids:
-            self.sweep(plan, lambda name: name["id"] == stored.id)
-        if plan.id == base.id:
-            (self.location / marker).remove()
+        if (latest := self.latest(plan)).id != plan.id:
+            self.write(PLAN, latest)
+            self._restore_manifest(latest)
+            raise self.unfinished_append()
+        if drops_append:
+            gone = {stored.id, dropped.id if dropped else ""} - plan.ids
+            self.sweep(plan, lambda name: name["id"] in gone)
+
+    def _addition(self, plan: Plan) -> Plan | None:
+        return self._document(f"{APPENDS}/{plan.id}", Plan)
 
     def unfinished_append(self) -> StorageError:
         return StorageError(

@@ -6,6 +6,7 @@ It resolves them among empty files with the same names, so a remote folder is li
 import re
 import tempfile
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ _SPLIT_WORD = re.compile(
     r"(?<![^-._ \d/])(train(?:ing)?|val(?:id(?:ation)?)?|dev|test(?:ing)?|eval(?:uation)?)"
     r"(?=[-._ \d/])"
 )
+_PARTITION = re.compile(r"(?:^|/)split=([^/]+)/")  # as Spark writes a column of that name
 _FRONT_MATTER = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
 _CONFIGS = re.compile(r"^configs *:", re.MULTILINE)
 
@@ -32,15 +34,15 @@ def chosen(
     """The files to read, and those that the names of the others leave in no split."""
     start = len(folder.child("").location.address)
     by_path = {file.location.address[start:]: file for file in files}
-    front = _FRONT_MATTER.match(_text(folder, "README.md"))
-    card = _text(folder, ".huggingface.yaml")
-    card = next(filter(_CONFIGS.search, [card, front[1] if front else ""]), "")
+    card = _card(folder)
     if config and not card:
         _choice(folder, "config", config, ["default"])
-    if _text(folder, "dataset_dict.json"):
+    is_dict = _text(folder, "dataset_dict.json")
+    if is_dict or (not card and all(map(_PARTITION.search, by_path))):
         splits: Splits = {}
         for path in by_path:
-            splits.setdefault(path.partition("/")[0], []).append(path)
+            name = path.partition("/")[0] if is_dict else _PARTITION.findall(path)[0]
+            splits.setdefault(name, []).append(path)
     elif card or split or len(set(map(_split_words, by_path))) > 1:
         splits = _resolved(folder, by_path, card, config)
     else:
@@ -55,10 +57,32 @@ def chosen(
     # A word in a name may be chance, as in "test-drive.txt", so it alone drops no other file.
     if others and not split and not _SHARDED.match(paths[0]):
         raise InputError(
-            f"by its name, {by_path[paths[0]]} is in a split, and {others[0]} is in none; pass "
-            f"split={name!r}, or read every file with the glob {folder.child('**')}"
+            f"by its name, {by_path[paths[0]]} is in a split, and {others[0]} is in none; read "
+            f"every file with the glob {folder.child('**')}, or the split with split={name!r}"
         )
     return [by_path[path] for path in paths], others
+
+
+def require_none_below(folder: Entry, described: list[Entry], files: list[Entry]) -> None:
+    """A dataset within a folder would otherwise be read whole, with its tests and its samples."""
+    for inner in described:
+        if _card(inner) or _text(inner, "dataset_dict.json"):
+            start = inner.child("").location.address
+            own = [file for file in files if file.location.address.startswith(start)]
+            with suppress(InputError):
+                if len(chosen(inner, own, None, None)[0]) == len(own):
+                    continue
+            raise InputError(
+                f"{inner} is a dataset with splits or configs of its own; name it apart, or read "
+                f"every file with the glob {folder.child('**')}"
+            )
+
+
+def _card(folder: Entry) -> str:
+    """Its YAML, if that has configs."""
+    front = _FRONT_MATTER.match(_text(folder, "README.md"))
+    cards = _text(folder, ".huggingface.yaml"), front[1] if front else ""
+    return next(filter(_CONFIGS.search, cards), "")
 
 
 def _split_words(path: str) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import bisect
 import dataclasses
 import os
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,10 +20,13 @@ from arrowtok.errors import InputError
 from arrowtok.executor import Executor
 from arrowtok.jobs.cores import worker_count
 from arrowtok.kernels.arrays import Int64s
+from arrowtok.notices import warn
 from arrowtok.storage import copies
-from arrowtok.storage.listing import Entry
+from arrowtok.storage.listing import Entry, some
 
 Tasks = list[list[Shard]]
+
+SAME_PATH_SHARE = 0.1  # of its rows, which a new file may share with the one that it replaced
 
 
 def new_inputs(run: Run, inputs: Inputs, folder: Folder, plan: Plan, tasks: Tasks) -> list[int]:
@@ -34,15 +38,18 @@ def new_inputs(run: Run, inputs: Inputs, folder: Folder, plan: Plan, tasks: Task
         if not all(shard.hashes for shard in shards)
         for part in task.parts
     }
+    # Before 0.2.0, a folder kept only each input's path, size and checksums.
+    stems = {_stem(plan.inputs[file].name) for file in unhashed}
+    for entry in (entry for entry in inputs.entries if _stem(entry.name) in stems):
+        raise _changed(entry)
     _compare_bytes(inputs.entries, [plan.inputs[file] for file in sorted(unhashed)])
     if not hashed:
         return list(range(len(inputs.entries)))
     known = {xxhash.xxh3_128_digest(own.data) for _, own in _stored(folder, hashed) if own.any()}
-    new = {
-        file: own
-        for file, own in _read(run, inputs).items()
-        if xxhash.xxh3_128_digest(own.data) not in known
-    }
+    found = _read(run, inputs)
+    new = {n: own for n, own in found.items() if xxhash.xxh3_128_digest(own.data) not in known}
+    if same := [inputs.entries[file] for file in found if file not in new]:
+        warn(f"skipping {some(same)} (the same texts as an earlier input)")
     if any(own.any() for own in new.values()):
         _compare_rows(inputs.entries, new, plan.inputs, _stored(folder, hashed))
     return list(new)
@@ -87,10 +94,18 @@ def _compare_rows(
         is_shared = distinct[places] == own
         old_holder[places[is_shared]] = file
         same = by_path.get(os.path.realpath(earlier[file].name))
-        if same is not None and np.isin(own[is_shared], new[same]).any():
-            raise _changed(entries[same])
-        if _is_repeat(own, is_shared):
-            raise _repeating(entries[new_holder[places[is_shared][-1]]], earlier[file])
+        if same is not None:
+            was, now = np.unique(own), np.unique(new[same])
+            if len(np.intersect1d(was, now, True)) > SAME_PATH_SHARE * min(len(was), len(now)):
+                raise _changed(entries[same])
+        holder = new_holder[places[is_shared][-1]] if is_shared.any() else same
+        if holder is None:
+            continue
+        # One row that comes again among others is only a duplicate document.
+        if _is_repeat(own, is_shared) and (len(own) > 1 or new[holder][0] == own[0]):
+            raise _repeating(entries[holder], earlier[file])
+        if is_shared[:-1].all():  # its last row may have grown
+            _compare_bytes([entries[holder]], [earlier[file]])
     for file, own in new.items():
         holders = old_holder[distinct.searchsorted(own)]
         if _is_repeat(own, holders >= 0):
@@ -107,13 +122,10 @@ def _is_repeat(hashes: Int64s, is_shared: np.ndarray) -> bool:
 
 
 def _compare_bytes(entries: list[Entry], earlier: list[File]) -> None:
-    """Before 0.2.0, a folder kept only each input's path, size and checksums."""
-    paths = {os.path.realpath(file.name) for file in earlier}
+    """Raises if an input, once it is decompressed, begins with all of an earlier one."""
     stamps = {(file.size, file.stamp): file for file in earlier if file.size}
     sizes = sorted({size for size, _ in stamps})
     for entry in entries if sizes else ():
-        if os.path.realpath(entry.name) in paths:
-            raise _changed(entry)
         head, tail, end = b"", b"", 0
         for block in copies.blocks(entry, formats.is_compressed(entry.name)):
             head, tail = (head + block)[:END_BYTES], tail[-END_BYTES:] + block
@@ -125,6 +137,11 @@ def _compare_bytes(entries: list[Entry], earlier: list[File]) -> None:
                     raise _repeating(entry, file)
             if end >= sizes[-1]:
                 break
+
+
+def _stem(name: str) -> str:
+    stem, _, outer = formats.name_parts(os.path.realpath(name))
+    return stem + re.sub(r"\.[A-Za-z]\w*", "", outer)
 
 
 def _changed(entry: Entry) -> InputError:

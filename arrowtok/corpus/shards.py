@@ -79,6 +79,7 @@ class Shards(Output):
         self._appends, self._overwrite = options.append, options.overwrite and not options.append
         self._places: list[int | None] | None = None  # in an append: see appending.Appended
         self._columns: dict[str, str] = {}  # the folder's, if the run's are known to fit them
+        self._adds_columns = False
         suffix = PurePath(location.name).suffix.lower()
         if suffix in OTHER_SUFFIXES and suffix != f".{options.format}":
             raise InputError(
@@ -120,7 +121,7 @@ class Shards(Output):
             if is_finished or plan.earlier:
                 run = appending.as_first_released(run, self._folder, plan)
             base = plan if is_finished or not plan.earlier else plan.before_last_append()
-            run, is_fit = appending.with_stored_columns(run, self._folder, base)
+            run, is_fit, self._adds_columns = appending.with_stored_columns(run, self._folder, base)
         self._columns = (base if self._appends else plan).columns if is_fit else {}
         return run
 
@@ -151,6 +152,8 @@ class Shards(Output):
             if append and (drops or plan.id != append.stored.id):
                 folder.replace_plan(append.stored, append.base, plan, drops)
             self._plan = plan = folder.claim(plan, self._overwrite, drops)
+            if self._adds_columns and append and plan.id != append.base.id:
+                appending.declare_columns(folder, run.schema)
             remove_stale_drafts(drafts, self._shares > 1)
             if self._overwrite:
                 folder.sweep(plan, lambda name: is_outdated or int(name["task"]) in self._mine)

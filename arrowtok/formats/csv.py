@@ -40,7 +40,7 @@ MOST_REPEATS = 1000  # in one of Arrow's regular expressions
 CAREFUL_ROWS = 16  # are matched one by one, from a row that the kernel does not vouch for
 _ID = re.compile(r"(\S{0,64}?)([0-9]{1,18})")
 _NUMBER = re.compile(r"[-+]?[0-9][0-9.,:/-]*")  # or a date
-_REMARK = re.compile(rb"sep=.\s*$|#.*:")  # Excel's hint, or a comment that gives a value
+_REMARK = re.compile(rb"sep=.\s*$|# |#.*:")  # Excel's hint, or a comment
 _CONTENT = re.compile(rb'[^\s,;|"]')
 _SWALLOWED = Fatal(
     "a quote here closes only on a later line, and the lines up to there look like rows; "
@@ -365,13 +365,17 @@ def _can_be_header(
     column = next(index for index, name in enumerate(names) if name in wanted)
     alike = [list(map(folded, other.cells)) for other in below if len(other.cells) == len(names)]
     is_value = any(cells[column] == names[column] and cells != names for cells in alike)
-    if is_value or any(map(_NUMBER.fullmatch, names)) or 2 * len(alike) < max(len(below), 1):
+    if is_value or 2 * len(alike) < max(len(below), 1):
+        return False
+    is_apart = row.follows_gap and not below[0].follows_gap
+    if _has_number(row) and not (
+        is_apart and all(title.filled == 1 < row.filled for title in above)
+    ):
         return False
     for mark, (first, *others) in tables.items():  # it may lie in a table with another delimiter
         last = [first, *(other for other in others if other.line <= row.line)][-1]
         if mark != delimiter and 1 < len(first.cells) == len(last.cells):
             return False
-    is_apart = row.follows_gap and not below[0].follows_gap
     if len(names) == 1:
         is_remarks = all(_REMARK.match(title.text) for title in above)
         return is_remarks or (is_apart and len(above) <= TITLE_ROWS)
@@ -382,10 +386,14 @@ def _is_title(row: _Row, header: _Row, delimiter: bytes, is_apart: bool) -> bool
     is_prose = row.text.count(delimiter + b" ") == row.text.count(delimiter) > 0
     is_prose &= delimiter + b" " not in header.text
     if row.filled >= header.filled:
-        return is_apart and is_prose
+        return is_apart and (is_prose or _has_number(row))
     # A header may lack one name, that of the index, as pandas and R write it.
     is_narrow = row.filled < header.filled - 1 or (row.filled == 1 and bool(row.cells[0]))
     return is_narrow or is_apart or is_prose
+
+
+def _has_number(row: _Row) -> bool:
+    return any(map(_NUMBER.fullmatch, row.cells))
 
 
 def _rows(stream: TextStream, delimiter: str, options: Options) -> Iterator[_Row]:

@@ -152,7 +152,11 @@ def _common_type(
 
 def _storable(kind: pa.DataType) -> pa.DataType:
     """Text stands in for what Parquet cannot hold, and for a type that only later rows can show."""
-    return pa.string() if pa.types.is_null(kind) or _has_empty_struct(kind) else kind
+    if pa.types.is_null(kind) or _has_empty_struct(kind):
+        return pa.string()
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_storable(field.type)) for field in kind])
+    return pa.list_(_storable(kind.value_type)) if pa.types.is_list(kind) else kind
 
 
 def _has_empty_struct(kind: pa.DataType) -> bool:

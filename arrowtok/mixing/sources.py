@@ -22,7 +22,7 @@ from arrowtok.formats.schemas import agreed_metadata
 from arrowtok.jobs.cores import worker_count
 from arrowtok.mixing.blocks import IdFile
 from arrowtok.mixing.stored import Stored
-from arrowtok.notices import inform
+from arrowtok.notices import warn
 from arrowtok.options import Options
 from arrowtok.packing.tables import SEQ_LENGTHS
 from arrowtok.storage.failures import storage_errors
@@ -172,7 +172,7 @@ def agreed_schema(sources: list[Stored], options: Options) -> pa.Schema:
             f"to mix without it, pass remove_columns={name!r}"
         )
     if unshared:
-        inform(f"leaving out the columns that not all inputs have: {list(unshared)}")
+        warn(f"leaving out the columns that not all inputs have: {list(unshared)}")
     features = agreed_metadata([field.name for field in shared], stored)
     return pa.schema([*shared, pa.field(IDS, pa.list_(pa.int32()))], features)
 

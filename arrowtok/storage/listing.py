@@ -90,6 +90,7 @@ class Found(NamedTuple):
     given: Entry  # a file, a folder, or else a glob
     files: list[Entry]
     underscored: list[Entry]  # skipped, as by Arrow and Spark, though they may be data
+    described: list[Entry]  # the folders that have a README.md, or are a saved DatasetDict
 
 
 def find(names: Sequence[str | os.PathLike[str]], exclude: Location | None) -> list[Found]:
@@ -129,17 +130,18 @@ class _Search:
     def expand(self, name: str | os.PathLike[str], location: Location) -> Found:
         entry = Entry(os.fspath(name) if location.is_local else str(location), location)
         self._underscored: list[Entry] = []
+        self._described: list[Entry] = []
         with storage_errors(f"read {entry}"):
             is_glob = _WILDCARD.search(entry.name) and not location.exists()
             matches = self._glob(entry) if is_glob else [entry := entry.looked_up()]
             if not is_glob and not entry.is_folder:
                 entry = entry._replace(is_named=True)
-                return Found(entry, [entry], [])
+                return Found(entry, [entry], [], [])
             found = [file for match in matches for file in self._files(match)]
         if not found:
             hint = f"; name {some(self._underscored)} to have it read" if self._underscored else ""
             raise InputError(f"{entry} {'matches' if is_glob else 'holds'} no data files{hint}")
-        return Found(entry, found, self._underscored)
+        return Found(entry, found, self._underscored, self._described)
 
     def _files(self, entry: Entry, above: tuple[str, ...] = ()) -> Iterator[Entry]:
         """The entry if it is a file, or else the data files under it."""
@@ -147,6 +149,8 @@ class _Search:
             yield entry
         elif (path := entry.location.resolved()) not in above:  # a link may lead back up
             infos = _listing(entry)
+            if "README.md" in infos or "dataset_dict.json" in infos:
+                self._described.append(entry)
             names = _saved_order(entry, infos) or self._visible(entry, infos, infos)
             for child in self._children(entry, names, infos):
                 yield from self._files(child, (*above, path))

@@ -171,6 +171,9 @@ def test_appends_at_once_lose_nothing_wherever_one_is_paused(paused, others, mon
         pause = -1
         stored = {tuple(row) for row in table_in()["input_ids"].to_pylist()}
         assert stored >= {*expected(succeeded)}, step
+        with contextlib.suppress(ArrowtokError):  # as the refusal advises
+            encode("m.jsonl", append=True, overwrite=True, shard_bytes=None)
+        assert {*map(tuple, table_in()["input_ids"].to_pylist())} >= {*expected(succeeded)}, step
         for name in 2 * (others + paused):  # the same commands finish the folder
             append(name)
         assert sorted(rows_in("out")) == sorted(expected({"m", paused, *others})), step

@@ -198,3 +198,19 @@ def test_the_command_imports_datasets_only_for_a_layout(other, flags):
     printed, _ = process.communicate()
     assert printed.startswith("1 rows" if flags else "2 rows")
     assert printed.split()[-1] == str(bool(flags))
+
+
+def test_partitions_by_split():
+    dataset(["split=train/a.parquet", "split=test/a.parquet"])
+    with pytest.raises(InputError, match="2 splits"):
+        read("in")
+    assert read("in", split="test").texts == ["split=test/a.parquet"]
+
+
+def test_a_dataset_within_the_folder_is_not_read_whole():
+    write("x/data/a.jsonl"), write("y/b.jsonl")
+    Path("in/x/README.md").write_text("---\nconfigs:\n- {config_name: a, data_dir: data}\n---\n")
+    assert len(read("in").texts) == 2
+    write("x/sample/a.jsonl")
+    with pytest.raises(InputError, match="'in/x' is a dataset"):
+        read("in")

@@ -69,11 +69,25 @@ def test_a_file_whose_last_row_was_corrected_is_refused():
         (LINES + ["N/A"] * 2000, NEW + ["N/A"] * 2000),
         (["", "one", None], ["", None, "two", None]),
         (LINES, NEW + LINES[5:50]),
+        (["[deleted]"], [*NEW, "[deleted]"]),
     ],
-    ids=["licence", "filler", "blanks", "some-duplicates"],
+    ids=["licence", "filler", "blanks", "some-duplicates", "one-row"],
 )
 def test_inputs_that_only_share_boilerplate_are_added(earlier, texts):
     assert appended("b.jsonl", texts, earlier).rows_in == len(earlier + texts)
+
+
+def test_a_daily_file_may_keep_its_name_and_its_boilerplate():
+    assert appended("a.jsonl", LINES[:3] + NEW).rows_in == 3 + len(LINES + NEW)
+
+
+@pytest.mark.parametrize(("name", "keywords"), [("b.txt", {}), ("a.txt", {"document_per": "file"})])
+def test_a_text_whose_last_row_has_grown_is_refused(name, keywords):
+    Path("a.txt").write_text(text := "\n".join(LINES)[:-9])
+    encode("a.txt", **keywords)
+    Path(name).write_text(text + "\n".join(NEW))
+    with pytest.raises(ArrowtokError, match=r"repeats rows of 'a\.txt'"):
+        encode(name, append=True, **keywords)
 
 
 def test_conversations_count_by_their_values():
@@ -107,6 +121,8 @@ VALUES = ["x", 7, ["x"], {"a": 1}]
         *((value, none) for value in VALUES for none in (None, ABSENT)),
         (None, ABSENT),
         (None, "x"),
+        ([], ["x"]),
+        ({"a": None}, {"a": "x"}),
         (1.5, 2),
     ],
 )
@@ -122,13 +138,12 @@ def test_an_optional_key_keeps_one_schema(first, second, format, tmp_path):
 
 
 @pytest.mark.parametrize("value", [None, *VALUES])
-def test_a_key_may_first_appear_in_an_append(value):
+def test_a_key_may_first_appear_in_an_append(value, tmp_path):
     encode(jsonl("a.jsonl", [{"id": 1, "text": "a"}]))
     encode(jsonl("b.jsonl", [{"key": value, "text": "b", "id": 2}]), append=True)
     encode(jsonl("c.jsonl", [{"text": "c", "id": 3}]), append=True)
-    shards = [pq.read_table(path) for path in sorted(Path("out").glob("part-*"))]
-    table = pa.concat_tables(shards, promote_options="default")
-    assert table["key"].to_pylist() == [None, value, None] and is_whole()
+    dataset = datasets.load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
+    assert list(dataset["train"]["key"]) == [None, value, None] and is_whole()
     assert arrowtok.mix("out", "mixed").rows_out == 3
 
 

@@ -211,3 +211,15 @@ def test_delimiters_that_end_every_line(saved):
 def test_a_quoted_field_needs_no_space_after_its_delimiter(saved):
     assert read(saved("a.csv", 'id, text\n1,"a, b"\n2, c\n')).texts == ["a, b", "c"]
     assert read(saved("b.csv", '"id","text"\n1,"a, b"\n2, c\n')).texts == ["a, b", " c"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Generated,2024-01-01\n\nid,text\n1,a\n",
+        "Report\n\nid,text,2024\n1,a,5\n",
+        "# made by x\n# on monday\ntext\na\n",
+    ],
+)
+def test_titles_and_headers_with_dates_or_comments(content, saved):
+    assert read(saved("a.csv", content)).texts == ["a"]

@@ -7,6 +7,8 @@ import tarfile
 from collections import Counter
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
@@ -86,3 +88,9 @@ def test_an_old_mixture_is_not_continued_with_other_rows():
     Path("mixture-packed", MANIFEST).unlink(), shards_in("mixture-packed")[-1].unlink()
     for words in command, command_of("mixture"):
         assert "--overwrite" in run(*words, status=2).stderr
+
+
+def test_an_earlier_input_in_another_format_is_not_appended_again():
+    pq.write_table(pa.Table.from_pylist(rows_of("a", 16)), "a.parquet")
+    _, _, *flags = command_of("flat")
+    assert "repeat rows" in run("encode", "a.parquet", *flags, status=2).stderr
