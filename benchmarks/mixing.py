@@ -41,7 +41,7 @@ def _measured(command: list, output: Path, ending: str) -> tuple[float, float, i
         seconds = time.perf_counter() - started
     if process.returncode:
         raise click.ClickException(f"{command[:4]} ended with status {process.returncode}")
-    total = sum(int(np.fromfile(file, np.uint16).sum()) for file in output.glob(f"*{ending}"))
+    total = sum(int(np.fromfile(file, np.uint16).sum()) for file in output.rglob(f"*{ending}"))
     shutil.rmtree(output)
     return seconds, peak / 1024, total
 
@@ -52,6 +52,21 @@ def _as_datatrove(folder: Path, target: Path) -> None:
     for file in folder.glob("*.bin"):
         (target / f"{file.stem}.ds").hardlink_to(file)
         (target / f"{file.stem}.ds.index").hardlink_to(file.with_suffix(".ends"))
+
+
+def _made_distinct(folder: Path, target: Path) -> list[Path]:
+    """Each row begins with its number, so that the corpus's repeats give --dedup nothing to drop."""
+    target.mkdir()
+    rows = 0
+    for number, file in enumerate(sorted(folder.glob("*.bin"))):
+        ids, ends = np.fromfile(file, np.uint16), np.fromfile(file.with_suffix(".ends"), np.int64)
+        starts = np.append(0, ends[:-1])[np.diff(ends, prepend=0) > 1]
+        ids[starts], ids[starts + 1] = np.divmod(
+            np.arange(rows, rows := rows + len(starts)), 50_000
+        )
+        ids.tofile(target / f"{number}.bin"), ends.tofile(target / f"{number}.ends")
+    shutil.rmtree(folder)
+    return sorted(target.glob("*.bin"))
 
 
 @click.command("mix")
@@ -69,11 +84,16 @@ def command(
         cut = {"max_length": max_length, "return_overflowing_tokens": True} if max_length else {}
         text, tokenizer = layouts.corpus(corpus, 1), inputs.tokenizer_file("gpt2")
         arrowtok.encode_files(text, once, tokenizer, format="bin", **cut)
-        made = arrowtok.mix(once, ids, tokens=tokens, shuffle=False, format="bin")
+        arrowtok.mix(once, ids, tokens=tokens, shuffle=False, format="bin")
+        files = _made_distinct(ids, Path(scratch, "distinct"))
+        made = arrowtok.mix(files, ids, tokenizer=tokenizer, shuffle=False, format="bin")
+        shutil.rmtree(files[0].parent)
         _as_datatrove(ids, theirs)
-        ours = "-m", "arrowtok", "mix", ids, "-o", output, "--format", "bin", "-q"
+        ours = "-m", "arrowtok", "mix", ids, "-o", output / "train", "--format", "bin", "-q"
+        choosy = "--dedup", "--holdout", "0.01", "--holdout-output", output / "valid"
         runs = {
             "arrowtok": ([sys.executable, *ours], ".bin"),
+            "--holdout --dedup": ([sys.executable, *ours, *choosy], ".bin"),
             "copy": (["sh", "-c", 'cp -r --reflink=never "$0" "$1" && sync', ids, output], ".bin"),
         }
         if datatrove:
@@ -82,7 +102,9 @@ def command(
             {name: _measured(own, output, ending) for name, (own, ending) in runs.items()}
             for _ in range(repeats)
         ]
-    if len({total for each in rounds for *_, total in each.values()}) > 1:
+    totals = {own[-1] for each in rounds for name, own in each.items() if "dedup" not in name}
+    # Only rows of one id are not distinct.
+    if len(totals) > 1 or rounds[0]["--holdout --dedup"][-1] < 0.999 * min(totals):
         raise click.ClickException(f"the ids differ: {rounds}")
     found = {name: statistics.median_low(each[name] for each in rounds) for name in runs}
     print_row(

@@ -44,8 +44,20 @@ def test_pre_training_shards(cook):
     trained, held = (megatron_documents(name) for name in ("megatron", "megatron-valid"))
     assert held and {*map(tuple, trained + held)} == expected
     assert sum(map(len, trained)) == pytest.approx(3e6, rel=0.001)
+    one, two, valid = (
+        {tuple(row.tolist()) for row in arrowtok.read(name)}
+        for name in ("stage-1", "stage-2", "valid")
+    )
+    assert valid == {*map(tuple, held)} and not valid & (one | two) and two - one
     for file, documents in ("train.bin", trained), ("val.bin", held):
         assert np.array_equal(np.fromfile(file, np.uint16), np.concatenate(documents))
+
+
+def test_a_verdict(cook):
+    cook("Another tool")
+    data = arrowtok.read("clean")
+    kept = [row["id"] for row in SAMPLE if row["id"] not in (3, 17) and row["language"] != "emoji"]
+    assert [data.origin(row).row for row in range(len(data))] == kept
 
 
 def test_fine_tuning_data(cook):
