@@ -55,7 +55,7 @@ def _as_datatrove(folder: Path, target: Path) -> None:
 
 
 def _made_distinct(folder: Path, target: Path) -> list[Path]:
-    """Each row begins with its number, so that the corpus's repeats give --dedup nothing to drop."""
+    """Each row begins with its number, so that --dedup has no repeats to drop."""
     target.mkdir()
     rows = 0
     for number, file in enumerate(sorted(folder.glob("*.bin"))):
