@@ -31,7 +31,7 @@ from arrowtok.options import (
 @click.option(
     "--dtype",
     type=click.Choice(declared(FileOptions)["dtype"].choices),
-    help="The type of ids in a bare .bin file.  [default: the narrowest that fits the tokenizer]",
+    help="The type of ids in a bare flat file.  [default: the narrowest that fits the tokenizer]",
 )
 @flags.as_json
 @flags.quiet

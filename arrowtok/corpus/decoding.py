@@ -48,14 +48,14 @@ def decode_files(
 
 
 def _inputs(names: Sequence[str], options: Options, exclude: Location | None) -> Inputs:
-    wanted, named = {"column": options.column}, [ids.bin_files(Location.of(n)) for n in names]
+    wanted, named = {"column": options.column}, [ids.flat_files(Location.of(n)) for n in names]
     if all(named):
         if options.column != IDS:
-            raise InputError(f"a .bin file has only {IDS}; leave out column=...")
+            raise InputError(f"a flat file has only {IDS}; leave out column=...")
         files = [file.url for files in named for file in files]
         return Inputs(files, wanted, options, format_of=ids.format_of)
     if any(named) or options.dtype:
-        raise InputError("decode .bin files apart from other inputs; dtype=... is only for them")
+        raise InputError("decode flat files apart from other inputs; dtype=... is only for them")
     removed = options.remove_columns
     inputs = Inputs(names, wanted, options, exclude, removed=removed, trusts_parquet=True)
     inputs.require("column", ID_LISTS)

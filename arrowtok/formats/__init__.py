@@ -15,6 +15,8 @@ class Format(NamedTuple):
     reads: tuple[str, ...] = ()  # the endings of names that stand for it
     writes: tuple[str, ...] = ()  # the ending of each file of a shard
     magic: tuple[bytes, ...] = ()  # first bytes, which count for more than a name
+    is_flat: bool = False  # its first file holds ids back to back, and its second is their index
+    loss_mask: str = ""  # the ending of an optional file with a byte for each id
 
 
 FORMATS = {
@@ -30,8 +32,15 @@ FORMATS = {
     "csv": Format("csv", (".csv",)),
     "tsv": Format("csv", (".tsv", ".tab")),
     "text": Format("text", (".txt", ".text", ".md")),
-    "megatron": Format("megatron", writes=(".bin", ".idx")),
-    "bin": Format("flat", writes=(".bin", ".ends")),
+    "megatron": Format("megatron", writes=(".bin", ".idx"), is_flat=True),
+    "bin": Format("flat", writes=(".bin", ".ends"), is_flat=True),
+    "datatrove": Format(
+        "datatrove",
+        writes=(".ds", ".ds.index", ".ds.ends", ".ds.metadata"),
+        is_flat=True,
+        loss_mask=".ds.loss",
+    ),
+    "olmo": Format("olmo", writes=(".npy", ".csv.gz", ".npy.ends"), is_flat=True),
 }
 COMPRESSED = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4")
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"  # stands in for a file of any format

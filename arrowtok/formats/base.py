@@ -18,7 +18,6 @@ import pyarrow.compute as pc
 
 from arrowtok.columns.finder import Path
 from arrowtok.columns.layout import chunks_of, has_dictionary, looked_up_bytes, size_of
-from arrowtok.columns.tables import IDS
 from arrowtok.errors import InputError
 from arrowtok.formats.selection import Selection
 from arrowtok.kernels.arrays import Int64s
@@ -194,6 +193,7 @@ class BaseWriter(ABC):
     """Its fields are the options that decide its bytes, and a manifest stores them."""
 
     id_types: ClassVar[tuple[str, ...]] = ()  # narrowest first, if it holds nothing but ids
+    indexes_documents: ClassVar[bool] = False  # its trainers take boundaries from its index
 
     @classmethod
     def of(cls, options: Options, vocab_size: int) -> Self:
@@ -206,10 +206,6 @@ class BaseWriter(ABC):
         self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, made: Made
     ) -> None:
         """Fills an empty, seekable file for each ending. The same tables give the same bytes."""
-
-    @abstractmethod
-    def count(self, files: Sequence[pa.NativeFile], column: str = IDS) -> tuple[int, int]:
-        """The rows and the stored ids of a shard, given an open file for each ending."""
 
 
 def table_bytes(table: pa.Table | pa.RecordBatch) -> int:

@@ -11,30 +11,25 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.columns.tables import IDS
 from arrowtok.errors import InputError
 from arrowtok.formats.base import Made
-from arrowtok.formats.ids import IdReader, IdWriter, Layout, LayoutError, beside, read_array
-from arrowtok.kernels.arrays import Int64s
+from arrowtok.formats.ids import Delimiters, IdReader, IdWriter, Layout, LayoutError, type_of_ids
 
 HEADER = struct.Struct("<3i1012x")  # magic, version, number of ids
 HEADER_STARTS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
+# llm.c writes the first header for GPT-2's tokenizer, and the second for Llama 3's.
+DELIMITERS = {"uint16": Delimiters(50257, eos=50256), "uint32": Delimiters(128256, bos=128000)}
 MAX_HEADER_IDS = (1 << 31) - 1
 
 
 class Reader(IdReader):
     def inspect(self) -> Layout:
-        dtype, size = _read_header(self.file), self.file.size()
+        dtype = _read_header(self.file)
         start = HEADER.size if dtype else 0
-        if not (ends := beside(self.entry.location, ".ends")).exists():
-            return Layout(dtype, None, start)
-        with ends.open() as file:
-            offsets = _read_ends(file)
-        count = int(offsets[-1])
-        for kind in [dtype] if dtype else HEADER_STARTS:
-            if size == start + count * np.dtype(kind).itemsize:
-                return Layout(kind if count else dtype, offsets, start)
-        raise LayoutError(f"its {size:,} bytes cannot be the {count:,} ids of its .ends file")
+        if (offsets := self._ends(".ends")) is None:
+            return Layout(dtype, None, start, delimiters=DELIMITERS[dtype] if dtype else None)
+        size, dtypes = self.file.size() - start, [dtype] if dtype else HEADER_STARTS
+        return Layout(type_of_ids(size, int(offsets[-1]), dtypes, ".ends") or dtype, offsets, start)
 
 
 @dataclass(frozen=True)
@@ -61,13 +56,6 @@ class Writer(IdWriter):
             bin.seek(0)
             bin.write(HEADER.pack(*HEADER_STARTS[self.dtype], count))
 
-    def count(self, files: Sequence[pa.NativeFile], column: str = IDS) -> tuple[int, int]:
-        offsets = _read_ends(files[1])
-        size = HEADER.size * self.llmc_header + offsets[-1] * np.dtype(self.dtype).itemsize
-        if files[0].size() != size:
-            raise LayoutError(f"it has {files[0].size():,} bytes, but its .ends file says {size:,}")
-        return len(offsets) - 1, int(offsets[-1])
-
 
 def _read_header(file: pa.NativeFile) -> str | None:
     """The type of the ids, if the file starts with llm.c's header."""
@@ -82,11 +70,3 @@ def _read_header(file: pa.NativeFile) -> str | None:
     if file.size() != size:
         raise LayoutError(f"it has {file.size():,} bytes, but its header says {size:,}")
     return dtype
-
-
-def _read_ends(file: pa.NativeFile) -> Int64s:
-    """The offsets of the documents, from 0."""
-    offsets = np.concatenate([[0], read_array(file, 0, file.size() // 8, "int64")])
-    if file.size() % 8 or (offsets[1:] < offsets[:-1]).any():
-        raise LayoutError("its .ends file is not a series of rising 8-byte numbers")
-    return offsets

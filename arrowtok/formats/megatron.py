@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.columns.layout import offsets_of
-from arrowtok.columns.tables import IDS
 from arrowtok.formats.base import Made
 from arrowtok.formats.ids import IdReader, IdWriter, Layout, LayoutError, beside, read_array
 from arrowtok.kernels.arrays import Int64s
@@ -48,10 +47,6 @@ class Writer(IdWriter):
         )
         for array, kind in (lengths, "<i4"), (starts, "<i8"), (boundaries, "<i8"):
             index.write(array.astype(kind, copy=False).data)
-
-    def count(self, files: Sequence[pa.NativeFile], column: str = IDS) -> tuple[int, int]:
-        _, offsets = _read_index(files[1], files[0].size())
-        return len(offsets) - 1, int(offsets[-1])
 
 
 def _read_index(file: pa.NativeFile, bin_size: int) -> tuple[str, Int64s]:

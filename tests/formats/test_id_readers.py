@@ -9,9 +9,11 @@ import arrowtok
 from arrowtok.corpus.inputs import Inputs
 from arrowtok.errors import ArrowtokError, InputError, StorageError
 from arrowtok.formats import ids
+from arrowtok.formats.datatrove import Writer as Datatrove
 from arrowtok.formats.flat import Writer as Flat
-from arrowtok.formats.ids import bin_files
+from arrowtok.formats.ids import flat_files
 from arrowtok.formats.megatron import Writer as Megatron
+from arrowtok.formats.olmo import Writer as Olmo
 from arrowtok.options import Options
 from arrowtok.storage.location import Location
 from tests import support
@@ -25,6 +27,8 @@ FORMATS = [
     Flat("uint16"),
     Flat("int32"),
     Flat("uint16", True),
+    Datatrove("uint16"),
+    Olmo("uint32"),
 ]
 
 
@@ -41,7 +45,7 @@ def small_tables(monkeypatch):
 def save(prefix, format, rows):
     for suffix, content in zip(suffixes(format), written(format, rows), strict=True):
         prefix.with_name(prefix.name + suffix).write_bytes(content)
-    return prefix.with_name(prefix.name + ".bin")
+    return prefix.with_name(prefix.name + suffixes(format)[0])
 
 
 def read(path, tok, dtype=None):
@@ -64,7 +68,7 @@ def test_a_file_a_prefix_or_a_folder(tmp_path):
     (tmp_path / "._a.bin").touch()
 
     def found(name):
-        return [file.name for file in bin_files(Location.of(tmp_path / name))]
+        return [file.name for file in flat_files(Location.of(tmp_path / name))]
 
     assert found("") == [first.name, second.name]
     assert found("b.v1") == found("b.v1.idx") == found("b.v1.bin") == [second.name]
@@ -124,18 +128,18 @@ def test_the_width_of_a_bare_file_is_not_misread(tmp_path, tok):
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("which", [0, 1])
-@pytest.mark.parametrize("change", [lambda b: b[:-2], lambda b: b[:-8], lambda b: b + b"\0\0"])
+@pytest.mark.parametrize("change", [lambda b: b[:-2], lambda b: b[:-8], lambda b: b + b"\1\1"])
 def test_a_file_of_the_wrong_size_is_refused(tmp_path, tok, format, which, change):
     path = save(tmp_path / "a", format, ROWS)
     damaged = path.with_suffix(suffixes(format)[which])
     damaged.write_bytes(change(damaged.read_bytes()))
-    with pytest.raises(StorageError, match=r"a\.bin' is damaged"):
+    with pytest.raises(StorageError, match=r"a\.\w+' is damaged"):
         read(path, tok)
 
 
 def test_an_index_without_its_ids_is_refused(tmp_path, tok):
     save(tmp_path / "a", Megatron("uint16"), ROWS).unlink()
-    (found,) = bin_files(Location.of(tmp_path))
+    (found,) = flat_files(Location.of(tmp_path))
     with pytest.raises(StorageError, match=r"a\.bin"):
         read(found, tok)
 

@@ -1,3 +1,4 @@
+import gzip
 import io
 import pickle
 import struct
@@ -6,13 +7,16 @@ import pyarrow as pa
 import pytest
 
 from arrowtok.errors import InputError
-from arrowtok.formats import FORMATS, flat
+from arrowtok.formats import FORMATS, flat, writer_class
+from arrowtok.formats.datatrove import Writer as Datatrove
 from arrowtok.formats.flat import Writer as Flat
+from arrowtok.formats.ids import FLAT_FORMATS
 from arrowtok.formats.megatron import Writer as Megatron
+from arrowtok.formats.olmo import Writer as Olmo
 
 
 def suffixes(format):
-    return FORMATS["megatron" if isinstance(format, Megatron) else "bin"].writes
+    return next(FORMATS[name].writes for name in FLAT_FORMATS if writer_class(name) is type(format))
 
 
 def written(format, *batches):
@@ -64,14 +68,19 @@ def test_llmc_refuses_more_ids_than_its_header_counts(monkeypatch):
         written(Flat("uint16", llmc_header=True), [[1, 2]], [[3, 4]])
 
 
-@pytest.mark.parametrize("format", [Megatron("uint16"), Flat("uint16"), Flat("uint32", True)])
-@pytest.mark.parametrize("rows", [[], [None], [[1, 2], [], [3]]])
-def test_counts_rows_and_ids(format, rows):
-    files = written(format, rows)
-    expected = len(rows), sum(len(row or ()) for row in rows)
-    assert format.count(list(map(pa.BufferReader, files))) == expected
-    with pytest.raises(InputError, match="bytes"):
-        format.count([pa.BufferReader(files[0] + b"\0\0"), pa.BufferReader(files[1])])
+def test_datatrove_byte_for_byte():
+    ids, index, ends, metadata = written(Datatrove("uint32"), [[1, 70000], None], [[], [4], []])
+    assert ids == struct.pack("<3I", 1, 70000, 4)
+    assert index == struct.pack("<2Q", 2, 3)
+    assert ends == struct.pack("<5Q", 2, 2, 2, 3, 3)
+    assert metadata.splitlines()[:2] == [b"Unknown Tokenizer|4", b"3"]
+
+
+def test_olmo_byte_for_byte():
+    ids, index, ends = written(Olmo("uint16"), [[1, 65535], None], [[], [4], []])
+    assert ids == struct.pack("<3H", 1, 65535, 4)
+    assert gzip.decompress(index) == b"0,2\n2,3\n"
+    assert ends == struct.pack("<5Q", 2, 2, 2, 3, 3)
 
 
 @pytest.mark.parametrize(
