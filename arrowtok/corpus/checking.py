@@ -1,27 +1,24 @@
 """Checks a finished folder against its manifest, reading every byte."""
 
-import hashlib
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from typing import Any
+from contextlib import suppress
 
 import msgspec
-import xxhash
 
 from arrowtok import formats
 from arrowtok.columns.tables import IDS
+from arrowtok.corpus.blocks import IdFile
 from arrowtok.corpus.folder import MANIFEST, PLAN, Folder, stem, whole_task
 from arrowtok.corpus.manifest import Manifest, Plan, Shard, StoredFile
+from arrowtok.corpus.pinned import has_checksum
 from arrowtok.corpus.record import MalformedError
 from arrowtok.corpus.summary import Totals, progress_bar
 from arrowtok.errors import InputError, StorageError
 from arrowtok.executor import Executor
-from arrowtok.formats.base import BaseWriter
 from arrowtok.jobs.cores import usable_cores
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location
 
-READ_BYTES = 1 << 20
 DATASET_CARD = "README.md"
 
 
@@ -51,7 +48,8 @@ def check(name: str, location: Location, progress: bool) -> Verdict:
         if not _agrees_with_plan(manifest, folder):
             return Verdict(False, [Problem(MANIFEST, f"does not agree with {PLAN}")])
         sizes = folder.sizes()
-    format, shards = _format(manifest), manifest.shards
+    _require_known_format(manifest)
+    format, shards = manifest.format, manifest.shards
     column = manifest.options.get("output_column") or IDS
     if problems := list(faults_of_manifest(manifest)):
         return Verdict(False, problems)
@@ -90,9 +88,9 @@ def _unfinished(folder: Folder, name: str) -> Problem:
     )
 
 
-def _format(plan: Plan) -> BaseWriter:
+def _require_known_format(plan: Plan) -> None:
     try:
-        return formats.writer_class(plan.format)(**plan.format_settings)
+        formats.writer_class(plan.format)(**plan.format_settings)
     except (InputError, TypeError):
         raise InputError(
             f"the format {plan.format!r:.60} with {plan.format_settings!r:.200} is unknown; "
@@ -128,15 +126,15 @@ def faults_of_manifest(manifest: Manifest) -> Iterator[Problem]:
 
 
 def _faults(
-    folder: Folder, shard: Shard, format: BaseWriter, sizes: dict[str, int], column: str
+    folder: Folder, shard: Shard, format: str, sizes: dict[str, int], column: str
 ) -> list[Problem]:
     faults = ((file.name, _fault(folder, file, sizes)) for file in shard.all_files)
     if (problems := [Problem(name, fault) for name, fault in faults if fault]) or not shard.files:
         return problems
     try:
-        with storage_errors("read it"), ExitStack() as stack:
-            files = [stack.enter_context((folder.location / f.name).open()) for f in shard.files]
-            rows, tokens = format.count(files, column)
+        file = IdFile(folder.location / shard.files[0].name, format, column)
+        has_ids = column in file.stored_schema.names  # a folder of text has none
+        rows, tokens = int(file.first_rows[-1]), int(file.first_tokens[-1]) if has_ids else 0
     except (InputError, StorageError) as error:
         return [Problem(shard.files[0].name, f"is damaged: {error}")]
     if (rows, tokens) == (shard.rows, shard.tokens):
@@ -152,10 +150,7 @@ def _fault(
         return "is missing"
     if sizes[file.name] != file.size:
         return f"has {sizes[file.name]:,} bytes, not {file.size:,}"
-    is_quick = is_quick and file.xxh3 is not None
-    kind, recorded = (xxhash.xxh3_64, file.xxh3) if is_quick else (hashlib.sha256, file.sha256)
-    with storage_errors(f"read {quoted(folder.location / file.name)}"):
-        is_same = checksum_of(folder.location / file.name, kind()) == recorded
+    is_same = has_checksum(folder.location / file.name, file, is_quick)
     return None if is_same else "has the wrong checksum"
 
 
@@ -165,11 +160,3 @@ def damage(folder: Folder, manifest: Manifest) -> list[Problem]:
     with Executor(usable_cores(), "arrowtok-check") as threads:
         faults = list(threads.map(lambda file: _fault(folder, file, sizes, True), files))
     return [Problem(file.name, fault) for file, fault in zip(files, faults, strict=True) if fault]
-
-
-def checksum_of(location: Location, checksum: Any) -> str:
-    block = memoryview(bytearray(READ_BYTES))
-    with location.open() as content:
-        while count := content.readinto(block):
-            checksum.update(block[:count])
-    return checksum.hexdigest()

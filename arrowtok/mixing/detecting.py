@@ -10,12 +10,12 @@ import msgspec
 
 from arrowtok.columns.finder import roots
 from arrowtok.columns.tables import IDS
+from arrowtok.corpus.blocks import IdFile
 from arrowtok.corpus.folder import Folder
 from arrowtok.corpus.record import KEY
 from arrowtok.corpus.summary import Summary, Totals
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.formats import ids
-from arrowtok.mixing.blocks import IdFile
 from arrowtok.mixing.stored import Stored
 from arrowtok.storage.failures import storage_errors
 from arrowtok.storage.location import Location
@@ -39,7 +39,7 @@ def _is_ids(name: str | os.PathLike[str], text_column: str) -> bool:
         if kind == "file" and (format := location.name.rpartition(".")[2]) in ("parquet", "arrow"):
             schema = IdFile(location, format, IDS).stored_schema
             return KEY in (schema.metadata or {}) and not roots(text_column, schema.names)
-        return kind == "file" and bool(ids.bin_files(location))
+        return kind == "file" and bool(ids.flat_files(location))
     return False  # reading it as text will say what is wrong
 
 

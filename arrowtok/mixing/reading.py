@@ -1,25 +1,26 @@
 """`arrowtok.read`: random access to the rows and the tokens of an output."""
 
 import functools
-import operator
 import os
-from typing import Any, NamedTuple
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from arrowtok.columns.layout import offsets_of
 from arrowtok.corpus.origins import UNKNOWN, Runs
-from arrowtok.errors import InputError, InputTypeError
+from arrowtok.errors import InputError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.mixing.blocks import Block
+from arrowtok.mixing.indexes import checked_index
+from arrowtok.mixing.samples import Samples
 from arrowtok.mixing.stored import Stored
+from arrowtok.options import Options, TrainerOptions
 from arrowtok.packing.tables import checked_count
 
-KEPT_BLOCKS = 16  # of Parquet, which has to be decoded
+Loaded = TypeVar("Loaded")
 
-
-class OutOfRangeError(InputError, IndexError):
-    """A loop over the rows ends on it."""
+KEPT_BLOCKS = 16  # of those that have to be decoded or downloaded
 
 
 class Origin(NamedTuple):
@@ -32,21 +33,25 @@ class TokenData:
 
     def __init__(self, stored: Stored) -> None:
         self._stored = stored
-        self._block = functools.lru_cache(KEPT_BLOCKS)(self._load)
+        self._block = self._cached(lambda part, number: stored.parts[part].file.block(number))
+        self._ids = self._cached(lambda part, number: stored.parts[part].file.tokens(number))
+        self._part_starts: list[int] = stored.first_tokens.tolist()
+        self._block_starts = functools.cache(lambda n: stored.parts[n].file.first_tokens.tolist())
         self._origins = functools.lru_cache(2)(lambda part: stored.origins(stored.parts[part]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _again, (self._stored.location.url, _identity(self._stored))
+        return _unpickled, self._stored.reference()
 
     def __len__(self) -> int:
         return int(self._stored.first_rows[-1])
 
     @property
     def tokens(self) -> int:
-        return int(self._stored.first_tokens[-1])
+        return self._part_starts[-1]
 
     def __getitem__(self, row: int) -> Int64s:
         part, number, row = self._row_place(row)
+        self._stored.parts[part].file.require_mapping_unchanged()
         block = self._block(part, number)
         return block.ids[block.offsets[row] : block.offsets[row + 1]].astype(np.int64)
 
@@ -54,10 +59,18 @@ class TokenData:
         """All rows end to end, in whole windows. What is left at the end is in none."""
         return Windows(self, checked_count("length", length))
 
+    def samples(self, length: int) -> Samples:
+        """The same windows, each as a dict of input_ids, labels and position_ids.
+
+        Positions restart, and the label is -100, at a sample's first token and at each document's.
+        Stored labels and masks are honoured. Labels are not shifted, as in transformers.
+        """
+        return Samples(self, checked_count("length", length))
+
     def origin(self, row: int) -> Origin:
         """Where the row's text came from; for a packed row, that of its first token."""
         part, _, _ = self._row_place(row)
-        own = _checked(row, len(self), "row") - int(self._stored.first_rows[part])
+        own = checked_index(row, len(self), "row") - int(self._stored.first_rows[part])
         if (origins := self._origins(part)).lengths is None:
             return self._named(int(origins.numbers[own]))
         if not len(self[row]):
@@ -65,18 +78,21 @@ class TokenData:
         return self._origin_of_token(self._first_token(row))
 
     def __repr__(self) -> str:
-        return f"<arrowtok.TokenData {self._stored}, {len(self):,} rows, {self.tokens:,} tokens>"
+        rows = f"{len(self):,} rows, " if self._stored.has_index else ""
+        return f"<arrowtok.TokenData {self._stored}, {rows}{self.tokens:,} tokens>"
 
-    def _load(self, part: int, number: int) -> Block:
-        return self._stored.parts[part].file.block(number)
+    def _cached(self, load: Callable[[int, int], Loaded]) -> Callable[[int, int], Loaded]:
+        """Keep what is loaded for a part and a block: all of it, if the blocks are mapped."""
+        is_mapped = all(part.file.is_mapped for part in self._stored.parts)
+        return functools.lru_cache(None if is_mapped else KEPT_BLOCKS)(load)
 
     def _row_place(self, row: int) -> tuple[int, int, int]:
         """Its part, its block, and its place in that."""
-        part, row = _within(self._stored.first_rows, _checked(row, len(self), "row"))
+        part, row = _within(self._stored.first_rows, checked_index(row, len(self), "row"))
         return part, *_within(self._stored.parts[part].file.first_rows, row)
 
     def _token_place(self, token: int) -> tuple[int, int, int]:
-        part, token = _within(self._stored.first_tokens, _checked(token, self.tokens, "token"))
+        part, token = _within(self._stored.first_tokens, checked_index(token, self.tokens, "token"))
         return part, *_within(self._stored.parts[part].file.first_tokens, token)
 
     def _first_token(self, row: int) -> int:
@@ -92,19 +108,24 @@ class TokenData:
         return int(before) + _within(self._block(part, number).offsets, token)[0]
 
     def _origin_of_token(self, token: int) -> Origin:
-        part, own = _within(self._stored.first_tokens, _checked(token, self.tokens, "token"))
+        part, own = _within(self._stored.first_tokens, checked_index(token, self.tokens, "token"))
         if (origins := self._origins(part)).lengths is None:
             return self.origin(self._row_of_token(token))
         return self._named(Runs(origins).at(own))
 
-    def _stretch(self, start: int, length: int) -> Int64s:
-        ids, done = np.empty(length, np.int64), 0
-        while done < length:
-            part, number, token = self._token_place(start + done)
-            piece = self._block(part, number).ids[token : token + length - done]
-            ids[done : done + len(piece)] = piece
-            done += len(piece)
-        return ids
+    def _blocks_of(self, firsts: list[int], length: int) -> Iterator[tuple[int, int, int]]:
+        """The part, number and first token of each block that these windows touch, in order."""
+        reached, checked = 0, None
+        for first in sorted(firsts):
+            while reached < first + length:
+                token = max(first, reached)
+                part = bisect_right(self._part_starts, token) - 1
+                if part != checked:
+                    self._stored.parts[checked := part].file.require_mapping_unchanged()
+                starts, before = self._block_starts(part), self._part_starts[part]
+                number = bisect_right(starts, token - before) - 1
+                reached = before + starts[number + 1]
+                yield part, number, before + starts[number]
 
     @functools.cached_property
     def _first_origins(self) -> Int64s:
@@ -132,33 +153,27 @@ class Windows:
         return self._data.tokens // self._length
 
     def __getitem__(self, window: int) -> Int64s:
-        return self._data._stretch(
-            _checked(window, len(self), "window") * self._length, self._length
-        )
+        first = checked_index(window, len(self), "window") * self._length
+        pieces = [
+            self._data._ids(part, number)[max(first - offset, 0) : first + self._length - offset]
+            for part, number, offset in self._data._blocks_of([first], self._length)
+        ]
+        return np.concatenate(pieces, dtype=np.int64)
 
 
-def read(output: str | os.PathLike[str]) -> TokenData:
-    """Opens a finished folder in any format, or one file of ids. It maps files where it can."""
-    return TokenData(Stored(output))
+def read(
+    output: str | os.PathLike[str], *, tokenizer: Any = None, dtype: str | None = None
+) -> TokenData:
+    """Opens a finished folder, one file of ids, or a folder or glob of other programs' files.
+
+    It maps files where it can. `tokenizer` and `dtype` are for a flat file with no index: the
+    tokenizer's special tokens divide it into rows, and either gives the width of its ids.
+    """
+    return TokenData(Stored(output, tokenizer, Options.of(TrainerOptions, {"dtype": dtype}).dtype))
 
 
-def _identity(stored: Stored) -> object:
-    return stored.manifest.id if stored.manifest else stored.first_tokens.tolist()
-
-
-def _again(name: str, identity: object) -> TokenData:
-    stored = Stored(name)
-    if _identity(stored) != identity:
-        raise InputError(f"{stored} has changed since it was opened; read it again")
-    return TokenData(stored)
-
-
-def _checked(index: int, count: int, noun: str) -> int:
-    if not hasattr(index, "__index__"):
-        raise InputTypeError(f"a {noun} is chosen by one integer, not {index!r:.60}")
-    if not -count <= (index := operator.index(index)) < count:
-        raise OutOfRangeError(f"there is no {noun} {index:,}: there are {count:,}, counted from 0")
-    return index % count
+def _unpickled(*reference: Any) -> TokenData:
+    return TokenData(Stored.reopened(*reference))
 
 
 def _within(firsts: Int64s, index: int) -> tuple[int, int]:

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 
 import arrowtok
-from arrowtok import ArrowtokError, mix, read
+from arrowtok import ArrowtokError, formats, mix, read
+from arrowtok.mixing import tracing
 from tests.cli.running import run
 from tests.corpus.folders import encode, jsonl, shards_in
 from tests.loaded import ours
-from tests.mixing.sources import EOS, FORMATS, rows_in, source, text_at, texts_of
+from tests.mixing.sources import EOS, rows_in, source, text_at, texts_of
 from tests.support import tokenizer_file
+
+FORMATS = formats.CHOICES["format"]
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -32,6 +35,7 @@ def test_rows_and_windows(format):
     assert len(pickle.dumps(data)) < 1000
     with pytest.raises(IndexError, match="no row 400"):
         data[400]
+    assert run("check", "a").exit_code == 0
     first = rows_in(shards_in("a")[0])
     assert first and first == rows[: len(first)]
 
@@ -51,7 +55,8 @@ def test_a_data_loader_with_workers(start):
 def test_reading_imports_no_torch():
     source("a", 5)
     program = (
-        "import arrowtok, sys; arrowtok.read('a').windows(2)[0]; sys.exit('torch' in sys.modules)"
+        "import arrowtok, sys; arrowtok.read('a').samples(2)[0]; list(arrowtok.BatchSampler(4, 2));"
+        "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
@@ -126,6 +131,17 @@ def test_show():
     )
     result = run("show", "a", "--token", 99)
     assert result.exit_code == 2 and "no token 99" in result.stderr
+
+
+@pytest.mark.parametrize("tokenizer", ["gpt2", "llama-2"])
+def test_show_keeps_characters_whole(tokenizer, monkeypatch):
+    monkeypatch.setattr(tracing, "CONTEXT_TOKENS", 5)
+    text = "a😀🦩𠜎 b 🦩c"
+    encode(jsonl("a.jsonl", [{"text": text}]), "a", tokenizer, add_special_tokens=False)
+    shown = [tracing.shown("a", None, token, None) for token in range(read("a").tokens)]
+    assert len(shown) > len(text)
+    assert all(each.text and each.before + each.text in text for each in shown)
+    assert {each.text[0] for each in shown} >= set("a😀🦩𠜎c")
 
 
 def test_a_single_file_says_that_it_has_no_origins():
