@@ -26,12 +26,14 @@ _MODULES = {
     "hook.whole": ["tokenize"],
     "mixing.api": ["mix"],
     "mixing.reading": ["TokenData", "read"],
+    "mixing.sampler": ["BatchSampler"],
     "packing.report": ["PackReport"],
     "tokenizer": ["Tokenizer", "load"],
 }
 
 __all__ = [
     "ArrowtokError",
+    "BatchSampler",
     "Comparison",
     "InputError",
     "InputTypeError",
@@ -69,6 +71,7 @@ if TYPE_CHECKING:
     from arrowtok.hook.whole import tokenize
     from arrowtok.mixing.api import mix
     from arrowtok.mixing.reading import TokenData, read
+    from arrowtok.mixing.sampler import BatchSampler
     from arrowtok.packing.report import PackReport
     from arrowtok.tokenizer import Tokenizer, load
 else:

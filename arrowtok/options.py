@@ -443,13 +443,13 @@ class TrainerOptions(TypedDict, total=False):
     and wrapped cuts wherever a row is full. By default long texts are cut into pieces, and a long
     conversation is a bad row."""
     dtype: Annotated[Literal["uint16", "int32", "uint32"] | None, Option()]
-    """The type of ids in megatron and bin files. By default, it is the narrowest that fits."""
+    """The type of ids in a trainer's files. By default, it is the narrowest that fits."""
     llmc_header: Annotated[bool, Option(False)]
     """Start each bin file with llm.c's header."""
     eos_first: Annotated[bool, Option(False)]
     """Put the token of append_eos= before each document of a bin file, as llm.c does."""
     ids_only: Annotated[bool, Option(False)]
-    """Agree that megatron and bin files leave out labels, masks and other columns."""
+    """Agree that a trainer's files leave out labels, masks and other columns."""
 
 
 class ReportOptions(TypedDict, total=False):

@@ -18,6 +18,7 @@ from benchmarks import (
     mixing,
     packing,
     report,
+    samples,
     scenarios,
     stress,
     udfs,
@@ -28,7 +29,8 @@ from benchmarks.loading import load
 FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
 OTHER_COMMANDS = [
-    module.command for module in (chat, chunks, exploring, files, growing, mixing, packing, udfs)
+    module.command
+    for module in (chat, chunks, exploring, files, growing, mixing, packing, samples, udfs)
 ]
 
 

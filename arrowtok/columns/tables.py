@@ -11,6 +11,7 @@ from arrowtok.errors import InputError
 Table = TypeVar("Table", pa.Table, pa.RecordBatch)
 
 IDS, LABELS, SOURCE_ROW = "input_ids", "labels", "overflow_to_sample_mapping"
+SEQ_LENGTHS = "seq_lengths"
 
 
 def no_rows(schema: pa.Schema) -> pa.Table:

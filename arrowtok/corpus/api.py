@@ -136,7 +136,7 @@ def require_fitting_output(options: Options, ends_in_eos: bool) -> None:
         "pass padding='max_length' and max_length=...": options.padding_strategy == "longest",
         "pack_strategy=... needs pack=...": options.pack_strategy and not pack,
         "pack=... fills rows with text, so it cannot go with padding=...": pack and is_padded,
-        "dtype=... and ids_only=True need format=megatron or format=bin": (
+        "dtype=... and ids_only=True need a trainer's format, such as format=bin": (
             (dtype or options.ids_only) and not types
         ),
         "llmc_header=True and eos_first=True need format=bin": (

@@ -43,7 +43,7 @@ def chosen(
         for path in by_path:
             name = path.partition("/")[0] if is_dict else _PARTITION.findall(path)[0]
             splits.setdefault(name, []).append(path)
-    elif card or split or len(set(map(_split_words, by_path))) > 1:
+    elif card or split or len(set(map(split_words, by_path))) > 1:
         splits = _resolved(folder, by_path, card, config)
     else:
         return files, []
@@ -85,7 +85,7 @@ def _card(folder: Entry) -> str:
     return next(filter(_CONFIGS.search, cards), "")
 
 
-def _split_words(path: str) -> tuple[str, ...]:
+def split_words(path: str) -> tuple[str, ...]:
     return *_SHARDED.findall(path), "", *_SPLIT_WORD.findall(path)
 
 

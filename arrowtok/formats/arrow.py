@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.columns.layout import has_dictionary, looked_up_bytes
-from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.errors import InputError
 from arrowtok.formats.base import (
     BATCH_BYTES,
@@ -96,12 +95,6 @@ class Writer(BaseWriter):
         for table in tables:
             writer.write_table(table if table.schema == stored else table.cast(stored))
         writer.close()
-
-    def count(self, files: Sequence[pa.NativeFile], column: str = IDS) -> tuple[int, int]:
-        file = pa.ipc.open_file(files[0])
-        batches = map(file.get_batch, range(file.num_record_batches))
-        sizes = [(len(batch), stored_ids(batch, column)) for batch in batches]
-        return sum(rows for rows, _ in sizes), sum(ids for _, ids in sizes)
 
 
 class _Content:

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from arrowtok.columns.layout import has_dictionary, looked_up_bytes
-from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.errors import InputError
 from arrowtok.formats import parquet_ids, parquet_texts
 from arrowtok.formats.base import (
@@ -251,11 +250,6 @@ class Writer(BaseWriter):
 
         own = [] if is_plain else [f.name for f in lists if f.name not in RISING_COLUMNS]
         parquet_ids.write(tables, sinks[0], schema, own, as_file)
-
-    def count(self, files: Sequence[pa.NativeFile], column: str = IDS) -> tuple[int, int]:
-        file = pq.ParquetFile(files[0])
-        groups = (file.read_row_group(i, [column]) for i in range(file.num_row_groups))
-        return file.metadata.num_rows, sum(stored_ids(group, column) for group in groups)
 
 
 def _leaf_names(fields: list[pa.Field]) -> list[str]:

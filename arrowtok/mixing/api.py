@@ -91,7 +91,7 @@ def mix(
         output_at(name, checked) for name in (output, checked.holdout_output) if name is not None
     ]
     with spool_for(targets[0], checked) as spool:
-        stored = sources.opened(inputs, spool)
+        stored = sources.opened(inputs, spool, tokenizer)
         after = sources.opened(list(checked.after), spool) if checked.after else []
         _require_apart([*stored, *after], targets, spool)
         checked = checked.replace(weights=sources.weights_for(stored, checked.weights))
@@ -156,6 +156,12 @@ def _runs(
     schema = sources.agreed_schema(stored, options)
     if options.pack and SEQ_LENGTHS in schema.names:
         raise InputError("the inputs are packed already; mix them without pack=...")
+    if formats.writer_class(options.format).indexes_documents:
+        for source in (source for source in stored if source.is_packed):
+            raise InputError(
+                f"{source} is packed, and format={options.format} would take each row for one "
+                "document; mix the rows from before packing"
+            )
     found = (
         loading.remembered(tokenizer).source
         if tokenizer is not None

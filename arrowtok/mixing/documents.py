@@ -21,7 +21,7 @@ from arrowtok.kernels.documents import add_hashes, find_equal
 from arrowtok.mixing.mapped import Block, Mapped
 from arrowtok.mixing.stored import Stored
 from arrowtok.options import Options
-from arrowtok.packing.tables import MASK, SEQ_LENGTHS
+from arrowtok.packing.tables import MASK
 from arrowtok.shaping.templates import Content
 
 SPAN_TOKENS, SPAN_ROWS = 1 << 24, 1 << 20  # hashed in one call
@@ -141,11 +141,6 @@ def keys_in(rows: Mapped, column: str) -> Int64s:
     return keys
 
 
-def is_packed(source: Stored) -> bool:
-    is_recorded = source.options.get("pack") or source.options.get("is_packed")
-    return bool(is_recorded) or SEQ_LENGTHS in source.parts[0].file.schema.names
-
-
 def has_windows(source: Stored) -> bool:
     is_recorded = source.options.get("return_overflowing_tokens")
     return bool(is_recorded) or SOURCE_ROW in source.parts[0].file.schema.names
@@ -153,7 +148,7 @@ def has_windows(source: Stored) -> bool:
 
 def _later_windows(rows: Mapped, number: int, options: Options) -> np.ndarray | None:
     source = rows.sources[number]
-    if is_packed(source):
+    if source.is_packed:
         raise _unknown(source, "are packed", "encode them without pack=..., and pack in mix")
     if not has_windows(source) or not source.first_rows[-1]:
         return None

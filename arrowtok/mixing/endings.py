@@ -43,7 +43,9 @@ def described(record: Record, rows: Mapped, encoder: Encoder | None, options: Op
                 "weights=... or tokens=..., encode it without padding"
             )
     kinds: dict[str, Any] = {
-        "is_packed": any(map(documents.is_packed, sources)),
+        "is_packed": any(source.is_packed for source in sources),
+        "has_lost_boundaries": any(source.has_lost_boundaries for source in sources),
+        "target_column": any(source.options.get("target_column") for source in sources),
         "return_overflowing_tokens": any(map(documents.has_windows, sources)),
         "padding": any(source.options.get("padding") for source in sources),
     }

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from arrowtok.columns.layout import offsets_of
 from arrowtok.columns.tables import IDS
+from arrowtok.corpus.blocks import IdFile
 from arrowtok.errors import InputError
 from arrowtok.kernels.arrays import Int64s, frozen
-from arrowtok.mixing.blocks import IdFile
 from arrowtok.mixing.stored import Stored
 
 

@@ -84,7 +84,10 @@ class Mixture:
         return Task((Part(0, self.size, 0, 0, self.rows),), self.size, 0)
 
     def require_unchanged(self, task: Task) -> None:
-        """A shard is never written in place, so what is mapped stays as it was checked."""
+        """Our shards are never written in place, but other programs' files may be."""
+        for source, files in zip(self.sources, self.mapped.files, strict=True):
+            for file in () if source.manifest else files:
+                file.require_mapping_unchanged()
 
     def batches(self, task: Task, added_row_bytes: int = 0) -> Generator[Batch, None, None]:
         with _working_out:
@@ -120,6 +123,8 @@ class Mixture:
             )
             if block.has_eos_first:  # it goes back to the end of its row
                 is_filled = np.minimum(sizes, 1)
+                if (eos := self.sources[block.source].leading_eos) is not None:
+                    is_filled *= block.ids[begins] == eos  # the rest of a cut document has none
                 copy_runs(block.ids, begins, is_filled, ids, targets + sizes - is_filled)
                 begins, sizes = begins + is_filled, sizes - is_filled
             copy_runs(block.ids, begins, sizes, ids, targets)

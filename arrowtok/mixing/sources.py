@@ -1,7 +1,6 @@
 """The inputs of a mixture: checked against each other, and copied if they cannot be mapped."""
 
 import os
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,14 +12,13 @@ from arrowtok import formats
 from arrowtok.columns import layout
 from arrowtok.columns.id_lists import is_ids
 from arrowtok.columns.tables import IDS
+from arrowtok.corpus.blocks import IdFile
 from arrowtok.corpus.folder import MANIFEST, OURS, Folder
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.executor import Executor
-from arrowtok.formats import ids
 from arrowtok.formats.schemas import agreed_metadata
 from arrowtok.jobs.cores import worker_count
-from arrowtok.mixing.blocks import IdFile
 from arrowtok.mixing.stored import Stored
 from arrowtok.notices import warn
 from arrowtok.options import Options
@@ -42,7 +40,7 @@ TOKEN_COLUMNS = (
 )
 
 
-def opened(inputs: Any, spool: Path) -> list[Stored]:
+def opened(inputs: Any, spool: Path, tokenizer: Any = None) -> list[Stored]:
     """A table or a dataset is first written to the spool."""
     is_one = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "column_names")
     if not is_one and not (isinstance(inputs, Sequence) and inputs):
@@ -50,7 +48,7 @@ def opened(inputs: Any, spool: Path) -> list[Stored]:
             f"inputs must be outputs of encode, tables or datasets, not {inputs!r:.60}"
         )
     sources = [
-        _of_table(each, number, spool) if hasattr(each, "column_names") else Stored(each)
+        _of_table(each, number, spool) if hasattr(each, "column_names") else Stored(each, tokenizer)
         for number, each in enumerate([inputs] if is_one else inputs)
     ]
     holders: dict[str, Stored] = {}
@@ -207,16 +205,7 @@ def mappable(files: list[IdFile], others: list[str], spool: Path, options: Optio
             tables = (pa.table(block.table).select(names) for block in blocks)
             schema = pa.schema(map(file.schema.field, names))
             return IdFile(_written(tables, schema, spool / f"{number}.arrow"), "arrow", file.column)
-        endings = formats.FORMATS[file.format].writes
-        with storage_errors(f"copy {str(file.location)!r}"):
-            spool.mkdir(parents=True, exist_ok=True)
-            for ending in endings:
-                with (
-                    ids.beside(file.location, ending).open() as source,
-                    (spool / f"{number}{ending}").open("wb") as sink,
-                ):
-                    shutil.copyfileobj(source, sink, 8 << 20)
-        return IdFile(Location.of(spool / f"{number}{endings[0]}"), file.format, file.column)
+        return file.copied_to(spool / str(number))
 
     with Executor(worker_count(options.n_jobs), "arrowtok-spool") as threads:
         return list(threads.map(lambda pair: copied(*pair), enumerate(files)))

@@ -92,7 +92,7 @@ def _piece_length(stage: Stored) -> int | None:
 
 
 def _pieces(stage: Stored, rows: Mapped) -> Iterator[Int64s]:
-    if stage.options.get("pack") and any(map(documents.is_packed, rows.sources)):
+    if stage.options.get("pack") and any(source.is_packed for source in rows.sources):
         raise InputError(f"{stage} is packed, so its documents cannot be found in packed inputs")
     for part in stage.parts:
         file, has_pieces = part.file, bool(stage.options.get("pack"))

@@ -29,9 +29,6 @@ from arrowtok.storage import listing
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location, is_url
 
-# An option that a mixture records if inputs were packed: "with boundaries" or "without boundaries".
-PACKED_INPUTS = "packed_inputs"
-
 
 class Part(NamedTuple):
     """A shard that has rows."""
@@ -117,26 +114,29 @@ class Stored:
         is_recorded = bool(self._plan and self._plan.format_settings.get("eos_first"))
         return is_recorded or self.leading_eos is not None
 
-    @property
+    @functools.cached_property
     def leading_eos(self) -> int | None:
         """The token before each document, if scanning found one. A cut document's rest lacks it."""
         found = (part.file.leading_eos for part in self.parts)
         return next((eos for eos in found if eos is not None), None)
 
-    @property
+    @functools.cached_property
     def is_packed(self) -> bool:
         """Whether a row may hold several documents."""
-        if self.options.keys() & {"pack", PACKED_INPUTS}:
+        if self._records_packing or SEQ_LENGTHS in self.parts[0].file.schema.names:
             return True
         return self.document_starts(self.parts[0]) is not None
 
     @property
+    def _records_packing(self) -> bool:
+        return bool(self.options.get("pack") or self.options.get("is_packed"))
+
+    @property
     def has_lost_boundaries(self) -> bool:
         """Whether some rows are packed, and nothing stores where their documents begin."""
-        if self.options.get(PACKED_INPUTS) == "without boundaries":
+        if self.options.get("has_lost_boundaries"):  # a mixture of such rows
             return True
-        is_packed = bool(self.options.keys() & {"pack", PACKED_INPUTS})
-        return is_packed and not all(map(_has_pieces, self.parts))
+        return self._records_packing and not all(map(_has_pieces, self.parts))
 
     @property
     def tokenizer_hash(self) -> str:

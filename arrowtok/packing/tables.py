@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from arrowtok.columns import layout, results
 from arrowtok.columns.layout import Column
-from arrowtok.columns.tables import IDS, LABELS
+from arrowtok.columns.tables import IDS, LABELS, SEQ_LENGTHS
 from arrowtok.declarations import one_of
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s
@@ -19,7 +19,7 @@ from arrowtok.options import Strategy
 from arrowtok.packing import items
 from arrowtok.packing.plan import Plan, best_fit
 
-MASK, SEQ_LENGTHS = "attention_mask", "seq_lengths"
+MASK = "attention_mask"
 LOSS_MASKS = frozenset({LABELS, "assistant_masks", "completion_mask"})  # as TRL names them
 _CHAT_COLUMNS = "messages", "conversations", "prompt", "completion", "tools", "documents"
 _DESCRIBING_COLUMNS = b"huggingface", b"pandas"  # keys of metadata that packing makes untrue

@@ -163,7 +163,7 @@ class _Search:
         root = glob.location.ancestor(len(patterns))
         top = Entry("".join(f"{part}/" for part in fixed) if root.is_local else str(root), root)
         matches = set(self._matches(top.looked_up(), patterns)) if root.exists() else ()
-        return sorted(matches, key=lambda match: _natural_order(match.name))
+        return sorted(matches, key=lambda match: natural_order(match.name))
 
     def _matches(self, entry: Entry, patterns: list[str]) -> Iterator[Entry]:
         if patterns in ([], ["**"], ["**", "*"]):
@@ -190,7 +190,7 @@ class _Search:
 
     def _visible(self, folder: Entry, names: Iterable[str], infos: Mapping[str, Info]) -> list[str]:
         visible = []
-        for name in sorted(names, key=_natural_order):
+        for name in sorted(names, key=natural_order):
             if (_HIDDEN_FOLDER if infos[name].kind == "folder" else _NOT_DATA).fullmatch(name):
                 continue
             if not name.startswith("_"):
@@ -234,7 +234,7 @@ def _saved_order(folder: Entry, names: Mapping[str, Info]) -> list[str]:
         raise InputError(f"{index} is damaged ({error!r}); name the data files") from None
 
 
-def _natural_order(name: str) -> list[tuple[list[str | int], str]]:
+def natural_order(name: str) -> list[tuple[list[str | int], str]]:
     """Puts part-2 before part-10."""
     return [
         ([int(run) if i % 2 else run for i, run in enumerate(re.split(r"([0-9]+)", part))], part)

@@ -185,7 +185,7 @@ def test_every_word_that_datasets_knows_for_a_split_is_noticed():
     for words in datasets.data_files.SPLIT_KEYWORDS.values():
         for word in words:
             for path in f"{word}/a.txt", f"x/{word}.txt", f"a_{word}2.txt", f"my-{word}/a.txt":
-                assert word in layouts._split_words(path)
+                assert word in layouts.split_words(path)
 
 
 @pytest.mark.slow
