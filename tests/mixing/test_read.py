@@ -169,7 +169,7 @@ def test_a_pickle_does_not_open_another_mixture():
 
 def test_what_has_no_answer_says_why():
     source("packed", 50, format="bin", pack=64)
-    encode(jsonl("a.jsonl", [{"text": None}, {"text": "y"}]), "a", format="bin")
+    encode(jsonl("a.jsonl", [{"text": None}, {"text": "y"}]), "a", format="bin", **EOS)
     mix(["packed", "a"], "out", shuffle=False)
     assert read("out").origin(-1) == ("a.jsonl", 1)
     with pytest.raises(ArrowtokError, match="is empty"):
