@@ -67,6 +67,8 @@ def _state_of_files(name: str | os.PathLike[str]) -> Hashable:
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
     with contextlib.suppress(OSError, ValueError):
         folder, files = (path, []) if path.is_dir() else (path.parent, [path])
+        if not files and not (folder / FILES[0]).exists():  # `transformers` may read any of them
+            files = sorted(file for file in folder.iterdir() if file.is_file())
         for file in (
             *files,
             *(folder / other for other in FILES),

@@ -1,5 +1,6 @@
 """A tokenizer as plain typed data, in the words of tokenizer.json. Every source yields a Spec."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -326,3 +327,27 @@ class Spec(Struct, frozen=True):
     decoder: Decoder | None = None
     settings: Settings = field(default_factory=Settings)
     control_ids: list[Id] = []  # special when decoding, yet never looked for in text
+
+
+def steps_in(stage: object) -> Iterator[object]:
+    """The components of a normalizer, a pre-tokenizer or a decoder, without their Sequences."""
+    match stage:
+        case NormalizerSequence(steps) | PreTokenizerSequence(steps) | DecoderSequence(steps):
+            for step in steps:
+                yield from steps_in(step)
+        case None:
+            return
+        case _:
+            yield stage
+
+
+def ids_by_token(model: Model) -> dict[str, int]:
+    if isinstance(model, Unigram):
+        return {token: id for id, (token, _) in enumerate(model.vocab)}
+    return model.vocab
+
+
+def unknown_id(model: Model) -> int | None:
+    if isinstance(model, Unigram):
+        return model.unk_id
+    return None if model.unk_token is None else model.vocab.get(model.unk_token)

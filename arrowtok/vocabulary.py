@@ -2,15 +2,12 @@
 
 import functools
 import re
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from arrowtok import byte_alphabet, spec
 from arrowtok.engine.compiled import tables_for
-from arrowtok.engine.models.base import ids_by_token
 from arrowtok.kernels.arrays import Int64s, frozen
 from arrowtok.kernels.pieces import Pieces
 from arrowtok.shaping import templates
@@ -26,7 +23,7 @@ class Vocabulary:
     """Arrays by id. "Ġcat", "▁cat" and "##cat" spell b" cat", b" cat" and b"cat"."""
 
     def __init__(self, tokenizer: spec.Spec) -> None:
-        vocab, added = ids_by_token(tokenizer.model), tokenizer.added_tokens
+        vocab, added = spec.ids_by_token(tokenizer.model), tokenizer.added_tokens
         # A template may add an id that no token has, and the kernel that counts checks no bounds.
         slots = templates.slots_of(tokenizer.post_processor, is_pair=False, add_special=True)
         framing = [slot.id for slot in slots if isinstance(slot, templates.Special)]
@@ -45,7 +42,8 @@ class Vocabulary:
         self.kinds = np.array(kinds, np.uint8)
         self.kinds[tokenizer.control_ids] = SPECIAL
         # Where any text can be spelled, the unknown token comes only from its own name in the text.
-        if (unknown := _unknown_id(tokenizer.model)) is not None and not speller.spells_all(vocab):
+        unknown = spec.unknown_id(tokenizer.model)
+        if unknown is not None and not speller.spells_all(vocab):
             self.kinds[unknown] = UNKNOWN
         self.spellings = pa.array(spellings, pa.binary())
         self.tokens = pa.array(tokens, pa.string())
@@ -67,12 +65,6 @@ class Vocabulary:
         """By token."""
         return {token: id for id, token in enumerate(self.tokens.to_pylist()) if token}
 
-    def ids_of(self, tokens: list[str]) -> dict[str, int]:
-        """Of those that it has. For a few, this is quicker than making `ids`."""
-        ids = np.flatnonzero(pc.is_in(self.tokens, pa.array(tokens, pa.string())))
-        found = dict(zip(self.tokens.take(ids).to_pylist(), ids.tolist(), strict=True))
-        return {token: found[token] for token in tokens if token in found}
-
     def token(self, id: int) -> str:
         return self.tokens[id].as_py()
 
@@ -90,7 +82,7 @@ class Vocabulary:
 class _Speller:
     def __init__(self, tokenizer: spec.Spec) -> None:
         model = tokenizer.model
-        stages = [*_members(tokenizer.normalizer), *_members(tokenizer.pre_tokenizer)]
+        stages = [*spec.steps_in(tokenizer.normalizer), *spec.steps_in(tokenizer.pre_tokenizer)]
         self._is_byte_level = any(isinstance(stage, spec.ByteLevel) for stage in stages)
         self.space = next(filter(None, map(_space_mark, stages)), " ")
         self._falls_back = bool(getattr(model, "byte_fallback", False))
@@ -113,15 +105,6 @@ class _Speller:
         return self._is_byte_level and all(byte in vocab for byte in byte_alphabet.ALPHABET)
 
 
-def _members(stage: object) -> Iterator[object]:
-    match stage:
-        case spec.NormalizerSequence(members) | spec.PreTokenizerSequence(members):
-            for member in members:
-                yield from _members(member)
-        case _:
-            yield stage
-
-
 def _space_mark(stage: object) -> str | None:
     match stage:
         case spec.Metaspace(replacement=mark):
@@ -129,9 +112,3 @@ def _space_mark(stage: object) -> str | None:
         case spec.Replace(content="▁") | spec.SentencePieceNormalizer():
             return "▁"
     return None
-
-
-def _unknown_id(model: spec.Model) -> int | None:
-    if isinstance(model, spec.Unigram):
-        return model.unk_id
-    return None if model.unk_token is None else model.vocab.get(model.unk_token)

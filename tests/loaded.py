@@ -34,3 +34,22 @@ def small(folder, **fields):
     path = folder / "small.json"
     path.write_text(json.dumps(json.loads(tokenizer.to_str()) | fields))
     return path
+
+
+def configured(folder, fields=None, **config):
+    """Writes `small` as a folder with this tokenizer_config.json, and returns the folder."""
+    folder.mkdir(exist_ok=True)
+    small(folder, **fields or {}).rename(folder / "tokenizer.json")
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+def with_specials(*tokens, template=None):
+    """A `tokenizers` object that knows "a", "b" and these special tokens."""
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "a": 1, "b": 2}, "?"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer.add_special_tokens(list(tokens))
+    if template:
+        ids = [(token, tokenizer.token_to_id(token)) for token in tokens]
+        tokenizer.post_processor = tokenizers.processors.TemplateProcessing(template, None, ids)
+    return tokenizer

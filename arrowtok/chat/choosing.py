@@ -9,18 +9,17 @@ from arrowtok.chat.rendering import Renderer
 from arrowtok.chat.turns import compiled
 from arrowtok.errors import InputError, TokenizerError
 from arrowtok.options import Options
+from arrowtok.shaping.roles import role_of
 from arrowtok.sources import Source
 from arrowtok.sources.chat_templates import MORE_FOLDER, ChatTemplates, is_jinja
 from arrowtok.sources.config import ROLES
-from arrowtok.spec import Settings
 
 
-def renderer_for(
-    source: Source, settings: Settings, special_tokens: Collection[str], options: Options
-) -> Renderer:
+def renderer_for(source: Source, special_tokens: Collection[str], options: Options) -> Renderer:
     """Its date is empty unless the template prints one."""
     own = ChatTemplates.from_bytes(source.chat)
-    variables = own.tokens | {role: text for role in ROLES if (text := getattr(settings, role))}
+    found = {role: role_of(source, role.removesuffix("_token")) for role in ROLES}
+    variables = own.tokens | {name: role.token for name, role in found.items() if role}
     if isinstance(options.eos_token, str):
         variables["eos_token"] = options.eos_token
     variables |= values.from_json(options.chat_template_kwargs)

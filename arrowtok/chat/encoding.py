@@ -19,12 +19,12 @@ from arrowtok.columns.layout import Column, Mask
 from arrowtok.columns.tables import Table, take_rows, with_columns
 from arrowtok.columns.texts import is_text
 from arrowtok.encoder import Encoder
-from arrowtok.engine.compiled import pipeline_for
 from arrowtok.errors import InputError, InputTypeError, RowError, TokenizerError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import warn_once
 from arrowtok.options import Options
 from arrowtok.shaping import shape
+from arrowtok.shaping.roles import role_of
 from arrowtok.sources import Source
 from arrowtok.vocabulary import Vocabulary
 
@@ -102,8 +102,7 @@ def renderer_of(encoder: Encoder, options: Options) -> Renderer:
 def _renderer(source: Source, templates: bytes, options: Options) -> Renderer:
     """Sources that differ only in `templates` are equal, so those are part of the key."""
     special_tokens = Vocabulary.of(source).special_tokens
-    settings = pipeline_for(source).settings
-    renderer = choosing.renderer_for(source, settings, special_tokens, options)
+    renderer = choosing.renderer_for(source, special_tokens, options)
     if not options.append_eos or options.add_generation_prompt or not renderer.lacks_stops():
         return renderer
     if not (eos := values.from_json(renderer.variables).get("eos_token")):
@@ -180,11 +179,9 @@ def _batches(table: pa.Table, size: int) -> list[pa.RecordBatch]:
 
 
 def _added_bos(encoder: Encoder, framing: shape.Shape) -> str:
-    pipeline = encoder.pipeline
-    is_added = (
-        pipeline.bos_id in framing.operation.before and not framing.operation.split_special_tokens
-    )
-    return (pipeline.settings.bos_token or "") if is_added else ""
+    bos, operation = role_of(encoder.source, "bos"), framing.operation
+    is_found = bos and bos.id in operation.before and not operation.split_special_tokens
+    return bos.token if bos and is_found else ""
 
 
 def _joined(batch: pa.RecordBatch, bos: str) -> Spanned:

@@ -1,9 +1,7 @@
 """The columns that a tokenizer's model takes: `model_input_names` in `transformers`."""
 
-import re
-
 from arrowtok.engine.pipeline import Pipeline
-from arrowtok.sources import Source
+from arrowtok.sources import Source, classes
 from arrowtok.sources.chat_templates import ChatTemplates
 
 # The model types and tokenizer classes for which `transformers` 5 returns token_type_ids.
@@ -19,7 +17,7 @@ _WITH_TOKEN_TYPES = {
 def input_names(source: Source, pipeline: Pipeline) -> tuple[str, ...]:
     """As the config lists them, or else by its class. With no config, WordPiece is BERT's."""
     config = ChatTemplates.from_bytes(source.chat)
-    family = re.sub(r"[-_]|tokenizer(fast)?$", "", config.family.lower())
+    family = classes.family(config.family)
     is_typed = family in _WITH_TOKEN_TYPES if family else pipeline.stages()[-1][1] == "WordPiece"
     types = ["token_type_ids"] if is_typed else []
     return tuple(config.input_names or ["input_ids", *types, "attention_mask"])

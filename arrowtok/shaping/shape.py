@@ -11,8 +11,10 @@ from arrowtok.kernels.labels import IGNORED
 from arrowtok.options import Options, Side, Truncation
 from arrowtok.shaping import templates
 from arrowtok.shaping.model_inputs import input_names
+from arrowtok.shaping.roles import role_of
 from arrowtok.shaping.templates import Content, Slot, Special
-from arrowtok.sources import Source
+from arrowtok.sources import Source, classes
+from arrowtok.sources.chat_templates import ChatTemplates
 
 LONGEST_PADDING = 1 << 24
 
@@ -72,7 +74,7 @@ def resolve(source: Source, pipeline: Pipeline, options: Options, is_pair: bool)
     reserved = templates.reserved_by(processor, is_pair) if options.add_special_tokens else 0
     trailing_eos = None
     if options.append_eos:
-        eos = token_id(source, pipeline, "eos_token", options.eos_token, pipeline.eos_id)
+        eos = token_id(source, pipeline, "eos", options.eos_token)
         last = slots[-1] if slots else None
         if not (isinstance(last, Special) and last.id == eos):
             trailing_eos = eos if isinstance(last, Content) else None
@@ -158,34 +160,45 @@ def _padding(source: Source, pipeline: Pipeline, options: Options) -> Padding | 
             f"rows can be padded to at most {LONGEST_PADDING:,} tokens; lower max_length=... "
             "or pad_to_multiple_of=..."
         )
-    id = token_id(source, pipeline, "pad_token", options.pad_token, pipeline.pad_id)
+    id = token_id(source, pipeline, "pad", options.pad_token)
     return Padding(id, length, multiple, options.padding_side or settings.padding_side)
 
 
-def token_id(
-    source: Source, pipeline: Pipeline, option: str, given: str | int | None, known: int | None
-) -> int:
-    if given is None and known is None:
+def require_one_template(source: Source) -> None:
+    """Targets are encoded like inputs, which is wrong where each begins with its language."""
+    if classes.has_target_template(ChatTemplates.from_bytes(source.chat).rest()):
+        raise InputError(
+            f"{source.name} marks targets with another language than inputs; encode them with "
+            "arrowtok.AutoTokenizer and text_target=..."
+        )
+
+
+def token_id(source: Source, pipeline: Pipeline, role: str, given: str | int | None) -> int:
+    """Of the token that a call gives for a role, or else of the tokenizer's own."""
+    option = f"{role}_token"
+    if given is None:
+        if known := role_of(source, role):
+            return known.id
         if named := getattr(pipeline.settings, option):
             raise InputError(
                 f"{source.name} has the {option} {named!r:.60}, which is not in its vocabulary: "
                 f"pass {option}= with a token's text or id"
             )
-        example = pipeline.settings.eos_token if pipeline.eos_id is not None else None
-        advice = f"{option}={example!r:.60}, or another" if example else f"{option}=... with a"
+        example = role_of(source, "eos")
+        advice = (
+            f"{option}={example.token!r:.60}, or another" if example else f"{option}=... with a"
+        )
         raise InputError(f"{source.name} has no {option}: pass {advice} token's text or id")
-    id = known if given is None else given
-    if isinstance(id, str):
-        is_eos = id == pipeline.settings.eos_token
-        id = pipeline.eos_id if is_eos else _look_up(source.spec(), id)
+    if isinstance(given, str):
+        is_eos = given == pipeline.settings.eos_token
+        id = pipeline.eos_id if is_eos else _look_up(source.spec(), given)
+    else:
+        id = given
     if id is None or id >= pipeline.vocab_size:
         raise InputError(f"{option}={given!r:.60} is not in the vocabulary of {source.name}")
     return id
 
 
 def _look_up(tokenizer: spec.Spec, text: str) -> int | None:
-    vocab = tokenizer.model.vocab
-    if isinstance(vocab, list):
-        vocab = {token: id for id, (token, _) in enumerate(vocab)}
     added = {token.content: token.id for token in tokenizer.added_tokens}
-    return added.get(text, vocab.get(text))
+    return added.get(text, spec.ids_by_token(tokenizer.model).get(text))

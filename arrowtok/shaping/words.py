@@ -1,5 +1,6 @@
 """Texts that come as lists of words. As in the reference, each word is encoded on its own."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ import pyarrow.compute as pc
 
 from arrowtok.columns import layout, texts
 from arrowtok.columns.layout import Column, Mask
+from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.window import Texts
 from arrowtok.engine.worker import Operation
-from arrowtok.errors import InputTypeError, RowError
+from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.jobs.runner import Runner
 from arrowtok.jobs.work import Tokens
+from arrowtok.kernels.arrays import Int64s, as_bytes
 from arrowtok.options import Options
 
 _ADVICE = "with is_split_into_words=True, each row must be a list of str"
@@ -49,8 +53,35 @@ def run(
         tokens = runner.run(texts.read(words), operation, options.n_jobs, options.backend)
     except RowError as error:
         raise RowError(int(firsts.searchsorted(error.row, "right")) - 1, error.problem) from None
+    if _needs_spaces(runner.pipeline):
+        _require_spaces(words, firsts)
     if operation.kind == "trace":
         numbers = np.arange(len(words)) - np.repeat(firsts[:-1], lengths)
         tokens = tokens._replace(words=np.repeat(numbers, tokens.counts).astype(np.int32))
     valid = np.asarray(column.is_valid()) if column.null_count else None
     return tokens._replace(counts=np.diff(layout.offsets_of(tokens.counts)[firsts])), valid
+
+
+@functools.lru_cache(16)
+def _needs_spaces(pipeline: Pipeline) -> bool:
+    """Whether the ids spell out the space between two words, and a word alone does not get one."""
+
+    def ids(*parts: str) -> list[int]:
+        rows = Texts(as_bytes("".join(parts).encode()), np.cumsum([0, *map(len, parts)]))
+        return pipeline.trace(rows).ids.tolist()
+
+    try:
+        return ids("a", "b") != ids("a b") == ids("a", " b")
+    except RowError:  # it has no token for a space
+        return False
+
+
+def _require_spaces(words: Column, firsts: Int64s) -> None:
+    """A row whose words bring spaces of their own is taken as it is."""
+    is_spaced = np.asarray(pc.match_substring_regex(words.cast(pa.large_string()), r"^\s|\s$"))
+    spaces = np.diff(layout.offsets_of(is_spaced.astype(np.int64))[firsts])
+    if ((np.diff(firsts) > 1) & (spaces == 0)).any():
+        raise InputError(
+            "with is_split_into_words=True, this tokenizer would join the words without their "
+            "spaces; load it with add_prefix_space=True, or put a space before each word"
+        )

@@ -31,6 +31,7 @@ _LEFT_PADDED_MODELS = (
 class Amendments(Struct, frozen=True, omit_defaults=True):
     settings: dict[str, Any] = {}  # fields of Settings
     added_tokens: list[spec.AddedToken] = []  # as if they came last in tokenizer.json
+    numbered_tokens: list[spec.AddedToken] = []  # these keep their ids, and come before those
 
 
 class _Rule(Struct):
@@ -43,6 +44,8 @@ class Outline(Struct):
     added_tokens: list[spec.AddedToken] = []
     padding: _Rule | None = None
     truncation: _Rule | None = None
+    normalizer: Raw = Raw(b"null")
+    pre_tokenizer: Raw = Raw(b"null")
     model: Raw = Raw()
     config: Raw = Raw()  # tekken.json has this in place of a model
 
@@ -96,21 +99,43 @@ def amendments(
     if config.get("split_special_tokens") is True:
         settings["split_special_tokens"] = True
     known = {token.content: replace(token, id=0) for token in outline.added_tokens}
-    tokens = [token for token in _listed(config) if known.get(token.content) != token]
+    listed = (replace(token, id=0) for token in _listed(config))
+    tokens = [token for token in listed if known.get(token.content) != token]
     known |= {token.content: token for token in tokens}
-    special = list(_special(config))
+    special = list(special_in(config))
     for token in [*_numbered(numbered or {}, outline, {t.content for t in special}), *special]:
         if token.content not in known:
             tokens.append(known.setdefault(token.content, token))
     if "split_special_tokens" in settings:  # a role makes a token special, and so one to split
         with_roles = (
-            known[token.content] for token in _special(config | {EXTRA: [], OLD_EXTRA: []})
+            known[token.content] for token in special_in(config | {EXTRA: [], OLD_EXTRA: []})
         )
         tokens += [replace(token, special=True) for token in with_roles if not token.special]
     return Amendments(settings, tokens) if settings or tokens else None
 
 
-def _special(config: Mapping[str, Any]) -> Iterator[spec.AddedToken]:
+def beside_model(
+    config: dict[str, Any], ids: Mapping[str, Any], given: Mapping[str, int]
+) -> Amendments | None:
+    """For a rank file or a SentencePiece model, which leaves the ids of added tokens to these.
+
+    `ids` is added_tokens.json. The tokens that are `given` as an option win over both files.
+    """
+    found = amendments(Outline(), config, ids) or Amendments()
+    known = {**ids, **{token.content: token.id for token in _listed(config)}}
+    tokens = {token.content: token for token in found.added_tokens if token.content not in given}
+    if not all(0 <= id <= spec.MAX_ID for id in known.values()):
+        raise TokenizerError(f"an added token's id must be from 0 to {spec.MAX_ID:,}")
+    numbered = [replace(token, id=known[text]) for text, token in tokens.items() if text in known]
+    found = Amendments(
+        found.settings,
+        added_tokens=[token for text, token in tokens.items() if text not in known],
+        numbered_tokens=[token for token in numbered if token.id not in given.values()],
+    )
+    return None if found == Amendments() else found
+
+
+def special_in(config: Mapping[str, Any]) -> Iterator[spec.AddedToken]:
     """Those that the config names, with a role or without. Whatever is no token is passed over."""
     extra, old = config.get(EXTRA), config.get(OLD_EXTRA)
     keys = _NAMED + [key for key in config if key.endswith("_token")]
@@ -146,4 +171,4 @@ def _listed(config: Mapping[str, Any]) -> list[spec.AddedToken]:
             f"added_tokens_decoder in tokenizer_config.json is malformed ({printable(error)}); "
             "repair or remove it"
         ) from None
-    return [each.token() for _, each in sorted(listed.items()) if each.content]
+    return [replace(each.token(), id=id) for id, each in sorted(listed.items()) if each.content]

@@ -1,13 +1,15 @@
 """A tokenizer's chat templates, as text. A fault in them is kept for whoever asks to use one."""
 
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from arrowtok.errors import ArrowtokError, TokenizerError
-from arrowtok.sources import config, files
+from arrowtok.sources import classes, config, files
 from arrowtok.sources.components import printable
 from arrowtok.sources.config import Finder
 from arrowtok.sources.files import UnknownFileError
@@ -15,6 +17,13 @@ from arrowtok.sources.files import UnknownFileError
 JINJA_FILE = "chat_template.jinja"
 JSON_FILE = "chat_template.json"
 MORE_FOLDER = "additional_chat_templates"
+# Keys that `save` writes anew or in other files, and those that say where and how it was loaded.
+_NOT_KEPT = {
+    "added_tokens_decoder", "additional_special_tokens", "backend", "chat_template",
+    "extra_special_tokens", "fast_tokenizer_files", "from_slow", "is_local", "local_files_only",
+    "merges", "model_specific_special_tokens", "model_type", "name_or_path", "token",
+    "tokenizer_padding", "tokenizer_truncation", "use_auth_token", "vocab",
+}  # fmt: skip
 
 
 class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -27,6 +36,11 @@ class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
     input_names: list[str] = []
     cleans_up: bool = False
     unfetched: str = ""  # the file that the problem is about, if the Hub may have it
+    other_keys: str = "{}"  # as Python's JSON, which can hold Infinity
+
+    def rest(self) -> dict[str, Any]:
+        """The keys of the config that `save` carries over."""
+        return json.loads(self.other_keys)
 
     @property
     def templates(self) -> dict[str, str]:
@@ -56,15 +70,36 @@ def _with_traits(found: ChatTemplates, settings: Mapping[str, Any]) -> ChatTempl
         )
         return [text for item in items if (text := config.token_text(item))]
 
-    family = settings.get("tokenizer_class") or settings.get("model_type")
-    extra = settings.get("extra_special_tokens") or settings.get("additional_special_tokens")
+    extra, old = settings.get("extra_special_tokens"), settings.get("additional_special_tokens")
+    listed = texts(extra if extra and isinstance(extra, list) else old)
     return msgspec.structs.replace(
         found,
-        family=family if config.is_text(family) else "",
-        extra_tokens=[*found.tokens.values(), *texts(extra)],
+        family=classes.name_in(settings),
+        extra_tokens=[*found.tokens.values(), *texts(extra), *listed],
         input_names=texts(settings.get("model_input_names")),
         cleans_up=settings.get("clean_up_tokenization_spaces") is True,
+        other_keys=_kept(settings),
     )
+
+
+def _kept(settings: Mapping[str, Any]) -> str:
+    kept = {}
+    for key in sorted(settings.keys() - _NOT_KEPT):
+        if not key.endswith("_file"):
+            with suppress(TypeError, ValueError, RecursionError):  # an object holds more than JSON
+                kept[key] = json.loads(json.dumps(settings[key]))
+    return json.dumps(kept)
+
+
+def _config_of(tokenizer: Any) -> dict[str, Any]:
+    """As `save_pretrained` finds it: the arguments of the class, with their present values."""
+    given = dict(getattr(tokenizer, "init_kwargs", {}))
+    keys = given.keys() | {key for key in ("src_lang", "tgt_lang") if hasattr(tokenizer, key)}
+    settings = {key: getattr(tokenizer, key, given.get(key)) for key in keys - _NOT_KEPT}
+    theirs = (
+        kind for kind in type(tokenizer).__mro__ if kind.__module__.startswith("transformers.")
+    )
+    return settings | {"tokenizer_class": next(theirs, type(tokenizer)).__name__}
 
 
 def _templates(settings: Mapping[str, Any], find: Finder, more: Iterable[str]) -> ChatTemplates:
@@ -101,9 +136,8 @@ def from_object(tokenizer: Any) -> ChatTemplates:
         for key in ("model_input_names", "clean_up_tokenization_spaces")
     }
     settings["extra_special_tokens"] = getattr(tokenizer, "all_special_tokens", None)
-    return _with_traits(
-        found, settings | {"tokenizer_class": "PreTrainedTokenizer"}
-    )  # it has said all
+    found = _with_traits(found, settings | {"tokenizer_class": classes.PLAIN_CLASS})  # it said all
+    return msgspec.structs.replace(found, other_keys=_kept(_config_of(tokenizer)))
 
 
 def is_jinja(text: str) -> bool:

@@ -1,16 +1,15 @@
-"""What the files beside tokenizer.json say about special tokens, lengths and sides."""
+"""What the files beside a tokenizer's own say about special tokens, lengths and sides."""
 
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from arrowtok.errors import TokenizerError
 from arrowtok.sources import files
-from arrowtok.sources.amendments import EXTRA, OLD_EXTRA, Outline, amendments
+from arrowtok.sources.amendments import EXTRA, OLD_EXTRA
 from arrowtok.sources.components import printable
 from arrowtok.sources.files import TOKENIZER_CONFIG
-from arrowtok.sources.source import Recipe
 
 Finder = Callable[[str], Path | None]  # a file of the same folder or Hub repository, by name
 
@@ -18,8 +17,15 @@ ROLES = ("bos_token", "eos_token", "pad_token")
 SIDES = ("padding_side", "truncation_side")
 
 
-def read_beside(content: bytes, find: Finder) -> tuple[Recipe, dict[str, Any]]:
-    """The recipe and the config itself. Asks for few files, because each may cost a request."""
+class Beside(NamedTuple):
+    config: dict[str, Any]  # with special_tokens_map.json, and the model's type if that was read
+    settings: dict[str, Any]  # this and the next are as in a Recipe
+    role_ids: dict[str, int]
+    ids: dict[str, Any]  # added_tokens.json
+
+
+def read_beside(find: Finder) -> Beside:
+    """Asks for few files, because each may cost a request."""
     config = read(find(TOKENIZER_CONFIG))
     settings, numbered = settings_from(config), {}
     if "added_tokens_decoder" not in config:  # the older layout, in which this file has the say
@@ -29,9 +35,7 @@ def read_beside(content: bytes, find: Finder) -> tuple[Recipe, dict[str, Any]]:
     # GPT-2, T5 and BERT name no special tokens in their files, but their models know the ids.
     model = {} if "eos_token" in settings else read(find("config.json"))
     role_ids = {role: model[f"{role}_id"] for role in ROLES if _is_count(model.get(f"{role}_id"))}
-    config = {"model_type": model.get("model_type")} | config
-    amended = amendments(Outline.of(content), config, numbered)
-    return Recipe("tokenizer.json", settings, role_ids, amendments=amended), config
+    return Beside({"model_type": model.get("model_type")} | config, settings, role_ids, numbered)
 
 
 def _merged(config: dict[str, Any], tokens: dict[str, Any]) -> dict[str, Any]:

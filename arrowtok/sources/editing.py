@@ -1,5 +1,6 @@
 """New sources from old ones. A file's parts are copied as they are written, to keep every score."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,29 +10,40 @@ from msgspec.structs import replace
 
 from arrowtok import spec
 from arrowtok.errors import TokenizerError
+from arrowtok.sources import added
+from arrowtok.sources.amendments import Outline, special_in
+from arrowtok.sources.chat_templates import ChatTemplates
 from arrowtok.sources.source import Source
 
 Fields = dict[str, Any]
+_JSON_FORMATS = "tokenizer.json", "live object"
 
 
 def with_tokens(source: Source, texts: Sequence[str], special: bool) -> Source:
     tokenizer = source.spec()
-    added = {token.content: token for token in tokenizer.added_tokens}
-    vocab = tokenizer.model.vocab
-    ids = {token: id for id, (token, _) in enumerate(vocab)} if isinstance(vocab, list) else vocab
-    free = max([*ids.values(), len(vocab) - 1, *(token.id for token in added.values())]) + 1
-    for text in texts:
-        if text in added:
-            added[text] = replace(added[text], special=added[text].special or special)
-            continue
-        id, free = (ids[text], free) if text in ids else (free, free + 1)
-        added[text] = spec.AddedToken(id, text, False, False, False, not special, special)
-    fields: Fields = _fields(source, tokenizer) | {"added_tokens": list(added.values())}
-    if free > len(ids.keys() | added.keys()) and not isinstance(vocab, list):
-        # The reference would number them into the gaps, unless the model has them.
-        fields["model"] = _decoded(fields["model"])
-        fields["model"]["vocab"] |= {text: token.id for text, token in added.items()}
-    return _source(source, fields, tokenizer)
+    added.require_lossless(tokenizer, texts)
+    new = [spec.AddedToken(0, text, False, False, False, not special, special) for text in texts]
+    tokenizer = added.extended(tokenizer, [], new)
+    fields = _fields(source, tokenizer) | {"added_tokens": tokenizer.added_tokens}
+    chat = ChatTemplates.from_bytes(source.chat)
+    chat = replace(chat, extra_tokens=[*chat.extra_tokens, *(texts if special else ())])
+    return _source(dataclasses.replace(source, chat=chat.to_bytes()), fields, tokenizer)
+
+
+def with_roles(source: Source, roles: dict[str, str]) -> Source:
+    """Adds those of these tokens that are new, as `transformers` does."""
+    recipe, amended = source.recipe_fields(), source.amendments()
+    is_json = recipe.format in _JSON_FORMATS
+    own = Outline.of(source.content).added_tokens if is_json else []
+    known = {token.content for token in (*own, *amended.numbered_tokens, *amended.added_tokens)}
+    known |= recipe.special_tokens.keys()
+    if not is_json and not known.issuperset(roles.values()):
+        tokenizer = source.spec()  # their libraries never look for a piece or a rank in the text
+        known |= {*spec.ids_by_token(tokenizer.model), *(t.content for t in tokenizer.added_tokens)}
+    if not (new := [token for token in special_in(roles) if token.content not in known]):
+        return source
+    amended = replace(amended, added_tokens=[*amended.added_tokens, *dict.fromkeys(new)])
+    return Source.of(source.content, replace(recipe, amendments=amended), source.name, source.chat)
 
 
 def with_prefix_space(source: Source, wanted: bool) -> Source:
@@ -45,6 +57,11 @@ def with_prefix_space(source: Source, wanted: bool) -> Source:
             f"add_prefix_space= applies only to a ByteLevel pre-tokenizer, and {source.name} has "
             "none; leave it out"
         )
+    if wanted and not isinstance(next(spec.steps_in(tokenizer.pre_tokenizer)), spec.ByteLevel):
+        raise TokenizerError(
+            f"{source.name} splits text before its ByteLevel step, so add_prefix_space=True would "
+            "put a space before every piece; leave it out, and put the spaces in the text"
+        )
     after = _decoded(fields.get("post_processor"))
     for own in steps + (after.get("processors", [after]) if after else []):
         if own["type"] in ("ByteLevel", "RobertaProcessing"):
@@ -52,11 +69,11 @@ def with_prefix_space(source: Source, wanted: bool) -> Source:
     return _source(source, fields | {"pre_tokenizer": step, "post_processor": after}, tokenizer)
 
 
-def saved(source: Source) -> tuple[bytes, list[spec.AddedToken]]:
-    """The content of a tokenizer.json that stands alone, and its added tokens."""
+def saved(source: Source) -> tuple[bytes, spec.Spec]:
+    """The content of a tokenizer.json that stands alone, and what it holds."""
     tokenizer = source.spec()
     fields = _fields(source, tokenizer) | {"truncation": None, "padding": None}
-    return msgspec.json.encode(fields), tokenizer.added_tokens
+    return msgspec.json.encode(fields), tokenizer
 
 
 def _decoded(part: Any) -> Any:
@@ -64,26 +81,31 @@ def _decoded(part: Any) -> Any:
 
 
 def _fields(source: Source, tokenizer: spec.Spec) -> Fields:
-    format, added = (
-        source.recipe_fields().format,
-        sorted(tokenizer.added_tokens, key=lambda t: t.id),
-    )
+    format = source.recipe_fields().format
+    tokens = sorted(tokenizer.added_tokens, key=lambda token: token.id)
     if format == "SentencePiece":
         raise TokenizerError(
             f"{source.name} is a SentencePiece model, which no tokenizer.json can stand for "
             "exactly; load the model's own tokenizer.json"
         )
-    if format in ("tokenizer.json", "live object"):
-        return {**msgspec.json.decode(source.content, type=dict[str, Raw]), "added_tokens": added}
-    # Of a rank file. The reference numbers added tokens by itself, unless the model has them.
-    fields = msgspec.to_builtins(tokenizer, builtin_types=[bytes])
-    fields["model"]["vocab"] |= {token.content: token.id for token in added}
-    del (
-        fields["settings"],
-        fields["control_ids"],
-        fields["pre_tokenizer"]["pretokenizers"][0]["pattern"]["String"],
-    )
-    return {"version": "1.0", **fields, "added_tokens": added}
+    if format in _JSON_FORMATS:
+        fields: Fields = msgspec.json.decode(source.content, type=dict[str, Raw])
+    else:
+        fields = {"version": "1.0", **msgspec.to_builtins(tokenizer, builtin_types=[bytes])}
+        del (
+            fields["settings"],
+            fields["control_ids"],
+            fields["pre_tokenizer"]["pretokenizers"][0]["pattern"]["String"],
+        )
+    # The reference numbers added tokens by itself, unless the model has them.
+    vocab = tokenizer.model.vocab
+    if isinstance(vocab, dict):
+        new = {token.content: token.id for token in tokens if token.content not in vocab}
+        has_gaps = [*new.values()] != [*range(len(vocab), len(vocab) + len(new))]
+        if has_gaps or format not in _JSON_FORMATS:
+            fields["model"] = _decoded(fields["model"])
+            fields["model"]["vocab"] |= new
+    return fields | {"added_tokens": tokens}
 
 
 def _source(old: Source, fields: Fields, tokenizer: spec.Spec) -> Source:

@@ -17,7 +17,7 @@ from arrowtok.errors import ArrowtokError, StorageError
 from arrowtok.notices import warn_once
 from arrowtok.retrying import status_of, with_retries
 from arrowtok.sources.components import printable
-from arrowtok.sources.files import TOKENIZER_JSON, WITHOUT_TOKENIZER_JSON, UnknownFileError
+from arrowtok.sources.files import CONFIGS, NO_CONFIG, TOKENIZER_JSON, UnknownFileError
 
 NOT_FOUND = 404
 
@@ -33,15 +33,17 @@ class Repository:
         self._spare_cache: tempfile.TemporaryDirectory[str] | None = None
         self._failure: Exception | None = None  # why the Hub is not asked again
         try:
-            self.tokenizer_file = self._current_tokenizer_file()
+            self._anchor = self._first_file()  # it shows the commit, and that it can be seen
         except Exception as error:  # the HTTP client, and so its errors, change between versions
             raise self._explained(error) from error
-        self._commit = self._commit_of(self.tokenizer_file)
+        self.commit = self._commit_of(self._anchor)
 
     def find(self, name: str) -> Path | None:
         """None only for a file that is known not to exist."""
+        if name == self._anchor.name:
+            return self._anchor
         path = str(self._folder / name)
-        cached = hub.try_to_load_from_cache(self._id, path, revision=self._commit)
+        cached = hub.try_to_load_from_cache(self._id, path, revision=self.commit)
         if cached is not None or self._is_unlisted(path):
             return Path(cached) if isinstance(cached, str) else None
         if not self._failure and not constants.HF_HUB_OFFLINE:
@@ -54,41 +56,59 @@ class Repository:
         why = _what_happened(self._failure) if self._failure else "offline mode is on"
         raise UnknownFileError(
             f"{name} of {self._id!r} is not in the cache, and {why}; load it once with the Hub in "
-            f"reach, or to do without, pass the folder {str(self.tokenizer_file.parent)!r}"
+            f"reach, or to do without, pass the folder {str(self._anchor.parent)!r}"
         )
 
     def _fetched_if_present(self, path: str) -> Path | None:
         try:
-            return self._fetched(path, self._commit)
+            return self._fetched(path, self.commit)
         except Exception as error:
             if status_of(error) != NOT_FOUND or isinstance(error, errors.RepositoryNotFoundError):
                 raise
             if isinstance(error, errors.EntryNotFoundError):
                 with contextlib.suppress(errors.EntryNotFoundError):  # so that its cache knows
-                    return with_retries(lambda: self._download(path, self._commit))
-        if hub.try_to_load_from_cache(self._id, path, revision=self._commit) is None:
+                    return with_retries(lambda: self._download(path, self.commit))
+        if hub.try_to_load_from_cache(self._id, path, revision=self.commit) is None:
             # A mirror's bare 404 is about the file only if the rest of the commit is still there.
-            self._resolved(str(self._folder / TOKENIZER_JSON), self._commit)
+            self._resolved(str(self._folder / self._anchor.name), self.commit)
             disk_cache.write(self._absence_entry(path), [])
         return None
 
     def _absence_entry(self, path: str) -> str:
         """Our record of a mirror's 404, which huggingface_hub does not keep. For offline use."""
-        key = f"{self._id}@{self._commit}/{path}"
+        key = f"{self._id}@{self.commit}/{path}"
         return f"absent/{hashlib.sha256(key.encode()).hexdigest()}"
 
     def _is_unlisted(self, path: str) -> bool:
         """Recent releases of huggingface_hub keep the list of a snapshot's files."""
         with contextlib.suppress(Exception):
-            listed = hub.get_cached_repo_tree(self._id, revision=self._commit)
+            listed = hub.get_cached_repo_tree(self._id, revision=self.commit)
             return all(file.path != path for file in listed)
         return False
 
     def _commit_of(self, path: Path) -> str:
         return path.parents[len(self._folder.parts)].name
 
-    def _current_tokenizer_file(self) -> Path:
-        path, revision = str(self._folder / TOKENIZER_JSON), self._revision
+    def _first_file(self) -> Path:
+        """tokenizer.json, or else a config from which `transformers` can start."""
+        try:
+            return self._current(TOKENIZER_JSON)
+        except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+            raise
+        except Exception as error:
+            for name in CONFIGS:
+                path = str(self._folder / name)
+                cached = hub.try_to_load_from_cache(self._id, path, revision=self._revision)
+                if status_of(error) == NOT_FOUND or isinstance(cached, str):
+                    try:
+                        return self._current(name)
+                    except Exception as other:
+                        if status_of(other) != NOT_FOUND:
+                            raise
+            raise
+
+    def _current(self, name: str) -> Path:
+        path, revision = str(self._folder / name), self._revision
         found = hub.try_to_load_from_cache(self._id, path, revision=revision)
         cached = Path(found) if isinstance(found, str) else None
         commit = cached and self._commit_of(cached)
@@ -144,8 +164,8 @@ class Repository:
         elif isinstance(error, errors.RevisionNotFoundError):
             problem = f"has no revision {self._revision!r} on the Hub; pass a branch, tag or commit"
         elif isinstance(error, errors.EntryNotFoundError) and status_of(error) == 404:
-            problem = f"has no {self._folder / TOKENIZER_JSON} on the Hub; "
-            problem += f"pass subfolder=... if it is in one, or {WITHOUT_TOKENIZER_JSON}"
+            problem = f"has no {self._folder / TOKENIZER_JSON} on the Hub (pass "
+            problem += f"subfolder=... if it is in one), and {NO_CONFIG}"
         elif status_of(error) in (401, 403, 404):
             problem = (
                 "is not a file, a folder or a model that the Hub shows you; check the spelling, "

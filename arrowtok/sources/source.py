@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
-from arrowtok.sources import sentencepiece_model, tekken, tiktoken_ranks, tokenizer_json
+from arrowtok.sources import added, sentencepiece_model, tekken, tiktoken_ranks, tokenizer_json
 from arrowtok.sources.amendments import Amendments
 from arrowtok.sources.components import printable
 from arrowtok.spec import Spec
@@ -39,6 +39,8 @@ class Source:
     recipe: bytes = field(compare=False, repr=False)
     name: str = field(compare=False, default="the tokenizer")
     chat: bytes = field(compare=False, repr=False, default=b"")  # ChatTemplates; not in the digest
+    # What earlier releases made of the same files and options, where that is something else.
+    former: "Source | None" = field(compare=False, repr=False, default=None)
 
     @classmethod
     def of(cls, content: bytes, recipe: Recipe, name: str, chat: bytes = b"") -> "Source":
@@ -70,18 +72,22 @@ class Source:
             spec = _read(self.content, recipe)
         except TokenizerError as error:
             raise TokenizerError(f"{printable(self.name)}: {error}") from None
-        added = {token.id: token.content for token in spec.added_tokens}
-        roles = {role: added[id] for role, id in recipe.role_ids.items() if id in added}
+        texts = {token.id: token.content for token in spec.added_tokens}
+        roles = {role: texts[id] for role, id in recipe.role_ids.items() if id in texts}
         settings = roles | self.amendments().settings | recipe.settings
         return replace(spec, settings=replace(spec.settings, **settings))
 
 
 def _read(content: bytes, recipe: Recipe) -> Spec:
+    amended = recipe.amendments or Amendments()
+    if recipe.format == "tokenizer.json":
+        return tokenizer_json.read(content, more=amended.added_tokens)
     if recipe.format == "SentencePiece":
-        return sentencepiece_model.read(content)
-    if recipe.format == "tiktoken":
-        return tiktoken_ranks.read(content, recipe.pattern, recipe.special_tokens)
-    if recipe.format == "tekken":
-        return tekken.read(content)
-    more = recipe.amendments.added_tokens if recipe.amendments else []
-    return tokenizer_json.read(content, live=recipe.format == "live object", more=more)
+        spec = sentencepiece_model.read(content)
+    elif recipe.format == "tiktoken":
+        spec = tiktoken_ranks.read(content, recipe.pattern, recipe.special_tokens)
+    elif recipe.format == "tekken":
+        spec = tekken.read(content)
+    else:
+        spec = tokenizer_json.read(content, live=True)
+    return added.extended(spec, amended.numbered_tokens, amended.added_tokens)

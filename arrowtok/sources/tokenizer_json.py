@@ -140,9 +140,7 @@ def _numbered(tokens: list[spec.AddedToken], model: spec.Model) -> list[spec.Add
 
     A repeated token keeps its id and takes the later flags, but never stops being special.
     """
-    known = model.vocab
-    if isinstance(known, list):
-        known = {piece: id for id, (piece, _) in enumerate(known)}
+    known = spec.ids_by_token(model)
     fresh: dict[str, int] = {}
     special = {token.content for token in tokens if token.special}
     by_id = {}

@@ -103,8 +103,6 @@ def test_truncation_does_not_read_a_whole_long_row(side, monkeypatch):
         ({"padding": "yes"}, InputError, "'longest'"),
         ({"backend": "gpu"}, InputError, "'processes'"),
         ({"n_jobs": 0}, InputError, "n_jobs=1"),
-        ({"padding": True}, InputError, "pass pad_token="),
-        ({"append_eos": True}, InputError, "pass eos_token="),
         ({"append_eos": True, "eos_token": "<nope>"}, InputError, "not in the vocabulary"),
         ({"padding": True, "pad_token": 999}, InputError, "not in the vocabulary"),
         ({"truncation": True}, InputError, "pass max_length="),
@@ -139,9 +137,3 @@ def test_options_mean_what_they_do_in_transformers(options):
     peer = transformers.PreTrainedTokenizerFast(tokenizer_file=path, pad_token="[PAD]")
     ids = encode(texts, "bert-base-uncased", pad_token="[PAD]", **options)
     assert ids == peer(texts, **options)["input_ids"]
-
-
-def test_a_configured_token_that_the_vocabulary_lacks_is_named(tmp_path):
-    tok = arrowtok.load(small(tmp_path), eos_token="nope")
-    with pytest.raises(InputError, match="eos_token 'nope', which is not in its vocabulary"):
-        tok.encode(["a"], append_eos=True)

@@ -197,7 +197,7 @@ def test_with_no_cache_and_no_hub_the_error_says_which(hub, monkeypatch):
     [
         ("team/unknown", {}, "check the spelling", 1),
         ("team/gated", {}, "is gated", 1),
-        ("team/bare", {}, "has no tokenizer.json", 1),
+        ("team/bare", {}, "has no tokenizer.json", 3),
         ("team/model", {"revision": "v9"}, "has no revision 'v9'", 1),
         ("not an id", {}, "valid Hub id", 0),
         ("", {}, "valid Hub id", 0),
