@@ -28,10 +28,9 @@ def discard(folder: Folder) -> None:
         (folder.location / name).remove()
 
 
-def kept(folder: Folder, digest: str, name: str) -> Source | None:
-    """None unless the copy is there, and is the tokenizer with that digest."""
+def kept(folder: Folder, name: str) -> Source | None:
+    """The copy, if it is there. Only the folder's record can tell whether it is the right one."""
     with suppress(OSError, msgspec.DecodeError):
         content, recipe = ((folder.location / file).content() or b"" for file in (CONTENT, RECIPE))
-        source = Source.of(content, msgspec.json.decode(recipe, type=Recipe), name)
-        return source if source.digest == digest else None
+        return Source.of(content, msgspec.json.decode(recipe, type=Recipe), name)
     return None

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from arrowtok.corpus.identity import Identity
 from arrowtok.errors import InputError
 from arrowtok.storage.failures import quoted
 from arrowtok.version import __version__
@@ -33,12 +34,16 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     arrowtok_version: str = __version__
     tokenizer: TokenizerChoice
-    tokenizer_hash: str
+    tokenizer_hash: str  # of its files
+    tokenizer_identity: Identity | None = None  # older outputs have none
     options: dict[str, Any]
     eos_token_id: int | None = None  # if one is appended
 
     def as_metadata(self) -> dict[bytes, str]:
-        return {KEY: json.dumps(msgspec.to_builtins(self))}
+        fields = msgspec.to_builtins(self)
+        if self.tokenizer_identity is None:  # a later shard of an older folder is like its first
+            del fields["tokenizer_identity"]
+        return {KEY: json.dumps(fields)}
 
 
 def parsed(content: bytes, kind: type[Document], newest: int, place: object) -> Document:

@@ -29,18 +29,19 @@ def outputs_in(data: Any, options: Options) -> list[Stored]:
 
 
 def encoders_for(outputs: list[Stored], tokenizers: Any) -> Mapping[str, Encoder]:
-    given = (
-        naming.named(tokenizers)
-        if list(tokenizers) != [None]
-        else naming.named([outputs[0].encoder()])
-    )
-    for output, (name, encoder) in ((o, pair) for o in outputs for pair in given.items()):
-        own = "", encoder.source.digest, encoder.source.unamended().digest
-        if output.record and output.record.tokenizer_hash not in own:
-            raise InputError(
-                f"{output} holds the ids of {output.record.tokenizer.name!r}, and not of {name!r}; "
-                "to compare tokenizers, decode it first"
-            )
+    is_named = list(tokenizers) != [None]
+    given = dict(naming.named(tokenizers if is_named else [outputs[0].encoder()]))
+    for name, encoder in given.items():
+        sources = set()
+        for output in outputs:
+            source = output.recorded.matching(encoder.source)
+            sources.add(source)
+            if source is None or len(sources) > 1:
+                raise InputError(
+                    f"{output} holds the ids of {output.recorded.record.tokenizer.name!r}, and not "
+                    f"of {name!r}; to compare tokenizers, decode it first"
+                )
+            given[name] = encoder if source is encoder.source else Encoder(source)
     return given
 
 
