@@ -19,8 +19,8 @@ from benchmarks.worker import BATCH_ROWS, ROOT
 
 SHARED = Path(os.environ.get("ARROWTOK_TEST_DATA", ROOT.parent / "shared"))
 PUBLISHED = [
-    *("gpt2", "llama-3", "qwen3", "gpt-oss", "deepseek-v4", "mistral-tekken", "glm-4.5"),
-    *("llama-2", "gemma-3", "bert-base-uncased", "t5-base"),
+    *("gpt2", "llama-3", "qwen3", "gpt-oss", "deepseek-v4", "mistral-small-4", "glm-5.2"),
+    *("llama-2", "gemma-4", "bert-base-uncased", "t5-base"),
 ]
 HUB = {
     "gpt2": "openai-community/gpt2",

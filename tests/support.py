@@ -20,8 +20,9 @@ HUB = {
     "roberta": "FacebookAI/roberta-base",
     "xlm-roberta": "FacebookAI/xlm-roberta-base",
 }
-BYTE_LEVEL = ["gpt2", "smollm2", "llama-3", "qwen3", "gpt-oss", "deepseek-v4", "mistral-tekken"]
-OTHER_FAMILIES = ["llama-2", "gemma-3", "bert-base-uncased", "t5-base", "xlm-roberta"]
+BYTE_LEVEL = ["gpt2", "smollm2", "llama-3", "qwen3", "gpt-oss", "deepseek-v4"]
+BYTE_LEVEL += ["mistral-small-4", "glm-5.2"]
+OTHER_FAMILIES = ["llama-2", "gemma-4", "bert-base-uncased", "t5-base", "xlm-roberta"]
 
 
 def shared(relative):

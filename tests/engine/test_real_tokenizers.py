@@ -33,7 +33,9 @@ TRAPS = [
 ]
 
 
-@pytest.fixture(scope="module", params=[*BYTE_LEVEL, *OTHER_FAMILIES, "roberta"])
+@pytest.fixture(
+    scope="module", params=[*BYTE_LEVEL, *OTHER_FAMILIES, "roberta", *["gemma-3"] * THOROUGH]
+)
 def name(request):
     return request.param
 

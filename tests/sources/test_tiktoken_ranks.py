@@ -7,6 +7,8 @@ import pytest
 import arrowtok
 from arrowtok.errors import InputTypeError, TokenizerError
 from tests import support
+from tests.engine.harness import random_rows
+from tests.patterns.oracle import PUBLISHED
 
 CL100K = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
@@ -77,6 +79,15 @@ def test_llama_3():
     path = support.shared("tokenizers/native/llama-3.tiktoken")
     texts = [*support.corpus_sample(3), "a<|eot_id|> b", " " * 300 + "=" * 300]
     assert_same_ids(path, LLAMA_3, {"<|eot_id|>": 128009}, texts)
+
+
+@pytest.mark.slow
+def test_kimi():
+    path, step = support.shared("tokenizers/kimi/tiktoken.model"), 1 if support.THOROUGH else 61
+    codes = [code for code in range(0, 0x110000, step) if not 0xD800 <= code < 0xE000]
+    texts = [*support.corpus_sample(300 if support.THOROUGH else 3), *random_rows(1, 1500)]
+    texts += ["a<|im_end|>中文ABC's々〆 x", *(f"a{c}b {c}{c}1{c}'s中{c}" for c in map(chr, codes))]
+    assert_same_ids(path, PUBLISHED["kimi"], {"<|im_end|>": 163586}, texts)
 
 
 @pytest.mark.parametrize(
