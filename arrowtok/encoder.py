@@ -13,12 +13,12 @@ from arrowtok.jobs.runner import Runner
 from arrowtok.options import EncodeOptions, Options
 from arrowtok.shaping import encoding, templates, words
 from arrowtok.shaping.encoding import Input
-from arrowtok.shaping.shape import resolve, token_id
+from arrowtok.shaping.shape import require_one_template, resolve, token_id
 from arrowtok.sources import Source
 
 # Part of every fingerprint in `datasets`. Raise it whenever the same tokenizer and options come to
 # give other columns, so that no cache serves the old ones.
-OUTPUT_VERSION = 4
+OUTPUT_VERSION = 5
 
 
 class Encoder:
@@ -53,9 +53,7 @@ class Encoder:
 
     def eos_id(self, options: Options) -> int:
         """What `append_eos` appends."""
-        return token_id(
-            self.source, self.pipeline, "eos_token", options.eos_token, self.pipeline.eos_id
-        )
+        return token_id(self.source, self.pipeline, "eos", options.eos_token)
 
     def encode_columns(
         self, texts: Any, pairs: Any, options: Options, targets: Any = None
@@ -77,6 +75,7 @@ class Encoder:
         return {options.output_column: columns.pop(IDS), **columns}
 
     def _labels(self, targets: Any, options: Options) -> Column:
+        require_one_template(self.source)
         own = Options(**options.among(EncodeOptions))
         if options.truncation_strategy != "do_not_truncate":
             own = own.replace(truncation=True)

@@ -30,6 +30,7 @@ from arrowtok.corpus.manifest import (
     totals_of,
 )
 from arrowtok.corpus.run import Run
+from arrowtok.corpus.sameness import Recorded
 from arrowtok.corpus.tasks import Task
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError
@@ -93,16 +94,24 @@ def appended(run: Run, wanted: Plan, folder: Folder) -> Appended | None:
     return Appended(stored, base, plan, places)
 
 
+def with_stored_tokenizer(run: Run, folder: Folder, plan: Plan) -> Run:
+    """The run under the folder's own hash, if its tokenizer gives the same rows."""
+    own = run.conversion.encoder.source
+    source = Recorded(plan.record(), folder).continuing(own)
+    if source is None or source is own:
+        return run
+    conversion = dataclasses.replace(run.conversion, encoder=Encoder(source))
+    was, now = run.conversion.settings(), conversion.settings()  # a template's variables may differ
+    options = {name: v for name, v in run.record.options.items() if name in now or name not in was}
+    options |= {name: value for name, value in now.items() if was.get(name) != value}
+    record = replace(run.record, tokenizer_hash=plan.tokenizer_hash, options=options)
+    return dataclasses.replace(run, conversion=conversion, record=record)
+
+
 def as_first_released(run: Run, folder: Folder, plan: Plan) -> Run:
     """Describes the run as 0.1.0 did, where the folder's rows are the same for it."""
-    source = run.conversion.encoder.source
     if plan.arrowtok_version != "0.1.0":
         return run
-    # It read less of a tokenizer's config, and so had another hash for the same files.
-    if not source.amendments().added_tokens and source.unamended().digest == plan.tokenizer_hash:
-        conversion = dataclasses.replace(run.conversion, encoder=Encoder(source.unamended()))
-        record = replace(run.record, tokenizer_hash=plan.tokenizer_hash)
-        run = dataclasses.replace(run, conversion=conversion, record=record)
     # Its default was bfd, which differs from today's only where it cuts a row.
     if run.packing and not run.packing.strategy and plan.options.get("pack_strategy") == "bfd":
         shards = itertools.chain(*folder.finished_shards(plan).values())

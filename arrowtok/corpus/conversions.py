@@ -17,6 +17,7 @@ from arrowtok.columns import texts
 from arrowtok.columns.layout import is_list
 from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rows, with_columns
 from arrowtok.corpus.filters import Filter
+from arrowtok.corpus.identity import identity_of
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.summary import Totals
 from arrowtok.encoder import Encoder
@@ -76,6 +77,7 @@ class Conversion(ABC):
         return Record(
             tokenizer=tokenizer,
             tokenizer_hash=self.encoder.source.digest,
+            tokenizer_identity=identity_of(self.encoder.source),
             options=self.settings() | (self.filter.settings() if self.filter else {}),
             eos_token_id=self.appended_eos(),
         )

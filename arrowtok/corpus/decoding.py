@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from arrowtok.columns.tables import IDS
-from arrowtok.corpus import kept_tokenizer
 from arrowtok.corpus.api import chosen, execute, output_at
 from arrowtok.corpus.conversions import Decoding
 from arrowtok.corpus.folder import OURS, Folder
 from arrowtok.corpus.inputs import ID_LISTS, Inputs
-from arrowtok.corpus.record import Record, TokenizerChoice, record_in
+from arrowtok.corpus.record import TokenizerChoice, record_in
 from arrowtok.corpus.run import Run
+from arrowtok.corpus.sameness import Recorded
 from arrowtok.corpus.shards import Shards
 from arrowtok.corpus.summary import Summary
 from arrowtok.encoder import Encoder
@@ -34,12 +34,11 @@ def decode_files(
     inputs = _inputs(names, options, output.location if isinstance(output, Shards) else None)
     output.check(inputs.entries)
     found = ((name, record_in(metadata, name)) for name, metadata in inputs.metadata)
-    records = {name: record for name, record in found if record} | _folder_records(inputs)
-    encoder, choice = (None if tokenizer else _kept(inputs, records, options)) or _tokenizer(
-        records, tokenizer, options
-    )
+    files = {name: Recorded(record) for name, record in found if record}
+    records = _folder_records(inputs) | files  # a folder comes first, for its copy of the tokenizer
+    encoder, choice = _tokenizer(records, tokenizer, options)
     inputs.selection = replace(inputs.selection, encoder=encoder)
-    encoded = next((record.options for record in records.values()), {})
+    encoded = next((each.record.options for each in records.values()), {})
     column = output_column or ("text" if "chat" in encoded else str(encoded.get("column", "text")))
     if column == options.column:
         raise InputError(f"{column!r} holds the ids; choose another name with --output-column")
@@ -67,24 +66,11 @@ def _folders(inputs: Inputs) -> list[Folder]:
     return [*map(Folder, dict.fromkeys(f.ancestor(1) for f in files if OURS.fullmatch(f.name)))]
 
 
-def _kept(
-    inputs: Inputs, records: dict[str, Record], options: Options
-) -> tuple[Encoder, TokenizerChoice] | None:
-    """A folder's own copy, if all inputs were encoded with that."""
-    digests = {record.tokenizer_hash: record.tokenizer for record in records.values()}
-    if len(digests) == 1 and not any(options.among(SourceOptions).values()):
-        ((digest, choice),) = digests.items()
-        for folder in _folders(inputs):
-            if source := kept_tokenizer.kept(folder, digest, choice.name):
-                return Encoder(source), choice
-    return None
-
-
-def _folder_records(inputs: Inputs) -> dict[str, Record]:
+def _folder_records(inputs: Inputs) -> dict[str, Recorded]:
     records = {}
     for folder in _folders(inputs):
         if plan := folder.plan():
-            records[str(folder)] = plan.record()
+            records[str(folder)] = Recorded(plan.record(), folder)
             if not _is_finished(folder):
                 raise InputError(
                     f"{quoted(folder)} is unfinished, so rows are missing; run the command that "
@@ -102,30 +88,36 @@ def _is_finished(folder: Folder) -> bool:
 
 
 def _tokenizer(
-    records: dict[str, Record], name: str | None, options: Options
+    records: dict[str, Recorded], name: str | None, options: Options
 ) -> tuple[Encoder, TokenizerChoice]:
-    encoder, choice = _recorded(records, options) if records and not name else chosen(name, options)
-    source, former = encoder.source, encoder.source.unamended().digest
-    for path, record in records.items():
-        if record.tokenizer_hash not in ("", source.digest, former):
+    if not records:
+        return chosen(name, options)
+    distinct: dict[str, str] = {}
+    for path, each in records.items():
+        distinct.setdefault(each.record.tokenizer_hash, path)
+    path, *others = [path for digest, path in distinct.items() if digest] or records
+    first, named = records[path], chosen(name, options) if name else None
+    for other in others:
+        if not first.is_same(records[other], named[0].source if named else None):
             raise InputError(
-                f"{quoted(path)} was encoded with {record.tokenizer.name!r} (hash "
-                f"{record.tokenizer_hash[:12]}), but {source.name!r} has hash "
-                f"{source.digest[:12]}; name the one that was used, or decode the column with "
-                "Tokenizer.decode"
+                f"{quoted(path)} and {quoted(other)} were encoded with different tokenizers; "
+                "decode them separately"
             )
-    return encoder, choice
+    encoder, choice = named or _recorded(path, first, options)
+    if (source := first.matching(encoder.source)) is None:
+        raise InputError(
+            f"{quoted(path)} was encoded with {first.record.tokenizer.name!r} (hash "
+            f"{first.record.tokenizer_hash[:12]}), but {encoder.source.name!r} has hash "
+            f"{encoder.source.digest[:12]}; name the one that was used, or decode the column with "
+            "Tokenizer.decode"
+        )
+    return Encoder(source), choice
 
 
-def _recorded(records: dict[str, Record], options: Options) -> tuple[Encoder, TokenizerChoice]:
-    (path, first), *others = records.items()
-    for other_path, other in others:
-        if other.tokenizer_hash != first.tokenizer_hash:
-            raise InputError(
-                f"{quoted(path)} and {quoted(other_path)} were encoded with different tokenizers; "
-                "decode them separately, or name one with --tokenizer"
-            )
-    old = first.tokenizer
+def _recorded(path: str, first: Recorded, options: Options) -> tuple[Encoder, TokenizerChoice]:
+    old = first.record.tokenizer
+    if not any(options.among(SourceOptions).values()) and (kept := first.kept()):
+        return Encoder(kept), old
     given = {name: v or getattr(old, name) for name, v in options.among(SourceOptions).items()}
     try:
         return chosen(old.name, Options(**given))

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import xxhash
 
+from arrowtok.corpus.identity import Identity
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.summary import Share, Totals
 from arrowtok.corpus.tasks import Task
@@ -70,6 +71,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     arrowtok_version: str = __version__
     tokenizer: TokenizerChoice
     tokenizer_hash: str
+    tokenizer_identity: Identity | None = None
     format: str
     format_settings: dict[str, Any]
     options: dict[str, Any]  # a later release's own must be null or false by default

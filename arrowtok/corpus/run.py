@@ -130,6 +130,7 @@ class Run:
         return Plan(
             tokenizer=self.record.tokenizer,
             tokenizer_hash=self.record.tokenizer_hash,
+            tokenizer_identity=self.record.tokenizer_identity,
             eos_token_id=self.record.eos_token_id,
             rules=RULES,
             input_counts=dict(sorted(self.inputs.counts.items())),

@@ -114,6 +114,8 @@ class Shards(Output):
     def continuing(self, run: Run) -> Run:
         """Gives the run what other inputs or an earlier release decided for the folder."""
         plan = self._begun()
+        if plan and (self._appends or not self._overwrite):
+            run = appending.with_stored_tokenizer(run, self._folder, plan)
         if not plan or not (self._appends or plan.earlier or plan.rules != RULES):
             return run
         with storage_errors(f"read {quoted(self.name)}"):
@@ -257,6 +259,7 @@ class Shards(Output):
         record = replace(
             run.record,
             tokenizer=plan.tokenizer,
+            tokenizer_identity=plan.tokenizer_identity,
             arrowtok_version=plan.arrowtok_version,
             eos_token_id=plan.eos_token_id,
             options={name: own[name] for name in plan.options if name in own},

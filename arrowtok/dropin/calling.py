@@ -14,6 +14,7 @@ from arrowtok.dropin.batch_encoding import BatchEncoding
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.options import BatchOptions, CallOptions, Options
+from arrowtok.shaping.shape import require_one_template
 from arrowtok.traits import Traits
 from arrowtok.vocabulary import Vocabulary
 
@@ -27,6 +28,8 @@ def call(
     if inputs[0] is None and targets[0] is None:
         raise InputError("there is nothing to encode; pass text= or text_target=")
     refuse_unknown(keywords, CallOptions)
+    if targets[0] is not None:
+        require_one_template(encoder.source)
     target_length = keywords.get("max_target_length")
     if inputs[0] is None:
         return _encoded(encoder, *targets, keywords, target_length)

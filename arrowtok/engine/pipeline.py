@@ -7,7 +7,6 @@ import numpy as np
 from arrowtok import spec
 from arrowtok.engine import models, seams
 from arrowtok.engine.cutting import Cutter
-from arrowtok.engine.models.base import ids_by_token
 from arrowtok.engine.piece_cache import Logs, PieceCache, choose_seeds
 from arrowtok.engine.preparation import Preparation
 from arrowtok.engine.spaces import with_plain_spaces
@@ -38,7 +37,7 @@ class Pipeline:
         self._caches: list[PieceCache] = []  # made on first use; if threads race, the first counts
         self._joins = None if self._model.whole_tokens_win else self._model.joins
 
-        vocab = ids_by_token(tokenizer.model)
+        vocab = spec.ids_by_token(tokenizer.model)
         ids = vocab | {token.content: token.id for token in tokenizer.added_tokens}
         self.vocab_size = max(ids.values(), default=-1) + 1
         self.bos_id, self.eos_id, self.pad_id = (

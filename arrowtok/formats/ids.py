@@ -21,6 +21,7 @@ from arrowtok.formats import FORMATS, by_name
 from arrowtok.formats.base import BaseReader, BaseWriter, Batch, Chunk, Made, Place, Survey
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.options import Options
+from arrowtok.shaping.roles import role_of
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.listing import natural_order
 from arrowtok.storage.location import Location
@@ -157,7 +158,7 @@ class IdReader(BaseReader):
         elif encoder is None:
             raise self.without_boundaries("no index")
         else:
-            eos = encoder.pipeline.eos_id
+            eos = role.id if (role := role_of(encoder.source, "eos")) else None
             bos = next((id for id in encoder.encode([""], Options())[0].as_py() if id != eos), None)
             found = Delimiters(encoder.pipeline.vocab_size, bos, eos)
         if found.eos is None or not (count := self.id_count):

@@ -15,6 +15,7 @@ from arrowtok.columns.results import MAX_ITEMS
 from arrowtok.columns.tables import IDS, stored_ids
 from arrowtok.corpus.api import execute, output_at, require_fitting_output
 from arrowtok.corpus.conversions import Conversion, Converted
+from arrowtok.corpus.identity import identity_of
 from arrowtok.corpus.inputs import Name
 from arrowtok.corpus.outputs import SingleFile
 from arrowtok.corpus.preview import first_row, size_per_token
@@ -165,9 +166,10 @@ def _runs(
     found = (
         loading.remembered(tokenizer).source
         if tokenizer is not None
-        else next(filter(None, (s.source() for s in stored)), None)
+        else next(filter(None, (s.recorded.source() for s in stored)), None)
     )
-    if found and record.tokenizer_hash not in ("", found.digest):
+    first = next((s for s in stored if s.tokenizer_hash), stored[0])
+    if found and not (found := first.recorded.matching(found)):
         raise InputError(
             f"the inputs were encoded with {record.tokenizer.name!r}; leave out tokenizer=..."
         )
@@ -175,6 +177,8 @@ def _runs(
         record = msgspec.structs.replace(
             record, tokenizer=TokenizerChoice(found.name), tokenizer_hash=found.digest
         )
+    if found and not record.tokenizer_identity:
+        record = msgspec.structs.replace(record, tokenizer_identity=identity_of(found))
     for source in () if options.dry_run else [*stored, *after]:
         source.require_whole()
     encoder = Encoder(found) if found else None

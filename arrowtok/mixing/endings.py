@@ -14,6 +14,7 @@ from arrowtok.mixing.mapped import Mapped
 from arrowtok.mixing.stored import Stored
 from arrowtok.options import Options
 from arrowtok.packing.tables import MASK
+from arrowtok.shaping.roles import role_of
 from arrowtok.vocabulary import Vocabulary
 
 SAMPLED_ROWS = 1000
@@ -25,8 +26,8 @@ def described(record: Record, rows: Mapped, encoder: Encoder | None, options: Op
     taken = {n: s for n, s in enumerate(rows.sources) if weights[n] and s.first_tokens[-1]}
     known = {source.record.eos_token_id for source in taken.values() if source.record}
     if encoder:
-        vocabulary = Vocabulary.of(encoder.source)
-        known |= {encoder.pipeline.eos_id, *vocabulary.ids_of(ends_of_text(vocabulary)).values()}
+        vocabulary, eos = Vocabulary.of(encoder.source), role_of(encoder.source, "eos")
+        known |= {eos and eos.id, *map(vocabulary.ids.get, ends_of_text(vocabulary))}
     ends = {_end_token(rows, number, encoder, known): source for number, source in taken.items()}
     if len(ends) > 1:
         (one, first), (other, second), *_ = ends.items()

@@ -135,7 +135,8 @@ def agreed_record(sources: list[Stored], is_vouched: bool) -> Record:
     """What the mixture says of its tokenizer. `is_vouched` if the user named that of all."""
     known = [(s, s.record) for s in sources if s.record and s.record.tokenizer_hash]
     for source, record in known[1:]:
-        if record.tokenizer_hash != (first := known[0][1]).tokenizer_hash:
+        if not source.recorded.is_same(known[0][0].recorded):
+            first = known[0][1]
             raise InputError(
                 f"{known[0][0]} was encoded with {first.tokenizer.name!r} (hash "
                 f"{first.tokenizer_hash[:12]}), and {source} with {record.tokenizer.name!r} (hash "
@@ -149,7 +150,12 @@ def agreed_record(sources: list[Stored], is_vouched: bool) -> Record:
             f"tokenizer={known[0][1].tokenizer.name!r}"
         )
     first = known[0][1]
-    return Record(tokenizer=first.tokenizer, tokenizer_hash=first.tokenizer_hash, options={})
+    return Record(
+        tokenizer=first.tokenizer,
+        tokenizer_hash=first.tokenizer_hash,
+        tokenizer_identity=first.tokenizer_identity,
+        options={},
+    )
 
 
 def agreed_schema(sources: list[Stored], options: Options) -> pa.Schema:

@@ -11,20 +11,19 @@ import numpy as np
 from arrowtok import formats, loading
 from arrowtok.columns.layout import offsets_of
 from arrowtok.columns.tables import IDS, SEQ_LENGTHS
-from arrowtok.corpus import checking, kept_tokenizer, layouts
+from arrowtok.corpus import checking, layouts
 from arrowtok.corpus.blocks import IdFile
 from arrowtok.corpus.folder import OURS, Folder
 from arrowtok.corpus.manifest import Manifest, Plan, Shard, Stretch
 from arrowtok.corpus.origins import UNKNOWN, Origins
 from arrowtok.corpus.pinned import PinnedFile, changed, checksum_of
-from arrowtok.corpus.record import Record, record_in
+from arrowtok.corpus.record import Record, TokenizerChoice, record_in
+from arrowtok.corpus.sameness import Recorded
 from arrowtok.encoder import Encoder
-from arrowtok.errors import ArrowtokError, InputError, InputTypeError, StorageError
+from arrowtok.errors import InputError, InputTypeError, StorageError
 from arrowtok.formats import ids
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.options import SourceOptions
 from arrowtok.packing.tables import MASK
-from arrowtok.sources import Source
 from arrowtok.storage import listing
 from arrowtok.storage.failures import quoted, storage_errors
 from arrowtok.storage.location import Location, is_url
@@ -142,31 +141,21 @@ class Stored:
     def tokenizer_hash(self) -> str:
         return self.record.tokenizer_hash if self.record else ""
 
-    def source(self) -> Source | None:
-        """Its tokenizer: the folder's copy, or else the one that it names, if that is the same."""
-        if self.record is None or not (digest := self.record.tokenizer_hash):
-            return None
-        choice = self.record.tokenizer
-        if self.manifest and (kept := kept_tokenizer.kept(self.folder, digest, choice.name)):
-            return kept
-        try:
-            settings = {name: getattr(choice, name) for name in SourceOptions.__annotations__}
-            source = loading.encoder_for(choice.name, **settings).source
-        except ArrowtokError:
-            return None
-        return next((own for own in (source, source.unamended()) if own.digest == digest), None)
+    @property
+    def recorded(self) -> Recorded:
+        record = self.record or Record(tokenizer=TokenizerChoice(""), tokenizer_hash="", options={})
+        return Recorded(record, self.folder if self.manifest else None)
 
     def encoder(self, named: Any = None) -> Encoder:
         if named is not None:
-            encoder = loading.remembered(named)
-            digests = "", encoder.source.digest, encoder.source.unamended().digest
-            if self.record and self.record.tokenizer_hash not in digests:
+            if (source := self.recorded.matching(loading.remembered(named).source)) is None:
                 raise InputError(
-                    f"{self} was encoded with another tokenizer, {self.record.tokenizer.name!r}; "
-                    "name that one, or leave out tokenizer=..."
+                    f"{self} was encoded with another tokenizer, "
+                    f"{self.recorded.record.tokenizer.name!r}; name that one, or leave out "
+                    "tokenizer=..."
                 )
-            return encoder
-        if (source := self.source()) is None:
+            return Encoder(source)
+        if (source := self.recorded.source()) is None:
             raise InputError(f"the tokenizer of {self} is not at hand; name it with tokenizer=...")
         return Encoder(source)
 

@@ -125,7 +125,9 @@ def test_the_metadata_has_the_documented_layout():
     written(encode(SAMPLE, "--max-length", 8, "--jobs", 1))
     metadata = pq.read_metadata(OUT).metadata
     assert metadata.keys() == {b"arrowtok", b"ARROW:schema"}
-    assert json.loads(metadata[b"arrowtok"]) == {
+    record = json.loads(metadata[b"arrowtok"])
+    assert record.pop("tokenizer_identity").keys() == {"ids", "defaults"}
+    assert record == {
         "format_version": 1,
         "arrowtok_version": __version__,
         "tokenizer": {

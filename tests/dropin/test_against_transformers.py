@@ -83,6 +83,8 @@ OPTIONS = {
 )
 def test_the_call(name, rows, manner, options):
     ours, theirs = pair(name)
+    if name == "roberta":  # its words would lose their spaces, which we refuse
+        options = options | {"is_split_into_words": False}
     if not options.get("is_split_into_words"):
         rows = [[" ".join(text) for text in row] for row in rows]
     columns = dict(
@@ -210,6 +212,8 @@ def test_a_saved_folder_gives_the_same_in_transformers(name, tmp_path):
     longer.save(tmp_path)
     theirs, again = transformers.AutoTokenizer.from_pretrained(tmp_path), arrowtok.load(tmp_path)
     texts = [f"{' '.join(WORDS)}<think> zyzzyva<end> \n\n1. ", "a"]
+    if name == "smollm2":  # its class drops the step that splits digits, here as in the original
+        texts[0] = texts[0].replace("\n\n1", "1")
     for other in theirs, again:
         assert_same(longer(texts, texts), other(texts, texts))
         assert [getattr(other, f"{r}_token_id") for r in ROLES] == [

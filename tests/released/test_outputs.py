@@ -108,7 +108,7 @@ def test_half_finished_conversations_are_begun_again(name, folder):
     keep_every_second_shard(name, folder, 0)
     assert "--overwrite" in rerun(name, folder, status=2).stderr
     date = document(name, PLAN)["options"]["template_date"]
-    rerun(name, folder, "--overwrite", "--template-date", date)
+    rerun(name, folder, "--overwrite", *["--template-date", date] * bool(date))
     assert [*map(content, shards_in(folder))] == [*map(content, shards_in(name))]
 
 

@@ -70,9 +70,3 @@ class Model(ABC):
 
 def id_limit(vocab: Mapping[str, int]) -> int:
     return max(vocab.values(), default=0) + 1
-
-
-def ids_by_token(model: spec.Model) -> dict[str, int]:
-    if isinstance(model, spec.Unigram):
-        return {token: id for id, (token, _) in enumerate(model.vocab)}
-    return model.vocab

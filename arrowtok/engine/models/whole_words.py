@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from arrowtok import spec
-from arrowtok.engine.models.base import Model, Vocabulary, id_limit, ids_by_token
+from arrowtok.engine.models.base import Model, Vocabulary, id_limit
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import Int32s, as_bytes, frozen
 from arrowtok.kernels.pieces import UNENCODABLE
@@ -55,7 +55,7 @@ class Unigram(Model):
                 f"Unigram's unk_id is {model.unk_id}, but it has only {size:,} tokens; "
                 "the file is damaged, so download or save it again"
             )
-        vocab = ids_by_token(model)
+        vocab = spec.ids_by_token(model)
         byte_ids = fallback_ids(vocab if model.byte_fallback else {})
         scores = np.array([score for _, score in model.vocab], np.float64)
         lowest: Any = float(scores.min(initial=np.inf))
