@@ -17,9 +17,16 @@ from arrowtok.errors import ArrowtokError, StorageError
 from arrowtok.notices import warn_once
 from arrowtok.retrying import status_of, with_retries
 from arrowtok.sources.components import printable
-from arrowtok.sources.files import CONFIGS, NO_CONFIG, TOKENIZER_JSON, UnknownFileError
+from arrowtok.sources.files import (
+    CONFIGS,
+    NO_CONFIG,
+    TOKENIZER_CONFIG,
+    TOKENIZER_JSON,
+    UnknownFileError,
+)
 
 NOT_FOUND = 404
+LEGACY_CONFIGS = "special_tokens_map.json", "added_tokens.json"
 
 
 class Repository:
@@ -52,6 +59,9 @@ class Repository:
             except Exception as error:
                 self._failure = error
         if disk_cache.read(self._absence_entry(path)) is not None:
+            return None
+        # Whatever cached the main config asked for these too, but a mirror's 404 leaves no record.
+        if constants.HF_HUB_OFFLINE and name in LEGACY_CONFIGS and self.find(TOKENIZER_CONFIG):
             return None
         why = _what_happened(self._failure) if self._failure else "offline mode is on"
         raise UnknownFileError(

@@ -295,6 +295,14 @@ def test_a_config_that_could_not_be_fetched_is_an_error(hub, name):
         locate("team/model")
 
 
+def test_offline_the_older_configs_need_not_be_known(hub, monkeypatch):
+    hub.troubles["added_tokens.json"] = [503] * 99
+    with pytest.raises(StorageError):
+        locate("team/model")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert eos_of("team/model") == "new"
+
+
 def test_a_template_that_could_not_be_fetched_stops_only_what_needs_it(hub, tmp_path, caplog):
     hub.troubles["chat_template.jinja"] = [503] * 99
     tok = arrowtok.load("team/model", revision=NEW)
