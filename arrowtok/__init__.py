@@ -24,6 +24,7 @@ _MODULES = {
     "hook.function": ["encode_batch"],
     "hook.packing": ["pack"],
     "hook.whole": ["tokenize"],
+    "integrations.transformers.api": ["AutoTokenizer", "accelerate", "explain"],
     "mixing.api": ["mix"],
     "mixing.reading": ["TokenData", "read"],
     "mixing.sampler": ["BatchSampler"],
@@ -33,6 +34,7 @@ _MODULES = {
 
 __all__ = [
     "ArrowtokError",
+    "AutoTokenizer",
     "BatchSampler",
     "Comparison",
     "InputError",
@@ -49,9 +51,11 @@ __all__ = [
     "TokenizerError",
     "WorkerError",
     "__version__",
+    "accelerate",
     "compare",
     "encode_batch",
     "encode_files",
+    "explain",
     "load",
     "mix",
     "pack",
@@ -69,6 +73,7 @@ if TYPE_CHECKING:
     from arrowtok.hook.function import encode_batch
     from arrowtok.hook.packing import pack
     from arrowtok.hook.whole import tokenize
+    from arrowtok.integrations.transformers.api import AutoTokenizer, accelerate, explain
     from arrowtok.mixing.api import mix
     from arrowtok.mixing.reading import TokenData, read
     from arrowtok.mixing.sampler import BatchSampler

@@ -7,7 +7,7 @@ from arrowtok import chunking
 from arrowtok.chat.options import options_of
 from arrowtok.columns import id_lists
 from arrowtok.declarations import declared, documented, refuse_unknown
-from arrowtok.dropin import calling
+from arrowtok.dropin import calling, lists
 from arrowtok.dropin.face import DropIn
 from arrowtok.encoder import OUTPUT_VERSION, Encoder
 from arrowtok.errors import InputTypeError
@@ -154,7 +154,7 @@ class Tokenizer(DropIn):
         """
         row, skipping = id_lists.one_row(ids), (bool(skip_special_tokens), bool(skip_unknown_ids))
         if row is not None:
-            text = self._encoder.decode([row], *skipping)[0].as_py()
+            text = lists.decode(self._encoder, row, *skipping)
             return self._cleaned(text, clean_up_tokenization_spaces)
         if clean_up_tokenization_spaces:
             raise InputTypeError("clean_up_tokenization_spaces needs one row, or batch_decode")

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from benchmarks import (
+    auto,
     calls,
     chat,
     chunks,
@@ -30,7 +31,7 @@ FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
 OTHER_COMMANDS = [
     module.command
-    for module in (chat, chunks, exploring, files, growing, mixing, packing, samples, udfs)
+    for module in (auto, chat, chunks, exploring, files, growing, mixing, packing, samples, udfs)
 ]
 
 

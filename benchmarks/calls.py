@@ -7,9 +7,11 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -35,21 +37,31 @@ tokenizers_option = click.option(
 )
 
 
+def sentences_of(fixture: str) -> list[str]:
+    text = " ".join(inputs.read_texts(Path(fixture), 5).to_pylist())
+    return [each for each in re.split(r"(?<=[.!?])\s+", text) if each][:SENTENCES]
+
+
+def in_turns(calls: Sequence[Callable[[Any], object]], items: list[Any]) -> list[float]:
+    """The microseconds that each call takes for an item."""
+    totals = np.zeros(len(calls))
+    for first in range(0, len(items), TURN):
+        for number, call in enumerate(calls):
+            totals[number] += seconds(list, map(call, items[first : first + TURN]))
+    return (totals * 1e6 / len(items)).tolist()
+
+
 def sentence_microseconds(tokenizer: str, fixture: str) -> list[float]:
     import tokenizers
 
     ours, theirs = arrowtok.load(tokenizer), tokenizers.Tokenizer.from_file(tokenizer)
-    text = " ".join(inputs.read_texts(Path(fixture), 5).to_pylist())
-    sentences = [each for each in re.split(r"(?<=[.!?])\s+", text) if each][:SENTENCES]
+    sentences = sentences_of(fixture)
     ours.encode(WARM_UP)
     calls = [lambda text: ours.encode([text]), lambda text: ours.count([text]), theirs.encode]
-    totals = np.zeros(len(calls))
-    for first in range(0, len(sentences), TURN):
-        for number, call in enumerate(calls):
-            totals[number] += seconds(list, map(call, sentences[first : first + TURN]))
+    taken = in_turns(calls, sentences)
     if any(ours.encode([text])[0].as_py() != theirs.encode(text).ids for text in sentences):
         raise click.ClickException("the ids differ")
-    return (totals * 1e6 / len(sentences)).tolist()
+    return taken
 
 
 @click.command()

@@ -1,6 +1,7 @@
 """What calling a tokenizer gives. Its columns stay in Arrow until Python asks for one."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +16,7 @@ from arrowtok.extras import require
 from arrowtok.hook.undocumented import Columns
 
 OFFSETS = "offset_mapping"
+_NULLABLE = "word_ids", "sequence_ids"
 
 
 class CharSpan(NamedTuple):
@@ -30,8 +32,6 @@ class TokenSpan(NamedTuple):
 class BatchEncoding(Columns):
     """A mapping of lists or tensors, which also knows where each token came from."""
 
-    is_fast = True
-
     def __init__(
         self,
         data: Mapping[str, Any] | None = None,
@@ -42,8 +42,7 @@ class BatchEncoding(Columns):
         self._trace, self._traced = trace, dict[str, Any]()
 
     def as_python(self, name: str, column: Any) -> list[Any]:
-        rows = super().as_python(name, column)
-        return [[*map(tuple, row)] for row in rows] if name == OFFSETS else rows
+        return column.to_pylist() if name in _NULLABLE else as_lists(name, column)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._columns:
@@ -70,7 +69,7 @@ class BatchEncoding(Columns):
         if tensor_type is not None:
             is_torch = one_of("return_tensors", tensor_type, ["np", "pt"]) == "pt"
             for name, value in self._columns.items():
-                self._columns[name] = _tensor(name, value) if is_torch else _array(name, value)
+                self._columns[name] = _tensor(name, value) if is_torch else as_array(name, value)
         return self
 
     def word_ids(self, batch_index: int = 0) -> list[int | None]:
@@ -147,7 +146,35 @@ def _place(first: int, second: int | None) -> tuple[int, int]:
     return (0, first) if second is None else (first, second)
 
 
-def _array(name: str, value: Any) -> np.ndarray:
+def as_lists(name: str, column: Any) -> list[Any]:
+    """A column without nulls as `transformers` gives it. NumPy makes the ints sooner than Arrow."""
+    if not is_list(column.type):
+        return column.to_pylist()
+    items = _flattened(column, 1 + (name == OFFSETS)).tolist()
+    if name == OFFSETS:
+        items = [*zip(items[::2], items[1::2], strict=True)]
+    ends = row_lengths(column).cumsum().tolist()
+    return [items[start:end] for start, end in itertools.pairwise([0, *ends])]
+
+
+def row_lengths(column: Any) -> np.ndarray:
+    """Of a column without nulls. For a small one, Arrow's function takes longer than encoding."""
+    if not isinstance(column, pa.ListArray):
+        return lengths_of(column)
+    offsets = column.offsets.to_numpy()
+    return offsets[1:] - offsets[:-1]
+
+
+def _flattened(column: Any, depth: int) -> np.ndarray:
+    if depth == 1 and isinstance(column, pa.ListArray):
+        offsets = column.offsets.to_numpy()
+        return column.values.to_numpy()[offsets[0] : offsets[-1]]
+    return functools.reduce(
+        lambda items, _: pc.list_flatten(items), range(depth), column
+    ).to_numpy()
+
+
+def as_array(name: str, value: Any) -> np.ndarray:
     """Rows of several lengths give an array of arrays."""
     if not isinstance(value, pa.Array | pa.ChunkedArray):
         is_nested = (
@@ -158,18 +185,17 @@ def _array(name: str, value: Any) -> np.ndarray:
         return np.asarray(value)
     if not is_list(value.type):
         return value.to_numpy().astype(np.int64)
-    if len(lengths := set(lengths_of(value).tolist())) > 1:
-        return _array(name, value.to_pylist())
+    if len(lengths := set(row_lengths(value).tolist())) > 1:
+        return as_array(name, value.to_pylist())
     shape = [len(value), max(lengths, default=0), *[2] * (name == OFFSETS)]
-    flat = functools.reduce(lambda items, _: pc.list_flatten(items), shape[1:], value)
-    return flat.to_numpy().astype(np.int64).reshape(shape)
+    return _flattened(value, len(shape) - 1).astype(np.int64).reshape(shape)
 
 
 def _tensor(name: str, value: Any) -> Any:
     torch = require("torch", "torch")
     if isinstance(value, torch.Tensor):
         return value
-    if (array := _array(name, value)).dtype.kind not in "biuf":
+    if (array := as_array(name, value)).dtype.kind not in "biuf":
         raise InputError(
             f"{name!r} cannot become a tensor: its rows differ in length, or are not numbers; "
             "pass padding=True and truncation=True, or leave the column out"

@@ -1,6 +1,7 @@
 """`tok(text, ...)`: the arguments of `transformers` as options, and columns under its keys."""
 
 import functools
+import weakref
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import pyarrow as pa
 from arrowtok.columns import results
 from arrowtok.columns.layout import Column, imported, lengths_of
 from arrowtok.columns.tables import IDS, LABELS, SOURCE_ROW
+from arrowtok.columns.texts import FEW_CHARACTERS
 from arrowtok.declarations import declared, refuse_unknown
 from arrowtok.dropin.batch_encoding import BatchEncoding
+from arrowtok.dropin.lists import RowLayout
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.options import BatchOptions, CallOptions, Options
@@ -18,7 +21,9 @@ from arrowtok.shaping.shape import require_one_template
 from arrowtok.traits import Traits
 from arrowtok.vocabulary import Vocabulary
 
-_COLUMN_OPTIONS = declared(BatchOptions).keys()
+_COLUMN_OPTIONS, _CALL_OPTIONS = declared(BatchOptions).keys(), declared(CallOptions).keys()
+KEPT_PLANS = 64
+_plans = weakref.WeakKeyDictionary[Encoder, dict[Any, tuple[Options, RowLayout | None]]]()
 
 
 def call(
@@ -27,7 +32,8 @@ def call(
     """`inputs` and `targets` are each a text and its pair."""
     if inputs[0] is None and targets[0] is None:
         raise InputError("there is nothing to encode; pass text= or text_target=")
-    refuse_unknown(keywords, CallOptions)
+    if not keywords.keys() <= _CALL_OPTIONS:
+        refuse_unknown(keywords, CallOptions)
     if targets[0] is not None:
         require_one_template(encoder.source)
     target_length = keywords.get("max_target_length")
@@ -42,7 +48,15 @@ def call(
 def _encoded(
     encoder: Encoder, text: Any, pair: Any, keywords: dict[str, Any], length: int | None
 ) -> BatchEncoding:
-    options, tensors = _options(encoder, keywords, length), keywords.get("return_tensors")
+    (options, layout), tensors = _plan(encoder, keywords, length), keywords.get("return_tensors")
+    if layout and type(text) is str and len(text) <= FEW_CHARACTERS and pair is None:
+        row: dict[str, Any] = layout.row(encoder, text)
+        if tensors is not None:
+            row = {name: [column] for name, column in row.items()}
+        if keywords.get("return_length"):
+            row["length"] = [len(row[IDS] if tensors is None else row[IDS][0])]
+        trace = functools.partial(_traced, encoder, [text], None, options)
+        return BatchEncoding(row, trace).convert_to_tensors(tensors)
     is_alone = is_one(text, options.is_split_into_words)
     texts, pairs = ([text], [pair] if pair else None) if is_alone else _batch(text, pair, options)
     found = encoder.encode_columns(texts, pairs, options)
@@ -61,6 +75,24 @@ def _encoded(
         for name in columns.keys() - {"length"}:
             encoded[name] = encoded[name][0]
     return encoded.convert_to_tensors(tensors)
+
+
+def _plan(
+    encoder: Encoder, keywords: dict[str, Any], length: int | None
+) -> tuple[Options, RowLayout | None]:
+    """A loop over sentences passes the same keywords each time, so they are checked once."""
+    plans = _plans.get(encoder) or _plans.setdefault(encoder, {})
+    key = length, *keywords.items(), *map(type, keywords.values())
+    try:
+        return plans[key]
+    except KeyError:
+        if len(plans) >= KEPT_PLANS:
+            plans.clear()
+    except TypeError:  # a value that cannot be hashed
+        return _options(encoder, keywords, length), None
+    options = _options(encoder, keywords, length)
+    plan = plans[key] = options, RowLayout.of(encoder, options)
+    return plan
 
 
 def _options(encoder: Encoder, keywords: dict[str, Any], length: int | None) -> Options:

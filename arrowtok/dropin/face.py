@@ -1,10 +1,8 @@
-"""The names that scripts, collators and `Trainer` expect of a tokenizer. docs/transformers.md."""
+"""A Tokenizer's call, `pad`, vocabulary and special tokens, by their customary names."""
 
-import functools
 import os
-import sys
 from collections.abc import Iterable
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 from arrowtok.columns.id_lists import one_row
 from arrowtok.declarations import documented
@@ -20,11 +18,6 @@ from arrowtok.traits import Traits
 from arrowtok.vocabulary import Vocabulary
 
 NO_LIMIT = int(1e30)  # as `transformers` spells it
-_THEIR_CLASSES = {
-    "transformers.tokenization_utils_tokenizers": "TokenizersBackend",
-    "transformers.tokenization_utils_fast": "PreTrainedTokenizerFast",
-    "transformers.tokenization_utils_base": "PreTrainedTokenizerBase",
-}
 _TIGHTENED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
 
 
@@ -48,7 +41,6 @@ class DropIn:
     __slots__ = ()
     _encoder: Encoder
 
-    is_fast, pad_token_type_id = True, 0
     bos_token, bos_token_id = _token("bos"), _token_id("bos")
     eos_token, eos_token_id = _token("eos"), _token_id("eos")
     unk_token, unk_token_id = _token("unk"), _token_id("unk")
@@ -57,14 +49,6 @@ class DropIn:
     cls_token, cls_token_id = _token("cls"), _token_id("cls")
     mask_token, mask_token_id = _token("mask"), _token_id("mask")
     padding_side, truncation_side = _setting("padding_side"), _setting("truncation_side")
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """`Trainer` pads batches only if `isinstance` says that this is one of its tokenizers."""
-        for module, name in _THEIR_CLASSES.items():
-            if theirs := getattr(sys.modules.get(module), name, None):
-                return _both(cast(Any, type(self)), theirs)
-        return type(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
@@ -218,11 +202,3 @@ class DropIn:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a folder that arrowtok and `transformers` load with the same ids and templates."""
         saving.save(self._encoder, folder)
-
-    def save_pretrained(self, save_directory: str | os.PathLike[str]) -> tuple[str, ...]:
-        return tuple(saving.save(self._encoder, save_directory))
-
-
-@functools.cache
-def _both(ours: type, theirs: type) -> type:
-    return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})

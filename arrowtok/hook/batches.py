@@ -22,9 +22,11 @@ _PLAIN = list, *_ONE_TEXT
 _LEADING = "column", "messages_column", "prompt_column"  # one of these is always read
 
 
-def encode_mapped(encoder: Encoder, batch: Any, options: Options, *more: Any) -> Any:
+def encode_mapped(
+    encoder: Encoder, batch: Any, options: Options, *more: Any, is_default: bool = False
+) -> Any:
     """`more` is what `map` passes after the batch: further input columns, indices or a rank."""
-    fingerprints.require_fingerprinted(encoder, options, batch)
+    fingerprints.require_fingerprinted(encoder, options, batch, is_default)
     try:
         if isinstance(batch, Mapping):
             return _encode_mapping(encoder, batch, options)

@@ -26,6 +26,8 @@ _checked = threading.local()
 
 def named_contents(function: object = None) -> tuple[str, ...]:
     """Nothing, unless a fingerprint is being taken. `function` has a default tokenizer."""
+    if undocumented.is_hashing_blindly():
+        return (secrets.token_hex(),)
     if not (hashing := undocumented.running_hash()):
         return ()
     names = [each["tokenizer"] for each in hashing.keywords if each.get("tokenizer") is not None]
@@ -43,17 +45,23 @@ def named_contents(function: object = None) -> tuple[str, ...]:
     return *map(_digest, sources), *map(_digest, filter(None, templates))
 
 
-def require_fingerprinted(encoder: Encoder, options: Options, batch: Any) -> None:
-    """A wrapper may hold a name in its code, or be hashed by its own name alone."""
+def require_fingerprinted(encoder: Encoder, options: Options, batch: Any, is_default: bool) -> None:
+    """A wrapper may hold a name in its code, or be hashed by its own name alone.
+
+    The default tokenizer is a constant of arrowtok's, so no fingerprint needs to hold it.
+    """
     run = undocumented.run_of(batch)
     if run is None:
         return
     if getattr(_checked, "run", None) is not run:
         _checked.run, _checked.digests, _checked.passed = run, _fingerprinted(), set()
     source, template = encoder.source, options.chat_template
-    if _checked.digests is None or (key := (source, source.chat, template)) in _checked.passed:
+    if (
+        _checked.digests is None
+        or (key := (source, source.chat, template, is_default)) in _checked.passed
+    ):
         return
-    if _digest(source) not in _checked.digests:
+    if not is_default and _digest(source) not in _checked.digests:
         raise _refusal(f"the tokenizer {source.name!r}", "tokenizer")
     if template and is_jinja(template) and _digest(template) not in _checked.digests:
         raise _refusal("the chat template", "chat_template")

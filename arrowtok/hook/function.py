@@ -42,7 +42,7 @@ class EncodeBatch:
     ) -> Any:
         """`more` is what `map` may pass after the batch, such as a second input column."""
         loaded, checked = self._prepared(undocumented.run_of(batch), tokenizer, options)
-        return encode_mapped(loaded, batch, checked, *more)
+        return encode_mapped(loaded, batch, checked, *more, is_default=tokenizer is None)
 
     def _prepared(
         self, run: object | None, tokenizer: Any, options: Mapping[str, Any]

@@ -1,7 +1,8 @@
 """All that arrowtok knows of `datasets` beyond its documentation.
 
 Each function answers None or False when it does not find what it expects, and its caller then
-takes a public route. tests/hook/test_undocumented.py pins each fact.
+takes a public route. Where the failure would not show, the fact is first tried on a tiny dataset.
+tests/hook/test_undocumented.py pins each fact.
 
 `map` tells its function neither `remove_columns`, nor the row number, nor what a format has lost,
 so those are read from its frames. They apply by what arrowtok is handed, never by who hands it:
@@ -12,7 +13,8 @@ import contextlib
 import functools
 import io
 import sys
-from collections.abc import Iterator, Mapping, MutableMapping
+import threading
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
@@ -26,6 +28,8 @@ _PICKLER = "datasets.utils._dill"
 _STACK = "stack"
 _ARROW = pa.Array, pa.ChunkedArray
 _UNEXPECTED = LookupError, AttributeError, TypeError, ValueError
+_facts: dict[Callable[[Any], bool], bool] = {}
+_trying = threading.local()
 
 
 def is_lazy_row(batch: object) -> bool:
@@ -92,7 +96,7 @@ def running_hash() -> Hashing | None:
 
 
 def hashed_objects(transform_args: Mapping[str, Any]) -> list[Any] | None:
-    """All that a fingerprint of these arguments takes in. None if it is a random one."""
+    """All that a fingerprint of these arguments takes in. None if random, or not known."""
     objects: list[Any] = []
 
     def visit(each: Any) -> str | None:
@@ -101,13 +105,16 @@ def hashed_objects(transform_args: Mapping[str, Any]) -> list[Any] | None:
         is_ours = isinstance(each, ModuleType) and each.__name__.split(".")[0] == "arrowtok"
         return each.__name__ if is_ours else None
 
+    kind = getattr(sys.modules.get(_PICKLER), "Pickler", None)
+    if kind is None or not _holds(_shows_hashes):
+        return None
     try:
         for argument in transform_args.values():
-            pickler = sys.modules[_PICKLER].Pickler(io.BytesIO(), recurse=True)
+            pickler = kind(io.BytesIO(), recurse=True)
             pickler.persistent_id = visit
             pickler.dump(argument)
     except Exception:  # `datasets` then draws a fingerprint at random, and notes that it did
-        if sys.modules[_FINGERPRINT].fingerprint_warnings:
+        if getattr(sys.modules.get(_FINGERPRINT), "fingerprint_warnings", True):
             return None
     return objects
 
@@ -246,7 +253,7 @@ class Columns(MutableMapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         column = self._columns[name]
-        if isinstance(column, _ARROW) and not _read_by_map():
+        if isinstance(column, _ARROW) and not is_read_by_map():
             rows = self.as_python(name, column)
             column = self._columns[name] = rows[0] if self._is_row else rows
         return column
@@ -262,9 +269,9 @@ class Columns(MutableMapping[str, Any]):
         return name in self._columns
 
     def values(self) -> Any:
-        if not _read_by_map():
+        if not is_read_by_map():
             return super().values()
-        return [[] if isinstance(column, _ARROW) else column for column in self._columns.values()]
+        return values_for_map(self._columns)
 
     def copy(self) -> "Columns":
         return Columns(dict(self._columns), self._is_row)
@@ -296,5 +303,69 @@ def is_asked_by_map(*or_by: str) -> bool:
     return sys._getframe(2).f_globals.get("__name__") in (_MAP, _STREAMING_MAP, *or_by)
 
 
-def _read_by_map() -> bool:
-    return sys._getframe(2).f_globals.get("__name__") == _MAP
+def is_read_by_map() -> bool:
+    """Whether `Dataset.map` called the method that calls this, and takes an Arrow column."""
+    return sys._getframe(2).f_globals.get("__name__") == _MAP and _holds(_takes_arrow)
+
+
+def values_for_map(columns: Mapping[str, Any]) -> list[Any]:
+    """`map` checks only that they are lists, and their length."""
+    return [[None] * len(own) if isinstance(own, _ARROW) else own for own in columns.values()]
+
+
+def is_hashing_blindly() -> bool:
+    """For a `__reduce__` method: `datasets` may be taking a hash that `running_hash` misses."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not frame.f_globals.get("__name__", "").startswith("datasets."):
+        frame = frame.f_back
+    return frame is not None and not _holds(_shows_hashes)
+
+
+def _holds(fact: Callable[[Any], bool]) -> bool:
+    """Tries a fact on a tiny dataset, once. While it does, this thread assumes every fact."""
+    if fact not in _facts:
+        if getattr(_trying, "is_on", False):
+            return True
+        import datasets
+
+        had_bars, _trying.is_on = datasets.is_progress_bar_enabled(), True
+        try:
+            if had_bars:
+                datasets.disable_progress_bar()
+            _facts[fact] = fact(datasets.Dataset.from_dict({"n": [0, 1]}))
+        except Exception:
+            _facts[fact] = False
+        finally:
+            _trying.is_on = False
+            if had_bars:
+                datasets.enable_progress_bar()
+    return _facts[fact]
+
+
+def _takes_arrow(dataset: Any) -> bool:
+    def answer(given: Any, is_row: bool) -> Columns:
+        return Columns({"new": pa.array([[7]] * (1 if is_row else 2))}, is_row)
+
+    return all(
+        dataset.map(answer, batched=not is_row, fn_kwargs={"is_row": is_row}, new_fingerprint="0")[
+            :
+        ]
+        == {"n": [0, 1], "new": [[7], [7]]}
+        for is_row in (False, True)
+    )
+
+
+def _shows_hashes(dataset: Any) -> bool:
+    seen: list[Hashing | None] = []
+
+    class Spy:
+        def __call__(self, row: Any, **keywords: Any) -> None:
+            pass
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            seen.append(running_hash())
+            return int, ()
+
+    dataset.map(functools.partial(spy := Spy(), first=1), fn_kwargs={"second": 2})
+    expected = Hashing(spy, [{"first": 1}, {"second": 2}], is_fingerprint=True)
+    return expected in seen

@@ -1,9 +1,12 @@
 """One text, the same abilities for columns and files, and the traps on the way."""
 
 import copy
+import itertools
 import json
 import pickle
 import shutil
+import sys
+import types
 
 import datasets
 import numpy as np
@@ -17,7 +20,7 @@ import arrowtok
 from tests import support
 from tests.chat.chatting import ROWS, smollm
 from tests.cli.running import run
-from tests.loaded import ours
+from tests.loaded import SENTENCE, ours
 
 WORDS = [["Unbelievable", "New York", "!"], [], None]
 
@@ -65,6 +68,37 @@ def test_decoding_can_leave_out_ids_that_no_token_has():
 def test_refusals(use, words, bert):
     with pytest.raises(arrowtok.ArrowtokError, match=words):
         use(bert)
+
+
+@pytest.mark.parametrize("name", ["bert-base-uncased", "gpt2"])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_one_text_gives_the_row_of_a_batch(name, side):
+    tok = ours(name)
+    always = {"padding_side": side, "truncation_side": side, "pad_token": 7, "return_length": True}
+    always |= {"return_special_tokens_mask": True, "return_token_type_ids": True}
+    for text, options in itertools.product(
+        ["", "a", SENTENCE + "<|endoftext|>[SEP]"],
+        [
+            {},
+            {"add_special_tokens": False, "split_special_tokens": True},
+            {"max_length": 2},
+            {"max_length": 8, "truncation": True, "padding": "max_length"},
+            {"max_length": 8, "padding": "max_length", "pad_to_multiple_of": 5},
+            {"padding": True, "pad_to_multiple_of": 4},
+            {"append_eos": True, "eos_token": 50256 if name == "gpt2" else 102},
+        ],
+    ):
+        one, batch = tok(text, **always, **options), tok([text], **always, **options)
+        assert [*one.items()] == [(k, v if k == "length" else v[0]) for k, v in batch.items()]
+        assert one.word_ids() == batch.word_ids(0)
+        arrays = (tok(t, return_tensors="np", **always, **options) for t in (text, [text]))
+        assert len({repr(dict(each)) for each in arrays}) == 1
+
+
+def test_it_poses_as_no_other_class(bert, monkeypatch):
+    theirs = types.SimpleNamespace(PreTrainedTokenizerBase=type("Base", (), {}))
+    monkeypatch.setitem(sys.modules, "transformers.tokenization_utils_base", theirs)
+    assert bert.__class__ is arrowtok.Tokenizer
 
 
 def test_a_result_can_be_copied_and_pickled(bert):

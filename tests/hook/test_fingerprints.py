@@ -11,7 +11,7 @@ import tokenizers
 from datasets.fingerprint import Hasher
 
 import arrowtok
-from arrowtok.hook import function
+from arrowtok.hook import function, undocumented
 from arrowtok.loading import remembered
 from tests.support import tokenizer_file
 
@@ -194,6 +194,25 @@ def test_a_tokenizer_that_the_cache_cannot_see_is_refused(saved, function, num_p
         saved().map(function, batched=True, num_proc=num_proc)
     uncached = saved().map(function, batched=True, keep_in_memory=True)
     assert uncached[0]["input_ids"] == [64, 275]
+
+
+def test_the_default_tokenizer_needs_no_fingerprint(saved):
+    mapped = saved().map(lambda batch: arrowtok.encode_batch(batch), batched=True)
+    assert mapped[0]["input_ids"] == [64, 275]
+    with pytest.raises(arrowtok.InputError, match="cannot see the chat template"):
+        saved().map(
+            lambda b: arrowtok.encode_batch(b, chat=True, chat_template="own/chat_template.jinja")
+        )
+
+
+@pytest.mark.parametrize("moved", ["_FINGERPRINT", "_PICKLER"])
+def test_if_its_hashes_cannot_be_seen_the_cache_is_not_used(saved, tmp_path, monkeypatch, moved):
+    monkeypatch.setattr(undocumented, moved, "moved")
+    monkeypatch.setattr(undocumented, "_facts", {})
+    arguments = in_closure(arrowtok.encode_batch, tokenizer="own")
+    assert saved().map(**arguments, batched=True)[0]["input_ids"] == [64, 275]
+    (tmp_path / "own/added_tokens.json").write_text('{"a b": 50257}')
+    assert saved().map(**arguments, batched=True)[0]["input_ids"] == [50257]
 
 
 def test_a_template_that_the_cache_cannot_see_is_refused(saved, tok):

@@ -66,6 +66,19 @@ def test_without_these_facts_the_public_route_gives_the_same(tok, monkeypatch):
         assert DATA.map(tok.encode_batch, batched=batched).to_dict() == expected
 
 
+def test_the_facts_that_are_tried_hold():
+    assert undocumented._holds(undocumented._takes_arrow)
+    assert undocumented._holds(undocumented._shows_hashes)
+
+
+def test_a_map_that_refuses_arrow_columns_gets_lists(tok, monkeypatch):
+    expected = DATA.map(tok.encode_batch, batched=True).to_dict()
+    monkeypatch.setattr(undocumented, "values_for_map", lambda columns: columns.values())
+    monkeypatch.setattr(undocumented, "_facts", {})
+    assert DATA.map(tok.encode_batch, batched=True).to_dict() == expected
+    assert not undocumented._holds(undocumented._takes_arrow)
+
+
 @pytest.mark.parametrize("format", ["arrow", "pandas"])
 def test_without_the_writer_columns_are_removed_at_once(tok, monkeypatch, format):
     monkeypatch.setattr(undocumented, "_STACK", "moved")

@@ -1,0 +1,102 @@
+"""One text, or a few rows of ids, in Python lists: making columns would cost more than the work."""
+
+import functools
+from array import array
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrowtok.columns.tables import IDS
+from arrowtok.encoder import Encoder
+from arrowtok.engine.compiled import tables_for
+from arrowtok.errors import ArrowtokError
+from arrowtok.options import Options
+from arrowtok.shaping.shape import Shape
+from arrowtok.shaping.templates import Content, Special
+
+_OF_PADDING = {"token_type_ids": 0, "attention_mask": 0, "special_tokens_mask": 1}
+
+
+class RowLayout(NamedTuple):
+    """The values that `Assembly` gives a single text with these options."""
+
+    shape: Shape
+    bare: Options  # for the text's own ids
+    # Each column's values before the text, for each of its tokens, after it, and for padding.
+    fills: dict[str, tuple[list[int], int, list[int], int]]
+
+    @staticmethod
+    def of(encoder: Encoder, options: Options) -> "RowLayout | None":
+        """None if the options ask for more than ids and masks, or do not suit a single text."""
+        try:
+            shape = encoder.shape(options, False)
+        except ArrowtokError:
+            return None
+        places = [place for place, slot in enumerate(shape.slots) if isinstance(slot, Content)]
+        is_simple = len(places) == 1 and shape.trailing_eos is None
+        has_more = options.is_split_into_words or options.return_overflowing_tokens
+        if not is_simple or has_more or not set(shape.columns) <= _OF_PADDING.keys():
+            return None
+        of_slots = {
+            IDS: [slot.id if isinstance(slot, Special) else 0 for slot in shape.slots],
+            "token_type_ids": [slot.type_id for slot in shape.slots],
+            "attention_mask": [1] * len(shape.slots),
+            "special_tokens_mask": [int(isinstance(slot, Special)) for slot in shape.slots],
+        }
+        at, padding = places[0], _OF_PADDING | {IDS: shape.padding.id if shape.padding else 0}
+        fills = {
+            name: (of_slots[name][:at], of_slots[name][at], of_slots[name][at + 1 :], padding[name])
+            for name in (IDS, *shape.columns)
+        }
+        bare = Options(add_special_tokens=False, split_special_tokens=options.split_special_tokens)
+        return RowLayout(shape, bare, fills)
+
+    def row(self, encoder: Encoder, text: str) -> dict[str, list[int]]:
+        ids = encoder.encode([text], self.bare).values.to_numpy().tolist()
+        if (rule := self.shape.truncating) and len(ids) > rule.room:
+            ids = ids[len(ids) - rule.room :] if rule.side == "left" else ids[: rule.room]
+        left = right = 0
+        if padding := self.shape.padding:
+            length = len(ids) + len(self.shape.slots) - 1
+            target = length if padding.length is None else padding.length
+            missing = max(target + -target % padding.multiple - length, 0)
+            left, right = (missing, 0) if padding.side == "left" else (0, missing)
+        return {
+            name: [pad] * left
+            + before
+            + (ids if name == IDS else [own] * len(ids))
+            + after
+            + [pad] * right
+            for name, (before, own, after, pad) in self.fills.items()
+        }
+
+
+def decode(encoder: Encoder, row: list[Any], skips_special: bool, skips_unknown: bool) -> str:
+    if texts := decode_lists(encoder, [row], skips_special):
+        return texts[0]
+    return encoder.decode([row], skips_special, skips_unknown)[0].as_py()
+
+
+def decode_lists(encoder: Encoder, rows: list[Any], skips_special: bool) -> list[str] | None:
+    """None unless every item is an int that a token has."""
+    flat = rows[0] if len(rows) == 1 else [*chain.from_iterable(rows)]
+    if {*map(type, flat)} != {int}:
+        return None
+    offsets = np.array([0, *accumulate(map(len, rows))], np.int64)
+    try:
+        ids = np.frombuffer(array("i", flat), np.int32)
+        data, ends = tables_for(encoder.source, _decoder_class()).decode(
+            ids, offsets, skips_special
+        )
+    except (ArrowtokError, OverflowError):
+        return None
+    text = data.tobytes()
+    return [text[start:end].decode() for start, end in pairwise(ends.tolist())]
+
+
+@functools.cache
+def _decoder_class() -> Any:
+    from arrowtok.engine.decoding import Decoder  # most programs never decode
+
+    return Decoder

@@ -1,0 +1,1 @@
+"""arrowtok inside the objects of other libraries."""

@@ -1,0 +1,1 @@
+"""A real `transformers` tokenizer whose batches go through our engine. docs/transformers.md."""

@@ -1,0 +1,218 @@
+"""One call of a `transformers` tokenizer, answered by our Encoder."""
+
+import functools
+import os
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from arrowtok.columns.tables import IDS, SOURCE_ROW
+from arrowtok.dropin.batch_encoding import as_array, as_lists, row_lengths
+from arrowtok.errors import ArrowtokError
+from arrowtok.integrations.transformers import undocumented
+from arrowtok.integrations.transformers.engine import Engine, Rules, Snapshot, UnsupportedError
+from arrowtok.integrations.transformers.results import BatchEncoding, Details
+from arrowtok.options import BatchOptions, Options
+
+# A call costs us as much as FEWEST_CHARACTERS cost the backend, and a row costs it ROW_CHARACTERS.
+FEWEST_CHARACTERS, ROW_CHARACTERS = 1000, 40
+SAMPLE_ROWS, SAMPLE_LENGTH = 2, 200
+_SEQUENCES = {list, tuple}
+_SWITCHES = (
+    "add_special_tokens", "is_split_into_words", "return_overflowing_tokens",
+    "return_special_tokens_mask", "return_offsets_mapping",
+)  # fmt: skip
+
+
+def is_small(text: Any) -> bool:
+    """Whether the backend would finish first. What is no text counts as small."""
+    if type(text) is str:
+        return len(text) < FEWEST_CHARACTERS
+    if type(text) not in _SEQUENCES:
+        return True
+    # Version 4 hands us one text as a batch, and then reads its Encoding.
+    if undocumented.TAKES_ROWS and len(text) == 1 and FEWEST_CHARACTERS:
+        return True
+    return len(text) * ROW_CHARACTERS < FEWEST_CHARACTERS and _size(text) < FEWEST_CHARACTERS
+
+
+def _size(value: Any) -> int:
+    if type(value) in _SEQUENCES:
+        return sum(ROW_CHARACTERS + (len(v) if type(v) is str else _size(v)) for v in value)
+    return len(value) if isinstance(value, str) else 0
+
+
+class Batch(NamedTuple):
+    """Copies, since they may be encoded again later."""
+
+    texts: list[Any]
+    pairs: list[Any] | None
+    is_one: bool
+
+    @staticmethod
+    def of(text: Any, pair: Any, is_split: bool) -> "Batch":
+        is_one = type(text) is str or bool(is_split and text and type(text[0]) is str)
+        if is_one and not undocumented.TAKES_ROWS:
+            return Batch(_rows([text], is_split), _rows([pair], is_split) if pair else None, True)
+        if pair is None and _are_pairs(text, is_split):
+            text, pair = zip(*text, strict=True)
+        if pair is not None and (type(pair) not in _SEQUENCES or len(pair) != len(text)):
+            raise UnsupportedError("the texts and their pairs do not match")
+        return Batch(_rows(text, is_split), None if pair is None else _rows(pair, is_split), False)
+
+    def rows(self) -> list[Any]:
+        """As the backend takes them."""
+        return self.texts if self.pairs is None else [*zip(self.texts, self.pairs, strict=True)]
+
+    def sample(self) -> "Batch":
+        texts, pairs = (
+            [row[:SAMPLE_LENGTH] for row in rows[:SAMPLE_ROWS]]
+            for rows in (self.texts, self.pairs or [])
+        )
+        return Batch(texts, pairs or None, self.is_one)
+
+
+def _are_pairs(rows: Any, is_split: bool) -> bool:
+    if not rows or type(rows[0]) not in _SEQUENCES:
+        return False
+    if is_split and not (rows[0] and type(rows[0][0]) in _SEQUENCES):
+        return False
+    return {*map(type, rows)} <= _SEQUENCES and {*map(len, rows)} == {2}
+
+
+def _rows(rows: Any, is_split: bool) -> list[Any]:
+    """We would also take None and bytes, which are errors in `transformers`."""
+    kinds = {*map(type, rows)}
+    if is_split and kinds and kinds <= _SEQUENCES:
+        if {*map(type, chain.from_iterable(rows))} <= {str}:
+            return [*map(list, rows)]
+    elif not is_split and kinds == {str}:
+        return list(rows)
+    raise UnsupportedError("the rows are not all of one plain type")
+
+
+def encode(tokenizer: Any, engine: Engine, text: Any, pair: Any, given: Mapping[str, Any]) -> Any:
+    if (keywords := undocumented.completed(given)) is None:
+        raise UnsupportedError("an argument is not known")
+    batch = Batch.of(text, pair, keywords["is_split_into_words"])
+    snapshot = engine.snapshot(lambda: _size(text))
+    call = _Call(tokenizer, snapshot, keywords)
+    call.require_agreement(batch)
+    return call.result(batch, warns=True)
+
+
+class _Call:
+    def __init__(self, tokenizer: Any, snapshot: Snapshot, keywords: dict[str, Any]) -> None:
+        """Leaves the backend with the rules that the original would have set."""
+        self._tokenizer, self._snapshot, self._keywords = tokenizer, snapshot, keywords
+        backend, splits = tokenizer.backend_tokenizer, keywords["split_special_tokens"]
+        tokenizer.set_truncation_and_padding(**{n: keywords[n] for n in undocumented.RULES})
+        splits = tokenizer.split_special_tokens if splits is None else splits
+        if backend.encode_special_tokens != splits:
+            backend.encode_special_tokens = splits
+        self._rules = Rules.of(backend)
+        self._options = Options.of(BatchOptions, self._translated())
+
+    def _translated(self) -> dict[str, Any]:
+        (truncation, padding, splits), keywords = self._rules, self._keywords
+        options = {name: keywords[name] for name in _SWITCHES}
+        for column in "token_type_ids", "attention_mask":
+            is_wanted, usual = keywords[f"return_{column}"], self._tokenizer.model_input_names
+            options[f"return_{column}"] = column in usual if is_wanted is None else is_wanted
+        options |= {"split_special_tokens": splits, "truncation": False, "backend": "threads"}
+        if os.environ.get("TOKENIZERS_PARALLELISM", "").lower() in ("false", "0", "off", "no"):
+            options["n_jobs"] = 1
+        if truncation:
+            options["truncation"] = truncation["strategy"]
+            options["truncation_side"] = truncation["direction"]
+            options["max_length"], options["stride"] = (
+                truncation["max_length"],
+                truncation["stride"],
+            )
+            # The backend cuts windows even if they are not returned, and may fail in doing so.
+            if truncation["stride"] and not options["return_overflowing_tokens"]:
+                raise UnsupportedError("there is a stride without overflowing tokens")
+        if padding:
+            options["padding"] = "longest" if padding["length"] is None else "max_length"
+            options["padding_side"], options["pad_token"] = padding["direction"], padding["pad_id"]
+            options["pad_to_multiple_of"] = padding["pad_to_multiple_of"]
+            if padding["length"] is not None:
+                options["max_length"] = padding["length"]
+            if padding["pad_type_id"] and options["return_token_type_ids"]:
+                raise UnsupportedError("padding has a token type of its own")
+        return options
+
+    def require_agreement(self, batch: Batch) -> None:
+        """A release may change what its method does, and keep the signature."""
+        kept = {n: v for n, v in vars(self._options).items() if n not in ("max_length", "stride")}
+        returned = self._keywords["return_tensors"], self._keywords["return_length"]
+        key = *kept.items(), *returned, batch.pairs is None, batch.is_one
+        if (agrees := self._snapshot.agreements.get(key)) is None:
+            sample = batch.sample()
+            ours = self.result(sample, warns=False)
+            text, pair = sample.rows(), None
+            if batch.is_one:
+                text, pair = sample.texts[0], sample.pairs and sample.pairs[0]
+            quiet = self._keywords | {"verbose": False}
+            theirs = undocumented.encode_originally(self._tokenizer, text, pair, quiet)
+            agrees = self._snapshot.agreements[key] = _described(ours) == _described(theirs)
+        if not agrees:
+            raise UnsupportedError("transformers gave another result for a sample")
+
+    def result(self, batch: Batch, warns: bool) -> Any:
+        keywords, overflows = self._keywords, self._options.return_overflowing_tokens
+        columns = self._snapshot.encoder.encode_columns(batch.texts, batch.pairs, self._options)
+        sources, lengths = columns.pop(SOURCE_ROW, None), row_lengths(columns[IDS])
+        if keywords["return_length"]:
+            columns["length"] = pa.array(lengths, pa.int64())
+        if overflows:
+            columns[SOURCE_ROW] = sources
+        if warns and len(long := lengths[lengths > min(self._tokenizer.model_max_length, 1 << 62)]):
+            undocumented.warn_of_length(self._tokenizer, int(long[0]), keywords)
+        tensors = keywords["return_tensors"]
+        if tensors in ("np", "pt") and 0 < lengths.min() == lengths.max():
+            columns = {name: _tensor(name, column, tensors) for name, column in columns.items()}
+        elif batch.is_one and tensors is None and not overflows:
+            rows = {name: as_lists(name, column) for name, column in columns.items()}
+            columns = {name: v if name == "length" else v[0] for name, v in rows.items()}
+        details = Details(
+            functools.partial(self._encodings, batch),
+            functools.cache(functools.partial(self._trace, batch)),
+        )
+        result = BatchEncoding.lazy(columns, details, 1 if batch.pairs is None else 2)
+        is_done = tensors is None or not isinstance(columns[IDS], pa.Array | pa.ChunkedArray)
+        return result if is_done else result.convert_to_tensors(tensors)
+
+    def _encodings(self, batch: Batch) -> list[Any]:
+        options = self._options
+        found = self._snapshot.encodings(
+            batch.rows(), self._rules, options.is_split_into_words, options.add_special_tokens
+        )
+        if not options.return_overflowing_tokens:
+            return found
+        return [window for first in found for window in (first, *first.overflowing)]
+
+    def _trace(self, batch: Batch) -> dict[str, Any] | None:
+        options = self._options.replace(return_word_ids=True, return_sequence_ids=True)
+        try:
+            return self._snapshot.encoder.encode_columns(batch.texts, batch.pairs, options)
+        except ArrowtokError:
+            return None
+
+
+def _tensor(name: str, column: Any, kind: str) -> Any:
+    array = as_array(name, column)
+    if kind == "np":
+        return array
+    import torch
+
+    return torch.tensor(array)
+
+
+def _described(result: Any) -> list[Any]:
+    return [
+        (name, type(v), *((v.dtype, repr(v.tolist())) if hasattr(v, "dtype") else [v]))
+        for name, v in result.items()
+    ] + [result.n_sequences]

@@ -1,0 +1,185 @@
+"""Keeps an Encoder equal to a tokenizer's backend, through every edit."""
+
+import contextlib
+import functools
+import json
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from itertools import compress
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import tokenizers
+
+from arrowtok.encoder import Encoder
+from arrowtok.integrations.transformers.watching import Watcher
+from arrowtok.loading import encoder_for
+from arrowtok.options import Options
+
+# Other releases have other Unicode tables, and so give other ids for rare characters.
+EXACT_RELEASES = "0.22.", "0.23."
+KEPT_STATES = 8  # a translation tokenizer changes its template twice in each call
+FREE_LOADS = 3
+LOAD_COST = 20  # for each token of the vocabulary, in characters that the backend would encode
+_ATTRIBUTE = "_arrowtok"
+
+
+class UnsupportedError(Exception):
+    """The tokenizer's own method has to answer. The message says why."""
+
+
+class Rules(NamedTuple):
+    """What `transformers` sets on the backend for each call."""
+
+    truncation: dict[str, Any] | None
+    padding: dict[str, Any] | None
+    split_special_tokens: bool
+
+    @staticmethod
+    def of(backend: Any) -> "Rules":
+        return Rules(backend.truncation, backend.padding, backend.encode_special_tokens)
+
+    def set_on(self, backend: Any) -> None:
+        """Setting a rule fails while another thread encodes, so only those that differ are set."""
+        if backend.truncation != self.truncation:
+            if self.truncation:
+                backend.enable_truncation(**self.truncation)
+            else:
+                backend.no_truncation()
+        if backend.padding != self.padding:
+            if self.padding:
+                backend.enable_padding(**self.padding)
+            else:
+                backend.no_padding()
+        if backend.encode_special_tokens != self.split_special_tokens:
+            backend.encode_special_tokens = self.split_special_tokens
+
+    @contextlib.contextmanager
+    def applied(self, backend: Any) -> Iterator[None]:
+        before = Rules.of(backend)
+        self.set_on(backend)
+        try:
+            yield
+        finally:
+            before.set_on(backend)
+
+
+class Snapshot:
+    """A backend in one state, with our Encoder for it."""
+
+    def __init__(self, backend: Any, watcher: Watcher, state: Hashable) -> None:
+        self._backend, self._watcher, self._state = backend, watcher, state
+        self._components = watcher.components()  # so that no other gets their identities
+        if getattr(backend.model, "alpha", None):  # which its JSON leaves out
+            raise UnsupportedError("its Unigram model samples")
+        # Without the last call's rules, the tables that an earlier process stored are found.
+        content = backend.to_str()
+        self._content = '{"version":"1.0",' + content[content.index('"added_tokens":') :]
+        self.encoder: Encoder = encoder_for(SimpleNamespace(to_str=lambda: self._content))
+        self.agreements: dict[Hashable, bool] = {}  # with the original, by a call's options
+        self._copy_lock = threading.Lock()
+        self._compare_added_tokens()
+
+    def _compare_added_tokens(self) -> None:
+        """A backend may still match them as an earlier normalizer spelled them."""
+        backend = self._backend
+        tokens = backend.get_added_tokens_decoder().values()
+        if texts := [token.content for token in tokens if token.normalized]:
+            splits = backend.encode_special_tokens
+            options = Options(add_special_tokens=False, split_special_tokens=splits)
+            ours = self.encoder.encode(texts, options).to_pylist()
+            theirs = backend.encode_batch(texts, add_special_tokens=False)  # perhaps padded
+            if ours != [[*compress(each.ids, each.attention_mask)] for each in theirs]:
+                raise UnsupportedError("its normalizer was changed after tokens were added")
+
+    @functools.cached_property
+    def decodes_added_tokens(self) -> bool:
+        """A backend goes on skipping a token that was once special."""
+        rows = [[id] for id in self._backend.get_added_tokens_decoder()]
+        return all(
+            self.encoder.decode(rows, skips).to_pylist()
+            == [self._backend.decode(row, skip_special_tokens=skips) for row in rows]
+            for skips in (False, True)
+        )
+
+    def encodings(self, rows: list[Any], rules: Rules, is_split: bool, adds: bool) -> list[Any]:
+        """What the backend would have given in this state."""
+        with contextlib.ExitStack() as stack:
+            backend = self._backend
+            if not self._is_current():
+                stack.enter_context(self._copy_lock)
+                backend = self._copy
+            stack.enter_context(rules.applied(backend))
+            return backend.encode_batch(rows, is_pretokenized=is_split, add_special_tokens=adds)
+
+    def _is_current(self) -> bool:
+        with contextlib.suppress(Exception):  # a component in Python has no state
+            return self._watcher.state() == self._state
+        return False
+
+    @functools.cached_property
+    def _copy(self) -> Any:
+        copy = tokenizers.Tokenizer.from_str(self._content)
+        if isinstance(copy.model, tokenizers.models.Unigram):  # its reader rounds the scores
+            model = json.loads(self._content)["model"]
+            scores = [*map(tuple, model["vocab"])]
+            copy.model = tokenizers.models.Unigram(scores, model["unk_id"], model["byte_fallback"])
+        return copy
+
+
+class Engine:
+    """One for each backend. It lives in the backend's attributes, which are never pickled."""
+
+    def __init__(self, backend: Any) -> None:
+        self._backend, self._watcher = backend, Watcher(backend)
+        # Each with the components whose identities are in its state. A str says why it is refused.
+        self._snapshots: dict[Hashable, tuple[Snapshot | str, list[Any]]] = {}
+        self._loads = self._waiting = 0
+        self.calls = Counter[str]()  # of batches, by outcome
+
+    @staticmethod
+    def of(tokenizer: Any) -> "Engine":
+        backend = tokenizer.backend_tokenizer
+        if (engine := vars(backend).get(_ATTRIBUTE)) is None:
+            engine = vars(backend)[_ATTRIBUTE] = Engine(backend)
+            # The collector does not see cycles through a backend of tokenizers 0.22.
+            weakref.finalize(tokenizer, engine._close).atexit = False
+        return engine
+
+    def _close(self) -> None:
+        self._watcher.close()
+        vars(self._backend).pop(_ATTRIBUTE, None)
+
+    def count(self, outcome: str) -> None:
+        self.calls[outcome] += 1
+
+    def snapshot(self, size: Callable[[], int] | None = None) -> Snapshot:
+        """Of the backend as it is now. `size` gives the characters of the call that needs it."""
+        try:
+            state = self._watcher.state()
+        except Exception as error:  # `tokenizers` raises nothing narrower
+            raise UnsupportedError(f"its backend cannot be read: {error}") from None
+        if (kept := self._snapshots.get(state)) is None:
+            if size:
+                self._require_worth_loading(size())
+            kept = self._load(state), self._watcher.components()
+            self._snapshots = dict([*self._snapshots.items(), (state, kept)][-KEPT_STATES:])
+        if isinstance(kept[0], str):
+            raise UnsupportedError(kept[0])
+        return kept[0]
+
+    def _require_worth_loading(self, size: int) -> None:
+        """If edits keep coming, loads take no longer than the backend has worked between them."""
+        self._waiting += size
+        cost = LOAD_COST * self._backend.get_vocab_size(with_added_tokens=False)
+        if self._loads >= FREE_LOADS and self._waiting < cost:
+            raise UnsupportedError("it is edited too often")
+        self._loads, self._waiting = self._loads + 1, 0
+
+    def _load(self, state: Hashable) -> Snapshot | str:
+        try:
+            return Snapshot(self._backend, self._watcher, state)
+        except Exception as error:  # whatever it is, the backend still works
+            return str(error)
