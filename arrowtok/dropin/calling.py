@@ -51,10 +51,11 @@ def _encoded(
     (options, layout), tensors = _plan(encoder, keywords, length), keywords.get("return_tensors")
     if layout and type(text) is str and len(text) <= FEW_CHARACTERS and pair is None:
         row: dict[str, Any] = layout.row(encoder, text)
+        length = len(row[IDS])
         if tensors is not None:
-            row = {name: [column] for name, column in row.items()}
+            row = {name: np.array([column], np.int64) for name, column in row.items()}
         if keywords.get("return_length"):
-            row["length"] = [len(row[IDS] if tensors is None else row[IDS][0])]
+            row["length"] = [length]
         trace = functools.partial(_traced, encoder, [text], None, options)
         return BatchEncoding(row, trace).convert_to_tensors(tensors)
     is_alone = is_one(text, options.is_split_into_words)

@@ -8,13 +8,14 @@ import pytest
 import arrowtok
 from tests import support
 from tests.integrations.comparing import described, our_calls
-from tests.loaded import WORDS, prose
+from tests.loaded import WORDS, prose, small
 
 pytestmark = [pytest.mark.torch, pytest.mark.usefixtures("forced")]
 ROWS = [
     {"text": prose(3 + n, n).replace("\n", " "), "other": prose(2 + n % 3, 2 * n), "label": n % 2}
     for n in range(12)
 ]
+BERT = support.HUB["bert-base-uncased"]
 SIZES = {
     "hidden_size": 16,
     "num_hidden_layers": 1,
@@ -119,6 +120,26 @@ def test_the_losses_are_those_with_auto_tokenizer(task, tmp_path):
     assert saved("a b") == tok("a b") and type(saved) is type(tok).__bases__[-1] and our_calls(tok)
 
 
+@pytest.fixture(scope="module")
+def chat_model(tmp_path_factory):
+    """Hashing a real tokenizer, and the logits of its vocabulary, would take most of the time."""
+    import transformers
+
+    if support.THOROUGH:
+        return support.HUB["smollm2"]
+    folder = tmp_path_factory.mktemp("chat")
+    decoder = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    tok = transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(small(folder, decoder=decoder)), eos_token="</s>", pad_token="<pad>"
+    )
+    tok.chat_template = (
+        "{% for m in messages %}<s>{{ m.role }}: {{ m.content }}</s>{% endfor %}"
+        "{% if add_generation_prompt %}<s>assistant:{% endif %}"
+    )
+    tok.save_pretrained(folder)
+    return folder
+
+
 def with_both(name, use):
     """What `use` gives with the tokenizer of transformers, which it must give with ours."""
     import transformers
@@ -126,7 +147,7 @@ def with_both(name, use):
     results = []
     for library in transformers, arrowtok:
         transformers.set_seed(0)
-        results.append(use(tok := library.AutoTokenizer.from_pretrained(support.HUB[name])))
+        results.append(use(tok := library.AutoTokenizer.from_pretrained(name)))
     assert described(results[0]) == described(results[1]) and our_calls(tok)
     return results[0]
 
@@ -142,7 +163,7 @@ def llama(tok, kind="LlamaForCausalLM", **more):
 
 @pytest.mark.parametrize("is_chat", [False, True])
 @pytest.mark.parametrize("method", ["SFT", "DPO", "Reward"])
-def test_the_trainers_of_trl(method, is_chat, tmp_path):
+def test_the_trainers_of_trl(method, is_chat, chat_model, tmp_path):
     trl = pytest.importorskip("trl")
 
     def said(role, text):
@@ -172,18 +193,21 @@ def test_the_trainers_of_trl(method, is_chat, tmp_path):
         losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
         return losses, trainer.train_dataset.to_list()
 
-    assert len(set(with_both("smollm2", train)[0])) == 2
+    assert len(set(with_both(chat_model, train)[0])) == 2
 
 
-def test_generation():
+def test_generation(chat_model):
     import transformers
 
     def generate(tok):
         tok.padding_side, model = "left", llama(tok).eval()
+        # Stop strings cannot match a part of a character, and a random model would write some.
+        letters = set(tok.convert_tokens_to_ids(list("abcdefgh")))
+        model.generation_config.suppress_tokens = [i for i in range(len(tok)) if i not in letters]
         prompts, settings = ["Once upon", "A"], {"max_new_tokens": 6, "do_sample": False}
         inputs = tok(prompts, padding=True, return_tensors="pt")
         free = model.generate(**inputs, **settings)
-        stops = tok.batch_decode(free[:, 3:4])
+        stops = tok.batch_decode(free[:, -4:-3])
         stopped = model.generate(**inputs, **settings, stop_strings=stops, tokenizer=tok)
         assert stopped.shape[1] < free.shape[1]
         pipeline = transformers.pipeline("text-generation", model, tokenizer=tok)
@@ -191,7 +215,7 @@ def test_generation():
         texts = pipeline(prompts, batch_size=2, **settings), pipeline(chat, **settings)
         return tok.batch_decode(stopped), texts
 
-    with_both("smollm2", generate)
+    with_both(chat_model, generate)
 
 
 def test_the_ner_pipeline():
@@ -203,14 +227,14 @@ def test_the_ner_pipeline():
         pipeline = transformers.pipeline("ner", model, tokenizer=tok, aggregation_strategy="first")
         return pipeline(["Wolfgang lives in Tōkyō.", "漢 and 🙂 do not."])
 
-    assert all(with_both("bert-base-uncased", recognize))
+    assert all(with_both(BERT, recognize))
 
 
 def test_sentence_transformers(tmp_path):
     library = pytest.importorskip("sentence_transformers")
     import transformers
 
-    tok = transformers.AutoTokenizer.from_pretrained(support.HUB["bert-base-uncased"])
+    tok = transformers.AutoTokenizer.from_pretrained(BERT)
     tok.save_pretrained(tmp_path / "bert")
     config = transformers.BertConfig(vocab_size=len(tok), **SIZES)
     transformers.BertModel(config).save_pretrained(tmp_path / "bert")
@@ -232,4 +256,4 @@ def test_workers_of_a_data_loader():
         found = [collate(texts), *loader]
         return [(described(batch.to("cpu")), batch.word_ids(1)) for batch in found]
 
-    assert len(with_both("bert-base-uncased", batches)) == 4
+    assert len(with_both(BERT, batches)) == 4

@@ -48,7 +48,7 @@ def _unpickled(original: Any) -> Any:
 
 def _tried(tokenizer: Any, methods: tuple[str, ...], work: Callable[..., Any], *given: Any) -> Any:
     """None leaves the call to the original, which also raises whatever error is due."""
-    if _own_method(tokenizer, methods) or not _has_plain_backend(tokenizer):
+    if _own_method(type(tokenizer), methods, tokenizer) or not _has_plain_backend(tokenizer):
         return None
     engine = Engine.of(tokenizer)
     try:
@@ -91,10 +91,9 @@ class _Decoding:
         decode = _decoding_method("decode", "token_ids")
 
 
-def _own_method(tokenizer: Any, methods: tuple[str, ...]) -> str | None:
-    """One of these that an object or a class has in place of that of `transformers`."""
-    classes = (tokenizer if isinstance(tokenizer, type) else type(tokenizer)).__mro__
-    for owner in tokenizer, *classes[: classes.index(FAST)]:
+def _own_method(kind: type, methods: tuple[str, ...], *objects: Any) -> str | None:
+    """One of these that a class or an object has in place of that of `transformers`."""
+    for owner in *objects, *kind.__mro__[: kind.__mro__.index(FAST)]:
         if owner is not _Encoding and owner is not _Decoding:
             for name in methods:
                 if name in vars(owner):
@@ -141,7 +140,7 @@ def explain(tokenizer: Any) -> str:
     name = type(tokenizer).__name__
     if reason := _reason(tokenizer):
         return f"{name}: every call goes to transformers, since {printable(reason)}"
-    decodes = not _own_method(tokenizer, DECODING_METHODS)
+    decodes = not _own_method(type(tokenizer), DECODING_METHODS, tokenizer)
     lines = [f"{name}: arrowtok {'encodes and decodes' if decodes else 'encodes'} its batches"]
     for outcome, calls in Engine.of(tokenizer).calls.most_common():
         path = _OURS if outcome == _OURS else f"transformers: {printable(outcome)}"
@@ -152,7 +151,7 @@ def explain(tokenizer: Any) -> str:
 def _reason(tokenizer: Any) -> str | None:
     if not isinstance(tokenizer, _Accelerated):
         return _obstacle(type(tokenizer)) or "it is not accelerated"
-    if method := _own_method(tokenizer, ENCODING_METHODS):
+    if method := _own_method(type(tokenizer), ENCODING_METHODS, tokenizer):
         return f"it has its own {method}"
     if not _has_plain_backend(tokenizer):
         return "its backend is of another kind"
