@@ -48,7 +48,7 @@ def microseconds(name: str, fixture: str) -> dict[str, list[float]]:
     own, sentences = arrowtok.load(name), sentences_of(fixture)
     starts = range(0, len(sentences), BATCH_SENTENCES)
     batches = [sentences[start : start + BATCH_SENTENCES] for start in starts]
-    ids = theirs(sentences, verbose=False)["input_ids"]
+    ids = loaded("transformers", name)(sentences, verbose=False)["input_ids"]
     rows = [ids[start : start + BATCH_SENTENCES] for start in starts]
 
     def compared(tok: Any, use: Callable[[Any, Any], Any], items: list[Any]) -> list[float]:
@@ -62,10 +62,10 @@ def microseconds(name: str, fixture: str) -> dict[str, list[float]]:
     def padded(tok: Any, texts: list[str]) -> Any:
         return dict(tok(texts, padding=True, truncation=True))
 
-    # The batches come first, while the text is unseen.
+    # Single sentences come first: a backend remembers words, and only theirs sees the batches.
     return {
-        "32, padded": compared(ours, padded, batches),
         "one sentence": compared(ours, lambda tok, text: dict(tok(text)), sentences),
+        "32, padded": compared(ours, padded, batches),
         "batch_decode": compared(ours, lambda tok, rows: tok.batch_decode(rows), rows),
         "Tokenizer: one": compared(own, lambda tok, text: dict(tok(text)), sentences),
         "Tokenizer: decode": compared(own, lambda tok, row: tok.decode(row), ids),

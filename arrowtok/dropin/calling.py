@@ -10,10 +10,9 @@ import pyarrow as pa
 from arrowtok.columns import results
 from arrowtok.columns.layout import Column, imported, lengths_of
 from arrowtok.columns.tables import IDS, LABELS, SOURCE_ROW
-from arrowtok.columns.texts import FEW_CHARACTERS
 from arrowtok.declarations import declared, refuse_unknown
 from arrowtok.dropin.batch_encoding import BatchEncoding
-from arrowtok.dropin.lists import RowLayout
+from arrowtok.dropin.lists import RowLayout, are_few
 from arrowtok.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.options import BatchOptions, CallOptions, Options
@@ -49,13 +48,14 @@ def _encoded(
     encoder: Encoder, text: Any, pair: Any, keywords: dict[str, Any], length: int | None
 ) -> BatchEncoding:
     (options, layout), tensors = _plan(encoder, keywords, length), keywords.get("return_tensors")
-    if layout and type(text) is str and len(text) <= FEW_CHARACTERS and pair is None:
-        row: dict[str, Any] = layout.row(encoder, text)
-        length = len(row[IDS])
-        if tensors is not None:
-            row = {name: np.array([column], np.int64) for name, column in row.items()}
+    if layout and type(text) is str and pair is None and are_few([text]):
+        rows = layout.columns(encoder, [text])
+        row: dict[str, Any] = {
+            name: own[0] if tensors is None else np.array(own, np.int64)
+            for name, own in rows.items()
+        }
         if keywords.get("return_length"):
-            row["length"] = [length]
+            row["length"] = [len(rows[IDS][0])]
         trace = functools.partial(_traced, encoder, [text], None, options)
         return BatchEncoding(row, trace).convert_to_tensors(tensors)
     is_alone = is_one(text, options.is_split_into_words)

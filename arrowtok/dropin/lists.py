@@ -1,4 +1,4 @@
-"""One text, or a few rows of ids, in Python lists: making columns would cost more than the work."""
+"""A few texts or rows of ids, in Python lists: making columns would cost more than the work."""
 
 import functools
 from array import array
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrowtok.columns.tables import IDS
+from arrowtok.columns.texts import FEW_CHARACTERS, FEW_ROWS
 from arrowtok.encoder import Encoder
 from arrowtok.engine.compiled import tables_for
 from arrowtok.errors import ArrowtokError
@@ -19,7 +20,7 @@ _OF_PADDING = {"token_type_ids": 0, "attention_mask": 0, "special_tokens_mask": 
 
 
 class RowLayout(NamedTuple):
-    """The values that `Assembly` gives a single text with these options."""
+    """The values that `Assembly` gives texts without pairs, for these options."""
 
     shape: Shape
     bare: Options  # for the text's own ids
@@ -28,10 +29,15 @@ class RowLayout(NamedTuple):
 
     @staticmethod
     def of(encoder: Encoder, options: Options) -> "RowLayout | None":
-        """None if the options ask for more than ids and masks, or do not suit a single text."""
+        """None if the options ask for more than ids and masks, or need a pair."""
         try:
             shape = encoder.shape(options, False)
         except ArrowtokError:
+            return None
+        if (
+            shape.padding
+            and max(shape.padding.length or 0, shape.padding.multiple) > FEW_CHARACTERS
+        ):
             return None
         places = [place for place, slot in enumerate(shape.slots) if isinstance(slot, Content)]
         is_simple = len(places) == 1 and shape.trailing_eos is None
@@ -52,24 +58,33 @@ class RowLayout(NamedTuple):
         bare = Options(add_special_tokens=False, split_special_tokens=options.split_special_tokens)
         return RowLayout(shape, bare, fills)
 
-    def row(self, encoder: Encoder, text: str) -> dict[str, list[int]]:
-        ids = encoder.encode([text], self.bare).values.to_numpy().tolist()
-        if (rule := self.shape.truncating) and len(ids) > rule.room:
-            ids = ids[len(ids) - rule.room :] if rule.side == "left" else ids[: rule.room]
-        left = right = 0
+    def columns(self, encoder: Encoder, texts: list[str]) -> dict[str, list[list[int]]]:
+        found = encoder.encode(texts, self.bare)
+        rows = [found.values.to_numpy().tolist()]
+        if len(texts) > 1:
+            rows = [rows[0][a:b] for a, b in pairwise(found.offsets.to_numpy().tolist())]
+        if rule := self.shape.truncating:
+            room, is_left = rule.room, rule.side == "left"
+            rows = [ids[max(len(ids) - room, 0) :] if is_left else ids[:room] for ids in rows]
+        lengths, width = [*map(len, rows)], 0  # both without the special tokens
         if padding := self.shape.padding:
-            length = len(ids) + len(self.shape.slots) - 1
-            target = length if padding.length is None else padding.length
-            missing = max(target + -target % padding.multiple - length, 0)
-            left, right = (missing, 0) if padding.side == "left" else (0, missing)
-        return {
-            name: [pad] * left
-            + before
-            + (ids if name == IDS else [own] * len(ids))
-            + after
-            + [pad] * right
-            for name, (before, own, after, pad) in self.fills.items()
-        }
+            specials = len(self.shape.slots) - 1
+            target = max(lengths) + specials if padding.length is None else padding.length
+            width = target + -target % padding.multiple - specials
+        columns, pads_left = {}, padding and padding.side == "left"
+        for name, (before, own, after, pad) in self.fills.items():
+            middles = rows if name == IDS else ([own] * length for length in lengths)
+            columns[name] = [
+                [pad] * (width - len(middle)) + before + middle + after
+                if pads_left
+                else before + middle + after + [pad] * (width - len(middle))
+                for middle in middles
+            ]
+        return columns
+
+
+def are_few(texts: list[str]) -> bool:
+    return len(texts) <= FEW_ROWS and sum(map(len, texts)) <= FEW_CHARACTERS
 
 
 def decode(encoder: Encoder, row: list[Any], skips_special: bool, skips_unknown: bool) -> str:

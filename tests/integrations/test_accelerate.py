@@ -301,17 +301,32 @@ def test_small_calls_go_to_the_original(make, monkeypatch):
 def test_what_cannot_be_accelerated_is_left_as_it_is(make):
     import transformers
 
-    class Shouting(transformers.PreTrainedTokenizerFast):
-        def _encode_plus(self, text, *arguments, **keywords):
-            return super()._encode_plus(text.upper(), *arguments, **keywords)
+    class Reversing(transformers.PreTrainedTokenizerFast):
+        def _convert_encoding(self, encoding, **keywords):
+            return {"input_ids": [encoding.ids[::-1]]}, [encoding]
 
-    slow, own = transformers.ByT5Tokenizer(), arrowtok.accelerate(make(Shouting))
+    slow, own = transformers.ByT5Tokenizer(), arrowtok.accelerate(make(Reversing))
     assert arrowtok.accelerate(slow) is slow and type(slow) is transformers.ByT5Tokenizer
-    assert "no backend" in arrowtok.explain(slow) and "own _encode_plus" in arrowtok.explain(own)
-    assert own("a") == make()("A")
+    assert "no backend" in arrowtok.explain(slow) and "own _convert_encoding" in arrowtok.explain(
+        own
+    )
+    assert own.encode("ba") == make().encode("ba")[::-1]
     assert "not accelerated" in arrowtok.explain(make())
     with pytest.raises(arrowtok.InputTypeError, match=r"processor\.tokenizer"):
         arrowtok.accelerate("gpt2")
+
+
+def test_a_class_that_wraps_the_common_method_keeps_its_part(make):
+    from arrowtok.integrations.transformers.undocumented import ENCODE, FAST
+
+    def bare(self, *arguments, **keywords):
+        keywords["return_attention_mask"] = False
+        return getattr(super(kind, self), ENCODE)(*arguments, **keywords)
+
+    kind = type("Bare", (FAST,), {ENCODE: bare})
+    tok = arrowtok.accelerate(make(kind))
+    assert tok(TEXTS) == make(kind)(TEXTS) != make()(TEXTS) and our_calls(tok) == 1
+    assert "only what that hands on" in arrowtok.explain(tok)
 
 
 @pytest.mark.parametrize("change", ["name", "parameter", "behaviour", "tokenizers"])
@@ -368,7 +383,7 @@ def test_threads_share_a_tokenizer(make):
 
 @pytest.mark.parametrize("settings", [{}, {"num_proc": 2}, {"batched": False}, {"stream": True}])
 def test_map_gives_the_same_dataset(make, settings):
-    data = datasets.Dataset.from_dict({"text": TEXTS[:2] * 4})
+    data = datasets.Dataset.from_dict({"text": TEXTS[:2] * 40})
     settings = {"batched": True} | settings
     data = data.to_iterable_dataset() if settings.pop("stream", False) else data
     more = {"return_offsets_mapping": True, "return_length": True, "return_token_type_ids": True}

@@ -117,7 +117,7 @@ def test_the_losses_are_those_with_auto_tokenizer(task, tmp_path):
         losses.append([entry["loss"] for entry in trainer.state.log_history if "loss" in entry])
     assert losses[0] == losses[1] and len(set(losses[0])) == 4
     saved = transformers.AutoTokenizer.from_pretrained(tmp_path / "checkpoint-4")
-    assert saved("a b") == tok("a b") and type(saved) is type(tok).__bases__[-1] and our_calls(tok)
+    assert saved("a b") == tok("a b") and isinstance(tok, type(saved)) and our_calls(tok)
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from arrowtok.columns.tables import IDS, SOURCE_ROW
 from arrowtok.dropin.batch_encoding import as_array, as_lists, row_lengths
+from arrowtok.dropin.lists import are_few
 from arrowtok.errors import ArrowtokError
 from arrowtok.integrations.transformers import undocumented
 from arrowtok.integrations.transformers.engine import Engine, Rules, Snapshot, UnsupportedError
@@ -162,28 +161,41 @@ class _Call:
             raise UnsupportedError("transformers gave another result for a sample")
 
     def result(self, batch: Batch, warns: bool) -> Any:
-        keywords, overflows = self._keywords, self._options.return_overflowing_tokens
-        columns = self._snapshot.encoder.encode_columns(batch.texts, batch.pairs, self._options)
-        sources, lengths = columns.pop(SOURCE_ROW, None), row_lengths(columns[IDS])
-        if keywords["return_length"]:
-            columns["length"] = pa.array(lengths, pa.int64())
-        if overflows:
-            columns[SOURCE_ROW] = sources
-        if warns and len(long := lengths[lengths > min(self._tokenizer.model_max_length, 1 << 62)]):
-            undocumented.warn_of_length(self._tokenizer, int(long[0]), keywords)
-        tensors = keywords["return_tensors"]
-        if tensors in ("np", "pt") and 0 < lengths.min() == lengths.max():
+        keywords, tensors = self._keywords, self._keywords["return_tensors"]
+        columns, lengths = self._columns(batch)
+        limit = self._tokenizer.model_max_length
+        if warns and max(lengths) > limit:
+            first = next(length for length in lengths if length > limit)
+            undocumented.warn_of_length(self._tokenizer, first, keywords)
+        is_matrix = tensors in ("np", "pt") and 0 < min(lengths) == max(lengths)
+        if is_matrix:
             columns = {name: _tensor(name, column, tensors) for name, column in columns.items()}
-        elif batch.is_one and tensors is None and not overflows:
-            rows = {name: as_lists(name, column) for name, column in columns.items()}
+        elif batch.is_one and tensors is None and not self._options.return_overflowing_tokens:
+            rows = {n: v if isinstance(v, list) else as_lists(n, v) for n, v in columns.items()}
             columns = {name: v if name == "length" else v[0] for name, v in rows.items()}
         details = Details(
             functools.partial(self._encodings, batch),
             functools.cache(functools.partial(self._trace, batch)),
         )
         result = BatchEncoding.lazy(columns, details, 1 if batch.pairs is None else 2)
-        is_done = tensors is None or not isinstance(columns[IDS], pa.Array | pa.ChunkedArray)
-        return result if is_done else result.convert_to_tensors(tensors)
+        return result if tensors is None or is_matrix else result.convert_to_tensors(tensors)
+
+    def _columns(self, batch: Batch) -> tuple[dict[str, Any], list[int]]:
+        """In Arrow, or as lists where that is quicker; and the length of each row."""
+        encoder, layout = self._snapshot.encoder, self._snapshot.layout(self._options)
+        wants_lists = self._keywords["return_tensors"] is None
+        columns: dict[str, Any]
+        if layout and wants_lists and batch.pairs is None and are_few(batch.texts):
+            columns = layout.columns(encoder, batch.texts)
+            lengths = [*map(len, columns[IDS])]
+        else:
+            columns = encoder.encode_columns(batch.texts, batch.pairs, self._options)
+            lengths = row_lengths(columns[IDS]).tolist()
+        if self._keywords["return_length"]:
+            columns["length"] = lengths
+        if SOURCE_ROW in columns:  # which comes last
+            columns[SOURCE_ROW] = columns.pop(SOURCE_ROW)
+        return columns, lengths
 
     def _encodings(self, batch: Batch) -> list[Any]:
         options = self._options

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import tokenizers
 
+from arrowtok.dropin.lists import RowLayout
 from arrowtok.encoder import Encoder
 from arrowtok.integrations.transformers.watching import Watcher
 from arrowtok.loading import encoder_for
@@ -79,6 +80,7 @@ class Snapshot:
         self._content = '{"version":"1.0",' + content[content.index('"added_tokens":') :]
         self.encoder: Encoder = encoder_for(SimpleNamespace(to_str=lambda: self._content))
         self.agreements: dict[Hashable, bool] = {}  # with the original, by a call's options
+        self.layout = functools.lru_cache(32)(functools.partial(RowLayout.of, self.encoder))
         self._copy_lock = threading.Lock()
         self._compare_added_tokens()
 

@@ -20,7 +20,7 @@ from arrowtok.integrations.transformers.undocumented import (
 )
 from arrowtok.notices import amount, printable
 
-_OURS = "arrowtok"
+_OURS, _ORIGINAL = "arrowtok", "_arrowtok_original"
 
 
 class _Accelerated:
@@ -64,8 +64,8 @@ def _encode(tokenizer: Any, text: Any, pair: Any, keywords: dict[str, Any]) -> A
     return _tried(tokenizer, ENCODING_METHODS, encoding.encode, text, pair, keywords)
 
 
-class _Encoding:
-    """Overrides the method that every way of encoding ends in."""
+class _Encoding(FAST):
+    """Comes after the model's class, and so sees only what that leaves to the common method."""
 
 
 undocumented.override_encoding(_Encoding, encoding.is_small, _encode)
@@ -117,16 +117,17 @@ def _has_plain_backend(tokenizer: Any) -> bool:
 
 @functools.cache
 def _subclass(original: type) -> Any:
-    mixins = [_Encoding] if _own_method(original, DECODING_METHODS) else [_Encoding, _Decoding]
+    mixins = [] if _own_method(original, DECODING_METHODS) else [_Decoding]
+    bases = _Accelerated, *mixins, *([] if original is FAST else [original]), _Encoding
     names = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
-    kind = type(original)(original.__name__, (_Accelerated, *mixins, original), names)  # type: ignore[misc]
+    kind = type(original)(original.__name__, bases, names | {_ORIGINAL: original})  # type: ignore[misc]
     # The first pickle adds an attribute to a class, and `datasets` hashes this one by them.
     object.__getstate__(object.__new__(kind))
     return kind
 
 
 def _original(kind: type) -> Any:
-    return kind.__bases__[-1] if kind.__bases__[0] is _Accelerated else kind
+    return vars(kind).get(_ORIGINAL, kind)
 
 
 def accelerate(tokenizer: Any) -> None:
@@ -142,6 +143,8 @@ def explain(tokenizer: Any) -> str:
         return f"{name}: every call goes to transformers, since {printable(reason)}"
     decodes = not _own_method(type(tokenizer), DECODING_METHODS, tokenizer)
     lines = [f"{name}: arrowtok {'encodes and decodes' if decodes else 'encodes'} its batches"]
+    if method := _own_method(type(tokenizer), (undocumented.ENCODE,), tokenizer):
+        lines.append(f"  but it has its own {method}, and arrowtok sees only what that hands on")
     for outcome, calls in Engine.of(tokenizer).calls.most_common():
         path = _OURS if outcome == _OURS else f"transformers: {printable(outcome)}"
         lines.append(f"  {amount(calls, 'call')} went to {path}")

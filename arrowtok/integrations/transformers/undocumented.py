@@ -19,7 +19,7 @@ TAKES_ROWS = "_batch_encode_plus" in vars(FAST)
 ENCODE = "_batch_encode_plus" if TAKES_ROWS else "_encode_plus"
 ENCODINGS, N_SEQUENCES = "_encodings", "_n_sequences"  # attributes of a BatchEncoding
 _WARN = "_eventual_warn_about_too_long_sequence"
-ENCODING_METHODS = ENCODE, "_encode_plus", "_convert_encoding", _WARN, "set_truncation_and_padding"
+ENCODING_METHODS = "_convert_encoding", _WARN, "set_truncation_and_padding"  # that ENCODE calls
 DECODING_METHODS = "_decode", "decode", "batch_decode"
 DECODE_TAKES_BATCHES = not TAKES_ROWS
 
@@ -38,7 +38,9 @@ _TEXTS = ["batch_text_or_text_pairs"] if TAKES_ROWS else ["text", "text_pair"]
 
 def obstacle() -> str | None:
     """Why no tokenizer can be accelerated with the installed libraries."""
-    has_methods = all(hasattr(FAST, name) for name in ENCODING_METHODS + DECODING_METHODS)
+    has_methods = all(
+        hasattr(FAST, name) for name in (ENCODE, *ENCODING_METHODS, *DECODING_METHODS)
+    )
     has_fields = {ENCODINGS, N_SEQUENCES, "data"} == vars(transformers.BatchEncoding()).keys()
     if not (has_methods and has_fields and _defaults()):
         return f"the private methods of transformers {transformers.__version__} are not known"
