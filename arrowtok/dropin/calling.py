@@ -50,14 +50,14 @@ def _encoded(
     (options, layout), tensors = _plan(encoder, keywords, length), keywords.get("return_tensors")
     if layout and type(text) is str and pair is None and are_few([text]):
         rows = layout.columns(encoder, [text])
-        row: dict[str, Any] = {
+        one: dict[str, Any] = {
             name: own[0] if tensors is None else np.array(own, np.int64)
             for name, own in rows.items()
         }
         if keywords.get("return_length"):
-            row["length"] = [len(rows[IDS][0])]
+            one["length"] = [len(rows[IDS][0])]
         trace = functools.partial(_traced, encoder, [text], None, options)
-        return BatchEncoding(row, trace).convert_to_tensors(tensors)
+        return BatchEncoding(one, trace).convert_to_tensors(tensors)
     is_alone = is_one(text, options.is_split_into_words)
     texts, pairs = ([text], [pair] if pair else None) if is_alone else _batch(text, pair, options)
     found = encoder.encode_columns(texts, pairs, options)

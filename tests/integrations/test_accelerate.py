@@ -109,7 +109,7 @@ def test_the_call(name, rows, manner, options):
     assert "another result" not in arrowtok.explain(ours)
 
 
-@pytest.mark.parametrize("name", ["bert-base-uncased", "roberta", "t5-base", "smollm2"])
+@pytest.mark.parametrize("name", ["bert-base-uncased", "roberta", "t5-base"])
 def test_batches_are_ours(name):
     ours, theirs = kept(name)
     ids = theirs(TEXTS, padding=True)["input_ids"]

@@ -191,8 +191,8 @@ class _Call:
         else:
             columns = encoder.encode_columns(batch.texts, batch.pairs, self._options)
             lengths = row_lengths(columns[IDS]).tolist()
-        if self._keywords["return_length"]:
-            columns["length"] = lengths
+        more: dict[str, Any] = {"length": lengths} if self._keywords["return_length"] else {}
+        columns = columns | more
         if SOURCE_ROW in columns:  # which comes last
             columns[SOURCE_ROW] = columns.pop(SOURCE_ROW)
         return columns, lengths

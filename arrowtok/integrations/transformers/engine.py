@@ -82,6 +82,7 @@ class Snapshot:
         self.agreements: dict[Hashable, bool] = {}  # with the original, by a call's options
         self.layout = functools.lru_cache(32)(functools.partial(RowLayout.of, self.encoder))
         self._copy_lock = threading.Lock()
+        self.encoder.encode([""], Options(add_special_tokens=False))  # loads the kernels
         self._compare_added_tokens()
 
     def _compare_added_tokens(self) -> None:

@@ -28,7 +28,7 @@ class BatchEncoding(_Theirs):
     @classmethod
     def lazy(cls, columns: dict[str, Any], details: Details, sequences: int) -> "BatchEncoding":
         self = cls.__new__(cls)
-        vars(self).update({"_columns": columns, "_details": details, N_SEQUENCES: sequences})
+        self.__dict__.update({"_columns": columns, "_details": details, N_SEQUENCES: sequences})
         return self
 
     @functools.cached_property
@@ -41,7 +41,7 @@ class BatchEncoding(_Theirs):
         return own["data"] if "data" in own else own["_columns"]
 
     def __getattr__(self, name: str) -> Any:
-        own = vars(self)
+        own = self.__dict__
         if name == ENCODINGS and "_details" in own:
             return own.setdefault(name, own["_details"].encodings())
         if name != "_held" and name in self._held:
@@ -101,7 +101,7 @@ class BatchEncoding(_Theirs):
 
     def __copy__(self) -> "BatchEncoding":
         copy = type(self).__new__(type(self))
-        vars(copy).update(vars(self), data=self.data.copy())
+        copy.__dict__.update(vars(self), data=self.data.copy())
         return copy
 
     def copy(self) -> "BatchEncoding":

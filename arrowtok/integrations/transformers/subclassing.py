@@ -120,7 +120,7 @@ def _subclass(original: type) -> Any:
     mixins = [] if _own_method(original, DECODING_METHODS) else [_Decoding]
     bases = _Accelerated, *mixins, *([] if original is FAST else [original]), _Encoding
     names = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
-    kind = type(original)(original.__name__, bases, names | {_ORIGINAL: original})  # type: ignore[misc]
+    kind = type(original)(original.__name__, bases, names | {_ORIGINAL: original})
     # The first pickle adds an attribute to a class, and `datasets` hashes this one by them.
     object.__getstate__(object.__new__(kind))
     return kind
@@ -133,8 +133,8 @@ def _original(kind: type) -> Any:
 def accelerate(tokenizer: Any) -> None:
     if not isinstance(tokenizer, _Accelerated) and not _obstacle(type(tokenizer)):
         with contextlib.suppress(TypeError):  # a class with slots cannot be exchanged
-            object.__setattr__(tokenizer, "__class__", _subclass(type(tokenizer)))
-    _reason(tokenizer)  # loads the tables now, so that forked workers inherit them
+            object.__setattr__(tokenizer, "__class__", _subclass(tokenizer.__class__))
+    _reason(tokenizer)  # loads the engine now, so that forked workers inherit them
 
 
 def explain(tokenizer: Any) -> str:

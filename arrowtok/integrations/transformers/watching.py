@@ -55,7 +55,7 @@ class Watcher:
             self._replacements,
             added[1],
             identity(model),
-            *(getattr(model, name) for name in _settings_of(type(model))),
+            *(getattr(model, name) for name in _settings_of(model.__class__)),
             tuple(map(_state_of, steps)),
             *map(_state_of, (backend.pre_tokenizer, backend.post_processor, backend.decoder)),
         )
