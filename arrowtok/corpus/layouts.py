@@ -109,8 +109,6 @@ def _choice(folder: Entry, option: str, given: str | None, choices: Collection[s
 def _resolved(folder: Entry, paths: Collection[str], card: str, config: str | None) -> Splits:
     let_pandas_in()
     import yaml
-    from datasets.data_files import get_data_patterns, sanitize_patterns
-    from datasets.utils.metadata import MetadataConfigs
 
     with tempfile.TemporaryDirectory() as temporary:
         root = Path(temporary).resolve()
@@ -118,6 +116,9 @@ def _resolved(folder: Entry, paths: Collection[str], card: str, config: str | No
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).touch()
         try:
+            from datasets.data_files import get_data_patterns, sanitize_patterns
+            from datasets.utils.metadata import MetadataConfigs
+
             settings: Any = {}
             if card and (configs := MetadataConfigs.from_dataset_card_data(yaml.safe_load(card))):
                 names = {str(name): name for name in configs}  # YAML reads 2024 as a number
@@ -130,7 +131,14 @@ def _resolved(folder: Entry, paths: Collection[str], card: str, config: str | No
             return {str(name): _matches(own, root, base) for name, own in patterns.items()}
         except InputError:
             raise
-        except (OSError, ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
+        except (
+            OSError,
+            ValueError,
+            TypeError,
+            AttributeError,
+            ImportError,
+            yaml.YAMLError,
+        ) as error:
             problem = str(error).replace(f"{root}/", "")
             raise InputError(
                 f"cannot tell the splits of {folder} ({problem:.300}); name its files with a glob"

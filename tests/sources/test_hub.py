@@ -312,7 +312,7 @@ def test_a_template_that_could_not_be_fetched_stops_only_what_needs_it(hub, tmp_
         lambda: tok.encode_chat([CHAT]),
         lambda: tok.encode_chat([CHAT], chat_template="default"),
         lambda: tok.chat_template,
-        lambda: tok.save_pretrained(tmp_path / "saved"),
+        lambda: tok.save(tmp_path / "saved"),
     ):
         with pytest.raises(ArrowtokError, match=r"chat_template\.jinja .* answered 503"):
             use()
