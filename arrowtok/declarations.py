@@ -111,6 +111,13 @@ def require_text(name: str, value: str) -> None:
         )
 
 
+def switch(name: str, value: Any) -> bool:
+    """For an argument that is no declared option. The text "false" must not count as true."""
+    if value is True or value is False:
+        return value
+    return Declared(name, bool, Option(), None).checked(value)
+
+
 def one_of(name: str, value: object, choices: Sequence[str]) -> str:
     if isinstance(value, str) and value in choices:
         return choices[choices.index(value)]  # transformers' enums equal their text

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from arrowtok import chunking
 from arrowtok.chat.options import options_of
 from arrowtok.columns import id_lists
-from arrowtok.declarations import declared, documented, refuse_unknown
+from arrowtok.declarations import declared, documented, refuse_unknown, switch
 from arrowtok.dropin import calling, lists
 from arrowtok.dropin.face import DropIn
 from arrowtok.encoder import OUTPUT_VERSION, Encoder
@@ -113,7 +113,9 @@ class Tokenizer(DropIn):
             raise InputTypeError(
                 f"with_tokens takes a list of str that are not empty, not {texts!a:.60}"
             )
-        return Tokenizer(editing.with_tokens(self._encoder.source, texts, bool(special)))
+        return Tokenizer(
+            editing.with_tokens(self._encoder.source, texts, switch("special", special))
+        )
 
     @documented(BatchOptions)
     def encode_batch(self, batch: Any, /, *more: Any, **options: Unpack[BatchOptions]) -> Any:
@@ -152,8 +154,11 @@ class Tokenizer(DropIn):
         ChunkedArray, and so does more than 2 GiB of text; anything else gives an Array.
         `skip_unknown_ids` leaves out -100, and any other id that no token has.
         """
-        row, skipping = id_lists.one_row(ids), (bool(skip_special_tokens), bool(skip_unknown_ids))
-        if row is not None:
+        skipping = (
+            switch("skip_special_tokens", skip_special_tokens),
+            switch("skip_unknown_ids", skip_unknown_ids),
+        )
+        if (row := id_lists.one_row(ids)) is not None:
             text = lists.decode(self._encoder, row, *skipping)
             return self._cleaned(text, clean_up_tokenization_spaces)
         if clean_up_tokenization_spaces:

@@ -81,3 +81,17 @@ def test_a_mistyped_flag_gets_a_guess(typed, guess):
 def test_the_reference_page_is_current():
     script = runpy.run_path(ROOT / "scripts/write_options.py")
     assert script["PAGE"].read_text() == script["page"](), "run: python scripts/write_options.py"
+
+
+@pytest.mark.parametrize("value", ["false", 0, None])
+def test_a_switch_takes_only_a_boolean(value, tmp_path):
+    tok = ours("gpt2")
+    for call in (
+        lambda: tok.decode([1], skip_special_tokens=value),
+        lambda: tok.batch_decode([[1]], skip_special_tokens=value),
+        lambda: tok.with_tokens(["<new>"], special=value),
+        lambda: arrowtok.encode_files("in.jsonl", tmp_path / "out", tok, overwrite=value),
+        lambda: arrowtok.mix("in", tmp_path / "out", shuffle=value),
+    ):
+        with pytest.raises(arrowtok.InputTypeError, match="True or False"):
+            call()

@@ -1,6 +1,7 @@
 """What a folder of shards says about itself. docs/formats.md describes each field."""
 
 import hashlib
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -256,8 +257,10 @@ def as_recorded(entries: Sequence[Entry], files: list[File], earlier: list[File]
     for old in earlier:
         alike.setdefault((old.size, old.stamp), []).append(old)
 
-    def recorded(entry: Entry, file: File) -> File:
+    def recorded(entry: Entry, file: File, in_its_place: File | None) -> File:
         candidates = alike.get((file.size, file.stamp), [])
+        # Two copies of one file may have been recorded in different ways.
+        candidates = sorted(candidates, key=lambda old: old is not in_its_place)
         if not file.checksum and any(old.checksum for old in candidates):
             file = _stamped(entry, is_whole=True)
         revisions = None, entry.state and entry.state.revision
@@ -266,7 +269,7 @@ def as_recorded(entries: Sequence[Entry], files: list[File], earlier: list[File]
                 return msgspec.structs.replace(old, name=file.name)
         return file
 
-    return list(map(recorded, entries, files))
+    return list(map(recorded, entries, files, itertools.chain(earlier, itertools.repeat(None))))
 
 
 def _stamped(entry: Entry, is_whole: bool) -> File:

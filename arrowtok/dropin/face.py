@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Unpack
 
 from arrowtok.columns.id_lists import one_row
-from arrowtok.declarations import documented
+from arrowtok.declarations import documented, switch
 from arrowtok.dropin import calling, saving
 from arrowtok.dropin.batch_encoding import BatchEncoding
 from arrowtok.dropin.padding import padded
@@ -189,7 +189,8 @@ class DropIn:
     ) -> list[str]:
         """A str for each row. It leaves out -100, and any other id that no token has."""
         rows = sequences if (row := one_row(sequences)) is None else [row]
-        texts = self._encoder.decode(rows, bool(skip_special_tokens), True).to_pylist()
+        skips = switch("skip_special_tokens", skip_special_tokens)
+        texts = self._encoder.decode(rows, skips, True).to_pylist()
         return [self._cleaned(text, clean_up_tokenization_spaces) for text in texts]
 
     def _cleaned(self, text: str, is_asked: bool | None) -> str:

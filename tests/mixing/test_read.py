@@ -85,7 +85,7 @@ def test_origins_through_skipped_rows_small_files_and_two_mixtures():
     rows[5::37] = ["{broken"] * len(rows[5::37])
     names = [jsonl("in/large.jsonl", rows[:500])]
     names += [jsonl(f"in/{first}.jsonl", rows[first : first + 10]) for first in range(500, 600, 10)]
-    encode(names, "a", on_error="skip", shard_bytes=7000)
+    encode(names, "a", on_error="skip", shard_bytes=7000, **EOS)
     source("b", 100, format="bin")
     mix(["a", "b"], "once", [1, 1], 20_000, min_tokens=6, holdout=0.1, holdout_output="held")
     mix(["b", "once", "held"], "twice", format="megatron", shard_tokens=4000)

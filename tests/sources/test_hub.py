@@ -299,8 +299,8 @@ def test_offline_the_older_configs_need_not_be_known(hub, monkeypatch):
     hub.troubles["added_tokens.json"] = [503] * 99
     with pytest.raises(StorageError):
         locate("team/model")
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert eos_of("team/model") == "new"
+    configure(monkeypatch, HF_HUB_OFFLINE=True)
+    assert eos_of("team/model") == "old"
 
 
 def test_a_template_that_could_not_be_fetched_stops_only_what_needs_it(hub, tmp_path, caplog):
