@@ -1,15 +1,10 @@
 """Shortens the start of a process. It imports nothing slow, so that it can come first."""
 
-import atexit
 import contextlib
 import ctypes
 import os
-import subprocess
 import sys
 
-from arrowtok import disk_cache
-
-MOST_HELPERS = 3  # with more, the run itself is the last to finish
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
@@ -39,32 +34,6 @@ def keep_freed_memory() -> None:
         set_option = ctypes.CDLL(None).mallopt
         set_option(_MMAP_THRESHOLD, 32 << 20)
         set_option(_TRIM_THRESHOLD, 128 << 20)
-
-
-def compile_ahead() -> None:
-    """Numba compiles on one core. If no kernel is stored yet, helpers take the later stages on the
-    others, while this process imports, downloads its tokenizer and builds the tables."""
-    helpers = min(visible_cores() - 1, MOST_HELPERS)
-    has_python = sys.executable and not getattr(sys, "frozen", False)
-    if not helpers or not has_python or not disk_cache.claim(disk_cache.kernels()):
-        return
-    command = [sys.executable, "-P", "-m", "arrowtok.engine.rehearsal"]
-    environment, nowhere = (
-        os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        subprocess.DEVNULL,
-    )
-    with contextlib.suppress(OSError):
-        for share in ([str(number), str(helpers)] for number in range(helpers)):
-            helper = subprocess.Popen(
-                command + share, env=environment, stdin=nowhere, stdout=nowhere, stderr=nowhere
-            )
-            atexit.register(_stop, helper, os.getpid())
-
-
-def _stop(helper: subprocess.Popen[bytes], parent: int) -> None:
-    if os.getpid() == parent:
-        helper.kill()
-        helper.wait()
 
 
 def visible_cores() -> int:

@@ -3,7 +3,6 @@
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -21,7 +20,6 @@ SIGNAL_STATUS = 128
 STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 ]
-RETRY_SECONDS = 0.02
 OUT_OF_MEMORY = "out of memory; try fewer --jobs, or shorter rows"
 
 
@@ -83,8 +81,4 @@ def _signals_raising() -> Iterator[None]:
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    modules = (caller.f_globals.get("__name__", "") for caller, _ in traceback.walk_stack(frame))
-    if not any(module.startswith("llvmlite.binding") for module in modules):
-        raise Stopped(number)
-    # While kernels compile, LLVM calls back into Python, and an exception raised there is lost.
-    threading.Timer(RETRY_SECONDS, signal.raise_signal, [number]).start()
+    raise Stopped(number)

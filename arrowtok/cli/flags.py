@@ -11,7 +11,6 @@ from click.core import ParameterSource
 
 from arrowtok import formats
 from arrowtok.declarations import Declared, declared, one_of, title
-from arrowtok.startup import compile_ahead
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -136,7 +135,6 @@ class Command(click.Command):
                 raise click.UsageError(
                     f"--{flag.name} needs --{flag.option.needs}".replace("_", "-")
                 )
-        compile_ahead()
         return super().invoke(ctx)
 
 

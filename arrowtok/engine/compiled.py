@@ -1,8 +1,8 @@
 """Compiled tables, kept in the process and on disk.
 
-On disk an entry is a pickle whose arrays lie outside it, aligned, so that reading it maps them
-rather than copying: every worker on a machine shares one copy. The entry's name holds the
-tokenizer's digest and a digest of this package, so a stale entry is never found.
+On disk an entry is a pickle whose arrays lie outside it, aligned, so that they are used where they
+are read. The entry's name holds the tokenizer's digest and a digest of this package, so a stale
+entry is never found.
 """
 
 import functools
@@ -18,6 +18,7 @@ import numpy as np
 from arrowtok import disk_cache
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.errors import TokenizerError
+from arrowtok.kernels.library import digest_of_sources
 from arrowtok.sources import Source
 from arrowtok.spec import Spec
 
@@ -31,7 +32,7 @@ _LENGTH = struct.Struct("<q")
 
 @functools.cache
 def _version() -> str:
-    sources = disk_cache.digest_of_sources(Path(disk_cache.__file__).parent)
+    sources = digest_of_sources(Path(disk_cache.__file__).parent)
     return f"{sources}-{sys.implementation.cache_tag}-{np.__version__}"
 
 
@@ -75,7 +76,6 @@ def _tables_for(source: Source, build: Callable[[Spec], Any]) -> Any:
         raise TokenizerError(f"{source.name}: {error}") from None
     disk_cache.write(name, parts)
     disk_cache.trim("tables", KEPT_ON_DISK_BYTES)
-    # Restored tables are all read-only, so first use compiles the same kernels as later use.
     return _restored(disk_cache.read(name) or memoryview(b"".join(parts)))
 
 

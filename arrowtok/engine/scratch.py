@@ -8,8 +8,8 @@ import numpy as np
 from arrowtok.engine.pages import zeros_in_huge_pages
 from arrowtok.kernels import steps
 from arrowtok.kernels.matches import SearchError
-from arrowtok.kernels.scratch import HEADER, MOST_TEXT, NOTE, TEXT_ROOM, TOP, NoRoomError
-from arrowtok.kernels.steps import Step, UnlinkedError
+from arrowtok.kernels.scratch import HEADER, MOST_TEXT, TEXT_ROOM, TOP, NoRoomError
+from arrowtok.kernels.steps import Step
 from arrowtok.patterns.fallback import last_failure
 
 Result = TypeVar("Result")
@@ -30,8 +30,6 @@ class Scratch:
         while True:
             try:
                 return kernel(self.words, *arguments)
-            except UnlinkedError:
-                Step.at[self.words.item(NOTE)].link()
             except NoRoomError:
                 if self.words[TOP] > len(self.words):
                     self._resize(

@@ -11,7 +11,6 @@ from arrowtok.engine.window import Texts
 from arrowtok.errors import RowError
 from arrowtok.kernels import rows
 from arrowtok.kernels.arrays import Int32s, Int64s
-from arrowtok.kernels.jit import while_stored
 from arrowtok.kernels.scratch import MOST_TEXT, NOTE, ROW, USED, WINDOW_END, TooLongError
 from arrowtok.kernels.steps import Step
 
@@ -92,9 +91,6 @@ class Worker:
             self._programs.clear()
             self._table, self._logs = self._cache.new_table(), logs
         program = self._programs[operation] = build(operation, logs, self._table)
-        for step in program.reached():
-            with while_stored():  # so that no later call stalls to load it
-                step.link()
         return logs, program
 
 

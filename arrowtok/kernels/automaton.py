@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, Text
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, Text, UInt16s
 from arrowtok.kernels.jit import inline, macro, routine
 from arrowtok.kernels.matches import Spans, find_spans, room_for_spans
 from arrowtok.kernels.memory import load, store
@@ -30,12 +30,12 @@ class Automaton(NamedTuple):
 
     pages: Int32s  # where each PAGE of code points starts in `classes`; the first starts at 0
     classes: Bytes
-    moves: Int32s  # uint16: the next state
+    moves: UInt16s  # uint16: the next state
     accepts: Bytes  # whether a match ends before this character
-    starts: Int32s  # uint16: an attempt's first state, by the class of the character before
-    walk_moves: Int32s  # the same three for the walk, in which one attempt leads into the next
+    starts: UInt16s  # uint16: an attempt's first state, by the class of the character before
+    walk_moves: UInt16s  # the same three for the walk, in which one attempt leads into the next
     walk_labels: Bytes
-    walk_starts: Int32s
+    walk_starts: UInt16s
     openings: Bytes  # (low, high) thrice: a match's first byte if ASCII, if not, and its second
 
 

@@ -1,6 +1,6 @@
 """Which tokens of a text are learned."""
 
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.kernels.arrays import Bytes, Int32Matrix, Int32s, Int64Matrix, Int64s
 from arrowtok.kernels.jit import inline, kernel
 from arrowtok.kernels.memory import count_bits, load, shift_right, store, word_at
 from arrowtok.kernels.pieces import Pieces
@@ -19,7 +19,7 @@ def label_by_spelling(
     closing: int,
     text: Bytes,
     text_offsets: Int64s,
-    spans: Int64s,
+    spans: Int64Matrix,
     span_offsets: Int64s,
     labels: Int32s,
     is_spelled: Bytes,
@@ -62,10 +62,10 @@ def label_by_spelling(
 @kernel
 def label_by_offsets(
     rows: Int64s,
-    offsets: Int32s,
+    offsets: Int32Matrix,
     ids: Int32s,
     id_offsets: Int64s,
-    spans: Int64s,
+    spans: Int64Matrix,
     span_offsets: Int64s,
     labels: Int32s,
 ) -> None:
@@ -81,7 +81,7 @@ def label_by_offsets(
 
 
 @inline
-def _first_unfinished(spans: Int64s, span: int, last_span: int, character: int) -> int:
+def _first_unfinished(spans: Int64Matrix, span: int, last_span: int, character: int) -> int:
     while span < last_span and spans[span, 1] <= character:
         span += 1
     return span

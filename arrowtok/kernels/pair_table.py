@@ -6,7 +6,7 @@ pairs to a slot that no other pair has. A slot holds the pair and its value in o
 
 from typing import NamedTuple
 
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.kernels.arrays import Bools, Int32s, Int64s, UInt16s
 from arrowtok.kernels.jit import inline, kernel
 from arrowtok.kernels.memory import choose, copy, load, multiply, shift_right, store
 
@@ -19,7 +19,7 @@ _FACTOR, _SEED_FACTOR = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 
 
 class PairTable(NamedTuple):
-    seeds: Int32s  # uint16, one for each bucket
+    seeds: UInt16s  # uint16, one for each bucket
     slots: Int64s
 
 
@@ -92,7 +92,7 @@ def fill_table(table: PairTable, keys: Int64s, values: Int64s) -> bool:
 
 @kernel
 def mark_fired(
-    ranks: PairTable, products: Int32s, symbols: Int32s, offsets: Int64s, fired: Bytes
+    ranks: PairTable, products: Int32s, symbols: Int32s, offsets: Int64s, fired: Bools
 ) -> None:
     """Merges each run of symbols the plain way, and flags the ranks that it uses."""
     for run in range(len(offsets) - 1):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok.kernels.arrays import Int64s, Table, Text
+from arrowtok.kernels.arrays import Int64s, Table, Text, UInt32s
 from arrowtok.kernels.bitmaps import low_bits
 from arrowtok.kernels.entries import MOST_IDS, UNKNOWN, for_id, for_stored
 from arrowtok.kernels.jit import inline
@@ -55,7 +55,7 @@ _SALTS = 0x2545F4914F6CDD00, 0x5851F42D4C957F00, 0x1E3779B97F4A7C00, 0x3F58476D1
 
 class Log(NamedTuple):
     records: Table
-    slots: Table  # uint32
+    slots: UInt32s  # uint32
     room: Int64s  # [how much of `records` is left], negative once something has not fitted
 
 

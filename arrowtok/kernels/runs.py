@@ -1,12 +1,12 @@
 """Copies runs of values, which NumPy could do only through an index for each value."""
 
-from arrowtok.kernels.arrays import Int32s, Int64s
+from arrowtok.kernels.arrays import Int32s, Int64s, Integers, UInt16s
 from arrowtok.kernels.jit import kernel
 
 
 @kernel
 def copy_runs(
-    source: Int32s, starts: Int64s, lengths: Int64s, target: Int32s, places: Int64s
+    source: Integers, starts: Int64s, lengths: Int64s, target: Int32s | UInt16s, places: Int64s
 ) -> None:
     """Copies lengths[i] values from source[starts[i]:] to target[places[i]:], for each i."""
     for run in range(len(lengths)):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.kernels.arrays import ByteMatrix, Bytes, Int32s, Int64Matrix, Int64s, UInt32s
 from arrowtok.kernels.jit import kernel
 from arrowtok.kernels.memory import prefetch
 
@@ -14,15 +14,15 @@ class Counts(NamedTuple):
     """One thread's."""
 
     by_id: Int64s
-    by_kind: Int64s  # [group, kind]
-    used: Bytes  # [group, id]; it is only ever set, so threads may share it
+    by_kind: Int64Matrix  # [group, kind]
+    used: ByteMatrix  # [group, id]; it is only ever set, so threads may share it
     recent: Int32s  # by id, within the current group; all zero at first
-    met: Int32s  # the ids that `recent` has counted, with room for every id and one more
+    met: UInt32s  # the ids that `recent` has counted, with room for every id and one more
 
 
 @kernel
 def tally_ids(
-    ids: Int32s, starts: Int64s, stops: Int64s, groups: Int64s, kinds: Bytes, counts: Counts
+    ids: UInt32s, starts: Int64s, stops: Int64s, groups: Int64s, kinds: Bytes, counts: Counts
 ) -> None:
     """Adds rows, each ids[start:stop]. It is quickest if those of a group come together."""
     by_id, by_kind, used, recent, met = counts

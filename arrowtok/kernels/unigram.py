@@ -89,7 +89,8 @@ def _fill(model: Unigrams, word: Bytes, lattice: Lattice) -> bool:
             known |= (position + 1 == following) & (token != ABSENT)
             furthest = max(furthest, choose(token != ABSENT, position + 1, 0))
         if not known:
-            taken = _improve(lattice, start, following, model.unknown, model.unknown_score)
+            score = model.scores.dtype.type(model.unknown_score)
+            taken = _improve(lattice, start, following, model.unknown, score)
             if taken and model.unknown == UNENCODABLE:
                 return False
         start = following

@@ -1,6 +1,6 @@
 """UTF-8. Text is validated once, on the way in; every other function here relies on that."""
 
-from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
+from arrowtok.kernels.arrays import Bools, Bytes, Int32s, Int64s
 from arrowtok.kernels.jit import inline, kernel, routine
 from arrowtok.kernels.memory import (
     BLOCK,
@@ -101,6 +101,6 @@ def first_invalid_byte(text: Bytes, bounds: Int64s) -> int:
 
 
 @kernel
-def find_valid(text: Bytes, begins: Int32s, ends: Int32s, no_bounds: Int64s, valid: Bytes) -> None:
+def find_valid(text: Bytes, begins: Int32s, ends: Int32s, no_bounds: Int64s, valid: Bools) -> None:
     for index in range(len(begins)):
         valid[index] = find_invalid(text[begins[index] : ends[index]], no_bounds) == VALID

@@ -1,136 +1,191 @@
-"""Arrays, numbers and tuples of them as flat 64-bit words: the form in which steps pass values.
+"""Arrays, numbers and tuples of them as flat 64-bit words: the form in which kernels get values.
 
 A number is one word. An array is its address, then its shape; the words do not keep it alive.
+A `Kind` is one type that an annotation allows. It checks a value as it makes the words.
 """
 
 import ctypes
-import functools
+import itertools
 import math
 import struct
+import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, from_dtype, typeof, types
 
-WORD = ir.IntType(64)
-intrinsic: Any = extending.intrinsic  # its own annotations keep the typing context as an argument
-_Tuple: Any = types.BaseTuple
+CONTIGUOUS, WRITABLE = 0x1, 0x400  # among NumPy's flags
+# An array's address follows its header, by NumPy's ABI. `array.ctypes` takes five times as long.
+HEADER, _word_at = object.__basicsize__, ctypes.c_int64.from_address
 
 
-def type_named(annotation: Any) -> Any:
-    """Numba's type for None, int, bool, a name from `arrays`, or a NamedTuple of them."""
-    if typing.get_origin(annotation) is typing.Annotated:
-        item, dimensions, read_only = annotation.__metadata__
-        return types.Array(getattr(types, item), dimensions, "C", readonly=read_only)
-    if fields := getattr(annotation, "__annotations__", None):
-        return types.BaseTuple.from_types([type_named(f) for f in fields.values()], annotation)
-    return {None: types.none, int: types.int64, bool: types.boolean}[annotation]
+class Kind:
+    size = 1  # in words
+
+    def put(self, value: Any, words: list[int]) -> bool:
+        """Appends the value's words. False if it is of another kind."""
+        raise NotImplementedError
+
+    def take(self, words: Iterator[int]) -> Any:
+        raise NotImplementedError
+
+    def leaves(self, value: Any, name: str) -> Iterator[tuple["Kind", Any, str]]:
+        """The arrays and numbers in a value, with their kinds and names."""
+        yield self, value, name
 
 
-def type_of(value: Any) -> Any:
-    """Every array counts as read-only, so that no step is compiled twice."""
-    if isinstance(value, np.ndarray):
-        return _array_type(value.dtype, value.ndim)
-    if isinstance(value, tuple):
-        return _tuple_type(type(value), *map(type_of, value))
-    return types.int64 if type(value) is int else typeof(value)
+class Nothing(Kind):
+    size = 0
+
+    def take(self, words: Iterator[int]) -> None:
+        return None
 
 
-@functools.cache
-def _array_type(item: Any, dimensions: int) -> Any:
-    return types.Array(from_dtype(item), dimensions, "C", readonly=True)
+class Integer(Kind):
+    def put(self, value: Any, words: list[int]) -> bool:
+        if not isinstance(value, (int, np.integer, np.bool_)):
+            return False
+        words.append(int(value))
+        return True
+
+    def take(self, words: Iterator[int]) -> int:
+        return next(words)
+
+    def __str__(self) -> str:
+        return "int"
 
 
-@functools.cache
-def _tuple_type(python_type: type, *members: Any) -> Any:
-    return types.BaseTuple.from_types(members, python_type)
+class Boolean(Integer):
+    def take(self, words: Iterator[int]) -> bool:
+        return bool(next(words))
+
+    def __str__(self) -> str:
+        return "bool"
 
 
-def words_of(value: Any) -> list[int]:
-    if isinstance(value, np.ndarray):
-        if not value.flags.c_contiguous:
-            raise TypeError("steps take only contiguous arrays")
-        return [value.ctypes.data, *value.shape]
-    if isinstance(value, tuple):
-        return [word for member in value for word in words_of(member)]
-    if isinstance(value, float | np.floating):
-        return [*struct.unpack("q", struct.pack("d", value))]
-    return [int(value)]
+class Float(Kind):
+    def put(self, value: Any, words: list[int]) -> bool:
+        if not isinstance(value, (float, int, np.floating, np.integer)):
+            return False
+        words += struct.unpack("q", struct.pack("d", value))
+        return True
+
+    def take(self, words: Iterator[int]) -> float:
+        return struct.unpack("d", struct.pack("q", next(words)))[0]
+
+    def __str__(self) -> str:
+        return "float"
 
 
-def value_of(kind: Any, words: Iterator[int]) -> Any:
-    """For types that `type_named` gives. Arrays are views of the memory that the words point to."""
-    if isinstance(kind, types.Array):
-        address, shape = next(words), [next(words) for _ in range(kind.ndim)]
-        memory = ctypes.c_char * (math.prod(shape) * kind.dtype.bitwidth // 8)
-        array = np.frombuffer(memory.from_address(address), kind.dtype.name).reshape(shape)
-        array.setflags(write=kind.mutable)
+class Array(Kind):
+    def __init__(self, item: str, dimensions: int, is_read_only: bool) -> None:
+        self.dtype, self.ndim, self.is_read_only = np.dtype(item), dimensions, is_read_only
+        self.size = 1 + dimensions
+
+    def put(self, value: Any, words: list[int]) -> bool:
+        if not (
+            isinstance(value, np.ndarray)
+            and (value.dtype is self.dtype or value.dtype == self.dtype)
+            and value.ndim == self.ndim
+            and value.flags.num & CONTIGUOUS
+        ):
+            return False
+        words.append(_word_at(id(value) + HEADER).value)
+        words += value.shape
+        return True
+
+    def take(self, words: Iterator[int]) -> Any:
+        """A view of the memory that the words point to."""
+        address, shape = next(words), [next(words) for _ in range(self.ndim)]
+        memory: Any = ctypes.c_char * (math.prod(shape) * self.dtype.itemsize)
+        array = np.frombuffer(memory.from_address(address), self.dtype).reshape(shape)
+        array.setflags(write=not self.is_read_only)
         return array
-    if isinstance(kind, _Tuple):
-        members = [value_of(member, words) for member in kind]
-        return getattr(kind, "instance_class", lambda *plain: plain)(*members)
-    return None if kind is types.none else next(words)
+
+    def __str__(self) -> str:
+        return f"a contiguous {self.ndim}-D array of {self.dtype}"
 
 
-def size_of(kind: Any) -> int:
-    if isinstance(kind, _Tuple):
-        return sum(map(size_of, kind))
-    return 0 if kind is types.none else 1 + getattr(kind, "ndim", 0)
+class Tuple(Kind):
+    def __init__(self, members: dict[str, Kind], named: Any = None) -> None:
+        self.names, self.members, self.named = [*members], [*members.values()], named
+        self.size = sum(member.size for member in self.members)
+        self._puts = [member.put for member in self.members]
+
+    def put(self, value: Any, words: list[int]) -> bool:
+        if not self._has_form(value):
+            return False
+        for put, member in zip(self._puts, value, strict=False):  # noqa: SIM110 (all() is slower)
+            if not put(member, words):
+                return False
+        return True
+
+    def _has_form(self, value: Any) -> bool:
+        return isinstance(value, self.named or tuple) and len(value) == len(self.members)
+
+    def take(self, words: Iterator[int]) -> Any:
+        members = [member.take(words) for member in self.members]
+        return self.named(*members) if self.named else tuple(members)
+
+    def leaves(self, value: Any, name: str) -> Iterator[tuple[Kind, Any, str]]:
+        if not self._has_form(value):
+            yield self, value, name
+            return
+        for kind, member, field in zip(self.members, value, self.names, strict=True):
+            yield from kind.leaves(member, f"{name}.{field}".lstrip("."))
+
+    def __str__(self) -> str:
+        return f"{self.named.__name__ if self.named else ''}({', '.join(self.names)})"
 
 
-def field_of(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any:
-    """Numba's own helper for arrays copies them to the stack, which makes far more code."""
-    return context.data_model_manager[kind].get(builder, array, name)
+_PLAIN: dict[Any, Kind] = {None: Nothing(), bool: Boolean(), int: Integer(), float: Float()}
 
 
-def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
-    model, item = context.data_model_manager[kind], kind.dtype.bitwidth // 8
-    array, count = model.get_value_type()(None), shape[-1]
-    fields: dict[Any, Any] = {
-        ("data",): builder.inttoptr(address, context.get_data_type(kind.dtype).as_pointer()),
-        ("itemsize",): WORD(item),
-        ("strides", kind.ndim - 1): WORD(item),
-    }
-    for axis in reversed(range(kind.ndim - 1)):
-        fields["strides", axis] = builder.mul(count, WORD(item))
-        count = builder.mul(count, shape[axis])
-    fields |= {("shape", axis): length for axis, length in enumerate(shape)} | {("nitems",): count}
-    for (name, *axis), value in fields.items():
-        array = builder.insert_value(array, value, [model.get_field_position(name), *axis])
-    return array
+def kinds_of(annotation: Any) -> list[Kind]:
+    """For None, bool, int, float, a name from `arrays`, and tuples and unions of them."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return [Array(*annotation.__metadata__)]
+    if origin in (typing.Union, types.UnionType):
+        return [kind for member in arguments for kind in kinds_of(member)]
+    if origin is tuple:
+        return [*tuples_of({str(index): member for index, member in enumerate(arguments)})]
+    if hasattr(annotation, "_fields"):
+        return [*tuples_of(typing.get_type_hints(annotation, include_extras=True), annotation)]
+    if annotation in _PLAIN:
+        return [_PLAIN[annotation]]
+    if isinstance(annotation, type) and issubclass(annotation, int):
+        return [_PLAIN[int]]
+    raise TypeError(f"a kernel cannot take {annotation}; use a name from arrowtok.kernels.arrays")
 
 
-def emit_store(context: Any, builder: Any, kind: Any, value: Any, words: Any, at: int = 0) -> None:
-    if isinstance(kind, _Tuple):
-        for index, member in enumerate(kind):
-            emit_store(context, builder, member, builder.extract_value(value, index), words, at)
-            at += size_of(member)
-        return
-    if isinstance(kind, types.Array):
-        data, shape = (field_of(context, builder, kind, value, name) for name in ("data", "shape"))
-        own = [builder.ptrtoint(data, WORD)]
-        own += [builder.extract_value(shape, axis) for axis in range(kind.ndim)]
-    else:
-        own = [] if kind is types.none else [context.cast(builder, value, kind, types.int64)]
-    for index, word in enumerate(own, at):
-        builder.store(word, builder.gep(words, [WORD(index)]))
+def tuples_of(annotations: dict[str, Any], named: Any = None) -> list[Tuple]:
+    """One for each combination of the members' kinds."""
+    combinations = itertools.product(*map(kinds_of, annotations.values()))
+    return [Tuple(dict(zip(annotations, each, strict=True)), named) for each in combinations]
 
 
-def emit_load(context: Any, builder: Any, kind: Any, words: Any, at: int = 0) -> Any:
-    if isinstance(kind, _Tuple):
-        members = []
-        for member in kind:
-            members.append(emit_load(context, builder, member, words, at))
-            at += size_of(member)
-        return context.make_tuple(builder, kind, members)
-    if kind is types.none:
-        return context.get_dummy_value()
-    first, *shape = (builder.load(builder.gep(words, [WORD(at + n)])) for n in range(size_of(kind)))
-    if isinstance(kind, types.Array):
-        return array_at(context, builder, kind, first, shape)
-    if isinstance(kind, types.Float):
-        return context.cast(builder, builder.bitcast(first, ir.DoubleType()), types.float64, kind)
-    return context.cast(builder, first, types.int64, kind)
+def matched(name: str, signatures: list[Tuple], values: tuple[Any, ...]) -> tuple[int, list[int]]:
+    """Which signature the values have, and their words."""
+    for number, signature in enumerate(signatures):
+        words: list[int] = []
+        if signature.put(values, words):
+            return number, words
+    raise TypeError(f"{name}: {_mismatch(signatures, values)}")
+
+
+def _mismatch(signatures: Iterable[Tuple], values: tuple[Any, ...]) -> str:
+    for leaves in zip(*(signature.leaves(values, "") for signature in signatures), strict=False):
+        _, value, name = leaves[0]
+        if not any(kind.put(value, []) for kind, _, _ in leaves):
+            wanted = " or ".join(dict.fromkeys(str(kind) for kind, _, _ in leaves))
+            return f"{name or 'the arguments'} must be {wanted}, not {_described(value)}"
+    return "the arguments match no signature"
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        layout = "contiguous" if value.flags.c_contiguous else "strided"
+        return f"a {layout} {value.ndim}-D array of {value.dtype}"
+    return f"a tuple of {len(value)}" if type(value) is tuple else type(value).__name__

@@ -39,7 +39,7 @@ def test_help_imports_nothing_heavy():
 
 def test_encoding_imports_neither_datasets_nor_peers():
     modules = modules_after(*encoding(SAMPLE, "--max-length", 9, "--return-overflowing-tokens"))
-    assert not modules & {"datasets", "pandas", "tokenizers", "transformers"}
+    assert not modules & {"datasets", "joblib", "numba", "pandas", "tokenizers", "transformers"}
 
 
 @pytest.mark.slow
@@ -63,23 +63,6 @@ def test_a_signal_leaves_no_file(number):
     assert not printed and said.endswith(f"arrowtok: stopped by {number.name}\n")
     assert process.returncode == 128 + number
     assert list(Path().iterdir()) == [Path(source)]
-
-
-@posix_only
-def test_a_signal_is_not_lost_in_a_callback_from_llvm():
-    before = """
-import signal, time, llvmlite.binding as llvm
-@arrowtok.cli.commands.command()
-def compiling():
-    llvm.initialize_native_target(), llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_default_triple().create_target_machine()
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.set_object_cache(lambda *_: signal.raise_signal(signal.SIGTERM))
-    engine.finalize_object()
-    for _ in range(1000):
-        time.sleep(0.01)
-"""
-    assert start("compiling", before=before).communicate() == ("", "arrowtok: stopped by SIGTERM\n")
 
 
 def _size(path):

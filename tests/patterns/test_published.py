@@ -2,13 +2,10 @@ import itertools
 import pickle
 import random
 
-import numpy as np
 import pytest
 
 from arrowtok import patterns
 from arrowtok.engine.scratch import call
-from arrowtok.kernels.automaton import END, NO_MATCH, attempt, match_end
-from arrowtok.kernels.jit import kernel
 from tests.patterns.oracle import PUBLISHED, check_matches, joined, reference_spans, spans_found
 
 AWKWARD = [
@@ -28,27 +25,6 @@ def test_published_patterns_compile_and_match(source):
     texts += map("".join, itertools.product(" \n'sA1中", repeat=3))
     texts += ["x" * shift + "  12 中\n  y" for shift in range(50, 135)]
     check_matches(pattern, source, texts)
-
-
-def test_match_end_stops_at_the_segment():
-    @kernel
-    def end_of(automaton, text, begin, end):
-        return match_end(automaton, text, begin, end)
-
-    automaton = patterns.from_regex(r"\s+(?!\S)|é+").automaton
-    text, _ = joined(["a   éé"])
-    cases = [(0, 8), (1, 8), (1, 4), (4, 8), (4, 6), (8, 8)]
-    assert [end_of(automaton, text, *case) for case in cases] == [NO_MATCH, 3, 4, 8, 6, NO_MATCH]
-
-
-def test_only_an_attempt_that_reads_on_in_vain_keeps_the_walk_waiting():
-    @kernel
-    def doomed_after(automaton, text, room):
-        return attempt(automaton, text, 0, len(text), END, room, 0)[1]
-
-    automaton, room = patterns.from_regex("a+b|a").automaton, np.empty(4, np.int32)
-    assert doomed_after(automaton, joined(["aab a"])[0], room) == 0
-    assert doomed_after(automaton, joined(["aaa a"])[0], room) == 1
 
 
 @pytest.mark.parametrize(

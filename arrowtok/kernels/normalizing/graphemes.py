@@ -4,9 +4,7 @@ Flags are left out: a pair of regional indicators is eight bytes, and only graph
 bytes matter to Precompiled.
 """
 
-import numpy as np
-
-from arrowtok.kernels.arrays import Bytes
+from arrowtok.kernels.arrays import Bytes, UInt16s
 from arrowtok.kernels.jit import routine
 from arrowtok.kernels.memory import load
 from arrowtok.kernels.utf8 import character_start, read_character
@@ -31,7 +29,7 @@ _CR, _LF, _ZWJ = 0x0D, 0x0A, 0x200D
 
 @routine
 def _look_back(
-    classes: np.ndarray, text: Bytes, first: int, position: int, over: int
+    classes: UInt16s, text: Bytes, first: int, position: int, over: int
 ) -> tuple[int, int]:
     """The class of the last character before `position` that is not `over`; and those passed."""
     passed = 0
@@ -45,7 +43,7 @@ def _look_back(
 
 
 @routine
-def is_joined(classes: np.ndarray, text: Bytes, first: int, position: int) -> bool:
+def is_joined(classes: UInt16s, text: Bytes, first: int, position: int) -> bool:
     """Whether the character at `position` continues a grapheme. The text starts at `first`."""
     previous = character_start(text, position - 1)
     left_code, right_code = read_character(text, previous)[0], read_character(text, position)[0]

@@ -6,9 +6,7 @@ string, so what follows the key is lost. Anything else is looked up character by
 
 from typing import NamedTuple
 
-import numpy as np
-
-from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s, UInt16s
 from arrowtok.kernels.bitmaps import next_bit
 from arrowtok.kernels.jit import inline, routine
 from arrowtok.kernels.memory import choose, copy, load, store
@@ -33,7 +31,7 @@ class Rules(NamedTuple):
     begins: Int32s  # rule r writes strings[begins[r] : ends[r]]
     ends: Int32s
     strings: Bytes
-    grapheme_classes: np.ndarray
+    grapheme_classes: UInt16s
 
 
 @routine

@@ -1,0 +1,46 @@
+"""From LLVM IR to an object file for one processor."""
+
+import functools
+
+import llvmlite.binding as llvm
+
+from arrowtok.kernels.platforms import Platform
+
+# All that a library may take from the process.
+_C_FUNCTIONS = {"memcpy", "memmove", "memset", "memcmp"}
+
+
+@functools.cache
+def _machine(triple: str, processor: str) -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(processor, opt=3, reloc="pic", codemodel="small")
+
+
+def optimize(module: llvm.ModuleRef, platform: Platform) -> None:
+    """Every platform is 64-bit and little-endian, so Numba's IR for one suits them all.
+
+    This takes three times as long as choosing instructions, so it is done once, with the costs of
+    the usual processor. The result is still portable: LLVM splits vectors that are too wide.
+    """
+    triple = platform.triple or llvm.get_process_triple()
+    machine = _machine(triple, platform.processors[len(platform.processors) // 2])
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization, options.slp_vectorization = True, False  # as Numba has them
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+
+
+def object_code(module: llvm.ModuleRef, processor: str, exported: list[str]) -> bytes:
+    for value in (*module.functions, *module.global_variables):
+        if value.name in exported:
+            if "windows" in module.triple:
+                value.storage_class = "dllexport"
+        elif not value.is_declaration:
+            value.linkage = "internal"
+        elif not value.name.startswith("llvm.") and value.name not in _C_FUNCTIONS:
+            raise TypeError(f"{exported[0]} calls {value.name}, which no library can hold")
+    return _machine(module.triple, processor).emit_object(module.clone())  # which changes it
