@@ -1,26 +1,25 @@
-"""A folder of things that are slow to make and safe to lose: machine code and compiled tables.
+"""A folder of things that are slow to make and safe to lose, such as a tokenizer's tables.
 
 Entries appear atomically and carry a checksum. Whatever goes wrong (no home folder, a full disk,
 a damaged file), the caller just makes the thing again. A read-only folder is still read.
+
+Machines may share the folder, so nothing is locked, and entries are read rather than mapped: on
+NFS, a mapped file that another machine replaces kills the process.
 """
 
 import contextlib
 import functools
-import hashlib
-import io
 import mmap
 import os
 import stat
-import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import xxhash
 
 CHECKSUM_BYTES = 8
-LOCK_SECONDS, POLL_SECONDS = 15, 0.01  # whoever holds a lock for longer may be suspended
+_SHARED_WRITING = stat.S_IWGRP | stat.S_IWOTH
 
 
 def _folders() -> Iterator[Path]:
@@ -34,16 +33,19 @@ def _folders() -> Iterator[Path]:
         yield Path(tempfile.gettempdir()) / f"arrowtok-cache-{os.getuid()}"
 
 
+def _is_private(status: os.stat_result) -> bool:
+    """Entries hold pickles, so whatever another user could have written is never read."""
+    return not hasattr(os, "getuid") or (
+        status.st_uid in (0, os.getuid()) and not status.st_mode & _SHARED_WRITING
+    )
+
+
 def _is_trusted(folder: Path) -> bool:
-    """Entries hold code, so a folder that a stranger could have filled is never read."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
+        return _is_private(folder.stat())
     except OSError:
         return False
-    return not hasattr(os, "getuid") or (
-        status.st_uid in (0, os.getuid()) and not status.st_mode & stat.S_IWOTH
-    )
 
 
 def _is_writable(folder: Path) -> bool:
@@ -69,60 +71,29 @@ def folder() -> Path | None:
     return _usable()[1]
 
 
-def claim(name: str) -> bool:
-    """Makes a subfolder. True for the one process that does, if no folder had it."""
-    if (root := folder()) is None or any((each / name).exists() for each in _usable()[0]):
-        return False
-    with contextlib.suppress(OSError):
-        (root / name).mkdir(parents=True)
-        return True
-    return False
-
-
-@contextlib.contextmanager
-def locked(name: str) -> Iterator[None]:
-    """Waits a while for any other process that is making this entry, where files can be locked."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32" and (root := folder()):
-            import fcntl
-
-            with contextlib.suppress(OSError):
-                (root / name).parent.mkdir(parents=True, exist_ok=True)
-                file = stack.enter_context((root / f"{name}.lock").open("ab"))
-                for _ in range(round(LOCK_SECONDS / POLL_SECONDS)):
-                    with contextlib.suppress(BlockingIOError):
-                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        break
-                    time.sleep(POLL_SECONDS)
-                stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a forked child shares the lock
-        yield
-
-
-def digest_of_sources(package: Path) -> str:
-    """Every process does this, and `pathlib` would make it take several times as long."""
-    digest = hashlib.sha256()
-    for parent, folders, names in os.walk(package):
-        folders[:] = sorted(set(folders) - {"__pycache__"})
-        for name in sorted(names):
-            if name.endswith((".py", ".npz")):
-                with io.FileIO(f"{parent}/{name}") as file:
-                    digest.update(file.readall())
-    return digest.hexdigest()[:16]
-
-
-@functools.cache
-def kernels() -> str:
-    """The subfolder for the machine code of this release."""
-    return f"kernels/{digest_of_sources(Path(__file__).with_name('kernels'))}"
+def _checksum(name: str, parts: Sequence[bytes | memoryview]) -> bytes:
+    """It covers the name, so that one entry cannot be put in another's place."""
+    checksum = xxhash.xxh3_64(name.encode())
+    for part in parts:
+        checksum.update(part)
+    return checksum.digest()
 
 
 def read(name: str) -> memoryview | None:
-    """The entry, mapped read-only into memory, or None if it is missing or damaged."""
+    """The entry, read-only and aligned, or None if it is missing, damaged or not private."""
     for root in _usable()[0]:
-        with contextlib.suppress(OSError, ValueError), (root / name).open("rb") as file:
-            mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            content, checksum = mapped[:-CHECKSUM_BYTES], mapped[-CHECKSUM_BYTES:]
-            if xxhash.xxh3_64_digest(content) == checksum:
+        path = root / name
+        with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if not (_is_private(status) and _is_private(path.parent.stat())):
+                continue
+            memory = mmap.mmap(-1, status.st_size, access=mmap.ACCESS_COPY)
+            with contextlib.suppress(AttributeError, OSError):
+                memory.madvise(mmap.MADV_HUGEPAGE)
+            file.readinto(memory)
+            stored = memoryview(memory).toreadonly()
+            content, checksum = stored[:-CHECKSUM_BYTES], stored[-CHECKSUM_BYTES:]
+            if _checksum(name, [content]) == checksum:
                 return content
     return None
 
@@ -133,14 +104,19 @@ def write(name: str, parts: Sequence[bytes | memoryview]) -> None:
     path = root / name
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
-            draft, checksum = Path(drafts, path.name), xxhash.xxh3_64()
-            with draft.open("wb") as file:
-                for part in parts:
-                    file.write(part)
-                    checksum.update(part)
-                file.write(checksum.digest())
-            draft.replace(path)
+        _keep_from_others(path.parent)
+        with tempfile.TemporaryDirectory(dir=path.parent) as private:
+            temporary = Path(private, path.name)
+            with temporary.open("wb") as file:
+                file.writelines([*parts, _checksum(name, parts)])
+            _keep_from_others(temporary)
+            temporary.replace(path)
+
+
+def _keep_from_others(path: Path) -> None:
+    """Whatever the umask allowed."""
+    if (mode := stat.S_IMODE(path.stat().st_mode)) & _SHARED_WRITING:
+        path.chmod(mode & ~_SHARED_WRITING)
 
 
 def trim(name: str, most_bytes: int) -> None:
@@ -152,4 +128,4 @@ def trim(name: str, most_bytes: int) -> None:
         for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
             most_bytes -= status.st_size
             if most_bytes < 0:
-                path.unlink()
+                path.unlink(missing_ok=True)

@@ -1,17 +1,14 @@
 import os
-import subprocess
-import sys
-from collections import Counter
-from unittest import mock
+import stat
 
 import pytest
 
-from arrowtok import disk_cache, startup
+from arrowtok import disk_cache
 from arrowtok.engine import compiled
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.sources import Source, locate
 from tests.engine.harness import encode
-from tests.support import ROOT, reference_ids, tokenizer_file
+from tests.support import reference_ids, tokenizer_file
 
 ROWS = ["Tables come from the cache.", "中文"]
 
@@ -20,7 +17,6 @@ ROWS = ["Tables come from the cache.", "中文"]
 def load(tmp_path, monkeypatch):
     """Loads GPT-2 as a new process would, and says whether its file was parsed."""
     source, parse, parsed = locate(tokenizer_file("gpt2")), Source.spec, []
-    encode(compiled.pipeline_for(source), ROWS)  # the kernels stay in their usual folder
     monkeypatch.setattr(disk_cache, "_usable", lambda: ([tmp_path], tmp_path))
     monkeypatch.setattr(Source, "spec", lambda self: parsed.append(self) or parse(self))
 
@@ -80,45 +76,40 @@ def test_a_folder_that_cannot_be_written_is_still_read(tmp_path, monkeypatch):
     baked, spare = tmp_path / "baked", tmp_path / "spare"
     monkeypatch.setattr(disk_cache, "_usable", disk_cache._usable.__wrapped__)
     monkeypatch.setattr(disk_cache, "_folders", lambda: [baked, spare])
-    disk_cache.write("kernels/old", [b"old"])
+    disk_cache.write("tables/old", [b"old"])
     monkeypatch.setattr(disk_cache, "_is_writable", lambda folder: folder != baked)
-    disk_cache.write("kernels/new", [b"new"])
-    assert [disk_cache.read(f"kernels/{name}") for name in ("old", "new")] == [b"old", b"new"]
+    disk_cache.write("tables/new", [b"new"])
+    assert [disk_cache.read(f"tables/{name}") for name in ("old", "new")] == [b"old", b"new"]
     assert [path.parent.parent for path in tmp_path.glob("*/*/new")] == [spare]
-    assert [disk_cache.claim(name) for name in ("kernels", "other", "other")] == [
-        False,
-        True,
-        False,
-    ]
 
 
-@pytest.mark.slow
-def test_the_rehearsal_compiles_only_what_a_run_needs(tmp_path):
-    def kernels_after(*arguments):
-        environment = os.environ | {"ARROWTOK_CACHE": str(tmp_path)}
-        subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment, check=True)
-        return Counter(path.name.partition("-")[0] for path in tmp_path.glob("kernels/*/*-*"))
-
-    rehearsed = kernels_after("-m", "arrowtok.engine.rehearsal", "0", "1")
-    run = kernels_after(
-        "-m", "arrowtok", "count", "data/sample.parquet", "-t", tokenizer_file("gpt2")
-    )
-    assert len(rehearsed) > 8 and all(run[name] == count for name, count in rehearsed.items())
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """The only folder, under a umask that lets the group write."""
+    monkeypatch.setattr(disk_cache, "_usable", disk_cache._usable.__wrapped__)
+    monkeypatch.setattr(disk_cache, "_folders", lambda: [tmp_path / "cache"])
+    umask = os.umask(0o002)
+    disk_cache.write("tables/entry", [b"content"])
+    os.umask(umask)
+    assert disk_cache.read("tables/entry") == b"content"
+    return tmp_path / "cache"
 
 
-def test_a_lock_that_is_never_released_is_given_up_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(disk_cache, "_usable", lambda: ([tmp_path], tmp_path))
-    monkeypatch.setattr(disk_cache, "LOCK_SECONDS", 0.03)
-    with disk_cache.locked("a"), disk_cache.locked("a"):
-        assert (tmp_path / "a.lock").exists()
+@pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs owners and modes")
+@pytest.mark.parametrize("writer", [stat.S_IWGRP, stat.S_IWOTH])
+@pytest.mark.parametrize("part", [".", "tables", "tables/entry"])
+def test_what_others_can_write_is_not_read(cache, part, writer):
+    (cache / part).chmod((cache / part).stat().st_mode | writer)
+    assert disk_cache.read("tables/entry") is None
 
 
-def test_helpers_start_once_with_any_search_path(tmp_path, monkeypatch):
-    monkeypatch.setattr(disk_cache, "_usable", lambda: ([tmp_path], tmp_path))
-    monkeypatch.setattr(startup, "visible_cores", lambda: 3)
-    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
-    monkeypatch.setattr(subprocess, "Popen", started := mock.Mock())
-    startup.compile_ahead()
-    startup.compile_ahead()
-    assert started.call_count == 2
-    assert started.call_args.kwargs["env"]["PYTHONPATH"].endswith(str(tmp_path))
+def test_an_entry_under_another_name_is_not_read(cache):
+    (cache / "tables/entry").rename(cache / "tables/other")
+    assert disk_cache.read("tables/other") is None
+
+
+def test_what_was_read_outlives_its_file(cache):
+    """As when another machine replaces it on NFS. A mapped file would give SIGBUS."""
+    content = disk_cache.read("tables/entry")
+    os.truncate(cache / "tables/entry", 0)
+    assert content == b"content"
