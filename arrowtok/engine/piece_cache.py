@@ -5,11 +5,11 @@ goes when that log does. So the cache keeps what is in use, and no record ever c
 """
 
 import os
-import threading
 from typing import NamedTuple
 
 import numpy as np
 
+from arrowtok import forking
 from arrowtok.engine.models.base import Model, Vocabulary
 from arrowtok.engine.pages import zeros_in_huge_pages
 from arrowtok.engine.scratch import call
@@ -75,7 +75,7 @@ class PieceCache:
     """Thread-safe. Every log starts with the seeds, which come on top of the budget."""
 
     def __init__(self, seeds: Vocabulary) -> None:
-        self._seeds, self._renewing = seeds, threading.Lock()
+        self._seeds, self._renewing = seeds, forking.Lock()
         self._longest = max(LONGEST, int(seeds.lengths.max(initial=0)))
         self._most_room = max(cache_budget() // _LOG_BYTES, _LEAST_ROOM)
         # A large vocabulary means serious work, so its cache starts large.
