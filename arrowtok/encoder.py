@@ -3,7 +3,10 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from arrowtok.columns import finder, id_lists, results
+from arrowtok.columns.id_buffer import IdBuffer
 from arrowtok.columns.layout import Column
 from arrowtok.columns.tables import IDS, LABELS, SOURCE_ROW, Table, take_rows
 from arrowtok.columns.texts import as_column, few_strings, is_text
@@ -43,6 +46,14 @@ class Encoder:
         column = as_column(texts)
         columns = encoding.encode(self.runner, shape, [Input(column)])
         return results.like(column, columns["input_ids"])
+
+    def encode_one(self, text: str, options: Options) -> list[int]:
+        shape = self.shape(options, False)
+        if shape.is_framed and (few := few_strings([text])):
+            self.pipeline.run(shape.operation, few, out := IdBuffer(len(few.data), 0))
+            return out.array[: out.used].tolist()
+        ids = self.encode([text], options).values  # its `to_numpy` would import pandas
+        return np.frombuffer(ids.buffers()[1] or b"", np.int32, len(ids), 4 * ids.offset).tolist()
 
     def count(self, texts: Any, options: Options) -> Column:
         shape = self.shape(options, False)

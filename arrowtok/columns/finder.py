@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns.layout import imported
 from arrowtok.errors import InputError, InputTypeError
 

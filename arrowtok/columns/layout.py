@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from arrowtok.columns import compute as pc
 from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import Int64s
 
@@ -67,7 +67,13 @@ def problem_of(column: Column, full: bool = False) -> str | None:
 
 def valid_rows(array: pa.Array) -> Mask | None:
     """Which rows are not null; None if all."""
-    return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
+    if not array.null_count:
+        return None
+    if array.type not in [*_OFFSET_BYTES]:  # its nulls may not be in a bitmap
+        return array.is_valid().to_numpy(zero_copy_only=False)
+    (first, skipped), count = divmod(array.offset, 8), len(array)
+    bitmap = np.frombuffer(array.buffers()[0], np.uint8, offset=first)
+    return np.unpackbits(bitmap, count=skipped + count, bitorder="little")[skipped:].view(bool)
 
 
 def size_of(data: Column | pa.Table | pa.RecordBatch) -> int:

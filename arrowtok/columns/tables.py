@@ -3,8 +3,8 @@
 from typing import TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns.layout import Column, chunks_of
 from arrowtok.errors import InputError
 

@@ -6,6 +6,7 @@ check, because Arrow's own kernels trust offsets and indices.
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from arrowtok.kernels.arrays import Int64s, as_bytes
 COPY_BYTES = 64 << 20  # the most that is converted or joined at once
 SMALL_CHUNK_BYTES = 64 << 10  # smaller chunks cost more to visit than to join
 SMALL_CHUNK_ROWS = 64
+SHORT_ROWS, SHORT_CHARACTERS = 1 << 12, 1 << 22
 FEW_ROWS, FEW_CHARACTERS = 64, 16 << 10
 
 _OFFSET_TYPES: dict[int, np.dtype[Any]] = {
@@ -60,11 +62,30 @@ def as_column(texts: Any) -> Column:
         raise InputTypeError(f"expected an Arrow string column or a list of str, not {kind}")
     rows = texts if isinstance(texts, list) else list(texts)
     try:
+        if "pandas" not in sys.modules and _is_short(rows):
+            return _binaries(rows)
         return pa.array(rows, pa.large_binary())
     except (pa.ArrowException, UnicodeError):
         for row, text in enumerate(rows):
             _check_python_text(row, text)
         raise
+
+
+def _is_short(rows: list[Any]) -> bool:
+    return (
+        len(rows) <= SHORT_ROWS
+        and {*map(type, rows)} <= {str, type(None)}
+        and sum(map(len, filter(None, rows))) <= SHORT_CHARACTERS
+    )
+
+
+def _binaries(rows: list[str | None]) -> pa.Array:
+    """What `pa.array` gives. That imports pandas, which takes longer than encoding these."""
+    encoded = [row.encode() if row else b"" for row in rows]
+    offsets = layout.offsets_of(np.fromiter(map(len, encoded), np.int64, len(rows)))
+    valid = np.packbits(np.array([row is not None for row in rows], bool), bitorder="little")
+    buffers = map(pa.py_buffer, (valid, offsets, b"".join(encoded)))
+    return pa.Array.from_buffers(pa.large_binary(), len(rows), [*buffers])
 
 
 def few_strings(texts: Any) -> Texts | None:

@@ -11,8 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-import joblib
-
 from arrowtok.startup import visible_cores
 
 Backend = Literal["auto", "threads", "processes"]
@@ -42,8 +40,18 @@ def usable_cores() -> int:
 
 @functools.cache
 def _cores(affinity: int) -> int:
-    """joblib reads the container's quota from files, so it is asked again only when pinned anew."""
-    return joblib.cpu_count()
+    """The quota is read again only when the process is pinned anew.
+
+    It is not joblib's count, because importing that takes a quarter of a small run.
+    """
+    limits = [affinity]
+    if (most := os.environ.get("LOKY_MAX_CPU_COUNT", "")).isdecimal():
+        limits.append(int(most))
+    for folder in _cgroups("cpu"):
+        in_v1 = _text(folder / "cpu.cfs_quota_us") + _text(folder / "cpu.cfs_period_us")
+        if quota := re.match(r"(\d+)\s+([1-9]\d*)", _text(folder / "cpu.max") or in_v1):
+            limits.append(math.ceil(int(quota[1]) / int(quota[2])))
+    return max(min(limits), 1)
 
 
 def usable_memory() -> float:
@@ -51,19 +59,20 @@ def usable_memory() -> float:
     limits = [math.inf]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for folder in _memory_cgroups():
+    for folder in _cgroups("memory"):
         for name, pattern in _LIMITS.items():
             limits += map(int, re.findall(pattern, _text(folder / name), re.MULTILINE))
     return min(limits)
 
 
-def _memory_cgroups() -> Iterator[Path]:
+def _cgroups(controller: str) -> Iterator[Path]:
     """The folders of this process's cgroup and its ancestors, as under Slurm or systemd."""
     groups = _text(_ROOT / "proc/self/cgroup")
     mounts = _text(_ROOT / "proc/self/mountinfo")
+    named = rf"\b{controller}\b"
     for controllers, kind, usual in (
         ("", "cgroup2 ", "/sys/fs/cgroup"),
-        (r"[^:\n]*\bmemory\b[^:\n]*", r"cgroup .*\bmemory\b", "/sys/fs/cgroup/memory"),
+        (rf"[^:\n]*{named}[^:\n]*", f"cgroup .*{named}", f"/sys/fs/cgroup/{controller}"),
     ):
         own = re.search(rf"^\d+:{controllers}:(.*)", groups, re.MULTILINE)
         group = Path(own[1] if own else "/")
@@ -86,5 +95,9 @@ def _is_pool_worker() -> bool:
     modules = filter(None, [multiprocessing, sys.modules.get("multiprocess")])
     if any(module.current_process().daemon for module in modules):
         return True
+    if "joblib" not in sys.modules:  # as it is in each of its workers
+        return False
+    import joblib
+
     backend, _ = joblib.parallel.get_active_backend()
     return bool(backend.nesting_level)

@@ -1,4 +1,6 @@
-"""The pool of worker processes. It imports no Numba, which not every kind of work needs."""
+"""The pool of worker processes. joblib is slow to import, so that waits until one is needed."""
+
+from __future__ import annotations
 
 import contextlib
 import functools
@@ -13,15 +15,15 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from pathlib import Path
-from typing import Any, Generic, TypeVar
-
-from joblib.externals.loky import ProcessPoolExecutor
-from joblib.externals.loky.process_executor import ShutdownExecutorError
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from arrowtok.errors import WorkerError, exhausted
 from arrowtok.jobs.shared_files import SharedFile
 from arrowtok.notices import warn_once
 from arrowtok.startup import keep_freed_memory, keep_pandas_out
+
+if TYPE_CHECKING:
+    from joblib.externals.loky import ProcessPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,7 +31,7 @@ Result = TypeVar("Result")
 ATTEMPTS = 3  # of one item
 QUEUED_PER_WORKER = 2
 POLL_SECONDS = 0.2
-START_SECONDS = 1.5  # about what a new worker needs to import Numba and load a tokenizer
+START_SECONDS = 0.5  # about what a new worker needs for its imports, and to load a tokenizer
 KEPT_OBJECTS = 8
 
 
@@ -75,6 +77,8 @@ class Pool:
         meanwhile: Callable[[], None] = lambda: None,
     ) -> Iterator[tuple[int, Future[Result]]]:
         """Each item's index and outcome, as it is finished. `meanwhile` is called now and then."""
+        from joblib.externals.loky.process_executor import ShutdownExecutorError
+
         waiting: Iterator[tuple[int, Item]] = enumerate(items)
         taken: dict[int, Item] = {}
         failures: list[int] = []  # the first unfinished item at each
@@ -138,6 +142,8 @@ class Pool:
                 executor.shutdown(kill_workers=True)
 
     def _executor_for(self, workers: int) -> ProcessPoolExecutor:
+        from joblib.externals.loky import ProcessPoolExecutor
+
         with self._lock:
             if self._executor is None or workers > self._workers:
                 # One that is too small ends by itself, once no caller holds it.
@@ -185,7 +191,7 @@ class Shared(Generic[Result]):
 def _made(file: Path, key: str) -> Any:
     make, arguments = pickle.loads(file.read_bytes())
     made = make(*arguments)
-    gc.freeze()  # loky collects garbage every second, and would walk all of Numba each time
+    gc.freeze()  # loky collects garbage every second, and would walk every module each time
     return made
 
 

@@ -15,7 +15,7 @@ class Pattern:
     """Finds matches in read-only, valid UTF-8. Each segment of the text is searched on its own."""
 
     def __init__(self, tree: Node, source: str) -> None:
-        self.tree, self.can_match_empty = tree, can_be_empty(tree)
+        self.tree, self.source, self.can_match_empty = tree, source, can_be_empty(tree)
         self._verdicts: dict[tuple[int, int], Verdict] = {}
         self._matcher: Automaton | Fallback
         try:

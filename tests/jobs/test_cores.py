@@ -51,3 +51,23 @@ def test_memory_is_the_tightest_limit_on_this_process(layout, tmp_path, monkeypa
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert cores.usable_memory() == 1000
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"job/cpu.max": "100 100000", "job/step/cpu.max": "max 100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000}, 8),
+        ({"cpu/cpu.cfs_quota_us": 200000, "cpu/cpu.cfs_period_us": 100000}, 2),
+    ],
+)
+def test_cores_are_limited_by_the_tightest_quota(files, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(cores, "_ROOT", tmp_path)
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
+    files = {f"sys/fs/cgroup/{name}": f"{text}\n" for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": "0::/job/step\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cores._cores.__wrapped__(8) == expected

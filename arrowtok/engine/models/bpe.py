@@ -39,7 +39,7 @@ class BPE(Model):
         self.joins = tables.build_joins(model, alphabet, merges, self.vocabulary.tokens)
         incomplete = bool(tables.unsure_bytes(alphabet, model.vocab).any())
         self.loses_text = incomplete and model.unk_token is None
-        if self.joins is not None and len(np.unique(merges[:, 2])) < len(merges):
+        if self.joins is not None and not np.diff(np.sort(merges[:, 2])).all():
             is_short = self.vocabulary.lengths <= _LONGEST_TRIED
             spelled = call(self._speller(False), self.vocabulary.where(is_short).tokens, False)
             merges = tables.merges_that_fire(merges, spelled, self.vocabulary.ids[~is_short])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from arrowtok import patterns, spec
 from arrowtok.engine.pre_tokenizers.rewriting import ByteCharacters, WordMarker
 from arrowtok.engine.pre_tokenizers.split import Runs, Split
-from arrowtok.engine.pre_tokenizers.vector import GPT2, VectorPattern, known_grammars
+from arrowtok.engine.pre_tokenizers.vector import GPT2, VectorPattern, grammar_of
 from arrowtok.engine.window import PreTokenizer
 from arrowtok.kernels.edges import UNLIMITED
 from arrowtok.patterns.tree import Repeat
@@ -32,7 +32,7 @@ def _split(name: str, pattern: patterns.Pattern, behavior: spec.Behavior, invert
             return Split(name, Runs(characters, 1), behavior, invert)
         case Repeat(CharSet() as characters, least=1, most=most, lazy=False):
             return Split(name, Runs(characters, most or UNLIMITED), behavior, invert)
-    grammar = known_grammars().get(pattern.tree)
+    grammar = grammar_of(pattern)
     if grammar and pattern.automaton:
         # Keeping only the matches is the same as isolating them, if there is never a gap.
         keeps_all = behavior == "Removed" and invert and not grammar.others_are_symbols

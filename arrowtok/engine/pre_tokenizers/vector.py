@@ -14,7 +14,6 @@ from arrowtok.kernels.arrays import Bytes, frozen
 from arrowtok.kernels.automaton import Automaton
 from arrowtok.kernels.edges import UNLIMITED
 from arrowtok.kernels.steps import Step
-from arrowtok.patterns.tree import Node
 from arrowtok.tables.lookups import CODE_POINTS, membership
 from arrowtok.unicode.sets import property_set
 
@@ -57,9 +56,13 @@ def grammars() -> Iterator[tuple[str, Grammar]]:
     )
 
 
-@functools.cache
-def known_grammars() -> dict[Node, Grammar]:
-    return {patterns.parse(pattern): grammar for pattern, grammar in grammars()}
+_parsed = functools.cache(patterns.parse)
+
+
+def grammar_of(pattern: patterns.Pattern) -> Grammar | None:
+    """Parsing them all is slow, so one that is spelled as the pattern is comes first."""
+    known = sorted(grammars(), key=lambda each: each[0] != pattern.source)
+    return next((grammar for source, grammar in known if _parsed(source) == pattern.tree), None)
 
 
 def _kinds(grammar: Grammar) -> Bytes:
