@@ -57,7 +57,7 @@ def by_tokenizer_file(cells: Iterable[Cell]) -> Iterator[tuple[Path, list[Cell]]
 
 
 def fill_caches(tokenizer: Path, fixtures: Sequence[Path], folder: Path) -> None:
-    """Has arrowtok compile, once for each version of its source, all that these fixtures need."""
+    """Has arrowtok make, once for each version of its source, all that these fixtures need."""
     files = [tokenizer, *sorted((folder / "arrowtok").rglob("*.py"))]
     key = repr([*map(inputs.digest_of, files), *fixtures])
     record = inputs.cache() / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.compiled"

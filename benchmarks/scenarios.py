@@ -1,7 +1,10 @@
 """Subcommands that time whole jobs: datasets.map, workers, files and start-up."""
 
+import os
 import statistics
 import tempfile
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +17,13 @@ from benchmarks.trials import fresh, interleaved
 from benchmarks.worker import ROOT
 
 CALLED = "google-bert/bert-base-uncased", "FacebookAI/roberta-base", "google-t5/t5-small"
+SENTENCE = {
+    "arrowtok": "import sys, arrowtok; arrowtok.load(sys.argv[1]).encode('One short sentence.')",
+    "gigatoken": "import sys, gigatoken; "
+    "gigatoken.Tokenizer.from_json(open(sys.argv[1], 'rb').read()).encode('One short sentence.')",
+}
+# Not `ru_maxrss`, which starts from that of the parent.
+PEAK_MEMORY = "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 corpus_option = click.option(
     "--corpus",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -92,8 +102,14 @@ def scaling(tokenizer: Path, corpus: Path | None, repeats: int, row_megabytes: f
 @repeats_option
 @click.option("--against", metavar="REVISION", help="Also time arrowtok as it was then.")
 def startup(tokenizer: Path, repeats: int, against: str | None) -> None:
-    """The first run with an empty cache, later runs on the sample, and --help."""
+    """The first run with an empty cache, later runs, --help, and a process for one sentence."""
     packages = {"now": ROOT} | ({against: checkout(against)} if against else {})
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pip compiles what it installs
+
+    def sentence(python: Callable[..., str], engine: str) -> list[float]:
+        start = time.perf_counter()
+        kibibytes = python("-P", "-c", SENTENCE[engine] + PEAK_MEMORY, str(tokenizer))
+        return [time.perf_counter() - start, int(kibibytes) / 1024]
 
     def times(package: Path) -> list[float]:
         with tempfile.TemporaryDirectory() as folder:
@@ -103,11 +119,16 @@ def startup(tokenizer: Path, repeats: int, against: str | None) -> None:
             command = partial(trials.seconds, python, "-P", "-m", "arrowtok")
             flags = "-o", f"{folder}/ids.parquet", "-t", str(tokenizer), "--overwrite", "-q"
             encode = partial(command, "encode", str(ROOT / "data/sample.parquet"), *flags)
-            command("--help")  # so that Python has compiled its own code
-            return [encode(), statistics.median(encode() for _ in range(3)), command("--help")]
+            imports = trials.seconds(python, "-P", "-c", "import numpy, pyarrow.parquet")
+            first, later = encode(), statistics.median(encode() for _ in range(3))
+            sentence(python, "arrowtok")  # which may need tables that the command does not
+            (ours, memory), (theirs, _) = (sentence(python, engine) for engine in SENTENCE)
+            return [first, first / imports, later, command("--help"), ours, ours / theirs, memory]
 
-    rounds = [[times(package) for package in packages.values()] for _ in range(repeats)]
-    print_row(["seconds"], ["first run", "later runs", "--help"])
+    # In the first round, Python compiles its own code and the files reach the page cache.
+    _, *rounds = [[times(package) for package in packages.values()] for _ in range(repeats + 1)]
+    heads = ["first run", "/ imports", "later runs", "--help", "sentence", "/ gigatoken", "its MiB"]
+    print_row(["seconds"], heads)
     for name, own in zip(packages, zip(*rounds, strict=True), strict=True):
         print_row([name], map(statistics.median, zip(*own, strict=True)))
 

@@ -43,7 +43,7 @@ def fresh(function: Callable[..., Any], *arguments: Any, cores: int = 1) -> Any:
 
 
 def interleaved(repeats: int, *measurements: Callable[[], float]) -> list[float]:
-    measurements[0]()  # so that nothing is left to compile
+    measurements[0]()  # so that the tables are in the cache
     rounds = [[measure() for measure in measurements] for _ in range(repeats)]
     return [statistics.median(values) for values in zip(*rounds, strict=True)]
 
