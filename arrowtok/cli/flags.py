@@ -111,6 +111,21 @@ class Flag(click.Option):
 
 
 class Command(click.Command):
+    """Its flags are made on first use, since a run needs those of only one command."""
+
+    groups: tuple[Any, ...] = ()
+
+    @property
+    def params(self) -> list[click.Parameter]:
+        options = (each for group in self.groups for each in declared(group).values())
+        self._params += [Flag(each) for each in options if each.flags]
+        self.groups = ()
+        return self._params
+
+    @params.setter
+    def params(self, params: list[click.Parameter]) -> None:
+        self._params = params
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         def section(parameter: click.Parameter) -> str:
             return title(parameter.declaration.group) if isinstance(parameter, Flag) else "Options"
@@ -143,8 +158,7 @@ def command(*groups: Any) -> Callable[[Callable[..., Any]], click.Command]:
 
     def make(function: Callable[..., Any]) -> click.Command:
         made = click.command(cls=Command)(function)
-        options = (each for group in groups for each in declared(group).values())
-        made.params += [Flag(each) for each in options if each.flags]
+        made.groups = groups
         return made
 
     return make

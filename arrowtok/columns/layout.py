@@ -15,6 +15,7 @@ Column: TypeAlias = pa.Array | pa.ChunkedArray
 Mask = NDArray[np.bool_]
 
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
+_WITH_OFFSETS, _FEW_CHUNKS = (pa.ListArray, pa.StringArray), 16
 _OFFSET_BYTES = {pa.string(): 4, pa.binary(): 4, pa.large_string(): 8, pa.large_binary(): 8}
 
 # Not ArrowException itself, which also stands for a lack of memory.
@@ -69,7 +70,7 @@ def valid_rows(array: pa.Array) -> Mask | None:
     """Which rows are not null; None if all."""
     if not array.null_count:
         return None
-    if array.type not in [*_OFFSET_BYTES]:  # its nulls may not be in a bitmap
+    if type(array) not in (*_WITH_OFFSETS, pa.LargeBinaryArray):  # it may have no bitmap
         return array.is_valid().to_numpy(zero_copy_only=False)
     (first, skipped), count = divmod(array.offset, 8), len(array)
     bitmap = np.frombuffer(array.buffers()[0], np.uint8, offset=first)
@@ -123,7 +124,30 @@ def is_list(kind: pa.DataType) -> bool:
 
 def lengths_of(lists: Column) -> Int64s:
     """A null row is empty."""
+    if (lengths := _from_offsets(lists)) is not None:
+        return lengths
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+
+
+def byte_lengths_of(texts: Column) -> Int64s:
+    """A null row is empty."""
+    if (lengths := _from_offsets(texts)) is not None:
+        return lengths
+    return pc.binary_length(texts).fill_null(0).to_numpy().astype(np.int64)
+
+
+def _from_offsets(column: Column) -> Int64s | None:
+    """For a few arrays with 32-bit offsets, so that a small run needs no `pyarrow.compute`."""
+    if isinstance(column, pa.ChunkedArray):
+        if not 0 < column.num_chunks <= _FEW_CHUNKS:
+            return None
+        parts = [lengths for lengths in map(_from_offsets, column.chunks) if lengths is not None]
+        return np.concatenate(parts) if len(parts) == column.num_chunks else None
+    if not len(column) or type(column) not in _WITH_OFFSETS:
+        return None
+    offsets = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
+    lengths, valid = np.diff(offsets).astype(np.int64), valid_rows(column)
+    return lengths if valid is None else lengths * valid
 
 
 def offsets_of(lengths: NDArray[Any]) -> Int64s:

@@ -4,8 +4,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from arrowtok.columns import compute as pc
-from arrowtok.columns.layout import Column, chunks_of
+from arrowtok.columns.layout import Column, chunks_of, lengths_of
 from arrowtok.errors import InputError
 
 Table = TypeVar("Table", pa.Table, pa.RecordBatch)
@@ -21,7 +20,7 @@ def no_rows(schema: pa.Schema) -> pa.Table:
 def stored_ids(table: pa.Table | pa.RecordBatch, name: str = IDS) -> int:
     if name not in table.schema.names:
         return 0
-    return pc.sum(pc.list_value_length(table[name])).as_py() or 0
+    return int(lengths_of(table[name]).sum())
 
 
 def with_columns(table: Table, columns: dict[str, Column]) -> Table:

@@ -14,10 +14,9 @@ from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import RowError
-from arrowtok.jobs import planner, processes, threads, work
+from arrowtok.jobs import planner, threads, work
 from arrowtok.jobs.cores import Backend, worker_count
 from arrowtok.jobs.planner import Job, Part
-from arrowtok.jobs.pool import kept_pool
 from arrowtok.jobs.work import Tokens
 from arrowtok.kernels.arrays import Int32s
 from arrowtok.sources import Source
@@ -108,13 +107,17 @@ class Runner:
         """Threads share the text and the ids, so processes can win only if work holds the GIL."""
         if not self.pipeline.holds_gil:
             return False
+        from arrowtok.jobs import pool, processes
+
         if not self._seconds_per_byte:
             self._seconds_per_byte = processes.seconds_per_byte(self.pipeline, jobs[0])
         sizes = [sum(part.size for part in job) for job in jobs]
         saving = (sum(sizes) - max(sizes)) * self._seconds_per_byte
-        return kept_pool().repays(saving - min(processes.overheads.copy()))
+        return pool.kept_pool().repays(saving - min(processes.overheads.copy()))
 
     def _on_processes(self, jobs: list[Job], operation: Operation, out: IdBuffer) -> Tokens:
+        from arrowtok.jobs import processes
+
         with processes.run(self.source, operation, jobs, self._ids_per_byte) as pieces:
             if operation.kind == "encode":
                 out.bytes_later -= sum(part.size for job in jobs for part in job)

@@ -1,49 +1,43 @@
 """The syntax tree of a pattern. Flags, anchors and case folding are already spelled out in it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from arrowtok.unicode.sets import CharSet
 
 
-@dataclass(frozen=True)
-class Sequence:
+class Sequence(Struct, frozen=True):
     items: tuple["Node", ...]
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     items: tuple["Node", ...]  # tried in this order
 
 
-@dataclass(frozen=True)
-class Repeat:
+class Repeat(Struct, frozen=True):
     item: "Node"
     least: int
     most: int | None
     lazy: bool = False
 
 
-@dataclass(frozen=True)
-class Atomic:
+class Atomic(Struct, frozen=True):
     item: "Node"
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(Struct, frozen=True):
     item: "Node"
     behind: bool = False
     negated: bool = False
 
 
-@dataclass(frozen=True)
-class Capture:
+class Capture(Struct, frozen=True):
     item: "Node"
     number: int
 
 
-@dataclass(frozen=True)
-class Backreference:
+class Backreference(Struct, frozen=True):
     number: int
 
 

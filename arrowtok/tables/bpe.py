@@ -1,6 +1,10 @@
 """BPE's tables, and the proof that its pieces may be cut."""
 
-from collections.abc import Mapping
+import contextlib
+import itertools
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,18 +32,28 @@ def merge_ids(model: spec.BPE) -> Int64s:
             f"BPE has {len(model.merges):,} merges; the limit is {spec.MAX_MERGES:,}"
         )
     vocab, skipped = model.vocab, len((model.continuing_subword_prefix or "").encode())
-    ids: list[int] = []
+
+    def ids_of(merges: Sequence[Any]) -> Int64s:
+        pairs = [merge.split(" ") if type(merge) is str else merge for merge in merges]
+        if set(map(len, pairs)) - {2}:
+            raise ValueError
+        sides = [*itertools.chain.from_iterable(pairs)]
+        lefts, rights = sides[::2], sides[1::2]
+        tails = [right.encode()[skipped:].decode() for right in rights] if skipped else rights
+        columns = lefts, rights, map(operator.add, lefts, tails)
+        return np.stack([np.fromiter(map(vocab.__getitem__, c), np.int64) for c in columns], 1)
+
+    with contextlib.suppress(KeyError, ValueError):
+        return ids_of(model.merges)
     for number, merge in enumerate(model.merges):
         try:
-            left, right = merge.split(" ") if isinstance(merge, str) else merge
-            tail = right.encode()[skipped:].decode() if skipped else right
-            ids += vocab[left], vocab[right], vocab[left + tail]
+            ids_of([merge])
         except (KeyError, ValueError):
             raise TokenizerError(
                 f"BPE merge {number}, {merge!r:.80}, is not two tokens of the vocabulary that join "
                 "into a third; the file is damaged, so download or save it again"
             ) from None
-    return np.array(ids, np.int64).reshape(-1, 3)
+    raise AssertionError("every merge is sound by itself")
 
 
 def build_merges(ids: Int64s) -> Merges:
