@@ -7,6 +7,7 @@ import importlib
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ import xxhash
 
 from benchmarks import inputs, layouts
 from benchmarks.engines import ENGINES, OURS
+from benchmarks.matrix import checkout
 from benchmarks.report import print_row
 from benchmarks.scenarios import corpus_option
 from benchmarks.worker import WARM_UP
@@ -29,8 +31,14 @@ TURN_ROWS, PEER = 10_000, "gigatoken"
 _own: dict = {}
 
 
-def _start(engine: str, tokenizer: str, file: Path, cores: list[int]) -> None:
+def _start(engine: str | Path, tokenizer: str, file: Path, cores: list[int]) -> None:
+    """`engine` is a name, or a folder that holds another revision of arrowtok."""
     os.sched_setaffinity(0, cores)
+    if isinstance(engine, Path):
+        for name in [name for name in sys.modules if name.partition(".")[0] == "arrowtok"]:
+            del sys.modules[name]
+        sys.path.insert(0, str(engine))
+        engine = OURS
     modules = [importlib.import_module(module) for module in ENGINES[engine].modules]
     _own["encode"] = ENGINES[engine].load(modules[0], tokenizer, len(cores)).encode
     _own["encode"](pa.array(WARM_UP * 300))
@@ -63,14 +71,14 @@ def _in_turns(files: list[Path], folder: Path) -> None:
             writer.write_table(pa.table({"text": texts.combine_chunks()}))
 
 
-def _race(tokenizer: Path, file: Path, rows: int) -> dict[str, float]:
+def _race(tokenizer: Path, file: Path, rows: int, peer: str | Path) -> dict[str, float]:
     """Seconds. Each of the "apart" pair encodes all the text, while the other does."""
     last, other = sorted(os.sched_getaffinity(0), reverse=True)[:2]
     teams = {
         "ours 1": [(OURS, [last])],
-        "peer 1": [(PEER, [last])],
+        "peer 1": [(peer, [last])],
         "ours 2": [(OURS, [last, other])],
-        "peer 2": [(PEER, [last, other])],
+        "peer 2": [(peer, [last, other])],
         "apart": [(OURS, [last]), (OURS, [other])],
     }
     totals, context = dict.fromkeys(teams, 0.0), multiprocessing.get_context("spawn")
@@ -104,19 +112,24 @@ def _race(tokenizer: Path, file: Path, rows: int) -> dict[str, float]:
 @click.option(
     "--rows", "sizes", type=int, multiple=True, default=[1000, 10_000], help="In a batch."
 )
+@click.option("--against", metavar="REVISION", help="The peer is arrowtok as it was then.")
 def command(
-    tokenizers: tuple[str, ...], corpus: Path | None, gigabytes: float, sizes: tuple[int, ...]
+    tokenizers: tuple[str, ...],
+    corpus: Path | None,
+    gigabytes: float,
+    sizes: tuple[int, ...],
+    against: str | None,
 ) -> None:
     """Batches in memory beside gigatoken, and two workers beside two separate processes."""
     files = layouts.corpus(corpus, gigabytes)
     (file,) = layouts.kept(layouts.name_for(files, "turns"), lambda to: _in_turns(files, to))
     columns = "seconds", "peer, 1 core", "peer, 2 cores", "2 workers", "2 processes"
     print_row(["", "rows"], columns)
-    ratios = []
+    ratios, peer = [], checkout(against) if against else PEER
     for name, rows in ((name, rows) for name in tokenizers for rows in sizes):
-        taken = _race(inputs.tokenizer_file(name), file, rows)
+        taken = _race(inputs.tokenizer_file(name), file, rows, peer)
         ratios += [taken[f"peer {cores}"] / taken[f"ours {cores}"] for cores in (1, 2)]
         gains = (taken["ours 1"] / taken[two] for two in ("ours 2", "apart"))
         print_row([name, f"{rows:,}"], [taken["ours 1"], *ratios[-2:], *gains])
     mean = statistics.geometric_mean(ratios)
-    click.echo(f"against {PEER}: geometric mean {mean:.2f}, worst {min(ratios):.2f}")
+    click.echo(f"against {against or PEER}: geometric mean {mean:.2f}, worst {min(ratios):.2f}")

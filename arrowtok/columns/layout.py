@@ -143,8 +143,10 @@ def _from_offsets(column: Column) -> Int64s | None:
             return None
         parts = [lengths for lengths in map(_from_offsets, column.chunks) if lengths is not None]
         return np.concatenate(parts) if len(parts) == column.num_chunks else None
-    if not len(column) or type(column) not in _WITH_OFFSETS:
+    if type(column) not in _WITH_OFFSETS:
         return None
+    if not len(column):  # it may have no offsets
+        return np.zeros(0, np.int64)
     offsets = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
     lengths, valid = np.diff(offsets).astype(np.int64), valid_rows(column)
     return lengths if valid is None else lengths * valid
