@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from arrowtok import forking  # noqa: F401 (it registers what a fork has to do)
 from arrowtok.errors import (
     ArrowtokError,
     InputError,
@@ -14,7 +15,7 @@ from arrowtok.errors import (
 )
 from arrowtok.version import __version__
 
-# Names are imported on first use: Numba, PyArrow and datasets take seconds to load.
+# Names are imported on first use: PyArrow and datasets take seconds to load.
 _MODULES = {
     "corpus.api": ["encode_files"],
     "corpus.summary": ["Preview", "Summary"],

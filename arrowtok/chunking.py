@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns import layout, results, texts
 from arrowtok.columns.layout import Column
 from arrowtok.encoder import Encoder

@@ -35,6 +35,10 @@ class WorkerError(ArrowtokError, RuntimeError):
     """Workers could not be started, or one died and so did its replacement."""
 
 
+class InstallError(ArrowtokError, RuntimeError):
+    """The kernels' machine code is missing, or cannot be built or loaded."""
+
+
 class RowError(InputError):
     """One row cannot be processed.
 

@@ -13,7 +13,6 @@ from arrowtok.errors import InputTypeError
 from arrowtok.notices import DEFAULT_TOKENIZER, warn_once
 from arrowtok.sources import locate
 from arrowtok.sources.chat_templates import JINJA_FILE, JSON_FILE, MORE_FOLDER
-from arrowtok.startup import compile_ahead
 
 FILES = (
     "tokenizer.json",
@@ -35,7 +34,6 @@ def encoder_for(tokenizer: Any, **options: Any) -> Encoder:
                 f"{given[0]} cannot change a loaded Tokenizer; load its source again"
             )
         return encoder
-    compile_ahead()
     return Encoder(locate(tokenizer, **options))
 
 

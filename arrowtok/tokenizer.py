@@ -70,11 +70,7 @@ class Tokenizer(DropIn):
             return for_map(texts, self._encoder.encode(texts, Options.of(EncodeOptions, options)))
         if is_words or text_pair is not None or "return_tensors" in options:
             return self(texts, text_pair, **options)["input_ids"]
-        return (
-            self._encoder.encode([texts], Options.of(EncodeOptions, options))
-            .values.to_numpy()
-            .tolist()
-        )
+        return self._encoder.encode_one(texts, Options.of(EncodeOptions, options))
 
     @documented(EncodeOptions)
     def count(self, texts: Any, **options: Unpack[EncodeOptions]) -> Any:

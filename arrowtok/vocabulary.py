@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from arrowtok import byte_alphabet, spec
+from arrowtok.columns import compute as pc
 from arrowtok.engine.compiled import tables_for
 from arrowtok.engine.models.base import ids_by_token
 from arrowtok.kernels.arrays import Int64s, frozen

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from arrowtok import chunking
 from arrowtok.chat import values
 from arrowtok.chat.options import chosen_columns, columns_among
+from arrowtok.columns import compute as pc
 from arrowtok.columns import texts
-from arrowtok.columns.layout import is_list
+from arrowtok.columns.layout import byte_lengths_of, is_list
 from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rows, with_columns
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.summary import Totals
@@ -245,7 +245,7 @@ def _empty_texts(column: pa.ChunkedArray) -> int:
         return _total(pc.equal(pc.list_value_length(column), 0))
     if column.type not in (pa.string(), pa.large_string()):
         column = column.cast(pa.large_binary())
-    return _total(pc.equal(pc.binary_length(column), 0))
+    return int((byte_lengths_of(column) == 0).sum()) - column.null_count
 
 
 def _total(numbers: pa.Array | pa.ChunkedArray) -> int:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns.layout import is_list, lengths_of
 from arrowtok.declarations import one_of
 from arrowtok.errors import InputError

@@ -8,7 +8,7 @@ from typing import Any, Unpack, cast
 
 from arrowtok.columns.id_lists import one_row
 from arrowtok.declarations import documented
-from arrowtok.dropin import calling, saving
+from arrowtok.dropin import calling
 from arrowtok.dropin.batch_encoding import BatchEncoding
 from arrowtok.dropin.padding import padded
 from arrowtok.encoder import Encoder
@@ -217,9 +217,13 @@ class DropIn:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a folder that arrowtok and `transformers` load with the same ids and templates."""
+        from arrowtok.dropin import saving
+
         saving.save(self._encoder, folder)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str]) -> tuple[str, ...]:
+        from arrowtok.dropin import saving
+
         return tuple(saving.save(self._encoder, save_directory))
 
 

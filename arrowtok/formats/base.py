@@ -14,8 +14,8 @@ from typing import BinaryIO, ClassVar, NamedTuple, Self
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns.finder import Path
 from arrowtok.columns.layout import chunks_of, has_dictionary, looked_up_bytes, size_of
 from arrowtok.columns.tables import IDS

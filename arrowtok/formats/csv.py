@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns.finder import folded
 from arrowtok.errors import InputError
 from arrowtok.formats.base import Survey

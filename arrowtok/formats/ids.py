@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns import layout, results
 from arrowtok.columns.tables import IDS
 from arrowtok.encoder import Encoder

@@ -13,10 +13,10 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 from msgspec import Raw
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns.layout import BAD_DATA
 from arrowtok.columns.texts import is_text
 from arrowtok.formats.records import buffers_of, contents, strings_of

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns import layout
 from arrowtok.formats import parquet_texts as page
 from arrowtok.formats import thrift
@@ -112,12 +112,12 @@ def _of_lists(column: pa.ChunkedArray, field: pa.Field) -> _Chunk | None:
     """None for a column that is better left to PyArrow."""
     if field.type not in (pa.list_(pa.int32()), pa.list_(pa.int8())):
         return None
-    items = pc.list_flatten(column)
-    if items.null_count or not LEAST_IDS <= len(items) <= MOST_IDS:
+    lengths = layout.lengths_of(column)
+    if not LEAST_IDS <= lengths.sum() <= MOST_IDS or (items := pc.list_flatten(column)).null_count:
         return None
     if not (numbered := _numbered(items.to_numpy().astype(np.int32, copy=False))):
         return None
-    (dictionary, indexes, width), lengths = numbered, layout.lengths_of(column)
+    dictionary, indexes, width = numbered
     # How much of a row is there: 0 for null, then 1 for its list, its item, and the item's value.
     depths = column.is_valid().to_numpy() * (1 + 2 * (lengths > 0)) - (not field.nullable)
     counts, offsets = np.maximum(lengths, 1), layout.offsets_of(lengths)

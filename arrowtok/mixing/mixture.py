@@ -1,7 +1,6 @@
 """The chosen rows of all sources, as the inputs of an ordinary Run. Each task is one shard."""
 
 import functools
-import threading
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from arrowtok import forking
 from arrowtok.columns import layout, results
 from arrowtok.columns.tables import IDS, take_rows
 from arrowtok.corpus.manifest import File, Stretch
@@ -28,7 +28,7 @@ from arrowtok.options import Options
 BATCH_TOKENS, BATCH_ROWS = 1 << 20, 1 << 18
 USUAL_SHARD_TOKENS = 100_000_000
 
-_working_out = threading.RLock()
+_working_out = forking.Lock()
 
 
 class _Mapped(NamedTuple):

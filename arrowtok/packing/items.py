@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns import layout, results
 from arrowtok.columns.layout import Column
 from arrowtok.kernels.arrays import Int64s, frozen

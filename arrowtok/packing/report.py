@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns.id_lists import is_ids
 from arrowtok.columns.tables import LABELS
 from arrowtok.kernels.arrays import Int64s

@@ -7,8 +7,8 @@ from typing import get_args
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns import layout, results
 from arrowtok.columns.layout import Column
 from arrowtok.columns.tables import IDS, LABELS

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns import results, texts
 from arrowtok.columns.id_buffer import IdBuffer
 from arrowtok.columns.layout import Column, Mask

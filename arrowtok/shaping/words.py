@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns import layout, texts
 from arrowtok.columns.layout import Column, Mask
 from arrowtok.engine.worker import Operation

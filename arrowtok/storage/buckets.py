@@ -2,7 +2,6 @@
 
 import os
 import re
-import urllib.request
 from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import urlencode, urlsplit
@@ -24,6 +23,8 @@ _S3_TRANSIENT = re.compile(
 
 
 def connect(url: str) -> pyarrow.fs.FileSystem:
+    import urllib.request  # which imports ssl
+
     if not url.startswith("s3:"):
         return _from_url(url, retry_limit_seconds=GCS_RETRY_SECONDS)
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
@@ -61,6 +62,8 @@ def _from_url(url: str, **defaults: object) -> pyarrow.fs.FileSystem:
 
 def _with_proxy(store: pyarrow.fs.FileSystem) -> pyarrow.fs.FileSystem:
     """Amazon's client, unlike Google's, ignores the usual variables."""
+    import urllib.request
+
     rebuild, (settings,) = store.__reduce__()  # Arrow shows them nowhere else
     host = settings["endpoint_override"] or f"s3.{settings['region']}.amazonaws.com"
     server = urlsplit(host if "://" in host else f"{settings['scheme']}://{host}")

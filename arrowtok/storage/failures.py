@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import responses
 
 import pyarrow as pa
 
@@ -46,6 +45,8 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
         if exhaustion := exhausted(error):
             raise exhaustion from None
         if isinstance(status := status_of(error), int) and status >= 400:
+            from http.client import responses  # which imports ssl
+
             answer = f"{status} {responses.get(status, '')}".strip()
             raise StorageError(
                 f"cannot {action}: the server answered {answer}{_ADVICE.get(status, '')}"

@@ -6,7 +6,6 @@ process. Here a folder is listed once, and reading needs only the commit and a f
 
 import functools
 import posixpath
-import threading
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,12 +13,13 @@ import fsspec
 import huggingface_hub as hub
 from huggingface_hub import constants, errors, utils
 
+from arrowtok import forking
 from arrowtok.retrying import with_retries
 from arrowtok.storage.ranges import PARTIAL_CONTENT, range_header
 
 File = tuple[int, str]  # its size, and its blob id, which is a hash of its content
 _HTTP_CLIENTS = "httpcore", "httpx", "requests", "urllib3"
-_listing = threading.Lock()
+_listing = forking.Lock()
 
 
 @dataclass(frozen=True)
