@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from arrowtok.columns.id_lists import one_row
 from arrowtok.declarations import documented, switch
-from arrowtok.dropin import calling, saving
+from arrowtok.dropin import calling
 from arrowtok.dropin.batch_encoding import BatchEncoding
 from arrowtok.dropin.padding import padded
 from arrowtok.encoder import Encoder
@@ -202,4 +202,6 @@ class DropIn:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a folder that arrowtok and `transformers` load with the same ids and templates."""
+        from arrowtok.dropin import saving
+
         saving.save(self._encoder, folder)

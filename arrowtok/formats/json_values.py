@@ -13,10 +13,10 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 from msgspec import Raw
 
+from arrowtok.columns import compute as pc
 from arrowtok.columns.layout import BAD_DATA
 from arrowtok.columns.texts import is_text
 from arrowtok.formats.records import buffers_of, contents, strings_of
@@ -27,7 +27,7 @@ from arrowtok.kernels.json_field import take_field
 from arrowtok.kernels.memory import BLOCK
 
 DEEPEST = 16
-KERNEL_BYTES = 256 << 10  # less is not worth compiling a kernel for
+KERNEL_BYTES = 256 << 10  # for less, the kernel saves too little
 EXACT_IN_FLOAT = 2**53
 _SCALARS = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 _ANNOTATIONS = {

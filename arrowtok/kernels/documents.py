@@ -2,7 +2,7 @@
 so their function must never change.
 """
 
-from arrowtok.kernels.arrays import Int32s, Int64s
+from arrowtok.kernels.arrays import Int64s, Integers
 from arrowtok.kernels.jit import kernel
 from arrowtok.kernels.memory import add, fold, load, multiply, shift_right, store
 
@@ -13,7 +13,7 @@ _B, _C = 0xBF58476D1CE4E5B9 - (1 << 64), 0x94D049BB133111EB - (1 << 64)
 
 @kernel
 def add_hashes(
-    ids: Int32s, starts: Int64s, lengths: Int64s, positions: Int64s, sums: Int64s
+    ids: Integers, starts: Int64s, lengths: Int64s, positions: Int64s, sums: Int64s
 ) -> None:
     """Adds to sums[i] a hash of each of lengths[i] ids from starts[i], and of its position.
 

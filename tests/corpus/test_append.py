@@ -140,6 +140,7 @@ def test_an_interrupted_append_is_dropped_only_on_request(name, result):
     assert rows_in("out") == expected(result + "a") and is_whole()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paused", ["a", "m"], ids=["new-input", "known-input"])
 @pytest.mark.parametrize("others", ["b", "ab"])
 def test_appends_at_once_lose_nothing_wherever_one_is_paused(paused, others, monkeypatch):
