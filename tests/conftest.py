@@ -16,6 +16,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def without_syncing():
+    """No test can see what a sync does. Those of crashes run in processes of their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
 def is_isolated():
     """Whether loopback is the only network there is, and Ray reports no usage."""
     interfaces = {name for _, name in socket.if_nameindex()}

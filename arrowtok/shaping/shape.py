@@ -1,8 +1,10 @@
 """Options, resolved against one tokenizer into a description of the rows to make."""
 
+import functools
 from typing import NamedTuple
 
 from arrowtok import spec
+from arrowtok.engine.compiled import tables_for
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError
@@ -191,7 +193,7 @@ def token_id(source: Source, pipeline: Pipeline, role: str, given: str | int | N
         raise InputError(f"{source.name} has no {option}: pass {advice} token's text or id")
     if isinstance(given, str):
         is_eos = given == pipeline.settings.eos_token
-        id = pipeline.eos_id if is_eos else _look_up(source.spec(), given)
+        id = pipeline.eos_id if is_eos else _look_up(source, given)
     else:
         id = given
     if id is None or id >= pipeline.vocab_size:
@@ -199,6 +201,13 @@ def token_id(source: Source, pipeline: Pipeline, role: str, given: str | int | N
     return id
 
 
-def _look_up(tokenizer: spec.Spec, text: str) -> int | None:
-    added = {token.content: token.id for token in tokenizer.added_tokens}
-    return added.get(text, spec.ids_by_token(tokenizer.model).get(text))
+@functools.lru_cache(256)
+def _look_up(source: Source, text: str) -> int | None:
+    """Most that are named are added tokens, which need no parsing of the vocabulary."""
+    if (id := tables_for(source, _added_ids).get(text)) is not None:
+        return id
+    return spec.ids_by_token(source.spec().model).get(text)
+
+
+def _added_ids(tokenizer: spec.Spec) -> dict[str, int]:
+    return {token.content: token.id for token in tokenizer.added_tokens}

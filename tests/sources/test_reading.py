@@ -149,7 +149,7 @@ def gguf(value):
     return 9, struct.pack("<IQ", kinds[0], len(items)) + b"".join(items)
 
 
-@pytest.mark.slow
+@pytest.mark.torch  # which transformers needs to read one
 def test_gguf(tmp_path, transformers):
     tokens = [*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "Ġa", "ab", "<|endoftext|>"]
     own = {"model": "gpt2", "pre": "lfm2", "tokens": tokens, "merges": ["Ġ a", "a b"]}

@@ -1,5 +1,6 @@
 import io
 import random
+import shutil
 import struct
 
 import numpy as np
@@ -112,8 +113,8 @@ def test_rules_with_a_cycle_are_refused():
     [("t5-base", "spiece.model"), ("xlm-roberta", "sentencepiece.bpe.model")],
 )
 @pytest.mark.slow
-def test_published_unigram_models(name, file):
-    path = hf_hub_download(support.HUB[name], file)
+def test_published_unigram_models(name, file, tmp_path):
+    path = shutil.copy(hf_hub_download(support.HUB[name], file), tmp_path)  # without its config
     # Ties among runs turn on the rounding of the sum so far, which restarts in a long row.
     runs = " ".join(f"{'.0-a'[size % 4] * (size % 23)}🧿" for size in range(20_000))
     assert_same_ids(path, [*sample(), *awkward_texts(), " ".join(sample()), runs])
