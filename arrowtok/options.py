@@ -130,6 +130,10 @@ def _several(name: str) -> Callable[[Any], tuple[str, ...]]:
     return convert
 
 
+# Named, because from Python 3.14 an annotation is evaluated anew for each reader.
+_conditions, _stages = _several("where"), _several("after")
+
+
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _SIZE = Option(None, "SIZE", least=1, most=math.inf)
 
@@ -349,7 +353,7 @@ class FilterOptions(TypedDict, total=False):
     """Choosing rows."""
 
     where: Annotated[
-        str | Sequence[str], Option((), "CONDITION", convert=_several("where"), repeats=True)
+        str | Sequence[str], Option((), "CONDITION", convert=_conditions, repeats=True)
     ]
     """Take only the rows that meet each such condition as 'score >= 3'."""
     exclude: Annotated[str | os.PathLike[str] | None, Option(None, "FILE", convert=_as_given)]
@@ -411,7 +415,7 @@ class MixOptions(TypedDict, total=False):
     """How many to write, such as 20B. By default, all that the weights allow within max_epochs=."""
     max_epochs: Annotated[float | None, Option(None, "NUMBER", convert=_positive)]
     """How often a source may be gone through. By default once, or as often as tokens= needs."""
-    after: Annotated[Paths, Option((), "MIXTURE", convert=_several("after"), repeats=True)]
+    after: Annotated[Paths, Option((), "MIXTURE", convert=_stages, repeats=True)]
     """Earlier stages. Their documents come last, their epochs count, and their holdouts stay."""
     dedup: Annotated[bool, Option(False)]
     """Take each distinct document once, from the first input that has it."""

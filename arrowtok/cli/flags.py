@@ -100,7 +100,7 @@ class Flag(click.Option):
             settings |= {"metavar": option.metavar, "type": reader}
         if option.metavar == "NAME=VALUE":
             settings |= {"multiple": True, "callback": lambda context, flag, pairs: dict(pairs)}
-        elif name == f"{declaration.flags[-1][2:]}s".replace("-", "_"):  # its flag takes one
+        elif option.repeats or name == f"{declaration.flags[-1][2:]}s".replace("-", "_"):
             settings["multiple"] = True
         meaning += " May be repeated." * settings.get("multiple", False)
         meaning += " \\n is a line break." * (option.metavar == "TEXT")

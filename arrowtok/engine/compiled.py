@@ -55,11 +55,6 @@ def _restored(stored: memoryview) -> Any:
     return pickle.loads(parts[0], buffers=parts[1:])
 
 
-def as_stored(tables: Tables) -> Tables:
-    """With the read-only arrays that kernels get from the disk."""
-    return _restored(memoryview(b"".join(_serialized(tables))))
-
-
 def tables_for(source: Source, build: Callable[[Spec], Tables]) -> Tables:
     return _tables_for(source, build)
 

@@ -12,6 +12,7 @@ import pytest
 import arrowtok
 from arrowtok import ArrowtokError
 from arrowtok.corpus.api import count_files
+from tests.cli.running import run
 from tests.corpus.folders import encode, is_whole, jsonl, table_in
 from tests.loaded import ours
 from tests.support import tokenizer_file
@@ -134,3 +135,9 @@ def test_refusals(keywords, message):
     with pytest.raises(ArrowtokError, match=message):
         encode(saved("in.parquet"), **keywords)
     assert not list(Path().glob("out/part*"))
+
+
+def test_the_flag_may_be_repeated():
+    conditions = ["--where", "id >= 10", "--where", "id < 13"]
+    result = run("encode", saved("a.jsonl"), "-o", "out", "-t", tokenizer_file("gpt2"), *conditions)
+    assert result.exit_code == 0 and table_in("out")["id"].to_pylist() == [10, 11, 12]

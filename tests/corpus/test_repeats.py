@@ -137,6 +137,7 @@ def test_an_optional_key_keeps_one_schema(first, second, format, tmp_path):
     assert contents() == before and is_whole()
 
 
+@pytest.mark.skipif(datasets.__version__.startswith("2."), reason="it fills no missing column")
 @pytest.mark.parametrize("value", [None, *VALUES])
 def test_a_key_may_first_appear_in_an_append(value, tmp_path):
     encode(jsonl("a.jsonl", [{"id": 1, "text": "a"}]))
