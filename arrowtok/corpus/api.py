@@ -7,7 +7,7 @@ import re
 import sys
 import time
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
 import numpy as np
@@ -16,7 +16,6 @@ from arrowtok import formats, loading
 from arrowtok.chat.options import MESSAGES, SHAREGPT_COLUMN, USUAL_COLUMNS, dated, options_of
 from arrowtok.corpus import row_hashes
 from arrowtok.corpus.conversions import Chunking, Counting, Encoding, Labelling
-from arrowtok.corpus.filters import Condition, Filter
 from arrowtok.corpus.inputs import ANYTHING, TEXT, WORDS, Inputs, Name, Names
 from arrowtok.corpus.outputs import Output, SingleFile
 from arrowtok.corpus.preview import preview
@@ -27,12 +26,16 @@ from arrowtok.corpus.summary import Preview, Report, Summary, Totals, progress_b
 from arrowtok.corpus.workers import Assignment, spread
 from arrowtok.declarations import documented
 from arrowtok.encoder import Encoder
+from arrowtok.engine.compiled import parsing_once
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.notices import inform, warn
 from arrowtok.options import ChunkFileOptions, FileOptions, Options, SourceOptions
 from arrowtok.storage.location import Location, is_url
 from arrowtok.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from arrowtok.corpus.filters import Filter
 
 _ENDS_A_TEXT = re.compile(
     r"end.?of.?(text|sentence|doc)|^</s>$|^\W+eos(_token)?\W+$", re.IGNORECASE
@@ -205,9 +208,11 @@ def _listed(names: Names, options: Options, exclude: Location | None, **selectio
 
 def _filtered(
     names: Names, options: Options, output: Location | None, **selection: Any
-) -> tuple[Inputs, Filter | None]:
+) -> tuple[Inputs, "Filter | None"]:
     if not options.where and options.exclude is None:
         return _listed(names, options, output, **selection), None
+    from arrowtok.corpus.filters import Condition, Filter  # pyarrow.compute is slow to import
+
     filter = Filter(tuple(map(Condition.of, options.where)), *_excluded_keys(options.exclude))
     inputs = _listed(names, options, output, filtered=filter.columns, **selection)
     for name in filter.columns:
@@ -234,12 +239,13 @@ def _excluded_keys(file: Name | None) -> tuple[str | None, Int64s]:
     return next(iter(names), None), distinct[distinct != 0]
 
 
+@parsing_once()
 def _run(
     for_text: type[Encoding],
     inputs: Inputs,
     tokenizer: Any,
     options: Options,
-    filter: Filter | None = None,
+    filter: "Filter | None" = None,
 ) -> Run:
     encoder, choice = chosen(tokenizer, options)
     kind, options = (Labelling, dated(options)) if options.has_labels else (for_text, options)

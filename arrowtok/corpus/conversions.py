@@ -5,7 +5,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -16,7 +16,6 @@ from arrowtok.columns import compute as pc
 from arrowtok.columns import texts
 from arrowtok.columns.layout import byte_lengths_of, is_list
 from arrowtok.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rows, with_columns
-from arrowtok.corpus.filters import Filter
 from arrowtok.corpus.identity import identity_of
 from arrowtok.corpus.record import Record, TokenizerChoice
 from arrowtok.corpus.summary import Totals
@@ -26,6 +25,9 @@ from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.labels import IGNORED
 from arrowtok.options import ChunkOptions, Options, TextOptions, WorkerOptions
 from arrowtok.packing.tables import LOSS_MASKS
+
+if TYPE_CHECKING:
+    from arrowtok.corpus.filters import Filter
 
 # Options that version 1 lacks are recorded only when they are set, so that its plans still match.
 _LATER = (
@@ -45,7 +47,7 @@ class Conversion(ABC):
     encoder: Encoder
     options: Options
     schema: pa.Schema  # of the inputs
-    filter: Filter | None = field(default=None, kw_only=True)
+    filter: "Filter | None" = field(default=None, kw_only=True)
 
     @property
     def columns(self) -> list[str]:

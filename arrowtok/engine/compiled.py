@@ -5,11 +5,13 @@ are read. The entry's name holds the tokenizer's digest and a digest of this pac
 entry is never found.
 """
 
+import contextlib
+import contextvars
 import functools
 import pickle
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +28,7 @@ Tables = TypeVar("Tables")
 
 KEPT_IN_PROCESS = 16
 KEPT_ON_DISK_BYTES = 1 << 30
+_parse = contextvars.ContextVar[Callable[[Source], Spec]]("parse")
 _ALIGNMENT = 64
 _LENGTH = struct.Struct("<q")
 
@@ -55,6 +58,16 @@ def _restored(stored: memoryview) -> Any:
     return pickle.loads(parts[0], buffers=parts[1:])
 
 
+@contextlib.contextmanager
+def parsing_once() -> Iterator[None]:
+    """For a job that builds several tables. A parsed tokenizer is too large to keep for longer."""
+    outside = _parse.set(functools.cache(Source.spec))
+    try:
+        yield
+    finally:
+        _parse.reset(outside)
+
+
 def tables_for(source: Source, build: Callable[[Spec], Tables]) -> Tables:
     return _tables_for(source, build)
 
@@ -64,7 +77,7 @@ def _tables_for(source: Source, build: Callable[[Spec], Any]) -> Any:
     name = f"tables/{source.digest[:32]}-{build.__module__}.{build.__qualname__}-{_version()}"
     if stored := disk_cache.read(name):
         return _restored(stored)
-    tokenizer = source.spec()
+    tokenizer = _parse.get(Source.spec)(source)
     try:
         parts = _serialized(build(tokenizer))
     except TokenizerError as error:

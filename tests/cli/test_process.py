@@ -37,6 +37,10 @@ def test_help_imports_nothing_heavy():
     assert not modules_after("encode", "--help") & {"numpy", "pyarrow", "numba", "tqdm"}
 
 
+def test_plain_encoding_does_not_wait_for_compute_functions():
+    assert "pyarrow.compute" not in modules_after(*encoding(SAMPLE))
+
+
 def test_encoding_imports_neither_datasets_nor_peers():
     modules = modules_after(*encoding(SAMPLE, "--max-length", 9, "--return-overflowing-tokens"))
     assert not modules & {"datasets", "joblib", "numba", "pandas", "tokenizers", "transformers"}

@@ -33,6 +33,16 @@ def test_tables_are_built_once(load):
     assert [load(), load()] == [True, False]
 
 
+def test_a_job_parses_once_for_all_its_tables(monkeypatch):
+    source, parse, parsed = locate(tokenizer_file("gpt2")), Source.spec, []
+    monkeypatch.setattr(disk_cache, "_usable", lambda: ([], None))
+    monkeypatch.setattr(Source, "spec", lambda self: parsed.append(self) or parse(self))
+    with compiled.parsing_once():
+        for build in Pipeline, bool:
+            compiled._tables_for.__wrapped__(source, build)
+    assert len(parsed) == 1
+
+
 @pytest.mark.parametrize(
     "damage",
     [
