@@ -37,16 +37,22 @@ class _Step:
     def __call__(self, batch: pa.Table, rows: list[int]) -> pa.Table:
         return batches.pack_rows(batch, self.packing, rows[0] if rows else 0)
 
-    def on_objects(self, batch: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
+    def on_objects(self, batch: dict[str, list[Any]]) -> dict[str, list[Any]]:
         """For a stream of Python objects, whose rows `datasets` cannot always join as tables.
 
         `map` keeps each column that it is not told of, and a stream's are not known beforehand.
         So they are blanked, and the packed rows travel in one more.
         """
-        table = pa.table({name: _as_array(name, values) for name, values in batch.items()})
+        rows = batch[_PACKED]
+        table = pa.table({name: _as_array(name, batch[name]) for name in batch if name != _PACKED})
         is_empty = IDS in table.column_names and pa.types.is_null(table[IDS].type)
         packed = [] if is_empty else self(table, rows).to_pylist()
         return {name: [None] * len(packed) for name in batch} | {_PACKED: packed}
+
+
+def _numbered(batch: dict[str, list[Any]], rows: list[int]) -> dict[str, list[int]]:
+    """A step of its own, since in `datasets` 2 the indexes count the rows that a step puts out."""
+    return {_PACKED: rows}
 
 
 def pack(
@@ -144,12 +150,14 @@ def _pack_stored(dataset: Any, packing: Packing, batch_size: int | None) -> tupl
 
 def _pack_stream(dataset: Any, packing: Packing, batch_size: int | None) -> Any:
     step, batch_rows = _Step(packing), batch_size or STREAM_BATCH_ROWS
-    settings = {"with_indices": True, "batched": True, "batch_size": batch_rows}
+    settings = {"batched": True, "batch_size": batch_rows}
     features = _features(dataset.features, packing) if dataset.features else None
     if features and undocumented.streams_tables(dataset):
-        result = dataset.with_format("arrow").map(step, features=features, **settings)
+        tables = dataset.with_format("arrow")
+        result = tables.map(step, with_indices=True, features=features, **settings)
     else:
-        nested = dataset.with_format(None).map(step.on_objects, **settings).select_columns(_PACKED)
+        numbered = dataset.with_format(None).map(_numbered, with_indices=True, **settings)
+        nested = numbered.map(step.on_objects, **settings).select_columns(_PACKED)
         result = nested.map(itemgetter(_PACKED), remove_columns=_PACKED, features=features)
     return result.with_format(undocumented.streaming_format(dataset))
 

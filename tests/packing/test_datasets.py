@@ -123,9 +123,7 @@ def test_by_default_text_is_divided_and_a_long_conversation_is_refused(stored):
     chats = stored({"input_ids": rows, "labels": rows})
     untyped = datasets.IterableDataset.from_generator(lambda: iter(chats.to_list()))
     for data in chats, chats.to_iterable_dataset(), untyped:
-        # In a stream, datasets 2 numbers the rows that map has put out, not those that it read.
-        row = r"\d" if datasets.__version__.startswith("2.") and data is not chats else 5
-        with pytest.raises(RowError, match=rf"row {row}: .*do not fit"):
+        with pytest.raises(RowError, match=r"row 5: .*do not fit"):
             list(pack(data, 4, batch_size=2))
         packed = pack(data.remove_columns("labels"), 4)
         assert sorted(id for row in packed for id in row["input_ids"]) == list(range(25))
