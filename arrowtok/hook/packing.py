@@ -12,7 +12,7 @@ from arrowtok.columns.layout import BAD_DATA
 from arrowtok.columns.tables import IDS
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.hook import undocumented
-from arrowtok.hook.whole import formatted_like
+from arrowtok.hook.whole import ROW, formatted_like, numbered
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.options import Strategy
 from arrowtok.packing import batches
@@ -43,16 +43,10 @@ class _Step:
         `map` keeps each column that it is not told of, and a stream's are not known beforehand.
         So they are blanked, and the packed rows travel in one more.
         """
-        rows = batch[_PACKED]
-        table = pa.table({name: _as_array(name, batch[name]) for name in batch if name != _PACKED})
+        table = pa.table({name: _as_array(name, batch[name]) for name in batch if name != ROW})
         is_empty = IDS in table.column_names and pa.types.is_null(table[IDS].type)
-        packed = [] if is_empty else self(table, rows).to_pylist()
+        packed = [] if is_empty else self(table, batch[ROW]).to_pylist()
         return {name: [None] * len(packed) for name in batch} | {_PACKED: packed}
-
-
-def _numbered(batch: dict[str, list[Any]], rows: list[int]) -> dict[str, list[int]]:
-    """A step of its own, since in `datasets` 2 the indexes count the rows that a step puts out."""
-    return {_PACKED: rows}
 
 
 def pack(
@@ -156,8 +150,8 @@ def _pack_stream(dataset: Any, packing: Packing, batch_size: int | None) -> Any:
         tables = dataset.with_format("arrow")
         result = tables.map(step, with_indices=True, features=features, **settings)
     else:
-        numbered = dataset.with_format(None).map(_numbered, with_indices=True, **settings)
-        nested = numbered.map(step.on_objects, **settings).select_columns(_PACKED)
+        rows = numbered(dataset, batch_size=batch_rows)
+        nested = rows.map(step.on_objects, **settings).select_columns(_PACKED)
         result = nested.map(itemgetter(_PACKED), remove_columns=_PACKED, features=features)
     return result.with_format(undocumented.streaming_format(dataset))
 

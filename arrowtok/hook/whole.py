@@ -23,6 +23,7 @@ MAX_BATCH_ROWS = 20_000
 USUAL_BATCH_ROWS = 1000  # that of `map`
 TABLE_FORMATS = ("arrow", "pandas", "polars")
 AnyDataset = TypeVar("AnyDataset")
+ROW = "row of the stream"
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,9 @@ class _Step:
             raise InputError(f"cannot remove {missing!r}; the columns are {table.column_names!r}")
         return table.drop_columns(list(self.removed))
 
-    def on_objects(self, batch: dict[str, Any], rows: list[int]) -> dict[str, Any]:
+    def on_objects(self, batch: dict[str, Any]) -> dict[str, Any]:
         """For a stream without features, whose rows need not have a common Arrow type."""
+        rows, batch = batch[ROW], {name: batch[name] for name in batch if name != ROW}
         columns = dict(encode_mapped(encoder_for(self.tokenizer), batch, self.options))
         if self.options.return_overflowing_tokens:
             columns[SOURCE_ROW] = [rows[row] for row in columns[SOURCE_ROW]]
@@ -105,15 +107,24 @@ def _apply(step: _Step, dataset: Any) -> Any:
     )
 
 
+def numbered(stream: Any, **settings: Any) -> Any:
+    """Objects with a column ROW. In `datasets` 2, a step's indexes count the rows it puts out."""
+    return stream.with_format(None).map(_row_numbers, with_indices=True, batched=True, **settings)
+
+
+def _row_numbers(batch: dict[str, Any], rows: list[int]) -> dict[str, list[int]]:
+    return {ROW: rows}
+
+
 def _apply_to_stream(step: _Step, dataset: Any) -> Any:
     format = undocumented.streaming_format(dataset)
-    settings = {"with_indices": True, "batched": True}
     if dataset.features or format in TABLE_FORMATS:
         features = step.features(dataset.features) if dataset.features else None
-        result = dataset.with_format("arrow").map(step, features=features, **settings)
+        tables = dataset.with_format("arrow")
+        result = tables.map(step, with_indices=True, batched=True, features=features)
     else:
-        removed = list(step.removed)
-        result = dataset.with_format(None).map(step.on_objects, remove_columns=removed, **settings)
+        removed = [*step.removed, ROW]
+        result = numbered(dataset).map(step.on_objects, batched=True, remove_columns=removed)
     return result.with_format(format)
 
 
