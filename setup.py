@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent / "scripts"))
 import build_backend  # which puts the package on the path
 
 from arrowtok.errors import InstallError
-from arrowtok.kernels import building
+from arrowtok.kernels.runtime import building
 
 
 class BuildWithKernels(build_py):

@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from arrowtok import forking  # noqa: F401 (it registers what a fork has to do)
 from arrowtok.errors import (
     ArrowtokError,
     InputError,
@@ -13,23 +12,24 @@ from arrowtok.errors import (
     TokenizerError,
     WorkerError,
 )
+from arrowtok.util import forking  # noqa: F401 (it registers what a fork has to do)
 from arrowtok.version import __version__
 
 # Names are imported on first use: PyArrow and datasets take seconds to load.
 _MODULES = {
-    "corpus.api": ["encode_files"],
-    "corpus.summary": ["Preview", "Summary"],
-    "explore.api": ["compare", "stats"],
-    "explore.reports": ["Comparison", "Stats"],
-    "explore.view": ["TokenView"],
-    "hook.function": ["encode_batch"],
-    "hook.packing": ["pack"],
-    "hook.whole": ["tokenize"],
+    "pipeline.encode": ["encode_files"],
+    "shards.summary": ["Preview", "Summary"],
+    "reports.api": ["compare", "stats"],
+    "reports.reports": ["Comparison", "Stats"],
+    "reports.view": ["TokenView"],
+    "integrations.datasets.function": ["encode_batch"],
+    "integrations.datasets.packing": ["pack"],
+    "integrations.datasets.whole": ["tokenize"],
     "integrations.transformers.api": ["AutoTokenizer", "accelerate", "explain"],
-    "mixing.api": ["mix"],
-    "mixing.reading": ["TokenData", "read"],
-    "mixing.sampler": ["BatchSampler"],
-    "packing.report": ["PackReport"],
+    "pipeline.mix.api": ["mix"],
+    "shards.token_data": ["TokenData", "read"],
+    "shards.sampler": ["BatchSampler"],
+    "transforms.packing.report": ["PackReport"],
     "tokenizer": ["Tokenizer", "load"],
 }
 
@@ -66,20 +66,20 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from arrowtok.corpus.api import encode_files
-    from arrowtok.corpus.summary import Preview, Summary
-    from arrowtok.explore.api import compare, stats
-    from arrowtok.explore.reports import Comparison, Stats
-    from arrowtok.explore.view import TokenView
-    from arrowtok.hook.function import encode_batch
-    from arrowtok.hook.packing import pack
-    from arrowtok.hook.whole import tokenize
+    from arrowtok.integrations.datasets.function import encode_batch
+    from arrowtok.integrations.datasets.packing import pack
+    from arrowtok.integrations.datasets.whole import tokenize
     from arrowtok.integrations.transformers.api import AutoTokenizer, accelerate, explain
-    from arrowtok.mixing.api import mix
-    from arrowtok.mixing.reading import TokenData, read
-    from arrowtok.mixing.sampler import BatchSampler
-    from arrowtok.packing.report import PackReport
+    from arrowtok.pipeline.encode import encode_files
+    from arrowtok.pipeline.mix.api import mix
+    from arrowtok.reports.api import compare, stats
+    from arrowtok.reports.reports import Comparison, Stats
+    from arrowtok.reports.view import TokenView
+    from arrowtok.shards.sampler import BatchSampler
+    from arrowtok.shards.summary import Preview, Summary
+    from arrowtok.shards.token_data import TokenData, read
     from arrowtok.tokenizer import Tokenizer, load
+    from arrowtok.transforms.packing.report import PackReport
 else:
 
     def __getattr__(name: str) -> object:

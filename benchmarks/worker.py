@@ -112,7 +112,7 @@ def load_twice(engine: str, tokenizer: str) -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     pa.array(WARM_UP).to_numpy(zero_copy_only=False)
     _, first = load(engine, tokenizer)
-    if compiled := sys.modules.get("arrowtok.engine.compiled"):
+    if compiled := sys.modules.get("arrowtok.engine.table_cache"):
         compiled._tables_for.cache_clear()  # or the second load would find the first in memory
     _, second = load(engine, tokenizer)
     print(json.dumps([first["load_seconds"], second["load_seconds"]]))

@@ -20,8 +20,8 @@ from setuptools.build_meta import (
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from arrowtok.kernels import library, platforms
 from arrowtok.kernels.compiler import linker
+from arrowtok.kernels.runtime import library, platforms
 
 __all__ = [
     "build_editable",

@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from arrowtok.kernels.platforms import PLATFORMS  # noqa: E402
+from arrowtok.kernels.runtime.platforms import PLATFORMS  # noqa: E402
 
 
 def main(names: list[str]) -> None:

@@ -11,8 +11,8 @@ import itertools
 import numpy as np
 from tokenizers import normalizers
 
-from arrowtok.kernels.normalizing import graphemes
-from arrowtok.unicode.normalization import CODE_POINTS, DATA
+from arrowtok.engine.unicode.normalization import CODE_POINTS, DATA
+from arrowtok.kernels.normalize import graphemes
 
 CHARACTERS = [chr(code) for code in range(CODE_POINTS) if not 0xD800 <= code < 0xE000]
 NFC, NFD = normalizers.NFC(), normalizers.NFD()

@@ -1,4 +1,4 @@
-"""Writes arrowtok/unicode/sets.npz by asking the reference about every code point.
+"""Writes arrowtok/engine/unicode/sets.npz by asking the reference about every code point.
 
     python scripts/probe_sets.py
 
@@ -11,7 +11,7 @@ import numpy as np
 from regex import _regex_core
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-from arrowtok.unicode.sets import CODE_POINTS, DATA, CharSet, plain_name
+from arrowtok.engine.unicode.sets import CODE_POINTS, DATA, CharSet, plain_name
 
 EVERYTHING = "".join(map(chr, itertools.chain(range(0xD800), range(0xE000, CODE_POINTS))))
 POSIX = "alnum alpha ascii blank cntrl digit graph lower print punct space upper xdigit word"

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import arrowtok
-from arrowtok import formats
 from arrowtok.cli import commands
-from arrowtok.declarations import Declared, declared, title
-from arrowtok.options import (
+from arrowtok.core.options.declaration import Declared, declared, title
+from arrowtok.core.options.groups import (
     CallOptions,
     ChunkOptions,
     FileOptions,
@@ -17,6 +16,7 @@ from arrowtok.options import (
     MixFileOptions,
     StatsOptions,
 )
+from arrowtok.io import formats
 
 PAGE = Path(__file__).parent.parent / "docs/options.md"
 INTRODUCTION = """\

@@ -16,7 +16,7 @@ from arrowtok.cli.failing import Commands
 from arrowtok.cli.mix import mix, show
 from arrowtok.cli.stats import stats
 from arrowtok.cli.verify import verify
-from arrowtok.startup import keep_freed_memory, keep_pandas_out
+from arrowtok.util.startup import keep_freed_memory, keep_pandas_out
 from arrowtok.version import __version__
 
 YOUNG_OBJECTS = 500_000

@@ -5,7 +5,7 @@ import sys
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.notices import amount
+from arrowtok.util.messages import plural
 
 
 @click.command()
@@ -17,8 +17,8 @@ def check(output: str, as_json: bool, quiet: bool) -> None:
 
     Names each file that is missing, damaged or unexpected, and then exits with status 1.
     """
-    from arrowtok.corpus import checking
-    from arrowtok.corpus.api import located
+    from arrowtok.pipeline.encode import located
+    from arrowtok.shards import check as checking
 
     terminal.show_notices(quiet)
     name, location = located(output)
@@ -33,7 +33,7 @@ def check(output: str, as_json: bool, quiet: bool) -> None:
         )
     elif not quiet:
         terminal.show(
-            f"{name} is whole: {amount(verdict.shards, 'shard')}, "
+            f"{name} is whole: {plural(verdict.shards, 'shard')}, "
             f"{verdict.rows:,} rows, {verdict.tokens:,} tokens, "
             f"{verdict.rows_rejected:,} rows rejected"
         )

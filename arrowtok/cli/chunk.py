@@ -3,8 +3,8 @@
 from typing import Any
 
 from arrowtok.cli import flags, terminal
-from arrowtok.notices import DEFAULT_TOKENIZER
-from arrowtok.options import ChunkFileOptions
+from arrowtok.core.options.groups import ChunkFileOptions
+from arrowtok.util.logging import DEFAULT_TOKENIZER
 
 
 @flags.command(ChunkFileOptions)
@@ -21,7 +21,7 @@ def chunk(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -
 
     The output has a row for each chunk: row, start, end, text and tokens, after the other columns.
     """
-    from arrowtok.corpus.api import chunk_files
+    from arrowtok.pipeline.encode import chunk_files
 
     terminal.show_notices(quiet)
     terminal.show_summary(chunk_files(paths, progress=not quiet, **keywords), as_json, quiet)

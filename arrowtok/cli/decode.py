@@ -5,15 +5,15 @@ from typing import Any
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.declarations import declared
-from arrowtok.options import (
+from arrowtok.core.options.declaration import declared
+from arrowtok.core.options.groups import (
     BadRowOptions,
     FileOptions,
-    Options,
     OutputOptions,
     ReadOptions,
     SourceOptions,
 )
+from arrowtok.core.options.values import parse_options
 
 
 @flags.command(OutputOptions, SourceOptions, ReadOptions, BadRowOptions)
@@ -49,9 +49,9 @@ def decode(
 
     An INPUT is a file or folder that encode wrote, in any format, or any other file of ids.
     """
-    from arrowtok.corpus.decoding import decode_files
+    from arrowtok.pipeline.decode import decode_files
 
     terminal.show_notices(quiet)
-    options = Options.of(FileOptions, keywords | {"progress": not quiet})
+    options = parse_options(FileOptions, keywords | {"progress": not quiet})
     summary = decode_files(paths, output, tokenizer, options, output_column, skip_special_tokens)
     terminal.show_summary(summary, as_json, quiet)

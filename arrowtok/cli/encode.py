@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.notices import DEFAULT_TOKENIZER
-from arrowtok.options import CountOptions, FileOptions
+from arrowtok.core.options.groups import CountOptions, FileOptions
+from arrowtok.util.logging import DEFAULT_TOKENIZER
 
 
 @flags.command(FileOptions)
@@ -24,7 +24,7 @@ def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) 
     The output has the rows of all inputs in order, with input_ids in place of the text. If a run
     that writes a folder is stopped, the same command finishes it.
     """
-    from arrowtok.corpus.api import encode_files
+    from arrowtok.pipeline.encode import encode_files
 
     terminal.show_notices(quiet)
     terminal.show_result(encode_files(paths, progress=not quiet, **keywords), as_json, quiet)
@@ -37,8 +37,8 @@ def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) 
 @click.option("-q", "--quiet", is_flag=True, help="Print only the number of tokens.")
 def count(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -> None:
     """Count the tokens that encode would give, and write nothing. It also counts ids."""
-    from arrowtok.corpus.api import count_files
-    from arrowtok.mixing.detecting import counted
+    from arrowtok.pipeline.encode import count_files
+    from arrowtok.shards.detect import counted
 
     terminal.show_notices(quiet)
     summary = counted(paths, keywords) or count_files(paths, progress=not quiet, **keywords)

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 
 import click
 
-from arrowtok.cli.flags import in_flags
+from arrowtok.cli.flags import all_flags, in_flags
 from arrowtok.cli.terminal import replace_closed_streams, tell
 from arrowtok.errors import ArrowtokError, exhausted
-from arrowtok.notices import printable
+from arrowtok.util.messages import printable, using_flags
 
 ERROR_STATUS = 2  # as for diff and grep, 1 is kept for an answer: `verify` or `check` found a fault
 SIGNAL_STATUS = 128
@@ -34,6 +34,10 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         replace_closed_streams()
+        with using_flags(all_flags()):
+            return self._invoke(ctx)
+
+    def _invoke(self, ctx: click.Context) -> Any:
         try:
             with _signals_raising(), _printable_usage_errors():
                 return super().invoke(ctx)

@@ -9,8 +9,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from arrowtok import formats
-from arrowtok.declarations import Declared, declared, one_of, title
+from arrowtok.core.options.declaration import Declared, declared, one_of, title
+from arrowtok.core.options.groups import Options
+from arrowtok.io import formats
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -162,6 +163,13 @@ def command(*groups: Any) -> Callable[[Callable[..., Any]], click.Command]:
         return made
 
     return make
+
+
+def all_flags() -> dict[str, tuple[str, ...]]:
+    """The long flags of each option, for `messages.option`."""
+    options = declared(Options).values()
+    flags = {each.name: tuple(each.flags[-1].split("/")) for each in options if each.flags}
+    return flags | {"tokenizer": ("--tokenizer",), "output": ("--output",)}
 
 
 def in_flags(message: str, commands: Iterable[click.Command]) -> str:

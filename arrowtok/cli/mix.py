@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.options import MixFileOptions
+from arrowtok.core.options.groups import MixFileOptions
 
 
 @flags.command(MixFileOptions)
@@ -22,7 +22,7 @@ def mix(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -> 
 
     With no weights it takes every row once, which merges, converts and reshards.
     """
-    from arrowtok.mixing import api
+    from arrowtok.pipeline.mix import api
 
     terminal.show_notices(quiet)
     terminal.show_result(api.mix(paths, progress=not quiet, **keywords), as_json, quiet)
@@ -42,7 +42,7 @@ def show(
     """Print the text at a row or a token of an output, with its source file and row."""
     if (row is None) == (token is None):
         raise click.UsageError("give either --row or --token")
-    from arrowtok.mixing import tracing
+    from arrowtok.pipeline import show as tracing
 
     terminal.show_notices(quiet=False)
     found = tracing.shown(output, row, token, tokenizer)

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.declarations import declared
+from arrowtok.core.options.declaration import declared
+from arrowtok.core.options.groups import SourceOptions, StatsOptions
+from arrowtok.core.options.values import DEFAULTS, parse_options, updated
 from arrowtok.errors import StorageError
-from arrowtok.notices import DEFAULT_TOKENIZER, amount, warn
-from arrowtok.options import Options, SourceOptions, StatsOptions
+from arrowtok.util.logging import DEFAULT_TOKENIZER, warn
+from arrowtok.util.messages import plural
 
 if TYPE_CHECKING:
-    from arrowtok.explore.batches import Batch
-    from arrowtok.explore.files import Files
+    from arrowtok.reports.batches import Batch
+    from arrowtok.reports.files import Files
 
 
 @flags.command(SourceOptions, StatsOptions)
@@ -41,15 +43,15 @@ def stats(
     **keywords: Any,
 ) -> None:
     """Report lengths, common tokens and the cost of each max-length."""
-    from arrowtok.corpus.api import chosen
-    from arrowtok.explore import api, naming
-    from arrowtok.explore.files import Files
-    from arrowtok.mixing.detecting import stored_ids_in
+    from arrowtok.pipeline.encode import chosen
+    from arrowtok.reports import api, naming
+    from arrowtok.reports.files import Files
+    from arrowtok.shards.detect import stored_ids_in
 
     terminal.show_notices(quiet)
-    source = Options(**{name: keywords.pop(name, None) for name in declared(SourceOptions)})
-    options = Options.of(StatsOptions, keywords)
-    if outputs := stored_ids_in(paths, options.column):
+    source = updated(DEFAULTS, {name: keywords.pop(name, None) for name in declared(SourceOptions)})
+    options = parse_options(StatsOptions, keywords)
+    if outputs := stored_ids_in(paths, options["column"]):
         measure = partial(
             api.of_ids, outputs, [chosen(name, source)[0] for name in tokenizers] or [None]
         )
@@ -63,15 +65,15 @@ def stats(
         if page:
             page.write(report.to_html().encode())
     if rejected := report.summary["rejected_rows"][0].as_py():
-        warn(f"{amount(rejected, 'bad row')} left out")
+        warn(f"{plural(rejected, 'bad row')} left out")
     _show(report.to_json() if as_json else report.to_text())
 
 
 @contextmanager
 def _page(name: str) -> Iterator[BinaryIO]:
-    from arrowtok.storage.atomic import atomic_file
-    from arrowtok.storage.failures import quoted, storage_errors
-    from arrowtok.storage.location import Location
+    from arrowtok.io.filesystem.atomic import atomic_file
+    from arrowtok.io.filesystem.errors import quoted, storage_errors
+    from arrowtok.io.filesystem.location import Location
 
     target = Location.of(name)
     with storage_errors(f"write {quoted(target)}"):

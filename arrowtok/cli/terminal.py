@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from arrowtok.errors import StorageError
-from arrowtok.notices import amount, logger, printable
+from arrowtok.util.logging import logger
+from arrowtok.util.messages import plural, printable
 
 if TYPE_CHECKING:
     import msgspec
 
-    from arrowtok.corpus.summary import Preview, Share, Summary
+    from arrowtok.shards.summary import Preview, Share, Summary
 
 MEGABYTE = 1e6
 
@@ -78,7 +79,7 @@ def show_summary(summary: "Summary", as_json: bool, quiet: bool) -> None:
         if summary.counts:
             show(", ".join(map(_figure, summary.counts.items())))
         if summary.tasks_left:
-            show(f"{amount(summary.tasks_left, 'task')} left for the other values of --shard")
+            show(f"{plural(summary.tasks_left, 'task')} left for the other values of --shard")
 
 
 def _first_line(summary: "Summary") -> str:
@@ -91,7 +92,7 @@ def _first_line(summary: "Summary") -> str:
         return line
     notes = {
         f"{summary.rows_written:,} rows": summary.rows_written != summary.rows_in,
-        amount(summary.shards or 0, "shard"): summary.shards is not None,
+        plural(summary.shards or 0, "shard"): summary.shards is not None,
         f"{summary.shards_kept:,} already finished": summary.shards_kept,
     }
     noted = ", ".join(note for note, applies in notes.items() if applies)
@@ -104,7 +105,7 @@ def _figure(figure: tuple[str, float]) -> str:
 
 
 def show_result(result: "Summary | Preview", as_json: bool, quiet: bool) -> None:
-    from arrowtok.corpus.summary import Summary
+    from arrowtok.shards.summary import Summary
 
     if isinstance(result, Summary):
         show_summary(result, as_json, quiet)
@@ -116,7 +117,7 @@ def show_result(result: "Summary | Preview", as_json: bool, quiet: bool) -> None
 
 def _show_preview(plan: "Preview") -> None:
     rows = "" if plan.rows_in is None else f", {plan.rows_in:,} rows"
-    files = amount(plan.inputs, "file")
+    files = plural(plan.inputs, "file")
     tokens = zip(plan.first_ids, plan.first_tokens, strict=False)
     lines = {
         "inputs": files + f", {plan.input_bytes / MEGABYTE:,.2f} MB" * (not plan.sources) + rows,

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.notices import DEFAULT_TOKENIZER
-from arrowtok.options import (
+from arrowtok.core.options.groups import (
     ColumnOptions,
     FileOptions,
-    Options,
     ReadOptions,
     SourceOptions,
     SpecialOptions,
 )
+from arrowtok.core.options.values import parse_options, required_columns
+from arrowtok.util.logging import DEFAULT_TOKENIZER
 
 if TYPE_CHECKING:
-    from arrowtok.corpus.verifying import Difference
+    from arrowtok.pipeline.verify import Difference
 
 
 @flags.command(SourceOptions, ColumnOptions, SpecialOptions, ReadOptions)
@@ -32,14 +32,14 @@ def verify(
 
     Shows the first difference, and exits with status 1 if there is one.
     """
-    from arrowtok.corpus.api import chosen
-    from arrowtok.corpus.inputs import TEXT, Inputs
-    from arrowtok.corpus.summary import progress_bar
-    from arrowtok.corpus.verifying import Difference, first_difference
+    from arrowtok.io.inputs.corpus import TEXT, Inputs
+    from arrowtok.pipeline.encode import chosen
+    from arrowtok.pipeline.verify import Difference, first_difference
+    from arrowtok.shards.summary import progress_bar
 
     terminal.show_notices(quiet)
-    options = Options.of(FileOptions, {"split_special_tokens": False} | keywords)
-    inputs = Inputs(paths, options.columns, options, passing=False, trusts_parquet=True)
+    options = parse_options(FileOptions, {"split_special_tokens": False} | keywords)
+    inputs = Inputs(paths, required_columns(options), options, passing=False, trusts_parquet=True)
     inputs.require("column", TEXT)
     rows = min((count for count in (inputs.rows, limit) if count is not None), default=None)
     encoder, choice = chosen(tokenizer, options)
@@ -48,7 +48,7 @@ def verify(
             inputs, encoder, options, limit or sys.maxsize, report, choice.name
         )
     if isinstance(result, Difference):
-        _show(result, options.column)
+        _show(result, options["column"])
         sys.exit(1)
     if not quiet:
         amounts = terminal.amounts(result.rows, result.text_bytes, result.tokens)

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from arrowtok import spec
+from arrowtok.engine.lookups import build_trie, character_ranges, covering_ranges
+from arrowtok.engine.unicode.sets import CharSet, rust_set
 from arrowtok.engine.window import Seam
-from arrowtok.kernels import added_tokens as kernels
 from arrowtok.kernels.arrays import Bytes, frozen
-from arrowtok.kernels.steps import Step
-from arrowtok.tables.lookups import build_trie, character_ranges, covering_ranges
-from arrowtok.unicode.sets import CharSet, rust_set
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.kernels.split import added_tokens as kernels
+from arrowtok.loading import spec
 
 
 def _value(token: spec.AddedToken) -> int:

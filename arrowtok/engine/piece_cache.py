@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok import forking
 from arrowtok.engine.models.base import Model, Vocabulary
 from arrowtok.engine.pages import zeros_in_huge_pages
 from arrowtok.engine.scratch import call
 from arrowtok.errors import InputError, TokenizerError
-from arrowtok.kernels import piece_log
 from arrowtok.kernels.arrays import Int32s
-from arrowtok.kernels.emit import gathered
-from arrowtok.kernels.entries import LONGEST_LOG
-from arrowtok.kernels.piece_cache import find_cached
-from arrowtok.kernels.piece_log import BUCKET, LOG_PER_SLOT, MARGIN, Log
-from arrowtok.kernels.pieces import OVERHANG, Encoded
-from arrowtok.kernels.steps import Step
+from arrowtok.kernels.cache import piece_log
+from arrowtok.kernels.cache.entries import LONGEST_LOG
+from arrowtok.kernels.cache.piece_cache import find_cached
+from arrowtok.kernels.cache.piece_log import BUCKET, LOG_PER_SLOT, MARGIN, Log
+from arrowtok.kernels.encode.emit import gathered
+from arrowtok.kernels.models.pieces import OVERHANG, Encoded
+from arrowtok.kernels.runtime.steps import Step
 from arrowtok.kernels.utf8 import find_valid
+from arrowtok.util import forking
 
 BUDGET_VARIABLE, USUAL_MIB = "ARROWTOK_PIECE_CACHE_MIB", 160
 LONGEST = 128  # longer pieces are not kept, unless a seed is as long

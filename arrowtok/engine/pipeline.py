@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from arrowtok import spec
 from arrowtok.engine import models, seams
-from arrowtok.engine.cutting import Cutter
+from arrowtok.engine.models.bpe.cutting import Cutter
+from arrowtok.engine.offsets import Trace, TraceBuffer, traced_tokens
 from arrowtok.engine.piece_cache import Logs, PieceCache, choose_seeds
 from arrowtok.engine.preparation import Preparation
 from arrowtok.engine.spaces import with_plain_spaces
-from arrowtok.engine.tracing import Trace, TraceBuffer, traced_tokens
 from arrowtok.engine.window import Texts
 from arrowtok.engine.worker import IdBuffer, Operation, Worker
 from arrowtok.errors import RowError
-from arrowtok.kernels import rows
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.pieces import UNENCODABLE
-from arrowtok.kernels.steps import Step
-from arrowtok.kernels.tracing import trace_window
+from arrowtok.kernels.encode import rows
+from arrowtok.kernels.encode.offsets import trace_window
+from arrowtok.kernels.models.pieces import UNENCODABLE
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.loading import spec
 
 _SAMPLED_TOKENS = 1024
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from arrowtok import spec
 from arrowtok.engine import models, normalizers, pre_tokenizers
 from arrowtok.engine.added_tokens import AddedTokens
 from arrowtok.engine.pre_tokenizers.rewriting import WordMarker
 from arrowtok.engine.window import Seam
-from arrowtok.kernels.steps import Step
-from arrowtok.kernels.tracing import number_characters
-from arrowtok.kernels.window import in_stages
+from arrowtok.kernels.encode.offsets import number_characters
+from arrowtok.kernels.encode.window import in_stages
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.loading import spec
 
 
 def _finder(texts: Iterable[str], tokens: list[spec.AddedToken]) -> AddedTokens | None:

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from arrowtok.engine.pages import zeros_in_huge_pages
-from arrowtok.kernels import steps
-from arrowtok.kernels.matches import SearchError
-from arrowtok.kernels.scratch import HEADER, MOST_TEXT, TEXT_ROOM, TOP, NoRoomError
-from arrowtok.kernels.steps import Step
-from arrowtok.patterns.fallback import last_failure
+from arrowtok.engine.regex.fallback import last_failure
+from arrowtok.kernels.runtime import steps
+from arrowtok.kernels.runtime.scratch import HEADER, MOST_TEXT, TEXT_ROOM, TOP, NoRoomError
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.kernels.split.matches import SearchError
 
 Result = TypeVar("Result")
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from arrowtok.engine.preparation import Preparation
 from arrowtok.engine.window import PARTED, Seam
 from arrowtok.kernels.arrays import Bytes, as_bytes
-from arrowtok.kernels.cuts import Joins, can_cut_at
+from arrowtok.kernels.bpe.cuts import Joins, can_cut_at
 
 SEARCHED_BYTES = 4096
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from arrowtok import spec
-from arrowtok.engine.tracing import trims_offsets
+from arrowtok.engine.offsets import trims_offsets
+from arrowtok.loading import spec
 
 MARKER = "▁"
 _SWAP = str.maketrans({" ": MARKER, MARKER: " "})

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, Protocol
 
 from arrowtok.kernels.arrays import Bytes, Int64s
-from arrowtok.kernels.steps import Step
+from arrowtok.kernels.runtime.steps import Step
 
 PARTED: Literal["parted"] = "parted"
 

@@ -9,10 +9,10 @@ from arrowtok.engine.piece_cache import Logs, PieceCache
 from arrowtok.engine.scratch import Scratch
 from arrowtok.engine.window import Texts
 from arrowtok.errors import RowError
-from arrowtok.kernels import rows
 from arrowtok.kernels.arrays import Int32s, Int64s
-from arrowtok.kernels.scratch import MOST_TEXT, NOTE, ROW, USED, WINDOW_END, TooLongError
-from arrowtok.kernels.steps import Step
+from arrowtok.kernels.encode import rows
+from arrowtok.kernels.runtime.scratch import MOST_TEXT, NOTE, ROW, USED, WINDOW_END, TooLongError
+from arrowtok.kernels.runtime.steps import Step
 
 WINDOW_BYTES = 64 << 10  # what the stages make of it stays in the core's own cache
 KEPT_PROGRAMS = 16

@@ -3,9 +3,9 @@
 import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Int64s
-from arrowtok.kernels.jit import inline, macro
 from arrowtok.kernels.memory import add, copy, highest_bit, load, lowest_bit, shift_right, store
-from arrowtok.kernels.scratch import Scratch, empty, zeros
+from arrowtok.kernels.runtime.jit import inline, macro
+from arrowtok.kernels.runtime.scratch import Scratch, empty, zeros
 
 
 @macro

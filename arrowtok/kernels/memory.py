@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from arrowtok.kernels.jit import operation
+from arrowtok.kernels.runtime.jit import operation
 
 if TYPE_CHECKING:
     from arrowtok.kernels.compiler.emitter import Array, Emitter

@@ -1,7 +1,6 @@
 """UTF-8. Text is validated once, on the way in; every other function here relies on that."""
 
 from arrowtok.kernels.arrays import Bools, Bytes, Int32s, Int64s
-from arrowtok.kernels.jit import inline, kernel, routine
 from arrowtok.kernels.memory import (
     BLOCK,
     between,
@@ -12,6 +11,7 @@ from arrowtok.kernels.memory import (
     shift_right,
     word_at,
 )
+from arrowtok.kernels.runtime.jit import inline, kernel, routine
 
 VALID = -1
 

@@ -23,7 +23,7 @@ def test_only_exact_engines_are_ranked():
 
 @pytest.mark.slow
 def test_the_matrix_runs_on_the_sample(tmp_path, monkeypatch):
-    from arrowtok import disk_cache
+    from arrowtok.util import disk_cache
 
     monkeypatch.setenv("ARROWTOK_CACHE", str(disk_cache.folder()))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -40,7 +40,7 @@ def test_the_matrix_runs_on_the_sample(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_files_benchmark_runs_on_the_sample(tmp_path, monkeypatch):
-    from arrowtok import disk_cache
+    from arrowtok.util import disk_cache
 
     monkeypatch.setenv("ARROWTOK_CACHE", str(disk_cache.folder()))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

@@ -1,6 +1,6 @@
 import pytest
 
-from arrowtok.corpus import tasks
+from arrowtok.io import tasks
 
 
 @pytest.fixture(autouse=True)

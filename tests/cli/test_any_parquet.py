@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from arrowtok.formats import base
-from arrowtok.storage import text_stream
+from arrowtok.io.filesystem import text_stream
+from arrowtok.io.formats import base
 from tests.cli.running import OUT, encode, parquet, run, written
 from tests.support import tokenizer_file
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
-from arrowtok import loading
+from arrowtok.core import load as loading
 from arrowtok.version import __version__
 from tests.cli.running import OUT, SAMPLE, TEXTS, encode, parquet, run, written
 from tests.support import reference_ids, tokenizer_file

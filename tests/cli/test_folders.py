@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from arrowtok.corpus.folder import MANIFEST
+from arrowtok.shards.folder import MANIFEST
 from tests.cli.running import OUT, SAMPLE, TEXTS, encode, refusal, run, written
-from tests.corpus.folders import contents, jsonl, manifest_of, shards_in, table_in
+from tests.pipeline.folders import contents, jsonl, manifest_of, shards_in, table_in
 from tests.support import reference_ids, tokenizer_file
 
 

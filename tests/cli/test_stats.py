@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import arrowtok
-from arrowtok.explore.terminal import Screen
+from arrowtok.reports.terminal import Screen
 from tests.cli.running import SAMPLE, parquet, refusal, run
 from tests.support import tokenizer_file
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 import tokenizers
 
-from arrowtok.corpus import verifying
+from arrowtok.pipeline import verify as verifying
 from tests.cli.running import SAMPLE, TEXTS, parquet, refusal, run
 from tests.support import tokenizer_file
 

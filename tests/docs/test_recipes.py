@@ -8,8 +8,8 @@ import pytest
 import tokenizers
 
 import arrowtok
-from tests.corpus.test_trainer_files import EOS, megatron_documents
 from tests.docs.examples import examples
+from tests.pipeline.test_trainer_files import EOS, megatron_documents
 from tests.support import ROOT, reference, reference_ids, tokenizer_file
 
 pytestmark = pytest.mark.slow

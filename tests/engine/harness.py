@@ -6,11 +6,11 @@ import random
 
 import numpy as np
 
-from arrowtok.engine.compiled import pipeline_for
+from arrowtok.engine.table_cache import pipeline_for
 from arrowtok.engine.window import Texts
 from arrowtok.engine.worker import Operation
 from arrowtok.kernels.arrays import as_bytes
-from arrowtok.sources import locate
+from arrowtok.loading import locate
 from tests.support import tokenizer_file
 
 # One or two of each class that a split pattern or a normalizer tells apart.

@@ -3,7 +3,7 @@
 import json
 import random
 
-from arrowtok.byte_alphabet import ALPHABET, spell
+from arrowtok.loading.byte_alphabet import ALPHABET, spell
 
 LETTERS = "abcAé中😀1'.# ▁\n"
 UNKNOWN = "<unk>"

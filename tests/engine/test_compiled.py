@@ -3,10 +3,10 @@ import stat
 
 import pytest
 
-from arrowtok import disk_cache
-from arrowtok.engine import compiled
+from arrowtok.engine import table_cache as compiled
 from arrowtok.engine.pipeline import Pipeline
-from arrowtok.sources import Source, locate
+from arrowtok.loading import Source, locate
+from arrowtok.util import disk_cache
 from tests.engine.harness import encode
 from tests.support import reference_ids, tokenizer_file
 

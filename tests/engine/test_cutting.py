@@ -4,10 +4,10 @@ import random
 import pytest
 import tokenizers
 
-from arrowtok.byte_alphabet import ALPHABET, spell
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.scratch import call
-from arrowtok.sources.tokenizer_json import read
+from arrowtok.loading.byte_alphabet import ALPHABET, spell
+from arrowtok.loading.tokenizer_json import read
 from tests.engine.harness import (
     as_texts,
     assert_same_ids,

@@ -9,10 +9,10 @@ import tokenizers
 from tokenizers import AddedToken, Regex, models, normalizers
 from tokenizers import decoders as d
 
-from arrowtok.byte_alphabet import ALPHABET
-from arrowtok.engine.decoding import Decoder
+from arrowtok.engine.decoders import Decoder
 from arrowtok.errors import RowError, TokenizerError
-from arrowtok.sources import tokenizer_json
+from arrowtok.loading import tokenizer_json
+from arrowtok.loading.byte_alphabet import ALPHABET
 from tests import support
 
 WORDS = [

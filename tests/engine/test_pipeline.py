@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from arrowtok import spec
 from arrowtok.engine import scratch, worker
 from arrowtok.engine.piece_cache import BUDGET_VARIABLE
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
 from arrowtok.errors import InputError, RowError, TokenizerError
 from arrowtok.kernels.arrays import frozen
+from arrowtok.loading import spec
 from tests.engine.harness import (
     GrowingBuffer,
     as_texts,

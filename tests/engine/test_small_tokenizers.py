@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.errors import RowError, TokenizerError
-from arrowtok.sources.tokenizer_json import read
+from arrowtok.loading.tokenizer_json import read
 from tests.engine.harness import (
     as_texts,
     assert_rows_equal,

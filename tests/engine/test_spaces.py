@@ -7,7 +7,7 @@ import tokenizers
 
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.spaces import with_plain_spaces
-from arrowtok.sources.tokenizer_json import read
+from arrowtok.loading.tokenizer_json import read
 from tests.engine.harness import assert_same_ids, assert_same_trace, random_rows
 from tests.support import THOROUGH, tokenizer_file
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from tokenizers import Regex, pre_tokenizers
 
-from arrowtok import spec
 from arrowtok.engine import pre_tokenizers as ours
 from arrowtok.engine.pre_tokenizers import vector
 from arrowtok.engine.scratch import call
-from arrowtok.kernels.window import in_stages
+from arrowtok.kernels.encode.window import in_stages
+from arrowtok.loading import spec
 from tests.engine.harness import (
     as_texts,
     assert_rows_equal,

@@ -3,11 +3,11 @@
 import numpy as np
 
 from arrowtok.kernels.arrays import Bytes, Floats, Int8s, Int32s, Int64s, Text
-from arrowtok.kernels.automaton import END, Automaton, attempt, match_end
-from arrowtok.kernels.jit import inline, kernel
 from arrowtok.kernels.memory import load_word, word_at
-from arrowtok.kernels.scratch import Scratch, zeros
-from arrowtok.kernels.steps import implements, interface
+from arrowtok.kernels.runtime.jit import inline, kernel
+from arrowtok.kernels.runtime.scratch import Scratch, zeros
+from arrowtok.kernels.runtime.steps import implements, interface
+from arrowtok.kernels.split.automaton import END, Automaton, attempt, match_end
 
 
 @inline

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from arrowtok.kernels.arrays import as_bytes, frozen
-from arrowtok.kernels.cuts import Joins, can_cut_at, record_joins
-from arrowtok.kernels.pieces import Pieces
-from arrowtok.kernels.runs import copy_runs
-from arrowtok.kernels.shuffling import shuffle
-from arrowtok.kernels.word_cuts import cut_around_words
+from arrowtok.kernels.bpe.cuts import Joins, can_cut_at, record_joins
+from arrowtok.kernels.bpe.word_cuts import cut_around_words
+from arrowtok.kernels.models.pieces import Pieces
+from arrowtok.kernels.tokens.runs import copy_runs
+from arrowtok.kernels.tokens.shuffling import shuffle
 
 ITEMS = np.arange(8, dtype=np.int64)
 WRONG = {

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from arrowtok import patterns
+from arrowtok.engine import regex
 from arrowtok.engine.scratch import call
 from arrowtok.errors import InstallError
-from arrowtok.kernels import building, library, platforms
-from arrowtok.kernels.automaton import NO_MATCH
+from arrowtok.kernels.runtime import building, library, platforms
+from arrowtok.kernels.split.automaton import NO_MATCH
+from tests.engine.regex.oracle import joined
 from tests.kernels import examples
-from tests.patterns.oracle import joined
 
 pytestmark = [
     pytest.mark.slow,
@@ -58,20 +58,21 @@ def test_the_scratch_grows_to_what_a_step_asks_for(loaded):
 
 
 def test_match_end_stops_at_the_segment(loaded):
-    automaton, (text, _) = patterns.from_regex(r"\s+(?!\S)|é+").automaton, joined(["a   éé"])
+    automaton, (text, _) = regex.from_regex(r"\s+(?!\S)|é+").automaton, joined(["a   éé"])
     cases = [(0, 8), (1, 8), (1, 4), (4, 8), (4, 6), (8, 8)]
     ends = [examples.end_of(automaton, text, *case) for case in cases]
     assert ends == [NO_MATCH, 3, 4, 8, 6, NO_MATCH]
 
 
 def test_only_an_attempt_that_reads_on_in_vain_keeps_the_walk_waiting(loaded):
-    automaton, room = patterns.from_regex("a+b|a").automaton, np.empty(4, np.int32)
+    automaton, room = regex.from_regex("a+b|a").automaton, np.empty(4, np.int32)
     assert examples.doomed_after(automaton, joined(["aab a"])[0], room) == 0
     assert examples.doomed_after(automaton, joined(["aaa a"])[0], room) == 1
 
 
 def test_a_kernel_without_annotations_is_named(tmp_path, monkeypatch):
-    source = "from arrowtok.kernels.jit import kernel\n@kernel\ndef bare(text) -> int: return 0\n"
+    source = "from arrowtok.kernels.runtime.jit import kernel\n"
+    source += "@kernel\ndef bare(text) -> int: return 0\n"
     (tmp_path / "unannotated.py").write_text(source)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(InstallError, match="bare needs an annotation for text"):

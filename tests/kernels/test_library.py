@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from arrowtok.errors import InputError, InstallError
-from arrowtok.kernels import building, library, platforms
+from arrowtok.kernels.runtime import building, library, platforms
 from tests.support import ROOT, reference_ids, tokenizer_file
 
 ROWS = ["It's 1234 naïve 漢字 привет 🙂\n" * 9, "", None, "x" * 300]
@@ -47,7 +47,7 @@ def build():
 
 
 def change(sources):
-    with (sources / "normalizing/output.py").open("a") as file:
+    with (sources / "normalize/output.py").open("a") as file:
         file.write("# changed\n")
 
 

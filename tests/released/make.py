@@ -22,6 +22,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import sentencepiece
 import tokenizers
+from arrowtok.corpus.inputs import ReadOptions
+from arrowtok.options import BatchOptions, EncodeOptions
 from arrowtok.training.settings import TrainingSettings
 from click.testing import CliRunner
 from stored import ARCHIVE, COMMANDS, HERE, STOPPED, SURFACE, files_in, flags_in, table_in
@@ -29,8 +31,6 @@ from stored import ARCHIVE, COMMANDS, HERE, STOPPED, SURFACE, files_in, flags_in
 import arrowtok
 from arrowtok import errors, extras
 from arrowtok.cli import commands
-from arrowtok.corpus.inputs import ReadOptions
-from arrowtok.options import BatchOptions, EncodeOptions
 from arrowtok.tokenizer import LoadOptions
 from arrowtok_udfs import compute, ray
 

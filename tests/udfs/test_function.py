@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 import arrowtok
+from arrowtok.core.jobs import processes, threads
 from arrowtok.engine.pipeline import Pipeline
-from arrowtok.jobs import processes, threads
 from arrowtok_udfs._function import Function
 from tests.loaded import ours, prose
 from tests.support import reference_ids

@@ -7,7 +7,7 @@ duckdb.sql("SELECT gpt2_encode(text) FROM 'documents.parquet' WHERE gpt2_count(t
 import contextlib
 from typing import TYPE_CHECKING, Any
 
-from arrowtok.extras import require
+from arrowtok.util.extras import require
 from arrowtok_udfs._function import RegistrationError, check_sql_name, named_functions, refuse_taken
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from arrowtok.extras import require
+from arrowtok.util.extras import require
 from arrowtok_udfs._function import Function
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import arrowtok
 from arrowtok.errors import InputError, InputTypeError
-from arrowtok.extras import require
+from arrowtok.util.extras import require
 from arrowtok_udfs._function import Function
 
 require("ray.data", "ray")

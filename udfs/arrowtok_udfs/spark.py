@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from arrowtok.extras import require
+from arrowtok.util.extras import require
 from arrowtok_udfs._function import (
     Function,
     RegistrationError,

@@ -1,9 +1,9 @@
 """Models: from pieces to ids."""
 
-from arrowtok import spec
 from arrowtok.engine.models.base import Model
-from arrowtok.engine.models.bpe import ByteBPE, CharacterBPE
+from arrowtok.engine.models.bpe.model import ByteBPE, CharacterBPE
 from arrowtok.engine.models.whole_words import Unigram, WordLevel, WordPiece
+from arrowtok.loading import spec
 
 
 def can_read_bytes(model: spec.Model) -> bool:

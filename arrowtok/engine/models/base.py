@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok import spec
 from arrowtok.engine.scratch import call
+from arrowtok.engine.strings import pack_text, select
 from arrowtok.kernels.arrays import Int32s
-from arrowtok.kernels.cuts import Joins
-from arrowtok.kernels.pieces import Encoded, Pieces
-from arrowtok.kernels.steps import Step
-from arrowtok.tables.strings import pack_text, select
+from arrowtok.kernels.bpe.cuts import Joins
+from arrowtok.kernels.models.pieces import Encoded, Pieces
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.loading import spec
 
 
 class Vocabulary(NamedTuple):

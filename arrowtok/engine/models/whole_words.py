@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from arrowtok import spec
+from arrowtok.engine.lookups import build_trie
 from arrowtok.engine.models.base import Model, Vocabulary, id_limit
+from arrowtok.engine.models.bpe.tables import fallback_ids
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import Int32s, as_bytes, frozen
-from arrowtok.kernels.pieces import UNENCODABLE
-from arrowtok.kernels.steps import Step
-from arrowtok.kernels.unigram import Unigrams, best_paths
-from arrowtok.kernels.wordpiece import WordPieces, all_unknown, match_longest
-from arrowtok.tables.bpe import fallback_ids
-from arrowtok.tables.lookups import build_trie
+from arrowtok.kernels.models.pieces import UNENCODABLE
+from arrowtok.kernels.models.unigram import Unigrams, best_paths
+from arrowtok.kernels.models.wordpiece import WordPieces, all_unknown, match_longest
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.loading import spec
 
 _UNKNOWN_PENALTY = 10.0
 

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from arrowtok import spec
 from arrowtok.engine.normalizers.bert import bert_normalizer
+from arrowtok.engine.normalizers.characters import byte_level_rewrites, rewrites
 from arrowtok.engine.normalizers.normal_forms import NormalForm
 from arrowtok.engine.normalizers.precompiled import Precompiled
 from arrowtok.engine.normalizers.rewrite import Rewrite
 from arrowtok.engine.normalizers.sentencepiece import sentencepiece_steps
 from arrowtok.engine.normalizers.splice import Prepend, Replace, Strip
 from arrowtok.engine.scratch import call
+from arrowtok.engine.strings import pack_text
+from arrowtok.engine.unicode.normalization import mapping
 from arrowtok.engine.window import Normalizer
-from arrowtok.kernels.window import in_stages
-from arrowtok.tables.normalizing.characters import byte_level_rewrites, rewrites
-from arrowtok.tables.strings import pack_text
-from arrowtok.unicode.normalization import mapping
+from arrowtok.kernels.encode.window import in_stages
+from arrowtok.loading import spec
 
 
 def build(normalizer: spec.Normalizer | spec.SentencePieceNormalizer | None) -> list[Normalizer]:

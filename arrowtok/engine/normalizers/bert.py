@@ -4,14 +4,14 @@ import functools
 
 import numpy as np
 
-from arrowtok import spec
+from arrowtok.engine.normalizers.characters import chained, quick_check, rewrites
 from arrowtok.engine.normalizers.normal_forms import NormalForm
 from arrowtok.engine.normalizers.rewrite import Rewrite
+from arrowtok.engine.unicode.normalization import Mapping, combining_ranks, mapping
 from arrowtok.engine.window import Normalizer, Seam
-from arrowtok.kernels.normalizing.suspects import SUSPECT, if_suspect, in_turn
-from arrowtok.kernels.steps import Step
-from arrowtok.tables.normalizing.characters import chained, quick_check, rewrites
-from arrowtok.unicode.normalization import Mapping, combining_ranks, mapping
+from arrowtok.kernels.normalize.suspects import SUSPECT, if_suspect, in_turn
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.loading import spec
 
 _NAME = "BertNormalizer"
 

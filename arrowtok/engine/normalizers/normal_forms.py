@@ -1,12 +1,12 @@
 """NFC, NFD, NFKC and NFKD."""
 
+from arrowtok.engine.normalizers.characters import quick_check
+from arrowtok.engine.normalizers.normal_form_tables import normal_form
 from arrowtok.engine.window import Seam
 from arrowtok.kernels.arrays import Int32s
-from arrowtok.kernels.normalizing.normal_forms import CODE, DEPENDENT, normalize
-from arrowtok.kernels.normalizing.suspects import if_suspect
-from arrowtok.kernels.steps import Step
-from arrowtok.tables.normalizing.characters import quick_check
-from arrowtok.tables.normalizing.normal_forms import normal_form
+from arrowtok.kernels.normalize.normal_forms import CODE, DEPENDENT, normalize
+from arrowtok.kernels.normalize.suspects import if_suspect
+from arrowtok.kernels.runtime.steps import Step
 
 
 class NormalForm:

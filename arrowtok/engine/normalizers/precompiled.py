@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from arrowtok.engine.normalizers.characters import quick_check
+from arrowtok.engine.normalizers.charsmap import read_charsmap
+from arrowtok.engine.unicode.normalization import CODE_POINTS
 from arrowtok.engine.window import Seam
-from arrowtok.kernels.normalizing.graphemes import ATTACHES, HANGUL, PREPENDS, TAKES
-from arrowtok.kernels.normalizing.precompiled import apply_rules
-from arrowtok.kernels.normalizing.suspects import SUSPECT, if_suspect
-from arrowtok.kernels.steps import Step
-from arrowtok.tables.normalizing.characters import quick_check
-from arrowtok.tables.normalizing.charsmap import read_charsmap
-from arrowtok.unicode.normalization import CODE_POINTS
+from arrowtok.kernels.normalize.graphemes import ATTACHES, HANGUL, PREPENDS, TAKES
+from arrowtok.kernels.normalize.precompiled import apply_rules
+from arrowtok.kernels.normalize.suspects import SUSPECT, if_suspect
+from arrowtok.kernels.runtime.steps import Step
 
 
 class Precompiled:

@@ -1,8 +1,8 @@
 """The normalizers that treat each character on its own."""
 
 from arrowtok.engine.window import Seam
-from arrowtok.kernels.normalizing.rewrite import Rewrites, replace_characters
-from arrowtok.kernels.steps import Step
+from arrowtok.kernels.normalize.rewrite import Rewrites, replace_characters
+from arrowtok.kernels.runtime.steps import Step
 
 
 class Rewrite:

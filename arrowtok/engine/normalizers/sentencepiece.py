@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
-from arrowtok import spec
 from arrowtok.engine.added_tokens import AddedTokens
+from arrowtok.engine.lookups import build_trie
+from arrowtok.engine.strings import pack_text
 from arrowtok.engine.window import Normalizer, Seam
-from arrowtok.kernels.normalizing.sentencepiece import PrefixRules, apply_longest_rules
-from arrowtok.kernels.steps import Step
-from arrowtok.tables.lookups import build_trie
-from arrowtok.tables.strings import pack_text
+from arrowtok.kernels.normalize.sentencepiece import PrefixRules, apply_longest_rules
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.loading import spec
 
 
 def sentencepiece_steps(normalizer: spec.SentencePieceNormalizer) -> list[Normalizer]:

@@ -2,25 +2,26 @@
 
 import numpy as np
 
-from arrowtok import patterns, spec
+from arrowtok.engine import regex
+from arrowtok.engine.unicode.sets import CharSet, rust_set
 from arrowtok.engine.window import Seam
 from arrowtok.kernels.arrays import Bytes, as_bytes, frozen
-from arrowtok.kernels.normalizing.splice import (
+from arrowtok.kernels.normalize.splice import (
     BYTE_AFTER,
     BYTE_BEFORE,
     find_margins,
     find_starts,
     splice,
 )
-from arrowtok.kernels.steps import Step
-from arrowtok.unicode.sets import CharSet, rust_set
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.loading import spec
 
 
 class Replace:
     name = "Replace"
 
     def __init__(self, replace: spec.Replace) -> None:
-        self._pattern = patterns.from_spec(replace.pattern)
+        self._pattern = regex.from_spec(replace.pattern)
         self._content = replace.content
         self.path: str = self._pattern.path
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from arrowtok import patterns, spec
+from arrowtok.engine import regex
 from arrowtok.engine.pre_tokenizers.rewriting import ByteCharacters, WordMarker
 from arrowtok.engine.pre_tokenizers.split import Runs, Split
 from arrowtok.engine.pre_tokenizers.vector import GPT2, VectorPattern, grammar_of
+from arrowtok.engine.regex.tree import Repeat
+from arrowtok.engine.unicode.sets import CharSet, rust_set
 from arrowtok.engine.window import PreTokenizer
-from arrowtok.kernels.edges import UNLIMITED
-from arrowtok.patterns.tree import Repeat
-from arrowtok.unicode.sets import CharSet, rust_set
+from arrowtok.kernels.split.edges import UNLIMITED
+from arrowtok.loading import spec
 
 
 def build(
@@ -26,7 +27,7 @@ def each_character(name: str) -> PreTokenizer:
     return Split(name, Runs(~CharSet.of(""), 1), "Isolated")
 
 
-def _split(name: str, pattern: patterns.Pattern, behavior: spec.Behavior, invert: bool) -> Split:
+def _split(name: str, pattern: regex.Pattern, behavior: spec.Behavior, invert: bool) -> Split:
     match pattern.tree:
         case CharSet() as characters:
             return Split(name, Runs(characters, 1), behavior, invert)
@@ -48,12 +49,12 @@ def _steps(component: spec.PreTokenizer) -> Iterator[PreTokenizer]:
             for member in members:
                 yield from _steps(member)
         case spec.Split(pattern, behavior, invert):
-            yield _split(name, patterns.from_spec(pattern), behavior, invert)
+            yield _split(name, regex.from_spec(pattern), behavior, invert)
         case spec.ByteLevel(add_prefix_space=add_prefix_space, use_regex=use_regex):
             if add_prefix_space:
                 yield WordMarker(name, " ", "always")
             if use_regex:
-                yield _split(name, patterns.from_regex(GPT2), "Isolated", invert=False)
+                yield _split(name, regex.from_regex(GPT2), "Isolated", invert=False)
             yield WordMarker(name, " ", "never")  # closes the gaps that removed pieces have left
             yield ByteCharacters()
         case spec.Metaspace(replacement, scheme, split):

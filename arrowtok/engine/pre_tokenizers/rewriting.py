@@ -2,12 +2,12 @@
 
 import functools
 
-from arrowtok import spec
 from arrowtok.engine import normalizers
 from arrowtok.engine.window import Normalizer, Seam
-from arrowtok.kernels import markers
-from arrowtok.kernels.markers import Marker, mark_words, rewrite_pieces
-from arrowtok.kernels.steps import Step
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.kernels.split import markers
+from arrowtok.kernels.split.markers import Marker, mark_words, rewrite_pieces
+from arrowtok.loading import spec
 
 _SCHEMES = {"never": markers.NEVER, "first": markers.FIRST, "always": markers.ALWAYS}
 _SPACE = 0x20

@@ -3,12 +3,20 @@
 from itertools import product
 from typing import Literal, Protocol
 
-from arrowtok import spec
+from arrowtok.engine.lookups import build_character_set
+from arrowtok.engine.unicode.sets import CharSet
 from arrowtok.engine.window import PARTED, Seam
-from arrowtok.kernels.edges import GAPS, MATCHES, NEITHER, UNLIMITED, Behavior, mark_set, split
-from arrowtok.kernels.steps import Step
-from arrowtok.tables.lookups import build_character_set
-from arrowtok.unicode.sets import CharSet
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.kernels.split.edges import (
+    GAPS,
+    MATCHES,
+    NEITHER,
+    UNLIMITED,
+    Behavior,
+    mark_set,
+    split,
+)
+from arrowtok.loading import spec
 
 Sides = tuple[bool | None, bool | None]
 

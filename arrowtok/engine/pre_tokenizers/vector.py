@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok import patterns
+from arrowtok.engine import regex
+from arrowtok.engine.lookups import CODE_POINTS, membership
 from arrowtok.engine.pre_tokenizers.split import Sides
-from arrowtok.kernels import classes, split_rules
+from arrowtok.engine.unicode.sets import property_set
 from arrowtok.kernels.arrays import Bytes, frozen
-from arrowtok.kernels.automaton import Automaton
-from arrowtok.kernels.edges import UNLIMITED
-from arrowtok.kernels.steps import Step
-from arrowtok.tables.lookups import CODE_POINTS, membership
-from arrowtok.unicode.sets import property_set
+from arrowtok.kernels.runtime.steps import Step
+from arrowtok.kernels.split import classes, split_rules
+from arrowtok.kernels.split.automaton import Automaton
+from arrowtok.kernels.split.edges import UNLIMITED
 
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
@@ -56,10 +56,10 @@ def grammars() -> Iterator[tuple[str, Grammar]]:
     )
 
 
-_parsed = functools.cache(patterns.parse)
+_parsed = functools.cache(regex.parse)
 
 
-def grammar_of(pattern: patterns.Pattern) -> Grammar | None:
+def grammar_of(pattern: regex.Pattern) -> Grammar | None:
     """Parsing them all is slow, so one that is spelled as the pattern is comes first."""
     known = sorted(grammars(), key=lambda each: each[0] != pattern.source)
     return next((grammar for source, grammar in known if _parsed(source) == pattern.tree), None)
@@ -88,7 +88,7 @@ def _kinds(grammar: Grammar) -> Bytes:
 class VectorPattern:
     path = "vector"
 
-    def __init__(self, pattern: patterns.Pattern, automaton: Automaton, grammar: Grammar) -> None:
+    def __init__(self, pattern: regex.Pattern, automaton: Automaton, grammar: Grammar) -> None:
         self._pattern, self._automaton, self._grammar = pattern, automaton, grammar
         self._kinds = _kinds(grammar)
 

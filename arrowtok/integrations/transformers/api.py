@@ -4,7 +4,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from arrowtok.errors import InputTypeError
-from arrowtok.extras import require
+from arrowtok.util.extras import require
 
 AnyTokenizer = TypeVar("AnyTokenizer")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import tokenizers
 
-from arrowtok.dropin.lists import decode_lists
+from arrowtok.core.small_batches import decode_lists
 from arrowtok.integrations.transformers import undocumented
 from arrowtok.integrations.transformers.engine import Engine, UnsupportedError
 

@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
-from arrowtok.columns.tables import IDS, SOURCE_ROW
-from arrowtok.dropin.batch_encoding import as_array, as_lists, row_lengths
-from arrowtok.dropin.lists import are_few
+from arrowtok.core.columns.tables import IDS, SOURCE_ROW
+from arrowtok.core.options.groups import BatchOptions
+from arrowtok.core.options.values import parse_options
+from arrowtok.core.small_batches import are_few
 from arrowtok.errors import ArrowtokError
 from arrowtok.integrations.transformers import undocumented
+from arrowtok.integrations.transformers.batch_encoding import as_array, as_lists, row_lengths
 from arrowtok.integrations.transformers.engine import Engine, Rules, Snapshot, UnsupportedError
 from arrowtok.integrations.transformers.results import BatchEncoding, Details
-from arrowtok.options import BatchOptions, Options
 
 # A call costs us as much as FEWEST_CHARACTERS cost the backend, and a row costs it ROW_CHARACTERS.
 FEWEST_CHARACTERS, ROW_CHARACTERS = 1000, 40
@@ -112,7 +113,7 @@ class _Call:
         if backend.encode_special_tokens != splits:
             backend.encode_special_tokens = splits
         self._rules = Rules.of(backend)
-        self._options = Options.of(BatchOptions, self._translated())
+        self._options = parse_options(BatchOptions, self._translated())
 
     def _translated(self) -> dict[str, Any]:
         (truncation, padding, splits), keywords = self._rules, self._keywords
@@ -145,7 +146,7 @@ class _Call:
 
     def require_agreement(self, batch: Batch) -> None:
         """A release may change what its method does, and keep the signature."""
-        kept = {n: v for n, v in vars(self._options).items() if n not in ("max_length", "stride")}
+        kept = {n: v for n, v in self._options.items() if n not in ("max_length", "stride")}
         returned = self._keywords["return_tensors"], self._keywords["return_length"]
         key = *kept.items(), *returned, batch.pairs is None, batch.is_one
         if (agrees := self._snapshot.agreements.get(key)) is None:
@@ -170,7 +171,7 @@ class _Call:
         is_matrix = tensors in ("np", "pt") and 0 < min(lengths) == max(lengths)
         if is_matrix:
             columns = {name: _tensor(name, column, tensors) for name, column in columns.items()}
-        elif batch.is_one and tensors is None and not self._options.return_overflowing_tokens:
+        elif batch.is_one and tensors is None and not self._options["return_overflowing_tokens"]:
             rows = {n: v if isinstance(v, list) else as_lists(n, v) for n, v in columns.items()}
             columns = {name: v if name == "length" else v[0] for name, v in rows.items()}
         details = Details(
@@ -200,14 +201,14 @@ class _Call:
     def _encodings(self, batch: Batch) -> list[Any]:
         options = self._options
         found = self._snapshot.encodings(
-            batch.rows(), self._rules, options.is_split_into_words, options.add_special_tokens
+            batch.rows(), self._rules, options["is_split_into_words"], options["add_special_tokens"]
         )
-        if not options.return_overflowing_tokens:
+        if not options["return_overflowing_tokens"]:
             return found
         return [window for first in found for window in (first, *first.overflowing)]
 
     def _trace(self, batch: Batch) -> dict[str, Any] | None:
-        options = self._options.replace(return_word_ids=True, return_sequence_ids=True)
+        options = self._options | {"return_word_ids": True, "return_sequence_ids": True}
         try:
             return self._snapshot.encoder.encode_columns(batch.texts, batch.pairs, options)
         except ArrowtokError:

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import tokenizers
 
-from arrowtok.dropin.lists import RowLayout
-from arrowtok.encoder import Encoder
+from arrowtok.core.encoder import Encoder
+from arrowtok.core.load import encoder_for
+from arrowtok.core.options.values import DEFAULTS
+from arrowtok.core.small_batches import RowLayout
 from arrowtok.integrations.transformers.watching import Watcher
-from arrowtok.loading import encoder_for
-from arrowtok.options import Options
 
 # Other releases have other Unicode tables, and so give other ids for rare characters.
 EXACT_RELEASES = "0.22.", "0.23."
@@ -82,7 +82,7 @@ class Snapshot:
         self.agreements: dict[Hashable, bool] = {}  # with the original, by a call's options
         self.layout = functools.lru_cache(32)(functools.partial(RowLayout.of, self.encoder))
         self._copy_lock = threading.Lock()
-        self.encoder.encode([""], Options(add_special_tokens=False))  # loads the kernels
+        self.encoder.encode([""], (DEFAULTS | {"add_special_tokens": False}))  # loads the kernels
         self._compare_added_tokens()
 
     def _compare_added_tokens(self) -> None:
@@ -91,7 +91,7 @@ class Snapshot:
         tokens = backend.get_added_tokens_decoder().values()
         if texts := [token.content for token in tokens if token.normalized]:
             splits = backend.encode_special_tokens
-            options = Options(add_special_tokens=False, split_special_tokens=splits)
+            options = DEFAULTS | {"add_special_tokens": False, "split_special_tokens": splits}
             ours = self.encoder.encode(texts, options).to_pylist()
             theirs = backend.encode_batch(texts, add_special_tokens=False)  # perhaps padded
             if ours != [[*compress(each.ids, each.attention_mask)] for each in theirs]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import transformers
 
-from arrowtok.dropin.batch_encoding import OFFSETS, as_lists
-from arrowtok.hook import undocumented as datasets_internals
+from arrowtok.integrations.datasets import undocumented as datasets_internals
+from arrowtok.integrations.transformers.batch_encoding import OFFSETS, as_lists
 from arrowtok.integrations.transformers.undocumented import ENCODINGS, N_SEQUENCES
 
 _ARROW = pa.Array, pa.ChunkedArray

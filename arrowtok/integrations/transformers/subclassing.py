@@ -18,7 +18,7 @@ from arrowtok.integrations.transformers.undocumented import (
     ENCODING_METHODS,
     FAST,
 )
-from arrowtok.notices import amount, printable
+from arrowtok.util.messages import plural, printable
 
 _OURS, _ORIGINAL = "arrowtok", "_arrowtok_original"
 
@@ -147,7 +147,7 @@ def explain(tokenizer: Any) -> str:
         lines.append(f"  but it has its own {method}, and arrowtok sees only what that hands on")
     for outcome, calls in Engine.of(tokenizer).calls.most_common():
         path = _OURS if outcome == _OURS else f"transformers: {printable(outcome)}"
-        lines.append(f"  {amount(calls, 'call')} went to {path}")
+        lines.append(f"  {plural(calls, 'call')} went to {path}")
     return "\n".join(lines)
 
 

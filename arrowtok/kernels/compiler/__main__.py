@@ -4,7 +4,7 @@ import gc
 import sys
 from pathlib import Path
 
-from arrowtok.kernels import platforms
+from arrowtok.kernels.runtime import platforms
 
 YOUNG_OBJECTS = 500_000
 

@@ -4,7 +4,7 @@ import functools
 
 import llvmlite.binding as llvm
 
-from arrowtok.kernels.platforms import Platform
+from arrowtok.kernels.runtime.platforms import Platform
 
 # All that a library may take from the process.
 _C_FUNCTIONS = {"memcpy", "memmove", "memset", "memcmp"}

@@ -4,16 +4,16 @@ from typing import Any
 
 from llvmlite import ir
 
-from arrowtok.kernels import words
 from arrowtok.kernels.compiler.values import WORD, WORDS
-from arrowtok.kernels.jit import DOUBTED
+from arrowtok.kernels.runtime import abi
+from arrowtok.kernels.runtime.jit import DOUBTED
 
 # The fields of NumPy's PyArrayObject, in bytes from the end of the object's header.
 _TYPE, _DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = -8, 0, 8, 16, 40, 48
 _INT = ir.IntType(32)
 
 
-def add_checks(entry: ir.Function, symbol: str, signature: words.Tuple, result: words.Kind) -> None:
+def add_checks(entry: ir.Function, symbol: str, signature: abi.Tuple, result: abi.Kind) -> None:
     """It gets a word for each argument, with `id(array)` for an array, and then the address of
     `Kernel._expected`."""
     checked = ir.Function(entry.module, entry.function_type, symbol)
@@ -37,7 +37,7 @@ def add_checks(entry: ir.Function, symbol: str, signature: words.Tuple, result: 
     unpacked = []
     for index, kind in enumerate(signature.members):
         value = builder.load(word(given, index))
-        if not isinstance(kind, words.Array):
+        if not isinstance(kind, abi.Array):
             unpacked.append(value)
             continue
         start, dtype, flags = builder.add(value, header), next(expected), next(expected)

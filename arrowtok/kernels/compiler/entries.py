@@ -7,7 +7,6 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
-from arrowtok.kernels import words
 from arrowtok.kernels.compiler import undocumented
 from arrowtok.kernels.compiler.checks import add_checks
 from arrowtok.kernels.compiler.intrinsics import STEP_ARGUMENTS
@@ -19,8 +18,9 @@ from arrowtok.kernels.compiler.values import (
     type_of,
     with_pointers,
 )
-from arrowtok.kernels.jit import Exported, Kernel
-from arrowtok.kernels.steps import Implementation
+from arrowtok.kernels.runtime import abi
+from arrowtok.kernels.runtime.jit import Exported, Kernel
+from arrowtok.kernels.runtime.steps import Implementation
 
 _POINTER = ir.IntType(8).as_pointer()
 
@@ -71,7 +71,7 @@ def _members(builder: ir.IRBuilder, kind: Any, value: Any) -> list[Any]:
 
 
 def _add_step(
-    module: ir.Module, symbol: str, compiled: Any, step: Implementation, tables: words.Tuple
+    module: ir.Module, symbol: str, compiled: Any, step: Implementation, tables: abi.Tuple
 ) -> None:
     context, result = compiled.target_context, type_of(step.interface.result)
     convention = context.call_conv
@@ -94,7 +94,7 @@ def body_of(symbol: str) -> str:
 
 
 def _add_kernel(
-    module: ir.Module, symbol: str, compiled: Any, signature: words.Tuple, returns: words.Kind
+    module: ir.Module, symbol: str, compiled: Any, signature: abi.Tuple, returns: abi.Kind
 ) -> ir.Function:
     """The entry point calls a body that takes each array's address as a parameter of its own, so
     that LLVM works out which of them are only read."""
@@ -134,11 +134,11 @@ def written_arrays(optimized: llvm.ModuleRef, kernel: Exported, number: int) -> 
     ]
 
 
-def _arrays(kind: words.Kind, place: int = 0) -> Iterator[tuple[list[int], int, words.Array]]:
+def _arrays(kind: abi.Kind, place: int = 0) -> Iterator[tuple[list[int], int, abi.Array]]:
     """The indexes that lead to each array, where its words start, and its kind."""
-    if isinstance(kind, words.Array):
+    if isinstance(kind, abi.Array):
         yield [], place, kind
-    for index, member in enumerate(kind.members if isinstance(kind, words.Tuple) else []):
+    for index, member in enumerate(kind.members if isinstance(kind, abi.Tuple) else []):
         for path, start, array in _arrays(member, place):
             yield [index, *path], start, array
         place += member.size

@@ -8,7 +8,6 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 
-from arrowtok.kernels import words
 from arrowtok.kernels.compiler import undocumented
 from arrowtok.kernels.compiler.emitter import Array, Emitter
 from arrowtok.kernels.compiler.values import (
@@ -20,10 +19,11 @@ from arrowtok.kernels.compiler.values import (
     size_of,
     type_of,
 )
-from arrowtok.kernels.jit import Exported, Intrinsic, Routine
 from arrowtok.kernels.memory import Block
-from arrowtok.kernels.scratch import LINE, NoRoomError
-from arrowtok.kernels.steps import Interface
+from arrowtok.kernels.runtime import abi
+from arrowtok.kernels.runtime.jit import Exported, Intrinsic, Routine
+from arrowtok.kernels.runtime.scratch import LINE, NoRoomError
+from arrowtok.kernels.runtime.steps import Interface
 
 STEP_ARGUMENTS = (types.int64,) * 3  # the addresses of its record, its arguments and its result
 
@@ -70,7 +70,7 @@ def _intrinsic(declared: Intrinsic) -> Any:
 
 def _operation(declared: Intrinsic) -> Any:
     is_block = declared.result is Block
-    result = _BlockType() if is_block else type_of(words.kinds_of(declared.result)[0])
+    result = _BlockType() if is_block else type_of(abi.kinds_of(declared.result)[0])
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         arguments = [

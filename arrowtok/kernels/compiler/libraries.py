@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from arrowtok.kernels import library
 from arrowtok.kernels.compiler import backend, entries, linker, undocumented
 from arrowtok.kernels.compiler.processors import LEVEL_IR
-from arrowtok.kernels.jit import Exported
-from arrowtok.kernels.platforms import Platform
+from arrowtok.kernels.runtime import library
+from arrowtok.kernels.runtime.jit import Exported
+from arrowtok.kernels.runtime.platforms import Platform
 
 MOST_WORKERS = 8  # each compiles the common routines again
 

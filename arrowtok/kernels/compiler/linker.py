@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from arrowtok.kernels import platforms
-from arrowtok.kernels.platforms import Platform
+from arrowtok.kernels.runtime import platforms
+from arrowtok.kernels.runtime.platforms import Platform
 
 ZIG = "ziglang==0.17.1"
 _ZIG_SYSTEMS = {"darwin": "macos.11.0", "win32": "windows-gnu"}

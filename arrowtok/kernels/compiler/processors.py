@@ -1,6 +1,6 @@
 """The function with which the baseline library asks an x86-64 processor what else it can run."""
 
-from arrowtok.kernels.library import LEVEL_SYMBOL
+from arrowtok.kernels.runtime.library import LEVEL_SYMBOL
 
 
 def _bits(*numbers: int) -> int:

@@ -5,24 +5,24 @@ from typing import Any
 from llvmlite import ir
 from numba import from_dtype, types
 
-from arrowtok.kernels import words
+from arrowtok.kernels.runtime import abi
 
 WORD = ir.IntType(64)
 WORDS = WORD.as_pointer()
 _Tuple: Any = types.BaseTuple
 _PLAIN: dict[type, Any] = {
-    words.Nothing: types.none,
-    words.Boolean: types.boolean,
-    words.Integer: types.int64,
-    words.Float: types.float64,
+    abi.Nothing: types.none,
+    abi.Boolean: types.boolean,
+    abi.Integer: types.int64,
+    abi.Float: types.float64,
 }
 
 
-def type_of(kind: words.Kind, read_only: bool = False) -> Any:
-    if isinstance(kind, words.Array):
+def type_of(kind: abi.Kind, read_only: bool = False) -> Any:
+    if isinstance(kind, abi.Array):
         read_only = read_only or kind.is_read_only
         return types.Array(from_dtype(kind.dtype), kind.ndim, "C", readonly=read_only)
-    if isinstance(kind, words.Tuple):
+    if isinstance(kind, abi.Tuple):
         members = [type_of(member, read_only) for member in kind.members]
         return _Tuple.from_types(members, kind.named)
     return _PLAIN[type(kind)]

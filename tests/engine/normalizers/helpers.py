@@ -10,11 +10,11 @@ import numpy as np
 import tokenizers
 from hypothesis import strategies
 
-from arrowtok import spec
 from arrowtok.engine.normalizers import build
 from arrowtok.engine.scratch import call
 from arrowtok.kernels.arrays import as_bytes
-from arrowtok.kernels.window import TEXT, Window
+from arrowtok.kernels.encode.window import TEXT, Window
+from arrowtok.loading import spec
 from tests import support
 
 

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from arrowtok.unicode import normalization
+from arrowtok.engine.unicode import normalization
 from tests.engine.normalizers.helpers import assert_same_text, reference
 
 EVERY = "".join(map(chr, itertools.chain(range(0xD800), range(0xE000, 0x110000))))

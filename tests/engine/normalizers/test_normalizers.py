@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from arrowtok.engine import scratch
 from arrowtok.engine.normalizers import build
 from arrowtok.engine.window import Seam
-from arrowtok.kernels import steps
-from arrowtok.kernels.scratch import TooLongError
-from arrowtok.kernels.window import TEXT
+from arrowtok.kernels.encode.window import TEXT
+from arrowtok.kernels.runtime import steps
+from arrowtok.kernels.runtime.scratch import TooLongError
 from tests import support
 from tests.engine.normalizers import helpers
 from tests.engine.normalizers.helpers import (

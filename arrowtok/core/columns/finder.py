@@ -1,0 +1,120 @@
+"""Finds the column that a user's name means, in memory and in files alike.
+
+A column's own name wins. Otherwise letter case and padding do not matter, and dots lead into
+nested fields. As in SQL, "meta.text" in double quotes is one column, and "meta"."text" is nested.
+"""
+
+import csv
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from arrowtok.core.columns import compute as pc
+from arrowtok.core.columns.layout import imported
+from arrowtok.errors import InputError, InputTypeError
+
+Path = tuple[str, ...]  # the keys that lead to a column, or to a field nested in one
+Children = Callable[[Any], Mapping[str, Any]]
+
+
+def folded(name: object) -> str:
+    return str(name).strip().casefold()
+
+
+def path_to(name: str, option: str, columns: Mapping[str, Any], children: Children) -> Path | None:
+    """`option` chose the name. `children` gives the fields of one of the columns."""
+    paths = list(_paths_like(_folded_name(name), columns, children))
+    if keys := _quoted_keys(name):
+        paths = [path for path in paths if path == keys] or [(name,)] * (name in columns)
+    paths = [path for path in paths if ".".join(map(str, path)) == name] or paths
+    if len(paths) > 1:
+        choices = " or ".join(f"{option}={_spelled(path, name)!r}" for path in paths)
+        raise InputError(f"{len(paths)} columns match {name!r}; pass {choices}")
+    return paths[0] if paths else None
+
+
+def roots(name: str, names: Iterable[str]) -> list[str]:
+    """The columns that may be, or may hold, the named one."""
+    target = f"{_folded_name(name)}."
+    return [key for key in names if key == name or target.startswith(f"{folded(key)}.")]
+
+
+def names_of(data: Any) -> list[str]:
+    """`data` is a table, a data frame or a dict."""
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return data.schema.names
+    return list(data if isinstance(data, Mapping) else data.columns)
+
+
+def keys_for(name: str, option: str, names: Collection[str], fields: Any = None) -> list[str]:
+    """Those columns, of which there must be one. An error lists the `fields`, with their types."""
+    keys = [key for key in names if key == name] or roots(name, names)
+    for key in (key for key in keys if keys.count(key) > 1):
+        raise InputError(f"there is more than one column {key!r}; rename or drop one")
+    if not keys:
+        raise _missing(name, option, fields or names)
+    return keys
+
+
+def column_in(data: Any, name: str, option: str) -> Any:
+    """Of a table, a data frame or a dict. A dict may be one row."""
+    if type(data) is dict and name in data:
+        return data[name]
+    names, fields = names_of(data), data.schema if hasattr(data, "column_names") else None
+    columns = {key: data[key] for key in keys_for(name, option, names, fields)}
+    if path := (name,) if name in columns else path_to(name, option, columns, _fields):
+        return functools.reduce(lambda node, key: _fields(node)[key], path[1:], columns[path[0]])
+    raise _missing(name, option, fields or names)
+
+
+def not_text(name: str, option: str, present: Iterable[str | pa.Field]) -> InputTypeError:
+    return InputTypeError(f"column {name!r:.80} is not text; {_advice(option, present)}")
+
+
+def _missing(name: str, option: str, present: Iterable[str | pa.Field]) -> InputError:
+    return InputError(f"there is no column {name!r:.80}; {_advice(option, present)}")
+
+
+def _advice(option: str, present: Iterable[str | pa.Field]) -> str:
+    listed = ", ".join(
+        f"{c.name!r} ({repr(str(c.type))[1:-1]})" if isinstance(c, pa.Field) else repr(c)
+        for c in present
+    )
+    other = "; or set prompt_column= and completion_column=" * (option == "messages_column")
+    return f"choose one with {option}=... from: {listed or 'no columns':.2000}{other}"
+
+
+def _fields(column: Any) -> Mapping[str, Any]:
+    if isinstance(column, Mapping):
+        return column
+    if (arrow := imported(column)) is not None:
+        kind = arrow.type if pa.types.is_struct(arrow.type) else ()
+        return {field.name: pc.struct_field(arrow, [i]) for i, field in enumerate(kind)}
+    values = column if isinstance(column, Iterable) and not isinstance(column, str) else ()
+    rows = [row if isinstance(row, Mapping) else {} for row in values]
+    return {key: [row.get(key) for row in rows] for key in {k: None for r in rows for k in r}}
+
+
+def _paths_like(name: str, nodes: Mapping[str, Any], children: Children) -> Iterator[Path]:
+    for key, node in nodes.items():
+        if (head := folded(key)) == name:
+            yield (key,)
+        elif name.startswith(f"{head}."):
+            for rest in _paths_like(name[len(head) + 1 :], children(node), children):
+                yield (key, *rest)
+
+
+@functools.lru_cache(256)
+def _quoted_keys(name: str) -> Path:
+    return tuple(next(csv.reader([name], delimiter="."))) if name.startswith('"') else ()
+
+
+@functools.lru_cache(256)
+def _folded_name(name: str) -> str:
+    return ".".join(map(folded, _quoted_keys(name) or [name]))
+
+
+def _spelled(path: Path, name: str) -> str:
+    return ".".join(f'"{key}"' for key in path) if "." in name else path[0]

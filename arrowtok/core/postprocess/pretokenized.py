@@ -1,0 +1,87 @@
+"""Texts that come as lists of words. As in the reference, each word is encoded on its own."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from arrowtok.core.columns import compute as pc
+from arrowtok.core.columns import layout, texts
+from arrowtok.core.columns.layout import Column, Mask
+from arrowtok.core.jobs.runner import Runner
+from arrowtok.core.jobs.work import Tokens
+from arrowtok.core.options.groups import Options
+from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.window import Texts
+from arrowtok.engine.worker import Operation
+from arrowtok.errors import InputError, InputTypeError, RowError
+from arrowtok.kernels.arrays import Int64s, as_bytes
+
+_ADVICE = "with is_split_into_words=True, each row must be a list of str"
+
+
+def is_words(kind: pa.DataType) -> bool:
+    return pa.types.is_null(kind) or (layout.is_list(kind) and texts.is_text(kind.value_type))
+
+
+def as_column(rows: Any) -> Column:
+    if (column := layout.imported(rows)) is not None:
+        return column
+    try:
+        rows = list(rows)
+        if not any(isinstance(row, str | bytes) for row in rows):  # Arrow would list their letters
+            return pa.array(rows, pa.large_list(pa.large_string()))
+    except (*layout.BAD_DATA, TypeError, UnicodeError) as error:
+        raise InputTypeError(f"{_ADVICE} ({str(error)!a:.100})") from None
+    raise InputTypeError(f"{_ADVICE}, and not one str")
+
+
+def run(
+    runner: Runner, operation: Operation, column: Column, options: Options
+) -> tuple[Tokens, Mask | None]:
+    if not is_words(column.type):
+        raise InputTypeError(f"{_ADVICE}, but the type is {str(column.type)!r:.200}")
+    column = column.cast(pa.list_(pa.string())) if pa.types.is_null(column.type) else column
+    for chunk in layout.chunks_of([column]):
+        layout.check(chunk, full=True)
+    lengths = layout.lengths_of(column)
+    firsts, words = layout.offsets_of(lengths), pc.list_flatten(column)
+    try:
+        if words.null_count:
+            raise RowError(int(np.argmax(words.is_null())), "a word is null; leave it out")
+        tokens = runner.run(texts.read(words), operation, options["n_jobs"], options["backend"])
+    except RowError as error:
+        raise RowError(int(firsts.searchsorted(error.row, "right")) - 1, error.problem) from None
+    if _needs_spaces(runner.pipeline):
+        _require_spaces(words, firsts)
+    if operation.kind == "trace":
+        numbers = np.arange(len(words)) - np.repeat(firsts[:-1], lengths)
+        tokens = tokens._replace(words=np.repeat(numbers, tokens.counts).astype(np.int32))
+    valid = np.asarray(column.is_valid()) if column.null_count else None
+    return tokens._replace(counts=np.diff(layout.offsets_of(tokens.counts)[firsts])), valid
+
+
+@functools.lru_cache(16)
+def _needs_spaces(pipeline: Pipeline) -> bool:
+    """Whether the ids spell out the space between two words, and a word alone does not get one."""
+
+    def ids(*parts: str) -> list[int]:
+        rows = Texts(as_bytes("".join(parts).encode()), np.cumsum([0, *map(len, parts)]))
+        return pipeline.trace(rows).ids.tolist()
+
+    try:
+        return ids("a", "b") != ids("a b") == ids("a", " b")
+    except RowError:  # it has no token for a space
+        return False
+
+
+def _require_spaces(words: Column, firsts: Int64s) -> None:
+    """A row whose words bring spaces of their own is taken as it is."""
+    is_spaced = np.asarray(pc.match_substring_regex(words.cast(pa.large_string()), r"^\s|\s$"))
+    spaces = np.diff(layout.offsets_of(is_spaced.astype(np.int64))[firsts])
+    if ((np.diff(firsts) > 1) & (spaces == 0)).any():
+        raise InputError(
+            "with is_split_into_words=True, this tokenizer would join the words without their "
+            "spaces; load it with add_prefix_space=True, or put a space before each word"
+        )

@@ -1,0 +1,116 @@
+"""Any post-processor, as a flat list of the things that make up a row.
+
+BERT's, for a pair:
+    [Special(101, 0), Content(0, 0), Special(102, 0), Content(1, 1), Special(102, 1)].
+"""
+
+from typing import NamedTuple
+
+from arrowtok.errors import TokenizerError
+from arrowtok.loading import spec
+
+
+class Special(NamedTuple):
+    id: int
+    type_id: int
+
+
+class Trim(NamedTuple):
+    """One pass that takes the blanks at a token's ends out of its offsets."""
+
+    keeps_prefix_space: bool
+    sees_first_token: bool  # False once a special token has been put in front
+
+
+class Content(NamedTuple):
+    sequence: int  # 0 for the text, 1 for its pair
+    type_id: int
+    overflow_type_id: int  # the reference's templates set type ids in the first window only
+    trims: tuple[Trim, ...] = ()
+
+
+Slot = Special | Content
+Groups = list[list[Slot]]  # what each processor hands to the next: the reference's encodings
+
+
+def slots_of(processor: spec.PostProcessor | None, is_pair: bool, add_special: bool) -> list[Slot]:
+    groups: Groups = [[Content(i, i, i)] for i in range(1 + is_pair)]
+    for step in steps_of(processor):
+        groups = _apply(step, groups, add_special)
+    return [slot for group in groups for slot in group]
+
+
+def reserved_by(processor: spec.PostProcessor | None, is_pair: bool) -> int:
+    """The room that truncation leaves for special tokens. Each step is asked on its own."""
+    slots = (slot for step in steps_of(processor) for slot in slots_of(step, is_pair, True))
+    return sum(isinstance(slot, Special) for slot in slots)
+
+
+def steps_of(processor: spec.PostProcessor | None) -> list[spec.PostProcessor]:
+    if isinstance(processor, spec.PostProcessorSequence):
+        return [step for member in processor.processors for step in steps_of(member)]
+    return [] if processor is None else [processor]
+
+
+def check(processor: spec.PostProcessor | None) -> None:
+    reserved_by(processor, is_pair=True)
+    for add_special in (True, False):
+        slots_of(processor, False, add_special)
+
+
+def _apply(step: spec.PostProcessor, groups: Groups, add_special: bool) -> Groups:
+    if isinstance(step, spec.TemplateProcessing):
+        return _fill(step, groups, add_special)
+    if isinstance(step, spec.ByteLevel | spec.RobertaProcessing) and step.trim_offsets:
+        groups = [_trimmed(group, step.add_prefix_space) for group in groups]
+    if isinstance(step, spec.RobertaProcessing):
+        groups = [_typed(group, 0, overflow_too=add_special) for group in groups]
+    if not add_special or not groups:
+        return groups
+    if isinstance(step, spec.RobertaProcessing):
+        start, end = Special(step.cls[1], 0), Special(step.sep[1], 0)
+        return [[start, *groups[0], end], *([end, *group, end] for group in groups[1:])]
+    if isinstance(step, spec.BertProcessing):
+        first: list[Slot] = [Special(step.cls[1], 0), *groups[0], Special(step.sep[1], 0)]
+        return [first, *([*group, Special(step.sep[1], 1)] for group in groups[1:])]
+    return groups
+
+
+def _fill(template: spec.TemplateProcessing, groups: Groups, add_special: bool) -> Groups:
+    if len(groups) not in (1, 2):
+        raise _malformed(f"it follows a template of {len(groups)} pieces, but takes one or two")
+    filled: Groups = []
+    for piece in template.single if len(groups) == 1 else template.pair:
+        if sequence := piece.sequence:
+            if sequence.id not in ("A", "B")[: len(groups)]:
+                raise _malformed(f"it uses a sequence {sequence.id!r:.60} that it is not given")
+            filled.append(_typed(groups[sequence.id == "B"], sequence.type_id))
+        elif token := piece.special_token:
+            if token.id not in template.special_tokens:
+                raise _malformed(f"{token.id!r:.60} is missing from its special_tokens")
+            if add_special:
+                ids = template.special_tokens[token.id].ids
+                filled.append([Special(id, token.type_id) for id in ids])
+    return filled
+
+
+def _malformed(problem: str) -> TokenizerError:
+    return TokenizerError(f"post_processor TemplateProcessing cannot be run: {problem}")
+
+
+def _typed(group: list[Slot], type_id: int, overflow_too: bool = False) -> list[Slot]:
+    return [
+        slot._replace(type_id=type_id, overflow_type_id=type_id)
+        if overflow_too and isinstance(slot, Content)
+        else slot._replace(type_id=type_id)
+        for slot in group
+    ]
+
+
+def _trimmed(group: list[Slot], keeps_prefix_space: bool) -> list[Slot]:
+    return [
+        slot._replace(trims=(*slot.trims, Trim(keeps_prefix_space, index == 0)))
+        if isinstance(slot, Content)
+        else slot
+        for index, slot in enumerate(group)
+    ]

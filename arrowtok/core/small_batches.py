@@ -1,0 +1,121 @@
+"""A few texts or rows of ids, in Python lists: making columns would cost more than the work."""
+
+import functools
+from array import array
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrowtok.core.columns.tables import IDS
+from arrowtok.core.columns.texts import FEW_CHARACTERS, FEW_ROWS
+from arrowtok.core.encoder import Encoder
+from arrowtok.core.options.groups import Options
+from arrowtok.core.options.values import DEFAULTS
+from arrowtok.core.postprocess.shape import Shape
+from arrowtok.core.postprocess.templates import Content, Special
+from arrowtok.engine.table_cache import tables_for
+from arrowtok.errors import ArrowtokError
+
+_OF_PADDING = {"token_type_ids": 0, "attention_mask": 0, "special_tokens_mask": 1}
+
+
+class RowLayout(NamedTuple):
+    """The values that `Assembly` gives texts without pairs, for these options."""
+
+    shape: Shape
+    bare: Options  # for the text's own ids
+    # Each column's values before the text, for each of its tokens, after it, and for padding.
+    fills: dict[str, tuple[list[int], int, list[int], int]]
+
+    @staticmethod
+    def of(encoder: Encoder, options: Options) -> "RowLayout | None":
+        """None if the options ask for more than ids and masks, or need a pair."""
+        try:
+            shape = encoder.shape(options, False)
+        except ArrowtokError:
+            return None
+        if (
+            shape.padding
+            and max(shape.padding.length or 0, shape.padding.multiple) > FEW_CHARACTERS
+        ):
+            return None
+        places = [place for place, slot in enumerate(shape.slots) if isinstance(slot, Content)]
+        is_simple = len(places) == 1 and shape.trailing_eos is None
+        has_more = options["is_split_into_words"] or options["return_overflowing_tokens"]
+        if not is_simple or has_more or not set(shape.columns) <= _OF_PADDING.keys():
+            return None
+        of_slots = {
+            IDS: [slot.id if isinstance(slot, Special) else 0 for slot in shape.slots],
+            "token_type_ids": [slot.type_id for slot in shape.slots],
+            "attention_mask": [1] * len(shape.slots),
+            "special_tokens_mask": [int(isinstance(slot, Special)) for slot in shape.slots],
+        }
+        at, padding = places[0], _OF_PADDING | {IDS: shape.padding.id if shape.padding else 0}
+        fills = {
+            name: (of_slots[name][:at], of_slots[name][at], of_slots[name][at + 1 :], padding[name])
+            for name in (IDS, *shape.columns)
+        }
+        bare = DEFAULTS | {
+            "add_special_tokens": False,
+            "split_special_tokens": options["split_special_tokens"],
+        }
+        return RowLayout(shape, bare, fills)
+
+    def columns(self, encoder: Encoder, texts: list[str]) -> dict[str, list[list[int]]]:
+        found = encoder.encode(texts, self.bare)
+        rows = [found.values.to_numpy().tolist()]
+        if len(texts) > 1:
+            rows = [rows[0][a:b] for a, b in pairwise(found.offsets.to_numpy().tolist())]
+        if rule := self.shape.truncating:
+            room, is_left = rule.room, rule.side == "left"
+            rows = [ids[max(len(ids) - room, 0) :] if is_left else ids[:room] for ids in rows]
+        lengths, width = [*map(len, rows)], 0  # both without the special tokens
+        if padding := self.shape.padding:
+            specials = len(self.shape.slots) - 1
+            target = max(lengths) + specials if padding.length is None else padding.length
+            width = target + -target % padding.multiple - specials
+        columns, pads_left = {}, padding and padding.side == "left"
+        for name, (before, own, after, pad) in self.fills.items():
+            middles = rows if name == IDS else ([own] * length for length in lengths)
+            columns[name] = [
+                [pad] * (width - len(middle)) + before + middle + after
+                if pads_left
+                else before + middle + after + [pad] * (width - len(middle))
+                for middle in middles
+            ]
+        return columns
+
+
+def are_few(texts: list[str]) -> bool:
+    return len(texts) <= FEW_ROWS and sum(map(len, texts)) <= FEW_CHARACTERS
+
+
+def decode(encoder: Encoder, row: list[Any], skips_special: bool, skips_unknown: bool) -> str:
+    if texts := decode_lists(encoder, [row], skips_special):
+        return texts[0]
+    return encoder.decode([row], skips_special, skips_unknown)[0].as_py()
+
+
+def decode_lists(encoder: Encoder, rows: list[Any], skips_special: bool) -> list[str] | None:
+    """None unless every item is an int that a token has."""
+    flat = rows[0] if len(rows) == 1 else [*chain.from_iterable(rows)]
+    if {*map(type, flat)} != {int}:
+        return None
+    offsets = np.array([0, *accumulate(map(len, rows))], np.int64)
+    try:
+        ids = np.frombuffer(array("i", flat), np.int32)
+        data, ends = tables_for(encoder.source, _decoder_class()).decode(
+            ids, offsets, skips_special
+        )
+    except (ArrowtokError, OverflowError):
+        return None
+    text = data.tobytes()
+    return [text[start:end].decode() for start, end in pairwise(ends.tolist())]
+
+
+@functools.cache
+def _decoder_class() -> Any:
+    from arrowtok.engine.decoders import Decoder  # most programs never decode
+
+    return Decoder

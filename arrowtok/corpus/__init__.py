@@ -1,1 +1,0 @@
-"""Runs over files, in bounded memory. `api.execute` shows a whole one."""

@@ -1,1 +1,0 @@
-"""The ways of a `transformers` tokenizer, as thin faces over the one Encoder."""

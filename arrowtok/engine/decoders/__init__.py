@@ -1,0 +1,89 @@
+"""Rows of ids to rows of text."""
+
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from arrowtok.engine.decoders import plan, steps, vocabulary
+from arrowtok.engine.window import Texts
+from arrowtok.errors import RowError
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, frozen
+from arrowtok.kernels.tokens.decode import FULL, MISSING, SLOT, SPECIAL, DecodeTable, decode_rows
+from arrowtok.loading.spec import Spec
+
+# Where a batch is sampled, as fractions of its length. An even stride could fall in step with
+# rows of one length; multiples of the golden ratio cannot.
+_SAMPLE = np.sort(np.arange(4096) * 0.6180339887498949 % 1)
+_HEADROOM = 1.0625  # over the sample's estimate
+_MOST_PINNED = 1.25  # a result in a buffer that is larger than this, for its size, moves out
+
+
+class Decoder:
+    """Immutable, so threads may share it."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._steps = list(steps.flatten(spec.decoder))
+        tokens, self._flags = vocabulary.tokens_and_flags(spec)
+        self._table = plan.table_for(self._steps, tokens, self._flags)
+        self._tokens = tokens if self._table is None else []
+
+    @property
+    def known(self) -> np.ndarray:
+        """By id, whether a token has it. The last is False, for every id out of range."""
+        return self._flags & MISSING == 0
+
+    def decode(self, ids: Int32s, offsets: Int64s, skip_special_tokens: bool) -> Texts:
+        """Row r is ids[offsets[r] : offsets[r + 1]]; the offsets must rise and lie within ids."""
+        skipped = SPECIAL if skip_special_tokens else 0
+        if self._table is not None:
+            return self._in_kernel(self._table, frozen(ids), frozen(offsets), skipped)
+        rows = []
+        for row, (begin, end) in enumerate(pairwise(offsets)):
+            self._check(ids[begin:end], row)
+            kept = ids[begin:end][self._flags[ids[begin:end]] & skipped == 0].tolist()
+            rows.append(steps.decode_row(self._steps, [self._tokens[id] for id in kept]))
+        return steps.joined(rows)
+
+    def _in_kernel(self, table: DecodeTable, ids: Int32s, offsets: Int64s, skipped: int) -> Texts:
+        out = _allocate(_estimate(table, ids[offsets[0] : offsets[-1]]))
+        bounds = np.zeros(len(offsets), np.int64)
+        row, problem = decode_rows(table, ids, offsets, skipped, 0, out, bounds)
+        while problem == FULL:
+            out = _moved(out[: bounds[row]], 2 * len(out))
+            row, problem = decode_rows(table, ids, offsets, skipped, row, out, bounds)
+        if problem:
+            self._check(ids[offsets[row] : offsets[row + 1]], row)
+        text = out[: bounds[-1]]
+        if len(out) > _MOST_PINNED * len(text):
+            text = _moved(text, len(text))
+        return Texts(frozen(text), bounds)
+
+    def _check(self, ids: Int32s, row: int) -> None:
+        unknown = ids[(ids < 0) | (self._flags.take(ids, mode="clip") & MISSING != 0)]
+        if len(unknown):
+            raise RowError(
+                row,
+                f"id {unknown[0]} is not in the vocabulary, whose largest id is "
+                f"{len(self._flags) - 2}; decode with the tokenizer that made these ids",
+            )
+
+
+def _estimate(table: DecodeTable, ids: Int32s) -> int:
+    """About how many bytes these ids decode to, and rather more than less."""
+    if len(ids) <= len(_SAMPLE):
+        return SLOT * (len(ids) + 1)
+    sample = ids[(_SAMPLE * len(ids)).astype(np.intp)].astype(np.intp)
+    lengths = table.starts.take(sample + 1, mode="clip") - table.starts.take(sample, mode="clip")
+    return int(lengths.mean() * len(ids) * _HEADROOM) + SLOT
+
+
+def _allocate(size: int) -> Bytes:
+    # Arrow's pool reuses pages, where NumPy would have the system clear fresh ones on every call.
+    return np.frombuffer(pa.allocate_buffer(size), np.uint8)
+
+
+def _moved(text: Bytes, size: int) -> Bytes:
+    out = _allocate(size)
+    out[: len(text)] = text
+    return out

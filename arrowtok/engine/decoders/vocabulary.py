@@ -1,0 +1,34 @@
+"""The token that the reference hands to its decoder for each id."""
+
+import numpy as np
+
+from arrowtok.engine import normalizers
+from arrowtok.kernels.arrays import Bytes
+from arrowtok.kernels.tokens.decode import MISSING, SPECIAL
+from arrowtok.loading.spec import Spec
+
+
+def tokens_and_flags(spec: Spec) -> tuple[list[str], Bytes]:
+    """By id, with one entry more, MISSING, that stands for every id out of range."""
+    vocab = spec.model.vocab
+    if isinstance(vocab, list):
+        by_id = {id: piece for id, (piece, _) in enumerate(vocab)}
+    else:
+        by_id = {id: token for token, id in vocab.items()}
+    by_id |= {token.id: token.content for token in spec.added_tokens} | _normalized(spec)
+    tokens = [by_id.get(id, "") for id in range(max(by_id, default=-1) + 2)]
+    flags = np.full(len(tokens), MISSING, np.uint8)
+    # Special tokens are known by their text, so one that normalizing has changed is not skipped.
+    special = {token.content for token in spec.added_tokens if token.special}
+    flags[list(by_id)] = [SPECIAL * (token in special) for token in by_id.values()]
+    flags[spec.control_ids] = SPECIAL
+    return tokens, flags
+
+
+def _normalized(spec: Spec) -> dict[int, str]:
+    """An added token with the `normalized` flag decodes to its normalized text."""
+    contents = {token.id: token.content for token in spec.added_tokens if token.normalized}
+    if not contents or spec.normalizer is None:
+        return {}
+    texts = normalizers.applied(normalizers.build(spec.normalizer), [*contents.values()])
+    return dict(zip(contents, texts, strict=True))

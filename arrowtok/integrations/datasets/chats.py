@@ -1,0 +1,36 @@
+"""`Tokenizer.encode_chat`, for whatever holds the conversations."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from arrowtok.core.encoder import Encoder
+from arrowtok.core.options.groups import BatchOptions
+from arrowtok.core.options.values import has_labels, required_columns
+from arrowtok.errors import InputError
+from arrowtok.integrations.datasets import undocumented
+from arrowtok.integrations.datasets.batches import encode_mapped
+from arrowtok.transforms.chat import encoding
+from arrowtok.transforms.chat.options import chosen_columns, options_of
+
+
+def encode_chat(
+    encoder: Encoder, data: Any, more: tuple[Any, ...], keywords: Mapping[str, Any]
+) -> Any:
+    options = options_of(BatchOptions, {"chat": True, **keywords})
+    if not has_labels(options):
+        raise InputError("encode_chat with chat=False needs prompt_column= and completion_column=")
+    call = undocumented.running_map()
+    # A function that `map` calls may hand on its batch, and expects what `map` can take back.
+    if more or (call and (call.is_direct or isinstance(data, Mapping))):
+        return encode_mapped(encoder, data, options, *more)
+    if isinstance(data, pa.Table | pa.RecordBatch | Mapping) or hasattr(data, "columns"):
+        columns = chosen_columns(data, options)
+    elif hasattr(data, "column_names"):
+        raise InputError("for a dataset, use arrowtok.tokenize(dataset, tok, chat=True)")
+    elif needless := sorted(required_columns(options).keys() - {"messages_column"}):
+        raise InputError(f"{needless[0]}= needs a table, or a dict of columns; pass one")
+    else:
+        columns = {"messages_column": data}
+    return pa.table(encoding.encode(encoder, columns, options).reported().columns)

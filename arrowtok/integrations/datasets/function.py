@@ -1,0 +1,67 @@
+"""`arrowtok.encode_batch`, which takes its tokenizer and options as keywords."""
+
+import threading
+import weakref
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from arrowtok.core.encoder import OUTPUT_VERSION, Encoder
+from arrowtok.core.load import remembered
+from arrowtok.core.options.declaration import documented
+from arrowtok.core.options.groups import BatchOptions, Options
+from arrowtok.integrations.datasets import fingerprints, undocumented
+from arrowtok.integrations.datasets.batches import encode_mapped
+from arrowtok.transforms.chat.options import options_of
+
+
+class EncodeBatch:
+    """Tokenizes a row or a batch, for `datasets.map`.
+
+        dataset.map(arrowtok.encode_batch, batched=True, fn_kwargs={"tokenizer": name})
+
+    `tokenizer` is a Hub id, a path, a Tokenizer or a live object; GPT-2 if there is none. The
+    other keywords are those of `Tokenizer.encode_batch`. Also takes an Arrow table, a DataFrame
+    or a dict of columns.
+    """
+
+    # A function would be fingerprinted by its name alone. This pickles with the output version.
+    def __init__(self, output_version: int, *contents: str) -> None:
+        self._output_version = output_version
+        self._last = threading.local()
+        self._runs = weakref.WeakSet[object]()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EncodeBatch, (self._output_version, *fingerprints.named_contents(self))
+
+    def __repr__(self) -> str:
+        return "arrowtok.encode_batch"
+
+    @documented(BatchOptions)
+    def __call__(
+        self, batch: Any, /, *more: Any, tokenizer: Any = None, **options: Unpack[BatchOptions]
+    ) -> Any:
+        """`more` is what `map` may pass after the batch, such as a second input column."""
+        loaded, checked = self._prepared(undocumented.run_of(batch), tokenizer, options)
+        return encode_mapped(loaded, batch, checked, *more, is_default=tokenizer is None)
+
+    def _prepared(
+        self, run: object | None, tokenizer: Any, options: Mapping[str, Any]
+    ) -> tuple[Encoder, Options]:
+        """Within one run of `map`, only the first row pays for looking at the arguments."""
+        arguments = run, tokenizer, options
+        if run is None or getattr(self._last, "arguments", None) != arguments:
+            checked = options_of(BatchOptions, options)
+            self._last.prepared = remembered(tokenizer, self._needs_refresh(run)), checked
+            self._last.arguments = arguments
+        return self._last.prepared
+
+    def _needs_refresh(self, run: object | None) -> bool:
+        """Once for each `map`. One that is cached keeps the commit that its fingerprint saw."""
+        if run is None or run in self._runs:
+            return False
+        self._runs.add(run)
+        call = undocumented.running_map()
+        return bool(call and not call.is_cached)
+
+
+encode_batch = EncodeBatch(OUTPUT_VERSION)

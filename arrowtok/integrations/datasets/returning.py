@@ -1,0 +1,52 @@
+"""Results in the forms that `datasets.map` and pandas can store."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from arrowtok.integrations.datasets import undocumented
+
+
+def for_map(given: Any, result: Any) -> Any:
+    """`map` takes no Arrow array in the dict that a function returns, so there it gets a guise."""
+    if type(given) is not list or "datasets" not in sys.modules:
+        return result
+    call = undocumented.running_map()
+    return _ListToMap(result) if call and call.batched else result
+
+
+class _ListToMap:
+    """A list to `datasets`, and the Arrow array to all others."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # Compute functions take real arrays and lists, and ask a list for `__arrow_array__`.
+        return list if undocumented.is_asked_by_map("pyarrow.compute") else type(self._array)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._array, name)
+
+    def __arrow_array__(self, type: Any = None) -> Any:
+        return self._array if type is None else self._array.cast(type)
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, index: Any) -> Any:
+        item = self._array[index]
+        return item.as_py() if hasattr(item, "as_py") and undocumented.is_asked_by_map() else item
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._array.to_pylist() if undocumented.is_asked_by_map() else self._array)
+
+    def __eq__(self, other: object) -> bool:
+        return self._array == getattr(other, "_array", other)
+
+    def __repr__(self) -> str:
+        return repr(self._array)
+
+    def __reduce__(self) -> Any:
+        return self._array.__reduce__()

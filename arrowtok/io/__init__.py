@@ -1,0 +1,1 @@
+"""File systems, file formats, the inputs of a run and their division into tasks."""

@@ -1,0 +1,144 @@
+"""A file that appears whole or not at all, on a disk or in a remote store."""
+
+import os
+import re
+import secrets
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from arrowtok.errors import AlreadyExistsError
+from arrowtok.io.filesystem.errors import quoted
+from arrowtok.io.filesystem.location import Location
+
+# Readers of folders skip names that start with a dot.
+DRAFT = re.compile(r"\.arrowtok-[0-9a-f]{16}\.tmp")
+CACHED_BYTES = 1 << 20  # a larger file gives its pages back, which makes the next cheaper to write
+UPLOAD_BYTES = 8 << 20
+MOVABLE_BYTES = 5 * 10**9  # S3 moves by copying, which it refuses for larger objects
+STALE_SECONDS = 3600  # the age that shows a draft to be stale where a lock cannot
+
+
+def already_exists(target: object) -> AlreadyExistsError:
+    return AlreadyExistsError(f"{quoted(target)} already exists; pass overwrite=True to replace it")
+
+
+def atomic_file(
+    target: Location, *, overwrite: bool = True, drafts: Location | None = None
+) -> AbstractContextManager[BinaryIO]:
+    """Gives a draft to write, which becomes `target` if the block ends well.
+
+    `drafts` is the folder for it, by default the target's own.
+    """
+    if not target.is_local:
+        return _uploaded(
+            target, overwrite, drafts.path if drafts else target.path.rpartition("/")[0]
+        )
+    path = Path(os.path.realpath(target.path))  # a symbolic link is written through
+    return _renamed(target, path, overwrite, Path(drafts.path) if drafts else path.parent)
+
+
+def remove_stale_drafts(folder: Location, is_shared: bool = False) -> None:
+    """Leaves alone those that a live process is writing.
+
+    An upload has no lock. With `is_shared`, other machines are writing there, and their locks may
+    not show here, as on NFS with `nolock` or Lustre with `localflock`.
+    """
+    drafts = {}
+    with suppress(OSError):
+        drafts = {name: entry for name, entry in folder.children().items() if DRAFT.fullmatch(name)}
+    for name, entry in drafts.items():
+        is_old = time.time() - entry.modified > STALE_SECONDS
+        with suppress(OSError):
+            if folder.is_local and (is_old or not is_shared):
+                with Path(folder.path, name).open("r+b") as file:
+                    _lock(file, wait=False)
+                    (folder / name).remove()
+            elif is_old:
+                (folder / name).remove()
+
+
+@contextmanager
+def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Iterator[BinaryIO]:
+    with local_draft(drafts) as (draft, file):
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        if file.tell() > CACHED_BYTES:
+            with suppress(AttributeError, OSError):
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if sys.platform == "win32":  # which moves no open file
+            file.close()
+        if overwrite:
+            draft.replace(path)
+        else:
+            try:
+                os.link(draft, path)  # unlike a rename, it fails if the file has appeared meanwhile
+            except OSError:
+                if path.exists():  # else this file system has no links
+                    raise already_exists(target) from None
+                draft.replace(path)
+    with suppress(OSError):  # not every system can sync a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def local_draft(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """Its lock, which ends with the process however that ends, tells it from a stale one."""
+    while True:
+        draft = folder / _draft_name()  # `tempfile` would make a file that only we can read
+        file = None
+        try:
+            file = draft.open("x+b")
+            with suppress(OSError):  # not every file system has locks
+                _lock(file, wait=True)
+            if draft.exists():  # else another run took it for stale, just before the lock
+                yield draft, file
+                return
+        finally:
+            if file:
+                with suppress(OSError):  # on a full disk, the first error is the one to report
+                    file.close()
+            draft.unlink(missing_ok=True)
+
+
+def _lock(file: BinaryIO, wait: bool) -> None:
+    if sys.platform != "win32":  # where an open file cannot be removed anyway
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+
+
+@contextmanager
+def _uploaded(target: Location, overwrite: bool, drafts: str) -> Iterator[BinaryIO]:
+    store = target.filesystem
+    with tempfile.TemporaryFile() as file:
+        yield file
+        if not overwrite and target.exists():
+            raise already_exists(target)
+        # Arrow completes an upload that is cut short, so it goes to another name first.
+        is_movable = file.seek(0, os.SEEK_END) <= MOVABLE_BYTES
+        upload = f"{drafts}/{_draft_name()}" if is_movable else target.path
+        file.seek(0)
+        try:
+            with store.open_output_stream(upload, compression=None) as stream:
+                shutil.copyfileobj(file, stream, UPLOAD_BYTES)
+            if is_movable:
+                store.move(upload, target.path)
+        except BaseException:
+            with suppress(OSError):
+                store.delete_file(upload)
+            raise
+
+
+def _draft_name() -> str:
+    return f".arrowtok-{secrets.token_hex(8)}.tmp"

@@ -1,0 +1,61 @@
+"""Finds files with the same content, reading each only as far as it is like another."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+
+import xxhash
+
+from arrowtok.errors import InputError
+from arrowtok.io.filesystem.errors import storage_errors
+from arrowtok.io.filesystem.listing import Entry, each
+from arrowtok.io.filesystem.text_stream import BLOCK_BYTES, HEAD_BYTES, TextStream
+
+GROWTH = 32  # of the part that is compared, from one round to the next
+
+
+def identical(entries: Sequence[Entry], is_compressed: Callable[[Entry], bool]) -> list[list[int]]:
+    """The indexes of each set of equal files. Those that are compressed count by their content."""
+    is_local = all(entry.location.is_local for entry in entries)
+    sizes_tell = not any(map(is_compressed, entries))
+    groups = _groups(range(len(entries)), (sizes_tell and entry.size for entry in entries))
+    found, limit = [], HEAD_BYTES
+
+    def digest(index: int) -> tuple[Hashable, bool]:
+        with suppress(InputError):  # reading it will say what is wrong
+            return _digest(entries[index], is_compressed(entries[index]), limit)
+        return index, True
+
+    while groups:
+        indexes = [index for group in groups for index in group]
+        is_brief = is_local and limit == HEAD_BYTES
+        digests = dict(zip(indexes, each(digest, indexes, is_brief), strict=True))
+        groups = [alike for group in groups for alike in _groups(group, map(digests.get, group))]
+        found += [group for group in groups if digests[group[0]][1]]
+        groups, limit = [group for group in groups if not digests[group[0]][1]], limit * GROWTH
+    return found
+
+
+def _groups(indexes: Iterable[int], keys: Iterable[Hashable]) -> list[list[int]]:
+    groups: dict[Hashable, list[int]] = {}
+    for index, key in zip(indexes, keys, strict=True):
+        groups.setdefault(key, []).append(index)
+    return [group for group in groups.values() if group[1:]]
+
+
+def _digest(entry: Entry, is_compressed: bool, limit: int) -> tuple[bytes, bool]:
+    """The checksum of the first `limit` bytes, and whether the file ends before them."""
+    checksum = xxhash.xxh3_128()
+    for block in blocks(entry, is_compressed, min(limit, BLOCK_BYTES)):
+        checksum.update(block[:limit])
+        if (limit := limit - len(block)) <= 0:
+            break
+    return checksum.digest(), limit > 0
+
+
+def blocks(entry: Entry, is_compressed: bool, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+    with storage_errors(f"read {entry}"), entry.open() as file:
+        if is_compressed:
+            yield from TextStream(entry, file, "utf-8", None).blocks(0, size)
+        else:
+            for start in range(0, entry.size, size):
+                yield file.read_at(min(size, entry.size - start), start)

@@ -1,0 +1,68 @@
+"""Puts the name of a file on what goes wrong with it."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from arrowtok.errors import ArrowtokError, StorageError, exhausted
+from arrowtok.util.retries import status_of
+
+# A password may hold "/", as Amazon's do. Digits alone before one are a port.
+USER_INFO = r"[^/@:\s]*(?::(?!\d*/)[^@\s]*)?@(?:[^/@\s]*@)*"
+_CREDENTIALS = re.compile(rf"""(?<=://){USER_INFO}|\?[\w.-]+=[^\s'"]*""")
+# The clients behind fsspec raise errors of their own, which are not OSErrors.
+_CLIENTS = ("aiohttp", "botocore", "fsspec", "httpcore", "httpx", "huggingface_hub", "zipfile")
+_FROM_BUCKET = re.compile("AWS Error|google::cloud")
+_ADVICE = {
+    401: "; check the credentials",
+    403: "; check the credentials, and whether a signed URL has expired",
+    429: "; try again later, or with a lower n_jobs=...",
+}
+
+
+def quoted(place: object) -> str:
+    """For a path, a Location or a name."""
+    return repr(str(place))
+
+
+def without_credentials(message: str) -> str:
+    """Drops the user, password and query of each URL."""
+    return _CREDENTIALS.sub("", message) if "://" in message else message
+
+
+@contextmanager
+def storage_errors(action: str, advice: str = "") -> Iterator[None]:
+    """`action` completes "cannot ...". `advice` is for faults in a file's content."""
+    try:
+        yield
+    except (ArrowtokError, MemoryError):
+        raise
+    except Exception as error:
+        if exhaustion := exhausted(error):
+            raise exhaustion from None
+        if isinstance(status := status_of(error), int) and status >= 400:
+            from http.client import responses  # which imports ssl
+
+            answer = f"{status} {responses.get(status, '')}".strip()
+            raise StorageError(
+                f"cannot {action}: the server answered {answer}{_ADVICE.get(status, '')}"
+            ) from None
+        from_client = type(error).__module__.startswith(_CLIENTS)
+        if not from_client and not isinstance(error, OSError | UnicodeError | pa.ArrowException):
+            raise
+        if number := _error_number(error):
+            raise StorageError(f"cannot {action}: {os.strerror(number)}") from None
+        detail = " ".join(without_credentials(str(error)).split()).rstrip(".")[:300]
+        if advice and not from_client and not _FROM_BUCKET.search(detail):
+            detail = f"{advice} ({detail})"
+        raise StorageError(f"cannot {action}: {detail or type(error).__name__}") from None
+
+
+def _error_number(error: Exception) -> int | None:
+    if isinstance(error, FileNotFoundError):  # fsspec gives it no number
+        return errno.ENOENT
+    return error.errno if isinstance(error, OSError) else None

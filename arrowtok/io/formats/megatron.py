@@ -1,0 +1,81 @@
+"""Megatron's indexed dataset: ids in a .bin file, and where each sequence lies in an .idx file.
+
+The index has a header, then each sequence's length in ids (int32), each sequence's start in bytes
+(int64), and the documents' boundaries as numbers of sequences (int64), from 0 to the last.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from arrowtok.core.columns.layout import offsets_of
+from arrowtok.io.formats.base import Made
+from arrowtok.io.formats.ids import IdReader, IdWriter, Layout, LayoutError, beside, read_array
+from arrowtok.kernels.arrays import Int64s
+
+MAGIC, VERSION = b"MMIDIDX\0\0", 1
+HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, boundaries
+TYPE_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "uint16": 8}
+
+
+class Reader(IdReader):
+    def inspect(self) -> Layout:
+        with beside(self.entry.location, ".idx").open() as index:
+            return Layout(*_read_index(index, self.file.size()))
+
+
+class Writer(IdWriter):
+    """Each row is a document of one sequence, or of none if it has no ids, as in Megatron."""
+
+    id_types = ("uint16", "int32")
+
+    def write(
+        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, made: Made
+    ) -> None:
+        (bin, index), pieces = sinks, [np.empty(0, np.int64)]
+        for ids, own in map(self.stored, tables):
+            bin.write(ids.data)
+            pieces.append(own)
+        rows = np.concatenate(pieces)
+        lengths, boundaries = rows[rows > 0], offsets_of(rows > 0)
+        starts = offsets_of(lengths)[:-1] * np.dtype(self.dtype).itemsize
+        index.write(
+            HEADER.pack(MAGIC, VERSION, TYPE_CODES[self.dtype], len(lengths), len(boundaries))
+        )
+        for array, kind in (lengths, "<i4"), (starts, "<i8"), (boundaries, "<i8"):
+            index.write(array.astype(kind, copy=False).data)
+
+
+def _read_index(file: pa.NativeFile, bin_size: int) -> tuple[str, Int64s]:
+    """The ids' type and the documents' offsets, checked against the size of the .bin file."""
+    header = file.read_at(HEADER.size, 0)
+    if len(header) < HEADER.size or not header.startswith(MAGIC):
+        raise LayoutError("its index does not start with Megatron's header")
+    _, version, code, sequences, boundary_count = HEADER.unpack(header)
+    if version != VERSION:
+        raise LayoutError(f"its index has version {version}, and only {VERSION} is known")
+    dtype = next((name for name, known in TYPE_CODES.items() if known == code), None)
+    if dtype is None:
+        raise LayoutError(f"its index has the type code {code}, which is not that of integers")
+    size = HEADER.size + 12 * sequences + 8 * boundary_count
+    if file.size() not in (size, size + sequences):  # a multimodal index adds a byte for each
+        raise LayoutError(f"its index has {file.size():,} bytes, but describes {size:,}")
+
+    lengths = read_array(file, HEADER.size, sequences, "int32")
+    starts = read_array(file, HEADER.size + 4 * sequences, sequences, "int64")
+    boundaries = read_array(file, HEADER.size + 12 * sequences, boundary_count, "int64")
+    offsets, width = offsets_of(lengths), np.dtype(dtype).itemsize
+    if (lengths < 0).any() or (starts != offsets[:-1] * width).any():
+        raise LayoutError("the lengths and the starts in its index disagree")
+    if offsets[-1] * width != bin_size:
+        raise LayoutError(f"it has {bin_size:,} bytes, but its index says {offsets[-1] * width:,}")
+    if ((boundaries < 0) | (boundaries > sequences)).any() or (np.diff(boundaries) < 0).any():
+        raise LayoutError("the document boundaries in its index are out of order")
+    if boundary_count <= 1:  # written without ending any document
+        return dtype, offsets
+    if boundaries[0] != 0 or boundaries[-1] != sequences:
+        raise LayoutError("the documents in its index leave out some sequences")
+    return dtype, offsets[boundaries]

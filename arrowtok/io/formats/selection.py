@@ -1,0 +1,103 @@
+"""What is read of each file: which columns, under what names, and with which options."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from arrowtok.core.columns.finder import Children, Path, path_to
+from arrowtok.core.columns.layout import lengths_of, offsets_of
+from arrowtok.core.encoder import Encoder
+from arrowtok.core.options.groups import Options
+from arrowtok.errors import InputError
+from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.location import Location
+
+TEXT_OPTIONS = "column", "pair_column", "target_column"  # the others take nested values too
+FILTER = "where"  # stands for the option of a column that chooses rows, and keeps its type
+REQUIRED_OPTIONS = *TEXT_OPTIONS, "messages_column", "prompt_column", "completion_column"
+
+
+@dataclass(frozen=True)
+class Selection:
+    options: Options
+    wanted: Mapping[str, str]  # the user's name for a column -> the option that chose it
+    removed: Sequence[str] = ()
+    passing: bool = True  # whether the other columns are read too
+    trusts_parquet: bool = False  # it then meets only the limits that the user gave
+    # For files of ids, which need not say what they are, or where their rows end.
+    format_of: Callable[[Location], str] | None = None
+    encoder: Encoder | None = None
+    # These follow from the surveys of all files.
+    schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    spellings: Mapping[str, str] = field(default_factory=dict)  # where files differ in case
+    extra: str | None = None  # the column for the JSON that fits no other
+
+    def passes(self, name: str) -> bool:
+        return self.passing and name not in self.removed
+
+    def paths(self, entry: Entry, schema: pa.Schema) -> dict[str, Path]:
+        """Where each selected column is in a file with this schema. Its own name always wins."""
+        if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+            raise InputError(f"{entry} has two columns named {repeated[0]!r}; rename one")
+        columns = {column.name: column.type for column in schema}
+        found = {
+            name: (name,) if name in columns else self.find(entry, name, columns, _fields)
+            for name in self.wanted
+        }
+        return self.arranged(columns, {name: path for name, path in found.items() if path})
+
+    def arranged(self, keys: Collection[str], found: Mapping[str, Path]) -> dict[str, Path]:
+        """The wanted columns that were `found`, among those that pass, in the file's order."""
+        paths: dict[str, Path] = {}
+        for key in keys:
+            if (key,) not in found.values() and self.passes(key):
+                paths[self.spellings.get(key, key)] = (key,)
+            paths |= {name: path for name, path in found.items() if path[0] == key}
+        return paths | dict(found)
+
+    def find(
+        self, entry: Entry, name: str, columns: Mapping[str, Any], children: Children
+    ) -> Path | None:
+        try:
+            return path_to(name, self.wanted[name], columns, children)
+        except InputError as error:
+            raise InputError(f"{entry}: {error}") from None
+
+    def conformed(self, entry: Entry, columns: Mapping[str, Any], rows: int) -> pa.Table:
+        """A table with the schema of the corpus. Columns that the file lacks are null."""
+        arrays = []
+        for target in self.schema:
+            column = columns.get(target.name)
+            try:
+                if column is None or pa.types.is_null(column.type):
+                    column = pa.nulls(rows, target.type)
+                elif column.type != target.type:
+                    column = _plain(column, target.type).cast(target.type)
+            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+                raise InputError(
+                    f"{entry}: column {target.name!r} cannot become {target.type}, as other "
+                    f"inputs need ({error}); leave it out with --remove-column {target.name!r}"
+                ) from None
+            arrays.append(column)
+        return pa.Table.from_arrays(arrays, schema=self.schema)
+
+
+def is_list_view(kind: pa.DataType) -> bool:
+    return pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
+
+
+def _plain(column: Any, target: pa.DataType) -> Any:
+    if pa.types.is_dictionary(column.type) and not pa.types.is_dictionary(target):
+        return column.cast(column.type.value_type)
+    if is_list_view(column.type):  # Arrow's own cast misplaces their values
+        views = column.combine_chunks()
+        offsets = offsets_of(lengths_of(views))
+        return pa.LargeListArray.from_arrays(offsets, views.flatten(), mask=views.is_null())
+    return column
+
+
+def _fields(kind: pa.DataType) -> dict[str, pa.DataType]:
+    return {child.name: child.type for child in kind} if pa.types.is_struct(kind) else {}

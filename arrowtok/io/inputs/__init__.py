@@ -1,0 +1,1 @@
+"""The input files of a run, as one stream of tables."""

@@ -1,0 +1,82 @@
+"""Reads many small text files as one. Setting up a reader costs far more than such a file's rows.
+
+Only files in plain UTF-8 whose rows are all sound go this way. If one is not, they are all read
+in the ordinary way, which then gives the same rows and says what is wrong.
+"""
+
+import bisect
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from arrowtok.errors import InputError
+from arrowtok.io import formats
+from arrowtok.io.filesystem import text_stream
+from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.formats.base import Batch, Chunk, Place
+from arrowtok.io.formats.records import TextReader
+from arrowtok.io.formats.selection import Selection
+
+# A file that begins like this is not what its name says.
+_OTHER_STARTS = formats.LFS_POINTER, *(m for each in formats.FORMATS.values() for m in each.magic)
+
+
+def format_of(entry: Entry, selection: Selection) -> str | None:
+    """None unless the file is small and local."""
+    is_small = 0 < entry.size < text_stream.HEAD_BYTES and entry.location.is_local
+    if not is_small or selection.format_of or selection.options["encoding"]:
+        return None
+    return selection.options["input_format"] or formats.by_name(entry.name)
+
+
+def plain_content(entry: Entry) -> bytes | None:
+    with suppress(OSError):
+        content = entry.location.start(entry.size + 1)
+        is_plain = text_stream.is_plain(content) and not content.startswith(_OTHER_STARTS)
+        return content if is_plain and len(content) == entry.size else None
+    return None
+
+
+def together(
+    reader: TextReader, entries: Sequence[Entry], alone: Callable[[int], Iterator[Chunk]]
+) -> Chunk | None:
+    """`reader` is that of the first. `alone` reads one of them, to find a row's place in it."""
+    if reader.selection.spellings:  # two keys of one table would become one column
+        return None
+    records: list[bytes] = []
+    firsts = []
+    for entry in entries:
+        content = plain_content(entry)
+        if not content or len(content) > reader.row_limit or not (own := reader.split(content)):
+            return None
+        firsts.append(len(records))
+        records += own
+    if len(records) > reader.most_rows:
+        return None
+    try:
+        columns, problems = reader.parse(pa.array(records, pa.large_binary()).cast("large_string"))
+    except (pa.ArrowInvalid, InputError):
+        return None
+    if problems:
+        return None
+    table = reader.selection.conformed(entries[0], columns, len(records))
+
+    @functools.lru_cache(1)
+    def places_in(file: int) -> list[Place]:
+        batches = (chunk.load(0, len(chunk.positions)) for chunk in alone(file))
+        return [batch.place(row) for batch in batches for row in range(len(batch.table))]
+
+    def place(row: int) -> Place:
+        file = bisect.bisect_right(firsts, row) - 1
+        return places_in(file)[row - firsts[file]]
+
+    def load(start: int, stop: int) -> Batch:
+        rows = np.diff(np.clip([*firsts, len(table)], start, stop)).tolist()
+        return Batch(
+            table[start:stop], lambda row: place(start + row), file_rows=[*enumerate(rows)]
+        )
+
+    return Chunk(np.arange(len(table)), len(table), sum(entry.size for entry in entries), load)

@@ -1,0 +1,1 @@
+"""The piece cache: from the bytes of a piece to its ids."""

@@ -1,0 +1,161 @@
+"""Finds the ids of pieces: in a worker's own table, then in the shared log, then from the model.
+
+The table is small and dense, so that it stays near the core. A piece takes its slot there whenever
+the log has had to answer for it.
+
+Each loop does one thing for a group of pieces, without a branch. Those that touch far memory do
+little else, so that the processor has many reads under way at once.
+"""
+
+import numpy as np
+
+from arrowtok.kernels.arrays import Int32s, Int64s
+from arrowtok.kernels.cache.entries import UNKNOWN, Found, find, for_miss
+from arrowtok.kernels.cache.piece_log import (
+    ENTRY,
+    Log,
+    are_same,
+    bucket_of,
+    hash_of,
+    holds,
+    place_in,
+    remember,
+    search,
+    tagged,
+)
+from arrowtok.kernels.cache.short_keys import GROUP, LANES, READ, ROWS, make_keys, probe
+from arrowtok.kernels.memory import (
+    BLOCK,
+    choose,
+    load,
+    prefetch,
+    shift_right,
+    store,
+)
+from arrowtok.kernels.models.pieces import Pieces, encode, room_for
+from arrowtok.kernels.runtime.jit import inline
+from arrowtok.kernels.runtime.scratch import Scratch, empty
+from arrowtok.kernels.runtime.steps import implements
+from arrowtok.kernels.split.positions import list_byte
+
+_MOST_SEEN = 1 << 20
+
+
+@inline
+def _try_table(
+    table: Int32s,
+    pieces: Pieces,
+    first: int,
+    count: int,
+    keys: Int32s,
+    entries: Int32s,
+    left: Int32s,
+) -> int:
+    """For `count` pieces from `first` on. Lists those `left`, less `first`; returns how many."""
+    whole, unknown = count & -LANES, 0
+    while whole and load(pieces.begins, first + whole - 1) + READ > len(pieces.text):
+        whole -= LANES
+    for at in range(0, whole, LANES):
+        make_keys(pieces.text, pieces.begins, pieces.ends, first + at, table, keys, at)
+        for lane in range(LANES):  # a little behind, so that it need not wait for the hash
+            prefetch(table, load(keys, 3 * GROUP + max(at - 2 * LANES, 0) + lane))
+    for at in range(0, whole, LANES):
+        unknown = list_byte(left, unknown, probe(table, keys, at, entries, first + at), at)
+    for at in range(whole, count):
+        store(keys, 3 * GROUP + at, 0)
+        store(left, unknown + at - whole, at)
+    return unknown + count - whole
+
+
+@inline
+def _try_log(
+    log: Log,
+    table: Int32s,
+    pieces: Pieces,
+    first: int,
+    keys: Int32s,
+    entries: Int32s,
+    left: Int32s,
+    count: int,
+    hashes: Int64s,
+    places: Int32s,
+) -> int:
+    """Tries the likeliest record for each of left[:count]. Keeps those that remain, with hashes."""
+    text, kept = pieces.text, 0
+    for index in range(count):
+        piece = first + load(left, index)
+        hashed = hash_of(text, load(pieces.begins, piece), load(pieces.ends, piece))
+        store(hashes, index, hashed)
+    for index in range(count):
+        prefetch(log.slots, bucket_of(log, load(hashes, index)))
+    for index in range(count):
+        bucket = bucket_of(log, load(hashes, index))
+        candidates = tagged(log, bucket, load(hashes, index))
+        place = choose(candidates, place_in(log, bucket, candidates), 0)
+        store(places, index, place)
+    for index in range(count):
+        prefetch(log.records, load(places, index))
+        prefetch(log.records, load(places, index) + 9)
+    for index in range(count):
+        at, place = load(left, index), load(places, index)
+        piece = first + at
+        begin = load(pieces.begins, piece)
+        length = load(pieces.ends, piece) - begin
+        is_held = holds(log, place, text, begin, length)
+        entry = load(log.records, place + ENTRY)
+        store(entries, piece, entry)
+        store(left, kept, piece)
+        store(hashes, kept, load(hashes, index))
+        kept += not is_held
+        slot = choose(is_held, load(keys, 3 * GROUP + at), 0)
+        for row in range(3):
+            store(table, slot + row, load(keys, row * GROUP + at))
+        store(table, slot + 3, choose(slot, entry, UNKNOWN))
+    return kept
+
+
+@inline
+def _number_miss(misses: Pieces, missed: int, seen: Int32s, at: int, begin: int, end: int) -> int:
+    """An earlier miss with the same bytes, or else `missed`. `seen` starts with any content."""
+    earlier = load(seen, at)
+    if 0 <= earlier < missed:
+        start = load(misses.begins, earlier)
+        if load(misses.ends, earlier) - start == end - begin and are_same(
+            misses.text, begin, end - begin, misses.text, start, 1
+        ):
+            return earlier
+    store(seen, at, missed)
+    store(misses.begins, missed, begin)
+    store(misses.ends, missed, end)
+    return missed
+
+
+@implements(find)
+def find_cached(
+    table: Int32s, log: Log, model: int, keeper: int, scratch: Scratch, pieces: Pieces
+) -> Found:
+    count, text, missed = len(pieces.begins), pieces.text, 0
+    entries = empty(scratch, count + BLOCK, np.int32)
+    misses = Pieces(text, empty(scratch, count, np.int32), empty(scratch, count, np.int32))
+    seen = empty(scratch, min(count, _MOST_SEEN), np.int32)
+    left, places = empty(scratch, GROUP + LANES, np.int32), empty(scratch, GROUP, np.int32)
+    keys, hashes = empty(scratch, ROWS * GROUP, np.int32), empty(scratch, GROUP, np.int64)
+    for first in range(0, count, GROUP):
+        unknown = _try_table(table, pieces, first, min(count - first, GROUP), keys, entries, left)
+        for index in range(
+            _try_log(log, table, pieces, first, keys, entries, left, unknown, hashes, places)
+        ):
+            piece, hashed = load(left, index), load(hashes, index)
+            begin, end = load(pieces.begins, piece), load(pieces.ends, piece)
+            entry = search(log, hashed, text, begin, end - begin)
+            if entry == UNKNOWN:
+                at = shift_right(hashed, 32) * len(seen) >> 32
+                number = _number_miss(misses, missed, seen, at, begin, end)
+                entry, missed = for_miss(number), max(missed, number + 1)
+            store(entries, piece, entry)
+    if not missed:
+        return Found(entries, log.records, room_for(scratch, 0, 0, False))
+    misses = Pieces(text, misses.begins[:missed], misses.ends[:missed])
+    fresh = encode(model, scratch, misses, False)
+    remember(keeper, scratch, misses, fresh)
+    return Found(entries, log.records, fresh)

@@ -1,0 +1,1 @@
+"""The loop over the rows of a job, and its outputs: ids and offsets."""

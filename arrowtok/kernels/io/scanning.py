@@ -1,0 +1,113 @@
+"""Finds the records of a text file, and copies them out."""
+
+from arrowtok.kernels.arrays import Bytes, Int64s
+from arrowtok.kernels.bitmaps import low_bits
+from arrowtok.kernels.memory import (
+    BLOCK,
+    between,
+    block_at,
+    copy,
+    count_bits,
+    load,
+    lowest_bit,
+    store,
+    without_lowest_bit,
+    word_at,
+)
+from arrowtok.kernels.runtime.jit import inline, kernel
+
+LINE_FEED, RETURN, SPACE, QUOTE = b'\n\r "'
+
+
+@kernel
+def find_marks(text: Bytes, mark: Bytes, places: Int64s) -> int:
+    """Counts the occurrences of `mark`, none overlapping, and lists as many as fit."""
+    first, last, reach = load(mark, 0), load(mark, len(mark) - 1), len(mark) - 1
+    count = free = 0
+    for position in range(0, len(text) - reach, BLOCK):
+        found = between(block_at(text, position), first, first)
+        found &= between(block_at(text, position + reach), last, last)
+        if not reach and count >= len(places):  # there is only counting left to do
+            count, found = count + count_bits(found & low_bits(len(text) - position)), 0
+        while found:
+            place, found, same = position + lowest_bit(found), without_lowest_bit(found), 1
+            if place < free or place + reach >= len(text):
+                continue
+            while same < reach and load(text, place + same) == load(mark, same):
+                same += 1
+            if same >= reach:
+                if count < len(places):
+                    store(places, count, place)
+                count, free = count + 1, place + len(mark)
+    return count
+
+
+@inline
+def _ends_line(byte: int) -> bool:
+    return (byte == LINE_FEED) | (byte == RETURN)
+
+
+@kernel
+def copy_records(
+    text: Bytes, starts: Int64s, stops: Int64s, trims: bool, records: Bytes, offsets: Int64s
+) -> None:
+    """End to end. If it `trims`, they lose the line breaks at both ends."""
+    size = 0
+    store(offsets, 0, 0)
+    for record in range(len(starts)):
+        start, stop = load(starts, record), load(stops, record)
+        while trims and start < stop and _ends_line(load(text, start)):
+            start += 1
+        while trims and start < stop and _ends_line(load(text, stop - 1)):
+            stop -= 1
+        copy(records, size, text, start, stop - start)
+        size += stop - start
+        store(offsets, record + 1, size)
+
+
+@inline
+def _next_of(text: Bytes, position: int, first: int, second: int, third: int) -> int:
+    """Where the next of these bytes is; the length of the text or more if there is none."""
+    while position < len(text):
+        block = block_at(text, position)
+        found = between(block, first, first) | between(block, second, second)
+        if found | between(block, third, third):
+            return position + lowest_bit(found | between(block, third, third))
+        position += BLOCK
+    return position
+
+
+@inline
+def _byte_at(text: Bytes, position: int) -> int:
+    """Zero beyond the end."""
+    return word_at(text, position) & 0xFF
+
+
+@kernel
+def find_plain_rows(
+    text: Bytes, position: int, delimiter: int, quoting: bool, width: int, stops: Int64s
+) -> int:
+    """Lists where rows of a CSV stop, up to the first that is not plainly sound. Returns how many.
+
+    Such a row has `width` fields, of which one begins visibly, no stray quote, and a line feed.
+    """
+    for row in range(len(stops)):
+        is_filled = False
+        for field in range(width):
+            is_quoted = quoting and _byte_at(text, position) == QUOTE
+            first = _byte_at(text, position + is_quoted)
+            is_filled |= (first > SPACE) & (first != QUOTE) & (first != delimiter)
+            if not is_quoted:
+                position = _next_of(text, position, delimiter, LINE_FEED, RETURN)
+            while is_quoted:  # a doubled quote reads like the end of one field and another's start
+                position = _next_of(text, position + 1, QUOTE, QUOTE, QUOTE) + 1
+                is_quoted = _byte_at(text, position) == QUOTE
+            is_last = field == width - 1
+            position += is_last and _byte_at(text, position) == RETURN
+            if _byte_at(text, position) != (LINE_FEED if is_last else delimiter):
+                return row
+            position += 1
+        if not is_filled:
+            return row
+        store(stops, row, position)
+    return len(stops)

@@ -1,0 +1,1 @@
+"""The interface of a model, and the kernels of WordPiece and Unigram."""

@@ -1,0 +1,1 @@
+"""Marks functions for the build, loads their machine code and calls it."""

@@ -1,0 +1,1 @@
+"""Kernels that find added tokens and pre-tokenize text into pieces."""

@@ -1,0 +1,158 @@
+"""Runs a pattern's automaton, one attempt at a time. arrowtok/patterns builds the tables."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, Text, UInt16s
+from arrowtok.kernels.memory import load, store
+from arrowtok.kernels.runtime.jit import inline, macro, routine
+from arrowtok.kernels.runtime.scratch import Scratch, empty
+from arrowtok.kernels.runtime.steps import implements
+from arrowtok.kernels.split.matches import Spans, find_spans, room_for_spans
+from arrowtok.kernels.utf8 import character_length, character_start, read_character
+
+END = 0  # the class of what lies beyond either edge of a segment
+DEAD = 0  # the state from which nothing matches
+NO_MATCH = -1
+PAGE_BITS = 8
+PAGE = 1 << PAGE_BITS
+
+# Labels of characters. One that continues a match has none.
+MATCHED = 1  # a match begins here, unless this turns into SKIPPED
+SKIPPED = 3  # outside any match
+EARLIER = 2  # in walk_labels, the shift of the label for the character before
+BACKTRACK = 16
+
+
+class Automaton(NamedTuple):
+    """A state is the offset of its row, so a table is read at [state + class]."""
+
+    pages: Int32s  # where each PAGE of code points starts in `classes`; the first starts at 0
+    classes: Bytes
+    moves: UInt16s  # uint16: the next state
+    accepts: Bytes  # whether a match ends before this character
+    starts: UInt16s  # uint16: an attempt's first state, by the class of the character before
+    walk_moves: UInt16s  # the same three for the walk, in which one attempt leads into the next
+    walk_labels: Bytes
+    walk_starts: UInt16s
+    openings: Bytes  # (low, high) thrice: a match's first byte if ASCII, if not, and its second
+
+
+@inline
+def read_class(automaton: Automaton, text: Bytes, position: int) -> tuple[int, int]:
+    """(class, length in bytes) of a character."""
+    byte = load(text, position)
+    if byte < 0x80:
+        return load(automaton.classes, byte), 1
+    code, length = read_character(text, position)
+    page = load(automaton.pages, code >> PAGE_BITS)
+    return load(automaton.classes, page + (code & PAGE - 1)), length
+
+
+@routine
+def class_before(automaton: Automaton, text: Bytes, begin: int, position: int) -> int:
+    if position == begin:
+        return END
+    return read_class(automaton, text, character_start(text, position - 1))[0]
+
+
+@inline
+def _advance(automaton: Automaton, states: Int32s, kind: int, sought: int) -> bool:
+    """Moves each state over a character, and says whether one arrives at `sought`."""
+    is_met = False
+    for index in range(len(states)):
+        state = load(automaton.moves, load(states, index) + kind)
+        store(states, index, state)
+        is_met |= state == sought
+    return is_met
+
+
+@routine
+def _read_match(
+    automaton: Automaton, text: Bytes, position: int, end: int, before: int, doomed: Int32s
+) -> tuple[int, int]:
+    """(where the match ends or NO_MATCH, this attempt's state where the next one begins)."""
+    state, found, first, left = load(automaton.starts, before), NO_MATCH, position, DEAD
+    while position < end:
+        kind, length = read_class(automaton, text, position)
+        moved = load(automaton.moves, state + kind)
+        if load(automaton.accepts, state + kind):
+            found, left = position, DEAD if moved == DEAD else state
+        state = moved
+        if position == first:
+            left = state
+        if state == DEAD or _advance(automaton, doomed, kind, state):
+            return found, left
+        position += length
+    return end if load(automaton.accepts, state + END) else found, left
+
+
+@routine
+def match_end(automaton: Automaton, text: Bytes, begin: int, end: int) -> int:
+    """Where the match at the start of text[begin:end] ends, or NO_MATCH."""
+    return _read_match(automaton, text, begin, end, END, automaton.pages[:0])[0]
+
+
+@macro
+def room_for_doomed(automaton: Automaton, scratch: Scratch) -> Int32s:
+    return empty(scratch, 2 * (len(automaton.moves) // len(automaton.starts)) + 2, np.int32)
+
+
+@routine
+def attempt(
+    automaton: Automaton,
+    text: Bytes,
+    position: int,
+    end: int,
+    before: int,
+    doomed: Int32s,
+    count: int,
+) -> tuple[int, int]:
+    """(where the match that starts at `position` ends or NO_MATCH, `count` for the next attempt).
+
+    The first `count` of `doomed` are the states, at `position`, of earlier attempts that read on
+    and found nothing more. They run alongside, and meeting one ends this attempt too. Otherwise
+    a+b or (aa)+b would read to the end of "aaaa..." from every letter.
+    """
+    running = doomed[count : 2 * count]
+    for index in range(count):
+        store(running, index, load(doomed, index))
+    found, left = _read_match(automaton, text, position, end, before, running)
+    resumed = min(max(found, position + 1), end)
+    while count and position < resumed:
+        kind, length = read_class(automaton, text, position)
+        _advance(automaton, doomed[:count], kind, DEAD)
+        position += length
+    store(doomed, count, left)
+    kept = 0
+    for index in range(count + 1):
+        state, same = load(doomed, index), 0
+        while same < kept and load(doomed, same) != state:
+            same += 1
+        store(doomed, kept, state)
+        kept += (same == kept) & (state != DEAD)
+    return found, kept
+
+
+@implements(find_spans)
+def find_by_attempts(automaton: Automaton, scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
+    """Lists all matches, empty ones too: one a byte and one a segment at most."""
+    begins, ends, first = room_for_spans(scratch, len(text) + len(bounds), bounds)
+    doomed, count = room_for_doomed(automaton, scratch), 0
+    for segment in range(len(bounds) - 1):
+        first[segment] = count
+        begin, end = bounds[segment], bounds[segment + 1]
+        position, last_end, dooms = begin, NO_MATCH, 0
+        while begin < end and position <= end:
+            before = class_before(automaton, text, begin, position)
+            found, dooms = attempt(automaton, text, position, end, before, doomed, dooms)
+            if found > last_end:
+                begins[count], ends[count], last_end = position, found, found
+                count += 1
+            if found > position:
+                position = found
+            else:
+                position += character_length(text[position]) if position < end else 1
+    first[len(bounds) - 1] = count
+    return Spans(begins, ends, first)

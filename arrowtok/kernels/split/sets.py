@@ -1,0 +1,103 @@
+"""Sets of bytes and of characters, held as sorted ranges: [low, high, low, high, ...]."""
+
+from typing import Any, NamedTuple
+
+from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
+from arrowtok.kernels.bitmaps import spread
+from arrowtok.kernels.memory import (
+    BLOCK,
+    between,
+    block_at,
+    having,
+    load,
+    load_word,
+    lowest_bit,
+    store,
+    store_block,
+    store_word,
+    without_lowest_bit,
+    word_at,
+)
+from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.utf8 import read_character
+
+_COPY = 2 * BLOCK  # `scratch` holds a block of tags, then a copy of the block of text
+SCRATCH_BYTES = 4 * BLOCK
+
+
+class CharacterSet(NamedTuple):
+    """A set laid out for scanning whole texts."""
+
+    ascii: Int64s  # ranges of its one-byte members
+    leads: Int64s  # ranges that cover the first bytes of its other members
+    members: Bytes  # 1 or 0 for each code point
+
+
+@inline
+def within(block: Any, ranges: Int64s) -> int:
+    """A mask of the block's bytes that are in the set."""
+    mask = 0
+    for index in range(0, len(ranges), 2):
+        mask |= between(block, load(ranges, index), load(ranges, index + 1))
+    return mask
+
+
+@routine
+def contains(ranges: Int64s, code: int) -> bool:
+    low, high = 0, len(ranges) >> 1
+    while low < high:
+        middle = (low + high) >> 1
+        if ranges[2 * middle + 1] < code:
+            low = middle + 1
+        else:
+            high = middle
+    return 2 * low < len(ranges) and ranges[2 * low] <= code
+
+
+@inline
+def tag_characters(text: Bytes, position: int, leads: int, tags: Bytes, scratch: Bytes) -> Any:
+    """A block that has, in each byte of each character that `leads` points to, tags[code point].
+
+    Call it for consecutive blocks: the part of a character that overhangs waits in `scratch`.
+    """
+    block = block_at(text, position)
+    store_block(scratch, _COPY, block)
+    store_word(scratch, _COPY + BLOCK, word_at(text, position + BLOCK))
+    store_word(scratch, 0, load_word(scratch, BLOCK))
+    # One loop for each length, so that decoding has no cases. Three bytes are written as a word,
+    # which spills over, so they go first.
+    remaining = leads & between(block, 0xE0, 0xEF)
+    while remaining:
+        offset, remaining = lowest_bit(remaining), without_lowest_bit(remaining)
+        word = load_word(scratch, _COPY + offset)
+        code = (word & 0x0F) << 12 | word >> 2 & 0xFC0 | word >> 16 & 0x3F
+        store_word(scratch, offset, load(tags, code) * 0x010101)
+    remaining = leads & between(block, 0xC0, 0xDF)
+    while remaining:
+        offset, remaining = lowest_bit(remaining), without_lowest_bit(remaining)
+        word = load_word(scratch, _COPY + offset)
+        tag = load(tags, (word & 0x1F) << 6 | word >> 8 & 0x3F)
+        store(scratch, offset, tag)
+        store(scratch, offset + 1, tag)
+    remaining = leads & between(block, 0xF0, 0xFF)
+    while remaining:
+        offset, remaining = lowest_bit(remaining), without_lowest_bit(remaining)
+        tag = load(tags, read_character(text, position + offset)[0])
+        for index in range(4):
+            store(scratch, offset + index, tag)
+    return block_at(scratch, 0)
+
+
+@routine
+def mark_members(characters: CharacterSet, text: Bytes, scratch: Bytes, inside: Bitmap) -> None:
+    """Sets the bit of every byte of every character that is in the set."""
+    candidates = 0
+    for index in range((len(text) >> 6) + 1):
+        block = block_at(text, index << 6)
+        found, leads = within(block, characters.ascii), within(block, characters.leads)
+        candidates = spread(leads, between(block, 0x80, 0xBF), candidates)
+        if candidates:
+            tagged = tag_characters(text, index << 6, leads, characters.members, scratch)
+            found |= candidates & having(tagged, 1)
+        inside[index] = found
+    inside[len(text) >> 6] &= ~(-1 << (len(text) & 63))

@@ -1,0 +1,1 @@
+"""Kernels over rows of ids: decoding, chunking, labels, packing, mixing and counts."""

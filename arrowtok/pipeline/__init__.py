@@ -1,0 +1,1 @@
+"""Runs over files, in bounded memory: encode, decode, chunk, mix and verify."""

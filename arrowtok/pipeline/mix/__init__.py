@@ -1,0 +1,1 @@
+"""`arrowtok.mix`: a weighted, shuffled mixture of finished outputs."""

@@ -1,0 +1,1 @@
+"""Stored token ids: the manifest, the shard writer, the reader and the integrity check."""

@@ -1,0 +1,357 @@
+"""A finished output, or other programs' files of ids: the files, the tokenizer and the origins."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrowtok.core import load
+from arrowtok.core.columns.layout import offsets_of
+from arrowtok.core.columns.tables import IDS, SEQ_LENGTHS
+from arrowtok.core.encoder import Encoder
+from arrowtok.errors import InputError, InputTypeError, StorageError
+from arrowtok.io import formats
+from arrowtok.io.filesystem import listing
+from arrowtok.io.filesystem.errors import quoted, storage_errors
+from arrowtok.io.filesystem.location import Location, is_url
+from arrowtok.io.formats import ids
+from arrowtok.io.inputs import splits
+from arrowtok.kernels.arrays import Int64s
+from arrowtok.shards import check
+from arrowtok.shards.blocks import IdFile
+from arrowtok.shards.folder import OURS, Folder
+from arrowtok.shards.manifest import Manifest, Plan, Shard, Stretch
+from arrowtok.shards.metadata import Record, TokenizerChoice, record_in
+from arrowtok.shards.origins import UNKNOWN, Origins
+from arrowtok.shards.pinned import PinnedFile, changed, checksum_of
+from arrowtok.shards.tokenizer_match import Recorded
+from arrowtok.transforms.packing.tables import MASK
+
+
+class Part(NamedTuple):
+    """A shard that has rows."""
+
+    file: IdFile
+    shard: Shard | None = None
+    first_origin: int = 0  # what its record of origins counts from
+
+    @property
+    def rows(self) -> int:
+        return self.shard.rows if self.shard else int(self.file.first_rows[-1])
+
+    @property
+    def tokens(self) -> int:
+        return self.shard.tokens if self.shard else int(self.file.first_tokens[-1])
+
+
+class Stored:
+    def __init__(self, name: Any, tokenizer: Any = None, dtype: str | None = None) -> None:
+        """`tokenizer` and `dtype` are used only for flat files with no index."""
+        if not isinstance(name, str | os.PathLike):
+            raise InputTypeError(f"expected the path or URL of an output, not {name!r:.60}")
+        self.location = Location.of(name)
+        self.name = str(self.location) if is_url(name) else os.fspath(name)
+        self.folder, self._tokenizer, self._dtype = Folder(self.location), tokenizer, dtype
+        with storage_errors(f"read {self}"):
+            kind = self.location.info().kind
+            self.manifest = self._manifest() if kind == "folder" else None
+            if self.manifest:
+                self._plan: Plan | None = self.manifest
+                self.record: Record | None = self.manifest.record()
+                self.parts = self._parts(self.manifest)
+            else:
+                self.parts = list(map(Part, self._files(kind)))
+                file = self.parts[0].file
+                self._plan = _plan_beside(file.location)
+                own = record_in(file.schema.metadata or {}, self.name)
+                self.record = own or (self._plan.record() if self._plan else None)
+        self.first_tokens = offsets_of(np.array([part.tokens for part in self.parts], np.int64))
+
+    def reference(self) -> tuple[Any, ...]:
+        """The arguments with which `reopened` gives the same ids, or raises."""
+        tokenizer = next(filter(None, (part.file.encoder for part in self.parts)), None)
+        return self.location.url, tokenizer, self._dtype, *self._digests()
+
+    @classmethod
+    def reopened(
+        cls, url: str, tokenizer: Any, dtype: str | None, content: str, files: str
+    ) -> "Stored":
+        stored = cls(url, tokenizer, dtype)
+        content_now, files_now = stored._digests()
+        if content_now != content:
+            raise changed(stored)
+        if files_now != files:  # perhaps only a copy, which the manifest's checksums will tell
+            for file in stored._pinned():
+                file.distrust()
+        return stored
+
+    def __str__(self) -> str:
+        return quoted(self.name)
+
+    @functools.cached_property
+    def first_rows(self) -> Int64s:
+        """Cumulative row offset of each part. Files with no index are scanned for it."""
+        scanned = [part.file for part in self.parts if not part.file.has_index and part.tokens]
+        if scanned and not any(file.has_delimiter() for file in scanned):
+            raise InputError(
+                f"{self} has no index and no end-of-text token, so its rows are unknown; pass the "
+                "tokenizer=... that wrote it"
+            )
+        return offsets_of(np.array([part.rows for part in self.parts], np.int64))
+
+    @property
+    def has_index(self) -> bool:
+        return all(part.file.has_index for part in self.parts)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.record.options if self.record else {}
+
+    @property
+    def has_eos_first(self) -> bool:
+        is_recorded = bool(self._plan and self._plan.format_settings.get("eos_first"))
+        return is_recorded or self.leading_eos is not None
+
+    @functools.cached_property
+    def leading_eos(self) -> int | None:
+        """The token before each document, if scanning found one. A cut document's rest lacks it."""
+        found = (part.file.leading_eos for part in self.parts)
+        return next((eos for eos in found if eos is not None), None)
+
+    @functools.cached_property
+    def is_packed(self) -> bool:
+        """Whether a row may hold several documents."""
+        if self._records_packing or SEQ_LENGTHS in self.parts[0].file.schema.names:
+            return True
+        return self.document_starts(self.parts[0]) is not None
+
+    @property
+    def _records_packing(self) -> bool:
+        return bool(self.options.get("pack") or self.options.get("is_packed"))
+
+    @property
+    def has_lost_boundaries(self) -> bool:
+        """Whether some rows are packed, and nothing stores where their documents begin."""
+        if self.options.get("has_lost_boundaries"):  # a mixture of such rows
+            return True
+        return self._records_packing and not all(map(_has_pieces, self.parts))
+
+    @property
+    def tokenizer_hash(self) -> str:
+        return self.record.tokenizer_hash if self.record else ""
+
+    @property
+    def recorded(self) -> Recorded:
+        record = self.record or Record(tokenizer=TokenizerChoice(""), tokenizer_hash="", options={})
+        return Recorded(record, self.folder if self.manifest else None)
+
+    def encoder(self, named: Any = None) -> Encoder:
+        if named is not None:
+            if (source := self.recorded.matching(load.remembered(named).source)) is None:
+                raise InputError(
+                    f"{self} was encoded with another tokenizer, "
+                    f"{self.recorded.record.tokenizer.name!r}; name that one, or leave out "
+                    "tokenizer=..."
+                )
+            return Encoder(source)
+        if (source := self.recorded.source()) is None:
+            raise InputError(f"the tokenizer of {self} is not at hand; name it with tokenizer=...")
+        return Encoder(source)
+
+    def require_whole(self) -> None:
+        """Reads every byte."""
+        for problem in check.damage(self.folder, self.manifest) if self.manifest else ():
+            raise self._damaged(problem.file, problem.problem)
+
+    def checksum(self) -> str:
+        if self.manifest:
+            sums = [file.sha256 for shard in self.manifest.shards for file in shard.files]
+            return hashlib.sha256("".join(sums).encode()).hexdigest()
+        checksum = hashlib.sha256()
+        with storage_errors(f"read {self}"):
+            for part in self.parts:
+                checksum_of(part.file.location, checksum)
+        return checksum.hexdigest()
+
+    def require_boundaries(self) -> None:
+        """Raises unless it stores where each document begins, and which tokens are padding."""
+        options = self.options
+        if not self.has_index:
+            raise InputError(
+                f"{self} has no index, so it does not store where documents begin; use windows(), "
+                "or mix it into a new folder, which divides it at its special tokens"
+            )
+        if self.has_lost_boundaries:
+            raise InputError(
+                f"{self} has packed rows, and does not store where their documents begin; read "
+                "the whole folder if this is a shard, encode it again into one, or use windows()"
+            )
+        is_padded = options.get("padding") not in (None, False, "do_not_pad")
+        if is_padded and any(MASK not in part.file.schema.names for part in self.parts):
+            raise InputError(
+                f"{self} has padded rows but no {MASK}, so the padding would be trained on; "
+                "encode it without padding, or use windows()"
+            )
+        if options.get("target_column"):
+            raise InputError(
+                f"the labels of {self} are those of target_column=..., and not one for each id; "
+                "read its rows with datasets"
+            )
+
+    def document_starts(self, part: Part) -> Int64s | None:
+        """The token at which each document of a part begins. None if each row is one document."""
+        found = [part.file.piece_lengths()]
+        if part.shard and part.shard.origins:
+            found.append(self.origins(part).lengths)
+        starts = [offsets_of(lengths) for lengths in found if lengths is not None]
+        return np.unique(np.concatenate(starts)) if starts else None
+
+    @functools.cached_property
+    def stretches(self) -> list[Stretch]:
+        """The rows of the inputs, in the order in which origins count them."""
+        manifest = self.manifest
+        if manifest is None or manifest.sources:
+            return list(manifest.origin_files) if manifest else []
+        stretches: list[Stretch] = []
+        seen: dict[int, int | None] = {}  # by file: its rows so far, if that is known
+        rows = 0
+        for shard in manifest.shards:
+            rows += shard.rows_in
+            if not shard.is_last:
+                continue
+            parts = manifest.tasks[shard.task].parts
+            counted = shard.file_rows or [(parts[0].file, rows)] * (len(parts) == 1)
+            if not counted:  # 0.1.0 did not record how a task's rows divide among its files
+                stretches.append(Stretch(None, None, rows))
+                seen |= dict.fromkeys(part.file for part in parts)
+            for file, count in counted:
+                stretches.append(
+                    Stretch(manifest.inputs[file].name, first := seen.get(file, 0), count)
+                )
+                seen[file] = None if first is None else first + count
+            rows = 0
+        return stretches
+
+    def origins(self, part: Part) -> Origins:
+        shard = part.shard
+        if shard and shard.origins:
+            content = self.folder.content_of(shard.origins)
+            return Origins.from_bytes(content).shifted(part.first_origin)
+        # A mixture keeps these runs, and with them the boundaries, in any format.
+        if (lengths := part.file.piece_lengths()) is not None:
+            return Origins(np.full(len(lengths), UNKNOWN), lengths)
+        is_reordered = "pack" in self.options or self.options.get("return_overflowing_tokens")
+        if shard and shard.rows == shard.rows_in and not is_reordered:
+            return Origins(part.first_origin + np.arange(part.rows))
+        return Origins(np.full(part.rows, UNKNOWN))
+
+    def documents(self) -> Int64s | None:
+        """The origin of each row, if some rows may share one."""
+        is_mixed = self.manifest and self.manifest.sources
+        if not is_mixed and not self.options.get("return_overflowing_tokens"):
+            return None
+        parts = list(map(self.origins, self.parts))
+        if any(part.lengths is not None for part in parts):
+            return None
+        numbers = Origins.joined(parts).numbers
+        return np.where(numbers == UNKNOWN, -1 - np.arange(len(numbers)), numbers)
+
+    def _manifest(self) -> Manifest | None:
+        manifest = self.folder.manifest()
+        if manifest is None and self.folder.plan():
+            raise InputError(f"{self} is unfinished; run the command that began it again")
+        return manifest
+
+    def _parts(self, manifest: Manifest) -> list[Part]:
+        for problem in check.faults_of_manifest(manifest):
+            raise self._damaged(problem.file, problem.problem)
+        shards, before, sizes = [], 0, self.folder.sizes()
+        for shard in manifest.shards:
+            for file in (file for file in shard.files if sizes.get(file.name) != file.size):
+                raise self._damaged(file.name, "is missing or has the wrong size")
+            if shard.files:
+                shards.append((shard, before))
+            before += 0 if manifest.sources else shard.rows_in
+        column = manifest.options.get("output_column") or IDS
+        endings = formats.FORMATS[manifest.format].writes
+
+        def part(shard: Shard, first_origin: int) -> Part:
+            pinned = [PinnedFile(self.location / file.name, file) for file in shard.files]
+            files = dict(zip(endings, pinned, strict=True))
+            ids = IdFile(pinned[0].location, manifest.format, column, files=files)
+            return Part(ids, shard, first_origin)
+
+        return listing.each(lambda pair: part(*pair), shards, self.location.is_local)
+
+    def _files(self, kind: str) -> list[IdFile]:
+        """Those of anything but a folder with a manifest."""
+        flat = ids.flat_files(self.location)
+        if not flat and kind == "missing":
+            name = self.name if self.location.is_local else self.location.url
+            (found,) = listing.find([name], None)  # a glob, or else it raises
+            matches = (file for entry in found.files for file in ids.flat_files(entry.location))
+            flat = list(dict.fromkeys(matches))
+            if shard := next(filter(_plan_beside, flat), None):
+                raise InputError(f"{self} matches shards of {quoted(shard.ancestor(1))}; name that")
+        elif kind == "folder" and len({splits.split_words(file.name) for file in flat}) > 1:
+            raise InputError(
+                f"by their names, the files in {self} are of several splits; choose one with a "
+                f"glob, such as {quoted(self.name.rstrip('/') + '/*train*')}"
+            )
+        if not flat:
+            if kind != "file":
+                raise InputError(
+                    f"{self} is not a folder that arrowtok wrote, and has no trainers' files; "
+                    "name one, or a file of ids"
+                )
+            return [self._table_file()]
+        files = listing.each(self._flat_file, flat, self.location.is_local)
+        if file := next((file for file in files if file.format != files[0].format), None):
+            raise InputError(
+                f"{self} has {files[0].location.name!r} in the format {files[0].format}, and "
+                f"{file.location.name!r} in {file.format}; choose one with a glob"
+            )
+        if self._tokenizer is not None and not all(file.has_index for file in files):
+            encoder = load.remembered(self._tokenizer)
+            return [dataclasses.replace(file, encoder=encoder) for file in files]
+        return files
+
+    def _flat_file(self, location: Location) -> IdFile:
+        return IdFile(location, ids.format_of(location), IDS, dtype=self._dtype)
+
+    def _table_file(self) -> IdFile:
+        with self.location.open() as content:
+            format = "arrow" if content.read(6) == b"ARROW1" else "parquet"
+        file = IdFile(self.location, format, IDS)
+        record = record_in(file.stored_schema.metadata or {}, self.name)
+        file.column = (record and record.options.get("output_column")) or IDS
+        return file
+
+    def _pinned(self) -> list[PinnedFile]:
+        return [file for part in self.parts for file in part.file.files.values()]
+
+    def _digests(self) -> tuple[str, str]:
+        """Of the content as far as it is known without reading it, and of the files' states."""
+        states = [(file.location.name, file.fingerprint) for file in self._pinned()]
+        files = hashlib.sha256(ascii(states).encode()).hexdigest()
+        return self.manifest.id + self.checksum() if self.manifest else files, files
+
+    def _damaged(self, file: str, problem: str) -> StorageError:
+        return StorageError(f"{self} is damaged: {file!r} {problem}; see arrowtok check")
+
+
+def _has_pieces(part: Part) -> bool:
+    """Whether a part of packed rows stores the boundaries within them."""
+    if formats.writer_class(part.file.format).indexes_documents:
+        return True
+    return bool(part.shard and part.shard.origins) or SEQ_LENGTHS in part.file.schema.names
+
+
+def _plan_beside(file: Location) -> Plan | None:
+    """For a shard that is named alone. A flat one says nothing of its tokenizer."""
+    name = OURS.fullmatch(file.name)
+    plan = Folder(file.ancestor(1)).plan() if name else None
+    return plan if name and plan and name["id"] in plan.ids else None

@@ -1,0 +1,144 @@
+"""What a run reports: its totals, its progress, and the results that --json prints."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import msgspec
+
+from arrowtok.transforms.packing.stream import figures
+from arrowtok.transforms.packing.tables import Packing
+
+LOG_SECONDS = 30  # between updates of the bar when stderr is a file
+
+
+@dataclass
+class Totals:
+    rows: int = 0  # of the input, rejected ones included
+    rows_written: int = 0
+    text_bytes: int = 0
+    tokens: int = 0
+    counts: Counter[str] = field(default_factory=Counter)  # a stage's own figures
+    rows_rejected: int = 0
+    ids: int = 0  # as written, with padding
+    input_bytes: int = 0  # as stored, for progress
+
+    def add(self, other: "Totals") -> None:
+        for name, amount in vars(other).items():
+            if name != "counts":
+                setattr(self, name, getattr(self, name) + amount)
+        self.counts.update(other.counts)
+
+    def figures(self, options: Mapping[str, Any]) -> dict[str, int | float]:
+        """The counts of all stages, and what follows from them."""
+        counts = {name: int(number) for name, number in sorted(self.counts.items())}
+        return {
+            **counts,
+            **(figures(counts, Packing(options["pack"])) if "pack" in options else {}),
+        }
+
+
+Report = Callable[[Totals], None]  # is told of each further piece of work that is done
+
+
+def ignore(done: Totals) -> None:
+    """Reports to nobody."""
+
+
+class Share(msgspec.Struct, frozen=True):
+    """What a mixture takes of one source."""
+
+    name: str
+    rows: int
+    tokens: int
+    share: float  # of the mixture's tokens
+    epochs: float  # its tokens, with those of earlier stages, over all that could be taken
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    """rows_in = rows_out + rows_rejected + counts["rows_filtered"], with shards that were kept."""
+
+    rows_in: int
+    rows_out: int  # rows of the input that were converted
+    rows_rejected: int
+    rows_written: int  # which windows, packing and nulls for rejected rows make another number
+    text_bytes: int
+    tokens: int  # before padding and packing
+    counts: dict[str, int | float]  # docs/corpora.md lists them
+    seconds: float
+    output: str | None = None
+    rejected: str | None = None  # where the rejected rows are listed
+    shards: int | None = None
+    shards_kept: int = 0  # those among them that were finished before
+    tasks_left: int = 0  # for other runs with shard=(I, N)
+    eos_token_id: int | None = None  # if one was appended
+    sources: list[Share] = []  # of a mixture
+    holdout: "Summary | None" = None
+
+    @classmethod
+    def of(cls, totals: Totals, options: Mapping[str, Any], **of_output: Any) -> Self:
+        return cls(
+            rows_in=totals.rows,
+            rows_out=totals.rows - totals.rows_rejected - totals.counts["rows_filtered"],
+            rows_rejected=totals.rows_rejected,
+            rows_written=totals.rows_written,
+            text_bytes=totals.text_bytes,
+            tokens=totals.tokens,
+            counts=totals.figures(options),
+            seconds=0,
+            **of_output,
+        )
+
+
+class Preview(msgspec.Struct, frozen=True, kw_only=True):
+    """What a dry run finds. Estimates are scaled up from samples of all inputs."""
+
+    output: str
+    inputs: int
+    input_bytes: int
+    rows_in: int | None  # if the inputs say
+    tasks: int
+    tasks_done: int
+    columns: dict[str, str]
+    first_ids: list[int]
+    first_tokens: list[str]
+    estimated_tokens: int
+    estimated_bytes: int
+    sources: list[Share] = []  # of a mixture
+    holdout: "Preview | None" = None
+
+
+@contextmanager
+def progress_bar(rows: int | None, size: int, shown: bool) -> Iterator[Report]:
+    """Counts rows if their number is known, and otherwise the `size` bytes of input.
+
+    The bar appears with the first batch, so that an early error stands alone.
+    """
+    bar, totals = None, Totals()
+
+    def report(done: Totals) -> None:
+        nonlocal bar
+        totals.add(done)
+        position = totals.input_bytes if rows is None else totals.rows
+        if bar is None:
+            from tqdm import tqdm
+
+            bar = tqdm(
+                total=size if rows is None else rows,
+                initial=position,
+                unit="B" if rows is None else " rows",
+                unit_scale=rows is None,
+                mininterval=0.1 if sys.stderr.isatty() else LOG_SECONDS,
+            )
+        rejected = f", {totals.rows_rejected:,} rejected" if totals.rows_rejected else ""
+        bar.set_postfix_str(f"{totals.tokens:,} tokens{rejected}", refresh=False)
+        bar.update(position - bar.n)
+
+    try:
+        yield report if shown else ignore
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,1 +1,0 @@
-"""Flat NumPy tables built from a spec, and proofs of the shortcuts that it allows."""

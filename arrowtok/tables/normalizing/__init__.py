@@ -1,1 +1,0 @@
-"""Tables for the kernels that rewrite text."""

@@ -1,0 +1,208 @@
+"""A Tokenizer's call, `pad`, vocabulary and special tokens, by their customary names."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+from arrowtok.core.columns.id_lists import one_row
+from arrowtok.core.encoder import Encoder
+from arrowtok.core.options.declaration import documented, switch
+from arrowtok.core.options.groups import BatchOptions, CallOptions
+from arrowtok.core.options.values import parse_options
+from arrowtok.core.postprocess import templates
+from arrowtok.core.traits import Traits
+from arrowtok.core.vocabulary import Vocabulary
+from arrowtok.errors import InputTypeError
+from arrowtok.integrations.transformers.batch_encoding import BatchEncoding
+from arrowtok.loading.chat_templates import ChatTemplates
+from arrowtok.tokenizer import call
+from arrowtok.tokenizer.padding import padded
+
+NO_LIMIT = int(1e30)  # as `transformers` spells it
+_TIGHTENED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
+
+
+class ImmutableError(InputTypeError, AttributeError):
+    """Programs catch a refused assignment as either."""
+
+
+def _token(role: str) -> Any:
+    return property(lambda self: self._traits.tokens.get(role), doc="None if there is none.")
+
+
+def _token_id(role: str) -> Any:
+    return property(lambda self: self._traits.id_of(role), doc="None if there is none.")
+
+
+def _setting(name: str) -> Any:
+    return property(lambda self: getattr(self._encoder.pipeline.settings, name))
+
+
+class DropIn:
+    __slots__ = ()
+    _encoder: Encoder
+
+    bos_token, bos_token_id = _token("bos"), _token_id("bos")
+    eos_token, eos_token_id = _token("eos"), _token_id("eos")
+    unk_token, unk_token_id = _token("unk"), _token_id("unk")
+    sep_token, sep_token_id = _token("sep"), _token_id("sep")
+    pad_token, pad_token_id = _token("pad"), _token_id("pad")
+    cls_token, cls_token_id = _token("cls"), _token_id("cls")
+    mask_token, mask_token_id = _token("mask"), _token_id("mask")
+    padding_side, truncation_side = _setting("padding_side"), _setting("truncation_side")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            option = name.removesuffix("_id")
+            raise ImmutableError(
+                f"a Tokenizer is immutable, so {name} cannot be set; if arrowtok.load takes "
+                f"{option}=..., pass it there"
+            )
+        object.__setattr__(self, name, value)
+
+    @property
+    def _traits(self) -> Traits:
+        return Traits.of(self._encoder.source)
+
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary.of(self._encoder.source)
+
+    @property
+    def name_or_path(self) -> str:
+        return self._encoder.source.name
+
+    @property
+    def model_max_length(self) -> int:
+        return self._encoder.pipeline.settings.model_max_length or NO_LIMIT
+
+    @property
+    def model_input_names(self) -> list[str]:
+        return list(self._traits.input_names)
+
+    @property
+    def chat_template(self) -> str | dict[str, str] | None:
+        """A dict if there are several."""
+        found = ChatTemplates.from_bytes(self._encoder.source.chat).templates
+        return found["default"] if found.keys() == {"default"} else found or None
+
+    @property
+    def special_tokens_map(self) -> dict[str, str]:
+        return {f"{role}_token": token for role, token in self._traits.tokens.items()}
+
+    @property
+    def all_special_tokens(self) -> list[str]:
+        return list(self._traits.special_tokens)
+
+    @property
+    def all_special_ids(self) -> list[int]:
+        return self.convert_tokens_to_ids(self.all_special_tokens)
+
+    def __len__(self) -> int:
+        return self._encoder.pipeline.vocab_size
+
+    def get_vocab(self) -> dict[str, int]:
+        return dict(self._vocabulary.ids)
+
+    def token_to_id(self, token: str) -> int | None:
+        return self._vocabulary.ids.get(token)
+
+    def id_to_token(self, id: int) -> str | None:
+        return self._vocabulary.token(int(id)) or None if 0 <= id < len(self) else None
+
+    def convert_tokens_to_ids(self, tokens: Any) -> Any:
+        """One token or several. One that is not in the vocabulary gives `unk_token_id`."""
+        if tokens is None or isinstance(tokens, str):
+            return None if tokens is None else self._vocabulary.ids.get(tokens, self.unk_token_id)
+        return [self.convert_tokens_to_ids(token) for token in tokens]
+
+    def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
+        """One id or several."""
+        if not isinstance(ids := ids.tolist() if hasattr(ids, "tolist") else ids, Iterable):
+            return self.id_to_token(ids)
+        skipped = set(self.all_special_ids if skip_special_tokens else ())
+        return [self.id_to_token(id) for id in ids if id not in skipped]
+
+    def num_special_tokens_to_add(self, pair: bool = False) -> int:
+        return templates.reserved_by(self._encoder.pipeline.post_processor, pair)
+
+    def get_special_tokens_mask(
+        self,
+        token_ids_0: list[int],
+        token_ids_1: None = None,
+        already_has_special_tokens: bool = False,
+    ) -> list[int]:
+        if token_ids_1 is not None or not already_has_special_tokens:
+            raise InputTypeError("this takes one finished row, and already_has_special_tokens=True")
+        special = set(self.all_special_ids)
+        return [int(id in special) for id in token_ids_0]
+
+    @documented(CallOptions)
+    def __call__(
+        self,
+        text: Any = None,
+        text_pair: Any = None,
+        text_target: Any = None,
+        text_pair_target: Any = None,
+        **options: Unpack[CallOptions],
+    ) -> BatchEncoding:
+        """Encodes a text or a batch, with the defaults, keys and values of `transformers`."""
+        return call.call(
+            self._encoder, (text, text_pair), (text_target, text_pair_target), {**options}
+        )
+
+    def tokenize(
+        self, text: Any, pair: Any = None, add_special_tokens: bool = False, **options: Any
+    ) -> list[str]:
+        return self(text, pair, add_special_tokens=add_special_tokens, **options).tokens()
+
+    def convert_tokens_to_string(self, tokens: list[str]) -> str:
+        return self.batch_decode([self.convert_tokens_to_ids(tokens)], False, False)[0]
+
+    def pad(
+        self,
+        encoded_inputs: Any,
+        padding: Any = True,
+        max_length: int | None = None,
+        pad_to_multiple_of: int | None = None,
+        padding_side: str | None = None,
+        return_attention_mask: bool | None = None,
+        return_tensors: str | None = None,
+        verbose: bool = True,
+    ) -> BatchEncoding:
+        """Pads one encoded row, a list of them, or a mapping of columns."""
+        given = {
+            "padding": padding,
+            "max_length": max_length,
+            "pad_to_multiple_of": pad_to_multiple_of,
+            "padding_side": padding_side,
+            "return_attention_mask": return_attention_mask,
+        }
+        return padded(
+            self._encoder, encoded_inputs, parse_options(BatchOptions, given), return_tensors
+        )
+
+    def batch_decode(
+        self,
+        sequences: Any,
+        skip_special_tokens: bool = False,
+        clean_up_tokenization_spaces: bool | None = None,
+    ) -> list[str]:
+        """A str for each row. It leaves out -100, and any other id that no token has."""
+        rows = sequences if (row := one_row(sequences)) is None else [row]
+        skips = switch("skip_special_tokens", skip_special_tokens)
+        texts = self._encoder.decode(rows, skips, True).to_pylist()
+        return [self._cleaned(text, clean_up_tokenization_spaces) for text in texts]
+
+    def _cleaned(self, text: str, is_asked: bool | None) -> str:
+        traits = self._traits
+        if text and not traits.is_bpe and (traits.cleans_up if is_asked is None else is_asked):
+            for loose in _TIGHTENED:
+                text = text.replace(loose, loose.strip())
+        return text
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a folder that arrowtok and `transformers` load with the same ids and templates."""
+        from arrowtok.tokenizer import saving
+
+        saving.save(self._encoder, folder)

@@ -1,0 +1,53 @@
+"""A tokenizer's stages, and the path that each takes, as text."""
+
+from arrowtok.core.postprocess import templates
+from arrowtok.core.postprocess.templates import Special
+from arrowtok.engine.decoders import plan, steps, vocabulary
+from arrowtok.engine.pipeline import Pipeline
+from arrowtok.errors import TokenizerError
+from arrowtok.loading import Source, spec
+from arrowtok.util.messages import printable
+
+_REGEX_NOTE = (
+    "A stage on the regex path is exact but slower, and holds the GIL: "
+    "large batches go to worker processes."
+)
+
+
+def explain(source: Source, pipeline: Pipeline) -> str:
+    processors = templates.steps_of(pipeline.post_processor)
+    rows = [
+        ("stage", "component", "path"),
+        *pipeline.stages(),
+        *(("post-processor", _name(step), "whole arrays") for step in processors),
+        *_decoder_rows(source.spec()),
+    ]
+    widths = [max(len(row[index]) for row in rows) for index in range(2)]
+    lines = [
+        f"{source.name}: {pipeline.vocab_size:,} ids",
+        *(f"  {stage:{widths[0]}}  {part:{widths[1]}}  {path}" for stage, part, path in rows),
+        f"A row is: {_template(pipeline.post_processor)}",
+        *([_REGEX_NOTE] if pipeline.holds_gil else []),
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def _name(component: spec.Component) -> str:
+    return str(component.__struct_config__.tag)
+
+
+def _decoder_rows(tokenizer: spec.Spec) -> list[tuple[str, str, str]]:
+    try:
+        members = list(steps.flatten(tokenizer.decoder))
+    except TokenizerError as error:
+        return [("decoder", "refused", str(error))]
+    table = plan.table_for(members, *vocabulary.tokens_and_flags(tokenizer))
+    names = list(map(_name, members)) if tokenizer.decoder else []
+    return [
+        ("decoder", name, "Python" if table is None else "kernel") for name in names or ["none"]
+    ]
+
+
+def _template(processor: spec.PostProcessor | None) -> str:
+    slots = templates.slots_of(processor, is_pair=False, add_special=True)
+    return ", ".join(f"id {slot.id}" if isinstance(slot, Special) else "the text" for slot in slots)

@@ -1,0 +1,1 @@
+"""Operations from one table to another: chat templates, packing and chunking."""

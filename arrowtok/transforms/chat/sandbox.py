@@ -1,0 +1,183 @@
+"""The Jinja environment that `transformers` gives chat templates, with shortcuts.
+
+Jinja's sandbox decides anew at each access whether an attribute is safe, which is most of a
+template's time. The shortcuts cover only exact built-in types and names that it always allows.
+"""
+
+import json
+from types import BuiltinMethodType, MethodDescriptorType
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, nodes, utils
+from jinja2.compiler import CodeGenerator, Frame
+from jinja2.exceptions import SecurityError
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.runtime import Context, LoopContext, Macro, Undefined
+from jinja2.sandbox import ImmutableSandboxedEnvironment, is_internal_attribute
+
+from arrowtok.transforms.chat import limits
+
+GENERATION = "generation block"  # a filter whose name no template can spell
+
+_MISSING = object()
+_DICT_NAMES = frozenset(dir(dict))
+_ALWAYS_SAFE = {
+    dict: {"get", "items", "keys", "values"},
+    str: {name for name in dir(str) if not name.startswith(("_", "format"))},
+    LoopContext: {"first", "last", "index", "index0", "length", "previtem", "nextitem"},
+}
+
+
+class Namespace(utils.Namespace):
+    """Jinja's own runs Python code for each read."""
+
+    __getattribute__ = object.__getattribute__
+
+    def __init__(self, /, *arguments: Any, **values: Any) -> None:
+        for name, value in dict(*arguments, **values).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name[:1] == "_":
+            _refuse(name)
+        self.__dict__[name] = limits.sized(value)
+
+    def __repr__(self) -> str:
+        return f"<Namespace {self.__dict__!r}>"
+
+
+class _GenerationTag(Extension):
+    tags = {"generation"}  # noqa: RUF012 (Jinja's own declaration)
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        block = nodes.FilterBlock(body, nodes.Filter(None, GENERATION, [], [], None, None))
+        return block.set_lineno(line)
+
+
+class _Generator(CodeGenerator):
+    """Writes the commonest reads out in place, where the sandbox would take a call for each."""
+
+    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
+        name = node.attr
+        if name in _ALWAYS_SAFE[LoopContext] and getattr(node.node, "name", None) == "loop":
+            self._read(node.node, frame, f"held.{name}", "LoopContext", f"getattr(held, {name!r})")
+        elif name not in _DICT_NAMES:
+            self._read_key(node.node, frame, name, "getattr")
+        else:
+            super().visit_Getattr(node, frame)
+
+    def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
+        if isinstance(node.arg, nodes.Const) and type(node.arg.value) is str:
+            self._read_key(node.node, frame, node.arg.value, "getitem")
+        else:
+            super().visit_Getitem(node, frame)
+
+    def visit_AssignBlock(self, node: nodes.AssignBlock, frame: Frame) -> None:
+        """Jinja checks what `set a.b = c` writes to, but lets this form change any dict."""
+        for target in node.target, *node.target.find_all(nodes.NSRef):
+            if isinstance(target, nodes.NSRef):
+                self.writeline(f"environment.check_writable({frame.symbols.ref(target.name)})")
+        super().visit_AssignBlock(node, frame)
+
+    def _read_key(self, holder: nodes.Expr, frame: Frame, key: str, method: str) -> None:
+        quick, slow = f"held[{key!r}]", f"{method}(held, {key!r})"
+        self._read(holder, frame, quick, f"dict and {key!r} in held", slow)
+
+    def _read(self, holder: nodes.Expr, frame: Frame, quick: str, kind: str, slow: str) -> None:
+        self.write(f"({quick} if type(held := ")
+        self.visit(holder, frame)
+        self.write(f") is {kind} else environment.{slow})")
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    code_generator_class = _Generator
+    intercepted_binops = frozenset(["*", "**"])
+    tick = staticmethod(limits.tick)
+
+    def __init__(self) -> None:
+        extensions = [_GenerationTag, loopcontrols]
+        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
+        self.filters["tojson"] = _to_json
+        self.globals.update(raise_exception=_raise, namespace=Namespace)
+
+    def checked(self, text: str) -> nodes.Template:
+        """The parsed template, unless it names Python's internals, even where it never runs."""
+        tree = self.parse(text)
+        for node in tree.find_all(nodes.Getattr):
+            if node.attr.startswith("__"):
+                _refuse(node.attr)
+        for loop in tree.find_all(nodes.For):
+            # The name is pasted into the code, which spares this call the sandbox's checks.
+            loop.body.insert(0, nodes.ExprStmt(nodes.EnvironmentAttribute("tick()")).set_lineno(1))
+        return tree
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        limits.require_product(operator, left, right)
+        return super().call_binop(context, operator, left, right)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        kind = type(obj)
+        if kind is dict and attribute not in _DICT_NAMES:
+            value = obj.get(attribute, _MISSING)
+            return Undefined(None, obj, attribute) if value is _MISSING else value
+        if kind is Namespace and attribute in obj.__dict__:
+            return obj.__dict__[attribute]
+        if attribute in _ALWAYS_SAFE.get(kind, ()):
+            return getattr(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def is_safe_callable(self, obj: Any) -> bool:
+        """Jinja refuses `message.update(...)`, but not `dict.update(message, ...)`."""
+        return not isinstance(obj, MethodDescriptorType) and super().is_safe_callable(obj)
+
+    def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        kind = type(function)
+        if kind is Macro:
+            limits.tick()
+            arguments = context.eval_ctx, *map(limits.sized, arguments)
+        elif function is not Namespace and not (
+            kind is BuiltinMethodType and type(function.__self__) in _ALWAYS_SAFE
+        ):
+            return super().call(context, function, *arguments, **keywords)
+        keywords.pop("_loop_vars", None)
+        keywords.pop("_block_vars", None)
+        return function(*arguments, **keywords)
+
+    def check_writable(self, target: Any) -> None:
+        if type(target) is not Namespace:
+            raise SecurityError("it assigns to a field of something that is not a namespace")
+
+    def unsafe_undefined(self, obj: Any, attribute: str) -> Undefined:
+        """Jinja would print nothing. A missing key that is named like `pop` stays undefined."""
+        if attribute.startswith("_") or is_internal_attribute(obj, attribute):
+            _refuse(attribute)
+        return super().unsafe_undefined(obj, attribute)
+
+
+def _refuse(name: str) -> NoReturn:
+    raise SecurityError(f"it reaches for Python's internals, through {name!r:.60}")
+
+
+def _raise(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+as_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | str | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    """Jinja's own filter escapes HTML and sorts keys."""
+    if not (ensure_ascii or separators or sort_keys) and indent is None:
+        return as_json(value)
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )

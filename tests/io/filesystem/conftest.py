@@ -1,0 +1,1 @@
+from tests.io.formats.conftest import saved, scratch_folder  # noqa: F401

@@ -1,1 +1,0 @@
-from tests.formats.conftest import saved, scratch_folder  # noqa: F401
