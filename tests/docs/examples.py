@@ -42,6 +42,10 @@ def examples(text):
     ]
 
 
+def without_code_blocks(text):
+    return re.sub(r"(?s)```.*?```", "", text)
+
+
 def run(page, with_engines):
     names = {"__name__": "__main__"}
     for example in examples(page.read_text(encoding="utf-8")):

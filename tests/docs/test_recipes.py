@@ -14,19 +14,21 @@ from tests.support import ROOT, reference, reference_ids, tokenizer_file
 
 pytestmark = pytest.mark.slow
 
+OPENING = ""  # the text above a page's first section
 SAMPLE = pq.read_table(ROOT / "data/sample.parquet").to_pylist()
 
 
 @pytest.fixture
-def cook(clone, monkeypatch):
-    """Runs the examples under one heading, and gives the names that they define."""
+def run_recipe(clone, monkeypatch):
+    """Runs the examples in sections of a page, and returns the names that they define."""
     monkeypatch.chdir(clone)
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", clone / "cache")
 
-    def run(heading):
-        sections = (ROOT / "docs/recipes.md").read_text(encoding="utf-8").split("\n## ")
-        names = {"arrowtok": arrowtok, "pq": pq}  # earlier sections import these
-        for example in examples(next(text for text in sections if text.startswith(heading))):
+    def run(page, *headings):
+        opening, *rest = (ROOT / "docs" / page).read_text(encoding="utf-8").split("\n## ")
+        sections = {OPENING: opening} | {text.partition("\n")[0]: text for text in rest}
+        names = {"arrowtok": arrowtok}  # the opening of a page imports it
+        for example in examples("\n".join(sections[heading] for heading in headings)):
             if example.language == "python":
                 exec(example.code, names)
             else:
@@ -36,8 +38,9 @@ def cook(clone, monkeypatch):
     return run
 
 
-def test_pre_training_shards(cook):
-    cook("Pre-training")
+def test_pre_training_shards(run_recipe):
+    run_recipe("training.md", OPENING, "Megatron", "nanoGPT")
+    run_recipe("mixing.md", OPENING)
     plain = tokenizers.Tokenizer.from_file(str(tokenizer_file("gpt2")))
     plain.encode_special_tokens = True
     expected = {(*ids, EOS) for ids in reference_ids(plain, [row["text"] for row in SAMPLE])}
@@ -53,31 +56,31 @@ def test_pre_training_shards(cook):
         assert np.array_equal(np.fromfile(file, np.uint16), np.concatenate(documents))
 
 
-def test_a_verdict(cook):
-    cook("Another tool")
+def test_filtering(run_recipe):
+    run_recipe("corpora.md", "Filtering rows")
     data = arrowtok.read("clean")
     kept = [row["id"] for row in SAMPLE if row["id"] not in (3, 17) and row["language"] != "emoji"]
     assert [data.origin(row).row for row in range(len(data))] == kept
 
 
-def test_fine_tuning_data(cook):
-    train = cook("Fine-tuning")["train"]
+def test_fine_tuning_data(run_recipe):
+    train = run_recipe("chat.md", OPENING)["train"]
     assert train.column_names == ["input_ids", "labels", "seq_lengths"]
-    learned = []
+    trained_on = []
     for row in train:
         ids, labels = np.array(row["input_ids"]), np.array(row["labels"])
         assert len(ids) == sum(row["seq_lengths"]) <= 512
         assert ((labels == ids) | (labels == -100)).all()
-        for piece in np.split(labels, np.cumsum(row["seq_lengths"])[:-1]):
-            kept = piece[piece >= 0].tolist()
-            learned.append(reference("smollm2").decode(kept, skip_special_tokens=False))
-    assert len(train) < len(learned) == len((ROOT / "data/chat.jsonl").read_bytes().splitlines())
-    assert "Lisbon.<|im_end|>" in map(str.strip, learned)
-    assert not any("capital of Portugal" in text for text in learned)
+        for segment in np.split(labels, np.cumsum(row["seq_lengths"])[:-1]):
+            kept = segment[segment >= 0].tolist()
+            trained_on.append(reference("smollm2").decode(kept, skip_special_tokens=False))
+    assert len(train) < len(trained_on) == len((ROOT / "data/chat.jsonl").read_bytes().splitlines())
+    assert "Lisbon.<|im_end|>" in map(str.strip, trained_on)
+    assert not any("capital of Portugal" in text for text in trained_on)
 
 
-def test_chunks(cook):
-    names, bert = cook("Chunks"), reference("bert-base-uncased")
+def test_chunks(run_recipe):
+    names, bert = run_recipe("python.md", "Chunks for retrieval"), reference("bert-base-uncased")
     texts, chunks = {row["id"]: row["text"] for row in SAMPLE}, names["chunks"].to_pylist()
     assert len(chunks) > len(SAMPLE)
     for chunk, padded in zip(chunks, names["batch"]["input_ids"], strict=True):
