@@ -11,7 +11,7 @@ import numpy as np
 from regex import _regex_core
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-from arrowtok.engine.unicode.sets import CODE_POINTS, DATA, CharSet, plain_name
+from arrowtok.engine.unicode.sets import CODE_POINTS, DATA, CharSet, normalize_property_name
 
 EVERYTHING = "".join(map(chr, itertools.chain(range(0xD800), range(0xE000, CODE_POINTS))))
 POSIX = "alnum alpha ascii blank cntrl digit graph lower print punct space upper xdigit word"
@@ -19,7 +19,7 @@ POSIX = "alnum alpha ascii blank cntrl digit graph lower print punct space upper
 ESCAPES = [r"\w", r"\s", r"\d", r"\h", r"[\w]", r"[\s]", r"[\d]", r"[\h]"]
 
 
-def without(pattern: str, text: str = EVERYTHING) -> str:
+def remove_matches(pattern: str, text: str = EVERYTHING) -> str:
     return normalizers.Replace(Regex(pattern), "").normalize_str(text)
 
 
@@ -32,8 +32,8 @@ def set_of(characters: str) -> CharSet:
 
 def probe_class(pattern: str) -> CharSet:
     if pattern.startswith(r"\p"):  # quicker, as little text is left
-        return set_of(without(rf"\P{pattern[2:]}+"))
-    return ~set_of(without(f"{pattern}+"))
+        return set_of(remove_matches(rf"\P{pattern[2:]}+"))
+    return ~set_of(remove_matches(f"{pattern}+"))
 
 
 def is_known(pattern: str) -> bool:
@@ -49,20 +49,20 @@ def property_names() -> set[str]:
     names = {*properties, *POSIX.split(), "Any", "Assigned", "Newline", "PosixPunct"}
     names |= {*properties["GENERALCATEGORY"][1], *properties["SCRIPT"][1]}
     names |= {f"In{block}" for block in properties["BLOCK"][1]}
-    return {plain_name(name) for name in names}
+    return {normalize_property_name(name) for name in names}
 
 
-def pieces_of(step: pre_tokenizers.PreTokenizer, text: str = EVERYTHING) -> list[str]:
+def pre_tokenize(step: pre_tokenizers.PreTokenizer, text: str = EVERYTHING) -> list[str]:
     return [piece for piece, _ in step.pre_tokenize_str(text)]
 
 
 def probe_rust_sets() -> dict[str, CharSet]:
     def dropped_by(step: pre_tokenizers.PreTokenizer) -> CharSet:
-        return ~set_of("".join(pieces_of(step)))
+        return ~set_of("".join(pre_tokenize(step)))
 
     def run_of(step: pre_tokenizers.PreTokenizer, member: str) -> CharSet:
-        """Characters that `step` keeps in one piece with `member`."""
-        pieces = pieces_of(step, member + member.join(EVERYTHING) + member)
+        """Finds the characters that `step` keeps in one piece with `member`."""
+        pieces = pre_tokenize(step, member + member.join(EVERYTHING) + member)
         return set_of("".join(piece for piece in pieces if piece[0] == member))
 
     return {
@@ -75,15 +75,15 @@ def probe_rust_sets() -> dict[str, CharSet]:
 
 
 def probe_folds() -> dict[str, str]:
-    """For each character with other cases, one spelling that all of those share."""
-    cased = without(r"[^\p{Cased}\p{CWCF}\p{CWCM}]+")
+    """Maps each character that has other cases to one fold that all of those share."""
+    cased = remove_matches(r"[^\p{Cased}\p{CWCF}\p{CWCM}]+")
     folds = {}
     for character in cased:
         expansion = character.casefold()
-        if len(expansion) > 1 and not without(rf"(?i)\A{character}\z", expansion):
+        if len(expansion) > 1 and not remove_matches(rf"(?i)\A{character}\z", expansion):
             folds[character] = expansion
             continue
-        variants = set(cased) - set(without(f"(?i){character}", "\0".join(cased)))
+        variants = set(cased) - set(remove_matches(f"(?i){character}", "\0".join(cased)))
         if len(variants) > 1:
             stable = [variant for variant in variants if variant == variant.casefold()]
             folds[character] = min(stable or variants)

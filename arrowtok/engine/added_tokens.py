@@ -1,4 +1,4 @@
-"""Added tokens are found before anything else sees the text, or right after normalizing."""
+"""Finds added tokens, either in the raw text or right after normalizing."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -7,32 +7,34 @@ import numpy as np
 
 from arrowtok.engine.lookups import build_trie, character_ranges, covering_ranges
 from arrowtok.engine.unicode.sets import CharSet, rust_set
-from arrowtok.engine.window import Seam
+from arrowtok.engine.window import Boundary
 from arrowtok.kernels.arrays import Bytes, frozen
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.kernels.split import added_tokens as kernels
 from arrowtok.loading import spec
 
 
-def _value(token: spec.AddedToken) -> int:
+def _trie_value(token: spec.AddedToken) -> int:
     flags = kernels.SINGLE_WORD * token.single_word | kernels.SPECIAL * token.special
     flags |= kernels.LSTRIP * token.lstrip | kernels.RSTRIP * token.rstrip
     return token.id << kernels.FLAG_BITS | flags
 
 
-def _sieve(heads: set[bytes]) -> Bytes:
-    sieve = np.zeros(1 << 16, np.uint8)
+def _build_prefilter(heads: set[bytes]) -> Bytes:
+    prefilter = np.zeros(1 << 16, np.uint8)
     for head in heads:
         if len(head) == 1:
-            sieve[head[0] :: 256] |= kernels.SHORT
+            prefilter[head[0] :: 256] |= kernels.SHORT
         elif len(head) < 4:
-            sieve[head[0] | head[1] << 8] |= kernels.SHORT
+            prefilter[head[0] | head[1] << 8] |= kernels.SHORT
         else:
-            sieve[kernels.sieve_index(int.from_bytes(head, "little"))] |= kernels.LONG
-    return frozen(sieve)
+            prefilter[kernels.prefilter_index(int.from_bytes(head, "little"))] |= kernels.LONG
+    return frozen(prefilter)
 
 
 class AddedTokens:
+    """The stage that makes each occurrence of an added token a segment of its own."""
+
     def __init__(self, tokens: Mapping[str, spec.AddedToken]) -> None:
         """`tokens` is keyed by the text to look for."""
         heads = {text.encode()[:4] for text in tokens}
@@ -41,8 +43,8 @@ class AddedTokens:
         self._stripped = rust_set("regex_space") if strips else CharSet.of("")
         self._table = kernels.AddedTokenTable(
             first_bytes=covering_ranges(head[0] for head in heads),
-            sieve=_sieve(heads),
-            trie=build_trie({text: _value(token) for text, token in tokens.items()}),
+            prefilter=_build_prefilter(heads),
+            trie=build_trie({text: _trie_value(token) for text, token in tokens.items()}),
             word_characters=character_ranges(
                 rust_set("regex_word") if has_words else CharSet.of("")
             ),
@@ -53,9 +55,10 @@ class AddedTokens:
 
     def step(self, split_special_tokens: bool) -> Step:
         split = kernels.split_at_tokens(self._table, kernels.SPECIAL * split_special_tokens)
-        return kernels.if_likely(self._table, split)
+        return kernels.split_if_candidates(self._table, split)
 
-    def carry(self, seam: Seam) -> Seam | None:
-        """The seam, if no token can touch it."""
-        touched = seam in self._neighbours or seam.left in self._lasts or seam.right in self._firsts
-        return None if touched or ord(seam.left) in self._stripped else seam
+    def map_boundary(self, boundary: Boundary) -> Boundary | None:
+        """Returns the boundary unchanged, or None if an added token could touch it."""
+        left, right = boundary
+        touched = boundary in self._neighbours or left in self._lasts or right in self._firsts
+        return None if touched or ord(left) in self._stripped else boundary

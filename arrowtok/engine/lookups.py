@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from arrowtok.engine.strings import pack
-from arrowtok.engine.unicode.sets import CharSet
+from arrowtok.engine.unicode.sets import CODE_POINTS, CharSet
 from arrowtok.kernels.arrays import Int32s, Int64s, frozen
 from arrowtok.kernels.bpe import pair_table
 from arrowtok.kernels.bpe.pair_table import PairTable
 from arrowtok.kernels.models import trie
 from arrowtok.kernels.split.sets import CharacterSet
 
-CODE_POINTS = 0x110000
-_MOST_RANGES = 6  # each costs a vector comparison for every 64 bytes of text
+_MAX_RANGES = 6  # each costs a vector comparison for every 64 bytes of text
 
 
 def build_trie(values: Mapping[str, int]) -> Int32s:
@@ -32,7 +31,7 @@ def build_trie(values: Mapping[str, int]) -> Int32s:
 
 
 def build_pair_table(lefts: Int64s, rights: Int64s, values: Int64s) -> PairTable:
-    """Where a pair repeats, its last value stands."""
+    """Builds a perfect hash table from (left, right) to value. A repeated pair's last one wins."""
     keys, last = np.unique((lefts << pair_table.SIDE_BITS | rights)[::-1], return_index=True)
     values, buckets, size = values[::-1][last], np.empty_like(keys), len(keys) * 9 // 8 + 16
     while True:
@@ -44,20 +43,21 @@ def build_pair_table(lefts: Int64s, rights: Int64s, values: Int64s) -> PairTable
         size += size // 2
 
 
-def byte_ranges(values: Iterable[int], most: int = 256) -> Int64s:
-    """Ranges that cover the values: exactly, unless that would take more than `most`."""
+def byte_ranges(values: Iterable[int], max_ranges: int = 256) -> Int64s:
+    """Returns ranges that cover the values: exactly, if `max_ranges` of them are enough."""
     ordered = np.array(sorted(set(values)), np.int64)
     if not len(ordered):
         return frozen(ordered)
     gaps = np.diff(ordered)
-    widest = np.argsort(-gaps)[: most - 1]
+    widest = np.argsort(-gaps, kind="stable")[: max_ranges - 1]
     breaks = np.sort(widest[gaps[widest] > 1])
     lows, highs = ordered[np.append(0, breaks + 1)], ordered[np.append(breaks, -1)]
     return frozen(np.column_stack([lows, highs]).ravel())
 
 
 def covering_ranges(values: Iterable[int]) -> Int64s:
-    return byte_ranges(values, _MOST_RANGES)
+    """Returns a few ranges that cover the values, and perhaps others, for a vector prefilter."""
+    return byte_ranges(values, _MAX_RANGES)
 
 
 def character_ranges(characters: CharSet) -> Int64s:
@@ -65,7 +65,7 @@ def character_ranges(characters: CharSet) -> Int64s:
 
 
 def membership(characters: CharSet) -> Int64s:
-    """A boolean for each code point."""
+    """Returns a boolean for each code point: whether it is in the set."""
     members = np.zeros(CODE_POINTS, bool)
     for low, high in characters.ranges:
         members[low : high + 1] = True

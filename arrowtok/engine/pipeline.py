@@ -1,21 +1,22 @@
-"""One tokenizer's stages, joined into a program that runs over a job's rows in one native call."""
+"""The engine: one tokenizer's stages, joined into a program that runs in one native call."""
 
 from typing import Any
 
 import numpy as np
 
-from arrowtok.engine import models, seams
+from arrowtok.engine import models
 from arrowtok.engine.models.bpe.cutting import Cutter
-from arrowtok.engine.offsets import Trace, TraceBuffer, traced_tokens
+from arrowtok.engine.offsets import OffsetBuffer, TokenOffsets, build_offset_tables
 from arrowtok.engine.piece_cache import Logs, PieceCache, choose_seeds
-from arrowtok.engine.preparation import Preparation
-from arrowtok.engine.spaces import with_plain_spaces
+from arrowtok.engine.preprocessor import Preprocessor
+from arrowtok.engine.spaces import use_plain_spaces
+from arrowtok.engine.split_points import SplitPoint, find_safe_boundary
 from arrowtok.engine.window import Texts
 from arrowtok.engine.worker import IdBuffer, Operation, Worker
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.encode import rows
-from arrowtok.kernels.encode.offsets import trace_window
+from arrowtok.kernels.encode.offsets import encode_window_with_offsets
 from arrowtok.kernels.models.pieces import UNENCODABLE
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.loading import spec
@@ -24,18 +25,21 @@ _SAMPLED_TOKENS = 1024
 
 
 class Pipeline:
-    """Thread-safe: the tables never change, and each running call borrows a Worker."""
+    """Encodes rows of text to ids, without post-processing.
+
+    Thread-safe: the tables never change, and each running call borrows a Worker.
+    """
 
     def __init__(self, tokenizer: spec.Spec) -> None:
         self.post_processor, self.settings = tokenizer.post_processor, tokenizer.settings
-        running = with_plain_spaces(tokenizer)
-        self._prepare = Preparation(running)
-        self._model = models.build(running.model, self._prepare.leaves_bytes)
+        effective = use_plain_spaces(tokenizer)
+        self._preprocessor = Preprocessor(effective)
+        self._model = models.build(effective.model, self._preprocessor.is_byte_level)
         self._seeds = choose_seeds(self._model)
-        self._cut = Cutter(self._model, self._seeds, self._prepare.leaves_bytes)
+        self._cutter = Cutter(self._model, self._seeds, self._preprocessor.is_byte_level)
         self._idle: list[Worker] = []
         self._caches: list[PieceCache] = []  # made on first use; if threads race, the first counts
-        self._joins = None if self._model.whole_tokens_win else self._model.joins
+        self._joins = None if self._model.matches_whole_pieces else self._model.joins
 
         vocab = spec.ids_by_token(tokenizer.model)
         ids = vocab | {token.content: token.id for token in tokenizer.added_tokens}
@@ -44,7 +48,7 @@ class Pipeline:
             None if token is None else ids.get(token)
             for token in (self.settings.bos_token, self.settings.eos_token, self.settings.pad_token)
         )
-        self._tokens = traced_tokens(self._model, vocab, self.post_processor)
+        self._offset_tables = build_offset_tables(self._model, vocab, self.post_processor)
         self.holds_gil = any(path == "regex" for _, _, path in self.stages())
         self.ids_per_byte = self._estimate_ids_per_byte()
 
@@ -60,27 +64,29 @@ class Pipeline:
         return 1 / max(float(lengths[ranks.astype(int)].mean()), 1.0)
 
     def stages(self) -> list[tuple[str, str, str]]:
-        """(stage, component, path)"""
-        return [*self._prepare.stages(), ("model", self._model.name, "kernel")]
+        """Lists (stage, component, execution path) for each stage, ending with the model."""
+        return [*self._preprocessor.stages(), ("model", self._model.name, "kernel")]
 
     def count(self, texts: Texts, split_special_tokens: bool = False) -> Int64s:
+        """Returns the number of tokens in each row."""
         if self._model.can_fail:  # only the ids themselves tell
             return self.trace(texts, split_special_tokens).counts
-        return self.run(Operation("count", split_special_tokens), texts, TraceBuffer(0, False))
+        return self.run(Operation("count", split_special_tokens), texts, OffsetBuffer(0, False))
 
-    def trace(self, texts: Texts, split_special_tokens: bool = False) -> Trace:
+    def trace(self, texts: Texts, split_special_tokens: bool = False) -> TokenOffsets:
+        """Encodes the rows, and gives each token's character offsets and word number."""
         size = texts.offsets.item(-1) - texts.offsets.item(0)
-        out = TraceBuffer(size, trims=bool(len(self._tokens.blanks)))
-        return out.trace(self.run(Operation("trace", split_special_tokens), texts, out))
+        out = OffsetBuffer(size, trims=bool(len(self._offset_tables.blanks)))
+        return out.to_offsets(self.run(Operation("trace", split_special_tokens), texts, out))
 
-    def cut_near(self, row: Bytes, position: int) -> seams.Cut | None:
-        """A place soon after `position` where the row can be encoded in two halves."""
-        found = seams.find(self._prepare, self._joins, row, position)
+    def cut_near(self, row: Bytes, position: int) -> SplitPoint | None:
+        """Finds a place soon after `position` where the row can be encoded in two halves."""
+        found = find_safe_boundary(self._preprocessor, self._joins, row, position)
         if found is None:
             return None
         resume, end = found
         try:
-            return seams.Cut(end, resume, int(self.count(Texts(row, np.array(found)))[0]))
+            return SplitPoint(end, resume, int(self.count(Texts(row, np.array(found)))[0]))
         except RowError:  # encoding the row whole will report it, in its place
             return None
 
@@ -95,30 +101,35 @@ class Pipeline:
             worker = Worker(self._caches[0])
         start, logs = out.used, self._caches[0].logs
         try:
-            counts = worker.run(self._program, operation, texts, out)
+            counts = worker.run(self._build_program, operation, texts, out)
         finally:
             if logs is self._caches[0].logs:
                 self._idle.append(worker)
             else:
                 self._idle.clear()  # they would keep the earlier logs alive
         if self._model.can_fail:
-            for failed in np.flatnonzero(out.array[start : out.used] == UNENCODABLE)[:1]:
+            failed = np.flatnonzero(out.array[start : out.used] == UNENCODABLE)
+            if len(failed):
                 raise RowError(
-                    int(np.searchsorted(counts.cumsum(), failed, "right")),
-                    f"the {self._model.name} vocabulary cannot spell this text and has no unknown "
+                    int(np.searchsorted(counts.cumsum(), failed[0], "right")),
+                    f"the {self._model.name} vocabulary cannot encode this text and has no unknown "
                     "token; add one to the tokenizer, or leave the row out",
                 )
         return counts
 
-    def _program(self, operation: Operation, logs: Logs, table: Int32s) -> Step:
-        """text -> pieces -> the cache -> its full log -> parts -> the cache again -> the model"""
-        kind, split_special, before, after = operation
-        cache, model, cuts = self._caches[0], self._model.step(traced=False), self._cut.steps()
-        in_parts = self._cut.for_misses(cache.finder(table, logs.current, model), model)
-        finder = cache.finder(table, logs.current, cache.behind(logs, in_parts))
-        if kind == "trace":
-            words = self._prepare.step(split_special, True, [])
-            return trace_window(words, cuts, finder, self._model.step(traced=True), self._tokens)
-        pieces = self._prepare.step(split_special, False, cuts)
+    def _build_program(self, operation: Operation, logs: Logs, table: Int32s) -> Step:
+        """Chains the steps that carry out an operation on one window.
+
+        text -> pieces -> the cache -> its full log -> subpieces -> the cache again -> the model
+        """
+        mode, split_special, before, after = operation
+        cache, cutter, model = self._caches[0], self._cutter, self._model.step(with_offsets=False)
+        cutting_model = cutter.wrap_model(cache.lookup_step(table, logs.current, model), model)
+        finder = cache.lookup_step(table, logs.current, cache.with_full_log(logs, cutting_model))
+        if mode == "trace":
+            words = self._preprocessor.step(split_special, True, [])
+            exact, tables = self._model.step(with_offsets=True), self._offset_tables
+            return encode_window_with_offsets(words, cutter.steps(), finder, exact, tables)
+        pieces = self._preprocessor.step(split_special, False, cutter.steps())
         frame = np.array(before, np.int32), np.array(after, np.int32)
-        return rows.encode_window(pieces, finder, *frame, kind == "count")
+        return rows.encode_window(pieces, finder, *frame, mode == "count")

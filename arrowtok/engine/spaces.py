@@ -19,9 +19,9 @@ _TO_MARKERS = spec.Replace(spec.Pattern(string=" "), MARKER)
 _TO_SPACES = spec.Replace(spec.Pattern(string=MARKER), " ")
 
 
-def with_plain_spaces(tokenizer: spec.Spec) -> spec.Spec:
-    """A tokenizer with the same ids and offsets. It is the same one unless that is proved."""
-    model, dividing = tokenizer.model, tokenizer.pre_tokenizer
+def use_plain_spaces(tokenizer: spec.Spec) -> spec.Spec:
+    """Returns an equivalent tokenizer that reads spaces, or the given one if that is not proved."""
+    model, pre_tokenizer = tokenizer.model, tokenizer.pre_tokenizer
     if not isinstance(model, spec.BPE) or MARKER not in model.vocab:
         return tokenizer
     # Where text is lost, the reference's offsets depend on how many bytes the marker has.
@@ -30,13 +30,13 @@ def with_plain_spaces(tokenizer: spec.Spec) -> spec.Spec:
     found_later = [token for token in tokenizer.added_tokens if token.normalized]
     if any(t.lstrip or t.rstrip or trims_offsets(tokenizer.post_processor) for t in found_later):
         return tokenizer
-    match _members(tokenizer.normalizer), dividing:
+    match _flatten(tokenizer.normalizer), pre_tokenizer:
         case [*earlier, last], None | spec.Split(spec.Pattern(string=" "), invert=False) if (
             last == _TO_MARKERS
         ):
-            dividing = None  # it had no space left to find
+            pre_tokenizer = None  # it had no space left to find
         case earlier, spec.Metaspace("▁", scheme, False) if not found_later:
-            dividing = spec.Metaspace(" ", scheme, False)
+            pre_tokenizer = spec.Metaspace(" ", scheme, False)
         case _:
             return tokenizer
     swapped = replace(
@@ -49,10 +49,10 @@ def with_plain_spaces(tokenizer: spec.Spec) -> spec.Spec:
         unk_token=model.unk_token.translate(_SWAP),
     )
     normalizer = spec.NormalizerSequence([*earlier, _TO_SPACES])
-    return replace(tokenizer, normalizer=normalizer, pre_tokenizer=dividing, model=swapped)
+    return replace(tokenizer, normalizer=normalizer, pre_tokenizer=pre_tokenizer, model=swapped)
 
 
-def _members(normalizer: spec.Normalizer | spec.SentencePieceNormalizer | None) -> list[Any]:
+def _flatten(normalizer: spec.Normalizer | spec.SentencePieceNormalizer | None) -> list[Any]:
     if isinstance(normalizer, spec.NormalizerSequence):
-        return [step for member in normalizer.normalizers for step in _members(member)]
+        return [step for member in normalizer.normalizers for step in _flatten(member)]
     return [] if normalizer is None else [normalizer]

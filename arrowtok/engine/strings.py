@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from arrowtok.kernels.arrays import Int64s, as_bytes, frozen
+from arrowtok.kernels.arrays import Int64s, as_bytes
 from arrowtok.kernels.models.pieces import Pieces
 from arrowtok.loading.byte_alphabet import ALPHABET
 
@@ -35,24 +35,11 @@ def pack_text(strings: Collection[str]) -> Pieces:
 
 
 def pack_byte_level(strings: Collection[str]) -> tuple[Pieces, Int64s]:
-    """The bytes that ByteLevel strings stand for, and a mask of the strings that are such."""
+    """Converts ByteLevel strings to their bytes. Also returns a mask of the valid ones."""
     byte_of_code = np.full(0x200, -1, np.int16)
     byte_of_code[CODE_OF_BYTE] = np.arange(256)
     codes = np.frombuffer("".join(strings).encode("utf-32-le"), np.uint32)
-    spelled = byte_of_code[np.minimum(codes, 0x1FF)]
-    pieces = _pieces(spelled.astype(np.uint8).tobytes(), _offsets(strings))
-    return pieces, ~containing(pieces, spelled < 0)
-
-
-def containing(pieces: Pieces, byte_mask: Int64s) -> Int64s:
-    """A mask of the pieces that hold any of the masked bytes of their text."""
-    totals = offsets_of(byte_mask)
-    return totals[pieces.ends] > totals[pieces.begins]
-
-
-def select(pieces: Pieces, which: Int64s) -> Pieces:
-    return Pieces(frozen(pieces.text), pieces.begins[which], pieces.ends[which])
-
-
-def total_bytes(pieces: Pieces) -> int:
-    return int((pieces.ends - pieces.begins).sum())
+    byte_values = byte_of_code[np.minimum(codes, 0x1FF)]
+    pieces = _pieces(byte_values.astype(np.uint8).tobytes(), _offsets(strings))
+    invalid_before = offsets_of(byte_values < 0)
+    return pieces, invalid_before[pieces.ends] == invalid_before[pieces.begins]

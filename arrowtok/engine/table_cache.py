@@ -1,8 +1,8 @@
-"""Compiled tables, kept in the process and on disk.
+"""Caches the tables that are built from a tokenizer, in the process and on disk.
 
 On disk an entry is a pickle whose arrays lie outside it, aligned, so that they are used where they
-are read. The entry's name holds the tokenizer's digest and a digest of this package, so a stale
-entry is never found.
+are read. The entry's name holds the tokenizer's digest and a digest of all of arrowtok's sources,
+so a stale entry is never found.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ import numpy as np
 
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.errors import TokenizerError
-from arrowtok.kernels.runtime.library import digest_of_sources
+from arrowtok.kernels.runtime.library import hash_sources
 from arrowtok.loading import Source
 from arrowtok.loading.spec import Spec
 from arrowtok.util import disk_cache
@@ -35,11 +35,11 @@ _LENGTH = struct.Struct("<q")
 
 @functools.cache
 def _version() -> str:
-    sources = digest_of_sources(Path(__file__).parents[1])
+    sources = hash_sources(Path(__file__).parents[1])
     return f"{sources}-{sys.implementation.cache_tag}-{np.__version__}"
 
 
-def _serialized(tables: object) -> list[bytes | memoryview]:
+def _serialize(tables: object) -> list[bytes | memoryview]:
     buffers: list[pickle.PickleBuffer] = []
     pickled = pickle.dumps(tables, protocol=5, buffer_callback=buffers.append)
     parts: list[bytes | memoryview] = []
@@ -49,7 +49,7 @@ def _serialized(tables: object) -> list[bytes | memoryview]:
     return parts
 
 
-def _restored(stored: memoryview) -> Any:
+def _deserialize(stored: memoryview) -> Any:
     parts, position = [], 0
     while position < len(stored):
         (length,) = _LENGTH.unpack_from(stored, position)
@@ -60,15 +60,19 @@ def _restored(stored: memoryview) -> Any:
 
 @contextlib.contextmanager
 def parsing_once() -> Iterator[None]:
-    """For a job that builds several tables. A parsed tokenizer is too large to keep for longer."""
-    outside = _parse.set(functools.cache(Source.spec))
+    """Parses each tokenizer at most once inside the block, however many tables are built.
+
+    A parsed tokenizer is too large to keep for longer.
+    """
+    token = _parse.set(functools.cache(Source.spec))
     try:
         yield
     finally:
-        _parse.reset(outside)
+        _parse.reset(token)
 
 
 def tables_for(source: Source, build: Callable[[Spec], Tables]) -> Tables:
+    """Returns `build(source.spec())`, from the cache if it is there. The result must pickle."""
     return _tables_for(source, build)
 
 
@@ -76,16 +80,17 @@ def tables_for(source: Source, build: Callable[[Spec], Tables]) -> Tables:
 def _tables_for(source: Source, build: Callable[[Spec], Any]) -> Any:
     name = f"tables/{source.digest[:32]}-{build.__module__}.{build.__qualname__}-{_version()}"
     if stored := disk_cache.read(name):
-        return _restored(stored)
+        return _deserialize(stored)
     tokenizer = _parse.get(Source.spec)(source)
     try:
-        parts = _serialized(build(tokenizer))
+        parts = _serialize(build(tokenizer))
     except TokenizerError as error:
         raise TokenizerError(f"{source.name}: {error}") from None
     disk_cache.write(name, parts)
     disk_cache.trim("tables", KEPT_ON_DISK_BYTES)
-    return _restored(disk_cache.read(name) or memoryview(b"".join(parts)))
+    return _deserialize(disk_cache.read(name) or memoryview(b"".join(parts)))
 
 
 def pipeline_for(source: Source) -> Pipeline:
+    """Returns the tokenizer's engine, from the cache if it is there."""
     return _tables_for(source, Pipeline)

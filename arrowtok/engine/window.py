@@ -1,11 +1,11 @@
-"""What the engine takes, and what it asks of each stage before the model."""
+"""The engine's input, and the protocols of the stages before the model."""
 
 from typing import Literal, NamedTuple, Protocol
 
 from arrowtok.kernels.arrays import Bytes, Int64s
 from arrowtok.kernels.runtime.steps import Step
 
-PARTED: Literal["parted"] = "parted"
+ALWAYS_SPLIT: Literal["split"] = "split"
 
 
 class Texts(NamedTuple):
@@ -15,8 +15,8 @@ class Texts(NamedTuple):
     offsets: Int64s  # rising and within the data; the first need not be 0
 
 
-class Seam(NamedTuple):
-    """Two neighbouring characters, between which a long row might be divided."""
+class Boundary(NamedTuple):
+    """Two adjacent characters, between which a long row might be split."""
 
     left: str
     right: str
@@ -27,13 +27,16 @@ class Normalizer(Protocol):
     path: str  # how it runs, for `explain`: "kernel", "automaton" or "regex"
 
     def step(self) -> Step:
-        """It implements `kernels.window.rewrite`."""
+        """Returns a step that implements `rewrite`."""
 
-    def carry(self, seam: Seam) -> Seam | None:
-        """The characters that meet at this seam afterwards; None unless proved independent.
+    def map_boundary(self, boundary: Boundary) -> Boundary | None:
+        """Returns the characters that meet at a boundary after normalizing.
 
-        Independent means: for any `a` that ends in seam.left and any `b` that begins with
-        seam.right, normalize(a + b) is normalize(a) followed by something that depends on b alone.
+        Returns None unless the two sides are proved independent.
+
+        Independent means: for any `a` that ends in boundary.left and any `b` that begins with
+        boundary.right, normalize(a + b) is normalize(a) followed by something that depends on b
+        alone.
         """
 
 
@@ -42,11 +45,11 @@ class PreTokenizer(Protocol):
     path: str
 
     def step(self) -> Step:
-        """It implements `kernels.window.divide`."""
+        """Returns a step that implements `pre_tokenize`."""
 
-    def carry(self, seam: Seam) -> Seam | Literal["parted"] | None:
-        """What becomes of a seam inside a piece, whatever text surrounds it.
+    def map_boundary(self, boundary: Boundary) -> Boundary | Literal["split"] | None:
+        """Returns what becomes of a boundary inside a piece, whatever text surrounds it.
 
-        PARTED if a piece always ends there; the seam if none ever does; in both cases only when
-        neither side can change how the other is split. Otherwise None.
+        That is ALWAYS_SPLIT if a piece always ends there, or the new boundary if none ever does; in
+        both cases only when neither side can change how the other is split. Otherwise it is None.
         """

@@ -11,16 +11,18 @@ from arrowtok.engine.window import Texts
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.encode import rows
-from arrowtok.kernels.runtime.scratch import MOST_TEXT, NOTE, ROW, USED, WINDOW_END, TooLongError
+from arrowtok.kernels.runtime.scratch import DETAIL, MAX_TEXT, ROW, USED, WINDOW_END, TooLongError
 from arrowtok.kernels.runtime.steps import Step
 
 WINDOW_BYTES = 64 << 10  # what the stages make of it stays in the core's own cache
 KEPT_PROGRAMS = 16
 NOTHING: Int32s = np.empty(0, np.int32)
-UNTRACED = NOTHING, NOTHING, NOTHING
+NO_OFFSET_ARRAYS = NOTHING, NOTHING, NOTHING
 
 
 class Operation(NamedTuple):
+    """What to compute for each row: ids, a count of ids, or ids with offsets."""
+
     kind: Literal["encode", "count", "trace"]
     split_special_tokens: bool = False
     before: tuple[int, ...] = ()  # ids around each row; only "encode" adds them
@@ -28,6 +30,8 @@ class Operation(NamedTuple):
 
 
 class IdBuffer(Protocol):
+    """A growing array that receives ids."""
+
     array: Int32s
     used: int
 
@@ -36,7 +40,7 @@ class IdBuffer(Protocol):
 
 
 class Worker:
-    """For one thread at a time. An interruption leaves it sound."""
+    """Runs an engine's programs, for one thread at a time. It is still valid after an interrupt."""
 
     def __init__(self, cache: PieceCache) -> None:
         self._scratch, self._cache = Scratch(), cache
@@ -50,7 +54,10 @@ class Worker:
         texts: Texts,
         out: IdBuffer,
     ) -> Int64s:
-        """Returns the rows' lengths. For a trace, `out` also has `traces`, which grow with it."""
+        """Runs an operation on the rows, appends their ids to `out`, and returns their lengths.
+
+        For offsets, `out` also has `offset_arrays`, which grow with it.
+        """
         (data, offsets), scratch = texts, self._scratch
         counts = np.empty(len(offsets) - 1, np.int64)
         first_row = 0
@@ -58,22 +65,22 @@ class Worker:
             while True:
                 logs, program = self._logs, self._programs.get(operation)
                 if logs is not self._cache.logs or program is None:
-                    logs, program = self._program(build, operation)
+                    logs, program = self._build_program(build, operation)
                 scratch.words[ROW], scratch.words[USED] = first_row, out.used
-                why, out.used = scratch.run(
+                status, out.used = scratch.run(
                     rows.run_rows, program.address, logs.current.room, data, offsets, WINDOW_BYTES,
-                    counts, out.array, *getattr(out, "traces", UNTRACED),
+                    counts, out.array, *getattr(out, "offset_arrays", NO_OFFSET_ARRAYS),
                 )  # fmt: skip
-                if why == rows.DONE:
+                if status == rows.DONE:
                     return counts
                 first_row = scratch.words.item(ROW)
-                if why == rows.CACHE_FULL:
-                    self._cache.renew()
-                elif why == rows.IDS_FULL:
+                if status == rows.CACHE_FULL:
+                    self._cache.rotate()
+                elif status == rows.IDS_FULL:
                     bytes_left = offsets.item(-1) - offsets.item(scratch.words.item(WINDOW_END))
-                    out.grow(out.used + scratch.words.item(NOTE), bytes_left)
+                    out.grow(out.used + scratch.words.item(DETAIL), bytes_left)
                 else:
-                    raise _refusal(why, texts, scratch.words)
+                    raise _row_error(status, texts, scratch.words)
         except TooLongError:
             first, last = scratch.words.item(ROW), scratch.words.item(WINDOW_END)
             raise RowError(
@@ -83,7 +90,7 @@ class Worker:
         finally:
             scratch.shrink()
 
-    def _program(
+    def _build_program(
         self, build: Callable[[Operation, Logs, Int32s], Step], operation: Operation
     ) -> tuple[Logs, Step]:
         logs = self._cache.logs
@@ -94,16 +101,16 @@ class Worker:
         return logs, program
 
 
-def _refusal(why: int, texts: Texts, notes: Int64s) -> RowError:
+def _row_error(status: int, texts: Texts, header: Int64s) -> RowError:
     data, offsets = texts
-    if why == rows.ROW_TOO_LONG:
-        row, limit = notes.item(ROW), notes.item(MOST_TEXT) // 2
+    if status == rows.ROW_TOO_LONG:
+        row, limit = header.item(ROW), header.item(MAX_TEXT) // 2
         return RowError(
             row,
             f"{offsets[row + 1] - offsets[row]:,} bytes of text have no place where this tokenizer "
             f"can be cut; the limit is {limit:,}, so split the text into several rows",
         )
-    invalid = notes.item(NOTE)
+    invalid = header.item(DETAIL)
     row = int(np.searchsorted(offsets, invalid, "right")) - 1
     nearby = data[max(invalid - 8, offsets[row]) : min(invalid + 8, offsets[row + 1])].tobytes()
     return RowError(

@@ -1,4 +1,4 @@
-"""Names for the arrays that kernels take. Each says which machine code the build makes."""
+"""Array annotations for kernels. Each tells the compiler an item type and a dimension count."""
 
 from typing import Annotated, Any
 
@@ -30,7 +30,7 @@ Bitmaps = Int64Matrix
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
-    """A read-only view."""
+    """Returns a read-only view of the array."""
     view = array.view()
     view.setflags(write=False)
     return view

@@ -4,13 +4,13 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Int64s
 from arrowtok.kernels.memory import add, copy, highest_bit, load, lowest_bit, shift_right, store
-from arrowtok.kernels.runtime.jit import inline, macro
+from arrowtok.kernels.runtime.decorators import inline, macro
 from arrowtok.kernels.runtime.scratch import Scratch, empty, zeros
 
 
 @macro
 def new_bitmap(scratch: Scratch, size: int) -> Bitmap:
-    """Zeros for positions 0..size, and a spare word so that a kernel may look one word ahead."""
+    """Allocates zeros for positions 0..size, and a spare word for looking one word ahead."""
     return zeros(scratch, (size >> 6) + 2, np.int64)
 
 
@@ -26,7 +26,7 @@ def get_bit(bitmap: Bitmap, position: int) -> int:
 
 @inline
 def fill_bits(bitmap: Bitmap, begin: int, end: int, value: int) -> None:
-    """Makes bits begin..end - 1 all 0 or all 1."""
+    """Sets bits begin..end - 1 to `value`, which is 0 or 1."""
     while begin < end:
         count = min(end - begin, 64 - (begin & 63))
         mask = shift_right(-1, 64 - count) << (begin & 63)
@@ -36,7 +36,7 @@ def fill_bits(bitmap: Bitmap, begin: int, end: int, value: int) -> None:
 
 @inline
 def next_bit(bitmap: Bitmap, position: int) -> int:
-    """The first set bit at or after `position`. There has to be one."""
+    """Returns the first set bit at or after `position`. There has to be one."""
     index = position >> 6
     word = load(bitmap, index) & -1 << (position & 63)
     while not word:
@@ -47,7 +47,7 @@ def next_bit(bitmap: Bitmap, position: int) -> int:
 
 @inline
 def previous_bit(bitmap: Bitmap, position: int) -> int:
-    """The last set bit at or before `position`. There has to be one."""
+    """Returns the last set bit at or before `position`. There has to be one."""
     index = position >> 6
     word = load(bitmap, index) & shift_right(-1, 63 - (position & 63))
     while not word:
@@ -57,7 +57,8 @@ def previous_bit(bitmap: Bitmap, position: int) -> int:
 
 
 @macro
-def bitmap_of(scratch: Scratch, bounds: Int64s) -> Bitmap:
+def make_bitmap(scratch: Scratch, bounds: Int64s) -> Bitmap:
+    """Allocates a bitmap with a bit set at each of the ascending positions in `bounds`."""
     bitmap = new_bitmap(scratch, load(bounds, len(bounds) - 1))
     for index in range(len(bounds)):
         set_bit(bitmap, load(bounds, index))
@@ -65,15 +66,15 @@ def bitmap_of(scratch: Scratch, bounds: Int64s) -> Bitmap:
 
 
 @macro
-def copy_of(scratch: Scratch, bitmap: Bitmap) -> Bitmap:
+def copy_bitmap(scratch: Scratch, bitmap: Bitmap) -> Bitmap:
     copied = empty(scratch, len(bitmap), np.int64)
     copy(copied, 0, bitmap, 0, len(bitmap))
     return copied
 
 
 @inline
-def shifted_in(word: int, earlier: int) -> int:
-    """The bits that come right after those of `word`, given the word before it."""
+def shift_in(word: int, earlier: int) -> int:
+    """Moves each bit of `word` one position on, carrying in the top bit of the `earlier` word."""
     return word << 1 | shift_right(earlier, 63)
 
 
@@ -91,5 +92,5 @@ def spread(seeds: int, through: int, earlier: int) -> int:
 
 @inline
 def low_bits(count: int) -> int:
-    """A word with its first `count` bits set, or all of them. The count is at least 1."""
+    """Returns a word with its first `count` bits set, or all 64. The count is at least 1."""
     return shift_right(-1, max(64 - count, 0))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from arrowtok.kernels.runtime.jit import operation
+from arrowtok.kernels.runtime.decorators import operation
 
 if TYPE_CHECKING:
     from arrowtok.kernels.compiler.emitter import Array, Emitter
@@ -23,27 +23,27 @@ class Block:
 
 @operation(Block)
 def block_at(emit: Emitter, text: Array, position: Any) -> Any:
-    """The 64 bytes at `position`, padded with zeros."""
+    """Loads the 64 bytes of text at `position`, padded with zeros."""
     return emit.load_padded(text, position, emit.block)
 
 
 @operation(Block)
 def block_in(emit: Emitter, array: Array, index: Any) -> Any:
-    """The 64 bytes from array[index] on."""
+    """Loads the 64 bytes from array[index] on."""
     return emit.ir.load(emit.address(array, index, emit.block), align=1)
 
 
 @operation(int)
 def between(emit: Emitter, block: Any, low: Any, high: Any) -> Any:
-    """A mask of the block's bytes that lie in low..high, both included."""
+    """Returns a mask of the block's bytes that lie in low..high, both included."""
     above = emit.ir.sub(block, emit.splat(low))
     inside = emit.ir.icmp_unsigned("<=", above, emit.splat(emit.ir.sub(high, low)))
     return emit.mask(inside)
 
 
 @operation(int)
-def having(emit: Emitter, block: Any, bits: Any) -> Any:
-    """A mask of the block's bytes that have any of `bits` set."""
+def any_bits(emit: Emitter, block: Any, bits: Any) -> Any:
+    """Returns a mask of the block's bytes that have any of `bits` set."""
     shared = emit.ir.and_(block, emit.splat(bits))
     return emit.mask(emit.ir.icmp_unsigned("!=", shared, emit.block(None)))
 
@@ -55,20 +55,20 @@ def store_block(emit: Emitter, array: Array, index: Any, block: Any) -> None:
 
 @operation(int)
 def word_at(emit: Emitter, text: Array, position: Any) -> Any:
-    """The 8 bytes at `position` as a little-endian word, padded with zeros."""
+    """Loads the 8 bytes of text at `position` as a little-endian word, padded with zeros."""
     return emit.load_padded(text, position, emit.i64)
 
 
 @operation(int)
 def load(emit: Emitter, array: Array, index: Any) -> Any:
-    """array[index] for the hottest loops: Numba's own indexing pays to allow negative indexes."""
+    """Reads array[index], without the cost of Numba's support for negative indexes."""
     widen = emit.ir.sext if array.signed else emit.ir.zext
     return widen(emit.ir.load(emit.address(array, index, array.item)), emit.i64)
 
 
 @operation(None)
 def store(emit: Emitter, array: Array, index: Any, value: Any) -> None:
-    """array[index] = value, likewise."""
+    """Writes array[index], without the cost of Numba's support for negative indexes."""
     emit.ir.store(emit.ir.trunc(value, array.item), emit.address(array, index, array.item))
 
 
@@ -86,7 +86,7 @@ def store_word(emit: Emitter, array: Array, index: Any, word: Any) -> None:
 
 @operation(int)
 def load_acquire(emit: Emitter, array: Array, index: Any) -> Any:
-    """Reads a uint32. What its writer stored before `store_release` is then there to be read."""
+    """Reads a uint32, and makes visible what its writer stored before `store_release`."""
     return emit.ir.zext(
         emit.ir.load_atomic(emit.address(array, index, emit.i32), "acquire", 4), emit.i64
     )
@@ -106,8 +106,8 @@ def fetch_add(emit: Emitter, array: Array, index: Any, value: Any) -> Any:
 
 
 @operation(tuple[int, int, int, int])
-def inverted_words(emit: Emitter, text: Array, position: Any, count: Any) -> Any:
-    """A CHUNK of text as four words: its first `count` bytes inverted, and zeros for the rest."""
+def load_inverted(emit: Emitter, text: Array, position: Any, count: Any) -> Any:
+    """Loads a CHUNK of text as four words: its first `count` bytes inverted, and then zeros."""
     kept = emit.ir.icmp_signed("<", emit.chunk(list(range(CHUNK))), emit.splat(count, emit.chunk))
     inverted = emit.ir.xor(emit.load_padded(text, position, emit.chunk), emit.chunk([-1] * CHUNK))
     words = emit.ir.bitcast(
@@ -118,7 +118,7 @@ def inverted_words(emit: Emitter, text: Array, position: Any, count: Any) -> Any
 
 @operation(int)
 def differences(emit: Emitter, text: Array, position: Any, other: Array, index: Any) -> Any:
-    """A mask of the bytes in a CHUNK of text that differ from those at other[index]."""
+    """Returns a mask of the bytes in a CHUNK of text that differ from those at other[index]."""
     if other.item == emit.i8:
         theirs = emit.load_padded(other, index, emit.chunk)
     else:
@@ -136,7 +136,7 @@ def copy_chunk(emit: Emitter, target: Array, to: Any, text: Array, position: Any
 
 @operation(int)
 def below(emit: Emitter, array: Array, index: Any, limit: Any) -> Any:
-    """A mask of which of the 64 int32s from array[index] on are less than `limit`."""
+    """Returns a mask of the 64 int32s from array[index] on that are less than `limit`."""
     lanes = emit.vector(emit.i32, BLOCK)
     values = emit.ir.load(emit.address(array, index, lanes), align=1)
     return emit.mask(emit.ir.icmp_signed("<", values, emit.splat(limit, lanes)))
@@ -152,7 +152,7 @@ def copy_16(emit: Emitter, target: Array, to: Any, source: Array, at: Any) -> No
 
 @operation(None)
 def copy_8(emit: Emitter, target: Array, to: Any, source: Array, at: Any, plus: Any) -> None:
-    """target[to : to + 8] = source[at : at + 8] + plus, for int32 arrays."""
+    """Sets target[to : to + 8] = source[at : at + 8] + plus, for int32 arrays."""
     eight = emit.vector(emit.i32, 8)
     values = emit.ir.load(emit.address(source, at, eight), align=1)
     values = emit.ir.add(values, emit.splat(plus, eight))
@@ -161,21 +161,21 @@ def copy_8(emit: Emitter, target: Array, to: Any, source: Array, at: Any, plus: 
 
 @operation(None)
 def fill_32(emit: Emitter, array: Array, index: Any, value: Any) -> None:
-    """array[index : index + 32] = value, for an int32 array."""
+    """Sets array[index : index + 32] = value, for an int32 array."""
     lanes = emit.vector(emit.i32, 32)
     emit.ir.store(emit.splat(value, lanes), emit.address(array, index, lanes), align=1)
 
 
 @operation(int)
-def least_of_32(emit: Emitter, array: Array, index: Any) -> Any:
-    """min(array[index : index + 32]), for an int32 array."""
+def min_of_32(emit: Emitter, array: Array, index: Any) -> Any:
+    """Returns min(array[index : index + 32]), for an int32 array."""
     values = emit.ir.load(emit.address(array, index, emit.vector(emit.i32, 32)), align=1)
     return emit.ir.sext(emit.call("llvm.vector.reduce.smin.v32i32", emit.i32, values), emit.i64)
 
 
 @operation(None)
 def copy(emit: Emitter, target: Array, to: Any, source: Array, at: Any, count: Any) -> None:
-    """target[to : to + count] = source[at : at + count], for arrays of one type."""
+    """Sets target[to : to + count] = source[at : at + count], for arrays of one type."""
     builder = emit.ir
     with builder.if_then(builder.icmp_signed(">", count, emit.i64(0)), likely=True):
         for array, index in ((target, to), (source, at)):
@@ -194,7 +194,7 @@ def prefetch(emit: Emitter, array: Array, index: Any) -> None:
 
 @operation(int)
 def choose(emit: Emitter, condition: Any, if_true: Any, if_false: Any) -> Any:
-    """A conditional expression that stays free of branches, for conditions that follow the text."""
+    """Selects between two values without a branch, for conditions that cannot be predicted."""
     chosen = emit.ir.select(emit.ir.icmp_signed("!=", condition, emit.i64(0)), if_true, if_false)
     chosen.set_metadata("unpredictable", emit.ir.module.add_metadata([]))
     return chosen
@@ -202,19 +202,19 @@ def choose(emit: Emitter, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 @operation(int)
 def shift_right(emit: Emitter, word: Any, bits: Any) -> Any:
-    """word >> bits, shifting zeros in."""
+    """Returns word >> bits, shifting zeros in."""
     return emit.ir.lshr(word, bits)
 
 
 @operation(int)
 def multiply(emit: Emitter, first: Any, second: Any) -> Any:
-    """The low 64 bits of the product."""
+    """Returns the low 64 bits of the product."""
     return emit.ir.mul(first, second)
 
 
 @operation(int)
 def fold(emit: Emitter, first: Any, second: Any) -> Any:
-    """Both halves of the whole product, XORed: every bit of either factor can change any bit."""
+    """XORs the two halves of the 128-bit product, so that any input bit can change any bit."""
     wide = emit.integer(128)
     product = emit.ir.mul(emit.ir.zext(first, wide), emit.ir.zext(second, wide))
     return emit.ir.trunc(emit.ir.xor(product, emit.ir.lshr(product, wide(64))), emit.i64)
@@ -222,24 +222,24 @@ def fold(emit: Emitter, first: Any, second: Any) -> Any:
 
 @operation(int)
 def add(emit: Emitter, first: Any, second: Any) -> Any:
-    """The low 64 bits of the sum. With `+`, LLVM may assume that there is no overflow."""
+    """Returns the low 64 bits of the sum. With `+`, LLVM may assume that there is no overflow."""
     return emit.ir.add(first, second)
 
 
 @operation(int)
-def without_lowest_bit(emit: Emitter, word: Any) -> Any:
+def clear_lowest_bit(emit: Emitter, word: Any) -> Any:
     return emit.ir.and_(word, emit.ir.sub(word, emit.i64(1)))
 
 
 @operation(int)
 def lowest_bit(emit: Emitter, word: Any) -> Any:
-    """The index of the lowest set bit; 64 for zero."""
+    """Returns the index of the lowest set bit, or 64 for zero."""
     return emit.ir.cttz(word, emit.i1(0))
 
 
 @operation(int)
 def highest_bit(emit: Emitter, word: Any) -> Any:
-    """The index of the highest set bit; -1 for zero."""
+    """Returns the index of the highest set bit, or -1 for zero."""
     return emit.ir.sub(emit.i64(63), emit.ir.ctlz(word, emit.i1(0)))
 
 

@@ -11,7 +11,7 @@ from arrowtok.kernels.memory import (
     shift_right,
     word_at,
 )
-from arrowtok.kernels.runtime.jit import inline, kernel, routine
+from arrowtok.kernels.runtime.decorators import inline, kernel, routine
 
 VALID = -1
 
@@ -28,7 +28,7 @@ def character_length(lead: int) -> int:
 
 @inline
 def character_start(text: Bytes, position: int) -> int:
-    """Where the character that holds byte `position` begins."""
+    """Returns where the character that holds byte `position` begins."""
     while is_continuation(load(text, position)):
         position -= 1
     return position
@@ -36,18 +36,18 @@ def character_start(text: Bytes, position: int) -> int:
 
 @inline
 def read_character(text: Bytes, position: int) -> tuple[int, int]:
-    """(code point, length in bytes), without a branch."""
+    """Decodes one character without a branch. Returns its code point and its length in bytes."""
     word = word_at(text, position)
     lead = word & 0xFF
     length = character_length(lead)
     payload = lead & choose(lead < 0x80, 0x7F, 0x7F >> length)
-    spread = payload << 18 | (word & 0x3F00) << 4 | word >> 10 & 0xFC0 | word >> 24 & 0x3F
-    return spread >> (24 - 6 * length), length
+    bits = payload << 18 | (word & 0x3F00) << 4 | word >> 10 & 0xFC0 | word >> 24 & 0x3F
+    return bits >> (24 - 6 * length), length
 
 
 @inline
 def write_character(text: Bytes, position: int, code: int) -> int:
-    """Returns the position after it."""
+    """Encodes a code point at `position`, and returns the position after it."""
     if code < 0x80:
         text[position] = code
         return position + 1
@@ -61,17 +61,20 @@ def write_character(text: Bytes, position: int, code: int) -> int:
 
 @routine
 def find_invalid(text: Bytes, bounds: Int64s) -> int:
-    """A byte of the first row, text[bounds[i] : bounds[i + 1]], that is not UTF-8; else VALID."""
-    size, owed = len(text), 0
+    """Returns the position of a byte in the first row that is not UTF-8, or VALID.
+
+    Row i is text[bounds[i] : bounds[i + 1]].
+    """
+    size, carry = len(text), 0
     invalid = size + 1
     for position in range(0, size + 1, BLOCK):
         block = block_at(text, position)
-        if not between(block, 0x80, 0xFF) | owed:
+        if not between(block, 0x80, 0xFF) | carry:
             continue
         two, three = between(block, 0xC2, 0xF4), between(block, 0xE0, 0xF4)
         four = between(block, 0xF0, 0xF4)
-        expected = owed | two << 1 | three << 2 | four << 3
-        owed = shift_right(two, 63) | shift_right(three, 62) | shift_right(four, 61)
+        expected = carry | two << 1 | three << 2 | four << 3
+        carry = shift_right(two, 63) | shift_right(three, 62) | shift_right(four, 61)
         # Four lead bytes restrict the next byte: overlong forms, surrogates, beyond U+10FFFF.
         following = block_at(text, position + 1)
         below_a0, below_90 = between(following, 0, 0x9F), between(following, 0, 0x8F)
@@ -97,10 +100,12 @@ def find_invalid(text: Bytes, bounds: Int64s) -> int:
 
 @kernel
 def first_invalid_byte(text: Bytes, bounds: Int64s) -> int:
+    """Returns a byte position in the first row that is not UTF-8, or VALID. Python can call it."""
     return find_invalid(text, bounds)
 
 
 @kernel
 def find_valid(text: Bytes, begins: Int32s, ends: Int32s, no_bounds: Int64s, valid: Bools) -> None:
+    """Sets valid[i] to whether text[begins[i] : ends[i]] is UTF-8. `no_bounds` must be empty."""
     for index in range(len(begins)):
         valid[index] = find_invalid(text[begins[index] : ends[index]], no_bounds) == VALID

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import pickle
 import random
 
 import numpy as np
@@ -30,8 +31,12 @@ class GrowingBuffer:
 
 
 @functools.cache
-def pipeline(name):
+def cached_engine(name):
     return pipeline_for(locate(tokenizer_file(name)))
+
+
+def with_fresh_caches(name):
+    return pickle.loads(pickle.dumps(cached_engine(name)))
 
 
 def as_texts(rows):
@@ -44,8 +49,8 @@ def by_row(values, counts):
     return [values[begin:end] for begin, end in itertools.pairwise(ends)]
 
 
-def starts_of(divided):
-    return np.flatnonzero(np.unpackbits(divided.starts.view(np.uint8), bitorder="little"))
+def starts_of(current):
+    return np.flatnonzero(np.unpackbits(current.starts.view(np.uint8), bitorder="little"))
 
 
 def encode(engine, rows, **options):
@@ -67,10 +72,10 @@ def assert_same_ids(engine, reference, rows):
     assert_rows_equal(rows, encode(engine, rows), [encoding.ids for encoding in expected])
 
 
-def assert_same_trace(engine, reference, rows):
-    """The reference must have no post-processor that trims offsets."""
-    trace = engine.trace(as_texts(rows))
-    fields = (by_row(field, trace.counts) for field in (trace.ids, trace.spans, trace.words))
+def assert_same_offsets(engine, reference, rows):
+    """Compares ids, offsets and word numbers. The reference must not trim offsets."""
+    result = engine.trace(as_texts(rows))
+    fields = (by_row(field, result.counts) for field in (result.ids, result.spans, result.words))
     expected = reference.encode_batch(rows, add_special_tokens=False)
     theirs = [(e.ids, [list(span) for span in e.offsets], e.word_ids) for e in expected]
     assert_rows_equal(rows, zip(*fields, strict=True), theirs)

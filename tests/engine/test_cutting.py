@@ -11,7 +11,7 @@ from arrowtok.loading.tokenizer_json import read
 from tests.engine.harness import (
     as_texts,
     assert_same_ids,
-    assert_same_trace,
+    assert_same_offsets,
     random_rows,
     starts_of,
 )
@@ -49,15 +49,15 @@ def test_unspaced_text_with_tokens_that_hold_parts_of_characters(seed):
     pair = tokenizer(merges, [spell(word.encode()) for word in words], ignore_merges=seed % 3 > 0)
     rows = [*random_rows(seed, 150, list(LETTERS), 5), *random_rows(seed, 10, list(LETTERS), 200)]
     assert_same_ids(*pair, [*rows, *words])
-    assert_same_trace(*pair, rows)
+    assert_same_offsets(*pair, rows)
 
 
-def test_a_part_of_a_piece_is_not_taken_for_a_token_that_no_merge_makes():
+def test_a_subpiece_is_not_taken_for_a_token_that_no_merge_makes():
     pair = tokenizer([], [spell("中文".encode())], ignore_merges=True)
     assert_same_ids(*pair, ["中文", "中文の", "の中文", "の中文の"])
 
 
-def test_unspaced_text_reaches_the_cache_in_parts():
+def test_unspaced_text_is_cut_before_the_cache():
     engine, _ = tokenizer([], [spell("中文".encode())])
-    prepare = engine._prepare.step(False, False, engine._cut.steps())
+    prepare = engine._preprocessor.step(False, False, engine._cutter.steps())
     assert starts_of(call(prepare, *as_texts(["の中文のกา"]))).tolist() == [0, 3, 9, 12, 15, 18]

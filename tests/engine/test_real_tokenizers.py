@@ -11,8 +11,8 @@ from tests.engine.harness import (
     AWKWARD,
     assert_rows_equal,
     assert_same_ids,
-    assert_same_trace,
-    pipeline,
+    assert_same_offsets,
+    cached_engine,
     random_rows,
 )
 from tests.loaded import ours
@@ -41,7 +41,7 @@ def name(request):
 
 
 def check(name, rows):
-    assert_same_ids(pipeline(name), reference(name), rows)
+    assert_same_ids(cached_engine(name), reference(name), rows)
 
 
 def test_known_traps(name):
@@ -109,4 +109,4 @@ def test_any_text(name, rows):
 @pytest.mark.parametrize("name", ["gpt2", "smollm2", "qwen3", "llama-3", *OTHER_FAMILIES])
 def test_offsets_and_words(name):
     rows = [*TRAPS, *random_rows(5, 600, [*AWKWARD, "<s>", "<|endoftext|>", "[SEP]"])]
-    assert_same_trace(pipeline(name), reference(name), rows)
+    assert_same_offsets(cached_engine(name), reference(name), rows)

@@ -12,7 +12,7 @@ from tests.engine.harness import (
     as_texts,
     assert_rows_equal,
     assert_same_ids,
-    assert_same_trace,
+    assert_same_offsets,
     encode,
     random_rows,
 )
@@ -70,7 +70,7 @@ def test_offsets_and_words(seed):
         return
     engine, reference = both(content)
     if not tokens_may_overlap(reference):
-        assert_same_trace(engine, reference, random_rows(seed, 60, PARTS, 12))
+        assert_same_offsets(engine, reference, random_rows(seed, 60, PARTS, 12))
 
 
 @many
@@ -97,7 +97,7 @@ def test_merges_go_by_rank_not_by_id():
 
 
 def test_a_merge_at_the_far_end_of_a_long_piece_changes_its_beginning():
-    """Ranks rise from right to left, so no window of the piece can be merged without the rest."""
+    """Ranks rise from right to left, so no block of the piece can be merged without the rest."""
     letters = [chr(0x4E00 + index) for index in range(10_001)]
     merges = [letters[index : index + 2] for index in reversed(range(10_000))]
     engine, reference = both(with_model(bpe([*letters, *map("".join, merges)], merges)))

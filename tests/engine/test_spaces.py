@@ -6,9 +6,9 @@ import pytest
 import tokenizers
 
 from arrowtok.engine.pipeline import Pipeline
-from arrowtok.engine.spaces import with_plain_spaces
+from arrowtok.engine.spaces import use_plain_spaces
 from arrowtok.loading.tokenizer_json import read
-from tests.engine.harness import assert_same_ids, assert_same_trace, random_rows
+from tests.engine.harness import assert_same_ids, assert_same_offsets, random_rows
 from tests.support import THOROUGH, tokenizer_file
 
 PARTS = [*"ab.é中 ▁\n", "<s>", "a b"]
@@ -60,10 +60,10 @@ def test_ids_and_offsets_are_the_references(front):
         pair = Pipeline(read(described.encode())), tokenizers.Tokenizer.from_str(described)
         rows = random_rows(seed, 60, PARTS, 25)
         assert_same_ids(*pair, rows)
-        assert_same_trace(*pair, rows)
+        assert_same_offsets(*pair, rows)
 
 
 @pytest.mark.parametrize(("name", "swaps"), [("llama-2", True), ("gemma-3", True), ("gpt2", False)])
 def test_published_tokenizers_read_spaces(name, swaps):
     tokenizer = read(tokenizer_file(name).read_bytes())
-    assert (" the" in with_plain_spaces(tokenizer).model.vocab) == swaps
+    assert (" the" in use_plain_spaces(tokenizer).model.vocab) == swaps

@@ -7,13 +7,13 @@ from tokenizers import Regex, pre_tokenizers
 from arrowtok.engine import pre_tokenizers as ours
 from arrowtok.engine.pre_tokenizers import vector
 from arrowtok.engine.scratch import call
-from arrowtok.kernels.encode.window import in_stages
+from arrowtok.kernels.encode.stages import run_stages
 from arrowtok.loading import spec
 from tests.engine.harness import (
     as_texts,
     assert_rows_equal,
     by_row,
-    pipeline,
+    cached_engine,
     random_rows,
     starts_of,
 )
@@ -27,7 +27,7 @@ def split(pattern, rows, behavior="Isolated", invert=False):
     (step,), _ = ours.build(spec.Split(spec.Pattern(regex=pattern), behavior, invert), False)
     assert step.path == "vector"
     text, bounds = as_texts(rows)
-    edges = starts_of(call(in_stages([], [step.step()]), text, bounds))
+    edges = starts_of(call(run_stages([], [step.step()]), text, bounds))
     return by_row(np.diff(edges), np.diff(edges.searchsorted(bounds)))
 
 
@@ -51,6 +51,6 @@ def test_keeping_only_the_matches_takes_the_vector_path_too():
 
 @pytest.mark.parametrize("name", BYTE_LEVEL)
 def test_published_patterns_take_the_vector_path(name):
-    assert {path for stage, _, path in pipeline(name).stages() if stage == "pre-tokenizer"} == {
-        "vector"
-    }
+    assert {
+        path for stage, _, path in cached_engine(name).stages() if stage == "pre-tokenizer"
+    } == {"vector"}

@@ -4,7 +4,7 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bytes, Floats, Int8s, Int32s, Int64s, Text
 from arrowtok.kernels.memory import load_word, word_at
-from arrowtok.kernels.runtime.jit import inline, kernel
+from arrowtok.kernels.runtime.decorators import inline, kernel
 from arrowtok.kernels.runtime.scratch import Scratch, zeros
 from arrowtok.kernels.runtime.steps import implements, interface
 from arrowtok.kernels.split.automaton import END, Automaton, attempt, match_end
@@ -36,7 +36,7 @@ def end_of(automaton: Automaton, text: Text, begin: int, end: int) -> int:
 
 
 @kernel
-def doomed_after(automaton: Automaton, text: Text, room: Int32s) -> int:
+def count_failed_states(automaton: Automaton, text: Text, room: Int32s) -> int:
     return attempt(automaton, text, 0, len(text), END, room, 0)[1]
 
 

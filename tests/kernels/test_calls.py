@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from arrowtok.kernels.arrays import as_bytes, frozen
-from arrowtok.kernels.bpe.cuts import Joins, can_cut_at, record_joins
+from arrowtok.kernels.bpe.cuts import JoinFilter, can_cut_at, record_joins
 from arrowtok.kernels.bpe.word_cuts import cut_around_words
 from arrowtok.kernels.models.pieces import Pieces
 from arrowtok.kernels.tokens.runs import copy_runs
@@ -64,10 +64,10 @@ def test_a_union_gives_code_for_each_type_and_inputs_may_be_read_only(source, ta
 def test_arrays_in_tuples_and_tables_are_checked():
     text, edges = as_bytes(b"ab"), np.zeros(1, np.int32)
     with pytest.raises(TypeError, match=r"joins\.filter must be .* int64, not .* int32"):
-        can_cut_at(Joins(edges, 0, text), text, 1)
+        can_cut_at(JoinFilter(edges, 0, text), text, 1)
     with pytest.raises(TypeError, match="joins must be writable"):
-        record_joins(Joins(frozen(ITEMS), 60, text), Pieces(text, edges, edges))
-    with pytest.raises(TypeError, match="apart must be"):
+        record_joins(JoinFilter(frozen(ITEMS), 60, text), Pieces(text, edges, edges))
+    with pytest.raises(TypeError, match="can_cut must be"):
         cut_around_words(ITEMS)
 
 

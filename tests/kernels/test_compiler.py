@@ -27,8 +27,8 @@ def built(tmp_path_factory):
 @pytest.fixture
 def loaded(built, monkeypatch):
     monkeypatch.delenv(library.PROCESSOR_VARIABLE, raising=False)
-    own = library.Library(built, checked=True)
-    monkeypatch.setattr(library, "loaded", lambda: own)
+    example_library = library.Library(built, checked=True)
+    monkeypatch.setattr(library, "load_library", lambda: example_library)
 
 
 def test_numbers_go_in_and_come_back(loaded):
@@ -44,7 +44,7 @@ def test_indexes_are_checked(loaded, read, last):
 
 
 def test_tables_of_other_types_get_their_own_code(loaded):
-    steps = [examples.weighted(np.array([1.5]).astype(kind)) for kind in ("f4", "f8", "i1")]
+    steps = [examples.weighted(np.array([1.5]).astype(dtype)) for dtype in ("f4", "f8", "i1")]
     assert [call(step, np.array([2])) for step in steps] == [30, 30, 20]
 
 
@@ -66,12 +66,12 @@ def test_match_end_stops_at_the_segment(loaded):
 
 def test_only_an_attempt_that_reads_on_in_vain_keeps_the_walk_waiting(loaded):
     automaton, room = regex.from_regex("a+b|a").automaton, np.empty(4, np.int32)
-    assert examples.doomed_after(automaton, joined(["aab a"])[0], room) == 0
-    assert examples.doomed_after(automaton, joined(["aaa a"])[0], room) == 1
+    assert examples.count_failed_states(automaton, joined(["aab a"])[0], room) == 0
+    assert examples.count_failed_states(automaton, joined(["aaa a"])[0], room) == 1
 
 
 def test_a_kernel_without_annotations_is_named(tmp_path, monkeypatch):
-    source = "from arrowtok.kernels.runtime.jit import kernel\n"
+    source = "from arrowtok.kernels.runtime.decorators import kernel\n"
     source += "@kernel\ndef bare(text) -> int: return 0\n"
     (tmp_path / "unannotated.py").write_text(source)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

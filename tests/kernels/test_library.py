@@ -26,13 +26,13 @@ print(json.dumps([tok.encode(rows).to_pylist(), [*sys.modules]]))
 
 @pytest.fixture
 def sources(tmp_path, monkeypatch):
-    """A copy of the kernels with no build, and nothing installed. `loaded` looks afresh."""
+    """A copy of the kernels with no build, and nothing installed. `load_library` looks afresh."""
     copy = tmp_path / "clone/arrowtok/kernels"
     shutil.copytree(library.SOURCES, copy, ignore=shutil.ignore_patterns("builds", "__pycache__"))
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if not _has_builds(entry)])
     monkeypatch.setattr(library, "SOURCES", copy)
     monkeypatch.setattr(library, "BUILDS", copy / "builds")
-    monkeypatch.setattr(library, "loaded", library.loaded.__wrapped__)
+    monkeypatch.setattr(library, "load_library", library.load_library.__wrapped__)
     monkeypatch.setattr(building, "has_compiler", lambda: False)
     return copy
 
@@ -43,7 +43,7 @@ def _has_builds(entry):
 
 @pytest.fixture(scope="module", autouse=True)
 def build():
-    return library.loaded().folder
+    return library.load_library().folder
 
 
 def change(sources):
@@ -63,10 +63,10 @@ def test_an_installed_build_serves_the_same_kernels_and_no_others(sources, build
     installed = tmp_path / "site/arrowtok/kernels/builds" / build.name
     shutil.copytree(build, installed)
     sys.path.append(str(tmp_path / "site"))
-    assert library.loaded().folder == installed
+    assert library.load_library().folder == installed
     change(sources)
     with pytest.raises(InstallError, match=r"have changed.*run: pip install"):
-        library.loaded()
+        library.load_library()
 
 
 def test_changed_kernels_are_rebuilt_once_if_the_compiler_is_there(sources, build, monkeypatch):
@@ -75,9 +75,9 @@ def test_changed_kernels_are_rebuilt_once_if_the_compiler_is_there(sources, buil
     monkeypatch.setattr(
         building, "compile_into", lambda folder, *_: compiled.append(shutil.copytree(build, folder))
     )
-    first = library.loaded().folder
+    first = library.load_library().folder
     change(sources)
-    second, third = library.loaded().folder, library.loaded().folder
+    second, third = library.load_library().folder, library.load_library().folder
     assert len(compiled) == 2 and first != second == third
     assert [path for path in library.BUILDS.iterdir() if path.is_dir()] == [second]
 
@@ -92,7 +92,7 @@ def test_a_damaged_library_is_an_error(tmp_path):
 def test_a_variant_that_cannot_run_is_refused(monkeypatch):
     monkeypatch.setenv(library.PROCESSOR_VARIABLE, "x86-64-v9")
     with pytest.raises(InputError, match="choose one that runs here"):
-        library.loaded.__wrapped__()
+        library.load_library.__wrapped__()
 
 
 @pytest.mark.skipif(platforms.host().name != "linux-x86_64", reason="reads /proc/cpuinfo")
@@ -101,11 +101,11 @@ def test_the_variants_are_those_that_the_system_reports(build):
     v3 = {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave"}
     v4 = v3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
     level = 0 if "checked" in build.name else (v3 <= flags) + (v4 <= flags)
-    assert library.loaded().runnable == platforms.X86_64[: level + 1]
+    assert library.load_library().runnable == platforms.X86_64[: level + 1]
 
 
 def test_each_variant_gives_the_same_ids_with_few_imports():
-    for processor in library.loaded().runnable:
+    for processor in library.load_library().runnable:
         printed = subprocess.check_output(
             [sys.executable, "-c", ENCODE, tokenizer_file("gpt2"), json.dumps(ROWS)],
             cwd=ROOT,

@@ -1,4 +1,4 @@
-"""Rows of ids to rows of text."""
+"""Decoders: from rows of ids to rows of text."""
 
 from itertools import pairwise
 
@@ -16,11 +16,11 @@ from arrowtok.loading.spec import Spec
 # rows of one length; multiples of the golden ratio cannot.
 _SAMPLE = np.sort(np.arange(4096) * 0.6180339887498949 % 1)
 _HEADROOM = 1.0625  # over the sample's estimate
-_MOST_PINNED = 1.25  # a result in a buffer that is larger than this, for its size, moves out
+_MAX_SLACK = 1.25  # a result is copied out of a buffer more than this many times its size
 
 
 class Decoder:
-    """Immutable, so threads may share it."""
+    """Decodes with a kernel's table where the chain fits one, or else in Python. Thread-safe."""
 
     def __init__(self, spec: Spec) -> None:
         self._steps = list(steps.flatten(spec.decoder))
@@ -30,36 +30,38 @@ class Decoder:
 
     @property
     def known(self) -> np.ndarray:
-        """By id, whether a token has it. The last is False, for every id out of range."""
+        """A mask of the ids that have a token. Its last entry is False, for ids out of range."""
         return self._flags & MISSING == 0
 
     def decode(self, ids: Int32s, offsets: Int64s, skip_special_tokens: bool) -> Texts:
-        """Row r is ids[offsets[r] : offsets[r + 1]]; the offsets must rise and lie within ids."""
+        """Decodes each row ids[offsets[r] : offsets[r + 1]]. Offsets must rise within `ids`."""
         skipped = SPECIAL if skip_special_tokens else 0
         if self._table is not None:
-            return self._in_kernel(self._table, frozen(ids), frozen(offsets), skipped)
+            return self._decode_in_kernel(self._table, frozen(ids), frozen(offsets), skipped)
         rows = []
         for row, (begin, end) in enumerate(pairwise(offsets)):
-            self._check(ids[begin:end], row)
+            self._check_ids(ids[begin:end], row)
             kept = ids[begin:end][self._flags[ids[begin:end]] & skipped == 0].tolist()
             rows.append(steps.decode_row(self._steps, [self._tokens[id] for id in kept]))
-        return steps.joined(rows)
+        return steps.join_texts(rows)
 
-    def _in_kernel(self, table: DecodeTable, ids: Int32s, offsets: Int64s, skipped: int) -> Texts:
-        out = _allocate(_estimate(table, ids[offsets[0] : offsets[-1]]))
+    def _decode_in_kernel(
+        self, table: DecodeTable, ids: Int32s, offsets: Int64s, skipped: int
+    ) -> Texts:
+        out = _allocate(_estimate_size(table, ids[offsets[0] : offsets[-1]]))
         bounds = np.zeros(len(offsets), np.int64)
         row, problem = decode_rows(table, ids, offsets, skipped, 0, out, bounds)
         while problem == FULL:
-            out = _moved(out[: bounds[row]], 2 * len(out))
+            out = _reallocate(out[: bounds[row]], 2 * len(out))
             row, problem = decode_rows(table, ids, offsets, skipped, row, out, bounds)
         if problem:
-            self._check(ids[offsets[row] : offsets[row + 1]], row)
+            self._check_ids(ids[offsets[row] : offsets[row + 1]], row)
         text = out[: bounds[-1]]
-        if len(out) > _MOST_PINNED * len(text):
-            text = _moved(text, len(text))
+        if len(out) > _MAX_SLACK * len(text):
+            text = _reallocate(text, len(text))
         return Texts(frozen(text), bounds)
 
-    def _check(self, ids: Int32s, row: int) -> None:
+    def _check_ids(self, ids: Int32s, row: int) -> None:
         unknown = ids[(ids < 0) | (self._flags.take(ids, mode="clip") & MISSING != 0)]
         if len(unknown):
             raise RowError(
@@ -69,8 +71,8 @@ class Decoder:
             )
 
 
-def _estimate(table: DecodeTable, ids: Int32s) -> int:
-    """About how many bytes these ids decode to, and rather more than less."""
+def _estimate_size(table: DecodeTable, ids: Int32s) -> int:
+    """Estimates how many bytes the ids decode to, erring on the high side."""
     if len(ids) <= len(_SAMPLE):
         return SLOT * (len(ids) + 1)
     sample = ids[(_SAMPLE * len(ids)).astype(np.intp)].astype(np.intp)
@@ -83,7 +85,7 @@ def _allocate(size: int) -> Bytes:
     return np.frombuffer(pa.allocate_buffer(size), np.uint8)
 
 
-def _moved(text: Bytes, size: int) -> Bytes:
+def _reallocate(text: Bytes, size: int) -> Bytes:
     out = _allocate(size)
     out[: len(text)] = text
     return out

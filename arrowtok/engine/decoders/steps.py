@@ -30,6 +30,7 @@ _CLEANUP = {
 
 
 def flatten(decoder: spec.Decoder | None) -> Iterator[spec.Decoder]:
+    """Yields the members of a decoder, with nested sequences flattened."""
     match decoder:
         case None:
             yield SPACED
@@ -43,7 +44,7 @@ def flatten(decoder: spec.Decoder | None) -> Iterator[spec.Decoder]:
 
 
 def rewrite(step: spec.Decoder, tokens: list[str], first: bool, last: bool) -> list[str]:
-    """What a TOKENWISE step makes of each token, if it is the first or last of its row."""
+    """Applies a TOKENWISE decoder to each token, as the first, last or a middle one of its row."""
     match step:
         case spec.Metaspace(replacement, prepend_scheme):
             space = "" if first and prepend_scheme != "never" else " "
@@ -69,16 +70,18 @@ def byte_level_text(token: str) -> bytes:
 
 
 def fallback_byte(token: str) -> int | None:
+    """Returns the byte that a token such as <0x0A> stands for, or None."""
     found = _FALLBACK_BYTE.fullmatch(token)
     return int(found[1], 16) if found else None
 
 
-def joined(tokens: list[str]) -> Texts:
+def join_texts(tokens: list[str]) -> Texts:
     encoded = [token.encode() for token in tokens]
     return Texts(as_bytes(b"".join(encoded)), np.cumsum([0, *map(len, encoded)], dtype=np.int64))
 
 
 def decode_row(steps: list[spec.Decoder], tokens: list[str]) -> str:
+    """Runs a chain of decoders on one row's tokens."""
     for step in steps:
         match step:
             case spec.Fuse():
@@ -125,7 +128,7 @@ def _strip(step: spec.StripDecoder, token: str) -> str:
 
 
 def _replace_matches(step: spec.Replace, tokens: list[str]) -> list[str]:
-    text, bounds = joined(tokens)
+    text, bounds = join_texts(tokens)
     begins, ends, first = (
         a.tolist() for a in call(regex.from_spec(step.pattern).finder(), text, bounds)
     )

@@ -1,4 +1,4 @@
-"""What the engine asks of a model."""
+"""The base class of the models, and their vocabulary as flat arrays."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from arrowtok.engine.scratch import call
-from arrowtok.engine.strings import pack_text, select
-from arrowtok.kernels.arrays import Int32s
-from arrowtok.kernels.bpe.cuts import Joins
+from arrowtok.engine.strings import pack_text
+from arrowtok.kernels.arrays import Int32s, frozen
+from arrowtok.kernels.bpe.cuts import JoinFilter
 from arrowtok.kernels.models.pieces import Encoded, Pieces
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.loading import spec
@@ -28,7 +28,8 @@ class Vocabulary(NamedTuple):
         return cls(tokens, ids).where(np.argsort(ids, kind="stable"))
 
     def where(self, which: Int32s) -> "Vocabulary":
-        return Vocabulary(select(self.tokens, which), self.ids[which])
+        text, begins, ends = self.tokens
+        return Vocabulary(Pieces(frozen(text), begins[which], ends[which]), self.ids[which])
 
     @property
     def lengths(self) -> Int32s:
@@ -40,31 +41,31 @@ class Model(ABC):
 
     name: str
     vocabulary: Vocabulary
-    # A piece that is a token is that token. The cache is seeded with them all, and sees to it.
-    whole_tokens_win = False
-    joins: Joins | None = None  # where pieces may be cut, if that is proved safe
-    loses_text = False  # what the vocabulary cannot spell is left out
+    # A piece that is a token is that token. The cache, seeded with them all, ensures it.
+    matches_whole_pieces = False
+    joins: JoinFilter | None = None  # where pieces may be cut, if that is proved safe
+    drops_unknown = False  # characters outside the vocabulary are left out
     can_fail = False  # it may give UNENCODABLE
-    unspelled_id = spec.MAX_ID + 1  # the reference takes the text of this id for its token
+    verbatim_id = spec.MAX_ID + 1  # the reference takes the text of this id for its token
     id_limit: int  # every id is less
 
     @abstractmethod
-    def step(self, traced: bool) -> Step:
-        """It implements `kernels.pieces.encode`, and is called with the same `traced`."""
+    def step(self, with_offsets: bool) -> Step:
+        """Returns a step that implements `encode`, to be called with the same `with_offsets`."""
 
     def encode(self, pieces: Pieces) -> Encoded:
-        return call(self.step(traced=False), pieces, False)
+        return call(self.step(with_offsets=False), pieces, False)
 
-    def least_widths(self) -> Int32s:
-        """By id, the fewest bytes of text that the token can stand for. Zero is always safe."""
+    def min_widths(self) -> Int32s:
+        """Returns the fewest bytes of text that each id can stand for. Zero is always safe."""
         return np.zeros(self.id_limit, np.int32)
 
-    def _widths(self, lengths: Int32s, unspelled: Int32s) -> Int32s:
-        """From the lengths of the vocabulary's tokens, but zero for the ids in `unspelled`."""
+    def _widths_by_id(self, lengths: Int32s, excluded: Int32s) -> Int32s:
+        """Arranges the vocabulary's `lengths` by id, with zero for the ids in `excluded`."""
         widths = np.zeros(self.id_limit, np.int32)
         longest_first = np.argsort(-lengths, kind="stable")  # tokens may share an id
         widths[self.vocabulary.ids[longest_first]] = lengths[longest_first]
-        widths[unspelled[unspelled >= 0]] = 0
+        widths[excluded[excluded >= 0]] = 0
         return widths
 
 

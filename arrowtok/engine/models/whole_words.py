@@ -10,8 +10,8 @@ from arrowtok.engine.models.bpe.tables import fallback_ids
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import Int32s, as_bytes, frozen
 from arrowtok.kernels.models.pieces import UNENCODABLE
-from arrowtok.kernels.models.unigram import Unigrams, best_paths
-from arrowtok.kernels.models.wordpiece import WordPieces, all_unknown, match_longest
+from arrowtok.kernels.models.unigram import UnigramTables, encode_unigram
+from arrowtok.kernels.models.wordpiece import WordPieceTables, encode_as_unknown, encode_wordpiece
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.loading import spec
 
@@ -24,23 +24,25 @@ class WordPiece(Model):
     def __init__(self, model: spec.WordPiece) -> None:
         self.vocabulary, self.id_limit = Vocabulary.of(model.vocab), id_limit(model.vocab)
         self.can_fail = model.unk_token not in model.vocab
-        self._tables = WordPieces(
+        self._tables = WordPieceTables(
             trie=build_trie(model.vocab),
             prefix=as_bytes(model.continuing_subword_prefix.encode()),
             unknown=model.vocab.get(model.unk_token, UNENCODABLE),
-            most_characters=min(model.max_input_chars_per_word, 1 << 62),
+            max_characters=min(model.max_input_chars_per_word, 1 << 62),
         )
 
-    def step(self, traced: bool) -> Step:
-        return match_longest(self._tables)
+    def step(self, with_offsets: bool) -> Step:
+        return encode_wordpiece(self._tables)
 
-    def least_widths(self) -> Int32s:
+    def min_widths(self) -> Int32s:
         (text, begins, _), lengths = self.vocabulary.tokens, self.vocabulary.lengths
         prefix = self._tables.prefix
         continues = lengths > len(prefix)
         for index, byte in enumerate(prefix):
             continues[continues] = text[begins[continues] + index] == byte
-        return self._widths(lengths - len(prefix) * continues, np.array([self._tables.unknown]))
+        return self._widths_by_id(
+            lengths - len(prefix) * continues, np.array([self._tables.unknown])
+        )
 
 
 class Unigram(Model):
@@ -64,8 +66,8 @@ class Unigram(Model):
             scores, lowest = scores.astype(np.float32), np.float32(model.lowest_score)
         self.vocabulary, self.id_limit = Vocabulary.of(vocab), max(size, 1)
         self.can_fail = model.unk_id is None
-        self.unspelled_id = self.unspelled_id if model.unk_id is None else model.unk_id
-        self._tables = Unigrams(
+        self.verbatim_id = self.verbatim_id if model.unk_id is None else model.unk_id
+        self._tables = UnigramTables(
             trie=build_trie(vocab),
             scores=frozen(np.insert(scores, 0, -np.inf)),
             unknown=UNENCODABLE if model.unk_id is None else model.unk_id,
@@ -74,24 +76,24 @@ class Unigram(Model):
             as_sentencepiece=isinstance(model, spec.SentencePieceUnigram),
         )
 
-    def step(self, traced: bool) -> Step:
-        return best_paths(self._tables)
+    def step(self, with_offsets: bool) -> Step:
+        return encode_unigram(self._tables)
 
-    def least_widths(self) -> Int32s:
-        stand_ins = np.append(self._tables.byte_ids, self._tables.unknown)
-        return self._widths(self.vocabulary.lengths, stand_ins)
+    def min_widths(self) -> Int32s:
+        fallbacks = np.append(self._tables.byte_ids, self._tables.unknown)
+        return self._widths_by_id(self.vocabulary.lengths, fallbacks)
 
 
 class WordLevel(Model):
-    """The cache holds the whole vocabulary, so whatever reaches the model is unknown."""
+    """Looks whole words up. The cache holds them all, so whatever reaches the model is unknown."""
 
     name = "WordLevel"
-    whole_tokens_win = True
+    matches_whole_pieces = True
 
     def __init__(self, model: spec.WordLevel) -> None:
         self.vocabulary, self.id_limit = Vocabulary.of(model.vocab), id_limit(model.vocab)
         self.can_fail = model.unk_token not in model.vocab
         self._unknown = model.vocab.get(model.unk_token, UNENCODABLE)
 
-    def step(self, traced: bool) -> Step:
-        return all_unknown(self._unknown)
+    def step(self, with_offsets: bool) -> Step:
+        return encode_as_unknown(self._unknown)

@@ -4,12 +4,16 @@ import functools
 
 import numpy as np
 
-from arrowtok.engine.normalizers.characters import chained, quick_check, rewrites
+from arrowtok.engine.normalizers.characters import (
+    Rewrite,
+    build_character_map,
+    build_quick_check,
+    compose_mappings,
+)
 from arrowtok.engine.normalizers.normal_forms import NormalForm
-from arrowtok.engine.normalizers.rewrite import Rewrite
-from arrowtok.engine.unicode.normalization import Mapping, combining_ranks, mapping
-from arrowtok.engine.window import Normalizer, Seam
-from arrowtok.kernels.normalize.suspects import SUSPECT, if_suspect, in_turn
+from arrowtok.engine.unicode.normalization import Mapping, combining_ranks, load_mapping
+from arrowtok.engine.window import Boundary, Normalizer
+from arrowtok.kernels.normalize.quick_check import FLAGGED, rewrite_in_sequence, run_quick_check
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.loading import spec
 
@@ -17,19 +21,19 @@ _NAME = "BertNormalizer"
 
 
 @functools.cache
-def bert_normalizer(options: spec.BertNormalizer) -> Normalizer:
-    before = chained(
-        mapping("bert_clean") if options.clean_text else {},
-        mapping("bert_chinese") if options.handle_chinese_chars else {},
+def build_bert_normalizer(options: spec.BertNormalizer) -> Normalizer:
+    before = compose_mappings(
+        load_mapping("bert_clean") if options.clean_text else {},
+        load_mapping("bert_chinese") if options.handle_chinese_chars else {},
     )
-    after = mapping("lowercase") if options.lowercase else {}
+    after = load_mapping("lowercase") if options.lowercase else {}
     if options.lowercase if options.strip_accents is None else options.strip_accents:
-        return _AccentStripping(before, chained(mapping("bert_marks"), after))
+        return _AccentStripping(before, compose_mappings(load_mapping("bert_marks"), after))
     return _rewrite(before, after)
 
 
 def _rewrite(*mappings: Mapping) -> Rewrite:
-    return Rewrite(_NAME, rewrites(chained(*mappings)))
+    return Rewrite(_NAME, build_character_map(compose_mappings(*mappings)))
 
 
 class _AccentStripping:
@@ -43,22 +47,22 @@ class _AccentStripping:
     path = "kernel"
 
     def __init__(self, before: Mapping, after: Mapping) -> None:
-        decompositions = mapping("canonical")
+        decompositions = load_mapping("canonical")
         self._at_once = _rewrite(before, decompositions, after)
         self._steps: list[Normalizer] = [_rewrite(before), NormalForm("NFD"), _rewrite(after)]
         ranks = combining_ranks()
         kept = {chr(code) for code in np.flatnonzero(ranks).tolist() if after.get(code) != ""}
         holders = [code for code, parts in decompositions.items() if not kept.isdisjoint(parts)]
-        grades = np.zeros_like(ranks)
-        grades[[*map(ord, kept), *holders]] = SUSPECT
-        self._kept_marks = quick_check(grades)
+        properties = np.zeros_like(ranks)
+        properties[[*map(ord, kept), *holders]] = FLAGGED
+        self._kept_marks = build_quick_check(properties)
 
     def step(self) -> Step:
-        stepwise = in_turn([each.step() for each in self._steps])
-        return if_suspect(self._kept_marks, stepwise, [self._at_once.step()])
+        stepwise = rewrite_in_sequence([stage.step() for stage in self._steps])
+        return run_quick_check(self._kept_marks, stepwise, [self._at_once.step()])
 
-    def carry(self, seam: Seam) -> Seam | None:
-        carried: Seam | None = seam
+    def map_boundary(self, boundary: Boundary) -> Boundary | None:
+        mapped: Boundary | None = boundary
         for step in self._steps:
-            carried = carried and step.carry(carried)
-        return carried
+            mapped = mapped and step.map_boundary(mapped)
+        return mapped

@@ -1,4 +1,4 @@
-"""What SentencePiece does to text before its model sees it."""
+"""SentencePiece's own normalization, for tokenizers that are loaded from a .model file."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -6,18 +6,20 @@ from itertools import pairwise
 from arrowtok.engine.added_tokens import AddedTokens
 from arrowtok.engine.lookups import build_trie
 from arrowtok.engine.strings import pack_text
-from arrowtok.engine.window import Normalizer, Seam
+from arrowtok.engine.window import Boundary, Normalizer
 from arrowtok.kernels.normalize.sentencepiece import PrefixRules, apply_longest_rules
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.loading import spec
 
 
-def sentencepiece_steps(normalizer: spec.SentencePieceNormalizer) -> list[Normalizer]:
+def build_sentencepiece_stages(normalizer: spec.SentencePieceNormalizer) -> list[Normalizer]:
     steps: list[Normalizer] = [LongestRules(normalizer)]
     return [*steps, WholeSymbols(normalizer.whole_symbols)] if normalizer.whole_symbols else steps
 
 
 class LongestRules:
+    """Applies the longest normalization rule at each position, and writes "▁" for spaces."""
+
     name = "SentencePiece"
     path = "kernel"
 
@@ -32,25 +34,26 @@ class LongestRules:
             add_dummy_prefix=normalizer.add_dummy_prefix,
             remove_extra_whitespaces=normalizer.remove_extra_whitespaces,
         )
-        self._images = {key: string for key, string in rules.items() if len(key) == 1}
+        self._single_rules = {key: string for key, string in rules.items() if len(key) == 1}
         longer = [key for key in rules if len(key) > 1]
-        self._openers, self._closers = {key[0] for key in longer}, {key[-1] for key in longer}
+        self._firsts, self._lasts = {key[0] for key in longer}, {key[-1] for key in longer}
         self._neighbours = {pair for key in longer for pair in pairwise(key)}
 
     def step(self) -> Step:
         return apply_longest_rules(self._rules)
 
-    def carry(self, seam: Seam) -> Seam | None:
-        if seam in self._neighbours or seam.left in self._closers or seam.right in self._openers:
+    def map_boundary(self, boundary: Boundary) -> Boundary | None:
+        left, right = boundary
+        if boundary in self._neighbours or left in self._lasts or right in self._firsts:
             return None
-        left, right = (self._images.get(side, side).replace(" ", "▁") for side in seam)
+        left, right = (self._single_rules.get(side, side).replace(" ", "▁") for side in boundary)
         # A space on the right either stays, or goes with all that follows it.
         may_vanish = self._rules.remove_extra_whitespaces and left.endswith("▁")
-        return Seam(left[-1], right[0]) if left and right and not may_vanish else None
+        return Boundary(left[-1], right[0]) if left and right and not may_vanish else None
 
 
 class WholeSymbols:
-    """Unlike other normalizers it divides segments, and so it has to come last."""
+    """Finds SentencePiece's user-defined symbols. It splits segments, so it must come last."""
 
     name = "user-defined symbols"
     path = "kernel"
@@ -64,5 +67,5 @@ class WholeSymbols:
     def step(self) -> Step:
         return self._tokens.step(split_special_tokens=False)
 
-    def carry(self, seam: Seam) -> Seam | None:
-        return self._tokens.carry(seam)
+    def map_boundary(self, boundary: Boundary) -> Boundary | None:
+        return self._tokens.map_boundary(boundary)

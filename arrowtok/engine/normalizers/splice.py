@@ -4,7 +4,7 @@ import numpy as np
 
 from arrowtok.engine import regex
 from arrowtok.engine.unicode.sets import CharSet, rust_set
-from arrowtok.engine.window import Seam
+from arrowtok.engine.window import Boundary
 from arrowtok.kernels.arrays import Bytes, as_bytes, frozen
 from arrowtok.kernels.normalize.splice import (
     BYTE_AFTER,
@@ -28,13 +28,13 @@ class Replace:
     def step(self) -> Step:
         return splice(self._pattern.finder(), as_bytes(self._content.encode()), BYTE_BEFORE)
 
-    def carry(self, seam: Seam) -> Seam | None:
-        matched = None if self._pattern.can_match_empty else self._pattern.at_seam(*seam)
-        if matched is None:
+    def map_boundary(self, boundary: Boundary) -> Boundary | None:
+        sides = None if self._pattern.can_match_empty else self._pattern.at_boundary(*boundary)
+        if sides is None:
             return None
-        left = _either(matched[0], self._content[-1:], seam.left)
-        right = _either(matched[1], self._content[:1], seam.right)
-        return Seam(left, right) if left and right else None
+        left = _character_after(sides[0], self._content[-1:], boundary.left)
+        right = _character_after(sides[1], self._content[:1], boundary.right)
+        return Boundary(left, right) if left and right else None
 
 
 class Prepend:
@@ -47,8 +47,8 @@ class Prepend:
     def step(self) -> Step:
         return splice(find_starts(), as_bytes(self._prefix.encode()), BYTE_AFTER)
 
-    def carry(self, seam: Seam) -> Seam | None:
-        return seam
+    def map_boundary(self, boundary: Boundary) -> Boundary | None:
+        return boundary
 
 
 class Strip:
@@ -65,13 +65,13 @@ class Strip:
     def step(self) -> Step:
         return splice(find_margins(self._left, self._right), as_bytes(b""), BYTE_BEFORE)
 
-    def carry(self, seam: Seam) -> Seam | None:
+    def map_boundary(self, boundary: Boundary) -> Boundary | None:
         # Whitespace on the right either stays, or goes with all that follows it.
-        return None if ord(seam.left) in self._stripped else seam
+        return None if ord(boundary.left) in self._stripped else boundary
 
 
-def _either(matched: bool | None, replacement: str, character: str) -> str:
-    """What stands in the character's place; nothing if that is not known."""
-    if matched is None:
+def _character_after(is_match: bool | None, replacement: str, character: str) -> str:
+    """Returns the character that a replacement leaves at a boundary, or "" if that is unknown."""
+    if is_match is None:
         return character if character == replacement else ""
-    return replacement if matched else character
+    return replacement if is_match else character

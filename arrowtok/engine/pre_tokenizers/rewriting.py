@@ -3,10 +3,10 @@
 import functools
 
 from arrowtok.engine import normalizers
-from arrowtok.engine.window import Normalizer, Seam
+from arrowtok.engine.window import Boundary, Normalizer
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.kernels.split import markers
-from arrowtok.kernels.split.markers import Marker, mark_words, rewrite_pieces
+from arrowtok.kernels.split.markers import Marker, rewrite_pieces, write_word_markers
 from arrowtok.loading import spec
 
 _SCHEMES = {"never": markers.NEVER, "first": markers.FIRST, "always": markers.ALWAYS}
@@ -26,10 +26,10 @@ class WordMarker:
         )
 
     def step(self) -> Step:
-        return mark_words(self._marker)
+        return write_word_markers(self._marker)
 
-    def carry(self, seam: Seam) -> Seam:
-        return Seam(*(side.replace(" ", self._character) for side in seam))
+    def map_boundary(self, boundary: Boundary) -> Boundary:
+        return Boundary(*(side.replace(" ", self._character) for side in boundary))
 
 
 class ByteCharacters:
@@ -44,5 +44,5 @@ class ByteCharacters:
     def step(self) -> Step:
         return rewrite_pieces(self._normalizer.step())
 
-    def carry(self, seam: Seam) -> Seam | None:
-        return self._normalizer.carry(seam)
+    def map_boundary(self, boundary: Boundary) -> Boundary | None:
+        return self._normalizer.map_boundary(boundary)

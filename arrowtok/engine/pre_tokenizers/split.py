@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from arrowtok.engine.lookups import build_character_set
 from arrowtok.engine.unicode.sets import CharSet
-from arrowtok.engine.window import PARTED, Seam
+from arrowtok.engine.window import ALWAYS_SPLIT, Boundary
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.kernels.split.edges import (
     GAPS,
@@ -22,34 +22,41 @@ Sides = tuple[bool | None, bool | None]
 
 
 class Matcher(Protocol):
+    """Finds the delimiters of a Split."""
+
     @property
     def path(self) -> str: ...
 
     def marker(self) -> Step:
-        """It implements `kernels.matches.mark`."""
+        """Returns a step that implements `mark_matches`."""
 
-    def at_seam(self, left: str, right: str) -> Sides | None:
-        """Whether a match ends, and whether one begins, between them; None if one might cross."""
+    def at_boundary(self, left: str, right: str) -> Sides | None:
+        """Returns whether a match ends, and whether one begins, between two characters.
+
+        Returns None if a match might cross the boundary.
+        """
 
 
 class Runs:
-    """Matches `[characters]{1,most}`, 64 bytes a step."""
+    """Matches `[characters]{1,max_count}`, 64 bytes a step."""
 
     path = "vector"
 
-    def __init__(self, characters: CharSet, most: int = UNLIMITED) -> None:
-        self._characters, self._most = characters, most
+    def __init__(self, characters: CharSet, max_count: int = UNLIMITED) -> None:
+        self._characters, self._max_count = characters, max_count
         self._table = build_character_set(characters)
 
     def marker(self) -> Step:
-        return mark_set(self._table, self._most)
+        return mark_set(self._table, self._max_count)
 
-    def at_seam(self, left: str, right: str) -> Sides | None:
+    def at_boundary(self, left: str, right: str) -> Sides | None:
         sides = ord(left) in self._characters, ord(right) in self._characters
-        return None if all(sides) and self._most != 1 else sides
+        return None if all(sides) and self._max_count != 1 else sides
 
 
 class Split:
+    """The stage that splits pieces at a matcher's matches."""
+
     def __init__(
         self, name: str, matcher: Matcher, behavior: spec.Behavior, invert: bool = False
     ) -> None:
@@ -64,16 +71,16 @@ class Split:
         }.get(behavior)
 
     def step(self) -> Step:
-        kinds = {None: NEITHER, True: MATCHES, False: GAPS}
+        codes = {None: NEITHER, True: MATCHES, False: GAPS}
         behavior = Behavior(
-            *(kinds[kind] for kind in (self._removes, *(self._joins or [None] * 2)))
+            *(codes[side] for side in (self._removes, *(self._joins or [None] * 2)))
         )
         return split(self._matcher.marker(), behavior)
 
-    def carry(self, seam: Seam) -> Seam | Literal["parted"] | None:
-        sides = self._matcher.at_seam(*seam)
+    def map_boundary(self, boundary: Boundary) -> Boundary | Literal["split"] | None:
+        sides = self._matcher.at_boundary(*boundary)
         if sides is None:
             return None
         cases = product(*([False, True] if side is None else [side] for side in sides))
-        parts = {any(case) and case != self._joins for case in cases}
-        return None if len(parts) > 1 else PARTED if True in parts else seam
+        outcomes = {any(case) and case != self._joins for case in cases}
+        return None if len(outcomes) > 1 else ALWAYS_SPLIT if True in outcomes else boundary

@@ -1,6 +1,5 @@
-"""The split patterns that run 64 bytes a step, known by their syntax trees."""
+"""The common split patterns, which run 64 bytes a step. They are recognized by syntax tree."""
 
-import functools
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
@@ -8,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from arrowtok.engine import regex
-from arrowtok.engine.lookups import CODE_POINTS, membership
+from arrowtok.engine.lookups import membership
 from arrowtok.engine.pre_tokenizers.split import Sides
-from arrowtok.engine.unicode.sets import property_set
+from arrowtok.engine.unicode.sets import CODE_POINTS, property_set
 from arrowtok.kernels.arrays import Bytes, frozen
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.kernels.split import classes, split_rules
@@ -21,6 +20,8 @@ GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|
 
 
 class Grammar(NamedTuple):
+    """How the vector splitter runs one pattern."""
+
     rules: tuple[str, ...]  # steps of split_rules, in order
     digits: int = UNLIMITED  # in a piece
     marks_are_letters: bool = False
@@ -28,6 +29,7 @@ class Grammar(NamedTuple):
 
 
 def grammars() -> Iterator[tuple[str, Grammar]]:
+    """Yields each pattern that the vector splitter can run, with its grammar."""
     yield GPT2, Grammar(("plain_runs", "contractions"))
 
     spaces = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -56,33 +58,34 @@ def grammars() -> Iterator[tuple[str, Grammar]]:
     )
 
 
-_parsed = functools.cache(regex.parse)
+def find_grammar(pattern: regex.Pattern) -> Grammar | None:
+    """Returns the grammar whose pattern has the same syntax tree, or None.
+
+    Parsing them all is slow, so one with the same source text is tried first.
+    """
+    known = sorted(grammars(), key=lambda known_pattern: known_pattern[0] != pattern.source)
+    return next((grammar for source, grammar in known if regex.parse(source) == pattern.tree), None)
 
 
-def grammar_of(pattern: regex.Pattern) -> Grammar | None:
-    """Parsing them all is slow, so one that is spelled as the pattern is comes first."""
-    known = sorted(grammars(), key=lambda each: each[0] != pattern.source)
-    return next((grammar for source, grammar in known if _parsed(source) == pattern.tree), None)
-
-
-def _kinds(grammar: Grammar) -> Bytes:
-    """The classes of every code point."""
-    kinds = np.zeros(CODE_POINTS, np.uint8)
-    for names, kind in {
+def _build_class_bits(grammar: Grammar) -> Bytes:
+    """Returns the class bits of every code point."""
+    class_bits = np.zeros(CODE_POINTS, np.uint8)
+    for names, bits in {
         "L": classes.IS_LETTER,
         "N": classes.IS_DIGIT,
         "Lu Lt": classes.IS_UPPER,
         "Ll": classes.IS_LOWER,
-        "space": classes.IS_BLANK | classes.IS_DOUBTFUL,  # the rules take blanks to be one byte
+        # The rules assume that whitespace is one byte.
+        "space": classes.IS_BLANK | classes.IS_AMBIGUOUS,
         "M": classes.IS_MARK | classes.IS_LETTER if grammar.marks_are_letters else 0,
     }.items():
         for name in names.split():
-            kinds[membership(property_set(name))] |= kind
+            class_bits[membership(property_set(name))] |= bits
     if grammar.others_are_symbols:
-        kinds[(kinds == 0) & ~membership(property_set("P") | property_set("S"))] = (
-            classes.IS_DOUBTFUL
+        class_bits[(class_bits == 0) & ~membership(property_set("P") | property_set("S"))] = (
+            classes.IS_AMBIGUOUS
         )
-    return frozen(kinds)
+    return frozen(class_bits)
 
 
 class VectorPattern:
@@ -90,17 +93,14 @@ class VectorPattern:
 
     def __init__(self, pattern: regex.Pattern, automaton: Automaton, grammar: Grammar) -> None:
         self._pattern, self._automaton, self._grammar = pattern, automaton, grammar
-        self._kinds = _kinds(grammar)
+        self._class_bits = _build_class_bits(grammar)
 
     def marker(self) -> Step:
-        rules, digits = (
-            [getattr(split_rules, rule)() for rule in self._grammar.rules],
-            self._grammar.digits,
-        )
-        rules += [] if digits == UNLIMITED else [split_rules.short_numbers(digits)]
-        return split_rules.mark_by_rules(
-            self._kinds, [*rules, split_rules.settle_doubts(self._automaton)]
-        )
+        rules = [getattr(split_rules, rule)() for rule in self._grammar.rules]
+        if self._grammar.digits != UNLIMITED:
+            rules.append(split_rules.short_numbers(self._grammar.digits))
+        rules.append(split_rules.resolve_ambiguous(self._automaton))
+        return split_rules.mark_by_rules(self._class_bits, rules)
 
-    def at_seam(self, left: str, right: str) -> Sides | None:
-        return self._pattern.at_seam(left, right)
+    def at_boundary(self, left: str, right: str) -> Sides | None:
+        return self._pattern.at_boundary(left, right)

@@ -15,6 +15,7 @@ __all__ = ["Pattern", "from_regex", "from_spec", "parse"]
 
 @functools.lru_cache(maxsize=256)
 def from_spec(pattern: spec.Pattern) -> Pattern:
+    """Compiles a pattern of tokenizer.json, which is a regular expression or a literal string."""
     if pattern.regex is not None:
         return from_regex(pattern.regex)
     text = pattern.string or ""
@@ -23,4 +24,5 @@ def from_spec(pattern: spec.Pattern) -> Pattern:
 
 @functools.lru_cache(maxsize=256)
 def from_regex(source: str) -> Pattern:
+    """Compiles a regular expression in Oniguruma's syntax."""
     return Pattern(parse(source), source)

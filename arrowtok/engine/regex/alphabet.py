@@ -11,43 +11,48 @@ MAX_CLASSES = 255
 
 
 class TooComplexError(Exception):
-    """The pattern is beyond this way of running it, and the caller takes a slower one."""
+    """The pattern is too complex for this kind of matcher, so the caller takes a slower one."""
 
 
 class Alphabet:
-    """Classes are numbered from 1, because class END stands for the edge of a segment."""
+    """A pattern's equivalence classes of characters.
+
+    They are numbered from 1, because class END stands for the edge of a segment.
+    """
 
     def __init__(self, tree: Node) -> None:
         sets = list(dict.fromkeys(node for node in descendants(tree) if isinstance(node, CharSet)))
         if len(sets) > 2 * MAX_CLASSES:
             raise TooComplexError
         # Between two neighbouring edges, every set is constant.
-        self._starts = np.array(sorted({0}.union(*(each.edges for each in sets)) - {CODE_POINTS}))
-        held = np.array([members.holds(self._starts) for members in [~CharSet(), *sets]])
+        self._starts = np.array(
+            sorted({0}.union(*(members.edges for members in sets)) - {CODE_POINTS})
+        )
+        membership = np.array([members.holds(self._starts) for members in [~CharSet(), *sets]])
         numbers: dict[bytes, int] = {}
-        kinds = [numbers.setdefault(row.tobytes(), len(numbers) + 1) for row in held.T]
+        classes = [numbers.setdefault(row.tobytes(), len(numbers) + 1) for row in membership.T]
         if len(numbers) > MAX_CLASSES:
             raise TooComplexError
-        self._kinds = np.array(kinds, np.uint8)
+        self._classes = np.array(classes, np.uint8)
         self.size = len(numbers) + 1
         self.classes_in = {
-            members: frozenset(self._kinds[row].tolist())
-            for members, row in zip(sets, held[1:], strict=True)
+            members: frozenset(self._classes[row].tolist())
+            for members, row in zip(sets, membership[1:], strict=True)
         }
 
     def classify(self, codes: Int32s) -> Bytes:
-        return self._kinds[np.searchsorted(self._starts, codes, "right") - 1]
+        return self._classes[np.searchsorted(self._starts, codes, "right") - 1]
 
     def characters_in(self, classes: Bytes) -> CharSet:
-        held = np.isin(self._kinds, classes)
+        membership = np.isin(self._classes, classes)
         lasts = np.append(self._starts[1:], CODE_POINTS) - 1
         return CharSet.from_ranges(
-            zip(self._starts[held].tolist(), lasts[held].tolist(), strict=True)
+            zip(self._starts[membership].tolist(), lasts[membership].tolist(), strict=True)
         )
 
-    def paged(self) -> tuple[Int32s, Bytes]:
-        """(pages, classes): the class of a code is classes[pages[code // PAGE] + code % PAGE]."""
-        flat = np.repeat(self._kinds, np.diff(self._starts, append=CODE_POINTS)).tobytes()
+    def to_paged_table(self) -> tuple[Int32s, Bytes]:
+        """Returns (pages, classes), to be read as classes[pages[code // PAGE] + code % PAGE]."""
+        flat = np.repeat(self._classes, np.diff(self._starts, append=CODE_POINTS)).tobytes()
         places: dict[bytes, int] = {}
         pages = [
             places.setdefault(flat[code : code + PAGE], len(places) * PAGE)

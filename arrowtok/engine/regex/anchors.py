@@ -1,4 +1,4 @@
-"""Dots and anchors, spelled as sets and lookarounds."""
+"""Dots and anchors, expressed as sets and lookarounds."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from arrowtok.engine.regex.tree import (
     literal,
     sequence,
 )
-from arrowtok.engine.unicode.sets import CharSet, probed_set
+from arrowtok.engine.unicode.sets import CharSet, load_set
 
 NEWLINE = CharSet.of("\n")
 ANY, DOT = ~CharSet(), ~NEWLINE
@@ -38,42 +38,45 @@ FIXED: dict[str, Node] = {
 
 
 def word_boundary(wanted: bool) -> Node:
-    word = probed_set(r"\w")
+    word = load_set(r"\w")
     return choice(
         sequence([Look(word, behind=True, negated=not after), Look(word, negated=after == wanted)])
         for after in (True, False)
     )
 
 
-def loses_matches(tree: Node) -> bool:
-    r"""Whether the reference's search may pass over matches.
+def may_skip_matches(tree: Node) -> bool:
+    r"""Whether the reference's search may skip matches of this pattern.
 
-    If every alternative opens with .* or .+, it takes one failure for a failure on the whole line.
-    It does so even after an assertion, as in \B.+a, where that does not follow.
+    If every alternative opens with .* or .+, the reference takes one failure for a failure on the
+    whole line. It does so even after an assertion, as in \B.+a, where that does not follow.
     """
-    verdicts = set(_opening_dots(tree, ()))
+    verdicts = set(_check_leading_dots(tree, ()))
     return True in verdicts and None not in verdicts
 
 
-def _opening_dots(node: Node, assertions: tuple[Node, ...]) -> Iterator[bool | None]:
-    """For each alternative: None if it opens otherwise, else whether its assertions matter."""
+def _check_leading_dots(node: Node, assertions: tuple[Node, ...]) -> Iterator[bool | None]:
+    """Yields, for each alternative, whether an assertion before its leading .* or .+ matters.
+
+    Yields None for an alternative that opens with anything else.
+    """
     match node:
-        case Repeat(dot, most=None, lazy=False) if dot is DOT or dot is ANY:
+        case Repeat(dot, max_count=None, lazy=False) if dot is DOT or dot is ANY:
             line_start = Look(ANY) if dot is DOT else None  # what ^ has besides a lookbehind
             yield any(
-                not (isinstance(each, Look) and each.behind) and each != line_start
-                for each in assertions
+                not (isinstance(assertion, Look) and assertion.behind) and assertion != line_start
+                for assertion in assertions
             )
         case Choice(items):
             for item in items:
-                yield from _opening_dots(item, assertions)
+                yield from _check_leading_dots(item, assertions)
         case Sequence(items) if not _is_assertion(node):
             count = next(index for index, item in enumerate(items) if not _is_assertion(item))
-            yield from _opening_dots(items[count], assertions + items[:count])
+            yield from _check_leading_dots(items[count], assertions + items[:count])
         case Atomic(item) | Capture(item):
-            yield from _opening_dots(item, assertions)
-        case Repeat(item, least) if least:
-            yield from _opening_dots(item, assertions)
+            yield from _check_leading_dots(item, assertions)
+        case Repeat(item, min_count) if min_count:
+            yield from _check_leading_dots(item, assertions)
         case _:
             yield None
 

@@ -1,8 +1,8 @@
 """Turns a pattern into a table that finds, in one pass, the match that backtracking would find.
 
-A state is the list of steps that are still alive, best first, and the class of the character
-before. A match is noticed one character late, on the move out of the place where it ends, so
-that a lookahead of one character costs nothing.
+A state is the list of NFA instructions that are still alive, best first, and the class of the
+character before. A match is noticed one character late, on the move out of the place where it ends,
+so that a lookahead of one character costs nothing.
 """
 
 from collections.abc import Hashable
@@ -17,7 +17,7 @@ MAX_CELLS = 1 << 16  # so that a row's offset fits in 16 bits
 Key = TypeVar("Key", bound=Hashable)
 
 
-class Rows(Generic[Key]):
+class StateNumbering(Generic[Key]):
     """Numbers a table's rows as they are discovered. A loop over `keys` meets the new ones too."""
 
     def __init__(self, width: int, first: Key) -> None:
@@ -39,17 +39,20 @@ class Dfa(NamedTuple):
 
 
 def determinize(nfa: Nfa) -> Dfa:
-    behind_views, ahead_views = nfa.views(behind=True), nfa.views(behind=False)
-    states: Rows[tuple[tuple[int, ...], int]] = Rows(nfa.alphabet.size, ((), 0))
-    dfa = Dfa([], [], [states.number(((nfa.start,), view)) for view in behind_views])
+    """Builds a DFA by subset construction. Raises TooComplexError if it grows too large."""
+    behind_classes, ahead_classes = nfa.merge_classes(behind=True), nfa.merge_classes(behind=False)
+    states: StateNumbering[tuple[tuple[int, ...], int]] = StateNumbering(nfa.alphabet.size, ((), 0))
+    dfa = Dfa([], [], [states.number(((nfa.start,), previous)) for previous in behind_classes])
     for threads, behind in states.keys:
-        explored = {ahead: nfa.explore(threads, behind, ahead) for ahead in set(ahead_views)}
+        explored = {ahead: nfa.closure(threads, behind, ahead) for ahead in set(ahead_classes)}
         row = []
-        for kind, ahead in enumerate(ahead_views):
+        for char_class, ahead in enumerate(ahead_classes):
             consumers = explored[ahead][0]
             nfa.spend(len(consumers) // 8)
-            alive = tuple(dict.fromkeys([then for classes, then in consumers if kind in classes]))
-            row.append(states.number((alive, behind_views[kind])) if alive else DEAD)
+            alive = tuple(
+                dict.fromkeys([then for classes, then in consumers if char_class in classes])
+            )
+            row.append(states.number((alive, behind_classes[char_class])) if alive else DEAD)
         dfa.moves.append(row)
-        dfa.accepts.append([explored[ahead][1] for ahead in ahead_views])
+        dfa.accepts.append([explored[ahead][1] for ahead in ahead_classes])
     return dfa

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from arrowtok.engine.regex.alphabet import Alphabet, TooComplexError
-from arrowtok.engine.regex.characters import quoted
+from arrowtok.engine.regex.characters import quote_pattern
 from arrowtok.engine.regex.tree import (
     Atomic,
     Backreference,
@@ -33,20 +33,23 @@ from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import Bytes, Int64s, Text
 from arrowtok.kernels.runtime.steps import Callback, Step
 from arrowtok.kernels.split.matches import Spans, find_in_python
+from arrowtok.util.messages import plural
 
 # A segment's time limit, far beyond what a search takes unless it backtracks without end.
 SECONDS, SECONDS_PER_CHARACTER = 20.0, 2e-5
 
 
-_own = threading.local()
+_thread_state = threading.local()
 
 
-def last_failure() -> BaseException:
-    """What made this thread's search raise a SearchError: no exception can pass through a step."""
-    return vars(_own).pop("failure", None) or KeyboardInterrupt()  # ctypes swallowed that
+def pop_callback_error() -> BaseException:
+    """Returns the exception behind this thread's SearchError, which no step could pass on."""
+    return vars(_thread_state).pop("failure", None) or KeyboardInterrupt()  # ctypes swallowed that
 
 
 class Fallback:
+    """A matcher that translates the syntax tree for the `regex` package. It holds the GIL."""
+
     def __init__(self, tree: Node, source: str) -> None:
         self._source, self._can_be_empty = source, can_be_empty(tree)
         self._alphabet = None
@@ -64,7 +67,7 @@ class Fallback:
                 target[: len(found)] = found
         except BaseException as error:
             # Its frames would hold views of memory that is about to be reused.
-            _own.failure = error.with_traceback(None)
+            _thread_state.failure = error.with_traceback(None)
 
     def find(self, text: Bytes, bounds: Int64s) -> tuple[Int64s, Int64s, Int64s]:
         characters = str(text.data, "utf-8")
@@ -82,14 +85,15 @@ class Fallback:
                 first.append(len(edges) // 2)
         except (TimeoutError, MemoryError):
             raise TokenizerError(
-                f"The pattern {quoted(self._source)} backtracks too much on a text of "
-                f"{end - begin:,} characters. Simplify its nested repeats, or use shorter rows."
+                f"the pattern {quote_pattern(self._source)} backtracks too much on a text of "
+                f"{plural(end - begin, 'character')}; simplify its nested repeats, or use "
+                "shorter rows"
             ) from None
         spans = np.array(edges, np.int64).reshape(-1, 2).T + np.repeat(cuts[:-1], np.diff(first))
         return places[spans[0]], places[spans[1]], np.array(first, np.int64)
 
     def _spans(self, segment: str) -> Iterator[tuple[int, int]]:
-        compiled = _compiled(self._translated)
+        compiled = _compile(self._translated)
         limit = SECONDS + SECONDS_PER_CHARACTER * len(segment)
         if not self._can_be_empty:
             yield from (found.span() for found in compiled.finditer(segment, timeout=limit))
@@ -113,13 +117,13 @@ class Fallback:
                 return "".join(map(self._translate, items))
             case Choice(items):
                 return f"(?:{'|'.join(map(self._translate, items))})"
-            case Repeat(item, least, most, lazy):
-                counts = f"{least},{'' if most is None else most}"
-                return f"(?:{self._translate(item)}){{{counts}}}{'?' * lazy}"
+            case Repeat(item, min_count, max_count, lazy):
+                counts = f"{min_count},{'' if max_count is None else max_count}"
+                return f"(?:{self._translate(item)}){{{counts}}}{'?' if lazy else ''}"
             case Atomic(item):
                 return f"(?>{self._translate(item)})"
             case Look(item, behind, negated):
-                return f"(?{'<' * behind}{'=!'[negated]}{self._translate(item)})"
+                return f"(?{'<' if behind else ''}{'!' if negated else '='}{self._translate(item)})"
             case Capture(item, number):
                 return f"(?P<group{number}>{self._translate(item)})"
             case Backreference(number):
@@ -133,7 +137,7 @@ class Fallback:
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(translated: str) -> Any:
+def _compile(translated: str) -> Any:
     import regex
 
     return regex.compile(translated)

@@ -1,4 +1,4 @@
-"""A pattern as a graph of steps, in which the order of a fork's branches is their priority."""
+"""Compiles a pattern to an NFA, in which the order of a fork's branches is their priority."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,8 @@ from arrowtok.engine.regex.alphabet import Alphabet, TooComplexError
 from arrowtok.engine.regex.tree import Atomic, Capture, Choice, Look, Node, Repeat, Sequence
 from arrowtok.engine.unicode.sets import CharSet
 
-MAX_STEPS = 5_000
-MAX_WORK = 400_000  # steps visited in all, which bounds the time spent on a hopeless pattern
+MAX_INSTRUCTIONS = 5_000
+MAX_WORK = 400_000  # instructions visited in all, which bounds the time spent on a hopeless pattern
 
 
 class Consume(NamedTuple):
@@ -26,13 +26,13 @@ class Fork(NamedTuple):
 
 
 class Enter(NamedTuple):
-    """A round of an unbounded loop begins."""
+    """Begins a round of an unbounded loop."""
 
     then: int
 
 
 class Leave(NamedTuple):
-    """The round ends. If it consumed nothing, so does the loop."""
+    """Ends a round of an unbounded loop, and the loop too if the round consumed nothing."""
 
     again: int
     done: int
@@ -44,23 +44,28 @@ ACCEPT = 0
 class Nfa:
     def __init__(self, tree: Node, alphabet: Alphabet) -> None:
         self.alphabet, self.work = alphabet, 0
-        self.steps: list[Consume | Check | Fork | Enter | Leave | None] = [None]
+        self.instructions: list[Consume | Check | Fork | Enter | Leave | None] = [None]
         self.start = self._compile(tree, ACCEPT)
 
-    def views(self, behind: bool) -> list[int]:
-        """For each class, the first class that no check in that direction tells from it."""
-        checks = {s.classes for s in self.steps if isinstance(s, Check) and s.behind == behind}
+    def merge_classes(self, behind: bool) -> list[int]:
+        """Maps each class to the first class that no lookaround in that direction tells from it."""
+        checks = {
+            s.classes for s in self.instructions if isinstance(s, Check) and s.behind == behind
+        }
         firsts: dict[tuple[bool, ...], int] = {}
         return [
-            firsts.setdefault(tuple(kind in classes for classes in checks), kind)
-            for kind in range(self.alphabet.size)
+            firsts.setdefault(tuple(char_class in classes for classes in checks), char_class)
+            for char_class in range(self.alphabet.size)
         ]
 
-    def explore(
+    def closure(
         self, threads: tuple[int, ...], behind: int, ahead: int
     ) -> tuple[list[Consume], bool]:
-        """The steps that a backtracking matcher would try here, in order, and whether it would
-        accept once they have all failed. It never gets to anything after that."""
+        """Follows the threads through every instruction that consumes nothing.
+
+        Returns the Consume instructions that a backtracking matcher would try here, in order, and
+        whether it would accept once they have all failed. It never gets to anything after that.
+        """
         waiting = [(thread, 0) for thread in reversed(threads)]
         seen, consumers = set(), []
         while waiting:
@@ -69,9 +74,9 @@ class Nfa:
             if visit in seen:
                 continue
             seen.add(visit)
-            match self.steps[index]:
-                case Consume() as step:
-                    consumers.append(step)
+            match self.instructions[index]:
+                case Consume() as instruction:
+                    consumers.append(instruction)
                 case Fork(branches):
                     waiting += [(branch, empty_rounds) for branch in reversed(branches)]
                 case Check(classes, looks_behind, then):
@@ -90,14 +95,14 @@ class Nfa:
         if self.work > MAX_WORK:
             raise TooComplexError
 
-    def _add(self, step: Consume | Check | Fork | Enter | Leave) -> int:
-        if len(self.steps) == MAX_STEPS:
+    def _add(self, instruction: Consume | Check | Fork | Enter | Leave) -> int:
+        if len(self.instructions) == MAX_INSTRUCTIONS:
             raise TooComplexError
-        self.steps.append(step)
-        return len(self.steps) - 1
+        self.instructions.append(instruction)
+        return len(self.instructions) - 1
 
     def _compile(self, node: Node, then: int) -> int:
-        """Adds the steps that match `node` and go on to `then`. Returns the first."""
+        """Adds the instructions that match `node` and go on to `then`. Returns the first."""
         match node:
             case CharSet():
                 return self._add(Consume(self.alphabet.classes_in[node], then))
@@ -127,15 +132,15 @@ class Nfa:
         def either(more: int) -> list[int]:
             return [give_up, more] if node.lazy else [more, give_up]
 
-        if node.most is None:
+        if node.max_count is None:
             fork = Fork([])
             first = self._add(fork)
             body = self._compile(node.item, self._add(Leave(first, then)))
             fork.branches.extend(either(self._add(Enter(body))))
         else:
             first = then
-            for _ in range(node.most - node.least):
+            for _ in range(node.max_count - node.min_count):
                 first = self._add(Fork(either(self._compile(node.item, first))))
-        for _ in range(node.least):
+        for _ in range(node.min_count):
             first = self._compile(node.item, first)
         return first

@@ -1,4 +1,4 @@
-"""The syntax tree of a pattern. Flags, anchors and case folding are already spelled out in it."""
+"""The syntax tree of a pattern. Flags, anchors and case folding are already expanded in it."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,8 +17,8 @@ class Choice(Struct, frozen=True):
 
 class Repeat(Struct, frozen=True):
     item: "Node"
-    least: int
-    most: int | None
+    min_count: int
+    max_count: int | None
     lazy: bool = False
 
 
@@ -72,7 +72,7 @@ def children(node: Node) -> tuple[Node, ...]:
 
 
 def descendants(node: Node) -> Iterator[Node]:
-    """The node, and all below it."""
+    """Yields the node and every node below it."""
     yield node
     for child in children(node):
         yield from descendants(child)
@@ -81,12 +81,12 @@ def descendants(node: Node) -> Iterator[Node]:
 def can_be_empty(node: Node) -> bool:
     if isinstance(node, CharSet):
         return False
-    if isinstance(node, Look) or (isinstance(node, Repeat) and node.least == 0):
+    if isinstance(node, Look) or (isinstance(node, Repeat) and node.min_count == 0):
         return True
     return (any if isinstance(node, Choice) else all)(map(can_be_empty, children(node)))
 
 
 def unrolled_size(node: Node) -> int:
-    """How many nodes there are once a{2,} is written out as aaa*, as matchers do."""
-    copies = node.least + (node.most != node.least) if isinstance(node, Repeat) else 1
+    """Counts the nodes once a{2,} is written out as aaa*, as matchers do."""
+    copies = node.min_count + (node.max_count != node.min_count) if isinstance(node, Repeat) else 1
     return 1 + copies * sum(map(unrolled_size, children(node)))

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from arrowtok.engine.unicode.sets import CODE_POINTS as CODE_POINTS
 from arrowtok.kernels.arrays import Bytes, Int64s
 
 DATA = Path(__file__).with_name("normalization.npz")
@@ -12,12 +11,16 @@ DATA = Path(__file__).with_name("normalization.npz")
 Mapping = dict[int, str]  # as for str.translate: what each character that changes becomes
 
 
-def mapping(name: str) -> Mapping:
-    """The full "canonical" or "compatible" decompositions, or what a normalizer does to single
-    characters: "lowercase", "strip_accents", "nmt", "bert_clean", "bert_chinese", "bert_marks"."""
-    codes = _stored(f"{name}_old").cumsum().tolist()
-    ends = _stored(f"{name}_lengths").cumsum().tolist()
-    text = _stored(f"{name}_new").tobytes().decode()
+def load_mapping(name: str) -> Mapping:
+    """Loads a mapping from characters to their replacements.
+
+    `name` is "canonical" or "compatible" for the full decompositions, or else what a normalizer
+    does to single characters: "lowercase", "strip_accents", "nmt", "bert_clean", "bert_chinese" or
+    "bert_marks".
+    """
+    codes = _load_array(f"{name}_old").cumsum().tolist()
+    ends = _load_array(f"{name}_lengths").cumsum().tolist()
+    text = _load_array(f"{name}_new").tobytes().decode()
     return {
         code: text[begin:end].replace("\0", chr(code))
         for code, begin, end in zip(codes, [0, *ends], ends, strict=False)
@@ -25,20 +28,20 @@ def mapping(name: str) -> Mapping:
 
 
 def combining_ranks() -> Bytes:
-    """For each code point, its combining class, renumbered without gaps. Starters have 0."""
-    return _stored("ranks")
+    """Loads each code point's combining class, renumbered without gaps. Starters have 0."""
+    return _load_array("ranks")
 
 
 def compositions() -> Int64s:
-    """Three rows: first characters (rising), second characters, and their composites."""
-    return _stored("compositions").cumsum(axis=1)
+    """Loads three rows: first characters (rising), second characters, and their composites."""
+    return _load_array("compositions").cumsum(axis=1)
 
 
 def grapheme_classes() -> np.ndarray:
-    """For each code point, the bits that kernels.normalizing.graphemes names."""
-    return _stored("graphemes")
+    """Loads each code point's class bits, which kernels/normalize/graphemes.py names."""
+    return _load_array("graphemes")
 
 
-def _stored(name: str) -> np.ndarray:
+def _load_array(name: str) -> np.ndarray:
     with np.load(DATA) as data:
         return data[name]

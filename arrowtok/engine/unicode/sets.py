@@ -30,7 +30,7 @@ class CharSet:
 
     @classmethod
     def from_ranges(cls, ranges: Iterable[tuple[int, int]]) -> "CharSet":
-        """From (first, last) pairs, both included, in any order."""
+        """Builds a set from (first, last) pairs, both included, in any order."""
         edges: list[int] = []
         for first, last in sorted(ranges):
             begin = 0xE000 if 0xD800 <= first < 0xE000 else first
@@ -43,7 +43,7 @@ class CharSet:
 
     @classmethod
     def union(cls, sets: Iterable["CharSet"]) -> "CharSet":
-        return cls.from_ranges(each for members in sets for each in members.ranges)
+        return cls.from_ranges(pair for members in sets for pair in members.ranges)
 
     @property
     def ranges(self) -> tuple[tuple[int, int], ...]:
@@ -51,7 +51,7 @@ class CharSet:
         return tuple(zip(self.edges[::2], [end - 1 for end in self.edges[1::2]], strict=True))
 
     def holds(self, codes: Int32s) -> np.ndarray:
-        """`code in self` for a whole array."""
+        """Tests `code in self` for each code in an array."""
         return np.searchsorted(np.array(self.edges, np.int64), codes, "right") & 1 == 1
 
     def __contains__(self, code: int) -> bool:
@@ -74,44 +74,44 @@ class CharSet:
 
     def __repr__(self) -> str:
         shown = " ".join(f"{first:X}-{last:X}" for first, last in self.ranges[:6])
-        return f"CharSet({shown}{' ...' * (len(self.edges) > 12)})"
+        return f"CharSet({shown}{' ...' if len(self.edges) > 12 else ''})"
 
 
 def property_set(name: str) -> CharSet:
-    r"""\p{name} in a split pattern. Raises KeyError for a name that the reference lacks."""
-    return probed_set(rf"\p{{{plain_name(name)}}}")
+    r"""Returns the set \p{name}. Raises KeyError for a name that the reference lacks."""
+    return load_set(rf"\p{{{normalize_property_name(name)}}}")
 
 
 def rust_set(name: str) -> CharSet:
-    """One of the sets that the reference's own code tests for, outside any pattern.
+    """Returns one of the sets that the reference's Rust code tests for, outside any pattern.
 
     They are "whitespace", "numeric", "punctuation", "regex_word" and "regex_space".
     """
-    return probed_set(name)
+    return load_set(name)
 
 
-def plain_name(name: str) -> str:
-    """Property names ignore case, spaces, hyphens and underscores."""
+def normalize_property_name(name: str) -> str:
+    """Lowercases a Unicode property's name, and drops its spaces, hyphens and underscores."""
     return "".join(letter for letter in name if letter not in " -_").lower()
 
 
 @functools.cache
-def probed_set(key: str) -> CharSet:
-    r"""The set stored under `key`: a Rust set's name, or pattern text such as \w or [[:punct:]]."""
-    places, edges = _stored()
+def load_set(key: str) -> CharSet:
+    r"""Loads a set by key: a Rust set's name, or pattern text such as \w or [[:punct:]]."""
+    places, edges = _load_sets()
     begin, end = places[key]
     return CharSet(tuple(edges[begin:end].tolist()))
 
 
 @functools.cache
 def case_folds() -> dict[str, str]:
-    """What each character that has another case folds to: "S" to "s", and "ß" to "ss"."""
+    """Maps each character that has another case to its fold: "S" to "s", and "ß" to "ss"."""
     with np.load(DATA) as data:
         return {line[0]: line[1:] for line in data["folds"].tobytes().decode().split("\n")}
 
 
 @functools.cache
-def _stored() -> tuple[dict[str, list[int]], Int32s]:
+def _load_sets() -> tuple[dict[str, list[int]], Int32s]:
     with np.load(DATA) as data:
         keys = data["keys"].tobytes().decode().split("\n")
         return dict(zip(keys, data["places"].tolist(), strict=True)), data["edges"]

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bools, Int32s, Int64s, UInt16s
 from arrowtok.kernels.memory import choose, copy, load, multiply, shift_right, store
-from arrowtok.kernels.runtime.jit import inline, kernel
+from arrowtok.kernels.runtime.decorators import inline, kernel
 
 SIDE_BITS, VALUE_BITS = 21, 22
 NO_VALUE = (1 << VALUE_BITS) - 1
-NOTHING = (1 << SIDE_BITS) - 1  # a side that is in no pair
-EMPTY = -1  # the slot of (NOTHING, NOTHING), with NO_VALUE
+NO_SYMBOL = (1 << SIDE_BITS) - 1  # a side that is in no pair
+EMPTY = -1  # the slot of (NO_SYMBOL, NO_SYMBOL), with NO_VALUE
 _SEEDS = 1 << 16
 _FACTOR, _SEED_FACTOR = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 
 
 class PairTable(NamedTuple):
-    seeds: UInt16s  # uint16, one for each bucket
+    seeds: UInt16s  # one for each bucket
     slots: Int64s
 
 
@@ -39,25 +39,27 @@ def _bucket(table: PairTable, key: int) -> int:
 
 
 @inline
-def _seeded_place(table: PairTable, key: int, seed: int) -> int:
+def _seeded_slot(table: PairTable, key: int, seed: int) -> int:
     return _scaled(multiply(multiply(key, _FACTOR) ^ seed, _SEED_FACTOR), len(table.slots))
 
 
 @inline
-def place_of(table: PairTable, key: int) -> int:
-    return _seeded_place(table, key, load(table.seeds, _bucket(table, key)))
+def find_slot(table: PairTable, key: int) -> int:
+    """Returns the index of the only slot that can hold the key."""
+    return _seeded_slot(table, key, load(table.seeds, _bucket(table, key)))
 
 
 @inline
-def value_at(table: PairTable, key: int, place: int) -> int:
-    slot = load(table.slots, place)
+def read_slot(table: PairTable, key: int, slot_index: int) -> int:
+    """Returns the key's value if the slot holds that key, else NO_VALUE."""
+    slot = load(table.slots, slot_index)
     return choose(shift_right(slot, VALUE_BITS) == key, slot & NO_VALUE, NO_VALUE)
 
 
 @inline
-def value_of_pair(table: PairTable, left: int, right: int) -> int:
+def look_up_pair(table: PairTable, left: int, right: int) -> int:
     key = pair_key(left, right)
-    return value_at(table, key, place_of(table, key))
+    return read_slot(table, key, find_slot(table, key))
 
 
 @kernel
@@ -68,7 +70,10 @@ def find_buckets(table: PairTable, keys: Int64s, buckets: Int64s) -> None:
 
 @kernel
 def fill_table(table: PairTable, keys: Int64s, values: Int64s) -> bool:
-    """Takes distinct keys grouped by bucket, the fullest first. False if the table is too small."""
+    """Finds a seed for each bucket and stores the values. False if the table is too small.
+
+    The keys must be distinct, and grouped by bucket with the fullest bucket first.
+    """
     first = 0
     while first < len(keys):
         bucket, last = _bucket(table, keys[first]), first + 1
@@ -76,13 +81,13 @@ def fill_table(table: PairTable, keys: Int64s, values: Int64s) -> bool:
             last += 1
         seed, index = 0, first
         while index < last:
-            place = _seeded_place(table, keys[index], seed)
-            if table.slots[place] == EMPTY:
-                table.slots[place] = keys[index] << VALUE_BITS | values[index]
+            slot_index = _seeded_slot(table, keys[index], seed)
+            if table.slots[slot_index] == EMPTY:
+                table.slots[slot_index] = keys[index] << VALUE_BITS | values[index]
                 index += 1
                 continue
             for placed in range(first, index):
-                table.slots[_seeded_place(table, keys[placed], seed)] = EMPTY
+                table.slots[_seeded_slot(table, keys[placed], seed)] = EMPTY
             seed, index = seed + 1, first
             if seed == _SEEDS:
                 return False
@@ -91,19 +96,19 @@ def fill_table(table: PairTable, keys: Int64s, values: Int64s) -> bool:
 
 
 @kernel
-def mark_fired(
-    ranks: PairTable, products: Int32s, symbols: Int32s, offsets: Int64s, fired: Bools
+def mark_used_merges(
+    ranks: PairTable, merged_ids: Int32s, symbols: Int32s, offsets: Int64s, is_used: Bools
 ) -> None:
-    """Merges each run of symbols the plain way, and flags the ranks that it uses."""
+    """Merges each run of symbols with the naive algorithm, and flags the ranks that it uses."""
     for run in range(len(offsets) - 1):
         begin = load(offsets, run)
         for last in range(load(offsets, run + 1) - 1, begin, -1):
             best, at = NO_VALUE, 0
             for index in range(begin, last):
-                rank = value_of_pair(ranks, load(symbols, index), load(symbols, index + 1))
+                rank = look_up_pair(ranks, load(symbols, index), load(symbols, index + 1))
                 best, at = min(rank, best), choose(rank < best, index, at)
             if best == NO_VALUE:
                 break
-            store(fired, best, 1)
-            store(symbols, at, load(products, best))
+            store(is_used, best, 1)
+            store(symbols, at, load(merged_ids, best))
             copy(symbols, at + 1, symbols, at + 2, last - at - 1)

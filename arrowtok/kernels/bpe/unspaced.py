@@ -11,19 +11,19 @@ characters of three bytes each. One word of text then holds both, and two small 
 from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bitmap, Bytes
-from arrowtok.kernels.bitmaps import copy_of
-from arrowtok.kernels.encode.window import Divided, divide
+from arrowtok.kernels.bitmaps import copy_bitmap
+from arrowtok.kernels.encode.stages import PreTokenized, pre_tokenize
 from arrowtok.kernels.memory import (
     between,
     block_at,
+    clear_lowest_bit,
     load,
     lowest_bit,
     multiply,
     shift_right,
-    without_lowest_bit,
     word_at,
 )
-from arrowtok.kernels.runtime.jit import inline
+from arrowtok.kernels.runtime.decorators import inline
 from arrowtok.kernels.runtime.scratch import Scratch
 from arrowtok.kernels.runtime.steps import implements
 
@@ -35,8 +35,8 @@ PIN_BITS = 0x3F3F  # and in its last two
 PINNED_BEFORE, PINNED_AFTER = 1, 2
 
 
-class Gaps(NamedTuple):
-    """A set bit forbids a cut."""
+class GapFilter(NamedTuple):
+    """Filters of the gaps between three-byte characters. A set bit forbids a cut."""
 
     pairs: Bitmap
     tails: Bitmap
@@ -53,7 +53,7 @@ def _unspaced_leads(text: Bytes, position: int) -> int:
 
 
 @inline
-def _is_joined(gaps: Gaps, both: int) -> int:
+def _is_joined(gaps: GapFilter, both: int) -> int:
     pairs = load(gaps.pairs, shift_right(multiply(both & FIVE_BYTES, FACTOR), 64 - PAIR_BITS))
     tails = load(gaps.tails, both >> 24 & HEAD_BITS)
     joined = pairs >> (both >> 40 & 63) | tails >> (both >> 16 & 63)
@@ -63,9 +63,10 @@ def _is_joined(gaps: Gaps, both: int) -> int:
     return joined & 1
 
 
-@implements(divide)
-def cut_unspaced(gaps: Gaps, scratch: Scratch, divided: Divided) -> Divided:
-    text, starts, threes = divided.window.text, copy_of(scratch, divided.starts), 0
+@implements(pre_tokenize)
+def cut_unspaced(gaps: GapFilter, scratch: Scratch, current: PreTokenized) -> PreTokenized:
+    """Starts a new piece between characters of unspaced scripts wherever no token joins them."""
+    text, starts, threes = current.window.text, copy_bitmap(scratch, current.starts), 0
     for index in range((len(text) + 63) >> 6):
         earlier, threes = threes, between(block_at(text, index << 6), 0xE0, 0xEF)
         cuts = threes & (threes << 3 | shift_right(earlier, 61))
@@ -73,7 +74,7 @@ def cut_unspaced(gaps: Gaps, scratch: Scratch, divided: Divided) -> Divided:
             continue
         untried = cuts = cuts & _unspaced_leads(text, index << 6)
         while untried:
-            offset, untried = lowest_bit(untried), without_lowest_bit(untried)
+            offset, untried = lowest_bit(untried), clear_lowest_bit(untried)
             cuts ^= _is_joined(gaps, word_at(text, (index << 6) + offset - 3)) << offset
         starts[index] |= cuts
-    return Divided(divided.window, starts, divided.removed)
+    return PreTokenized(current.window, starts, current.removed)

@@ -1,4 +1,4 @@
-"""An entry says in 32 bits what a piece's ids are.
+"""Cache entries: 32 bits that say what a piece's ids are.
 
 positive   one id, plus 1. Most pieces are, and runs of them are copied out whole.
 zero       not known
@@ -11,49 +11,49 @@ from typing import NamedTuple
 from arrowtok.kernels.arrays import Int32s, Table
 from arrowtok.kernels.memory import load
 from arrowtok.kernels.models.pieces import Encoded, Pieces
-from arrowtok.kernels.runtime.jit import inline
+from arrowtok.kernels.runtime.decorators import inline
 from arrowtok.kernels.runtime.scratch import Scratch, read_only
 from arrowtok.kernels.runtime.steps import interface
 
 UNKNOWN = 0
 _COUNT_BITS, _MISS = 6, 1 << 30
-MOST_IDS = (1 << _COUNT_BITS) - 1
-LONGEST_LOG = _MISS >> _COUNT_BITS
+MAX_IDS = (1 << _COUNT_BITS) - 1
+MAX_LOG_SIZE = _MISS >> _COUNT_BITS
 
 
-class Found(NamedTuple):
-    """An entry for each piece, and the ids that the entries point to."""
+class Lookup(NamedTuple):
+    """The result of a cache lookup: an entry for each piece, and the ids that they point to."""
 
     entries: Int32s  # with a BLOCK to spare
     log: Table
-    fresh: Encoded
+    new: Encoded  # the ids of the misses
 
 
 @interface
-def find(step: int, scratch: Scratch, pieces: Pieces) -> Found:
-    """The pieces must be in the order of the text."""
+def look_up(step: int, scratch: Scratch, pieces: Pieces) -> Lookup:
+    """Interface: finds the ids of pieces, which must be in the order of the text."""
     raise NotImplementedError
 
 
 @inline
-def for_id(id: int) -> int:
+def id_entry(id: int) -> int:
     return id + 1
 
 
 @inline
-def for_stored(place: int, count: int) -> int:
+def stored_entry(place: int, count: int) -> int:
     return ~(place << _COUNT_BITS | count)
 
 
 @inline
-def for_miss(miss: int) -> int:
+def miss_entry(miss: int) -> int:
     return ~(_MISS | miss)
 
 
 @inline
-def ids_at(found: Found, entry: int) -> tuple[Table, int, int]:
-    """(array, place, count), for a negative entry."""
+def locate_ids(found: Lookup, entry: int) -> tuple[Table, int, int]:
+    """Returns (array, start, count) of the ids that a negative entry points to."""
     if ~entry < _MISS:
-        return found.log, ~entry >> _COUNT_BITS, ~entry & MOST_IDS
-    place = load(found.fresh.offsets, ~entry - _MISS)
-    return read_only(found.fresh.ids), place, load(found.fresh.offsets, ~entry - _MISS + 1) - place
+        return found.log, ~entry >> _COUNT_BITS, ~entry & MAX_IDS
+    place = load(found.new.offsets, ~entry - _MISS)
+    return read_only(found.new.ids), place, load(found.new.offsets, ~entry - _MISS + 1) - place

@@ -3,42 +3,35 @@
 The table is small and dense, so that it stays near the core. A piece takes its slot there whenever
 the log has had to answer for it.
 
-Each loop does one thing for a group of pieces, without a branch. Those that touch far memory do
+Each loop does one thing for a group of pieces, without a branch. Loops that touch far memory do
 little else, so that the processor has many reads under way at once.
 """
 
 import numpy as np
 
 from arrowtok.kernels.arrays import Int32s, Int64s
-from arrowtok.kernels.cache.entries import UNKNOWN, Found, find, for_miss
+from arrowtok.kernels.cache.entries import UNKNOWN, Lookup, look_up, miss_entry
 from arrowtok.kernels.cache.piece_log import (
     ENTRY,
     Log,
-    are_same,
-    bucket_of,
-    hash_of,
-    holds,
-    place_in,
-    remember,
+    bytes_equal,
+    find_bucket,
+    hash_piece,
+    insert,
+    match_tags,
+    record_at,
+    record_matches,
     search,
-    tagged,
 )
 from arrowtok.kernels.cache.short_keys import GROUP, LANES, READ, ROWS, make_keys, probe
-from arrowtok.kernels.memory import (
-    BLOCK,
-    choose,
-    load,
-    prefetch,
-    shift_right,
-    store,
-)
-from arrowtok.kernels.models.pieces import Pieces, encode, room_for
-from arrowtok.kernels.runtime.jit import inline
+from arrowtok.kernels.memory import BLOCK, choose, load, prefetch, shift_right, store
+from arrowtok.kernels.models.pieces import Pieces, allocate_encoded, encode
+from arrowtok.kernels.runtime.decorators import inline
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements
-from arrowtok.kernels.split.positions import list_byte
+from arrowtok.kernels.split.positions import append_set_bits
 
-_MOST_SEEN = 1 << 20
+_MAX_SEEN = 1 << 20
 
 
 @inline
@@ -49,9 +42,12 @@ def _try_table(
     count: int,
     keys: Int32s,
     entries: Int32s,
-    left: Int32s,
+    pending: Int32s,
 ) -> int:
-    """For `count` pieces from `first` on. Lists those `left`, less `first`; returns how many."""
+    """Looks up `count` pieces from `first` on in the worker's table.
+
+    Fills `pending` with the pieces that are not there, counted from `first`, and returns how many.
+    """
     whole, unknown = count & -LANES, 0
     while whole and load(pieces.begins, first + whole - 1) + READ > len(pieces.text):
         whole -= LANES
@@ -60,10 +56,10 @@ def _try_table(
         for lane in range(LANES):  # a little behind, so that it need not wait for the hash
             prefetch(table, load(keys, 3 * GROUP + max(at - 2 * LANES, 0) + lane))
     for at in range(0, whole, LANES):
-        unknown = list_byte(left, unknown, probe(table, keys, at, entries, first + at), at)
+        unknown = append_set_bits(pending, unknown, probe(table, keys, at, entries, first + at), at)
     for at in range(whole, count):
         store(keys, 3 * GROUP + at, 0)
-        store(left, unknown + at - whole, at)
+        store(pending, unknown + at - whole, at)
     return unknown + count - whole
 
 
@@ -75,39 +71,42 @@ def _try_log(
     first: int,
     keys: Int32s,
     entries: Int32s,
-    left: Int32s,
+    pending: Int32s,
     count: int,
     hashes: Int64s,
     places: Int32s,
 ) -> int:
-    """Tries the likeliest record for each of left[:count]. Keeps those that remain, with hashes."""
+    """Tries the likeliest record of the shared log for each piece of pending[:count].
+
+    Leaves in `pending` and `hashes` the pieces that did not match, and returns how many.
+    """
     text, kept = pieces.text, 0
     for index in range(count):
-        piece = first + load(left, index)
-        hashed = hash_of(text, load(pieces.begins, piece), load(pieces.ends, piece))
+        piece = first + load(pending, index)
+        hashed = hash_piece(text, load(pieces.begins, piece), load(pieces.ends, piece))
         store(hashes, index, hashed)
     for index in range(count):
-        prefetch(log.slots, bucket_of(log, load(hashes, index)))
+        prefetch(log.slots, find_bucket(log, load(hashes, index)))
     for index in range(count):
-        bucket = bucket_of(log, load(hashes, index))
-        candidates = tagged(log, bucket, load(hashes, index))
-        place = choose(candidates, place_in(log, bucket, candidates), 0)
+        bucket = find_bucket(log, load(hashes, index))
+        candidates = match_tags(log, bucket, load(hashes, index))
+        place = choose(candidates, record_at(log, bucket, candidates), 0)
         store(places, index, place)
     for index in range(count):
         prefetch(log.records, load(places, index))
         prefetch(log.records, load(places, index) + 9)
     for index in range(count):
-        at, place = load(left, index), load(places, index)
+        at, place = load(pending, index), load(places, index)
         piece = first + at
         begin = load(pieces.begins, piece)
         length = load(pieces.ends, piece) - begin
-        is_held = holds(log, place, text, begin, length)
+        is_hit = record_matches(log, place, text, begin, length)
         entry = load(log.records, place + ENTRY)
         store(entries, piece, entry)
-        store(left, kept, piece)
+        store(pending, kept, piece)
         store(hashes, kept, load(hashes, index))
-        kept += not is_held
-        slot = choose(is_held, load(keys, 3 * GROUP + at), 0)
+        kept += not is_hit
+        slot = choose(is_hit, load(keys, 3 * GROUP + at), 0)
         for row in range(3):
             store(table, slot + row, load(keys, row * GROUP + at))
         store(table, slot + 3, choose(slot, entry, UNKNOWN))
@@ -115,12 +114,15 @@ def _try_log(
 
 
 @inline
-def _number_miss(misses: Pieces, missed: int, seen: Int32s, at: int, begin: int, end: int) -> int:
-    """An earlier miss with the same bytes, or else `missed`. `seen` starts with any content."""
+def _add_miss(misses: Pieces, missed: int, seen: Int32s, at: int, begin: int, end: int) -> int:
+    """Returns the index of an earlier miss with the same bytes, or else adds miss `missed`.
+
+    `seen` is a hash table of earlier misses, and may start with any content.
+    """
     earlier = load(seen, at)
     if 0 <= earlier < missed:
         start = load(misses.begins, earlier)
-        if load(misses.ends, earlier) - start == end - begin and are_same(
+        if load(misses.ends, earlier) - start == end - begin and bytes_equal(
             misses.text, begin, end - begin, misses.text, start, 1
         ):
             return earlier
@@ -130,32 +132,35 @@ def _number_miss(misses: Pieces, missed: int, seen: Int32s, at: int, begin: int,
     return missed
 
 
-@implements(find)
-def find_cached(
-    table: Int32s, log: Log, model: int, keeper: int, scratch: Scratch, pieces: Pieces
-) -> Found:
+@implements(look_up)
+def look_up_cached(
+    table: Int32s, log: Log, model: int, inserter: int, scratch: Scratch, pieces: Pieces
+) -> Lookup:
+    """Looks pieces up in the table and the log, then encodes the misses and caches them."""
     count, text, missed = len(pieces.begins), pieces.text, 0
     entries = empty(scratch, count + BLOCK, np.int32)
     misses = Pieces(text, empty(scratch, count, np.int32), empty(scratch, count, np.int32))
-    seen = empty(scratch, min(count, _MOST_SEEN), np.int32)
-    left, places = empty(scratch, GROUP + LANES, np.int32), empty(scratch, GROUP, np.int32)
+    seen = empty(scratch, min(count, _MAX_SEEN), np.int32)
+    pending, places = empty(scratch, GROUP + LANES, np.int32), empty(scratch, GROUP, np.int32)
     keys, hashes = empty(scratch, ROWS * GROUP, np.int32), empty(scratch, GROUP, np.int64)
     for first in range(0, count, GROUP):
-        unknown = _try_table(table, pieces, first, min(count - first, GROUP), keys, entries, left)
+        unknown = _try_table(
+            table, pieces, first, min(count - first, GROUP), keys, entries, pending
+        )
         for index in range(
-            _try_log(log, table, pieces, first, keys, entries, left, unknown, hashes, places)
+            _try_log(log, table, pieces, first, keys, entries, pending, unknown, hashes, places)
         ):
-            piece, hashed = load(left, index), load(hashes, index)
+            piece, hashed = load(pending, index), load(hashes, index)
             begin, end = load(pieces.begins, piece), load(pieces.ends, piece)
             entry = search(log, hashed, text, begin, end - begin)
             if entry == UNKNOWN:
                 at = shift_right(hashed, 32) * len(seen) >> 32
-                number = _number_miss(misses, missed, seen, at, begin, end)
-                entry, missed = for_miss(number), max(missed, number + 1)
+                number = _add_miss(misses, missed, seen, at, begin, end)
+                entry, missed = miss_entry(number), max(missed, number + 1)
             store(entries, piece, entry)
     if not missed:
-        return Found(entries, log.records, room_for(scratch, 0, 0, False))
+        return Lookup(entries, log.records, allocate_encoded(scratch, 0, 0, False))
     misses = Pieces(text, misses.begins[:missed], misses.ends[:missed])
-    fresh = encode(model, scratch, misses, False)
-    remember(keeper, scratch, misses, fresh)
-    return Found(entries, log.records, fresh)
+    encoded = encode(model, scratch, misses, False)
+    insert(inserter, scratch, misses, encoded)
+    return Lookup(entries, log.records, encoded)

@@ -1,4 +1,4 @@
-"""python -m arrowtok.kernels.compiler PACKAGE PLATFORM FOLDER, as `kernels.building` runs it."""
+"""python -m arrowtok.kernels.compiler PACKAGE PLATFORM FOLDER, run by runtime/building.py."""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""From LLVM IR to an object file for one processor."""
+"""Optimizes LLVM IR, and compiles it to an object file for one processor."""
 
 import functools
 
@@ -20,10 +20,13 @@ def _machine(triple: str, processor: str) -> llvm.TargetMachine:
 
 
 def optimize(module: llvm.ModuleRef, platform: Platform) -> None:
-    """Every platform is 64-bit and little-endian, so Numba's IR for one suits them all.
+    """Optimizes a module once, for all of a platform's processors.
 
-    This takes three times as long as choosing instructions, so it is done once, with the costs of
-    the usual processor. The result is still portable: LLVM splits vectors that are too wide.
+    Every platform is 64-bit and little-endian, so Numba's IR for one suits them all.
+
+    Optimizing takes three times as long as choosing instructions, so it is done once, with the
+    costs of the most common processor. The result is still portable: LLVM splits vectors that are
+    too wide.
     """
     triple = platform.triple or llvm.get_process_triple()
     machine = _machine(triple, platform.processors[len(platform.processors) // 2])
@@ -34,7 +37,8 @@ def optimize(module: llvm.ModuleRef, platform: Platform) -> None:
     builder.getModulePassManager().run(module, builder)
 
 
-def object_code(module: llvm.ModuleRef, processor: str, exported: list[str]) -> bytes:
+def emit_object(module: llvm.ModuleRef, processor: str, exported: list[str]) -> bytes:
+    """Compiles a module to an object file that exports only the `exported` symbols."""
     for value in (*module.functions, *module.global_variables):
         if value.name in exported:
             if "windows" in module.triple:
@@ -43,4 +47,4 @@ def object_code(module: llvm.ModuleRef, processor: str, exported: list[str]) -> 
             value.linkage = "internal"
         elif not value.name.startswith("llvm.") and value.name not in _C_FUNCTIONS:
             raise TypeError(f"{exported[0]} calls {value.name}, which no library can hold")
-    return _machine(module.triple, processor).emit_object(module.clone())  # which changes it
+    return _machine(module.triple, processor).emit_object(module.clone())  # emitting changes it

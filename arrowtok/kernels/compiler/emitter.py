@@ -1,24 +1,24 @@
-"""What an `@operation` writes its LLVM instructions with."""
+"""The IR builder with which an `@operation` writes its LLVM instructions."""
 
 from typing import Any
 
 from llvmlite import ir
 
 from arrowtok.kernels.compiler.undocumented import CHECKS_BOUNDS, check_index
-from arrowtok.kernels.compiler.values import field_of
+from arrowtok.kernels.compiler.values import get_field
 from arrowtok.kernels.memory import BLOCK, CHUNK
 
 _I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 _VECTOR, _CHUNK = ir.VectorType(_I8, BLOCK), ir.VectorType(_I8, CHUNK)
 
 
-def _size(kind: Any) -> int:
-    """In bytes, of an integer or a vector of them."""
-    return getattr(kind, "count", 1) * getattr(kind, "element", kind).width // 8
+def _size(typ: Any) -> int:
+    """Returns the size in bytes of an integer type or a vector type."""
+    return getattr(typ, "count", 1) * getattr(typ, "element", typ).width // 8
 
 
 class Emitter:
-    """An IR builder, with the few phrases that operations share. It spares them LLVM's import."""
+    """An IR builder with helpers that operations share, so that they need not import LLVM."""
 
     i1, i8, i32, i64, block, chunk, void = _I1, _I8, _I32, _I64, _VECTOR, _CHUNK, ir.VoidType()
     integer, vector, size = ir.IntType, ir.VectorType, staticmethod(_size)
@@ -33,7 +33,7 @@ class Emitter:
         return self.ir.call(function, arguments)
 
     def address(self, array: Any, index: Any, of: ir.Type) -> Any:
-        """A pointer to a value of type `of` that starts at array[index]."""
+        """Returns a pointer to a value of type `of` that starts at array[index]."""
         if CHECKS_BOUNDS:
             last = _size(of) // _size(array.item) - 1
             for reached in (index, self.ir.add(index, _I64(last))):
@@ -69,8 +69,11 @@ class Emitter:
         return builder.load(result)
 
     def mask(self, lanes: Any) -> Any:
-        """One bit for each lane. The empty assembly keeps it an integer: otherwise LLVM moves the
-        logic that follows back into vectors of bits, which it then takes apart one by one."""
+        """Packs a vector of booleans into an integer, with one bit for each lane.
+
+        The empty assembly keeps it an integer: otherwise LLVM moves the logic that follows back
+        into vectors of bits, which it then takes apart one by one.
+        """
         identity = ir.FunctionType(_I64, [_I64])
         bits = self.ir.zext(self.ir.bitcast(lanes, ir.IntType(lanes.type.count)), _I64)
         return self.ir.asm(identity, "", "=r,0", [bits], side_effect=False)
@@ -81,9 +84,11 @@ class Emitter:
 
 
 class Array:
-    def __init__(self, context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> None:
+    """An array argument of an operation: its data pointer, its length and its item type."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder, typ: Any, value: Any) -> None:
         self.data, self.size = (
-            field_of(context, builder, kind, value, n) for n in ("data", "nitems")
+            get_field(context, builder, typ, value, n) for n in ("data", "nitems")
         )
-        self.item = context.get_data_type(kind.dtype)
-        self.signed = getattr(kind.dtype, "signed", False)
+        self.item = context.get_data_type(typ.dtype)
+        self.signed = getattr(typ.dtype, "signed", False)

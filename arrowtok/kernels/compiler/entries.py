@@ -1,4 +1,4 @@
-"""From one signature of a kernel or a step to a module of LLVM IR with its entry point."""
+"""Compiles one signature of a kernel or a step to a module of LLVM IR with an entry point."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,32 +15,33 @@ from arrowtok.kernels.compiler.values import (
     WORDS,
     emit_load,
     emit_store,
-    type_of,
+    numba_type,
     with_pointers,
 )
 from arrowtok.kernels.runtime import abi
-from arrowtok.kernels.runtime.jit import Exported, Kernel
+from arrowtok.kernels.runtime.decorators import Exported, Kernel
 from arrowtok.kernels.runtime.steps import Implementation
 
 _POINTER = ir.IntType(8).as_pointer()
 
 
-def symbols_of(exported: Exported, number: int) -> list[str]:
+def list_symbols(exported: Exported, number: int) -> list[str]:
     checking = exported.checking_symbol() if isinstance(exported, Kernel) and not number else None
     return [exported.symbol(number), *filter(None, [checking])]
 
 
-def module_for(exported: Exported, number: int) -> llvm.ModuleRef:
-    """Unoptimized, and with no function visible but the entry points and a kernel's body."""
-    signature, symbols = exported.signatures()[number], symbols_of(exported, number)
+def build_module(exported: Exported, number: int) -> llvm.ModuleRef:
+    """Returns unoptimized IR in which only the entry points and a kernel's body are visible."""
+    signature, symbols = exported.signatures()[number], list_symbols(exported, number)
     symbol = symbols[0]
     if isinstance(exported, Implementation):
-        arguments = (*type_of(signature, read_only=True), *type_of(exported.interface.arguments))
+        tables = numba_type(signature, read_only=True)
+        arguments = (*tables, *numba_type(exported.interface.arguments))
     else:
-        arguments = tuple(type_of(signature))
-    compiled = undocumented.Dispatcher(exported.function, {}).compiled_for(arguments)
+        arguments = tuple(numba_type(signature))
+    compiled = undocumented.Dispatcher(exported.function, {}).compile_for(arguments)
     wrapper = compiled.target_context.create_module(symbol)
-    with undocumented.generating(compiled):
+    with undocumented.codegen_context(compiled):
         if isinstance(exported, Implementation):
             _add_step(wrapper, symbol, compiled, exported, signature)
         elif isinstance(exported, Kernel):
@@ -48,16 +49,16 @@ def module_for(exported: Exported, number: int) -> llvm.ModuleRef:
             for checking in symbols[1:]:
                 add_checks(entry, checking, signature, exported.result())
     module = llvm.parse_assembly(str(wrapper))
-    for called in undocumented.modules_of(compiled):
+    for called in undocumented.collect_modules(compiled):
         module.link_in(called, preserve=True)
     for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and value.name not in (*symbols, body_of(symbol)):
+        if not value.is_declaration and value.name not in (*symbols, body_symbol(symbol)):
             value.linkage = "internal"
     return module
 
 
 def _emit_call(builder: ir.IRBuilder, compiled: Any, values: list[Any], result: Any) -> Any:
-    """Returns its status, and a function that gives its result if it raised nothing."""
+    """Emits a call. Returns its status, and a function that gives its result if it succeeded."""
     context, signature = compiled.target_context, compiled.signature
     callee = context.declare_function(builder.module, compiled.fndesc)
     status, value = context.call_conv.call_function(
@@ -66,22 +67,27 @@ def _emit_call(builder: ir.IRBuilder, compiled: Any, values: list[Any], result: 
     return status, lambda: context.cast(builder, value, signature.return_type, result)
 
 
-def _members(builder: ir.IRBuilder, kind: Any, value: Any) -> list[Any]:
-    return [builder.extract_value(value, index) for index in range(len(kind))]
+def _unpack_tuple(builder: ir.IRBuilder, typ: Any, value: Any) -> list[Any]:
+    return [builder.extract_value(value, index) for index in range(len(typ))]
 
 
 def _add_step(
     module: ir.Module, symbol: str, compiled: Any, step: Implementation, tables: abi.Tuple
 ) -> None:
-    context, result = compiled.target_context, type_of(step.interface.result)
+    context, result = compiled.target_context, numba_type(step.interface.result)
     convention = context.call_conv
     entry = ir.Function(module, convention.get_function_type(types.none, STEP_ARGUMENTS), symbol)
     builder = ir.IRBuilder(entry.append_basic_block())
-    record, given, returned = (builder.inttoptr(a, WORDS) for a in convention.get_arguments(entry))
+    record, arguments, returned = (
+        builder.inttoptr(a, WORDS) for a in convention.get_arguments(entry)
+    )
     values = []
-    sources = (type_of(tables, True), record, 1), (type_of(step.interface.arguments), given, 0)
-    for kind, source, at in sources:
-        values += _members(builder, kind, emit_load(context, builder, kind, source, at))
+    sources = (
+        (numba_type(tables, True), record, 1),
+        (numba_type(step.interface.arguments), arguments, 0),
+    )
+    for typ, source, at in sources:
+        values += _unpack_tuple(builder, typ, emit_load(context, builder, typ, source, at))
     status, value = _emit_call(builder, compiled, values, result)
     with builder.if_then(status.is_error, likely=False):
         convention.return_status_propagate(builder, status)
@@ -89,25 +95,28 @@ def _add_step(
     convention.return_native_none(builder)
 
 
-def body_of(symbol: str) -> str:
+def body_symbol(symbol: str) -> str:
     return f"{symbol}_body"
 
 
 def _add_kernel(
-    module: ir.Module, symbol: str, compiled: Any, signature: abi.Tuple, returns: abi.Kind
+    module: ir.Module, symbol: str, compiled: Any, signature: abi.Tuple, returns: abi.AbiType
 ) -> ir.Function:
-    """The entry point calls a body that takes each array's address as a parameter of its own, so
-    that LLVM works out which of them are only read."""
-    context, kind, result = compiled.target_context, type_of(signature), type_of(returns)
-    places = [place for _, place, _ in _arrays(signature)]
+    """Adds a kernel's entry point to the module.
+
+    The entry point calls a body that takes each array's address as a parameter of its own, so that
+    LLVM works out which arrays are only read.
+    """
+    context, typ, result = compiled.target_context, numba_type(signature), numba_type(returns)
+    places = [place for _, place, _ in _walk_arrays(signature)]
     parameters = [*[_POINTER] * len(places), WORDS]
-    body = ir.Function(module, ir.FunctionType(_POINTER, parameters), body_of(symbol))
+    body = ir.Function(module, ir.FunctionType(_POINTER, parameters), body_symbol(symbol))
     body.attributes.add("noinline")
     builder = ir.IRBuilder(body.append_basic_block())
     *pointers, memory = body.args
-    loaded = emit_load(context, builder, kind, memory)
-    loaded = with_pointers(context, builder, kind, loaded, iter(pointers))
-    status, value = _emit_call(builder, compiled, _members(builder, kind, loaded), result)
+    loaded = emit_load(context, builder, typ, memory)
+    loaded = with_pointers(context, builder, typ, loaded, iter(pointers))
+    status, value = _emit_call(builder, compiled, _unpack_tuple(builder, typ, loaded), result)
     with builder.if_then(status.is_error, likely=False):
         builder.ret(builder.bitcast(status.excinfoptr, _POINTER))
     emit_store(context, builder, result, value(), memory)
@@ -120,25 +129,27 @@ def _add_kernel(
     return entry
 
 
-def written_arrays(optimized: llvm.ModuleRef, kernel: Exported, number: int) -> list[list[int]]:
-    """The path to each array argument, unless it is proved or declared to be only read."""
+def find_written_arrays(
+    optimized: llvm.ModuleRef, kernel: Exported, number: int
+) -> list[list[int]]:
+    """Returns the index path of each array argument that is not proved or declared read-only."""
     if not isinstance(kernel, Kernel):
         return []
-    parameters = optimized.get_function(body_of(kernel.symbol(number))).arguments
+    parameters = optimized.get_function(body_symbol(kernel.symbol(number))).arguments
     return [
         path
-        for (path, _, kind), parameter in zip(
-            _arrays(kernel.signatures()[number]), parameters, strict=False
+        for (path, _, typ), parameter in zip(
+            _walk_arrays(kernel.signatures()[number]), parameters, strict=False
         )
-        if not kind.is_read_only and not {b"readonly", b"readnone"} & {*parameter.attributes}
+        if not typ.is_read_only and not {b"readonly", b"readnone"} & {*parameter.attributes}
     ]
 
 
-def _arrays(kind: abi.Kind, place: int = 0) -> Iterator[tuple[list[int], int, abi.Array]]:
-    """The indexes that lead to each array, where its words start, and its kind."""
-    if isinstance(kind, abi.Array):
-        yield [], place, kind
-    for index, member in enumerate(kind.members if isinstance(kind, abi.Tuple) else []):
-        for path, start, array in _arrays(member, place):
+def _walk_arrays(typ: abi.AbiType, place: int = 0) -> Iterator[tuple[list[int], int, abi.Array]]:
+    """Yields each array in a type: the indexes that lead to it, its first word, and its type."""
+    if isinstance(typ, abi.Array):
+        yield [], place, typ
+    for index, member in enumerate(typ.members if isinstance(typ, abi.Tuple) else []):
+        for path, start, array in _walk_arrays(member, place):
             yield [index, *path], start, array
         place += member.size

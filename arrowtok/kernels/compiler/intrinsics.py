@@ -1,4 +1,4 @@
-"""Tells Numba what the marks in `kernels.jit` mean, and generates the code of each `Intrinsic`."""
+"""Tells Numba what the kernels' decorators mean, and generates the code of each `Intrinsic`."""
 
 import functools
 import inspect
@@ -14,14 +14,14 @@ from arrowtok.kernels.compiler.values import (
     WORD,
     WORDS,
     array_at,
+    count_words,
     emit_load,
     emit_store,
-    size_of,
-    type_of,
+    numba_type,
 )
 from arrowtok.kernels.memory import Block
 from arrowtok.kernels.runtime import abi
-from arrowtok.kernels.runtime.jit import Exported, Intrinsic, Routine
+from arrowtok.kernels.runtime.decorators import Exported, Intrinsic, Routine
 from arrowtok.kernels.runtime.scratch import LINE, NoRoomError
 from arrowtok.kernels.runtime.steps import Interface
 
@@ -70,41 +70,45 @@ def _intrinsic(declared: Intrinsic) -> Any:
 
 def _operation(declared: Intrinsic) -> Any:
     is_block = declared.result is Block
-    result = _BlockType() if is_block else type_of(abi.kinds_of(declared.result)[0])
+    result = _BlockType() if is_block else numba_type(abi.parse_annotation(declared.result)[0])
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         arguments = [
-            Array(context, builder, kind, value) if isinstance(kind, types.Array) else value
-            for kind, value in zip(signature.args, values, strict=True)
+            Array(context, builder, typ, value) if isinstance(typ, types.Array) else value
+            for typ, value in zip(signature.args, values, strict=True)
         ]
         emitted = declared.function(Emitter(context, builder), *arguments)
         if isinstance(emitted, list):
             return context.make_tuple(builder, result, emitted)
         return context.get_dummy_value() if result is types.none else emitted
 
-    def typed(typing_context: Any, *kinds: Any) -> Any:
-        if any(isinstance(kind, types.Array) and kind.layout != "C" for kind in kinds):
+    def typed(typing_context: Any, *typs: Any) -> Any:
+        if any(isinstance(typ, types.Array) and typ.layout != "C" for typ in typs):
             return None
         integers = (types.Integer, types.Boolean)
-        return result(*(types.int64 if isinstance(k, integers) else k for k in kinds)), generate
+        return result(*(types.int64 if isinstance(k, integers) else k for k in typs)), generate
 
     typed.__signature__ = inspect.signature(declared.function)  # type: ignore[attr-defined]
     return typed
 
 
 def _interface(declared: Interface) -> Any:
-    arguments, result = type_of(declared.arguments), type_of(declared.result)
+    arguments, result = numba_type(declared.arguments), numba_type(declared.result)
 
     def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Any:
         step, *rest = values
         with builder.goto_entry_block():
-            given, returned = (builder.alloca(WORD, size_of(k) + 1) for k in (arguments, result))
-        emit_store(context, builder, arguments, context.make_tuple(builder, arguments, rest), given)
-        addresses = [step, builder.ptrtoint(given, WORD), builder.ptrtoint(returned, WORD)]
+            passed, returned = (
+                builder.alloca(WORD, count_words(k) + 1) for k in (arguments, result)
+            )
+        emit_store(
+            context, builder, arguments, context.make_tuple(builder, arguments, rest), passed
+        )
+        addresses = [step, builder.ptrtoint(passed, WORD), builder.ptrtoint(returned, WORD)]
         _emit_step_call(context, builder, None, addresses)
         return emit_load(context, builder, result, returned)
 
-    def typed(typing_context: Any, *given: Any) -> Any:
+    def typed(typing_context: Any, *passed: Any) -> Any:
         return result(types.int64, *arguments), generate
 
     context = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -115,26 +119,26 @@ def _interface(declared: Interface) -> Any:
 
 def _emit_step_call(context: Any, builder: ir.IRBuilder, _: Any, addresses: Any) -> Any:
     convention, code = context.call_conv, builder.load(builder.inttoptr(addresses[0], WORDS))
-    kind = convention.get_function_type(types.none, STEP_ARGUMENTS).as_pointer()
+    typ = convention.get_function_type(types.none, STEP_ARGUMENTS).as_pointer()
     status, _ = convention.call_function(
-        builder, builder.inttoptr(code, kind), types.none, STEP_ARGUMENTS, addresses
+        builder, builder.inttoptr(code, typ), types.none, STEP_ARGUMENTS, addresses
     )
     with builder.if_then(status.is_error, likely=False):
         convention.return_status_propagate(builder, status)
     return context.get_dummy_value()
 
 
-def _call_step(typing_context: Any, step: Any, given: Any, returned: Any) -> Any:
+def _call_step(typing_context: Any, step: Any, passed: Any, returned: Any) -> Any:
     return types.none(*STEP_ARGUMENTS), _emit_step_call
 
 
 def _call_back(typing_context: Any, callback: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         with builder.goto_entry_block():
-            given = builder.alloca(WORD, size_of(arguments))
-        emit_store(context, builder, arguments, values[1], given)
-        kind = ir.FunctionType(ir.VoidType(), [WORDS]).as_pointer()
-        builder.call(builder.inttoptr(values[0], kind), [given])
+            passed = builder.alloca(WORD, count_words(arguments))
+        emit_store(context, builder, arguments, values[1], passed)
+        typ = ir.FunctionType(ir.VoidType(), [WORDS]).as_pointer()
+        builder.call(builder.inttoptr(values[0], typ), [passed])
         return context.get_dummy_value()
 
     return types.none(types.int64, arguments), generate
@@ -144,13 +148,13 @@ def _allocator(declared: Intrinsic, zeroed: bool) -> Any:
     def typed(typing_context: Any, scratch: Any, shape: Any, item: Any) -> Any:
         is_flat = isinstance(shape, types.Integer)
         lengths = types.int64 if is_flat else types.UniTuple(types.int64, len(shape))
-        kind = types.Array(item.dtype, 1 if is_flat else len(shape), "C")
+        typ = types.Array(item.dtype, 1 if is_flat else len(shape), "C")
 
         def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Any:
             memory = Array(context, builder, scratch, values[0])
-            axes = range(kind.ndim)
+            axes = range(typ.ndim)
             shape = [values[1] if is_flat else builder.extract_value(values[1], n) for n in axes]
-            size = WORD(kind.dtype.bitwidth // 8)
+            size = WORD(typ.dtype.bitwidth // 8)
             for length in shape:
                 size = builder.mul(size, length)
             lines = builder.udiv(builder.add(size, WORD(8 * LINE - 1)), WORD(8 * LINE))
@@ -165,9 +169,9 @@ def _allocator(declared: Intrinsic, zeroed: bool) -> Any:
                 clear = builder.module.declare_intrinsic("llvm.memset", [byte.as_pointer(), WORD])
                 target = builder.inttoptr(address, byte.as_pointer())
                 builder.call(clear, [target, byte(0), size, ir.IntType(1)(0)])
-            return array_at(context, builder, kind, address, shape)
+            return array_at(context, builder, typ, address, shape)
 
-        return kind(scratch, lengths, item), generate
+        return typ(scratch, lengths, item), generate
 
     return typed
 

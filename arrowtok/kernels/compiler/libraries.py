@@ -18,10 +18,10 @@ import llvmlite.binding as llvm
 from arrowtok.kernels.compiler import backend, entries, linker, undocumented
 from arrowtok.kernels.compiler.processors import LEVEL_IR
 from arrowtok.kernels.runtime import library
-from arrowtok.kernels.runtime.jit import Exported
+from arrowtok.kernels.runtime.decorators import Exported
 from arrowtok.kernels.runtime.platforms import Platform
 
-MOST_WORKERS = 8  # each compiles the common routines again
+MAX_WORKERS = 8  # each compiles the common routines again
 
 
 class Compiled(NamedTuple):
@@ -31,22 +31,26 @@ class Compiled(NamedTuple):
 
 
 @functools.cache
-def discovered(package: str) -> list[tuple[Exported, int]]:
-    """Each signature of each kernel and step in the package's modules."""
+def discover(package: str) -> list[tuple[Exported, int]]:
+    """Imports the package's modules, and lists each signature of each kernel and step."""
     paths = getattr(importlib.import_module(package), "__path__", [])
     for module in pkgutil.walk_packages(paths, f"{package}."):
         if not module.name.startswith(f"{__package__}."):
             importlib.import_module(module.name)
-    found = sorted(Exported.every, key=lambda exported: exported.symbol(0))
-    return [(each, number) for each in found for number in range(len(each.signatures()))]
+    found = sorted(Exported.registry, key=lambda exported: exported.symbol(0))
+    return [
+        (exported, number) for exported in found for number in range(len(exported.signatures()))
+    ]
 
 
-def compiled(package: str, platform: Platform, processors: tuple[str, ...], index: int) -> Compiled:
-    exported, number = discovered(package)[index]
-    symbols, module = entries.symbols_of(exported, number), entries.module_for(exported, number)
+def compile_one(
+    package: str, platform: Platform, processors: tuple[str, ...], index: int
+) -> Compiled:
+    exported, number = discover(package)[index]
+    symbols, module = entries.list_symbols(exported, number), entries.build_module(exported, number)
     backend.optimize(module, platform)
-    written = entries.written_arrays(module, exported, number)
-    objects = [backend.object_code(module, processor, symbols) for processor in processors]
+    written = entries.find_written_arrays(module, exported, number)
+    objects = [backend.emit_object(module, processor, symbols) for processor in processors]
     return Compiled(symbols[0], objects, written)
 
 
@@ -54,7 +58,7 @@ def _in_parallel(work: Callable[[int], Compiled], count: int) -> list[Compiled]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     try:
-        pool = ProcessPoolExecutor(min(cores or 1, MOST_WORKERS), context)
+        pool = ProcessPoolExecutor(min(cores or 1, MAX_WORKERS), context)
     except (OSError, NotImplementedError):  # some sandboxes have no semaphores
         return list(map(work, range(count)))
     try:
@@ -64,17 +68,18 @@ def _in_parallel(work: Callable[[int], Compiled], count: int) -> list[Compiled]:
 
 
 def build(package: str, platform: Platform, folder: Path) -> None:
-    command = linker.command_for(platform)
-    processors = library.processors_of(platform, undocumented.CHECKS_BOUNDS)
-    work = functools.partial(compiled, package, platform, processors)
-    results = _in_parallel(work, len(discovered(package)))
+    """Compiles a package's kernels into a new folder, with one library for each processor."""
+    command = linker.get_command(platform)
+    processors = library.list_processors(platform, undocumented.CHECKS_BOUNDS)
+    work = functools.partial(compile_one, package, platform, processors)
+    results = _in_parallel(work, len(discover(package)))
     folder.mkdir()
     with tempfile.TemporaryDirectory() as temporary:
         for index, processor in enumerate(processors):
             objects = [result.objects[index] for result in results]
             if index == 0 and len(processors) > 1:
                 backend.optimize(module := llvm.parse_assembly(LEVEL_IR), platform)
-                objects.append(backend.object_code(module, processor, [library.LEVEL_SYMBOL]))
+                objects.append(backend.emit_object(module, processor, [library.LEVEL_SYMBOL]))
             paths = [Path(temporary, f"{number}.o") for number in range(len(objects))]
             for path, code in zip(paths, objects, strict=True):
                 path.write_bytes(code)

@@ -18,7 +18,7 @@ _ZIG_SYSTEMS = {"darwin": "macos.11.0", "win32": "windows-gnu"}
 
 @functools.cache
 def _system_linker() -> list[str]:
-    """Empty unless it really links."""
+    """Returns the command of the system's linker, or [] if it fails to link a test file."""
     if sys.platform == "win32":
         return []
     flags = ["-shared"] if sys.platform == "darwin" else ["-shared", "-nostdlib"]
@@ -37,7 +37,7 @@ def needs_zig(platform: Platform) -> bool:
     return platform != platforms.host() or not _system_linker()
 
 
-def command_for(platform: Platform) -> list[str]:
+def get_command(platform: Platform) -> list[str]:
     if not needs_zig(platform):
         return _system_linker()
     if not importlib.util.find_spec("ziglang"):
@@ -49,7 +49,7 @@ def command_for(platform: Platform) -> list[str]:
 
 
 def link(command: list[str], objects: list[Path], output: Path) -> None:
-    """The objects lie in one temporary folder. Zig keeps its cache there too."""
+    """Links object files that lie in one temporary folder. Zig keeps its cache there too."""
     folder = objects[0].parent
     caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder / "zig"))
     names = [path.name for path in objects]

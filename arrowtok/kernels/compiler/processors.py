@@ -1,4 +1,4 @@
-"""The function with which the baseline library asks an x86-64 processor what else it can run."""
+"""CPU feature detection: the LLVM IR with which the baseline library finds the x86-64 level."""
 
 from arrowtok.kernels.runtime.library import LEVEL_SYMBOL
 
@@ -15,7 +15,7 @@ _V3_EXTENDED = _bits(0, 5)  # leaf 0x80000001, ECX: LAHF, LZCNT
 _V4_STRUCTURED = _bits(16, 17, 28, 30, 31)  # leaf 7, EBX: AVX-512 F, DQ, CD, BW, VL
 _V3_SAVED, _V4_SAVED = _bits(1, 2), _bits(5, 6, 7)  # XCR0: the registers that the system saves
 
-# It returns an index of `platforms.X86_64`.
+# The function returns an index of `platforms.X86_64`.
 LEVEL_IR = f"""
 define internal i1 @has(i32 %leaf, i32 %register, i32 %bits) {{
   %answer = call {{i32, i32, i32, i32}} asm "cpuid",

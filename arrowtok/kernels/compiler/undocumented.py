@@ -19,7 +19,7 @@ _OPTIONS = {
 }
 
 # These look for what no kernel has: closures, `with`, literals to unroll, overloads to inline.
-_IDLE_PASSES = {
+_SKIPPED_PASSES = {
     *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "FindLiterallyCalls"),
     *("LiteralUnroll", "LiteralPropagationSubPipelinePass", "InlineOverloads", "DeadBranchPrune"),
     "NoPythonSupportedFeatureValidation",
@@ -32,7 +32,7 @@ typing_context = cpu_target.typing_context
 
 
 class _Unoptimized(codegen.JITCodeLibrary):
-    """It keeps its own IR and a list of its callees. `modules_of` gathers them."""
+    """A code library that only keeps its IR and a list of its callees, for `collect_modules`."""
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
@@ -43,23 +43,23 @@ class _Unoptimized(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def modules_of(compiled: Any) -> list[Any]:
-    """The LLVM modules of a compiled function and of all that it calls."""
+def collect_modules(compiled: Any) -> list[Any]:
+    """Returns the LLVM modules of a compiled function and of all that it calls."""
     libraries = [compiled.library]
     for library in libraries:
         if isinstance(library, _Unoptimized):  # Numba's own hold their callees already
             libraries += [
-                each for each in dict.fromkeys(library._linking_libraries) if each not in libraries
+                item for item in dict.fromkeys(library._linking_libraries) if item not in libraries
             ]
     return [
-        each._final_module if isinstance(each, _Unoptimized) else each._get_module_for_linking()
-        for each in libraries
+        item._final_module if isinstance(item, _Unoptimized) else item._get_module_for_linking()
+        for item in libraries
     ]
 
 
 @contextlib.contextmanager
-def generating(compiled: Any) -> Iterator[None]:
-    """For writing more code with a compiled function's context."""
+def codegen_context(compiled: Any) -> Iterator[None]:
+    """Allows more code to be emitted with a compiled function's target context."""
     with global_compiler_lock, compiled.target_context.push_code_library(compiled.library):
         yield
 
@@ -67,33 +67,33 @@ def generating(compiled: Any) -> Iterator[None]:
 class _FrontEnd(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Unoptimized(self.state.targetctx.codegen(), function.__qualname__)
-        with _remembering_operators(self.state.typingctx):
+        with _caching_operators(self.state.typingctx):
             return super().compile_extra(function)
 
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
-        pipeline.passes = [each for each in pipeline.passes if each[0].__name__ not in _IDLE_PASSES]
+        pipeline.passes = [p for p in pipeline.passes if p[0].__name__ not in _SKIPPED_PASSES]
         pipeline.finalize()
         return [pipeline]
 
 
 @contextlib.contextmanager
-def _remembering_operators(typing: Any) -> Iterator[None]:
-    """Numba tries every ufunc's loops anew for each `+` between two integers."""
+def _caching_operators(typing: Any) -> Iterator[None]:
+    """Caches operator typing: Numba tries every ufunc loop anew for each `+` of two integers."""
     if "resolve_function_type" in vars(typing):  # a routine, compiled for its caller
         yield
         return
     resolve = typing.resolve_function_type
 
-    def remembered(function: Any, arguments: Any, keywords: Any) -> Any:
-        is_scalar = all(isinstance(each, types.Number | types.Boolean) for each in arguments)
+    def resolve_cached(function: Any, arguments: Any, keywords: Any) -> Any:
+        is_scalar = all(isinstance(item, types.Number | types.Boolean) for item in arguments)
         if keywords or not is_scalar or not isinstance(function, types.Function):
             return resolve(function, arguments, keywords)
         if (key := (function, *arguments)) not in _signatures:
             _signatures[key] = resolve(function, arguments, keywords)
         return _signatures[key]
 
-    typing.resolve_function_type = remembered
+    typing.resolve_function_type = resolve_cached
     try:
         yield
     finally:
@@ -107,14 +107,14 @@ class Dispatcher(CPUDispatcher):
         super().__init__(function, targetoptions=options | _OPTIONS, pipeline_class=_FrontEnd)
 
     def _compilation_chain_init_hook(self) -> None:
-        """Numba would import every installed plug-in here; the kernels need none."""
+        """Skips Numba's import of every installed plug-in, which the kernels do not need."""
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
-        """Integers arrive as int64. Numba would also compile again for each constant passed."""
-        kinds = map(types.unliteral, args)
-        plain = tuple(types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds)
+        """Types every integer as int64, or Numba would compile again for each constant passed."""
+        arguments = map(types.unliteral, args)
+        plain = tuple(types.int64 if isinstance(typ, types.Integer) else typ for typ in arguments)
         return super().get_call_template(plain, kws)
 
-    def compiled_for(self, arguments: tuple[Any, ...]) -> Any:
+    def compile_for(self, arguments: tuple[Any, ...]) -> Any:
         self.compile(arguments)
         return self.overloads[arguments]

@@ -1,1 +1,1 @@
-"""Kernels that read file formats."""
+"""Kernels that read and write file formats."""

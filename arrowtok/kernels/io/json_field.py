@@ -20,7 +20,7 @@ from arrowtok.kernels.memory import (
     store_block,
     word_at,
 )
-from arrowtok.kernels.runtime.jit import inline, kernel
+from arrowtok.kernels.runtime.decorators import inline, kernel
 from arrowtok.kernels.utf8 import write_character
 
 GAVE_UP = -1
@@ -29,13 +29,13 @@ _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _DIGITS = np.full(256, -1, np.int8)
 _DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
-_DEEPER = np.zeros(256, np.int8)
-_DEEPER[list(b"{[]}")] = 1, 1, -1, -1
+_DEPTH_CHANGE = np.zeros(256, np.int8)
+_DEPTH_CHANGE[list(b"{[]}")] = 1, 1, -1, -1
 
 
 @inline
 def _code_unit(text: Bytes, position: int) -> int:
-    """Of the \\uXXXX at this position; negative if there is none."""
+    """Parses the JSON escape of a UTF-16 code unit at `position`. Negative if there is none."""
     word = word_at(text, position)
     code = 0 if (word & 0xFFFF) == (_BACKSLASH | (_U << 8)) else -1
     for digit in range(2, 6):
@@ -86,7 +86,9 @@ def _is_key(text: Bytes, start: int, stop: int, key: Bytes) -> bool:
 def take_field(
     text: Bytes, bounds: Int64s, key: Bytes, values: Bytes, offsets: Int64s, rest: Bytes
 ) -> int:
-    """Each record must be one object that has `key` once. Returns the size of `rest`, or GAVE_UP.
+    """Moves the string under `key` from each record to `values`, and copies the rest to `rest`.
+
+    Each record must be one object that has `key` once. Returns the size of `rest`, or GAVE_UP.
 
     `values` has a BLOCK to spare. Other strings are unescaped into it too, and then overwritten.
     """
@@ -111,7 +113,7 @@ def take_field(
                 follows_colon, position = False, stop + 1
             elif byte > _SPACE:
                 follows_key, follows_colon = False, follows_key and byte == _COLON
-                depth += load(_DEEPER, byte)
+                depth += load(_DEPTH_CHANGE, byte)
                 closings += depth == 0
         if depth or closings != 1 or taken != 1:
             return GAVE_UP

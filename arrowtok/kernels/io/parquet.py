@@ -1,4 +1,4 @@
-"""The encodings inside Parquet's pages: strings, runs of small numbers, and dictionaries.
+"""The encodings inside Parquet's pages: PLAIN strings, RLE/bit-packed runs, and dictionaries.
 
 Runs hold the levels of rows, and indexes into a dictionary. Each begins with a header, seven bits
 to a byte, whose lowest bit gives its kind:
@@ -9,12 +9,12 @@ to a byte, whose lowest bit gives its kind:
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.memory import copy, load, shift_right, store, store_word, word_at
-from arrowtok.kernels.runtime.jit import kernel
+from arrowtok.kernels.runtime.decorators import kernel
 
 
 @kernel
 def close_up_strings(page: Bytes, offsets: Int32s) -> bool:
-    """Takes out the four bytes of length before each string, in place. False if damaged."""
+    """Removes the 4-byte length before each PLAIN string, in place. False for a bad page."""
     position = size = 0
     store(offsets, 0, 0)
     for index in range(1, len(offsets)):
@@ -30,7 +30,7 @@ def close_up_strings(page: Bytes, offsets: Int32s) -> bool:
 
 @kernel
 def read_runs(page: Bytes, width: int, numbers: Int64s) -> bool:
-    """Each run repeats a number of `width` bits, or packs eight at a time. False if damaged."""
+    """Decodes RLE/bit-packed runs of `width`-bit numbers. False if the page is damaged."""
     position = done = 0
     mask, whole_bytes = (1 << width) - 1, (1 << ((width + 7) & -8)) - 1
     while done < len(numbers):
@@ -55,7 +55,7 @@ def read_runs(page: Bytes, width: int, numbers: Int64s) -> bool:
 
 @kernel
 def write_runs(counts: Int64s, levels: Int64s, page: Bytes) -> int:
-    """Each level, of up to eight bits, repeated. It takes six bytes at most. Returns the size."""
+    """Encodes levels of up to 8 bits as RLE runs of at most 6 bytes each. Returns their size."""
     size = 0
     for run in range(len(counts)):
         header = load(counts, run) << 1
@@ -71,19 +71,19 @@ def write_runs(counts: Int64s, levels: Int64s, page: Bytes) -> int:
 
 @kernel
 def number_values(
-    values: Int32s, least: int, numbers: Int32s, dictionary: Int32s, width: int, indexes: Bytes
+    values: Int32s, minimum: int, numbers: Int32s, dictionary: Int32s, width: int, indexes: Bytes
 ) -> int:
-    """Writes each value's place in the dictionary in `width` bytes. Returns the dictionary's size.
+    """Dictionary-encodes values, as indexes of `width` bytes. Returns the dictionary's size.
 
-    `numbers` starts as zeros, one for each value from `least` up. `indexes` has a word to spare.
+    `numbers` starts as zeros, one for each value from `minimum` up. `indexes` has a word to spare.
     """
     size = 0
     for index in range(len(values)):
         value = load(values, index)
-        number = load(numbers, value - least)
+        number = load(numbers, value - minimum)
         if not number:
             store(dictionary, size, value)
             number = size = size + 1
-            store(numbers, value - least, number)
+            store(numbers, value - minimum, number)
         store_word(indexes, index * width, number - 1)
     return size

@@ -2,7 +2,7 @@
 
 from arrowtok.kernels.arrays import Bytes, Int64s
 from arrowtok.kernels.memory import fold, load, multiply, word_at
-from arrowtok.kernels.runtime.jit import kernel
+from arrowtok.kernels.runtime.decorators import kernel
 
 # Those of SplitMix64, as signed numbers.
 _A = 0x9E3779B97F4A7C15 - (1 << 64)

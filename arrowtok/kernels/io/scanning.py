@@ -6,23 +6,23 @@ from arrowtok.kernels.memory import (
     BLOCK,
     between,
     block_at,
+    clear_lowest_bit,
     copy,
     count_bits,
     load,
     lowest_bit,
     store,
-    without_lowest_bit,
     word_at,
 )
-from arrowtok.kernels.runtime.jit import inline, kernel
+from arrowtok.kernels.runtime.decorators import inline, kernel
 
 LINE_FEED, RETURN, SPACE, QUOTE = b'\n\r "'
 
 
 @kernel
-def find_marks(text: Bytes, mark: Bytes, places: Int64s) -> int:
-    """Counts the occurrences of `mark`, none overlapping, and lists as many as fit."""
-    first, last, reach = load(mark, 0), load(mark, len(mark) - 1), len(mark) - 1
+def find_marks(text: Bytes, separator: Bytes, places: Int64s) -> int:
+    """Counts the occurrences of `separator`, none overlapping, and lists as many as fit."""
+    first, last, reach = load(separator, 0), load(separator, len(separator) - 1), len(separator) - 1
     count = free = 0
     for position in range(0, len(text) - reach, BLOCK):
         found = between(block_at(text, position), first, first)
@@ -30,15 +30,15 @@ def find_marks(text: Bytes, mark: Bytes, places: Int64s) -> int:
         if not reach and count >= len(places):  # there is only counting left to do
             count, found = count + count_bits(found & low_bits(len(text) - position)), 0
         while found:
-            place, found, same = position + lowest_bit(found), without_lowest_bit(found), 1
+            place, found, same = position + lowest_bit(found), clear_lowest_bit(found), 1
             if place < free or place + reach >= len(text):
                 continue
-            while same < reach and load(text, place + same) == load(mark, same):
+            while same < reach and load(text, place + same) == load(separator, same):
                 same += 1
             if same >= reach:
                 if count < len(places):
                     store(places, count, place)
-                count, free = count + 1, place + len(mark)
+                count, free = count + 1, place + len(separator)
     return count
 
 
@@ -51,7 +51,7 @@ def _ends_line(byte: int) -> bool:
 def copy_records(
     text: Bytes, starts: Int64s, stops: Int64s, trims: bool, records: Bytes, offsets: Int64s
 ) -> None:
-    """End to end. If it `trims`, they lose the line breaks at both ends."""
+    """Copies each text[start:stop] end to end. `trims` drops the line breaks at both ends."""
     size = 0
     store(offsets, 0, 0)
     for record in range(len(starts)):
@@ -66,8 +66,8 @@ def copy_records(
 
 
 @inline
-def _next_of(text: Bytes, position: int, first: int, second: int, third: int) -> int:
-    """Where the next of these bytes is; the length of the text or more if there is none."""
+def _find_any(text: Bytes, position: int, first: int, second: int, third: int) -> int:
+    """Returns the position of the next of three bytes, or at least len(text) if there is none."""
     while position < len(text):
         block = block_at(text, position)
         found = between(block, first, first) | between(block, second, second)
@@ -79,7 +79,7 @@ def _next_of(text: Bytes, position: int, first: int, second: int, third: int) ->
 
 @inline
 def _byte_at(text: Bytes, position: int) -> int:
-    """Zero beyond the end."""
+    """Returns text[position], or 0 beyond the end."""
     return word_at(text, position) & 0xFF
 
 
@@ -87,9 +87,10 @@ def _byte_at(text: Bytes, position: int) -> int:
 def find_plain_rows(
     text: Bytes, position: int, delimiter: int, quoting: bool, width: int, stops: Int64s
 ) -> int:
-    """Lists where rows of a CSV stop, up to the first that is not plainly sound. Returns how many.
+    """Lists where CSV rows end, up to the first that is not plainly valid. Returns how many.
 
-    Such a row has `width` fields, of which one begins visibly, no stray quote, and a line feed.
+    A plainly valid row has `width` fields, at least one of which starts with a visible character,
+    no stray quote, and a line feed.
     """
     for row in range(len(stops)):
         is_filled = False
@@ -98,9 +99,9 @@ def find_plain_rows(
             first = _byte_at(text, position + is_quoted)
             is_filled |= (first > SPACE) & (first != QUOTE) & (first != delimiter)
             if not is_quoted:
-                position = _next_of(text, position, delimiter, LINE_FEED, RETURN)
+                position = _find_any(text, position, delimiter, LINE_FEED, RETURN)
             while is_quoted:  # a doubled quote reads like the end of one field and another's start
-                position = _next_of(text, position + 1, QUOTE, QUOTE, QUOTE) + 1
+                position = _find_any(text, position + 1, QUOTE, QUOTE, QUOTE) + 1
                 is_quoted = _byte_at(text, position) == QUOTE
             is_last = field == width - 1
             position += is_last and _byte_at(text, position) == RETURN

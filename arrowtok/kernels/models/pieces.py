@@ -1,4 +1,4 @@
-"""What every model takes and gives."""
+"""The interface of a model: pieces in, ids out."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Int32s, Int64s, Text
 from arrowtok.kernels.memory import copy_8, load, store
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import interface
 
@@ -23,7 +23,7 @@ class Pieces(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """How pieces make up rows."""
+    """How pieces make up segments, and segments make up rows."""
 
     firsts: Int64s  # segment i has pieces firsts[i] .. firsts[i + 1] - 1
     tokens: Int32s  # where not negative, the segment is this id and its pieces do not count
@@ -35,12 +35,12 @@ class Encoded(NamedTuple):
 
     ids: Int32s
     offsets: Int64s
-    spans: Int32s  # if traced, token j is text[spans[2 * j] : spans[2 * j + 1]]
+    spans: Int32s  # if offsets are wanted, token j is text[spans[2 * j] : spans[2 * j + 1]]
 
 
 @interface
-def encode(step: int, scratch: Scratch, pieces: Pieces, traced: bool) -> Encoded:
-    """Encodes each piece on its own."""
+def encode(step: int, scratch: Scratch, pieces: Pieces, with_offsets: bool) -> Encoded:
+    """Interface: encodes each piece on its own."""
     raise NotImplementedError
 
 
@@ -53,10 +53,10 @@ def total_bytes(pieces: Pieces) -> int:
 
 
 @routine
-def room_for(scratch: Scratch, pieces: int, ids: int, traced: bool) -> Encoded:
+def allocate_encoded(scratch: Scratch, pieces: int, ids: int, with_offsets: bool) -> Encoded:
     offsets = empty(scratch, pieces + 1, np.int64)
     store(offsets, 0, 0)
-    spans = empty(scratch, 2 * ids * traced, np.int32)
+    spans = empty(scratch, 2 * ids * with_offsets, np.int32)
     return Encoded(empty(scratch, ids + OVERHANG, np.int32), offsets, spans)
 
 
@@ -68,6 +68,7 @@ def set_span(spans: Int32s, token: int, begin: int, end: int) -> None:
 
 @inline
 def copy_ids(target: Int32s, to: int, source: Int32s, at: int, count: int, plus: int) -> None:
+    """Copies `count` ids and adds `plus` to each. It may write up to OVERHANG ids too many."""
     done = 0
     while True:
         copy_8(target, to + done, source, at + done, plus)

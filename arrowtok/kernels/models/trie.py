@@ -6,14 +6,14 @@ n. The array ends 256 nodes after the largest base, so a step needs no bounds ch
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.memory import load
-from arrowtok.kernels.runtime.jit import inline, kernel, routine
+from arrowtok.kernels.runtime.decorators import inline, kernel, routine
 
 FIELDS = 3
 BASE, PARENT, VALUE = range(FIELDS)
 ROOT = 0
 ABSENT = -1  # as a node, a value, or the parent of a free node
 OUT_OF_ROOM = -1
-_PATIENCE = 512  # a search this long means that the region is too full for wide nodes
+_MAX_SEARCH = 512  # a search this long means that the region is too full for wide nodes
 
 
 @inline
@@ -23,26 +23,26 @@ def child(nodes: Int32s, node: int, byte: int) -> int:
 
 
 @inline
-def value_of(nodes: Int32s, node: int) -> int:
+def node_value(nodes: Int32s, node: int) -> int:
     return load(nodes, node * FIELDS + VALUE)
 
 
 @inline
 def longest_key(nodes: Int32s, node: int, text: Bytes, begin: int, end: int) -> tuple[int, int]:
-    """(value, end) of the longest key below `node` that text[begin:end] starts with."""
+    """Returns (value, end) of the longest key below `node` that text[begin:end] starts with."""
     value, stop = ABSENT, begin
     for position in range(begin, end):
         node = child(nodes, node, load(text, position))
         if node == ABSENT:
             break
-        if value_of(nodes, node) != ABSENT:
-            value, stop = value_of(nodes, node), position + 1
+        if node_value(nodes, node) != ABSENT:
+            value, stop = node_value(nodes, node), position + 1
     return value, stop
 
 
 @routine
-def _free_base(nodes: Int32s, labels: Int64s, count: int, place: int) -> int:
-    """The first base that puts every label on a free node, at `place` or later."""
+def _find_free_base(nodes: Int32s, labels: Int64s, count: int, place: int) -> int:
+    """Returns the first base that puts every label on a free node, at `place` or later."""
     for base in range(max(place - labels[0], 1), len(nodes) // FIELDS - 256):
         fitted = 0
         while fitted < count and nodes[(base + labels[fitted]) * FIELDS + PARENT] == ABSENT:
@@ -80,13 +80,13 @@ def build_trie(
         if count == 0:
             continue
         place = narrow_from if count == 1 else max(wide_from, narrow_from)
-        base = _free_base(nodes, labels, count, place)
+        base = _find_free_base(nodes, labels, count, place)
         if base == OUT_OF_ROOM:
             return OUT_OF_ROOM
         if count == 1:
             narrow_from = base + labels[0]
         else:
-            wide_from = max(place, base - _PATIENCE)
+            wide_from = max(place, base - _MAX_SEARCH)
         for index in range(count):
             nodes[(base + labels[index]) * FIELDS + PARENT] = node
             stack[top] = base + labels[index]

@@ -10,19 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from arrowtok.kernels.arrays import Bytes, Floats, Int32s
-from arrowtok.kernels.bpe.spelling import MISSING, spell_fallback
+from arrowtok.kernels.bpe.initial_symbols import MISSING, write_fallback
 from arrowtok.kernels.memory import choose, load, store
 from arrowtok.kernels.models.pieces import (
     UNENCODABLE,
     Encoded,
     Pieces,
+    allocate_encoded,
     encode,
-    room_for,
     set_span,
     total_bytes,
 )
-from arrowtok.kernels.models.trie import ABSENT, ROOT, child, longest_key, value_of
-from arrowtok.kernels.runtime.jit import inline
+from arrowtok.kernels.models.trie import ABSENT, ROOT, child, longest_key, node_value
+from arrowtok.kernels.runtime.decorators import inline
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements
 from arrowtok.kernels.utf8 import character_length
@@ -31,7 +31,7 @@ _UNREACHED = -1
 _LARGEST_SUM = 100_000.0
 
 
-class Unigrams(NamedTuple):
+class UnigramTables(NamedTuple):
     trie: Int32s
     scores: Floats  # minus infinity, for ABSENT; then by id
     unknown: int
@@ -41,7 +41,7 @@ class Unigrams(NamedTuple):
 
 
 class Lattice(NamedTuple):
-    """For each length of the piece's beginning, the best path to there."""
+    """The best path to each position in a piece."""
 
     scores: Floats
     tokens: Int32s  # its last token
@@ -49,8 +49,8 @@ class Lattice(NamedTuple):
 
 
 @inline
-def _improve(lattice: Lattice, start: int, stop: int, token: int, score: float) -> bool:
-    """Without a branch. A token of ABSENT changes nothing."""
+def _relax(lattice: Lattice, start: int, stop: int, token: int, score: float) -> bool:
+    """Takes a token if it gives a better path to `stop`, without a branch. ABSENT never does."""
     total, old = score + lattice.scores[np.uint64(start)], lattice.scores[np.uint64(stop)]
     link = load(lattice.links, stop)
     wins = (token != ABSENT) & ((link == _UNREACHED) | (total > old))
@@ -68,8 +68,8 @@ def _restart_sums(lattice: Lattice, start: int, furthest: int) -> None:
 
 
 @inline
-def _fill(model: Unigrams, word: Bytes, lattice: Lattice) -> bool:
-    """False if the model needs an unknown token and has none."""
+def _fill_lattice(model: UnigramTables, word: Bytes, lattice: Lattice) -> bool:
+    """Runs Viterbi's forward pass. False if the model needs an unknown token and has none."""
     for stop in range(len(word) + 1):
         lattice.scores[np.uint64(stop)] = -np.inf
         store(lattice.links, stop, _UNREACHED)
@@ -84,13 +84,13 @@ def _fill(model: Unigrams, word: Bytes, lattice: Lattice) -> bool:
             node = child(model.trie, node, load(word, position))
             if node == ABSENT:
                 break
-            token = value_of(model.trie, node)
-            _improve(lattice, start, position + 1, token, model.scores[np.uint64(token + 1)])
+            token = node_value(model.trie, node)
+            _relax(lattice, start, position + 1, token, model.scores[np.uint64(token + 1)])
             known |= (position + 1 == following) & (token != ABSENT)
             furthest = max(furthest, choose(token != ABSENT, position + 1, 0))
         if not known:
             score = model.scores.dtype.type(model.unknown_score)
-            taken = _improve(lattice, start, following, model.unknown, score)
+            taken = _relax(lattice, start, following, model.unknown, score)
             if taken and model.unknown == UNENCODABLE:
                 return False
         start = following
@@ -98,7 +98,7 @@ def _fill(model: Unigrams, word: Bytes, lattice: Lattice) -> bool:
 
 
 @inline
-def _reverse_path(model: Unigrams, size: int, lattice: Lattice) -> None:
+def _reverse_path(model: UnigramTables, size: int, lattice: Lattice) -> None:
     """Turns the best path's links to point forward, fusing neighbouring unknowns."""
     stop, start = size, lattice.links[size]
     while stop:
@@ -110,8 +110,11 @@ def _reverse_path(model: Unigrams, size: int, lattice: Lattice) -> None:
 
 
 @implements(encode)
-def best_paths(model: Unigrams, scratch: Scratch, pieces: Pieces, traced: bool) -> Encoded:
-    encoded = room_for(scratch, len(pieces.begins), total_bytes(pieces), traced)
+def encode_unigram(
+    model: UnigramTables, scratch: Scratch, pieces: Pieces, with_offsets: bool
+) -> Encoded:
+    """Encodes each piece as its best-scoring sequence of tokens."""
+    encoded = allocate_encoded(scratch, len(pieces.begins), total_bytes(pieces), with_offsets)
     count = size = 0
     for piece in range(len(pieces.begins)):
         size = max(size, load(pieces.ends, piece) - load(pieces.begins, piece) + 1)
@@ -120,7 +123,7 @@ def best_paths(model: Unigrams, scratch: Scratch, pieces: Pieces, traced: bool) 
     for piece in range(len(pieces.begins)):
         begin = pieces.begins[piece]
         word = pieces.text[begin : pieces.ends[piece]]
-        if _fill(model, word, lattice):
+        if _fill_lattice(model, word, lattice):
             _reverse_path(model, len(word), lattice)
         else:
             lattice.links[0], lattice.tokens[len(word)] = len(word), UNENCODABLE
@@ -133,10 +136,10 @@ def best_paths(model: Unigrams, scratch: Scratch, pieces: Pieces, traced: bool) 
                 if reached == stop and not model.as_sentencepiece:
                     token = whole
                 else:
-                    after = spell_fallback(model.byte_ids, word, start, stop, encoded.ids, count)
+                    after = write_fallback(model.byte_ids, word, start, stop, encoded.ids, count)
             if after == MISSING:
                 encoded.ids[count], after = token, count + 1
-            for index in range(count, after if traced else count):
+            for index in range(count, after if with_offsets else count):
                 set_span(encoded.spans, index, begin + start, begin + stop)
             count, start = after, stop
         encoded.offsets[piece + 1] = count

@@ -1,1 +1,1 @@
-"""Kernels that rewrite text. `output` has the convention that they share."""
+"""Kernels of the normalizers. output.py has the calling convention that they share."""

@@ -1,4 +1,4 @@
-"""Where extended grapheme clusters (UAX #29) break, judged locally.
+"""Finds the boundaries of extended grapheme clusters (UAX #29) from nearby characters.
 
 Flags are left out: a pair of regional indicators is eight bytes, and only graphemes under six
 bytes matter to Precompiled.
@@ -6,7 +6,7 @@ bytes matter to Precompiled.
 
 from arrowtok.kernels.arrays import Bytes, UInt16s
 from arrowtok.kernels.memory import load
-from arrowtok.kernels.runtime.jit import routine
+from arrowtok.kernels.runtime.decorators import routine
 from arrowtok.kernels.utf8 import character_start, read_character
 
 ATTACHES = 1 << 0  # to the character before it: Extend, SpacingMark and ZWJ
@@ -31,14 +31,17 @@ _CR, _LF, _ZWJ = 0x0D, 0x0A, 0x200D
 def _look_back(
     classes: UInt16s, text: Bytes, first: int, position: int, over: int
 ) -> tuple[int, int]:
-    """The class of the last character before `position` that is not `over`; and those passed."""
+    """Skips backwards over the characters whose class is in `over`.
+
+    Returns the class of the character at which it stopped, and the skipped classes ORed together.
+    """
     passed = 0
     while position > first:
         position = character_start(text, position - 1)
-        kind = load(classes, read_character(text, position)[0])
-        if not kind & over:
-            return kind, passed
-        passed |= kind
+        char_class = load(classes, read_character(text, position)[0])
+        if not char_class & over:
+            return char_class, passed
+        passed |= char_class
     return 0, passed
 
 

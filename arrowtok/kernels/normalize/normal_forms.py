@@ -1,6 +1,6 @@
-"""NFC, NFD, NFKC and NFKD, applied only to the short stretch around each suspect.
+"""NFC, NFD, NFKC and NFKD, applied only to the short range around each quick-check hit.
 
-A stretch runs from one character that nothing before it can affect to the next. It is decomposed
+A range runs from one character that nothing before it can affect to the next. It is decomposed
 into items, put in order, composed, and written back if it has changed.
 """
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
 from arrowtok.kernels.bitmaps import next_bit
-from arrowtok.kernels.encode.window import Window
+from arrowtok.kernels.encode.stages import Window
 from arrowtok.kernels.memory import copy, load, store
-from arrowtok.kernels.normalize.alignment import counting_output, realigned
+from arrowtok.kernels.normalize.alignment import new_counting_output, realign
 from arrowtok.kernels.normalize.output import NO_ROOM, copy_rest
-from arrowtok.kernels.normalize.suspects import rewrite_suspects
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.normalize.quick_check import rewrite_hits
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements
 from arrowtok.kernels.utf8 import character_start, read_character, write_character
@@ -25,28 +25,37 @@ COUNT_SHIFT, RANK_SHIFT = 21, 24
 CODE = (1 << COUNT_SHIFT) - 1
 COUNT = (1 << RANK_SHIFT) - 1 - CODE
 RANKS = 64
-# In a grade, these bits are clear for a character that starts a stretch.
+# In a character's properties, these bits are clear if it starts a range.
 DEPENDENT = RANKS - 1
 
 
-class Form(NamedTuple):
-    """Code points past the end of either `starts` have no decomposition, or no composites."""
+class NormalFormTables(NamedTuple):
+    """The decompositions and compositions of one normal form.
 
-    grades: Bytes
+    Code points past the end of `part_starts` do not decompose, and those past the end of
+    `pair_starts` do not compose.
+    """
+
+    properties: Bytes
     part_starts: Int32s  # code point c decomposes to parts[part_starts[c] : part_starts[c + 1]]
     parts: Int32s  # items
-    pair_starts: Int32s  # likewise, the `seconds` that c composes with, and their `composites`
+    pair_starts: Int32s  # indexes the `seconds` that c composes with, and their `composites`
     seconds: Int32s
     composites: Int32s
 
 
 @routine
-def _decompose(form: Form, text: Bytes, begin: int, last: int, items: Int32s) -> tuple[int, int]:
-    """(count of items or NO_ROOM, end) for the stretch at `begin`. Leaves room to sort them."""
+def _decompose(
+    form: NormalFormTables, text: Bytes, begin: int, last: int, items: Int32s
+) -> tuple[int, int]:
+    """Decomposes the range at `begin`. Returns (the count of items or NO_ROOM, the range's end).
+
+    It leaves room in `items` to sort them.
+    """
     count, end = 0, begin
     while end < last:
         code, length = read_character(text, end)
-        if end > begin and not load(form.grades, code) & DEPENDENT:
+        if end > begin and not load(form.properties, code) & DEPENDENT:
             break
         if 2 * (count + RANKS) > len(items):  # no decomposition is near RANKS / 2 long
             return NO_ROOM, end
@@ -63,7 +72,7 @@ def _decompose(form: Form, text: Bytes, begin: int, last: int, items: Int32s) ->
 
 @routine
 def _sort(items: Int32s, begin: int, end: int, spare: int) -> None:
-    """A counting sort by rank, stable and linear however long the run. Works in items[spare:]."""
+    """Sorts items by rank with a stable, linear counting sort that works in items[spare:]."""
     for rank in range(RANKS):
         store(items, spare + rank, 0)
     for index in range(begin, end):
@@ -83,6 +92,7 @@ def _sort(items: Int32s, begin: int, end: int, spare: int) -> None:
 
 @routine
 def _reorder(items: Int32s, count: int) -> None:
+    """Puts each run of combining marks in canonical order."""
     begin, in_order = 0, True
     for index in range(1, count + 1):
         rank = load(items, index) >> RANK_SHIFT if index < count else 0
@@ -95,8 +105,8 @@ def _reorder(items: Int32s, count: int) -> None:
 
 
 @inline
-def _composite(form: Form, first: int, second: int) -> int:
-    """0 if there is none."""
+def _find_composite(form: NormalFormTables, first: int, second: int) -> int:
+    """Returns the character that two characters compose to, or 0."""
     if first + 1 < len(form.pair_starts):
         for pair in range(load(form.pair_starts, first), load(form.pair_starts, first + 1)):
             if load(form.seconds, pair) == second:
@@ -105,15 +115,15 @@ def _composite(form: Form, first: int, second: int) -> int:
 
 
 @routine
-def _compose(form: Form, items: Int32s, count: int) -> int:
-    """Returns how many items are left."""
+def _compose(form: NormalFormTables, items: Int32s, count: int) -> int:
+    """Composes the items in place, and returns how many are left."""
     kept, starter = 0, -1
     for index in range(count):
         item = load(items, index)
         rank = item >> RANK_SHIFT
         if starter >= 0 and (starter == kept - 1 or load(items, kept - 1) >> RANK_SHIFT < rank):
             base = load(items, starter)
-            composite = _composite(form, base & CODE, item & CODE)
+            composite = _find_composite(form, base & CODE, item & CODE)
             if composite:
                 store(items, starter, composite + (base & COUNT) + (item & COUNT))
                 continue
@@ -147,16 +157,18 @@ def _normalize(
     out: Bytes,
     new_bounds: Int64s,
     counts: Int32s,
-    form: Form,
-    suspects: Bitmap,
+    form: NormalFormTables,
+    hits: Bitmap,
     items: Int32s,
 ) -> int:
-    copied, shift, suspect = 0, 0, next_bit(suspects, 0)
+    copied, shift, hit = 0, 0, next_bit(hits, 0)
     for segment in range(len(bounds) - 1):
         first, last = load(bounds, segment), load(bounds, segment + 1)
-        while suspect < last:
-            begin = suspect
-            while begin > first and load(form.grades, read_character(text, begin)[0]) & DEPENDENT:
+        while hit < last:
+            begin = hit
+            while (
+                begin > first and load(form.properties, read_character(text, begin)[0]) & DEPENDENT
+            ):
                 begin = character_start(text, begin - 1)
             count, end = _decompose(form, text, begin, last, items)
             at = begin + shift
@@ -167,14 +179,15 @@ def _normalize(
             if growth or not _same_bytes(out, at, text, begin, end):
                 copy(out, copied + shift, text, copied, begin - copied)
                 copied, shift = end, shift + growth
-            suspect = next_bit(suspects, end)
+            hit = next_bit(hits, end)
         store(new_bounds, segment + 1, last + shift)
     return copy_rest(text, copied, out, shift)
 
 
-@implements(rewrite_suspects)
-def normalize(form: Form, scratch: Scratch, window: Window, suspects: Bitmap) -> Window:
-    out, bounds, counts = counting_output(scratch, window)
+@implements(rewrite_hits)
+def normalize(form: NormalFormTables, scratch: Scratch, window: Window, hits: Bitmap) -> Window:
+    """Converts the text around each hit to a normal form."""
+    out, bounds, counts = new_counting_output(scratch, window)
     items = empty(scratch, len(out), np.int32)
-    size = _normalize(window.text, window.bounds, out, bounds, counts, form, suspects, items)
-    return realigned(scratch, window, size, out, bounds, counts)
+    size = _normalize(window.text, window.bounds, out, bounds, counts, form, hits, items)
+    return realign(scratch, window, size, out, bounds, counts)

@@ -1,19 +1,21 @@
-"""How a normalizing routine hands back its text.
+"""The calling convention of the normalizing routines.
 
-Each takes a Window's `text` and `bounds`, and rewrites only segments whose token is negative.
-It fills `out` and new_bounds[1:], and returns the size of the new text, NO_ROOM or UNCHANGED.
+Each routine takes a Window's `text` and `bounds`, and rewrites only segments whose token is
+negative. It fills `out` and new_bounds[1:], and returns the size of the new text, NO_ROOM or
+UNCHANGED.
 
-Those that change little copy lazily: text[:copied] is dealt with, and has grown by `shift` bytes.
+Routines that change little copy lazily: text[:copied] is dealt with, and has grown by `shift`
+bytes.
 """
 
 import numpy as np
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.encode.window import Window
+from arrowtok.kernels.encode.stages import Window
 from arrowtok.kernels.memory import copy, load, store
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.runtime.scratch import (
-    MOST_TEXT,
+    MAX_TEXT,
     TEXT_ROOM,
     NoRoomError,
     Scratch,
@@ -30,9 +32,9 @@ _SLACK = 256
 
 @routine
 def new_output(scratch: Scratch, window: Window) -> tuple[Bytes, Int64s, Int32s]:
-    """(out, new_bounds, new_origins). The last is empty unless the window is traced."""
+    """Allocates (out, new_bounds, new_origins). The last is empty unless offsets are wanted."""
     room = max(2 * len(window.text) + _SLACK, load(scratch, TEXT_ROOM))
-    room = min(room, load(scratch, MOST_TEXT))
+    room = min(room, load(scratch, MAX_TEXT))
     bounds = empty(scratch, len(window.bounds), np.int64)
     store(bounds, 0, 0)
     origins = empty(scratch, room if len(window.origins) else 0, np.int32)
@@ -40,14 +42,15 @@ def new_output(scratch: Scratch, window: Window) -> tuple[Bytes, Int64s, Int32s]
 
 
 @routine
-def finished(
+def finish_output(
     scratch: Scratch, window: Window, size: int, out: Bytes, bounds: Int64s, origins: Int32s
 ) -> Window:
+    """Returns the window that a routine's output makes, or raises if it needs more room."""
     if size == UNCHANGED:
         return window
     if size != NO_ROOM:
         return Window(read_only(out[:size]), bounds, window.tokens, window.rows, origins[:size])
-    if len(out) == load(scratch, MOST_TEXT):
+    if len(out) == load(scratch, MAX_TEXT):
         throw(TooLongError)
     store(scratch, TEXT_ROOM, 2 * len(out))  # doubling keeps the attempts linear in all
     throw(NoRoomError)
@@ -56,6 +59,7 @@ def finished(
 
 @inline
 def copy_rest(text: Bytes, copied: int, out: Bytes, shift: int) -> int:
+    """Copies the text after the last change. Returns the new size, UNCHANGED or NO_ROOM."""
     if not copied | shift:
         return UNCHANGED
     if len(text) + shift > len(out):

@@ -8,25 +8,25 @@ from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s, UInt16s
 from arrowtok.kernels.bitmaps import next_bit
-from arrowtok.kernels.encode.window import Window
+from arrowtok.kernels.encode.stages import Window
 from arrowtok.kernels.memory import choose, copy, load, store
-from arrowtok.kernels.normalize.alignment import counting_output, realigned
+from arrowtok.kernels.normalize.alignment import new_counting_output, realign
 from arrowtok.kernels.normalize.graphemes import is_joined
 from arrowtok.kernels.normalize.output import NO_ROOM, copy_rest
-from arrowtok.kernels.normalize.suspects import rewrite_suspects
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.normalize.quick_check import rewrite_hits
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.runtime.scratch import Scratch
 from arrowtok.kernels.runtime.steps import implements
 from arrowtok.kernels.utf8 import character_length, character_start, is_continuation
 
-LONGEST_KEY = 5
+MAX_KEY_BYTES = 5
 _NO_RULE = -1
 
 
 class Rules(NamedTuple):
-    """No key begins with another. There is at least one rule."""
+    """The rules of a character map. There is at least one, and no key begins with another."""
 
-    keys: Int64s  # rising; big-endian, padded with zeros to LONGEST_KEY bytes
+    keys: Int64s  # rising; big-endian, padded with zeros to MAX_KEY_BYTES bytes
     key_lengths: Int32s
     begins: Int32s  # rule r writes strings[begins[r] : ends[r]]
     ends: Int32s
@@ -36,38 +36,38 @@ class Rules(NamedTuple):
 
 @routine
 def _find_rule(rules: Rules, text: Bytes, begin: int, end: int) -> int:
-    """The rule whose key begins text[begin:end]. It can only be the last that sorts no later."""
+    """Finds the rule whose key is a prefix of text[begin:end], by binary search."""
     wanted = 0
     for index in range(end - begin):
-        wanted |= load(text, begin + index) << 8 * (LONGEST_KEY - 1 - index)
+        wanted |= load(text, begin + index) << 8 * (MAX_KEY_BYTES - 1 - index)
     rule, count = 0, len(rules.keys)
     while count > 1:
         half = count >> 1
         rule = choose(load(rules.keys, rule + half) <= wanted, rule + half, rule)
         count -= half
-    padding = 8 * (LONGEST_KEY - load(rules.key_lengths, rule))
+    padding = 8 * (MAX_KEY_BYTES - load(rules.key_lengths, rule))
     return _NO_RULE if (load(rules.keys, rule) ^ wanted) >> padding else rule
 
 
 @inline
-def _match(rules: Rules, text: Bytes, first: int, last: int, suspect: int) -> tuple[int, int, int]:
-    """(rule, begin, end) for the grapheme around the suspect, or else for the suspect alone."""
+def _match(rules: Rules, text: Bytes, first: int, last: int, hit: int) -> tuple[int, int, int]:
+    """Returns (rule, begin, end) for the grapheme around a hit, or else for its character alone."""
     classes = rules.grapheme_classes
-    after = suspect + character_length(load(text, suspect))
-    begin, end = suspect, after
-    while begin > first and end - begin <= LONGEST_KEY and is_joined(classes, text, first, begin):
+    after = hit + character_length(load(text, hit))
+    begin, end = hit, after
+    while begin > first and end - begin <= MAX_KEY_BYTES and is_joined(classes, text, first, begin):
         begin = character_start(text, begin - 1)
-    while end < last and end - begin <= LONGEST_KEY and is_joined(classes, text, first, end):
+    while end < last and end - begin <= MAX_KEY_BYTES and is_joined(classes, text, first, end):
         end += character_length(load(text, end))
-    if after - suspect < end - begin <= LONGEST_KEY:
+    if after - hit < end - begin <= MAX_KEY_BYTES:
         rule = _find_rule(rules, text, begin, end)
         if rule != _NO_RULE:
             return rule, begin, end
-    return _find_rule(rules, text, suspect, after), suspect, after
+    return _find_rule(rules, text, hit, after), hit, after
 
 
 @routine
-def _count(
+def _write_counts(
     text: Bytes, begin: int, end: int, out: Bytes, first: int, at: int, stop: int, counts: Int32s
 ) -> None:
     """Pairs the characters of text[begin:end] with those of out[at:stop], one for one.
@@ -83,8 +83,8 @@ def _count(
         spare = max(spare - 1, 0)
         at += character_length(load(out, at))
     if stop > first:
-        heir = character_start(out, stop - 1)
-        store(counts, heir, load(counts, heir) + spare)
+        last_character = character_start(out, stop - 1)
+        store(counts, last_character, load(counts, last_character) + spare)
 
 
 @routine
@@ -95,14 +95,14 @@ def _apply(
     new_bounds: Int64s,
     counts: Int32s,
     rules: Rules,
-    suspects: Bitmap,
+    hits: Bitmap,
 ) -> int:
-    copied, shift, suspect = 0, 0, next_bit(suspects, 0)
+    copied, shift, hit = 0, 0, next_bit(hits, 0)
     for segment in range(len(bounds) - 1):
         first, last = load(bounds, segment), load(bounds, segment + 1)
-        while suspect < last:
-            rule, begin, end = _match(rules, text, first, last, suspect)
-            suspect = next_bit(suspects, end)
+        while hit < last:
+            rule, begin, end = _match(rules, text, first, last, hit)
+            hit = next_bit(hits, end)
             if rule == _NO_RULE:
                 continue
             at, string = begin + shift, load(rules.begins, rule)
@@ -112,14 +112,15 @@ def _apply(
             copy(out, copied + shift, text, copied, begin - copied)
             copy(out, at, rules.strings, string, stop - at)
             if len(counts):
-                _count(text, begin, end, out, load(new_bounds, segment), at, stop, counts)
+                _write_counts(text, begin, end, out, load(new_bounds, segment), at, stop, counts)
             copied, shift = end, stop - end
         store(new_bounds, segment + 1, last + shift)
     return copy_rest(text, copied, out, shift)
 
 
-@implements(rewrite_suspects)
-def apply_rules(rules: Rules, scratch: Scratch, window: Window, suspects: Bitmap) -> Window:
-    out, bounds, counts = counting_output(scratch, window)
-    size = _apply(window.text, window.bounds, out, bounds, counts, rules, suspects)
-    return realigned(scratch, window, size, out, bounds, counts)
+@implements(rewrite_hits)
+def apply_rules(rules: Rules, scratch: Scratch, window: Window, hits: Bitmap) -> Window:
+    """Applies the character map at each hit."""
+    out, bounds, counts = new_counting_output(scratch, window)
+    size = _apply(window.text, window.bounds, out, bounds, counts, rules, hits)
+    return realign(scratch, window, size, out, bounds, counts)

@@ -3,21 +3,21 @@
 from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.encode.window import Window, rewrite
+from arrowtok.kernels.encode.stages import Window, rewrite
 from arrowtok.kernels.memory import (
     BLOCK,
     block_at,
+    clear_lowest_bit,
     copy,
     copy_16,
     load,
     lowest_bit,
     store,
     store_block,
-    without_lowest_bit,
 )
-from arrowtok.kernels.normalize.output import NO_ROOM, finished, new_output
-from arrowtok.kernels.normalize.suspects import leads_at
-from arrowtok.kernels.runtime.jit import routine
+from arrowtok.kernels.normalize.output import NO_ROOM, finish_output, new_output
+from arrowtok.kernels.normalize.quick_check import match_leads
+from arrowtok.kernels.runtime.decorators import routine
 from arrowtok.kernels.runtime.scratch import Scratch
 from arrowtok.kernels.runtime.steps import implements
 from arrowtok.kernels.utf8 import read_character
@@ -25,8 +25,11 @@ from arrowtok.kernels.utf8 import read_character
 WIDE_COPY = 16
 
 
-class Rewrites(NamedTuple):
-    """Every character up to the last of `leads` has an entry, if only itself: no branch asks."""
+class CharacterMap(NamedTuple):
+    """A replacement string for each code point.
+
+    Every character up to the last of `leads` has an entry, if only itself, which saves a branch.
+    """
 
     leads: Bytes  # (low, high) pairs that cover the first byte of each character that changes
     starts: Int32s  # code point c becomes strings[starts[c] : starts[c + 1]]
@@ -35,7 +38,7 @@ class Rewrites(NamedTuple):
 
 @routine
 def _write_text(
-    text: Bytes, bounds: Int64s, tokens: Int32s, out: Bytes, new_bounds: Int64s, table: Rewrites
+    text: Bytes, bounds: Int64s, tokens: Int32s, out: Bytes, new_bounds: Int64s, table: CharacterMap
 ) -> int:
     # Copies are of fixed width, and the next one overwrites the excess.
     size, room = 0, len(out) - 2 * BLOCK
@@ -44,10 +47,10 @@ def _write_text(
         for start in range(position, end, BLOCK):
             if size > room:
                 return NO_ROOM
-            found = leads_at(text, start, end, table.leads) if load(tokens, segment) < 0 else 0
+            found = match_leads(text, start, end, table.leads) if load(tokens, segment) < 0 else 0
             while found:
                 at = start + lowest_bit(found)
-                found = without_lowest_bit(found)
+                found = clear_lowest_bit(found)
                 store_block(out, size, block_at(text, position))
                 size += at - position
                 code, length = load(text, at), 1
@@ -89,10 +92,10 @@ def _write_origins(
 
 
 @implements(rewrite)
-def replace_characters(table: Rewrites, scratch: Scratch, window: Window) -> Window:
+def replace_characters(table: CharacterMap, scratch: Scratch, window: Window) -> Window:
     text, old_bounds, tokens, _, old_origins = window
     out, bounds, origins = new_output(scratch, window)
     size = _write_text(text, old_bounds, tokens, out, bounds, table)
     if size > 0 and len(origins):
         _write_origins(text, old_bounds, tokens, old_origins, table.starts, origins)
-    return finished(scratch, window, size, out, bounds, origins)
+    return finish_output(scratch, window, size, out, bounds, origins)

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.encode.window import Window, rewrite
+from arrowtok.kernels.encode.stages import Window, rewrite
 from arrowtok.kernels.memory import load, store, word_at
 from arrowtok.kernels.models.trie import ABSENT, ROOT, longest_key
-from arrowtok.kernels.normalize.output import NO_ROOM, finished, new_output
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.normalize.output import NO_ROOM, finish_output, new_output
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.runtime.scratch import Scratch
 from arrowtok.kernels.runtime.steps import implements
 from arrowtok.kernels.utf8 import character_length, write_character
@@ -27,7 +27,7 @@ class PrefixRules(NamedTuple):
 
 @inline
 def _write(source: Bytes, begin: int, end: int, out: Bytes, at: int) -> int:
-    """Copies, with a mark for each space."""
+    """Copies source[begin:end] to out[at:] with "▁" for each space. Returns the new `at`."""
     for position in range(begin, end):
         byte = load(source, position)
         if byte == _SPACE:
@@ -48,11 +48,11 @@ def _apply(
     origins: Int32s,
     rules: PrefixRules,
 ) -> int:
-    """Every segment is text, since a SentencePiece model has no added tokens."""
-    at, squeezes = 0, rules.remove_extra_whitespaces
+    """Normalizes every segment: all are text, since a SentencePiece model has no added tokens."""
+    at, collapses_spaces = 0, rules.remove_extra_whitespaces
     for segment in range(len(bounds) - 1):
         position, last = load(bounds, segment), load(bounds, segment + 1)
-        first, after_space = at, squeezes
+        first, after_space = at, collapses_spaces
         while position < last:
             rule, following = longest_key(rules.trie, ROOT, text, position, last)
             if rule == ABSENT:
@@ -65,16 +65,16 @@ def _apply(
             while after_space and begin < end and load(source, begin) == _SPACE:
                 begin += 1
             written = at
-            if at == first and rules.add_dummy_prefix and (begin < end or not squeezes):
+            if at == first and rules.add_dummy_prefix and (begin < end or not collapses_spaces):
                 at = write_character(out, at, _MARK)
             at = _write(source, begin, end, out, at)
-            if squeezes and begin < end:
+            if collapses_spaces and begin < end:
                 after_space = load(source, end - 1) == _SPACE
             if len(origins):
                 for index in range(written, at):
                     store(new_origins, index, load(origins, position))
             position = following
-        while squeezes and at - first >= _MARK_BYTES:
+        while collapses_spaces and at - first >= _MARK_BYTES:
             if word_at(out, at - _MARK_BYTES) & 0xFFFFFF != _MARK_WORD:
                 break
             at -= _MARK_BYTES
@@ -86,4 +86,4 @@ def _apply(
 def apply_longest_rules(rules: PrefixRules, scratch: Scratch, window: Window) -> Window:
     out, bounds, origins = new_output(scratch, window)
     size = _apply(window.text, window.bounds, out, bounds, origins, window.origins, rules)
-    return finished(scratch, window, size, out, bounds, origins)
+    return finish_output(scratch, window, size, out, bounds, origins)

@@ -1,13 +1,13 @@
 """Puts one string in the place of given spans: for Replace, Prepend and Strip."""
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, Text
-from arrowtok.kernels.encode.window import Window, rewrite
+from arrowtok.kernels.encode.stages import Window, rewrite
 from arrowtok.kernels.memory import copy, load, store
-from arrowtok.kernels.normalize.output import NO_ROOM, copy_rest, finished, new_output
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.normalize.output import NO_ROOM, copy_rest, finish_output, new_output
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.runtime.scratch import Scratch
 from arrowtok.kernels.runtime.steps import implements
-from arrowtok.kernels.split.matches import Spans, find_spans, room_for_spans
+from arrowtok.kernels.split.matches import Spans, allocate_spans, find_spans
 from arrowtok.kernels.utf8 import character_length, character_start, read_character
 
 # The byte whose origin the new string takes, counted from the end of its span.
@@ -57,19 +57,20 @@ def _splice(
 
 @implements(rewrite)
 def splice(finder: int, string: Text, anchor: int, scratch: Scratch, window: Window) -> Window:
-    """The spans of an empty segment are ignored."""
+    """Replaces each span that `finder` gives with `string`, except in empty segments."""
     text, old_bounds, tokens, _, old_origins = window
     spans = find_spans(finder, scratch, text, old_bounds)
     out, bounds, origins = new_output(scratch, window)
     size = _splice(
         text, old_bounds, tokens, out, bounds, origins, old_origins, spans, string, anchor
     )
-    return finished(scratch, window, size, out, bounds, origins)
+    return finish_output(scratch, window, size, out, bounds, origins)
 
 
 @implements(find_spans)
 def find_starts(scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
-    begins, _, first = room_for_spans(scratch, len(bounds), bounds)
+    """Finds an empty span at the start of each segment."""
+    begins, _, first = allocate_spans(scratch, len(bounds), bounds)
     for segment in range(len(bounds)):
         store(begins, segment, load(bounds, segment))
         store(first, segment, segment)
@@ -84,11 +85,11 @@ def _is_among(members: Bytes, text: Bytes, position: int) -> bool:
 
 @implements(find_spans)
 def find_margins(left: Bytes, right: Bytes, scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
-    """Two spans for each segment: its leading characters in `left`, its trailing ones in `right`.
+    """Finds each segment's leading characters in `left` and its trailing ones in `right`.
 
-    Both are tables by code point, which may stop after their last member.
+    `left` and `right` are tables by code point, which may stop after their last member.
     """
-    spans = room_for_spans(scratch, 2 * len(bounds), bounds)
+    spans = allocate_spans(scratch, 2 * len(bounds), bounds)
     store(spans.first, 0, 0)
     for segment in range(len(bounds) - 1):
         first, last = load(bounds, segment), load(bounds, segment + 1)

@@ -1,4 +1,4 @@
-"""Makes a build unless it exists, for pip or for a source folder whose kernels have changed.
+"""Builds the kernels unless a build exists: for pip, or for a clone whose kernels have changed.
 
 The compiler runs in a process of its own, so this one never imports Numba.
 """
@@ -25,7 +25,10 @@ _INSTALL_COMPILER = "pip install " + " ".join(map("==".join, library.COMPILER.it
 
 
 def build(platform: Platform, checked: bool = False) -> Path:
-    """The folder of the current kernels' libraries. It appears whole, and replaces older ones."""
+    """Returns the folder of the current kernels' libraries, and compiles them if it is missing.
+
+    The folder appears atomically, and replaces older builds.
+    """
     folder = library.BUILDS / library.build_name(platform, checked)
     if folder.is_dir():
         return folder
@@ -76,8 +79,8 @@ def has_compiler() -> bool:
         return False
 
 
-def rebuilt(checked: bool) -> Path:
-    """For a process that finds no build of its kernels."""
+def rebuild(checked: bool) -> Path:
+    """Builds the kernels for a process that found no build, or says how to get one."""
     problem = f"the kernels in {library.SOURCES} have changed, or were never built"
     if checked:
         problem += " with bounds checks"
@@ -96,7 +99,7 @@ def rebuilt(checked: bool) -> Path:
 
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """Spares other processes the same work, where files can be locked."""
+    """Holds a file lock, where the system has them, so that only one process compiles."""
     with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
             import fcntl

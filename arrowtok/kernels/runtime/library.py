@@ -1,7 +1,7 @@
 """Finds and loads the kernels' machine code.
 
 A build is a folder with a shared library for each kind of processor. Its name holds a digest of
-this package's sources, so the code of other kernels is never found.
+the sources in arrowtok/kernels, so stale machine code is never found.
 """
 
 import ctypes
@@ -25,8 +25,8 @@ WRITTEN_FILE = "written.json"
 LEVEL_SYMBOL = "arrowtok_processor_level"
 
 
-def digest_of_sources(package: Path) -> str:
-    """Every process does this, and `pathlib` would make it take several times as long."""
+def hash_sources(package: Path) -> str:
+    """Hashes the .py and .npz files under a folder. `pathlib` would be several times slower."""
     digest = hashlib.sha256()
     for parent, folders, names in os.walk(package):
         folders[:] = sorted(filter(str.isidentifier, {*folders} - {"__pycache__", BUILDS.name}))
@@ -39,24 +39,24 @@ def digest_of_sources(package: Path) -> str:
 
 
 def build_name(platform: Platform, checked: bool) -> str:
-    return f"{platform.name}-{'checked' if checked else 'release'}-{digest_of_sources(SOURCES)}"
+    return f"{platform.name}-{'checked' if checked else 'release'}-{hash_sources(SOURCES)}"
 
 
 def file_name(platform: Platform, processor: str) -> str:
     return f"kernels-{processor}{platform.suffix}"
 
 
-def processors_of(platform: Platform, checked: bool) -> tuple[str, ...]:
+def list_processors(platform: Platform, checked: bool) -> tuple[str, ...]:
     return platform.processors[:1] if checked else platform.processors
 
 
 class Library:
-    """The best variant of a build that this processor can run, unless another is asked for."""
+    """A loaded build: the best variant that this processor can run, unless another is asked for."""
 
     def __init__(self, folder: Path, checked: bool = False) -> None:
         self.folder, platform = folder, platforms.host()
-        built = processors_of(platform, checked)
-        self._code = _opened(folder / file_name(platform, built[0]))
+        built = list_processors(platform, checked)
+        self._code = _open_library(folder / file_name(platform, built[0]))
         self.runnable = built[: self._code[LEVEL_SYMBOL]() + 1] if len(built) > 1 else built
         self.processor = os.environ.get(PROCESSOR_VARIABLE) or self.runnable[-1]
         if self.processor not in self.runnable:
@@ -64,7 +64,7 @@ class Library:
                 f"{PROCESSOR_VARIABLE} is {self.processor!r}; "
                 f"unset it, or choose one that runs here: {', '.join(self.runnable)}"
             )
-        self._code = _opened(folder / file_name(platform, self.processor))
+        self._code = _open_library(folder / file_name(platform, self.processor))
         self.written = json.loads((folder / WRITTEN_FILE).read_bytes())
         self._addresses: dict[str, int] = {}
 
@@ -78,7 +78,7 @@ class Library:
         return self._addresses[symbol]
 
 
-def _opened(path: Path) -> ctypes.CDLL:
+def _open_library(path: Path) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(str(path))
     except OSError as error:
@@ -86,7 +86,8 @@ def _opened(path: Path) -> ctypes.CDLL:
 
 
 @functools.cache
-def loaded() -> Library:
+def load_library() -> Library:
+    """Loads the build of the current kernels, and compiles it first if there is none."""
     checked = os.environ.get(CHECKS_VARIABLE, "") not in ("", "0")
     name = build_name(platforms.host(), checked)
     # A source folder may hide an installed copy, which serves if it has the same kernels.
@@ -95,6 +96,6 @@ def loaded() -> Library:
         if os.path.isdir(builds / name):  # noqa: PTH112 (pathlib's raises if it may not look)
             return Library(builds / name, checked)
 
-    from arrowtok.kernels.runtime.building import rebuilt
+    from arrowtok.kernels.runtime.building import rebuild
 
-    return Library(rebuilt(checked), checked)
+    return Library(rebuild(checked), checked)

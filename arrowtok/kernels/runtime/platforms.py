@@ -22,8 +22,8 @@ class Platform(NamedTuple):
 
 # The Linux libraries name no C library, and take only `memset` and the like from the process.
 PLATFORMS = {
-    each.name: each
-    for each in (
+    target.name: target
+    for target in (
         Platform("linux-x86_64", "x86_64-unknown-linux-gnu", X86_64, "manylinux_2_17_x86_64"),
         Platform(
             "linux-aarch64", "aarch64-unknown-linux-gnu", ("generic",), "manylinux_2_17_aarch64"
@@ -35,6 +35,7 @@ PLATFORMS = {
 
 
 def host() -> Platform:
+    """Returns the platform that this process runs on."""
     machine = (os.uname().machine if hasattr(os, "uname") else platform.machine()).lower()
     machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
     name = f"{sys.platform}-{machine}"

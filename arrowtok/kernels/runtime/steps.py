@@ -1,4 +1,4 @@
-"""Steps: machine code that is compiled piece by piece, and joined by addresses at run time.
+"""Steps: machine code that is compiled function by function, and joined by addresses at run time.
 
 An `@interface` names a kind of call. A function that `@implements` it takes its tables first, and
 calling it from Python with those alone gives a `Step`. Kernels get a Step as an address, and pass
@@ -26,7 +26,7 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.runtime import abi, library
-from arrowtok.kernels.runtime.jit import Exported, Intrinsic, builtin, kernel
+from arrowtok.kernels.runtime.decorators import Exported, Intrinsic, builtin, kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,15 +34,19 @@ _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int64))
 
 
 class Interface(Intrinsic):
+    """The signature of a call between steps."""
+
     def __init__(self, declared: Callable[..., Any]) -> None:
         annotations = inspect.get_annotations(declared, eval_str=True)
-        (result,) = abi.kinds_of(annotations.pop("return"))
+        (result,) = abi.parse_annotation(annotations.pop("return"))
         del annotations["step"]
-        (self.arguments,) = abi.tuples_of(annotations)
+        (self.arguments,) = abi.parse_annotations(annotations)
         super().__init__(declared, "interface", result)
 
 
 class Implementation(Exported):
+    """A function that implements an interface. Calling it with its tables gives a Step."""
+
     def __init__(self, function: Callable[..., Any], interface: Interface) -> None:
         super().__init__(function)
         self.interface = interface
@@ -51,7 +55,7 @@ class Implementation(Exported):
     def signatures(self) -> list[abi.Tuple]:
         if not self._signatures:
             tables = [*self.annotations().items()][: -len(self.interface.arguments.members) - 1]
-            self._signatures = abi.tuples_of(dict(tables))
+            self._signatures = abi.parse_annotations(dict(tables))
         return self._signatures
 
     def __call__(self, *tables: Any) -> "Step":
@@ -59,19 +63,23 @@ class Implementation(Exported):
 
 
 class Step:
-    """It keeps its tables alive. Among them may be other Steps, and lists of Steps."""
+    """An implementation bound to its tables, which it keeps alive.
+
+    A table may also be another Step, or a list of Steps.
+    """
 
     def __init__(self, code: Implementation, tables: tuple[Any, ...]) -> None:
         self.interface = code.interface
         self._called: list[Step] = []
-        self._tables = tuple(map(self._addressed, tables))
-        number, given = abi.matched(code.name, code.signatures(), self._tables)
-        self._record = np.array([library.loaded().address(code.symbol(number)), *given], np.int64)
+        self._tables = tuple(map(self._to_addresses, tables))
+        number, words = abi.match_signature(code.name, code.signatures(), self._tables)
+        entry = library.load_library().address(code.symbol(number))
+        self._record = np.array([entry, *words], np.int64)
         self.address = self._record.ctypes.data
 
-    def _addressed(self, table: Any) -> Any:
+    def _to_addresses(self, table: Any) -> Any:
         if isinstance(table, list):
-            return np.array([self._addressed(step) for step in table], np.int64)
+            return np.array([self._to_addresses(step) for step in table], np.int64)
         if isinstance(table, Step):
             self._called.append(table)
             return table.address
@@ -79,39 +87,44 @@ class Step:
 
 
 def interface(declared: Function) -> Function:
-    """Only the annotations count: `step`, then `scratch` and the rest, and the result."""
+    """Declares an interface by its annotations: `step`, `scratch`, the rest, and the result."""
     return cast(Function, Interface(declared))
 
 
 def implements(caller: Any) -> Callable[[Callable[..., Any]], Callable[..., Step]]:
+    """Marks a function as an implementation of an interface."""
     return lambda function: Implementation(function, caller)
 
 
 @builtin
-def call_step(step: int, given: int, returned: int) -> None:
+def call_step(step: int, words: int, returned: int) -> None:
     """Calls a Step with the addresses of its arguments' words, and of room for its result's."""
 
 
 @kernel
-def _invoke(step: int, given: int, returned: int) -> None:
-    call_step(step, given, returned)
+def _invoke(step: int, words: int, returned: int) -> None:
+    call_step(step, words, returned)
 
 
 def call(scratch: Int64s, step: Step, *arguments: Any) -> Any:
     """Calls a Step from Python. Arrays in the result may lie in the scratch."""
     called = step.interface
-    _, given = abi.matched(called.function.__name__, [called.arguments], (scratch, *arguments))
-    memory, returned = np.array(given, np.int64), np.empty(called.result.size, np.int64)
+    _, words = abi.match_signature(
+        called.function.__name__, [called.arguments], (scratch, *arguments)
+    )
+    memory, returned = np.array(words, np.int64), np.empty(called.result.size, np.int64)
     _invoke(step.address, memory.ctypes.data, returned.ctypes.data)
-    return called.result.take(iter(returned.tolist()))
+    return called.result.unpack(iter(returned.tolist()))
 
 
 class Callback(int):
-    """A Python function, as a table for `call_back`. It must not raise."""
+    """The address of a Python function that `call_back` can call. The function must not raise."""
 
     def __new__(cls, function: Callable[..., None], *annotations: Any) -> "Callback":
-        (kind,) = abi.tuples_of({str(index): each for index, each in enumerate(annotations)})
-        native = _CALLBACK(lambda given: function(*kind.take(iter(given))))
+        (abi_type,) = abi.parse_annotations(
+            {str(index): annotation for index, annotation in enumerate(annotations)}
+        )
+        native = _CALLBACK(lambda words: function(*abi_type.unpack(iter(words))))
         callback = super().__new__(cls, ctypes.cast(native, ctypes.c_void_p).value or 0)
         vars(callback)["native"] = native
         return callback

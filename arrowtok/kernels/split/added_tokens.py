@@ -1,6 +1,6 @@
 """Finds added tokens, leftmost and longest, and divides segments around them.
 
-Three sieves, each dearer than the last: a vector test of first bytes, a table over the first few
+Three filters, each costlier than the last: a vector test of first bytes, a table over the first few
 bytes, and the trie. Ordinary text rarely gets past the first.
 """
 
@@ -9,21 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
-from arrowtok.kernels.encode.window import Window, rewrite
+from arrowtok.kernels.encode.stages import Window, rewrite
 from arrowtok.kernels.memory import (
     BLOCK,
     block_at,
+    clear_lowest_bit,
     load,
     lowest_bit,
     store,
-    without_lowest_bit,
     word_at,
 )
 from arrowtok.kernels.models.trie import ABSENT, OUT_OF_ROOM, ROOT, longest_key
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements
-from arrowtok.kernels.split.sets import contains, within
+from arrowtok.kernels.split.sets import contains, match_ranges
 from arrowtok.kernels.utf8 import character_start, read_character
 
 # A trie value is an id, shifted, and these flags.
@@ -32,35 +32,36 @@ FLAG_BITS = 4
 
 _BYTES_PER_TOKEN_GUESS = 64
 
-# Bits of AddedTokenTable.sieve.
+# Bits of AddedTokenTable.prefilter.
 SHORT, LONG = 1, 2  # indexed by a short token's first two bytes; by a hash of a long one's four
 
 
 class AddedTokenTable(NamedTuple):
     first_bytes: Int64s  # ranges
-    sieve: Bytes  # 65,536 entries
+    prefilter: Bytes  # 65,536 entries
     trie: Int32s
     word_characters: Int64s  # ranges, for single_word
     whitespace: Int64s  # ranges, for lstrip and rstrip
 
 
 @inline
-def sieve_index(head: int) -> int:
+def prefilter_index(head: int) -> int:
     return (head & 0x7FFFFFFF) * 0x9E3779B1 >> 24 & 0xFFFF
 
 
 @inline
 def _next_candidate(table: AddedTokenTable, text: Bytes, position: int, end: int) -> int:
-    """The first place that passes both sieves; `end` or more if there is none."""
+    """Returns the first position that passes both prefilters, or at least `end` if none does."""
     while position < end:
-        candidates = within(block_at(text, position), table.first_bytes)
+        candidates = match_ranges(block_at(text, position), table.first_bytes)
         while candidates:
             candidate = position + lowest_bit(candidates)
             head = word_at(text, candidate)
-            short, long = load(table.sieve, head & 0xFFFF), load(table.sieve, sieve_index(head))
+            short = load(table.prefilter, head & 0xFFFF)
+            long = load(table.prefilter, prefilter_index(head))
             if short & SHORT | long & LONG:
                 return candidate
-            candidates = without_lowest_bit(candidates)
+            candidates = clear_lowest_bit(candidates)
         position += BLOCK
     return end
 
@@ -84,7 +85,9 @@ def _split(
     new_tokens: Int32s,
     moved: Int64s,
 ) -> int:
-    """Returns the number of new segments. Old segment i begins at new segment moved[i].
+    """Splits segments around added tokens. Returns the number of new segments, or OUT_OF_ROOM.
+
+    Old segment i begins at new segment moved[i].
 
     Tokens with a flag in `ignored` stay text, but still hide whatever they overlap.
     """
@@ -133,7 +136,10 @@ def _split(
 
 
 @implements(rewrite)
-def if_likely(table: AddedTokenTable, splitter: int, scratch: Scratch, window: Window) -> Window:
+def split_if_candidates(
+    table: AddedTokenTable, splitter: int, scratch: Scratch, window: Window
+) -> Window:
+    """Runs `splitter` only if some position in the window passes the prefilters."""
     if _next_candidate(table, window.text, 0, len(window.text)) >= len(window.text):
         return window
     return rewrite(splitter, scratch, window)
@@ -143,6 +149,7 @@ def if_likely(table: AddedTokenTable, splitter: int, scratch: Scratch, window: W
 def split_at_tokens(
     table: AddedTokenTable, ignored: int, scratch: Scratch, window: Window
 ) -> Window:
+    """Makes each added token in the window a segment of its own."""
     text, bounds, tokens, rows, origins = window
     moved = empty(scratch, len(bounds), np.int64)
     room = len(bounds) + len(text) // _BYTES_PER_TOKEN_GUESS + 16

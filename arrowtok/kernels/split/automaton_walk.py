@@ -7,23 +7,9 @@ become bitmaps, 64 at a time.
 import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s, Text
-from arrowtok.kernels.bitmaps import (
-    bitmap_of,
-    new_bitmap,
-    next_bit,
-    shifted_in,
-    spread,
-)
-from arrowtok.kernels.memory import (
-    BLOCK,
-    between,
-    block_at,
-    having,
-    load,
-    lowest_bit,
-    store,
-)
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.bitmaps import make_bitmap, new_bitmap, next_bit, shift_in, spread
+from arrowtok.kernels.memory import BLOCK, any_bits, between, block_at, load, lowest_bit, store
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.runtime.scratch import Scratch, zeros
 from arrowtok.kernels.runtime.steps import implements
 from arrowtok.kernels.split.automaton import (
@@ -34,24 +20,26 @@ from arrowtok.kernels.split.automaton import (
     NO_MATCH,
     SKIPPED,
     Automaton,
+    allocate_failed_states,
     attempt,
     class_before,
     read_class,
-    room_for_doomed,
 )
-from arrowtok.kernels.split.matches import Spans, find_spans, mark
-from arrowtok.kernels.split.positions import listed
+from arrowtok.kernels.split.matches import Spans, find_spans, mark_matches
+from arrowtok.kernels.split.positions import list_set_bits
 from arrowtok.kernels.utf8 import character_length
 
 
 @inline
-def _next_opening(openings: Bytes, text: Bytes, position: int, end: int) -> int:
-    """The first place from `position` on whose two bytes could begin a match, or `end`."""
+def _skip_to_candidate(first_bytes: Bytes, text: Bytes, position: int, end: int) -> int:
+    """Returns the first place from `position` on whose two bytes could begin a match, or `end`."""
     while position < end:
         block = block_at(text, position)
-        firsts = between(block, load(openings, 0), load(openings, 1))
-        firsts |= between(block, load(openings, 2), load(openings, 3))
-        found = firsts & between(block_at(text, position + 1), load(openings, 4), load(openings, 5))
+        firsts = between(block, load(first_bytes, 0), load(first_bytes, 1))
+        firsts |= between(block, load(first_bytes, 2), load(first_bytes, 3))
+        found = firsts & between(
+            block_at(text, position + 1), load(first_bytes, 4), load(first_bytes, 5)
+        )
         if found:
             return min(position + lowest_bit(found), end)
         position += BLOCK
@@ -67,14 +55,14 @@ def _walk(
     while position < end:
         if state == idle:
             store(labels, position, SKIPPED)
-            position = previous = _next_opening(automaton.openings, text, position, end)
+            position = previous = _skip_to_candidate(automaton.first_bytes, text, position, end)
         stop = min(position + BLOCK, end)
         while position < stop:
-            kind, length = read_class(automaton, text, position)
-            found = load(automaton.walk_labels, state + kind)
+            char_class, length = read_class(automaton, text, position)
+            found = load(automaton.walk_labels, state + char_class)
             if found >= BACKTRACK:
                 return position, False
-            state = load(automaton.walk_moves, state + kind)
+            state = load(automaton.walk_moves, state + char_class)
             store(labels, previous, load(labels, previous) | found >> EARLIER)
             store(labels, position, found & SKIPPED)
             previous = position
@@ -87,7 +75,7 @@ def _walk(
 
 @inline
 def _label_segment(
-    automaton: Automaton, text: Bytes, begin: int, end: int, labels: Bytes, doomed: Int32s
+    automaton: Automaton, text: Bytes, begin: int, end: int, labels: Bytes, failed: Int32s
 ) -> None:
     position, before = begin, END
     while position < end:
@@ -98,12 +86,12 @@ def _label_segment(
             return
         # Back to the start of the attempt that was running; then attempt by attempt, past all
         # that has been read, so that the walk reads nothing twice.
-        position, dooms = max(reached - 1, resumed), 0
+        position, failures = max(reached - 1, resumed), 0
         while position > resumed and not load(labels, position):
             position -= 1
         before = class_before(automaton, text, begin, position)
-        while position < end and (position < reached or position == resumed or dooms > 0):
-            found, dooms = attempt(automaton, text, position, end, before, doomed, dooms)
+        while position < end and (position < reached or position == resumed or failures > 0):
+            found, failures = attempt(automaton, text, position, end, before, failed, failures)
             store(labels, position, SKIPPED if found == NO_MATCH else MATCHED)
             position = max(found, position + character_length(load(text, position)))
             before = class_before(automaton, text, begin, position)
@@ -114,40 +102,45 @@ def _mark_matches(
     automaton: Automaton,
     scratch: Scratch,
     text: Text,
-    walls: Bitmap,
+    barriers: Bitmap,
     begins: Bitmap,
     ends: Bitmap,
     inside: Bitmap,
 ) -> None:
     labels, begin, earlier = zeros(scratch, len(text) + 1, np.uint8), 0, 0
-    doomed = room_for_doomed(automaton, scratch)
+    failed = allocate_failed_states(automaton, scratch)
     while begin < len(text):
-        end = next_bit(walls, begin + 1)
-        _label_segment(automaton, text, begin, end, labels, doomed)
+        end = next_bit(barriers, begin + 1)
+        _label_segment(automaton, text, begin, end, labels, failed)
         begin = end
     labels[len(text)] = SKIPPED
     for index in range((len(labels) + BLOCK - 1) // BLOCK):
         block = block_at(labels, index * BLOCK)
-        plain, opened = ~having(block, SKIPPED), between(block, MATCHED, MATCHED)
+        plain, opened = ~any_bits(block, SKIPPED), between(block, MATCHED, MATCHED)
         matched = spread(opened, plain, earlier)
         begins[index] |= opened
-        ends[index] |= ~plain & shifted_in(matched, earlier)
+        ends[index] |= ~plain & shift_in(matched, earlier)
         if len(inside):
             inside[index] |= matched
         earlier = matched
 
 
-@implements(mark)
+@implements(mark_matches)
 def mark_by_walk(
-    automaton: Automaton, scratch: Scratch, text: Text, walls: Bitmap, edges: Bitmap, inside: Bitmap
+    automaton: Automaton,
+    scratch: Scratch,
+    text: Text,
+    barriers: Bitmap,
+    edges: Bitmap,
+    inside: Bitmap,
 ) -> None:
-    _mark_matches(automaton, scratch, text, walls, edges, edges, inside)
+    _mark_matches(automaton, scratch, text, barriers, edges, edges, inside)
 
 
 @implements(find_spans)
 def find_by_walk(automaton: Automaton, scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
     begins, ends = new_bitmap(scratch, len(text)), new_bitmap(scratch, len(text))
-    _mark_matches(automaton, scratch, text, bitmap_of(scratch, bounds), begins, ends, ends[:0])
-    positions, first = listed(scratch, begins, bounds)
-    stops, _ = listed(scratch, ends, bounds)
+    _mark_matches(automaton, scratch, text, make_bitmap(scratch, bounds), begins, ends, ends[:0])
+    positions, first = list_set_bits(scratch, begins, bounds)
+    stops, _ = list_set_bits(scratch, ends, bounds)
     return Spans(positions, stops, first)

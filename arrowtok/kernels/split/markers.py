@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s, Int64s
-from arrowtok.kernels.bitmaps import bitmap_of, new_bitmap, set_bit
-from arrowtok.kernels.encode.window import Divided, Window, divide, rewrite
+from arrowtok.kernels.bitmaps import make_bitmap, new_bitmap, set_bit
+from arrowtok.kernels.encode.stages import PreTokenized, Window, pre_tokenize, rewrite
 from arrowtok.kernels.memory import (
     BLOCK,
     between,
@@ -20,9 +20,9 @@ from arrowtok.kernels.memory import (
     word_at,
 )
 from arrowtok.kernels.models.pieces import Layout, Pieces
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.runtime.scratch import (
-    MOST_TEXT,
+    MAX_TEXT,
     Scratch,
     TooLongError,
     empty,
@@ -30,7 +30,7 @@ from arrowtok.kernels.runtime.scratch import (
     throw,
 )
 from arrowtok.kernels.runtime.steps import implements
-from arrowtok.kernels.split.positions import listed, pieces_of
+from arrowtok.kernels.split.positions import list_pieces, list_set_bits
 
 NEVER, FIRST, ALWAYS = range(3)  # which pieces get a marker in front, unless they start with one
 NO_BYTE = 0xFF  # never in UTF-8
@@ -109,10 +109,11 @@ def _put_pieces(
     return at
 
 
-@implements(divide)
-def mark_words(marker: Marker, scratch: Scratch, divided: Divided) -> Divided:
-    text, bounds, tokens, rows, origins = divided.window
-    pieces, layout = pieces_of(scratch, divided)
+@implements(pre_tokenize)
+def write_word_markers(marker: Marker, scratch: Scratch, current: PreTokenized) -> PreTokenized:
+    """Writes the marker for each space, and in front of the pieces that `marker.prepend` names."""
+    text, bounds, tokens, rows, origins = current.window
+    pieces, layout = list_pieces(scratch, current)
     markers = len(pieces.begins)
     for position in range(0, len(text), BLOCK):
         markers += count_bits(between(block_at(text, position), marker.replaces, marker.replaces))
@@ -124,17 +125,20 @@ def mark_words(marker: Marker, scratch: Scratch, divided: Divided) -> Divided:
         empty(scratch, len(bounds), np.int64),
     )
     size = _put_pieces(marker, pieces, layout, bounds, origins, out)
-    if size > load(scratch, MOST_TEXT):
+    if size > load(scratch, MAX_TEXT):
         throw(TooLongError)
     marked = Window(read_only(out.text[:size]), out.bounds, tokens, rows, out.origins[:size])
-    return Divided(marked, out.starts[: (size >> 6) + 2], out.starts[:0])
+    return PreTokenized(marked, out.starts[: (size >> 6) + 2], out.starts[:0])
 
 
-@implements(divide)
-def rewrite_pieces(normalizer: int, scratch: Scratch, divided: Divided) -> Divided:
-    """A normalizer works by segment, so each piece is made one for the moment. None is removed."""
-    window = divided.window
-    edges, firsts = listed(scratch, divided.starts, window.bounds)
+@implements(pre_tokenize)
+def rewrite_pieces(normalizer: int, scratch: Scratch, current: PreTokenized) -> PreTokenized:
+    """Runs a normalizer on each piece, by making each a segment for the moment.
+
+    No piece may have been removed.
+    """
+    window = current.window
+    edges, firsts = list_set_bits(scratch, current.starts, window.bounds)
     bounds, tokens = empty(scratch, len(edges), np.int64), empty(scratch, len(edges) - 1, np.int32)
     for piece in range(len(edges)):
         store(bounds, piece, load(edges, piece))
@@ -147,4 +151,4 @@ def rewrite_pieces(normalizer: int, scratch: Scratch, divided: Divided) -> Divid
     for segment in range(len(firsts)):
         store(firsts, segment, load(written.bounds, load(firsts, segment)))
     restored = Window(written.text, firsts, window.tokens, window.rows, written.origins)
-    return Divided(restored, bitmap_of(scratch, written.bounds), divided.removed)
+    return PreTokenized(restored, make_bitmap(scratch, written.bounds), current.removed)

@@ -1,4 +1,7 @@
-"""The two questions that are asked of a pattern. Each segment is searched on its own."""
+"""The two interfaces of a pattern: list its matches, or mark them in bitmaps.
+
+Each segment is searched on its own.
+"""
 
 from typing import NamedTuple
 
@@ -7,7 +10,7 @@ import numpy as np
 from arrowtok.kernels.arrays import Bitmap, Int32s, Int64s, Text
 from arrowtok.kernels.bitmaps import fill_bits, next_bit, set_bit
 from arrowtok.kernels.memory import count_bits, load, store
-from arrowtok.kernels.runtime.jit import routine
+from arrowtok.kernels.runtime.decorators import routine
 from arrowtok.kernels.runtime.scratch import Scratch, empty, throw
 from arrowtok.kernels.runtime.steps import Callback, call_back, implements, interface
 
@@ -26,30 +29,36 @@ class SearchError(Exception):
 
 @interface
 def find_spans(step: int, scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
-    """As in the reference, an empty segment has no match, and no empty match touches the end of
-    the match before it."""
+    """Interface: lists the matches in each segment.
+
+    As in the reference, an empty segment has no match, and no empty match touches the end of the
+    match before it.
+    """
     raise NotImplementedError
 
 
 @interface
-def mark(
-    step: int, scratch: Scratch, text: Text, walls: Bitmap, edges: Bitmap, inside: Bitmap
+def mark_matches(
+    step: int, scratch: Scratch, text: Text, barriers: Bitmap, edges: Bitmap, inside: Bitmap
 ) -> None:
-    """Sets a bit in `edges` where each match begins and ends, and in `inside`, unless that is
-    empty, for each of its bytes. `walls` has a bit where each segment starts, and at the end."""
+    """Interface: sets a bit in `edges` where each match begins and ends.
+
+    Unless `inside` is empty, it also sets a bit there for each byte of a match. `barriers` has a
+    bit where each segment starts, and at the end.
+    """
     raise NotImplementedError
 
 
 @routine
-def room_for_spans(scratch: Scratch, count: int, bounds: Int64s) -> Spans:
+def allocate_spans(scratch: Scratch, count: int, bounds: Int64s) -> Spans:
     begins, ends = empty(scratch, count, np.int32), empty(scratch, count, np.int32)
     return Spans(begins, ends, empty(scratch, len(bounds), np.int64))
 
 
 @implements(find_spans)
 def find_in_python(search: Callback, scratch: Scratch, text: Text, bounds: Int64s) -> Spans:
-    """`search` fills the Spans, their `first` last, unless it fails."""
-    spans = room_for_spans(scratch, len(text) + len(bounds), bounds)
+    """Lists matches by calling back into Python. On success `search` fills `Spans.first` last."""
+    spans = allocate_spans(scratch, len(text) + len(bounds), bounds)
     store(spans.first, 0, -1)
     call_back(search, (text, bounds, spans))
     if load(spans.first, 0) < 0:
@@ -57,16 +66,17 @@ def find_in_python(search: Callback, scratch: Scratch, text: Text, bounds: Int64
     return spans
 
 
-@implements(mark)
-def mark_found(
-    finder: int, scratch: Scratch, text: Text, walls: Bitmap, edges: Bitmap, inside: Bitmap
+@implements(mark_matches)
+def mark_from_spans(
+    finder: int, scratch: Scratch, text: Text, barriers: Bitmap, edges: Bitmap, inside: Bitmap
 ) -> None:
+    """Marks the matches that a `find_spans` step lists."""
     count = 0
-    for index in range(len(walls)):
-        count += count_bits(load(walls, index))
+    for index in range(len(barriers)):
+        count += count_bits(load(barriers, index))
     bounds, bound = empty(scratch, count, np.int64), -1
     for index in range(count):
-        bound = next_bit(walls, bound + 1)
+        bound = next_bit(barriers, bound + 1)
         store(bounds, index, bound)
     spans = find_spans(finder, scratch, text, bounds)
     for index in range(load(spans.first, count - 1)):

@@ -6,19 +6,19 @@ from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
 from arrowtok.kernels.bitmaps import spread
 from arrowtok.kernels.memory import (
     BLOCK,
+    any_bits,
     between,
     block_at,
-    having,
+    clear_lowest_bit,
     load,
     load_word,
     lowest_bit,
     store,
     store_block,
     store_word,
-    without_lowest_bit,
     word_at,
 )
-from arrowtok.kernels.runtime.jit import inline, routine
+from arrowtok.kernels.runtime.decorators import inline, routine
 from arrowtok.kernels.utf8 import read_character
 
 _COPY = 2 * BLOCK  # `scratch` holds a block of tags, then a copy of the block of text
@@ -34,8 +34,8 @@ class CharacterSet(NamedTuple):
 
 
 @inline
-def within(block: Any, ranges: Int64s) -> int:
-    """A mask of the block's bytes that are in the set."""
+def match_ranges(block: Any, ranges: Int64s) -> int:
+    """Returns a mask of the block's bytes that lie in any of the ranges."""
     mask = 0
     for index in range(0, len(ranges), 2):
         mask |= between(block, load(ranges, index), load(ranges, index + 1))
@@ -56,7 +56,7 @@ def contains(ranges: Int64s, code: int) -> bool:
 
 @inline
 def tag_characters(text: Bytes, position: int, leads: int, tags: Bytes, scratch: Bytes) -> Any:
-    """A block that has, in each byte of each character that `leads` points to, tags[code point].
+    """Returns a block with tags[code point] in each byte of each character marked in `leads`.
 
     Call it for consecutive blocks: the part of a character that overhangs waits in `scratch`.
     """
@@ -68,20 +68,20 @@ def tag_characters(text: Bytes, position: int, leads: int, tags: Bytes, scratch:
     # which spills over, so they go first.
     remaining = leads & between(block, 0xE0, 0xEF)
     while remaining:
-        offset, remaining = lowest_bit(remaining), without_lowest_bit(remaining)
+        offset, remaining = lowest_bit(remaining), clear_lowest_bit(remaining)
         word = load_word(scratch, _COPY + offset)
         code = (word & 0x0F) << 12 | word >> 2 & 0xFC0 | word >> 16 & 0x3F
         store_word(scratch, offset, load(tags, code) * 0x010101)
     remaining = leads & between(block, 0xC0, 0xDF)
     while remaining:
-        offset, remaining = lowest_bit(remaining), without_lowest_bit(remaining)
+        offset, remaining = lowest_bit(remaining), clear_lowest_bit(remaining)
         word = load_word(scratch, _COPY + offset)
         tag = load(tags, (word & 0x1F) << 6 | word >> 8 & 0x3F)
         store(scratch, offset, tag)
         store(scratch, offset + 1, tag)
     remaining = leads & between(block, 0xF0, 0xFF)
     while remaining:
-        offset, remaining = lowest_bit(remaining), without_lowest_bit(remaining)
+        offset, remaining = lowest_bit(remaining), clear_lowest_bit(remaining)
         tag = load(tags, read_character(text, position + offset)[0])
         for index in range(4):
             store(scratch, offset + index, tag)
@@ -94,10 +94,10 @@ def mark_members(characters: CharacterSet, text: Bytes, scratch: Bytes, inside: 
     candidates = 0
     for index in range((len(text) >> 6) + 1):
         block = block_at(text, index << 6)
-        found, leads = within(block, characters.ascii), within(block, characters.leads)
+        found, leads = match_ranges(block, characters.ascii), match_ranges(block, characters.leads)
         candidates = spread(leads, between(block, 0x80, 0xBF), candidates)
         if candidates:
             tagged = tag_characters(text, index << 6, leads, characters.members, scratch)
-            found |= candidates & having(tagged, 1)
+            found |= candidates & any_bits(tagged, 1)
         inside[index] = found
     inside[len(text) >> 6] &= ~(-1 << (len(text) & 63))

@@ -2,7 +2,7 @@
 
 Each rule is one pass that ORs into the START row; a pattern is a list of rules. Rules decide only
 the common cases. Where the answer would take backtracking (a contraction, a line of nothing but
-spaces) they set a DOUBT bit, and `settle_doubts` splits that short stretch again with the
+spaces) they set an AMBIGUOUS bit, and `resolve_ambiguous` splits that short range again with the
 pattern's own automaton.
 """
 
@@ -13,23 +13,24 @@ from arrowtok.kernels.bitmaps import fill_bits, next_bit, previous_bit, set_bit,
 from arrowtok.kernels.memory import (
     between,
     block_at,
+    clear_lowest_bit,
     copy,
     load,
     lowest_bit,
     shift_right,
-    without_lowest_bit,
 )
-from arrowtok.kernels.runtime.jit import inline
+from arrowtok.kernels.runtime.decorators import inline
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements, interface
 from arrowtok.kernels.split.automaton import Automaton, match_end
 from arrowtok.kernels.split.classes import (
+    AMBIGUOUS,
     ANCHOR,
     APOSTROPHE,
+    BARRIER,
     BLANK,
     CONTINUATION,
     DIGIT,
-    DOUBT,
     LETTER,
     LOWER,
     MARK,
@@ -39,39 +40,39 @@ from arrowtok.kernels.split.classes import (
     SPACE,
     START,
     UPPER,
-    WALL,
     after,
     classify,
     following,
     run_starts,
 )
 from arrowtok.kernels.split.edges import mark_runs
-from arrowtok.kernels.split.matches import mark
+from arrowtok.kernels.split.matches import mark_matches
 from arrowtok.kernels.split.sets import SCRATCH_BYTES
 from arrowtok.kernels.utf8 import character_length
 
 
 @interface
 def apply_rule(step: int, scratch: Scratch, text: Text, classes: Bitmaps) -> None:
+    """Interface: ORs one rule's results into the START and AMBIGUOUS rows of `classes`."""
     raise NotImplementedError
 
 
-@implements(mark)
+@implements(mark_matches)
 def mark_by_rules(
-    kinds: Bytes,
+    class_bits: Bytes,
     rules: Int64s,
     scratch: Scratch,
     text: Text,
-    walls: Bitmap,
+    barriers: Bitmap,
     edges: Bitmap,
     inside: Bitmap,
 ) -> None:
-    """Marks edges only, so it serves the Isolated behaviour alone."""
-    classes = empty(scratch, (ROWS, len(walls)), np.int64)
-    classify(text, walls, kinds, empty(scratch, SCRATCH_BYTES, np.uint8), classes)
+    """Classifies the text and applies the rules. It marks only edges, as Isolated needs."""
+    classes = empty(scratch, (ROWS, len(barriers)), np.int64)
+    classify(text, barriers, class_bits, empty(scratch, SCRATCH_BYTES, np.uint8), classes)
     for index in range(len(rules)):
         apply_rule(load(rules, index), scratch, text, classes)
-    copy(edges, 0, classes[START], 0, len(walls))
+    copy(edges, 0, classes[START], 0, len(barriers))
 
 
 @inline
@@ -82,7 +83,7 @@ def _start_one_back(classes: Bitmaps, index: int, word: int) -> None:
 
 @implements(apply_rule)
 def plain_runs(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
-    r"""GPT-2: ` ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`."""
+    r"""Splits as GPT-2 does: ` ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`."""
     for index in range(classes.shape[1]):
         runs = run_starts(classes, index, LETTER) | run_starts(classes, index, DIGIT)
         runs |= run_starts(classes, index, OTHER)
@@ -97,10 +98,10 @@ def lines_and_symbols(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
     tail = indent = 0
     for index in range(classes.shape[1]):
         blank, newline = classes[BLANK, index], classes[NEWLINE, index]
-        no_wall, earlier_tail, earlier_indent = ~classes[WALL, index], tail, indent
+        no_barrier, earlier_tail, earlier_indent = ~classes[BARRIER, index], tail, indent
         after_newline = after(classes, index, NEWLINE)
         # Newlines right after symbols belong to them, and whitespace starts afresh behind those.
-        tail = spread(newline & after(classes, index, OTHER), newline & no_wall, earlier_tail)
+        tail = spread(newline & after(classes, index, OTHER), newline & no_barrier, earlier_tail)
         fresh = ~after(classes, index, BLANK) | following(classes, index, tail, earlier_tail)
         indents = blank & ~newline & after_newline
         symbols = run_starts(classes, index, OTHER) & ~after(classes, index, SPACE)
@@ -108,8 +109,8 @@ def lines_and_symbols(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
         classes[START, index] |= run_starts(classes, index, DIGIT)
         _start_one_back(classes, index, ~blank & after(classes, index, BLANK) & ~after_newline)
         # An indent is no piece of its own if another newline follows it.
-        indent = spread(indents, blank & ~newline & no_wall, earlier_indent)
-        classes[DOUBT, index] |= newline & following(classes, index, indent, earlier_indent)
+        indent = spread(indents, blank & ~newline & no_barrier, earlier_indent)
+        classes[AMBIGUOUS, index] |= newline & following(classes, index, indent, earlier_indent)
 
 
 @implements(apply_rule)
@@ -136,10 +137,10 @@ def ascii_prefixed_words(scratch: Scratch, text: Text, classes: Bitmaps) -> None
         spaced = after(classes, index, BLANK) & ~after(classes, index, NEWLINE)
         classes[START, index] |= run_starts(classes, index, LETTER) & ~joined & ~spaced
         # Such a word stops at its first letter beyond ASCII; digits and controls match nothing.
-        word = spread(joined, letter & printable & ~classes[WALL, index], earlier_word)
+        word = spread(joined, letter & printable & ~classes[BARRIER, index], earlier_word)
         stopped = letter & ~printable & following(classes, index, word, earlier_word)
         controls = between(block, 0, 0x7F) & ~printable & classes[OTHER, index]
-        classes[DOUBT, index] |= stopped | controls | letter & after(classes, index, DIGIT)
+        classes[AMBIGUOUS, index] |= stopped | controls | letter & after(classes, index, DIGIT)
 
 
 @implements(apply_rule)
@@ -150,12 +151,12 @@ def case_changes(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
         upper, lower = classes[UPPER, index], classes[LOWER, index]
         earlier_small, earlier_caseless = small, caseless
         caseless = classes[LETTER, index] & ~upper & ~lower
-        small = spread(lower, caseless & ~classes[WALL, index], earlier_small)
+        small = spread(lower, caseless & ~classes[BARRIER, index], earlier_small)
         classes[START, index] |= upper & following(classes, index, small, earlier_small)
         slash = between(block_at(text, index << 6), 0x2F, 0x2F)
-        doubt = upper & following(classes, index, caseless, earlier_caseless)
-        doubt |= classes[MARK, index] & after(classes, index, OTHER)  # a mark is a symbol too
-        classes[DOUBT, index] |= doubt | slash & after(classes, index, NEWLINE)
+        ambiguous = upper & following(classes, index, caseless, earlier_caseless)
+        ambiguous |= classes[MARK, index] & after(classes, index, OTHER)  # a mark is a symbol too
+        classes[AMBIGUOUS, index] |= ambiguous | slash & after(classes, index, NEWLINE)
 
 
 @implements(apply_rule)
@@ -164,44 +165,44 @@ def contractions(scratch: Scratch, text: Text, classes: Bitmaps) -> None:
     opening = 0
     for index in range(classes.shape[1]):
         earlier, opening = opening, classes[APOSTROPHE, index] & classes[START, index]
-        classes[DOUBT, index] |= classes[LETTER, index] & following(
+        classes[AMBIGUOUS, index] |= classes[LETTER, index] & following(
             classes, index, opening, earlier
         )
 
 
 @implements(apply_rule)
 def short_numbers(digits: int, scratch: Scratch, text: Text, classes: Bitmaps) -> None:
-    r"""`\p{N}{1,digits}`"""
-    mark_runs(text, classes[DIGIT], classes[WALL], digits, classes[START])
+    r"""Splits runs of digits as `\p{N}{1,digits}` does."""
+    mark_runs(text, classes[DIGIT], classes[BARRIER], digits, classes[START])
 
 
 @implements(apply_rule)
-def settle_doubts(automaton: Automaton, scratch: Scratch, text: Text, classes: Bitmaps) -> None:
-    """Splits again between the anchors around each doubt.
+def resolve_ambiguous(automaton: Automaton, scratch: Scratch, text: Text, classes: Bitmaps) -> None:
+    """Splits the text again with the automaton, between the anchors around each ambiguous place.
 
-    An anchor is a place where all these patterns start a piece, whatever came before: a wall, the
-    end of a word, or a space after something visible.
+    An anchor is a place where all these patterns start a piece, whatever came before: a barrier,
+    the end of a word, or a space after something visible.
     """
     for index in range(classes.shape[1]):
         word_end = after(classes, index, LETTER) & ~after(classes, index, MARK)
         word_end &= ~classes[LETTER, index] & ~classes[APOSTROPHE, index]
         first_space = classes[SPACE, index] & ~after(classes, index, BLANK)
-        classes[ANCHOR, index] = classes[WALL, index] | word_end | first_space
-    starts, anchors, walls = classes[START], classes[ANCHOR], classes[WALL]
-    end = wall = 0
+        classes[ANCHOR, index] = classes[BARRIER, index] | word_end | first_space
+    starts, anchors, barriers = classes[START], classes[ANCHOR], classes[BARRIER]
+    end = barrier = 0
     for index in range(classes.shape[1]):
-        doubts = classes[DOUBT, index]
-        while doubts:
-            doubt = (index << 6) + lowest_bit(doubts)
-            doubts = without_lowest_bit(doubts)
-            if not end <= doubt < len(text):
+        pending = classes[AMBIGUOUS, index]
+        while pending:
+            ambiguous = (index << 6) + lowest_bit(pending)
+            pending = clear_lowest_bit(pending)
+            if not end <= ambiguous < len(text):
                 continue
-            position, end = previous_bit(anchors, doubt), next_bit(anchors, doubt + 1)
-            if wall < end:
-                wall = next_bit(walls, end)
+            position, end = previous_bit(anchors, ambiguous), next_bit(anchors, ambiguous + 1)
+            if barrier < end:
+                barrier = next_bit(barriers, end)
             fill_bits(starts, position + 1, end, 0)
             while position < end:
-                stop = match_end(automaton, text, position, wall)
+                stop = match_end(automaton, text, position, barrier)
                 if stop < 0:
                     position += character_length(text[position])
                 else:

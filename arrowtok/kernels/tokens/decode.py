@@ -1,4 +1,4 @@
-"""Ids to text: for each id, one table lookup and one 16-byte copy.
+"""Decodes ids to text: for each id, one table lookup and one 16-byte copy.
 
 Every token has a slot of 16 bytes: its text, then its length and flags in the last byte. The
 whole slot is copied, and the next token overwrites the excess. A row is validated only if one of
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
 from arrowtok.kernels.memory import choose, copy, copy_16, load, store
-from arrowtok.kernels.runtime.jit import inline, kernel, routine
+from arrowtok.kernels.runtime.decorators import inline, kernel, routine
 from arrowtok.kernels.utf8 import VALID, character_length, find_invalid, is_continuation
 
 SLOT = 16
@@ -69,7 +69,7 @@ def _write_entry(table: DecodeTable, entry: int, out: Bytes, at: int) -> int:
 def _write_row(
     table: DecodeTable, ids: Int32s, begin: int, end: int, skipped: int, out: Bytes, at: int
 ) -> tuple[int, int]:
-    """(where the row ends, or why it does not; the flags of all its tokens together)"""
+    """Writes one row's text. Returns its end, FULL or UNKNOWN_ID, and its tokens' flags ORed."""
     slots, unusual, limit = table.slots, LONG | MISSING | skipped, len(out) - SLOT
     index, seen = begin, 0
     while index < end:
@@ -99,7 +99,7 @@ def _write_row(
 
 @routine
 def _measure_character(text: Bytes, position: int, end: int) -> int:
-    """The length of the character here, or minus the number of bytes that one U+FFFD replaces."""
+    """Returns a character's length, or minus the number of bytes that one U+FFFD replaces."""
     lead = load(text, position)
     if lead < 0x80:
         return 1
@@ -125,7 +125,7 @@ def _write_replacement(out: Bytes, at: int) -> int:
 
 @routine
 def _repair_characters(out: Bytes, at: int, end: int) -> int:
-    """One U+FFFD for each broken character of out[at:end], as Rust's from_utf8_lossy has it."""
+    """Writes one U+FFFD for each broken character of out[at:end], like Rust's from_utf8_lossy."""
     size = end - at
     source = at + (REPLACEMENT_BYTES - 1) * size  # so far ahead that writing never catches up
     copy(out, source, out, at, size)
@@ -143,7 +143,7 @@ def _repair_characters(out: Bytes, at: int, end: int) -> int:
 
 @routine
 def _repair_run(out: Bytes, start: int, end: int) -> int:
-    """If a run of fallback bytes is broken anywhere, each of its bytes becomes U+FFFD."""
+    """Replaces every byte of a run of fallback bytes with U+FFFD, if the run is not UTF-8."""
     position = start
     while position < end:
         length = _measure_character(out, position, end)

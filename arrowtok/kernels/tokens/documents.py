@@ -1,10 +1,11 @@
-"""Hashes of documents of ids, and finding equal ones. A validation set follows from these hashes,
-so their function must never change.
+"""Hashes documents of ids, and finds equal ones.
+
+A validation set follows from these hashes, so their function must never change.
 """
 
 from arrowtok.kernels.arrays import Int64s, Integers
 from arrowtok.kernels.memory import add, fold, load, multiply, shift_right, store
-from arrowtok.kernels.runtime.jit import kernel
+from arrowtok.kernels.runtime.decorators import kernel
 
 # Those of SplitMix64, as signed numbers.
 _A = 0x9E3779B97F4A7C15 - (1 << 64)

@@ -1,21 +1,21 @@
 """Best-fit-decreasing bin packing, in memory that does not depend on the bins' capacity.
 
-Each piece goes to the bin with the least room that fits it, and among equal bins to the one that
-reached that room first. Because pieces only get shorter, no search is needed:
+Each segment goes to the bin with the least room that fits it, and among equal bins to the one that
+reached that room first. Because segments only get shorter, no search is needed:
 
-- Bins too full for the current piece wait in a heap, the roomiest on top.
+- Bins too full for the current segment wait in a heap, the roomiest on top.
 - The others are on a stack, the tightest on top. A bin that leaves the heap is tighter than all of
-  them, and so is the top bin after it takes a piece. The stack therefore stays sorted.
+  them, and so is the top bin after it takes a segment. The stack therefore stays sorted.
 
-A bin is known by one key: its room, then the number of the last piece that it took.
+A bin is known by one key: its room, then the number of the last segment that it took.
 """
 
 from arrowtok.kernels import memory
 from arrowtok.kernels.arrays import Bytes, Int64s
-from arrowtok.kernels.runtime.jit import inline, kernel
+from arrowtok.kernels.runtime.decorators import inline, kernel
 
-PIECE_BITS = 32
-MAX_PIECES = 1 << PIECE_BITS
+SEGMENT_BITS = 32
+MAX_PIECES = 1 << SEGMENT_BITS
 
 
 @inline
@@ -42,28 +42,28 @@ def _remove_top(heap: Int64s, size: int) -> None:
 
 @kernel
 def assign_bins(lengths: Int64s, capacity: int, bins: Int64s, heap: Int64s, stack: Int64s) -> None:
-    """Fills `bins`, numbered as they open. `lengths` descend, from `capacity` at most to 1.
+    """Stores each segment's bin in `bins`. Bins are numbered as they open.
 
-    All four arrays have one size.
+    `lengths` descend, from `capacity` at most to 1. All four arrays have one size.
     """
     opened = waiting = fitting = 0
-    for piece in range(len(lengths)):
-        while waiting > 0 and heap[0] >> PIECE_BITS >= lengths[piece]:
+    for segment in range(len(lengths)):
+        while waiting > 0 and heap[0] >> SEGMENT_BITS >= lengths[segment]:
             stack[fitting] = heap[0]
             fitting += 1
             _remove_top(heap, waiting)
             waiting -= 1
         if fitting > 0:
             fitting -= 1
-            room = stack[fitting] >> PIECE_BITS
-            bins[piece] = bins[stack[fitting] % MAX_PIECES]
+            room = stack[fitting] >> SEGMENT_BITS
+            bins[segment] = bins[stack[fitting] % MAX_PIECES]
         else:
             room = capacity
-            bins[piece] = opened
+            bins[segment] = opened
             opened += 1
-        room -= lengths[piece]
+        room -= lengths[segment]
         if room > 0:
-            _push(heap, waiting, room << PIECE_BITS | piece)
+            _push(heap, waiting, room << SEGMENT_BITS | segment)
             waiting += 1
 
 
@@ -72,8 +72,8 @@ def copy_pieces(
     source: Bytes, starts: Int64s, lengths: Int64s, target: Bytes, places: Int64s, width: int
 ) -> None:
     """Copies lengths[i] items of `width` bytes from starts[i] to places[i], for each i."""
-    for piece in range(len(lengths)):
-        start, place = starts[piece] * width, places[piece] * width
-        size = min(lengths[piece] * width, len(source) - start, len(target) - place)
+    for segment in range(len(lengths)):
+        start, place = starts[segment] * width, places[segment] * width
+        size = min(lengths[segment] * width, len(source) - start, len(target) - place)
         if size > 0 and min(start, place) >= 0:
             memory.copy(target, place, source, start, size)

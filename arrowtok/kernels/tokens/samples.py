@@ -6,7 +6,7 @@ A sample may run over several blocks, so a kernel fills only the part that lies 
 
 from arrowtok.kernels.arrays import Int64s, Text
 from arrowtok.kernels.memory import load, store
-from arrowtok.kernels.runtime.jit import inline, kernel
+from arrowtok.kernels.runtime.decorators import inline, kernel
 from arrowtok.kernels.tokens.labels import IGNORED
 
 
@@ -23,7 +23,10 @@ def _widen(values: Text, width: int, sign: int, target: Int64s) -> None:
 def gather(
     values: Text, width: int, sign: int, offset: int, firsts: Int64s, length: int, batch: Int64s
 ) -> None:
-    """Copies little-endian integers of `width` bytes. `sign` is their sign bit, or 0."""
+    """Copies a block's tokens into the samples of a batch, as int64.
+
+    The tokens are little-endian integers of `width` bytes. `sign` is their sign bit, or 0.
+    """
     for sample in range(len(firsts)):
         first = firsts[sample] - offset
         start, stop = max(first, 0), min(first + length, len(values) // width)
@@ -52,9 +55,10 @@ def mark_documents(
     positions: Int64s,
     labels: Int64s,
 ) -> None:
-    """Counts positions from each sample's start and each of `starts`, and ignores those labels.
+    """Restarts position ids at each sample and document, and ignores the label there.
 
-    The block has `size` tokens, and `starts` is sorted. Earlier blocks must have been marked.
+    The block has `size` tokens, and `starts` has its documents' first tokens, sorted. Earlier
+    blocks must have been marked.
     """
     for sample in range(len(firsts)):
         first = firsts[sample] - offset

@@ -2,7 +2,7 @@
 
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.memory import add, multiply, shift_right
-from arrowtok.kernels.runtime.jit import inline, kernel
+from arrowtok.kernels.runtime.decorators import inline, kernel
 
 # Those of SplitMix64, as signed numbers.
 _STEP = 0x9E3779B97F4A7C15 - (1 << 64)
@@ -10,7 +10,7 @@ _FIRST, _SECOND = 0xBF58476D1CE4E5B9 - (1 << 64), 0x94D049BB133111EB - (1 << 64)
 
 
 @inline
-def _scrambled(state: int) -> int:
+def _mix(state: int) -> int:
     state = multiply(state ^ shift_right(state, 30), _FIRST)
     state = multiply(state ^ shift_right(state, 27), _SECOND)
     return state ^ shift_right(state, 31)
@@ -18,8 +18,8 @@ def _scrambled(state: int) -> int:
 
 @kernel
 def shuffle(items: Int64s, state: int) -> None:
-    """Fisher and Yates's, in place. With 63 random bits, the remainder's bias is negligible."""
+    """Runs a Fisher-Yates shuffle in place. With 63 random bits, the modulo bias is negligible."""
     for last in range(len(items) - 1, 0, -1):
         state = add(state, _STEP)
-        other = shift_right(_scrambled(state), 1) % (last + 1)
+        other = shift_right(_mix(state), 1) % (last + 1)
         items[last], items[other] = items[other], items[last]

@@ -1,31 +1,31 @@
-"""Counts ids, for the figures of a corpus."""
+"""Counts ids, for the statistics of a corpus."""
 
 from typing import NamedTuple
 
 from arrowtok.kernels.arrays import ByteMatrix, Bytes, Int32s, Int64Matrix, Int64s, UInt32s
 from arrowtok.kernels.memory import prefetch
-from arrowtok.kernels.runtime.jit import kernel
+from arrowtok.kernels.runtime.decorators import kernel
 
 ROWS_AHEAD = 4
 LINE_IDS = 16  # in a cache line
 
 
 class Counts(NamedTuple):
-    """One thread's."""
+    """One thread's token counts."""
 
     by_id: Int64s
-    by_kind: Int64Matrix  # [group, kind]
+    by_category: Int64Matrix  # [group, category]
     used: ByteMatrix  # [group, id]; it is only ever set, so threads may share it
     recent: Int32s  # by id, within the current group; all zero at first
-    met: UInt32s  # the ids that `recent` has counted, with room for every id and one more
+    seen: UInt32s  # the ids that `recent` has counted, with room for every id and one more
 
 
 @kernel
 def tally_ids(
-    ids: UInt32s, starts: Int64s, stops: Int64s, groups: Int64s, kinds: Bytes, counts: Counts
+    ids: UInt32s, starts: Int64s, stops: Int64s, groups: Int64s, categories: Bytes, counts: Counts
 ) -> None:
-    """Adds rows, each ids[start:stop]. It is quickest if those of a group come together."""
-    by_id, by_kind, used, recent, met = counts
+    """Adds the rows ids[start:stop] to `counts`. It is quickest if a group's rows are adjacent."""
+    by_id, by_category, used, recent, seen = counts
     distinct = 0
     last = len(groups) - 1
     for row in range(len(groups)):
@@ -35,13 +35,13 @@ def tally_ids(
         for id in ids[starts[row] : stops[row]]:
             count = recent[id]
             recent[id] = count + 1
-            met[distinct] = id
+            seen[distinct] = id
             distinct += count == 0
         group = groups[row]
         if row == last or groups[row + 1] != group:
-            for id in met[:distinct]:
+            for id in seen[:distinct]:
                 by_id[id] += recent[id]
-                by_kind[group, kinds[id]] += recent[id]
+                by_category[group, categories[id]] += recent[id]
                 used[group, id] = 1
                 recent[id] = 0
             distinct = 0

@@ -13,21 +13,21 @@ from hypothesis import strategies
 from arrowtok.engine.normalizers import build
 from arrowtok.engine.scratch import call
 from arrowtok.kernels.arrays import as_bytes
-from arrowtok.kernels.encode.window import TEXT, Window
+from arrowtok.kernels.encode.stages import TEXT, Window
 from arrowtok.loading import spec
 from tests import support
 
 
-def named(kind, **fields):
-    return {"type": kind, **fields}
+def named(type_name, **fields):
+    return {"type": type_name, **fields}
 
 
 def sequence(*members):
     return named("Sequence", normalizers=members)
 
 
-def replace(kind, pattern, content):
-    return named("Replace", pattern={kind: pattern}, content=content)
+def replace(type_name, pattern, content):
+    return named("Replace", pattern={type_name: pattern}, content=content)
 
 
 def bert(clean_text, handle_chinese_chars, strip_accents, lowercase):
@@ -73,8 +73,11 @@ ODD_MAP = precompiled(
 PREPENDING_MAP = precompiled(charsmap_of({"\u0600": "#", "\U000110bd": "n", "a": "b"}))
 
 _CASES = {
-    **{kind: named(kind) for kind in ["NFC", "NFD", "NFKC", "NFKD"]},
-    **{kind: named(kind) for kind in ["Lowercase", "StripAccents", "Nmt", "ByteLevel"]},
+    **{type_name: named(type_name) for type_name in ["NFC", "NFD", "NFKC", "NFKD"]},
+    **{
+        type_name: named(type_name)
+        for type_name in ["Lowercase", "StripAccents", "Nmt", "ByteLevel"]
+    },
     "bert-uncased": bert(True, True, None, True),
     "bert-cased": bert(True, True, None, False),
     "bert-accents": bert(False, False, True, False),
@@ -120,13 +123,13 @@ def case(name):
     return t5() if name == "t5" else _CASES[name]
 
 
-def built(normalizer):
+def build_stages(normalizer):
     return build(msgspec.json.decode(json.dumps(normalizer), type=spec.Normalizer))
 
 
 @functools.cache
 def stages(name):
-    return built(case(name))
+    return build_stages(case(name))
 
 
 @functools.cache
@@ -138,12 +141,12 @@ def reference(*names):
     return tokenizers.Tokenizer.from_str(json.dumps(parts))
 
 
-def window_of(segments, tokens=None, traced=False):
+def window_of(segments, tokens=None, with_offsets=False):
     bounds = np.cumsum([0, *(len(segment.encode()) for segment in segments)])
     text = as_bytes("".join(segments).encode())
     tokens = np.array([TEXT] * len(segments) if tokens is None else tokens, np.int32)
     window = Window(text, bounds, tokens, np.array([0, len(segments)]), tokens[:0])
-    if traced:
+    if with_offsets:
         return window._replace(origins=np.cumsum(text & 0xC0 != 0x80, dtype=np.int32) - 1)
     return window
 
@@ -169,7 +172,7 @@ def assert_same_text(names, segments):
 
 
 def assert_same_text_and_offsets(names, segments, tokens=None):
-    window = window_of(segments, tokens, traced=True)
+    window = window_of(segments, tokens, with_offsets=True)
     tokenizer, expected, origins, start = reference(*names), [], [], 0
     for segment, token in zip(segments, window.tokens, strict=True):
         if token == TEXT:
@@ -183,9 +186,9 @@ def assert_same_text_and_offsets(names, segments, tokens=None):
                 character.encode()
             )
         start += len(segment)
-    traced = run(names, window)
-    assert segments_of(traced) == expected
-    assert traced.origins.tolist() == origins
-    untraced = run(names, window_of(segments, tokens))
-    assert segments_of(untraced) == expected
-    assert not len(untraced.origins) and not untraced.text.flags.writeable
+    aligned = run(names, window)
+    assert segments_of(aligned) == expected
+    assert aligned.origins.tolist() == origins
+    without_offsets = run(names, window_of(segments, tokens))
+    assert segments_of(without_offsets) == expected
+    assert not len(without_offsets.origins) and not without_offsets.text.flags.writeable

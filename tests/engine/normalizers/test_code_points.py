@@ -30,7 +30,7 @@ def test_every_code_point(name):
 
 
 def test_every_code_point_in_berts_single_pass():
-    ranks, decompositions = normalization.combining_ranks(), normalization.mapping("canonical")
+    ranks, decompositions = normalization.combining_ranks(), normalization.load_mapping("canonical")
     starters = "".join(c for c in VARIED if not ranks[ord(c.translate(decompositions)[-1])])
     assert_same_text(["bert-uncased"], each_in("{}", starters.translate({0x1D165: None})))
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from arrowtok.engine import scratch
 from arrowtok.engine.normalizers import build
-from arrowtok.engine.window import Seam
-from arrowtok.kernels.encode.window import TEXT
+from arrowtok.engine.window import Boundary
+from arrowtok.kernels.encode.stages import TEXT
 from arrowtok.kernels.runtime import steps
 from arrowtok.kernels.runtime.scratch import TooLongError
 from tests import support
@@ -64,7 +64,7 @@ def test_sentencepiece_sequences(first):
 
 def test_sequences_are_flattened():
     inner = helpers.sequence(helpers.named("NFC"), helpers.sequence(), helpers.strip(True, True))
-    steps = helpers.built(helpers.sequence(inner, helpers.replace("Regex", "a+", "b")))
+    steps = helpers.build_stages(helpers.sequence(inner, helpers.replace("Regex", "a+", "b")))
     described = [(step.name, step.path) for step in steps]
     assert described == [("NFC", "kernel"), ("Strip", "kernel"), ("Replace", "automaton")]
     assert build(None) == []
@@ -101,7 +101,7 @@ def test_long_runs_of_mixed_marks(name):
 @pytest.mark.parametrize("name", ["NFC", "NFKC", "t5", "strip", "replace-spaces"])
 @pytest.mark.parametrize("text", ["", "plain text", "й é 中 ที่", "தமிழா x\u0301"])
 def test_unchanged_text_is_not_copied(name, text):
-    window = window_of([text], traced=True)
+    window = window_of([text], with_offsets=True)
     memory = scratch.Scratch()
     (stage,) = stages(name)
     after = memory.run(steps.call, stage.step(), window)
@@ -116,26 +116,26 @@ def test_stages_pickle(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_carried_seams_are_independent_of_context(name):
+def test_mapped_boundaries_are_independent_of_context(name):
     (stage,) = stages(name)
     normalize = helpers.reference(name).normalizer.normalize_str
     chance = random.Random(0)
     for _ in range(1500):
         alphabet = chance.sample(AWKWARD, 4)
-        seam = Seam(*chance.choices(alphabet, k=2))
-        if carried := stage.carry(seam):
+        boundary = Boundary(*chance.choices(alphabet, k=2))
+        if mapped := stage.map_boundary(boundary):
             before, after = (
                 "".join(chance.choices(alphabet, k=chance.randint(0, 3))) for _ in "ab"
             )
-            head, tail = normalize(before + seam.left), seam.right + after
-            rest = normalize(seam.left + tail).removeprefix(normalize(seam.left))
-            assert normalize(before + seam.left + tail) == head + rest
-            assert head[-1] == carried.left
-            assert rest.startswith(carried.right) or (not rest and name.startswith("strip"))
+            head, tail = normalize(before + boundary.left), boundary.right + after
+            rest = normalize(boundary.left + tail).removeprefix(normalize(boundary.left))
+            assert normalize(before + boundary.left + tail) == head + rest
+            assert head[-1] == mapped.left
+            assert rest.startswith(mapped.right) or (not rest and name.startswith("strip"))
 
 
 @pytest.mark.parametrize(
-    ("name", "seam", "carried"),
+    ("name", "boundary", "mapped"),
     [
         ("NFC", "é ", "é "),
         ("NFC", "。中", "。中"),
@@ -153,5 +153,5 @@ def test_carried_seams_are_independent_of_context(name):
         ("strip", "d ", "d "),
     ],
 )
-def test_ordinary_seams_are_carried(name, seam, carried):
-    assert stages(name)[0].carry(Seam(*seam)) == (carried and Seam(*carried))
+def test_ordinary_boundaries_are_mapped(name, boundary, mapped):
+    assert stages(name)[0].map_boundary(Boundary(*boundary)) == (mapped and Boundary(*mapped))

@@ -96,13 +96,13 @@ def check_matches(pattern, source, segments):
     ):
         assert ours == theirs, (source, segment)
     text, bounds = joined(segments)
-    walls, edges, inside = np.zeros((3, len(text) // 64 + 2), np.int64)
-    np.bitwise_or.at(walls, bounds >> 6, 1 << (bounds & 63))
-    call(pattern.marker(), text, walls, edges, inside)
+    barriers, edges, inside = np.zeros((3, len(text) // 64 + 2), np.int64)
+    np.bitwise_or.at(barriers, bounds >> 6, 1 << (bounds & 63))
+    call(pattern.marker(), text, barriers, edges, inside)
     spans = [
         (bound + begin, bound + end)
-        for bound, each in zip(bounds[:-1].tolist(), expected, strict=True)
-        for begin, end in each
+        for bound, matches in zip(bounds[:-1].tolist(), expected, strict=True)
+        for begin, end in matches
     ]
     assert bits_of(edges) == set(itertools.chain(*spans))
     assert bits_of(inside) == {byte for span in spans for byte in range(*span)}

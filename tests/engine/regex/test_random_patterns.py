@@ -55,13 +55,13 @@ def through_regex(source):
         return regex.Pattern(regex.parse(source), source)
 
 
-def check_seams(source, texts):
-    """Cuts each text wherever at_seam allows. Returns how often it did."""
+def check_boundaries(source, texts):
+    """Cuts each text wherever at_boundary allows. Returns how often it did."""
     pattern, proved = regex.from_regex(source), 0
     for text in texts:
         whole = reference_spans(source, text)
-        for cut, seam in enumerate(itertools.pairwise(text), 1):
-            if verdict := pattern.at_seam(*seam):
+        for cut, boundary in enumerate(itertools.pairwise(text), 1):
+            if verdict := pattern.at_boundary(*boundary):
                 place = len(text[:cut].encode())
                 after = [(b + place, e + place) for b, e in reference_spans(source, text[cut:])]
                 assert reference_spans(source, text[:cut]) + after == whole, (source, text, cut)
@@ -79,20 +79,20 @@ def test_both_paths_match_the_reference(generator):
     texts = random_texts(generator, 12, 12)
     check_matches(regex.from_regex(source), source, texts)
     check_matches(through_regex(source), source, texts)
-    check_seams(source, texts[:4])
+    check_boundaries(source, texts[:4])
 
 
 @settings(max_examples=30)
 @given(st.sampled_from(list(PUBLISHED.values())), st.lists(st.text(" \n'sA1.中", max_size=12)))
-def test_seams_of_published_patterns_hold(source, texts):
-    check_seams(source, texts)
+def test_boundaries_of_published_patterns_hold(source, texts):
+    check_boundaries(source, texts)
 
 
-def test_seams_that_matter_are_proved():
+def test_common_boundaries_are_proved_safe():
     o200k = regex.from_regex(PUBLISHED["o200k"])
-    assert o200k.at_seam("a", " ") == (True, True)
-    assert o200k.at_seam("\n", "/") is None
-    assert o200k.at_seam(" ", "a") is None
-    assert regex.from_regex(r"\p{N}{1,3}").at_seam("a", " ") == (False, False)
-    assert regex.from_regex(" {2,}").at_seam("a", " ") == (False, None)
-    assert regex.from_regex(r"\s+$").at_seam(" ", "a") is None
+    assert o200k.at_boundary("a", " ") == (True, True)
+    assert o200k.at_boundary("\n", "/") is None
+    assert o200k.at_boundary(" ", "a") is None
+    assert regex.from_regex(r"\p{N}{1,3}").at_boundary("a", " ") == (False, False)
+    assert regex.from_regex(" {2,}").at_boundary("a", " ") == (False, None)
+    assert regex.from_regex(r"\s+$").at_boundary(" ", "a") is None

@@ -69,7 +69,7 @@ def test_refusals_name_the_construct(source, construct):
 )
 def test_patterns_too_large_for_a_table_fall_back(source):
     pattern = regex.from_regex(source)
-    assert (pattern.path, pattern.at_seam("a", " ")) == ("regex", None)
+    assert (pattern.path, pattern.at_boundary("a", " ")) == ("regex", None)
     check_matches(pattern, source, ["ab" * 40 + "一a"])
 
 

@@ -58,7 +58,9 @@ def test_every_case_fold_matches_as_in_the_reference():
     one_of_each = {fold: character for character, fold in folds.items()}.values()
     # No two folds are in the same choice of these classes, so together they tell all apart.
     for bit in range(len(one_of_each).bit_length()):
-        chosen = "".join(each for number, each in enumerate(one_of_each, 1) if number >> bit & 1)
+        chosen = "".join(
+            letter for number, letter in enumerate(one_of_each, 1) if number >> bit & 1
+        )
         source = f"(?i)[{chosen}],"
         check_matches(regex.from_regex(source), source, [text])
 
@@ -69,4 +71,4 @@ def test_set_algebra(first, second):
     assert left | right == CharSet.of(first | second)
     assert left & right == CharSet.of(first & second)
     assert left - right == CharSet.of(first - second)
-    assert all(ord(each) in left and ord(each) not in ~left for each in first)
+    assert all(ord(letter) in left and ord(letter) not in ~left for letter in first)

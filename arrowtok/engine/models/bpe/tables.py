@@ -12,13 +12,14 @@ from arrowtok.engine.lookups import build_pair_table
 from arrowtok.engine.strings import CODE_OF_BYTE
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, as_bytes, frozen
-from arrowtok.kernels.bpe import spelling
-from arrowtok.kernels.bpe.cuts import Joins, record_joins
+from arrowtok.kernels.bpe import initial_symbols
+from arrowtok.kernels.bpe.cuts import JoinFilter, record_joins
+from arrowtok.kernels.bpe.initial_symbols import MISSING, Alphabet
 from arrowtok.kernels.bpe.merge import Merges
-from arrowtok.kernels.bpe.pair_table import mark_fired
-from arrowtok.kernels.bpe.spelling import MISSING, Alphabet
+from arrowtok.kernels.bpe.pair_table import mark_used_merges
 from arrowtok.kernels.models.pieces import UNENCODABLE, Encoded, Pieces
 from arrowtok.loading import spec
+from arrowtok.util.bisection import failing_rows
 
 _CONTINUATIONS = slice(0x80, 0xC0)
 _LEADS = slice(0xC2, 0xF5)
@@ -26,12 +27,12 @@ _FILTER_BITS_PER_TOKEN = 16
 
 
 def merge_ids(model: spec.BPE) -> Int64s:
-    """A row of (left, right, product) for each merge, best first."""
+    """Returns a row of ids (left, right, merged) for each merge, best first."""
     if len(model.merges) > spec.MAX_MERGES:
         raise TokenizerError(
             f"BPE has {len(model.merges):,} merges; the limit is {spec.MAX_MERGES:,}"
         )
-    vocab, skipped = model.vocab, len((model.continuing_subword_prefix or "").encode())
+    vocab, prefix_bytes = model.vocab, len((model.continuing_subword_prefix or "").encode())
 
     def ids_of(merges: Sequence[Any]) -> Int64s:
         pairs = [merge.split(" ") if type(merge) is str else merge for merge in merges]
@@ -39,40 +40,49 @@ def merge_ids(model: spec.BPE) -> Int64s:
             raise ValueError
         sides = [*itertools.chain.from_iterable(pairs)]
         lefts, rights = sides[::2], sides[1::2]
-        tails = [right.encode()[skipped:].decode() for right in rights] if skipped else rights
+        tails = (
+            [right.encode()[prefix_bytes:].decode() for right in rights] if prefix_bytes else rights
+        )
         columns = lefts, rights, map(operator.add, lefts, tails)
         return np.stack([np.fromiter(map(vocab.__getitem__, c), np.int64) for c in columns], 1)
 
+    def error_of(merges: Sequence[Any]) -> Exception | None:
+        try:
+            ids_of(merges)
+        except (KeyError, ValueError) as error:
+            return error
+        return None
+
     with contextlib.suppress(KeyError, ValueError):
         return ids_of(model.merges)
-    for number, merge in enumerate(model.merges):
-        try:
-            ids_of([merge])
-        except (KeyError, ValueError):
-            raise TokenizerError(
-                f"BPE merge {number}, {merge!r:.80}, is not two tokens of the vocabulary that join "
-                "into a third; the file is damaged, so download or save it again"
-            ) from None
-    raise AssertionError("every merge is sound by itself")
+    number, _ = next(failing_rows(model.merges, error_of))
+    raise TokenizerError(
+        f"BPE merge {number}, {model.merges[number]!r:.80}, is not two tokens of the vocabulary "
+        "that join into a third; the file is damaged, so download or save it again"
+    )
 
 
 def build_merges(ids: Int64s) -> Merges:
-    lefts, rights, products = ids.T
-    if (np.diff(products) > 0).all():
-        return Merges(build_pair_table(lefts, rights, products), frozen(np.empty(0, np.int32)))
+    """Builds the table from pairs to ranks. If merged ids rise with rank, they serve as ranks."""
+    lefts, rights, merged_ids = ids.T
+    if (np.diff(merged_ids) > 0).all():
+        return Merges(build_pair_table(lefts, rights, merged_ids), frozen(np.empty(0, np.int32)))
     ranks = build_pair_table(lefts, rights, np.arange(len(ids)))
-    return Merges(ranks, frozen(products.astype(np.int32)))
+    return Merges(ranks, frozen(merged_ids.astype(np.int32)))
 
 
-def merges_that_fire(ids: Int64s, tokens: Encoded, untried: Int32s) -> Int64s:
-    """Vocabularies converted from ranks list every split of each token, and half never fire.
+def drop_unused_merges(ids: Int64s, tokens: Encoded, untried: Int32s) -> Int64s:
+    """Drops the merges that can never apply.
 
-    No merge crosses the edges of a token before that token is made, so it is made just as it
-    would be on its own. `tokens` spells every token but those whose ids are `untried`.
+    Vocabularies converted from ranks list every split of each token, and half are never used.
+
+    No merge crosses the edges of a token before that token is made, so it is made just as it would
+    be on its own. `tokens` has the initial symbols of every token but those whose ids are
+    `untried`.
     """
-    fired, merges = np.isin(ids[:, 2], untried), build_merges(ids)
-    mark_fired(merges.ranks, merges.products, tokens.ids, tokens.offsets, fired)
-    return ids[fired]
+    is_used, merges = np.isin(ids[:, 2], untried), build_merges(ids)
+    mark_used_merges(merges.ranks, merges.merged_ids, tokens.ids, tokens.offsets, is_used)
+    return ids[is_used]
 
 
 def byte_level_ids(vocab: Mapping[str, int]) -> Int32s:
@@ -89,7 +99,8 @@ def build_alphabet(model: spec.BPE) -> Alphabet:
     prefix, suffix = model.continuing_subword_prefix or "", model.end_of_word_suffix or ""
     letters = []
     for form in range(4):
-        before, after = prefix * (form & spelling.PREFIXED), suffix * (form // spelling.SUFFIXED)
+        before = prefix if form & initial_symbols.PREFIXED else ""
+        after = suffix if form & initial_symbols.SUFFIXED else ""
         length = len(before) + 1 + len(after)
         letters += [
             (ord(token[len(before)]), form, id)
@@ -108,48 +119,54 @@ def build_alphabet(model: spec.BPE) -> Alphabet:
     )
 
 
-def unsure_bytes(alphabet: Alphabet | Int32s, vocab: Mapping[str, int]) -> Int64s:
-    """A mask over first bytes: the vocabulary may be unable to spell a character that has it."""
+def find_unknown_leads(alphabet: Alphabet | Int32s, vocab: Mapping[str, int]) -> Int64s:
+    """Returns a mask of the first bytes of characters that the vocabulary may lack."""
     if isinstance(alphabet, Alphabet):
-        unsure = alphabet.byte_ids == MISSING
+        maybe_unknown = alphabet.byte_ids == MISSING
         if not len(alphabet.prefix) and not len(alphabet.suffix):
-            unsure[:0x80] &= [chr(code) not in vocab for code in range(0x80)]
-        elif unsure[alphabet.prefix].any() or unsure[alphabet.suffix].any():
-            unsure[:] = True
+            maybe_unknown[:0x80] &= [chr(code) not in vocab for code in range(0x80)]
+        elif maybe_unknown[alphabet.prefix].any() or maybe_unknown[alphabet.suffix].any():
+            maybe_unknown[:] = True
     else:
-        unsure = alphabet == MISSING
-    unsure[_LEADS] |= unsure[_CONTINUATIONS].any()
-    unsure[_CONTINUATIONS.start : _LEADS.start] = unsure[_LEADS.stop :] = False
-    return unsure
+        maybe_unknown = alphabet == MISSING
+    maybe_unknown[_LEADS] |= maybe_unknown[_CONTINUATIONS].any()
+    maybe_unknown[_CONTINUATIONS.start : _LEADS.start] = maybe_unknown[_LEADS.stop :] = False
+    return maybe_unknown
 
 
-def build_joins(
+def build_join_filter(
     model: spec.BPE, alphabet: Alphabet | Int32s, merges: Int64s, tokens: Pieces
-) -> Joins | None:
-    """None unless every symbol that can merge is spelled as the text that it stands for."""
-    unsure = unsure_bytes(alphabet, model.vocab)
+) -> JoinFilter | None:
+    """Builds the filter of safe cuts, or returns None if cutting is not proved safe.
+
+    The proof needs every symbol that can merge to be written as the text that it stands for.
+    """
+    maybe_unknown = find_unknown_leads(alphabet, model.vocab)
     if len(set(model.vocab.values())) < len(model.vocab):
         return None
     if isinstance(alphabet, Alphabet):
-        stand_ins = np.append(alphabet.byte_ids, alphabet.unknown)
-        if len(alphabet.prefix) or len(alphabet.suffix) or np.isin(merges[:, :2], stand_ins).any():
+        fallbacks = np.append(alphabet.byte_ids, alphabet.unknown)
+        if len(alphabet.prefix) or len(alphabet.suffix) or np.isin(merges[:, :2], fallbacks).any():
             return None
-        if model.byte_fallback and unsure.any():  # byte tokens overtake an unknown, even past a cut
+        # Byte tokens overtake an unknown token, even past a cut.
+        if model.byte_fallback and maybe_unknown.any():
             return None
     bits = max(len(tokens.begins) * _FILTER_BITS_PER_TOKEN, 1 << 16).bit_length()
-    joins = Joins(np.zeros(1 << bits - 6, np.int64), 64 - bits, frozen(unsure.astype(np.uint8)))
+    joins = JoinFilter(
+        np.zeros(1 << bits - 6, np.int64), 64 - bits, frozen(maybe_unknown.astype(np.uint8))
+    )
     record_joins(joins, tokens)
     return joins._replace(filter=frozen(joins.filter))
 
 
-def bytes_apart(tokens: Pieces, unsure: Bytes) -> Bytes:
-    """For `cut_around_words`. `unsure` is as in Joins."""
+def build_byte_cut_table(tokens: Pieces, maybe_unknown: Bytes) -> Bytes:
+    """Builds the table of `cut_around_words`. `maybe_unknown` is the field of `JoinFilter`."""
     edges = np.zeros(len(tokens.text) + 1, np.int32)
     np.add.at(edges, tokens.begins + 1, 1)
     np.add.at(edges, tokens.ends, -1)
     inner = np.flatnonzero(edges.cumsum())
-    apart = np.ones((256, 256), np.uint8)  # by first byte, then last
-    apart[tokens.text[inner], tokens.text[inner - 1]] = 0
-    apart[unsure > 0, :] = apart[:, unsure > 0] = 0
-    apart[:, _CONTINUATIONS] &= not unsure[_LEADS].any()
-    return frozen(apart.ravel())
+    can_cut = np.ones((256, 256), np.uint8)  # by first byte, then last
+    can_cut[tokens.text[inner], tokens.text[inner - 1]] = 0
+    can_cut[maybe_unknown > 0, :] = can_cut[:, maybe_unknown > 0] = 0
+    can_cut[:, _CONTINUATIONS] &= not maybe_unknown[_LEADS].any()
+    return frozen(can_cut.ravel())

@@ -4,7 +4,7 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s, frozen
 from arrowtok.kernels.bpe import unspaced
-from arrowtok.kernels.bpe.unspaced import HEAD_BITS, PIN_BITS, Gaps
+from arrowtok.kernels.bpe.unspaced import HEAD_BITS, PIN_BITS, GapFilter
 from arrowtok.kernels.models.pieces import Pieces
 
 _CONTINUATIONS = np.arange(0x80, 0xC0)
@@ -16,7 +16,7 @@ def _is_lead(byte: Int64s) -> Int64s:
 
 
 def _around_leads(tokens: Pieces) -> Int64s:
-    """Six rows: the three bytes before each lead byte inside a token, and the three from it on."""
+    """Returns six rows: the three bytes before each lead byte in a token, and three from it on."""
     lengths = tokens.ends - tokens.begins
     begins, ends = np.repeat(tokens.begins, lengths), np.repeat(tokens.ends, lengths)
     places = begins + np.arange(len(begins)) - np.repeat(lengths.cumsum() - lengths, lengths)
@@ -27,7 +27,7 @@ def _around_leads(tokens: Pieces) -> Int64s:
 
 
 def _with_second_bytes(around: Int64s) -> Int64s:
-    """A token that ends with the lead byte may go on with any second one."""
+    """Repeats each token that ends with a lead byte once for every possible second byte."""
     lone = around[4] == _ABSENT
     completed = np.repeat(around[:, lone], len(_CONTINUATIONS), axis=1)
     completed[4] = np.tile(_CONTINUATIONS, np.count_nonzero(lone))
@@ -50,8 +50,11 @@ def _pins(tokens: Pieces) -> Bytes:
     return frozen(pins if pins.any() else pins[:0])
 
 
-def build_gaps(tokens: Pieces, unreachable: Pieces) -> Gaps:
-    """No cut may leave an `unreachable` token as a piece: `ignore_merges` would take it whole."""
+def build_gap_filter(tokens: Pieces, unreachable: Pieces) -> GapFilter:
+    """Builds the filter of `cut_unspaced` from the vocabulary's tokens.
+
+    No cut may leave an `unreachable` token as a piece: `ignore_merges` would take it whole.
+    """
     around = _with_second_bytes(_around_leads(tokens))
     whole = around[:, _is_lead(around[0])]
     keys = (whole[:5] << 8 * np.arange(5)[:, None]).sum(axis=0).view(np.uint64)
@@ -59,7 +62,7 @@ def build_gaps(tokens: Pieces, unreachable: Pieces) -> Gaps:
     bits = np.where(whole[5] == _ABSENT, -1, 1 << (whole[5] & 63))
     partial = around[:, (around[0] == _ABSENT) & (around[1] < 0xC0) & (around[2] >= 0x80)]
     heads = (partial[3] | partial[4] << 8) & HEAD_BITS
-    return Gaps(
+    return GapFilter(
         pairs=_bitmap(1 << unspaced.PAIR_BITS, words.view(np.int64), bits),
         tails=_bitmap(HEAD_BITS + 1, heads, 1 << (partial[2] & 63)),
         pins=_pins(unreachable),

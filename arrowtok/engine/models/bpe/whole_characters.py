@@ -13,25 +13,28 @@ from itertools import pairwise
 import numpy as np
 
 from arrowtok.kernels.arrays import Int32s, Int64s, frozen
-from arrowtok.kernels.bpe.spelling import WholeCharacters
+from arrowtok.kernels.bpe.initial_symbols import WholeCharacters
 from arrowtok.kernels.models.pieces import Pieces
 
 _NEVER = 1 << 30  # the rank of a merge that does not exist
 
 
-def _tables(codes: list[int], ids: list[int], threats: list[Int64s]) -> WholeCharacters:
+def _pack_tables(codes: list[int], ids: list[int], conflicts: list[Int64s]) -> WholeCharacters:
     numbers = np.zeros(0x10000, np.int32)
     numbers[codes] = np.arange(1, len(codes) + 1)
-    bits = np.packbits(np.array([np.ones(512, bool), *threats]), bitorder="little")
+    bits = np.packbits(np.array([np.ones(512, bool), *conflicts]), bitorder="little")
     whole_ids = np.array([0, *ids], np.int32)
     return WholeCharacters(frozen(numbers), frozen(whole_ids), frozen(bits.view(np.int64)))
 
 
-NONE = _tables([], [], [])
+NONE = _pack_tables([], [], [])
 
 
 def build(tokens: Pieces, ids: Int32s, byte_ids: Int32s, merges: Int64s) -> WholeCharacters:
-    """The ids must be distinct, and every byte must have one."""
+    """Finds the characters that may start as one symbol, and the neighbours that forbid it.
+
+    The ids must be distinct, and every byte must have one.
+    """
     size = int(ids.max()) + 1
     first_byte, last_byte, length = np.zeros((3, size), np.int64)
     first_byte[ids], last_byte[ids] = tokens.text[tokens.begins], tokens.text[tokens.ends - 1]
@@ -57,26 +60,28 @@ def build(tokens: Pieces, ids: Int32s, byte_ids: Int32s, merges: Int64s) -> Whol
 
     inner = np.flatnonzero(is_fragment[lefts] & is_fragment[rights])
     steps = {
-        (left, right): (rank, product)
-        for rank, (left, right, product) in zip(inner.tolist(), merges[inner].tolist(), strict=True)
+        (left, right): (rank, merged_id)
+        for rank, (left, right, merged_id) in zip(
+            inner.tolist(), merges[inner].tolist(), strict=True
+        )
     }
     is_character = (first_byte >= 0xC2) & (first_byte < 0xF0) & (length == 2 + (first_byte >= 0xE0))
-    codes, whole_ids, threats = [], [], []
+    codes, whole_ids, conflicts = [], [], []
     for begin, id in zip(tokens.begins[is_character[ids]], ids[is_character[ids]], strict=True):
-        spelled = tokens.text[begin : begin + length[id]]
-        character = spelled.tobytes().decode(errors="ignore")
-        symbols, threat = byte_ids[spelled].tolist(), np.zeros(512, bool)
+        encoded = tokens.text[begin : begin + length[id]]
+        character = encoded.tobytes().decode(errors="ignore")
+        symbols, conflict = byte_ids[encoded].tolist(), np.zeros(512, bool)
         while len(symbols) > 1:
-            (rank, product), at = min(
+            (rank, merged_id), at = min(
                 (steps.get(pair, (_NEVER, 0)), at) for at, pair in enumerate(pairwise(symbols))
             )
             if rank >= first_use[id] or rank == _NEVER:
                 break
-            threat[:256] |= from_left[row[symbols[0]]] <= rank
-            threat[256:] |= from_right[row[symbols[-1]]] <= rank
-            symbols[at : at + 2] = [product]
-        if symbols == [id] and len(character.encode()) == len(spelled) > len(character) == 1:
+            conflict[:256] |= from_left[row[symbols[0]]] <= rank
+            conflict[256:] |= from_right[row[symbols[-1]]] <= rank
+            symbols[at : at + 2] = [merged_id]
+        if symbols == [id] and len(character.encode()) == len(encoded) > len(character) == 1:
             codes.append(ord(character))
             whole_ids.append(id)
-            threats.append(threat)
-    return _tables(codes, whole_ids, threats)
+            conflicts.append(conflict)
+    return _pack_tables(codes, whole_ids, conflicts)

@@ -72,7 +72,7 @@ def test_mutated_maps_are_refused_or_exact():
             continue
         loaded += 1
         expected = tokenizers.normalizers.Precompiled(bytes(mutated)).normalize_str(text)
-        assert helpers.segments_of(call(stage.step(), helpers.window_of([text], traced=True))) == [
-            expected
-        ]
+        assert helpers.segments_of(
+            call(stage.step(), helpers.window_of([text], with_offsets=True))
+        ) == [expected]
     assert 0 < loaded < 150

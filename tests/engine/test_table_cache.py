@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from arrowtok.engine import table_cache as compiled
+from arrowtok.engine import table_cache
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.loading import Source, locate
 from arrowtok.util import disk_cache
@@ -22,7 +22,7 @@ def load(tmp_path, monkeypatch):
 
     def load():
         parsed.clear()
-        engine = compiled._tables_for.__wrapped__(source, Pipeline)
+        engine = table_cache._tables_for.__wrapped__(source, Pipeline)
         assert encode(engine, ROWS) == reference_ids("gpt2", ROWS)
         return bool(parsed)
 
@@ -37,9 +37,9 @@ def test_a_job_parses_once_for_all_its_tables(monkeypatch):
     source, parse, parsed = locate(tokenizer_file("gpt2")), Source.spec, []
     monkeypatch.setattr(disk_cache, "_usable", lambda: ([], None))
     monkeypatch.setattr(Source, "spec", lambda self: parsed.append(self) or parse(self))
-    with compiled.parsing_once():
+    with table_cache.parsing_once():
         for build in Pipeline, bool:
-            compiled._tables_for.__wrapped__(source, build)
+            table_cache._tables_for.__wrapped__(source, build)
     assert len(parsed) == 1
 
 
@@ -63,7 +63,7 @@ def test_a_damaged_entry_is_rebuilt(load, tmp_path, damage):
 
 def test_another_release_does_not_use_the_entry(load, monkeypatch):
     load()
-    monkeypatch.setattr(compiled, "_version", lambda: "another")
+    monkeypatch.setattr(table_cache, "_version", lambda: "another")
     assert load()
 
 
@@ -75,8 +75,8 @@ def test_no_writable_folder(load, monkeypatch):
 def test_old_entries_make_room(load, tmp_path, monkeypatch):
     load()
     (old,) = (tmp_path / "tables").iterdir()
-    monkeypatch.setattr(compiled, "KEPT_ON_DISK_BYTES", old.stat().st_size + 1000)
-    monkeypatch.setattr(compiled, "_version", lambda: "another")
+    monkeypatch.setattr(table_cache, "KEPT_ON_DISK_BYTES", old.stat().st_size + 1000)
+    monkeypatch.setattr(table_cache, "_version", lambda: "another")
     load()
     (kept,) = (tmp_path / "tables").iterdir()
     assert kept != old

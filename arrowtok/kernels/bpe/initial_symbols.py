@@ -1,4 +1,4 @@
-"""The symbols that BPE starts from: one for each byte, or one for each character."""
+"""The initial symbols that BPE merges: one for each byte, or one for each character."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,17 @@ import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int32s
 from arrowtok.kernels.bitmaps import get_bit
-from arrowtok.kernels.bpe.pair_table import NO_VALUE, PairTable, value_of_pair
+from arrowtok.kernels.bpe.pair_table import NO_VALUE, PairTable, look_up_pair
 from arrowtok.kernels.memory import choose, load, store, word_at
-from arrowtok.kernels.models.pieces import Encoded, Pieces, encode, room_for, set_span, total_bytes
-from arrowtok.kernels.runtime.jit import inline
+from arrowtok.kernels.models.pieces import (
+    Encoded,
+    Pieces,
+    allocate_encoded,
+    encode,
+    set_span,
+    total_bytes,
+)
+from arrowtok.kernels.runtime.decorators import inline
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements
 from arrowtok.kernels.utf8 import read_character
@@ -20,6 +27,8 @@ PREFIXED, SUFFIXED = 1, 2  # the forms of a character: not first in its piece; l
 
 
 class Alphabet(NamedTuple):
+    """The tables that map characters to the initial symbols of character-level BPE."""
+
     characters: PairTable  # (code point, form) -> id
     prefix: Bytes
     suffix: Bytes
@@ -33,16 +42,20 @@ class WholeCharacters(NamedTuple):
 
     numbers: Int32s  # by code point, up to U+FFFF
     ids: Int32s  # by number
-    threats: Bitmap  # 512 bits each: the bytes before, then after, that rule the shortcut out
+    conflicts: Bitmap  # 512 bits each: the bytes before, then after, that rule the shortcut out
 
 
 @implements(encode)
-def spell_bytes(
-    byte_ids: Int32s, whole: WholeCharacters, scratch: Scratch, pieces: Pieces, traced: bool
+def bytes_to_symbols(
+    byte_ids: Int32s, whole: WholeCharacters, scratch: Scratch, pieces: Pieces, with_offsets: bool
 ) -> Encoded:
-    """Bytes that the vocabulary lacks are left out. It gives no spans."""
-    spelled = room_for(scratch, len(pieces.begins), total_bytes(pieces), False)
-    text, ids, count = pieces.text, spelled.ids, 0
+    """Maps pieces to the initial symbols of byte-level BPE, without spans.
+
+    A character starts as one symbol where `whole` allows it. Bytes that the vocabulary lacks are
+    left out.
+    """
+    initial = allocate_encoded(scratch, len(pieces.begins), total_bytes(pieces), False)
+    text, ids, count = pieces.text, initial.ids, 0
     for piece in range(len(pieces.begins)):
         position, end = load(pieces.begins, piece), load(pieces.ends, piece)
         before = _NO_NEIGHBOUR
@@ -57,22 +70,26 @@ def spell_bytes(
             position += length
             number = load(whole.numbers, code)
             after = choose(position < end, word >> 8 * length & 0xFF, _NO_NEIGHBOUR)
-            unsafe = get_bit(whole.threats, 512 * number + before)
-            unsafe |= get_bit(whole.threats, 512 * number + 256 + after)
+            unsafe = get_bit(whole.conflicts, 512 * number + before)
+            unsafe |= get_bit(whole.conflicts, 512 * number + 256 + after)
             store(ids, count, choose(unsafe, symbol, load(whole.ids, number)))
             store(ids, count + 1, load(byte_ids, word >> 8 & 0xFF))
             store(ids, count + 2, load(byte_ids, word >> 16 & 0xFF))
             count, before = count + choose(unsafe, length, 1), load(text, position - 1)
-        store(spelled.offsets, piece + 1, count)
-    return spelled
+        store(initial.offsets, piece + 1, count)
+    return initial
 
 
 @implements(encode)
-def trace_bytes(
-    byte_ids: Int32s, widths: Bytes, scratch: Scratch, pieces: Pieces, traced: bool
+def bytes_to_symbols_with_spans(
+    byte_ids: Int32s, widths: Bytes, scratch: Scratch, pieces: Pieces, with_offsets: bool
 ) -> Encoded:
-    """The reference counts the `widths` of ByteLevel's characters, but not of those it lacks."""
-    spelled = room_for(scratch, len(pieces.begins), total_bytes(pieces), True)
+    """Maps pieces to one symbol for each byte, with spans.
+
+    The reference counts the `widths` of ByteLevel's characters, but not of those that the
+    vocabulary lacks.
+    """
+    initial = allocate_encoded(scratch, len(pieces.begins), total_bytes(pieces), True)
     text, count = pieces.text, 0
     for piece in range(len(pieces.begins)):
         cursor, into = load(pieces.begins, piece), 0  # a byte, and how much of its width is used
@@ -84,18 +101,18 @@ def trace_bytes(
                 last, into = cursor, into + 1
                 if into == load(widths, load(text, cursor)):
                     cursor, into = cursor + 1, 0
-            store(spelled.ids, count, load(byte_ids, byte))
-            set_span(spelled.spans, count, first, last + 1)
+            store(initial.ids, count, load(byte_ids, byte))
+            set_span(initial.spans, count, first, last + 1)
             count += 1
-        store(spelled.offsets, piece + 1, count)
-    return spelled
+        store(initial.offsets, piece + 1, count)
+    return initial
 
 
 @inline
-def spell_fallback(
+def write_fallback(
     byte_ids: Int32s, text: Bytes, begin: int, end: int, ids: Int32s, at: int
 ) -> int:
-    """Writes a token for each byte at ids[at:]. Returns the new `at`, or MISSING."""
+    """Writes a <0xNN> token for each byte at ids[at:]. Returns the new `at`, or MISSING."""
     for position in range(begin, end):
         if at == MISSING or byte_ids[text[position]] == MISSING:
             return MISSING
@@ -105,16 +122,21 @@ def spell_fallback(
 
 
 @implements(encode)
-def spell_characters(alphabet: Alphabet, scratch: Scratch, pieces: Pieces, traced: bool) -> Encoded:
-    """As in the reference, an unknown token waits for the next character that is in the vocabulary,
-    so byte tokens overtake it; and spans run on from the piece's begin, whatever text was lost."""
+def characters_to_symbols(
+    alphabet: Alphabet, scratch: Scratch, pieces: Pieces, with_offsets: bool
+) -> Encoded:
+    """Maps pieces to one symbol for each character, with byte fallback and unknown tokens.
+
+    As in the reference, an unknown token waits for the next character that is in the vocabulary, so
+    byte tokens overtake it; and spans run on from the piece's start, whatever text was lost.
+    """
     byte_ids, prefix, suffix = alphabet.byte_ids, alphabet.prefix, alphabet.suffix
     room = total_bytes(pieces) * (1 + len(prefix) + len(suffix))
-    spelled, widths = (
-        room_for(scratch, len(pieces.begins), room, traced),
+    initial, widths = (
+        allocate_encoded(scratch, len(pieces.begins), room, with_offsets),
         empty(scratch, room, np.int32),
     )
-    ids, forms = spelled.ids, PREFIXED * (len(prefix) > 0) | SUFFIXED * (len(suffix) > 0)
+    ids, forms = initial.ids, PREFIXED * (len(prefix) > 0) | SUFFIXED * (len(suffix) > 0)
     count = 0
     for piece in range(len(pieces.begins)):
         begin, end = load(pieces.begins, piece), load(pieces.ends, piece)
@@ -123,11 +145,11 @@ def spell_characters(alphabet: Alphabet, scratch: Scratch, pieces: Pieces, trace
             code, length = read_character(pieces.text, position)
             position += length
             form = forms & (PREFIXED * (position - length > begin) | SUFFIXED * (position == end))
-            symbol = value_of_pair(alphabet.characters, code, form)
+            symbol = look_up_pair(alphabet.characters, code, form)
             if symbol == NO_VALUE:
-                at = spell_fallback(byte_ids, prefix, 0, len(prefix) * (form & 1), ids, count)
-                at = spell_fallback(byte_ids, pieces.text, position - length, position, ids, at)
-                at = spell_fallback(byte_ids, suffix, 0, len(suffix) * (form >> 1), ids, at)
+                at = write_fallback(byte_ids, prefix, 0, len(prefix) * (form & 1), ids, count)
+                at = write_fallback(byte_ids, pieces.text, position - length, position, ids, at)
+                at = write_fallback(byte_ids, suffix, 0, len(suffix) * (form >> 1), ids, at)
                 if at != MISSING:
                     for index in range(count, at):
                         widths[index] = 1
@@ -145,8 +167,8 @@ def spell_characters(alphabet: Alphabet, scratch: Scratch, pieces: Pieces, trace
         if waiting:
             ids[count], widths[count] = alphabet.unknown, waiting
             count += 1
-        for symbol in range(load(spelled.offsets, piece) if traced else count, count):
-            set_span(spelled.spans, symbol, begin, begin + load(widths, symbol))
+        for symbol in range(load(initial.offsets, piece) if with_offsets else count, count):
+            set_span(initial.spans, symbol, begin, begin + load(widths, symbol))
             begin += load(widths, symbol)
-        store(spelled.offsets, piece + 1, count)
-    return spelled
+        store(initial.offsets, piece + 1, count)
+    return initial

@@ -1,13 +1,13 @@
-"""What the stages before the model hand to one another."""
+"""The types and interfaces of the stages before the model, and the step that chains them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from arrowtok.kernels.arrays import Bitmap, Int32s, Int64s, Text
-from arrowtok.kernels.bitmaps import bitmap_of
+from arrowtok.kernels.bitmaps import make_bitmap
 from arrowtok.kernels.memory import load, store
-from arrowtok.kernels.runtime.jit import routine
+from arrowtok.kernels.runtime.decorators import routine
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements, interface
 
@@ -30,8 +30,11 @@ class Window(NamedTuple):
     origins: Int32s
 
 
-class Divided(NamedTuple):
-    """Splitters also run over the segments that are added tokens; nothing reads their pieces."""
+class PreTokenized(NamedTuple):
+    """A window, and where its pieces start.
+
+    Splitters also run over the segments that are added tokens, but nothing reads their pieces.
+    """
 
     window: Window
     starts: Bitmap  # where each piece starts, and the end of the text
@@ -40,25 +43,27 @@ class Divided(NamedTuple):
 
 @interface
 def rewrite(step: int, scratch: Scratch, window: Window) -> Window:
-    """Finds added tokens; or rewrites each TEXT segment, and copies the others."""
+    """Interface: finds added tokens, or rewrites each TEXT segment and copies the others."""
     raise NotImplementedError
 
 
 @interface
-def divide(step: int, scratch: Scratch, divided: Divided) -> Divided:
+def pre_tokenize(step: int, scratch: Scratch, current: PreTokenized) -> PreTokenized:
+    """Interface: splits a window's pieces further, or rewrites them."""
     raise NotImplementedError
 
 
 @interface
-def prepare(step: int, scratch: Scratch, text: Text, bounds: Int64s) -> Divided:
-    """All that comes before the model, for the rows text[bounds[i] : bounds[i + 1]]."""
+def prepare(step: int, scratch: Scratch, text: Text, bounds: Int64s) -> PreTokenized:
+    """Interface: runs every stage before the model on the rows text[bounds[i] : bounds[i + 1]]."""
     raise NotImplementedError
 
 
 @implements(prepare)
-def in_stages(
-    rewrites: Int64s, divisions: Int64s, scratch: Scratch, text: Text, bounds: Int64s
-) -> Divided:
+def run_stages(
+    rewrites: Int64s, pre_tokenizers: Int64s, scratch: Scratch, text: Text, bounds: Int64s
+) -> PreTokenized:
+    """Makes a window of the rows, and runs the `rewrites` and then the `pre_tokenizers` on it."""
     tokens, rows = empty(scratch, len(bounds), np.int32), empty(scratch, len(bounds), np.int64)
     for row in range(len(bounds)):
         store(tokens, row, TEXT)
@@ -66,12 +71,14 @@ def in_stages(
     window = Window(text, bounds, tokens[:-1], rows, empty(scratch, 0, np.int32))
     for index in range(len(rewrites)):
         window = rewrite(load(rewrites, index), scratch, window)
-    starts = bitmap_of(scratch, window.bounds)
-    return divided_by(divisions, scratch, Divided(window, starts, empty(scratch, 0, np.int64)))
+    starts = make_bitmap(scratch, window.bounds)
+    return run_pre_tokenizers(
+        pre_tokenizers, scratch, PreTokenized(window, starts, empty(scratch, 0, np.int64))
+    )
 
 
 @routine
-def divided_by(steps: Int64s, scratch: Scratch, divided: Divided) -> Divided:
+def run_pre_tokenizers(steps: Int64s, scratch: Scratch, current: PreTokenized) -> PreTokenized:
     for index in range(len(steps)):
-        divided = divide(load(steps, index), scratch, divided)
-    return divided
+        current = pre_tokenize(load(steps, index), scratch, current)
+    return current

@@ -6,7 +6,7 @@ nothing for reference counts. The caller passes every array in, or a `scratch` t
 Integers are int64 throughout, bit masks too, because Numba turns a mix of signed and unsigned
 into floats. `memory.shift_right` is the unsigned shift. Numba mistypes `:=`; do not use it.
 
-Nothing here needs Numba. `compiler` gives these marks their meaning, when the package is built.
+Nothing here needs Numba. `compiler` gives the decorators their meaning, when the package is built.
 """
 
 import array
@@ -28,7 +28,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # A kernel reads its arguments from an array of words, and writes its result over them.
 # It returns null, or where it keeps what it raised. ctypes releases the GIL for the call.
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
-DOUBTED = 1  # in place of that address: the arguments are not plainly right, and nothing was run
+CHECK_FAILED = 1  # in place of that address: the native argument check failed, and nothing was run
 
 
 class _Raised(ctypes.Structure):
@@ -40,22 +40,22 @@ class _Raised(ctypes.Structure):
 class Exported:
     """A function that the library holds, once for each signature that its annotations allow."""
 
-    every: ClassVar[list["Exported"]] = []
+    registry: ClassVar[list["Exported"]] = []
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.name = function, function.__name__
-        Exported.every.append(self)
+        Exported.registry.append(self)
 
     def annotations(self) -> dict[str, Any]:
-        """Of every parameter, and then of the result."""
-        known = inspect.get_annotations(self.function, eval_str=True)
+        """Returns the annotation of every parameter, and then that of the result."""
+        hints = inspect.get_annotations(self.function, eval_str=True)
         names = [*inspect.signature(self.function).parameters, "return"]
-        if missing := [name for name in names if name not in known]:
+        if missing := [name for name in names if name not in hints]:
             raise TypeError(f"{self.name} needs an annotation for {', '.join(missing)}")
-        return {name: known[name] for name in names}
+        return {name: hints[name] for name in names}
 
     def signatures(self) -> list[abi.Tuple]:
-        """Of what Python passes."""
+        """Lists every combination of argument types that Python may pass."""
         raise NotImplementedError
 
     def symbol(self, signature: int) -> str:
@@ -64,10 +64,13 @@ class Exported:
 
 
 class Kernel(Exported):
-    """A call checks every array's type, layout and, if the kernel writes to it, writability.
+    """A compiled function that Python can call.
 
-    In Python that takes a quarter as long as encoding a sentence. So a kernel that takes only
-    arrays and integers checks them itself, for its first signature, and gives up at any doubt.
+    A call checks every array's type, layout and, if the kernel writes to it, writability.
+
+    In Python those checks take a quarter as long as encoding a sentence. So a kernel that takes
+    only arrays and integers checks them itself, for its first signature, and leaves any mismatch to
+    Python.
     """
 
     _is_linked = False
@@ -75,30 +78,31 @@ class Kernel(Exported):
     def signatures(self) -> list[abi.Tuple]:
         annotations = self.annotations()
         del annotations["return"]
-        return abi.tuples_of(annotations)
+        return abi.parse_annotations(annotations)
 
-    def result(self) -> abi.Kind:
-        (kind,) = abi.kinds_of(self.annotations()["return"])
-        return kind
+    def result(self) -> abi.AbiType:
+        (abi_type,) = abi.parse_annotation(self.annotations()["return"])
+        return abi_type
 
     def checking_symbol(self) -> str | None:
         members = self.signatures()[0].members
-        is_flat = all(isinstance(kind, abi.Array | abi.Integer) for kind in members)
+        is_flat = all(isinstance(abi_type, abi.Array | abi.Integer) for abi_type in members)
         return f"{self.symbol(0)}_checking" if is_flat else None
 
     def _link(self) -> None:
-        loaded, self._signatures, self._result = library.loaded(), self.signatures(), self.result()
+        built = library.load_library()
+        self._signatures, self._result = self.signatures(), self.result()
         symbols = [self.symbol(number) for number in range(len(self._signatures))]
-        self._entries = [_ENTRY(loaded.address(symbol)) for symbol in symbols]
-        self._written = [loaded.written[symbol] for symbol in symbols]  # paths to arrays
+        self._entries = [_ENTRY(built.address(symbol)) for symbol in symbols]
+        self._written = [built.written[symbol] for symbol in symbols]  # paths to arrays
         checking, members = self.checking_symbol(), self._signatures[0].members
-        self._checking = _ENTRY(loaded.address(checking)) if checking else None
-        self._are_arrays = [isinstance(kind, abi.Array) for kind in members]
+        self._checking = _ENTRY(built.address(checking)) if checking else None
+        self._are_arrays = [isinstance(abi_type, abi.Array) for abi_type in members]
         expected = array.array("q", [abi.HEADER, id(np.ndarray)])
-        for index, kind in enumerate(members):
-            if isinstance(kind, abi.Array):
+        for index, abi_type in enumerate(members):
+            if isinstance(abi_type, abi.Array):
                 writable = abi.WRITABLE if [index] in self._written[0] else 0
-                expected.extend([id(kind.dtype), abi.CONTIGUOUS | writable])
+                expected.extend([id(abi_type.dtype), abi.CONTIGUOUS | writable])
         # If threads race, the first table stays, since a call may be reading it.
         self._expected = vars(self).setdefault("_expected", expected)
         self._rest = [self._expected.buffer_info()[0], *[0] * self._result.size]
@@ -107,37 +111,37 @@ class Kernel(Exported):
     def __call__(self, *arguments: Any) -> Any:
         if not self._is_linked:
             self._link()
-        raised = DOUBTED
+        raised = CHECK_FAILED
         if self._checking:
             try:
                 pairs = zip(arguments, self._are_arrays, strict=True)
-                given = [id(value) if is_array else value for value, is_array in pairs]
-                memory = array.array("q", given + self._rest)
+                words = [id(value) if is_array else value for value, is_array in pairs]
+                memory = array.array("q", words + self._rest)
             except (TypeError, ValueError):
                 pass
             else:
                 raised = self._checking(memory.buffer_info()[0])
-        if raised == DOUBTED:
-            number, memory = self._checked(arguments)
+        if raised == CHECK_FAILED:
+            number, memory = self._check_and_pack(arguments)
             raised = self._entries[number](memory.buffer_info()[0])
         if raised:
             record = _Raised.from_address(raised)
             error, details, _ = pickle.loads(ctypes.string_at(record.pickle, record.size))
             raise error(*details)
-        return self._result.take(iter(memory))
+        return self._result.unpack(iter(memory))
 
-    def _checked(self, arguments: tuple[Any, ...]) -> tuple[int, "array.array[int]"]:
-        number, given = abi.matched(self.name, self._signatures, arguments)
+    def _check_and_pack(self, arguments: tuple[Any, ...]) -> tuple[int, "array.array[int]"]:
+        number, words = abi.match_signature(self.name, self._signatures, arguments)
         for path in self._written[number]:
             target: Any = functools.reduce(operator.getitem, path, arguments)
             if not target.flags.writeable:
                 name = self._signatures[number].names[path[0]]
                 raise TypeError(f"{self.name}: {name} must be writable")
-        return number, array.array("q", given + [0] * self._result.size)
+        return number, array.array("q", words + [0] * self._result.size)
 
 
 class Routine:
-    """Numba looks for these two attributes, to paste a macro."""
+    """A function that kernels call. Numba reads its two attributes to inline a macro."""
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         self.py_func, self.targetoptions = function, options
@@ -147,29 +151,29 @@ class Routine:
 
 
 class Intrinsic:
-    """A function that only kernels can call. `compiler.intrinsics` has the generator it names."""
+    """A function that only kernels can call. compiler/intrinsics.py generates its code."""
 
     def __init__(self, function: Callable[..., Any], generator: str, result: Any = None) -> None:
         self.function, self.generator, self.result = function, generator, result
 
 
 def kernel(function: Function) -> Function:
-    """A kernel that Python calls, with positional arguments of the annotated types."""
+    """Marks a function that Python calls, with positional arguments of the annotated types."""
     return cast(Function, Kernel(function))
 
 
 def routine(function: Function) -> Function:
-    """A function for kernels to call, with any types. From Python, it runs as plain Python."""
+    """Marks a function that kernels call, with any types. From Python, it runs as plain Python."""
     return cast(Function, Routine(function))
 
 
 def inline(function: Function) -> Function:
-    """A short routine that is always inlined into its callers."""
+    """Marks a short routine that is always inlined into its callers."""
     return cast(Function, Routine(function, forceinline=True))
 
 
 def macro(function: Function) -> Function:
-    """A routine whose source is pasted into its callers. Only so can it return one new array."""
+    """Marks a routine that is pasted into its callers, so that it can return a new array."""
     return cast(Function, Routine(function, inline="always"))
 
 

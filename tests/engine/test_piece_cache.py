@@ -1,35 +1,17 @@
-import ctypes
 import functools
-import mmap
-import pickle
 import random
-import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
-from arrowtok.engine import scratch, worker
+from arrowtok.engine import worker
 from arrowtok.engine.piece_cache import BUDGET_VARIABLE
 from arrowtok.engine.pipeline import Pipeline
-from arrowtok.engine.window import Texts
 from arrowtok.errors import InputError, RowError, TokenizerError
-from arrowtok.kernels.arrays import frozen
 from arrowtok.loading import spec
-from tests.engine.harness import (
-    GrowingBuffer,
-    as_texts,
-    assert_same_ids,
-    encode,
-    pipeline,
-    random_rows,
-)
-from tests.support import BYTE_LEVEL, OTHER_FAMILIES, THOROUGH, reference, reference_ids
-
-
-def with_fresh_caches(name):
-    return pickle.loads(pickle.dumps(pipeline(name)))
+from tests.engine.harness import assert_same_ids, cached_engine, encode, with_fresh_caches
+from tests.support import THOROUGH, reference
 
 
 def new_words(seed, count):
@@ -86,12 +68,6 @@ def test_idle_workers_do_not_keep_earlier_logs(monkeypatch):
     assert first() is None
 
 
-@pytest.mark.parametrize("start", ["", "a"])
-def test_a_short_first_window_does_not_inflate_a_trace(start):
-    texts = as_texts([start, " word" * 20_000, *[" word" * 100] * 1000])
-    assert len(pipeline("gpt2").trace(texts).ids.base) < len(texts.data)
-
-
 def test_a_worker_finds_what_another_has_encoded():
     engine, rows = with_fresh_caches("gpt2"), [" ".join(f"qzx{'ab' * n}" for n in range(20))]
     expected = encode(engine, rows)
@@ -105,7 +81,7 @@ def test_a_worker_finds_what_another_has_encoded():
 def test_many_threads_on_one_cache_give_the_ids_of_one(name, mebibytes, monkeypatch):
     """They meet the same new words at the same time, while logs fill and are replaced."""
     batches = [[new_words(10 * seed + row, 300) for row in range(10)] for seed in range(12)]
-    expected = [encode(pipeline(name), rows) for rows in batches]
+    expected = [encode(cached_engine(name), rows) for rows in batches]
     monkeypatch.setenv(BUDGET_VARIABLE, mebibytes)
     monkeypatch.setattr(worker, "WINDOW_BYTES", 1000)
     for _ in range(40 if THOROUGH else 1):
@@ -122,11 +98,11 @@ def test_pieces_that_differ_only_in_length_or_at_the_end_stay_apart():
         unit * size + end for unit in "\0=a" for size in range(1, 140) for end in ("", "\1", "b")
     ]
     for _ in range(3):  # from the model, from the log, and from the worker's table
-        assert_same_ids(pipeline("gpt2"), reference("gpt2"), [*rows, "\0" * 100_000])
+        assert_same_ids(cached_engine("gpt2"), reference("gpt2"), [*rows, "\0" * 100_000])
 
 
 def test_whole_words_that_the_cache_cannot_hold_are_refused(monkeypatch):
-    monkeypatch.setattr("arrowtok.engine.piece_cache.MOST_SEEDED", 50)
+    monkeypatch.setattr("arrowtok.engine.piece_cache.MAX_SEED_SIZE", 50)
     vocab = {f"word{id}": id for id in range(10)}
     with pytest.raises(TokenizerError, match="fewer or shorter tokens"):
         Pipeline(spec.Spec(spec.WordLevel(vocab, "word0")))
@@ -138,79 +114,8 @@ def test_a_bad_budget_is_explained(monkeypatch):
         encode(with_fresh_caches("gpt2"), ["a"])
 
 
-def test_windows_and_framing_leave_ids_alone(monkeypatch):
-    monkeypatch.setattr(worker, "WINDOW_BYTES", 50)
-    rows = random_rows(8, 200)
-    expected = [[7, 8, *ids, 9] for ids in reference_ids("gpt2", rows)]
-    assert encode(pipeline("gpt2"), rows, before=(7, 8), after=(9,)) == expected
-    with pytest.raises(RowError, match="row 200: the text is not valid UTF-8"):
-        encode(pipeline("gpt2"), [*rows, b"ok\xe2\x82", b"\xac"])
-
-
-def test_threads_share_a_pipeline():
-    batches = [random_rows(seed, 200) for seed in range(12)]
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda rows: encode(pipeline("gpt2"), rows), batches))
-    assert results == [reference_ids("gpt2", rows) for rows in batches]
-
-
-def test_a_row_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(worker, "WINDOW_BYTES", 10)
-    monkeypatch.setattr(scratch, "MAX_TEXT_BYTES", 200)
-    with pytest.raises(RowError, match=r"row 1: 101 bytes.*limit is 100"):
-        encode(with_fresh_caches("gpt2"), ["a", "=" * 101])
-
-
-@pytest.mark.parametrize(
-    "row", ["\ufdfa" * 100, "x " * 440 + "\ufdfa" * 10], ids=["normalizer", "markers"]
-)
-def test_a_row_that_grows_past_the_limit_is_refused(row, monkeypatch):
-    monkeypatch.setattr(scratch, "MAX_TEXT_BYTES", 2000)
-    with pytest.raises(RowError, match="row 1: the text grows past"):
-        encode(with_fresh_caches("t5-base"), ["a", row])
-
-
-@pytest.mark.parametrize("name", [*BYTE_LEVEL, *OTHER_FAMILIES])
-@pytest.mark.parametrize(
-    "unit", ["Some words, then more. ", "cd;\n/usr", "中文没有空格，但是有标点。"]
-)
-def test_ordinary_rows_can_be_cut(name, unit):
-    engine, data = pipeline(name), as_texts([unit * 20]).data
-    cuts = [engine.cut_near(data, position) for position in range(40, 70)]
-    if name in ("t5-base", "xlm-roberta") and " " not in unit:
-        cuts = list(filter(None, cuts))  # Unigram can be cut only at whitespace
-    for cut in cuts:
-        halves = [data[: cut.end].tobytes(), data[cut.resume :].tobytes()]
-        whole, first, second = encode(engine, [unit * 20, *halves])
-        assert first + second[cut.repeated :] == whole
-
-
-def test_a_row_with_no_safe_place_is_not_cut():
-    assert pipeline("gpt2").cut_near(as_texts(["=" * 9000]).data, 100) is None
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-@pytest.mark.parametrize("name", ["gpt2", "qwen3", "deepseek-v4", "gpt-oss", *OTHER_FAMILIES])
-def test_text_between_unreadable_pages(name):
-    page = mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.uint8)
-    for guard in (0, 2 * page):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
-    for row in [*random_rows(9, 60), "<", "x" * 64]:
-        data = as_texts([row]).data
-        for start in (page, 2 * page - len(data)):
-            memory[start : start + len(data)] = data
-            out = GrowingBuffer()
-            pipeline(name).run(
-                worker.Operation("encode"),
-                Texts(frozen(memory), np.array([start, start + len(data)])),
-                out,
-            )
-            assert out.array[: out.used].tolist() == encode(pipeline(name), [row])[0]
-
-
 def test_a_bad_row_does_not_cost_the_cache():
-    engine = pipeline("gpt2")
+    engine = cached_engine("gpt2")
     expected = encode(engine, ["zyxwv words"])
     workers = list(engine._idle)
     with pytest.raises(RowError):

@@ -1,0 +1,54 @@
+"""Finds where a long row can be split, so that workers share it or truncation skips most of it.
+
+Each stage says what becomes of two neighbouring characters, or that it cannot prove anything. The
+place is safe if a pre-tokenizer always splits the two, or no token of the vocabulary spans them.
+
+The second half starts one character early, and that character's ids are dropped. So whatever a
+tokenizer does at the start of a text, such as adding a space, happens to the dropped character.
+"""
+
+import codecs
+import functools
+from itertools import pairwise
+from typing import NamedTuple
+
+from arrowtok.engine.preprocessor import Preprocessor
+from arrowtok.engine.window import ALWAYS_SPLIT, Boundary
+from arrowtok.kernels.arrays import Bytes, as_bytes
+from arrowtok.kernels.bpe.cuts import JoinFilter, can_cut_at
+
+SEARCHED_BYTES = 4096
+
+
+class SplitPoint(NamedTuple):
+    """A place to split a row: ids(row) == ids(row[:end]) + ids(row[resume:])[repeated:]."""
+
+    end: int
+    resume: int
+    repeated: int
+
+
+def _is_safe(preprocessor: Preprocessor, joins: JoinFilter | None, boundary: Boundary) -> bool:
+    mapped = preprocessor.map_boundary(boundary)
+    if isinstance(mapped, Boundary) and joins is not None:
+        left, right = (side.encode() for side in mapped)
+        return bool(can_cut_at(joins, as_bytes(left + right), len(left)))
+    return mapped == ALWAYS_SPLIT
+
+
+def find_safe_boundary(
+    preprocessor: Preprocessor, joins: JoinFilter | None, row: Bytes, position: int
+) -> tuple[int, int] | None:
+    """Returns the byte range of the character before the first safe boundary after `position`."""
+    nearby = row[position : position + SEARCHED_BYTES].tobytes()
+    whole = nearby.lstrip(bytes(range(0x80, 0xC0)))
+    try:
+        text, _ = codecs.utf_8_decode(whole, "strict", False)
+    except UnicodeDecodeError:
+        return None
+    is_safe = functools.cache(lambda pair: _is_safe(preprocessor, joins, Boundary(*pair)))
+    for index, pair in enumerate(pairwise(text)):
+        if is_safe(pair):
+            begin = position + len(nearby) - len(whole) + len(text[:index].encode())
+            return begin, begin + len(pair[0].encode())
+    return None
