@@ -71,10 +71,10 @@ class _FrontEnd(compiler.Compiler):
             return super().compile_extra(function)
 
     def define_pipelines(self) -> Any:
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [p for p in pipeline.passes if p[0].__name__ not in _SKIPPED_PASSES]
-        pipeline.finalize()
-        return [pipeline]
+        (manager,) = super().define_pipelines()
+        manager.passes = [p for p in manager.passes if p[0].__name__ not in _SKIPPED_PASSES]
+        manager.finalize()
+        return [manager]
 
 
 @contextlib.contextmanager
