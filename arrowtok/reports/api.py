@@ -11,20 +11,21 @@ from arrowtok.core.options.groups import BatchOptions, Options, StatsOptions
 from arrowtok.core.options.values import parse_options
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats
-from arrowtok.reports import batches, figures, files, ids, naming
-from arrowtok.reports.batches import STEP_BYTES, Batch, Wanted
+from arrowtok.reports import files, ids, metrics, naming
+from arrowtok.reports.batches import STEP_BYTES, Batch, ColumnNames, read_batches
+from arrowtok.reports.corpus_counts import CorpusCounts
 from arrowtok.reports.reports import Comparison, Stats
-from arrowtok.reports.sections import Subject
-from arrowtok.reports.survey import Survey
-from arrowtok.reports.tally import Tally
+from arrowtok.reports.stats_report import DataLabel
+from arrowtok.reports.token_counts import TokenCounts
 from arrowtok.shards.reader import Stored
+from arrowtok.util.messages import option
 
 _WORKER_BYTES = 4 << 20
 
 
 @documented(StatsOptions, formats.CHOICES)
 def stats(data: Any, tokenizer: Any = None, **options: Unpack[StatsOptions]) -> Stats:
-    """Figures on how a tokenizer encodes a corpus, from one pass in bounded memory.
+    """Computes statistics on how a tokenizer encodes a corpus, in one pass and bounded memory.
 
     `data` is a column or list of texts, a table, a data frame, a dataset, a stream, the path
     of files, or an output of ids.
@@ -35,23 +36,26 @@ def stats(data: Any, tokenizer: Any = None, **options: Unpack[StatsOptions]) -> 
 
 @documented(StatsOptions, formats.CHOICES)
 def compare(data: Any, tokenizers: Any, **options: Unpack[StatsOptions]) -> Comparison:
-    """The figures of `stats` for a list of tokenizers, or a dict by name. It reads `data` once."""
-    for name in options.keys() & declared(BatchOptions).keys() - declared(StatsOptions).keys():
+    """Computes `stats` for a list of tokenizers, or a dict by name. It reads `data` once."""
+    if unused := options.keys() & declared(BatchOptions).keys() - declared(StatsOptions).keys():
         raise InputTypeError(
-            f"{name} does not apply: the figures are of whole rows, and "
-            "max_lengths=[512, 2048] shows what truncation and padding would do"
+            f"{option(min(unused))} does not apply: statistics cover whole rows, and "
+            f"{option('max_lengths', [512, 2048])} shows what truncation and padding would do"
         )
     checked = parse_options(StatsOptions, options)
-    if outputs := ids.outputs_in(data, checked):
+    if outputs := ids.find_outputs(data, checked):
         return of_ids(outputs, tokenizers, checked)
-    read = files.opened(data, checked)
-    stream = read.batches() if read else batches.batches(data, Wanted.of(checked))
-    return measure(stream, read.name if read else None, naming.named(tokenizers), checked)
+    if reader := files.open_files(data, checked):
+        return measure(reader.batches(), reader.name, naming.named(tokenizers), checked)
+    return measure(
+        read_batches(data, ColumnNames.of(checked)), None, naming.named(tokenizers), checked
+    )
 
 
 def of_ids(outputs: list[Stored], tokenizers: Any, options: Options) -> Comparison:
-    encoders = ids.encoders_for(outputs, tokenizers)
-    stream = ids.batches(outputs, next(iter(encoders.values())), options)
+    """Computes the statistics of stored ids, whose tokenizer `tokenizers` may name again."""
+    encoders = ids.match_encoders(outputs, tokenizers)
+    stream = ids.read_batches(outputs, next(iter(encoders.values())), options["group_by"])
     return measure(stream, outputs[0].name, encoders, options)
 
 
@@ -61,16 +65,19 @@ def measure(
     encoders: Mapping[str, Encoder],
     options: Options,
 ) -> Comparison:
-    tallies = [Tally(encoder, options) for encoder in encoders.values()]
+    """Computes each encoder's statistics in one pass over the batches of the data called `name`."""
+    counts = [TokenCounts(encoder, options) for encoder in encoders.values()]
     # Truncation keeps the template's tokens, so no shorter limit can be met.
-    least = max(1, *(len(tally.template) for tally in tallies))
+    least = max(1, *(len(tokens.template_ids) for tokens in counts))
     for limit in options["max_lengths"] or ():
         if not least <= limit <= LARGEST:
-            raise InputError(f"max_lengths={limit} is not between {least} and {LARGEST}")
+            raise InputError(f"{option('max_lengths', limit)} is not between {least} and {LARGEST}")
     step_bytes = max(STEP_BYTES, worker_count(options["n_jobs"]) * _WORKER_BYTES)
-    survey = Survey(tallies, options["max_groups"], step_bytes)
+    corpus = CorpusCounts(counts, options["max_groups"], step_bytes)
     with closing(stream):
         for batch in stream:
-            survey.add(batch)
-    tables = figures.tables(survey, tallies, options["max_lengths"])
-    return Comparison(Subject(name, options["group_by"]), dict(zip(encoders, tables, strict=True)))
+            corpus.add(batch)
+    tables = metrics.compute_tables(corpus, options["max_lengths"])
+    return Comparison(
+        DataLabel(name, options["group_by"]), dict(zip(encoders, tables, strict=True))
+    )

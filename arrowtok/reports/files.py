@@ -1,4 +1,4 @@
-"""Files as the data of a report."""
+"""Reads input files as the data of a report."""
 
 import os
 from collections.abc import Generator, Sequence
@@ -15,35 +15,39 @@ from arrowtok.io import formats
 from arrowtok.io.filesystem.errors import without_credentials
 from arrowtok.io.formats import base
 from arrowtok.io.inputs.corpus import TEXT, Inputs, Name
-from arrowtok.reports.batches import Batch, Wanted
+from arrowtok.reports.batches import Batch, ColumnNames
+from arrowtok.util.bisection import failing_rows
+from arrowtok.util.messages import option
 
 
-def names_in(data: Any) -> Sequence[Name] | None:
-    """The files that `data` names, if that is what it does."""
+def as_paths(data: Any) -> Sequence[Name] | None:
+    """Gives `data` as a list of paths, or None if it is not a path or a list of them."""
     if isinstance(data, str | os.PathLike):
         return [data]
     if not isinstance(data, list | tuple) or not data:
         return None
-    if all(isinstance(item, os.PathLike) or _names_data_file(item) for item in data):
+    if all(isinstance(item, os.PathLike) or _is_data_path(item) for item in data):
         return data
     return None
 
 
-def _names_data_file(item: object) -> bool:
+def _is_data_path(item: object) -> bool:
     if not isinstance(item, str) or "\n" in item:
         return False
     if not (formats.by_name(item) or item.lower().endswith(formats.COMPRESSED)):
         return False
     # Links on the web are common as texts, and must not be fetched unasked.
-    is_stored = item.startswith(("s3://", "gs://", "hf://"))
-    return is_stored or os.path.isfile(item)  # noqa: PTH113 (pathlib's raises for a long text)
+    is_remote = item.startswith(("s3://", "gs://", "hf://"))
+    return is_remote or os.path.isfile(item)  # noqa: PTH113 (pathlib's raises for a long text)
 
 
 class Files:
+    """Reads the texts and groups of input files, ahead of the consumer in a thread."""
+
     def __init__(self, names: Sequence[Name], options: Options) -> None:
         self._skips = one_of("on_error", options["on_error"], ["fail", "skip"]) == "skip"
-        self._wanted = Wanted.of(options)
-        self.inputs = Inputs(names, self._wanted.columns, options, passing=False)
+        self._columns = ColumnNames.of(options)
+        self.inputs = Inputs(names, self._columns.by_option, options, passing=False)
         self.inputs.require("column", TEXT)
         if options["group_by"] is not None and not self.inputs.has("group_by"):
             self.inputs.require("group_by", TEXT)  # which lists the columns that there are
@@ -51,36 +55,35 @@ class Files:
         self.name = first if len(names) == 1 else f"{first} and {len(names) - 1:,} more"
 
     def batches(self) -> Generator[Batch, None, None]:
-        with running_ahead(map(self._sifted, self.inputs.batches())) as batches:
+        with running_ahead(map(self._convert, self.inputs.batches())) as batches:
             yield from batches
 
-    def _sifted(self, read: base.Batch) -> Batch:
+    def _convert(self, read: base.Batch) -> Batch:
         if read.unreadable and not self._skips:
-            raise InputError(f"{read.unreadable[0][1]}; pass on_error=skip to leave it out")
-        batch = self._wanted.batch(read.table)
+            raise InputError(
+                f"{read.unreadable[0][1]}; pass {option('on_error', 'skip')} to skip it"
+            )
+        batch = self._columns.to_batch(read.table)
         texts, rejected = batch.texts, len(read.unreadable)
-        if self._skips and (bad := _not_utf8(texts)):
+        if self._skips and (bad := dict(failing_rows(texts, _utf8_error))):
             kept = pa.array(row not in bad for row in range(len(texts)))
-            batch = self._wanted.batch(read.table.filter(kept))
+            batch = self._columns.to_batch(read.table.filter(kept))
             return batch._replace(rejected=rejected + len(bad), input_bytes=read.input_bytes)
         return batch._replace(place=read.place, rejected=rejected, input_bytes=read.input_bytes)
 
 
-def _not_utf8(texts: layout.Column, first_row: int = 0) -> set[int]:
+def _utf8_error(texts: layout.Column) -> pa.ArrowInvalid | None:
     try:
         texts.cast(pa.large_binary()).cast(pa.large_string())
-    except pa.ArrowInvalid:
-        if len(texts) == 1:
-            return {first_row}
-        half = len(texts) // 2
-        return _not_utf8(texts[:half], first_row) | _not_utf8(texts[half:], first_row + half)
-    return set()
+    except pa.ArrowInvalid as error:
+        return error
+    return None
 
 
-def opened(data: Any, options: Options) -> Files | None:
-    """None unless `data` names files."""
-    if (names := names_in(data)) is not None:
+def open_files(data: Any, options: Options) -> Files | None:
+    """Opens the files that `data` names. For other data it gives None, and refuses file options."""
+    if (names := as_paths(data)) is not None:
         return Files(names, options)
-    for name in options.keys() & {"on_error", *declared(ReadOptions)}:
-        raise InputTypeError(f"{name} is only for data that is the path of files")
+    if unused := options.keys() & {"on_error", *declared(ReadOptions)}:
+        raise InputTypeError(f"{option(min(unused))} applies only when the data is files")
     return None

@@ -1,11 +1,11 @@
-"""Token views and reports as HTML, with no script and nothing to fetch. Jinja escapes all text."""
+"""Renders token views and reports as self-contained HTML. Jinja escapes all text."""
 
 import functools
 from typing import TYPE_CHECKING
 
-from arrowtok.reports import visible
-from arrowtok.reports.cells import Line
-from arrowtok.reports.outline import Outline
+from arrowtok.reports import escaping
+from arrowtok.reports.report_layout import ReportLayout
+from arrowtok.reports.token_layout import Line
 
 if TYPE_CHECKING:
     import jinja2
@@ -22,20 +22,24 @@ def _environment() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(runs=visible.runs, marked=visible.marked, label=visible.label)
+    environment.filters.update(
+        escape_runs=escaping.escape_runs, visible=escaping.escape, label=escaping.escape_label
+    )
     return environment
 
 
-def tokens(name: str, amounts: str, lines: list[Line]) -> str:
-    return (
-        _environment().get_template("tokens.html").render(name=name, amounts=amounts, lines=lines)
-    )
+def _render(template: str, **variables: object) -> str:
+    return _environment().get_template(template).render(variables)
 
 
-def report(outline: Outline) -> str:
-    return _environment().get_template("report.html").render(outline=outline)
+def render_tokens(name: str, caption: str, lines: list[Line]) -> str:
+    return _render("tokens.html", name=name, caption=caption, lines=lines)
 
 
-def page(title: str, body: str) -> str:
-    """`body` is the result of `tokens` or `report`."""
-    return _environment().get_template("page.html").render(title=title, body=body)
+def render_report(layout: ReportLayout) -> str:
+    return _render("report.html", layout=layout)
+
+
+def render_page(title: str, body: str) -> str:
+    """Wraps the result of `render_tokens` or `render_report` in a whole page."""
+    return _render("page.html", title=title, body=body)

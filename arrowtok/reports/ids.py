@@ -1,4 +1,4 @@
-"""Stored ids as the data of a report. They are counted as they are, and decoded for their bytes."""
+"""Reads stored ids as the data of a report. They are decoded only to count their bytes."""
 
 from collections.abc import Generator, Mapping
 from typing import Any
@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from arrowtok.core.columns import finder, layout, results
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.options.groups import Options
+from arrowtok.core.options.groups import StatsOptions
 from arrowtok.errors import InputError
 from arrowtok.reports import naming
 from arrowtok.reports.batches import Batch
-from arrowtok.reports.files import names_in
+from arrowtok.reports.files import as_paths
 from arrowtok.shards.detect import stored_ids_in
 from arrowtok.shards.reader import Stored
 from arrowtok.shards.token_data import TokenData
@@ -20,18 +20,19 @@ from arrowtok.shards.token_data import TokenData
 BATCH_IDS = 1 << 22
 
 
-def outputs_in(data: Any, options: Options) -> list[Stored]:
-    """Empty unless `data` is, or names, stored ids."""
+def find_outputs(data: Any, options: StatsOptions) -> list[Stored]:
+    """Finds the outputs of ids that `data` is or names. Other data has none."""
     if isinstance(data, TokenData):
         return [data._stored]
-    names = [] if options["input_format"] else names_in(data)
+    names = [] if options["input_format"] else as_paths(data)
     return stored_ids_in(names, options["column"]) if names else []
 
 
-def encoders_for(outputs: list[Stored], tokenizers: Any) -> Mapping[str, Encoder]:
-    is_named = list(tokenizers) != [None]
-    given = dict(naming.named(tokenizers if is_named else [outputs[0].encoder()]))
-    for name, encoder in given.items():
+def match_encoders(outputs: list[Stored], tokenizers: Any) -> Mapping[str, Encoder]:
+    """Loads the tokenizers, or for [None] the outputs' own, and checks that they made the ids."""
+    is_default = isinstance(tokenizers, list | tuple) and list(tokenizers) == [None]
+    encoders = naming.named([outputs[0].encoder()] if is_default else tokenizers)
+    for name, encoder in encoders.items():
         sources = set()
         for output in outputs:
             source = output.recorded.matching(encoder.source)
@@ -41,24 +42,25 @@ def encoders_for(outputs: list[Stored], tokenizers: Any) -> Mapping[str, Encoder
                     f"{output} holds the ids of {output.recorded.record.tokenizer.name!r}, and not "
                     f"of {name!r}; to compare tokenizers, decode it first"
                 )
-            given[name] = encoder if source is encoder.source else Encoder(source)
-    return given
+            encoders[name] = encoder if source is encoder.source else Encoder(source)
+    return encoders
 
 
-def batches(
-    outputs: list[Stored], encoder: Encoder, options: Options
+def read_batches(
+    outputs: list[Stored], encoder: Encoder, group_by: str | None
 ) -> Generator[Batch, None, None]:
+    """Reads the outputs as batches that have both the ids and their decoded texts."""
     for file in (part.file for output in outputs for part in output.parts):
         for number in range(len(file.first_rows) - 1):
-            ids, offsets, table = file.block(number, with_others=options["group_by"] is not None)
+            ids, offsets, table = file.block(number, with_others=group_by is not None)
             groups = None
-            if options["group_by"] is not None:
+            if group_by is not None:
                 groups = finder.column_in(
-                    pa.table({}) if table is None else table, options["group_by"], "group_by"
+                    pa.table({}) if table is None else table, group_by, "group_by"
                 )
             for start, stop in layout.spans_within(offsets, BATCH_IDS):
-                own = results.int32s(ids[offsets[start] : offsets[stop]].astype(np.int32))
+                values = results.int32s(ids[offsets[start] : offsets[stop]].astype(np.int32))
                 valid = None if table is None else layout.valid_rows(table[file.column][start:stop])
-                rows = results.lists(own, np.diff(offsets[start : stop + 1]), valid)
+                rows = results.lists(values, np.diff(offsets[start : stop + 1]), valid)
                 texts = encoder.decode(rows, skip_special_tokens=True)
                 yield Batch(texts, None if groups is None else groups[start:stop], ids=rows)

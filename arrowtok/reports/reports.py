@@ -8,14 +8,14 @@ from typing import Any
 import pyarrow as pa
 
 from arrowtok.errors import InputError
-from arrowtok.reports import html, sections, side_by_side, terminal
-from arrowtok.reports.outline import Outline
+from arrowtok.reports import comparison_report, html, stats_report, terminal
+from arrowtok.reports.report_layout import ReportLayout
 
 JSON_TOKENS = 100
 
 
 class Report(ABC):
-    """Draws itself in a notebook or a terminal. docs/explore.md describes its Arrow tables."""
+    """Statistics as Arrow tables (see docs/explore.md), which render in a notebook or terminal."""
 
     summary: pa.Table
     groups: pa.Table
@@ -28,35 +28,37 @@ class Report(ABC):
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
-        """The figures as plain values, without `lengths` and with only the commonest tokens."""
+        """The tables as plain values, without `lengths` and with only the commonest tokens."""
 
     @abstractmethod
-    def _outline(self) -> Outline: ...
+    def _lay_out(self) -> ReportLayout: ...
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
 
     def to_html(self) -> str:
-        """A page that needs no other file."""
-        outline = self._outline()
-        return html.page(outline.title, html.report(outline))
+        """Renders a self-contained HTML page."""
+        layout = self._lay_out()
+        return html.render_page(layout.title, html.render_report(layout))
 
     def to_text(self, color: bool | None = None) -> str:
-        """By default it has colour if standard output is a terminal and NO_COLOR is not set."""
-        return terminal.report(self._outline(), terminal.Screen.of(color))
+        """Renders text, by default in colour if stdout is a terminal and NO_COLOR is not set."""
+        return terminal.render_report(self._lay_out(), terminal.Screen.of(color))
 
     def _repr_html_(self) -> str:
-        return html.report(self._outline())
+        return html.render_report(self._lay_out())
 
     def __repr__(self) -> str:
         return self.to_text()
 
 
 class Stats(Report):
-    """The figures of one tokenizer."""
+    """The statistics of one tokenizer."""
 
-    def __init__(self, name: str, subject: sections.Subject, tables: dict[str, pa.Table]) -> None:
-        self._name, self._subject, self._tables = name, subject, tables
+    def __init__(
+        self, name: str, data: stats_report.DataLabel, tables: dict[str, pa.Table]
+    ) -> None:
+        self._name, self._data, self._tables = name, data, tables
         vars(self).update(tables)
 
     def to_dict(self) -> dict[str, Any]:
@@ -64,26 +66,28 @@ class Stats(Report):
         rows = {name: table.to_pylist() for name, table in tables.items() if name != "lengths"}
         return {"tokenizer": self._name, **rows, "summary": rows["summary"][0]}
 
-    def _outline(self) -> Outline:
-        return sections.outline(self._name, self._subject, self._tables)
+    def _lay_out(self) -> ReportLayout:
+        return stats_report.lay_out(self._name, self._data, self._tables)
 
 
 class Comparison(Report):
-    """The figures of several. Each table begins with a `tokenizer` column; `[name]` gives one's."""
+    """The statistics of several tokenizers, with a `tokenizer` column. `[name]` gives a Stats."""
 
-    def __init__(self, subject: sections.Subject, tables: dict[str, dict[str, pa.Table]]) -> None:
-        self._subject, self._tables = subject, tables
-        for kind in next(iter(tables.values())):
-            parts = [
-                own[kind].add_column(0, "tokenizer", pa.repeat(name, len(own[kind])))
-                for name, own in tables.items()
+    def __init__(
+        self, data: stats_report.DataLabel, tables: dict[str, dict[str, pa.Table]]
+    ) -> None:
+        self._data, self._tables = data, tables
+        for key in next(iter(tables.values())):
+            labeled = [
+                by_key[key].add_column(0, "tokenizer", pa.repeat(name, len(by_key[key])))
+                for name, by_key in tables.items()
             ]
-            setattr(self, kind, pa.concat_tables(parts))
+            setattr(self, key, pa.concat_tables(labeled))
 
     def __getitem__(self, name: str) -> Stats:
         if name not in self._tables:
             raise InputError(f"no tokenizer is called {name!r:.60}; there are: {list(self)}")
-        return Stats(name, self._subject, self._tables[name])
+        return Stats(name, self._data, self._tables[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._tables)
@@ -91,5 +95,5 @@ class Comparison(Report):
     def to_dict(self) -> dict[str, Any]:
         return {"tokenizers": [self[name].to_dict() for name in self]}
 
-    def _outline(self) -> Outline:
-        return side_by_side.outline(self._subject, self._tables)
+    def _lay_out(self) -> ReportLayout:
+        return comparison_report.lay_out(self._data, self._tables)

@@ -1,4 +1,4 @@
-"""Token views and reports as text."""
+"""Renders token views and reports as text for a terminal."""
 
 import os
 import shutil
@@ -7,9 +7,9 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from arrowtok.reports import visible
-from arrowtok.reports.cells import Cell, Line, Piece
-from arrowtok.reports.outline import Entry, Histogram, Outline, Table
+from arrowtok.reports import escaping
+from arrowtok.reports.report_layout import Histogram, ReportLayout, Table, TableCell
+from arrowtok.reports.token_layout import Cell, Highlight, Line
 
 BOLD, DIM = "1", "2"
 # Black on pastel reads alike on a light and a dark background.
@@ -21,22 +21,24 @@ _ACROSS, _UPWARD = " ▏▎▍▌▋▊▉█", " ▁▂▃▄▅▆▇█"
 
 
 class Text(NamedTuple):
-    """Perhaps coloured, so its width is not its length."""
+    """Text that may hold colour codes, with the width that it takes on the screen."""
 
     value: str
     width: int
 
-    def padded(self, width: int, on_left: bool = False) -> str:
+    def pad(self, width: int, on_left: bool = False) -> str:
         padding = " " * (width - self.width)
         return padding + self.value if on_left else self.value + padding
 
 
-def _joined(parts: list[Text], separator: str = "") -> Text:
+def _join(parts: list[Text], separator: str = "") -> Text:
     width = sum(part.width for part in parts) + len(separator) * max(len(parts) - 1, 0)
     return Text(separator.join(part.value for part in parts), width)
 
 
 class Screen(NamedTuple):
+    """What the terminal can show."""
+
     has_color: bool
     width: int
 
@@ -50,49 +52,53 @@ class Screen(NamedTuple):
 
     def paint(self, text: str, style: str = "") -> Text:
         painted = f"\x1b[{style}m{text}\x1b[0m" if self.has_color and style and text else text
-        return Text(painted, visible.columns(text))
+        return Text(painted, escaping.display_width(text))
 
 
-def tokens(name: str, amounts: str, lines: list[Line], screen: Screen) -> str:
-    drawn = [f"{screen.paint(visible.label(name), BOLD).value}: {amounts}"]
+def render_tokens(name: str, caption: str, lines: list[Line], screen: Screen) -> str:
+    output = [f"{screen.paint(escaping.escape_label(name), BOLD).value}: {caption}"]
     for line in lines:
-        pairs = [_cell(cell, screen) for cell in line.cells]
+        pairs = [_render_cell(cell, screen) for cell in line.cells]
         if line.direction is None:
-            drawn += _wrapped(pairs, screen)
+            output += _render_wrapped_line(pairs, screen)
         else:
-            drawn += _listed(pairs, screen)
-    return "\n".join(line.rstrip() for line in drawn)
+            output += _render_rtl_line(pairs, screen)
+    return "\n".join(line.rstrip() for line in output)
 
 
-def _cell(cell: Cell, screen: Screen) -> tuple[Text, Text]:
-    """Its text, and its ids."""
-    text = [screen.paint(visible.marked(piece.text), _style(piece)) for piece in cell.pieces]
-    caption = [*filter(None, [visible.marked(cell.note)]), *(t.caption for t in cell.tokens)]
-    return _joined(text), screen.paint(" ".join(caption), DIM)
+def _render_cell(cell: Cell, screen: Screen) -> tuple[Text, Text]:
+    """Renders a cell as its text, and the ids that go below it."""
+    text = [
+        screen.paint(escaping.escape(highlight.text), _highlight_style(highlight))
+        for highlight in cell.highlights
+    ]
+    caption = [*filter(None, [escaping.escape(cell.note)]), *(t.caption for t in cell.tokens)]
+    return _join(text), screen.paint(" ".join(caption), DIM)
 
 
-def _style(piece: Piece) -> str:
-    if not piece.tokens:
+def _highlight_style(highlight: Highlight) -> str:
+    if not highlight.tokens:
         return _DROPPED
-    if piece.is_masked:
+    if highlight.is_masked:
         return DIM
-    if piece.is_special or piece.is_unknown:
-        return _SPECIAL if piece.is_special else _UNKNOWN
-    return _TOKEN_COLORS[piece.tokens[0].number % len(_TOKEN_COLORS)]
+    if highlight.is_special or highlight.is_unknown:
+        return _SPECIAL if highlight.is_special else _UNKNOWN
+    return _TOKEN_COLORS[highlight.tokens[0].position % len(_TOKEN_COLORS)]
 
 
-def _listed(pairs: list[tuple[Text, Text]], screen: Screen) -> list[str]:
-    """A word to a line: a terminal that reorders text would part it from ids on another line."""
+def _render_rtl_line(pairs: list[tuple[Text, Text]], screen: Screen) -> list[str]:
+    """Puts each right-to-left word on a line with its ids, because terminals reorder such text."""
     width = min(max(ids.width for _, ids in pairs), screen.width // 2)
     lines: list[str] = []
     for text, ids in pairs:
         if ids.width or not lines:
-            lines.append(f"{ids.padded(width, on_left=True)} │ ")
+            lines.append(f"{ids.pad(width, on_left=True)} │ ")
         lines[-1] += text.value
     return lines
 
 
-def _wrapped(pairs: list[tuple[Text, Text]], screen: Screen) -> Iterator[str]:
+def _render_wrapped_line(pairs: list[tuple[Text, Text]], screen: Screen) -> Iterator[str]:
+    """Yields pairs of lines that fit the screen: text above, and its ids below."""
     separator = " " if screen.has_color else "│"
     above = below = ""
     used = 0
@@ -101,57 +107,59 @@ def _wrapped(pairs: list[tuple[Text, Text]], screen: Screen) -> Iterator[str]:
         if used and used + width + 1 > screen.width:
             yield from (above, below)
             above, below, used = "", "", 0
-        above += text.padded(width) + separator
-        below += ids.padded(width) + separator
+        above += text.pad(width) + separator
+        below += ids.pad(width) + separator
         used += width + 1
     yield from (above, below) if any(ids.width for _, ids in pairs) else (above,)
 
 
-def report(outline: Outline, screen: Screen) -> str:
-    drawn = [screen.paint(outline.title, BOLD).value, outline.subtitle]
-    if outline.headlines:
+def render_report(layout: ReportLayout, screen: Screen) -> str:
+    output = [screen.paint(layout.title, BOLD).value, layout.subtitle]
+    if layout.headlines:
         rows = [
-            [Entry(name, "name"), Entry(value, "best"), Entry(detail, "name")]
-            for name, value, detail in outline.headlines
+            [TableCell(name, "name"), TableCell(value, "best"), TableCell(detail, "name")]
+            for name, value, detail in layout.headlines
         ]
-        drawn += ["", *_table(Table([], rows), screen)]
-    for section in outline.sections:
-        drawn += ["", screen.paint(section.title, BOLD).value]
-        drawn += [
+        output += ["", *_render_table(Table([], rows), screen)]
+    for section in layout.sections:
+        output += ["", screen.paint(section.title, BOLD).value]
+        output += [
             screen.paint(line, DIM).value for line in textwrap.wrap(section.note, screen.width)
         ]
         for histogram in section.histograms:
-            drawn += _histogram(histogram, screen)
-        drawn += _table(section.table, screen)
-    return "\n".join(line.rstrip() for line in drawn)
+            output += _render_histogram(histogram, screen)
+        output += _render_table(section.table, screen)
+    return "\n".join(line.rstrip() for line in output)
 
 
-def _table(table: Table, screen: Screen) -> list[str]:
-    """With the longest bars that let it fit."""
+def _render_table(table: Table, screen: Screen) -> list[str]:
+    """Renders a table, with the longest bars that let it fit the screen."""
     for bar_columns in _BAR_COLUMNS:
-        rows = [[_entry(entry, screen, bar_columns) for entry in row] for row in table.rows]
+        rows = [
+            [_render_table_cell(cell, screen, bar_columns) for cell in row] for row in table.rows
+        ]
         if table.headers:
             rows.insert(0, [screen.paint(header, DIM) for header in table.headers])
         widths = [max(text.width for text in column) for column in zip(*rows, strict=True)]
         if sum(widths) + 2 * len(widths) <= screen.width:
             break
-    on_left = [entry.style not in ("name", "token") for entry in table.rows[0]]
-    return ["  " + "  ".join(map(Text.padded, row, widths, on_left)) for row in rows]
+    on_left = [cell.style not in ("name", "token") for cell in table.rows[0]]
+    return ["  " + "  ".join(map(Text.pad, row, widths, on_left)) for row in rows]
 
 
-def _entry(entry: Entry, screen: Screen, bar_columns: int) -> Text:
-    text = screen.paint(entry.text, {"best": BOLD, "doubtful": DIM}.get(entry.style, ""))
-    if entry.bar is None or not bar_columns:
+def _render_table_cell(cell: TableCell, screen: Screen, bar_columns: int) -> Text:
+    text = screen.paint(cell.text, {"best": BOLD, "doubtful": DIM}.get(cell.style, ""))
+    if cell.bar is None or not bar_columns:
         return text
-    bar = "".join(_eighths(entry.bar, bar_columns, _ACROSS))
-    color = DIM if entry.style == "doubtful" else _series_color(entry.series)
-    return _joined([text, screen.paint(bar, color)], " ")
+    bar = "".join(_draw_bar(cell.bar, bar_columns, _ACROSS))
+    color = DIM if cell.style == "doubtful" else _series_color(cell.series)
+    return _join([text, screen.paint(bar, color)], " ")
 
 
-def _histogram(histogram: Histogram, screen: Screen) -> Iterator[str]:
+def _render_histogram(histogram: Histogram, screen: Screen) -> Iterator[str]:
     bins = histogram.bins
     width = 2 if 2 * len(bins) + 2 <= screen.width else 1
-    columns = [_eighths(bin.height, _HISTOGRAM_LINES, _UPWARD) for bin in bins]
+    columns = [_draw_bar(bin.height, _HISTOGRAM_LINES, _UPWARD) for bin in bins]
     if histogram.name:
         yield f"  {histogram.name}"
     for level in reversed([*zip(*columns, strict=True)]):
@@ -161,8 +169,8 @@ def _histogram(histogram: Histogram, screen: Screen) -> Iterator[str]:
     yield "  " + screen.paint("".join(bin.start.ljust(10) for bin in bins[::step]), DIM).value
 
 
-def _eighths(share: float, cells: int, blocks: str) -> list[str]:
-    """A bar of block characters. Anything above zero shows."""
+def _draw_bar(share: float, cells: int, blocks: str) -> list[str]:
+    """Draws a bar of block characters, in which any share above zero shows."""
     filled = max(round(share * cells * 8), share > 0)
     return [blocks[min(max(filled - 8 * cell, 0), 8)] for cell in range(cells)]
 

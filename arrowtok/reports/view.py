@@ -1,4 +1,4 @@
-"""`tok.show`: the tokens of one text."""
+"""Implements `tok.show`, a view of the tokens of one text or conversation."""
 
 from typing import Any
 
@@ -12,14 +12,14 @@ from arrowtok.core.postprocess import encoding
 from arrowtok.core.postprocess.templates import Content
 from arrowtok.core.vocabulary import Vocabulary
 from arrowtok.errors import InputError, InputTypeError
-from arrowtok.reports import cells, html, naming, terminal
-from arrowtok.util.messages import plural
+from arrowtok.reports import html, naming, terminal, token_layout
+from arrowtok.util.messages import option, plural
 
-DRAWN_TOKENS = 2000
+MAX_SHOWN_TOKENS = 2000
 
 
 class TokenView:
-    """Draws itself in a notebook or a terminal. `table` has a row for each token."""
+    """The tokens of a text, which render in a notebook or terminal. `table` has a row for each."""
 
     def __init__(self, name: str, text: str, table: pa.Table, vocabulary: Vocabulary) -> None:
         self.table = table
@@ -29,46 +29,49 @@ class TokenView:
     def ids(self) -> list[int]:
         return self.table["id"].to_pylist()
 
-    def to_html(self, max_tokens: int | None = DRAWN_TOKENS) -> str:
-        """A page that needs no other file."""
-        return html.page(self._name, html.tokens(*self._drawing(max_tokens)))
+    def to_html(self, max_tokens: int | None = MAX_SHOWN_TOKENS) -> str:
+        """Renders a self-contained HTML page."""
+        return html.render_page(self._name, html.render_tokens(*self._lay_out(max_tokens)))
 
-    def to_text(self, max_tokens: int | None = DRAWN_TOKENS, color: bool | None = None) -> str:
-        """By default it has colour if standard output is a terminal and NO_COLOR is not set."""
-        return terminal.tokens(*self._drawing(max_tokens), terminal.Screen.of(color))
+    def to_text(self, max_tokens: int | None = MAX_SHOWN_TOKENS, color: bool | None = None) -> str:
+        """Renders text, by default in colour if stdout is a terminal and NO_COLOR is not set."""
+        return terminal.render_tokens(*self._lay_out(max_tokens), terminal.Screen.of(color))
 
     def _repr_html_(self) -> str:
-        return html.tokens(*self._drawing(DRAWN_TOKENS))
+        return html.render_tokens(*self._lay_out(MAX_SHOWN_TOKENS))
 
     def __repr__(self) -> str:
         return self.to_text()
 
-    def _drawing(self, max_tokens: int | None) -> tuple[str, str, list[cells.Line]]:
+    def _lay_out(self, max_tokens: int | None) -> tuple[str, str, list[token_layout.Line]]:
+        """Gives the tokenizer's name, a caption with the counts, and the lines of tokens."""
         if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 0):
-            raise InputError(f"max_tokens={max_tokens!r:.60} is neither a count nor None, for all")
-        drawn = self.table[:max_tokens]
-        columns = drawn.to_pydict()
-        columns["spelling"] = self._vocabulary.spellings.take(drawn["id"]).to_pylist()
-        columns["number"] = range(len(drawn))
-        columns.setdefault("learned", [None] * len(drawn))
-        tokens = list(map(cells.Token, *(columns[field] for field in cells.Token._fields)))
+            raise InputError(f"{option('max_tokens', max_tokens)} is not a count, or None for all")
+        shown = self.table[:max_tokens]
+        columns = shown.to_pydict()
+        columns["spelling"] = self._vocabulary.spellings.take(shown["id"]).to_pylist()
+        columns["position"] = range(len(shown))
+        columns["is_trained_on"] = columns.get("learned", [None] * len(shown))
+        tokens = list(
+            map(token_layout.Token, *(columns[field] for field in token_layout.Token._fields))
+        )
         text = self._text
-        amounts = [
+        caption = [
             plural(len(self.table), "token"),
             plural(len(text), "character"),
             plural(len(text.encode()), "byte"),
         ]
         if "learned" in self.table.column_names:
-            amounts.append(
-                f"{sum(self.table['learned'].to_pylist()):,} learned, their ids marked with *"
-            )
-        if len(drawn) < len(self.table):
+            trained = sum(self.table["learned"].to_pylist())
+            caption.append(f"{trained:,} trained on, their ids marked with *")
+        if len(shown) < len(self.table):
             text = text[: max((token.end or 0 for token in tokens), default=0)]
-            amounts.append(f"the first {len(drawn):,} tokens are drawn")
-        return self._name, ", ".join(amounts), cells.lay_out(text, tokens)
+            caption.append(f"showing the first {plural(len(shown), 'token')}")
+        return self._name, ", ".join(caption), token_layout.lay_out(text, tokens)
 
 
-def show(encoder: Encoder, text: str, options: Options) -> TokenView:
+def show_text(encoder: Encoder, text: str, options: Options) -> TokenView:
+    """Encodes one text with its offsets, as a view."""
     if isinstance(text, pa.Scalar):
         text = text.as_py()
     if not isinstance(text, str):
@@ -86,13 +89,14 @@ def show(encoder: Encoder, text: str, options: Options) -> TokenView:
     vocabulary = Vocabulary.of(encoder.source)
     columns = vocabulary.describe(row["input_ids"].flatten().to_numpy())
     columns["start"], columns["end"] = (pa.array(ends, mask=is_added) for ends in spans.T)
-    return TokenView(naming.name_of(encoder), text, pa.table(columns), vocabulary)
+    return TokenView(naming.display_name(encoder), text, pa.table(columns), vocabulary)
 
 
 def show_chat(encoder: Encoder, messages: list[Any], options: Options) -> TokenView:
+    """Renders and encodes one conversation, as a view whose `learned` column is the loss mask."""
     from arrowtok.transforms.chat.encoding import one  # Jinja is slow to import
 
-    text, plain, is_learned = one(encoder, messages, options)
-    view = show(encoder, text, plain)
-    view.table = view.table.append_column("learned", pa.array(is_learned))
+    text, plain, loss_mask = one(encoder, messages, options)
+    view = show_text(encoder, text, plain)
+    view.table = view.table.append_column("learned", pa.array(loss_mask))
     return view

@@ -1,4 +1,4 @@
-"""Data to explore, and its figures computed row by row from the reference's ids."""
+"""Data for reports, and its statistics computed row by row from the reference's ids."""
 
 import functools
 import json
@@ -27,7 +27,7 @@ def vocab_size(name):
     return support.reference(name).get_vocab_size()
 
 
-def drawings(text):
+def views_and_reports(text):
     """Views and reports with this text in every place where a user's can be."""
     tok, table = load("gpt2"), pa.table({"text": [text * 9], text: [text]})
     return [

@@ -8,7 +8,7 @@ import pytest
 import tokenizers
 
 import arrowtok
-from arrowtok.reports import api, survey, tally
+from arrowtok.reports import api, corpus_counts, token_counts
 from tests import support
 from tests.reports.naive import TABLE, Naive, load
 
@@ -25,13 +25,13 @@ FAMILIES = ["gpt2", "bert-base-uncased", "t5-base", "llama-2"]
 def small_steps(monkeypatch):
     monkeypatch.setattr(api, "STEP_BYTES", 700)
     monkeypatch.setattr(api, "_WORKER_BYTES", 1)
-    monkeypatch.setattr(survey, "STEP_ROWS", 11)
-    monkeypatch.setattr(tally, "SHARE_IDS", 20)
+    monkeypatch.setattr(corpus_counts, "STEP_ROWS", 11)
+    monkeypatch.setattr(token_counts, "MIN_JOB_IDS", 20)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 @pytest.mark.parametrize("add_special_tokens", [True, False])
-def test_figures_are_those_of_the_reference(name, add_special_tokens, small_steps):
+def test_statistics_are_those_of_the_reference(name, add_special_tokens, small_steps):
     options = {"add_special_tokens": add_special_tokens}
     report = arrowtok.stats(DATA, load(name), group_by="language", n_jobs=3, **options)
     naive = Naive(name, TEXTS, **options)
@@ -162,7 +162,7 @@ def test_equal_names_are_told_apart():
         ({"max_lengths": "512"}, "whole numbers"),
         ({"max_lengths": [np.array([8, 16])]}, "whole numbers"),
         ({"max_groups": 0}, "between 1 and"),
-        ({"delimiter": ";"}, "only for .* files"),
+        ({"delimiter": ";"}, "applies only when the data is files"),
         ({"n_job": 2}, "did you mean n_jobs"),
     ],
 )

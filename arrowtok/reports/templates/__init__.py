@@ -1,1 +1,1 @@
-"""Jinja templates and the style sheet."""
+"""The Jinja templates and style sheets of html.py."""

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.reports.naive import drawings, load
+from tests.reports.naive import load, views_and_reports
 
 pytestmark = pytest.mark.slow
 
@@ -44,9 +44,9 @@ def test_markup_would_run_if_it_were_not_escaped(page):
 
 @pytest.mark.parametrize("markup", MARKUP)
 def test_markup_stays_text(page, markup):
-    for drawing in drawings(markup):
+    for view in views_and_reports(markup):
         # A notebook gets the fragment, which has no content security policy to rely on.
-        for html in drawing._repr_html_(), drawing.to_html():
+        for html in view._repr_html_(), view.to_html():
             page.set_content(html)
             assert page.evaluate("window.ran") is None
             tags = page.eval_on_selector_all("*", "all => all.map(e => e.localName)")
@@ -91,11 +91,11 @@ def test_colors_follow_the_system_or_the_notebook(page):
     def color():
         return page.eval_on_selector(".at-text, td", "e => getComputedStyle(e).color")
 
-    for drawing in drawings("text"):
-        page.set_content(drawing.to_html())
+    for view in views_and_reports("text"):
+        page.set_content(view.to_html())
         page.emulate_media(color_scheme="light")
         light = color()
         page.emulate_media(color_scheme="dark")
         assert color() != light
-        page.set_content(f'<body style="color: rgb(1, 2, 3)">{drawing._repr_html_()}')
+        page.set_content(f'<body style="color: rgb(1, 2, 3)">{view._repr_html_()}')
         assert color() == "rgb(1, 2, 3)"

@@ -1,4 +1,4 @@
-"""Every form of the same data gives the same figures."""
+"""Every form of the same data gives the same statistics."""
 
 import gzip
 import json
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import arrowtok
-from arrowtok.reports.batches import Wanted, batches
+from arrowtok.reports.batches import ColumnNames, read_batches
 from tests.reports.naive import SAMPLE, TABLE, load
 
 WITH_NULLS = pa.concat_tables(
@@ -79,7 +79,7 @@ def test_tables(form):
 def test_columns(form):
     tok = load("gpt2")
     assert arrowtok.stats(COLUMNS[form](), tok).summary == arrowtok.stats(WITH_NULLS, tok).summary
-    with pytest.raises(arrowtok.ArrowtokError, match="group_by needs a table"):
+    with pytest.raises(arrowtok.ArrowtokError, match=r"group_by=\.\.\. needs a table"):
         groups(COLUMNS[form]())
 
 
@@ -103,7 +103,7 @@ def test_an_arrow_dataset_is_not_read_ahead(tmp_path):
     table = pa.concat_tables([part] * 20)
     pq.write_table(table, file, row_group_size=20_000)
     before = pa.total_allocated_bytes()
-    stream = batches(pyarrow.dataset.dataset(file), Wanted("text", None))
+    stream = read_batches(pyarrow.dataset.dataset(file), ColumnNames("text", None))
     assert max(pa.total_allocated_bytes() for _ in stream) - before < 5 * part.nbytes
 
 
@@ -182,3 +182,11 @@ def test_columns_that_arrow_cannot_take_are_refused():
         groups(pa.table([["a"], ["b"]], ["text", "text"]).to_pandas())
     with pytest.raises(arrowtok.ArrowtokError, match="cannot hold"):
         groups({"text": ["a"], "language": [1 << 70]})
+
+
+def test_stored_ids_take_tokenizers_in_the_same_forms(tmp_path):
+    tok, output = load("gpt2"), tmp_path / "ids"
+    arrowtok.encode_files(SAMPLE, output, tok)
+    assert arrowtok.compare(output, iter([tok])).summary == arrowtok.compare(output, [tok]).summary
+    with pytest.raises(arrowtok.InputTypeError, match="list of tokenizers"):
+        arrowtok.compare(output, None)

@@ -1,4 +1,4 @@
-"""Users' text in a form that can be seen, and that cannot steer a terminal or reorder a page."""
+"""Escapes users' text, so that it all shows and cannot steer a terminal or reorder a page."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -23,7 +23,8 @@ class Run(NamedTuple):
     is_mark: bool  # it stands for a character that would not show
 
 
-def runs(text: str) -> Iterator[Run]:
+def escape_runs(text: str) -> Iterator[Run]:
+    """Splits text into ordinary runs, and marks that replace its invisible characters."""
     for index, part in enumerate(_HIDDEN.split(text)):
         if index % 2:
             yield Run(WHITESPACE_MARKS.get(part) or f"‹U+{ord(part):04X}›", True)
@@ -32,24 +33,25 @@ def runs(text: str) -> Iterator[Run]:
             yield Run(f"◌{part}" if _COMBINING.match(part) else part, False)
 
 
-def marked(text: str) -> str:
-    return "".join(run.text for run in runs(text))
+def escape(text: str) -> str:
+    """Replaces each space, control or other invisible character with a visible mark."""
+    return "".join(run.text for run in escape_runs(text))
 
 
-def label(text: str, most: int = 60) -> str:
-    """A name on one line. Spaces between its words stay as they are."""
-    if len(text) > most:
-        text = f"{text[: most // 2]}…{text[-(most // 2) :]}"
-    shown = " ".join(map(marked, regex.split(r"(?<=\S) (?=\S)", text)))
+def escape_label(text: str, max_length: int = 60) -> str:
+    """Escapes and shortens a name for one line, keeping single spaces between its words."""
+    if len(text) > max_length:
+        text = f"{text[: max_length // 2]}…{text[-(max_length // 2) :]}"
+    shown = " ".join(map(escape, regex.split(r"(?<=\S) (?=\S)", text)))
     return shown or "(empty)"
 
 
-def columns(text: str) -> int:
-    """How wide a terminal draws text that `marked` or `label` gave."""
-    return len(text) if text.isascii() else sum(map(_columns, _GRAPHEME.findall(text)))
+def display_width(text: str) -> int:
+    """The number of terminal columns that escaped text takes."""
+    return len(text) if text.isascii() else sum(map(_grapheme_width, _GRAPHEME.findall(text)))
 
 
-def _columns(grapheme: str) -> int:
+def _grapheme_width(grapheme: str) -> int:
     if unicodedata.east_asian_width(grapheme[0]) in "WF" or "\ufe0f" in grapheme:
         return 2
     return sum(unicodedata.category(character) not in ("Mn", "Me") for character in grapheme)

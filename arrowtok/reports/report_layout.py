@@ -1,12 +1,12 @@
-"""What a report says, with every figure formatted. HTML and the terminal draw the same outline.
+"""A report's content as formatted text, which both html.py and terminal.py render.
 
-All users' text in an outline has been through `visible`.
+All users' text in a layout has been escaped.
 """
 
 from typing import Literal, NamedTuple
 
 
-class Entry(NamedTuple):
+class TableCell(NamedTuple):
     text: str
     style: Literal["number", "best", "doubtful", "name", "token"] = "number"
     bar: float | None = None  # from 0 to 1
@@ -15,7 +15,7 @@ class Entry(NamedTuple):
 
 class Table(NamedTuple):
     headers: list[str]
-    rows: list[list[Entry]]
+    rows: list[list[TableCell]]
 
 
 class Bin(NamedTuple):
@@ -46,21 +46,21 @@ class Headline(NamedTuple):
     detail: str
 
 
-class Outline(NamedTuple):
+class ReportLayout(NamedTuple):
     title: str
     subtitle: str
     headlines: list[Headline]
     sections: list[Section]
 
 
-def number(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
 
 
-def percent(rate: float | None) -> str:
-    """Never 0% or 100% unless it is exactly that."""
+def format_percent(rate: float | None) -> str:
+    """Formats a rate, as 0% or 100% only if it is exactly that."""
     if rate is None:
         return "-"
     if rate in (0, 1):
@@ -70,7 +70,7 @@ def percent(rate: float | None) -> str:
     return ">99.9%" if rate > 0.999 else f"{rate:.{2 if rate < 0.01 else 1}%}"
 
 
-def size(count: int) -> str:
+def format_bytes(count: int) -> str:
     for unit, name in (1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"):
         if count >= unit:
             return f"{count / unit:,.1f} {name}"
