@@ -1,4 +1,4 @@
-"""What `transformers` would say of a tokenizer, beyond its ids: its roles and model inputs."""
+"""The attributes that `transformers` gives a tokenizer: its special tokens and model inputs."""
 
 import functools
 from typing import NamedTuple
@@ -10,35 +10,34 @@ from arrowtok.loading import Source
 from arrowtok.loading.chat_templates import ChatTemplates
 
 
-class Traits(NamedTuple):
+class Attributes(NamedTuple):
+    """The values behind `tok.pad_token`, `tok.model_input_names` and their like."""
+
     tokens: dict[str, str]  # by role, such as "pad"
-    ids: dict[str, int]
+    ids: dict[str, int]  # by role
     special_tokens: tuple[str, ...]  # those with a role, and those that the config lists
     input_names: tuple[str, ...]
-    cleans_up: bool  # spaces before punctuation, in decoded text
+    cleans_up: bool  # whether decoding drops spaces before punctuation by default
     is_bpe: bool
 
-    @staticmethod
-    def of(source: Source) -> "Traits":
-        return _traits(source, source.chat)
 
-    def id_of(self, role: str) -> int | None:
-        return self.ids.get(role)
+def get_attributes(source: Source) -> Attributes:
+    """Computes a tokenizer's attributes, or gives the cached ones."""
+    return _compute(source, source.chat)  # sources that differ only in their metadata are equal
 
 
 @functools.lru_cache(16)
-def _traits(source: Source, beside: bytes) -> Traits:
-    """Sources that differ only in what is `beside` them are equal, so that is part of the key."""
-    pipeline, config = pipeline_for(source), ChatTemplates.from_bytes(beside)
+def _compute(source: Source, packed_metadata: bytes) -> Attributes:
+    pipeline, metadata = pipeline_for(source), ChatTemplates.from_bytes(packed_metadata)
     found = {name: role for name in roles.NAMES if (role := roles.role_of(source, name))}
     tokens = {name: role.token for name, role in found.items()}
     known = tables_for(source, roles.Evidence).ids
-    listed = [token for token in config.extra_tokens if token in known]
-    return Traits(
+    listed = [token for token in metadata.extra_tokens if token in known]
+    return Attributes(
         tokens,
         ids={name: role.id for name, role in found.items()},
         special_tokens=tuple(dict.fromkeys([*tokens.values(), *listed])),
         input_names=input_names(source, pipeline),
-        cleans_up=config.cleans_up,
+        cleans_up=metadata.cleans_up,
         is_bpe="BPE" in pipeline.stages()[-1][1],
     )

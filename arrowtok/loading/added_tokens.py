@@ -1,4 +1,4 @@
-"""Adds tokens to a tokenizer whose ids are settled."""
+"""Adds tokens to a Spec without changing the ids that it already has."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,13 +6,14 @@ from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
 from arrowtok.loading import byte_alphabet, spec
+from arrowtok.loading.components import check_vocab_size
 
 
-def extended(
-    tokenizer: spec.Spec, numbered: Sequence[spec.AddedToken], more: Sequence[spec.AddedToken]
+def add_to_spec(
+    tokenizer: spec.Spec, numbered: Sequence[spec.AddedToken], unnumbered: Sequence[spec.AddedToken]
 ) -> spec.Spec:
-    """The `numbered` keep their ids. Each other has the model's, or the next free one."""
-    if not numbered and not more:
+    """Adds tokens. `numbered` ones keep their ids; the rest get the model's, or a free one."""
+    if not numbered and not unnumbered:
         return tokenizer
     ids = spec.ids_by_token(tokenizer.model)
     texts = {id: text for text, id in ids.items()}
@@ -20,34 +21,34 @@ def extended(
         if (text := texts.setdefault(token.id, token.content)) != token.content:
             raise TokenizerError(
                 f"its config gives {token.content!r:.60} the id {token.id}, which {text!r:.60} "
-                "has; repair the config, or move the file to a folder of its own"
+                "has; fix the config, or move the file to a folder of its own"
             )
     added = {token.content: token for token in (*tokenizer.added_tokens, *numbered)}
-    free = max([*texts, len(tokenizer.model.vocab) - 1, *(t.id for t in added.values())]) + 1
-    for token in more:
+    next_id = max([*texts, len(tokenizer.model.vocab) - 1, *(t.id for t in added.values())]) + 1
+    for token in unnumbered:
         if known := added.get(token.content):
             added[token.content] = replace(known, special=known.special or token.special)
         elif token.content in ids:
             added[token.content] = replace(token, id=ids[token.content])
-        elif free > spec.MAX_ID:
-            raise TokenizerError(f"the vocabulary has over {spec.MAX_ID + 1:,} tokens, the limit")
         else:
-            added[token.content], free = replace(token, id=free), free + 1
+            added[token.content] = replace(token, id=next_id)
+            next_id += 1
+            check_vocab_size(next_id)
     return replace(tokenizer, added_tokens=list(added.values()))
 
 
-def reads_as_other_bytes(text: str) -> bool:
-    """In a byte-level vocabulary, "é" is the name of the byte 0xE9."""
+def is_ambiguous_in_bytes(text: str) -> bool:
+    """Whether a byte-level vocabulary reads the text as other bytes, as it reads "é" as 0xE9."""
     return byte_alphabet.unspell(text) not in (None, text.encode())
 
 
-def require_lossless(tokenizer: spec.Spec, texts: Iterable[str]) -> None:
+def check_round_trip(tokenizer: spec.Spec, texts: Iterable[str]) -> None:
     """Refuses a new token that would not decode to its own text."""
     stages = tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder
     if any(isinstance(step, spec.ByteLevel) for stage in stages for step in spec.steps_in(stage)):
         known = {token.content for token in tokenizer.added_tokens}
         for text in texts:
-            if text not in known and reads_as_other_bytes(text):
+            if text not in known and is_ambiguous_in_bytes(text):
                 raise TokenizerError(
                     f"cannot add {text!r:.60}: a byte-level tokenizer takes its characters for "
                     "single bytes, and would decode it as other text; leave it out, or spell it "

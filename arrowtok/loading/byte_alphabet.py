@@ -10,11 +10,12 @@ _ENCODING = codecs.charmap_build(ALPHABET)
 
 
 def spell(data: bytes) -> str:
+    """Writes bytes as a token of a byte-level vocabulary."""
     return codecs.charmap_decode(data, "strict", ALPHABET)[0]
 
 
 def unspell(token: str) -> bytes | None:
-    """The bytes that the token spells; None if it has a character outside the alphabet."""
+    """Reads a byte-level token as bytes. None if it has a character outside the alphabet."""
     try:
         return codecs.charmap_encode(token, "strict", _ENCODING)[0]
     except UnicodeEncodeError:

@@ -1,4 +1,4 @@
-"""A tokenizer's files from the Hugging Face Hub, through huggingface_hub and its cache.
+"""Fetches a tokenizer's files from the Hugging Face Hub, through huggingface_hub and its cache.
 
 Only huggingface_hub writes to that cache. A cached tokenizer costs one request, to see whether the
 branch has moved, and none if the revision is a commit.
@@ -13,65 +13,60 @@ import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
 from arrowtok.errors import ArrowtokError, StorageError
-from arrowtok.loading.components import printable
-from arrowtok.loading.files import (
-    CONFIGS,
-    NO_CONFIG,
-    TOKENIZER_CONFIG,
-    TOKENIZER_JSON,
-    UnknownFileError,
-)
+from arrowtok.loading import files
+from arrowtok.loading.components import UncachedFileError, printable
 from arrowtok.util import disk_cache
 from arrowtok.util.logging import warn_once
+from arrowtok.util.messages import option
 from arrowtok.util.retries import status_of, with_retries
 
 NOT_FOUND = 404
-LEGACY_CONFIGS = "special_tokens_map.json", "added_tokens.json"
 
 
 class Repository:
-    """All files come from one commit. They stay readable for as long as this object lives."""
+    """One commit of a Hub repository. Its files stay readable for as long as this object lives."""
 
     def __init__(
         self, id: str, revision: str | None, subfolder: str | None, token: str | bool | None
     ) -> None:
         self._id, self._revision, self._token = id, revision, token
         self._folder = PurePosixPath(subfolder or "")
-        self._spare_cache: tempfile.TemporaryDirectory[str] | None = None
-        self._failure: Exception | None = None  # why the Hub is not asked again
+        self._temp_cache: tempfile.TemporaryDirectory[str] | None = None
+        self._failure: Exception | None = None  # once set, the Hub is not asked again
         try:
-            self._anchor = self._first_file()  # it shows the commit, and that it can be seen
+            self._main_file = self._fetch_main_file()  # its path shows the commit
         except Exception as error:  # the HTTP client, and so its errors, change between versions
-            raise self._explained(error) from error
-        self.commit = self._commit_of(self._anchor)
+            raise self._explain_error(error) from error
+        self.commit = self._commit_of(self._main_file)
 
     def find(self, name: str) -> Path | None:
-        """None only for a file that is known not to exist."""
-        if name == self._anchor.name:
-            return self._anchor
+        """Gives a file's local path, fetching it if needed, or None if it is known not to exist."""
+        if name == self._main_file.name:
+            return self._main_file
         path = str(self._folder / name)
         cached = hub.try_to_load_from_cache(self._id, path, revision=self.commit)
         if cached is not None or self._is_unlisted(path):
             return Path(cached) if isinstance(cached, str) else None
         if not self._failure and not constants.HF_HUB_OFFLINE:
             try:
-                return self._fetched_if_present(path)
+                return self._fetch_if_present(path)
             except Exception as error:
                 self._failure = error
-        if disk_cache.read(self._absence_entry(path)) is not None:
+        if disk_cache.read(self._absence_key(path)) is not None:
             return None
         # Whatever cached the main config asked for these too, but a mirror's 404 leaves no record.
-        if constants.HF_HUB_OFFLINE and name in LEGACY_CONFIGS and self.find(TOKENIZER_CONFIG):
+        is_legacy = name in files.LEGACY_CONFIGS
+        if constants.HF_HUB_OFFLINE and is_legacy and self.find(files.TOKENIZER_CONFIG):
             return None
-        why = _what_happened(self._failure) if self._failure else "offline mode is on"
-        raise UnknownFileError(
-            f"{name} of {self._id!r} is not in the cache, and {why}; load it once with the Hub in "
-            f"reach, or to do without, pass the folder {str(self._anchor.parent)!r}"
+        reason = _describe_failure(self._failure) if self._failure else "offline mode is on"
+        raise UncachedFileError(
+            f"{name} of {self._id!r} is not in the cache, and {reason}; load it once online, or to "
+            f"do without the file, pass the folder {str(self._main_file.parent)!r}"
         )
 
-    def _fetched_if_present(self, path: str) -> Path | None:
+    def _fetch_if_present(self, path: str) -> Path | None:
         try:
-            return self._fetched(path, self.commit)
+            return self._fetch(path, self.commit)
         except Exception as error:
             if status_of(error) != NOT_FOUND or isinstance(error, errors.RepositoryNotFoundError):
                 raise
@@ -80,17 +75,17 @@ class Repository:
                     return with_retries(lambda: self._download(path, self.commit))
         if hub.try_to_load_from_cache(self._id, path, revision=self.commit) is None:
             # A mirror's bare 404 is about the file only if the rest of the commit is still there.
-            self._resolved(str(self._folder / self._anchor.name), self.commit)
-            disk_cache.write(self._absence_entry(path), [])
+            self._resolve_commit(str(self._folder / self._main_file.name), self.commit)
+            disk_cache.write(self._absence_key(path), [])
         return None
 
-    def _absence_entry(self, path: str) -> str:
-        """Our record of a mirror's 404, which huggingface_hub does not keep. For offline use."""
+    def _absence_key(self, path: str) -> str:
+        """The disk cache's key for a mirror's 404, which huggingface_hub does not record."""
         key = f"{self._id}@{self.commit}/{path}"
         return f"absent/{hashlib.sha256(key.encode()).hexdigest()}"
 
     def _is_unlisted(self, path: str) -> bool:
-        """Recent releases of huggingface_hub keep the list of a snapshot's files."""
+        """Whether the commit's cached file list, kept by recent huggingface_hub, lacks the path."""
         with contextlib.suppress(Exception):
             listed = hub.get_cached_repo_tree(self._id, revision=self.commit)
             return all(file.path != path for file in listed)
@@ -99,25 +94,26 @@ class Repository:
     def _commit_of(self, path: Path) -> str:
         return path.parents[len(self._folder.parts)].name
 
-    def _first_file(self) -> Path:
-        """tokenizer.json, or else a config from which `transformers` can start."""
+    def _fetch_main_file(self) -> Path:
+        """Fetches tokenizer.json, or else a config from which `transformers` can start."""
         try:
-            return self._current(TOKENIZER_JSON)
+            return self._fetch_latest(files.TOKENIZER_JSON)
         except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
             raise
         except Exception as error:
-            for name in CONFIGS:
+            for name in files.CLASS_CONFIGS:
                 path = str(self._folder / name)
                 cached = hub.try_to_load_from_cache(self._id, path, revision=self._revision)
                 if status_of(error) == NOT_FOUND or isinstance(cached, str):
                     try:
-                        return self._current(name)
+                        return self._fetch_latest(name)
                     except Exception as other:
                         if status_of(other) != NOT_FOUND:
                             raise
             raise
 
-    def _current(self, name: str) -> Path:
+    def _fetch_latest(self, name: str) -> Path:
+        """Fetches a file at the revision's latest commit, or the cached one if the Hub fails."""
         path, revision = str(self._folder / name), self._revision
         found = hub.try_to_load_from_cache(self._id, path, revision=revision)
         cached = Path(found) if isinstance(found, str) else None
@@ -125,34 +121,36 @@ class Repository:
         if cached and (commit == revision or constants.HF_HUB_OFFLINE):
             return cached
         try:
-            latest = self._resolved(path, revision)
+            latest = self._resolve_commit(path, revision)
         except (errors.EntryNotFoundError, errors.RevisionNotFoundError):
             raise
         except Exception as error:
             if not cached:
                 raise
             self._failure = None if status_of(error) else error
-            warn_once(f"using the cached commit {commit} of {self._id!r}: {_what_happened(error)}")
+            warn_once(
+                f"using the cached commit {commit} of {self._id!r}: {_describe_failure(error)}"
+            )
             return cached
         if cached and commit == latest:
             return cached
         file = with_retries(lambda: self._download(path, revision))
         # When a request for a branch fails, huggingface_hub gives the file of the cached commit.
-        return file if self._commit_of(file) == latest else self._fetched(path, latest)
+        return file if self._commit_of(file) == latest else self._fetch(path, latest)
 
-    def _resolved(self, path: str, revision: str | None) -> str | None:
-        """The commit that a revision names. Raises if that has no such file."""
+    def _resolve_commit(self, path: str, revision: str | None) -> str | None:
+        """Asks the Hub which commit a revision names. Raises if that commit lacks the file."""
         url = hub.hf_hub_url(self._id, path, revision=revision)
         timeout = constants.HF_HUB_ETAG_TIMEOUT
         found = with_retries(lambda: hub.get_hf_file_metadata(url, self._token, timeout=timeout))
         return found.commit_hash
 
-    def _fetched(self, path: str, commit: str | None) -> Path:
-        self._resolved(path, commit)  # with no network it fails at once, where a download waits
+    def _fetch(self, path: str, commit: str | None) -> Path:
+        self._resolve_commit(path, commit)  # with no network, only this fails at once
         return with_retries(lambda: self._download(path, commit))
 
     def _download(self, name: str, revision: str | None) -> Path:
-        folder = self._spare_cache.name if self._spare_cache else None
+        folder = self._temp_cache.name if self._temp_cache else None
         try:
             return Path(
                 hub.hf_hub_download(
@@ -162,10 +160,10 @@ class Repository:
         except OSError as error:
             if error.filename is None or folder:
                 raise
-        self._spare_cache = tempfile.TemporaryDirectory()  # the user's cache is not writable
+        self._temp_cache = tempfile.TemporaryDirectory()  # the user's cache is not writable
         return self._download(name, revision)
 
-    def _explained(self, error: Exception) -> ArrowtokError:
+    def _explain_error(self, error: Exception) -> ArrowtokError:
         sign_in = "sign in with `hf auth login` or set HF_TOKEN"
         if isinstance(error, errors.HFValidationError):
             problem = "is not a file, a folder or a valid Hub id such as 'openai-community/gpt2'"
@@ -173,9 +171,11 @@ class Repository:
             problem = f"is gated: accept its terms on its Hub page, then {sign_in}"
         elif isinstance(error, errors.RevisionNotFoundError):
             problem = f"has no revision {self._revision!r} on the Hub; pass a branch, tag or commit"
-        elif isinstance(error, errors.EntryNotFoundError) and status_of(error) == 404:
-            problem = f"has no {self._folder / TOKENIZER_JSON} on the Hub (pass "
-            problem += f"subfolder=... if it is in one), and {NO_CONFIG}"
+        elif isinstance(error, errors.EntryNotFoundError) and status_of(error) == NOT_FOUND:
+            problem = (
+                f"has no {self._folder / files.TOKENIZER_JSON} on the Hub (pass "
+                f"{option('subfolder')} if it is in one), and {files.NO_CONFIG_MESSAGE}"
+            )
         elif status_of(error) in (401, 403, 404):
             problem = (
                 "is not a file, a folder or a model that the Hub shows you; check the spelling, "
@@ -194,6 +194,6 @@ class Repository:
         return StorageError(f"tokenizer {self._id!r} {problem}")
 
 
-def _what_happened(error: Exception) -> str:
+def _describe_failure(error: Exception) -> str:
     status = status_of(error)
     return f"the Hub answered {status}" if status else "the Hub did not answer"

@@ -1,7 +1,7 @@
-"""What the files of a tokenizer say beyond its pipeline, and 0.1.0 passed over.
+"""Config overrides: the tokens and settings that a config adds to the tokenizer's main file.
 
-These are kept apart in a recipe, and only where they change something. So a tokenizer that means
-what it did has the digest that it had, and the former digest of any other can be worked out.
+Outputs of format version 1 record a hash without the overrides. So a Recipe keeps them in a field
+of their own, and only where they change something: that hash can then be computed by dropping them.
 """
 
 from collections.abc import Iterator, Mapping
@@ -9,55 +9,31 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
-from arrowtok.loading import spec
+from arrowtok.loading import classes, spec
 from arrowtok.loading.components import printable
+from arrowtok.loading.config import ADDITIONAL_TOKENS, EXTRA_TOKENS, Config, is_count
+from arrowtok.loading.tokenizer_json import Header
 
 FLAGS = "single_word", "lstrip", "rstrip", "normalized", "special"
-EXTRA, OLD_EXTRA = "extra_special_tokens", "additional_special_tokens"
-# In the order in which `transformers` gives new ones their ids.
-_NAMED = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
-# The classes of `transformers` that pad on the left unless they are told otherwise.
-_LEFT_PADDERS = "CodeLlama", "Cohere", "Ergo", "Gemma", "Llama", "Siglip2", "XLNet"
-_LEFT_PADDED_MODELS = (
-    "aya_vision", "code_llama", "cohere", "cohere2", "gemma", "gemma2", "gemma3", "gemma3_text",
-    "gemma3n", "recurrent_gemma", "siglip2", "xlnet",
-)  # fmt: skip
+# In the order in which `transformers` gives new tokens their ids.
+_ROLE_KEYS = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 
 
-class Amendments(Struct, frozen=True, omit_defaults=True):
-    settings: dict[str, Any] = {}  # fields of Settings
+class ConfigOverrides(Struct, frozen=True, omit_defaults=True):
+    """What a config changes. It is hashed and stored, so the names of its fields are a format."""
+
+    settings: dict[str, Any] = {}  # fields of spec.Settings
     added_tokens: list[spec.AddedToken] = []  # as if they came last in tokenizer.json
-    numbered_tokens: list[spec.AddedToken] = []  # these keep their ids, and come before those
+    numbered_tokens: list[spec.AddedToken] = []  # these keep their ids, and are added first
 
 
-class _Rule(Struct):
-    direction: str = "Right"
+class _ConfigToken(Struct):
+    """An added token as a config writes it, where every flag is optional."""
 
-
-class Outline(Struct):
-    """All of a JSON file that is quick to read."""
-
-    added_tokens: list[spec.AddedToken] = []
-    padding: _Rule | None = None
-    truncation: _Rule | None = None
-    normalizer: Raw = Raw(b"null")
-    pre_tokenizer: Raw = Raw(b"null")
-    model: Raw = Raw()
-    config: Raw = Raw()  # tekken.json has this in place of a model
-
-    @classmethod
-    def of(cls, content: bytes) -> "Outline":
-        try:
-            return msgspec.json.decode(content, type=cls)
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            return cls()  # reading all of it will say what is wrong
-
-
-class _Listed(Struct):
     content: str
     single_word: bool = False
     lstrip: bool = False
@@ -65,110 +41,126 @@ class _Listed(Struct):
     normalized: bool | None = None
     special: bool = False
 
-    def token(self) -> spec.AddedToken:
+    def to_added_token(self, id: int = 0) -> spec.AddedToken:
         normalized = not self.special if self.normalized is None else self.normalized
         flags = self.single_word, self.lstrip, self.rstrip
-        return spec.AddedToken(0, self.content, *flags, normalized=normalized, special=self.special)
+        return spec.AddedToken(id, self.content, *flags, normalized, self.special)
 
 
-def amendments(
-    outline: Outline, config: dict[str, Any], numbered: Mapping[str, Any] | None = None
-) -> Amendments | None:
-    """`config` is tokenizer_config.json, with the `model_type` of config.json if that was read.
+def find_overrides(
+    header: Header, values: dict[str, Any], added_ids: Mapping[str, Any]
+) -> ConfigOverrides | None:
+    """Finds what a config, and the saved padding and truncation, change about a tokenizer.json.
 
-    `numbered` is added_tokens.json.
+    `values` and `added_ids` are as in a Config.
     """
-    settings: dict[str, Any] = {}
-    name = str(config.get("tokenizer_class")).removesuffix("Fast").removesuffix("Tokenizer")
-    pads_left = name in _LEFT_PADDERS or (
-        "tokenizer_class" not in config and config.get("model_type") in _LEFT_PADDED_MODELS
+    settings, tokens = _find_settings(header, values), _find_tokens(header, values, added_ids)
+    return ConfigOverrides(settings, tokens) if settings or tokens else None
+
+
+def find_model_overrides(
+    config: Config, special_tokens: Mapping[str, int]
+) -> ConfigOverrides | None:
+    """Finds the overrides of a rank file or a SentencePiece model, whose config has the added ids.
+
+    `special_tokens` is the caller's option, which wins over the config.
+    """
+    found = find_overrides(Header(), config.values, config.added_ids) or ConfigOverrides()
+    ids = config.added_ids | {t.content: t.id for t in _parse_tokens_decoder(config.values)}
+    if not all(0 <= id <= spec.MAX_ID for id in ids.values()):
+        raise TokenizerError(f"an added token's id must be from 0 to {spec.MAX_ID:,}")
+    tokens = {t.content: t for t in found.added_tokens if t.content not in special_tokens}
+    numbered = [replace(token, id=ids[text]) for text, token in tokens.items() if text in ids]
+    overrides = ConfigOverrides(
+        found.settings,
+        added_tokens=[token for text, token in tokens.items() if text not in ids],
+        numbered_tokens=[token for token in numbered if token.id not in special_tokens.values()],
     )
-    sides = {
-        "padding_side": (outline.padding, pads_left),
-        "truncation_side": (outline.truncation, False),
-    }
-    for side, (saved, is_usual) in sides.items():
-        if not config.get(side) and (saved.direction == "Left" if saved else is_usual):
-            settings[side] = "left"
-    length: Any = config.get("model_max_length", config.get("max_len"))
-    is_old_name = type(length) is int and "model_max_length" not in config
-    if (is_old_name or (type(length) is float and length.is_integer())) and 0 < length < (
-        1 << 31
-    ) - 1:
-        settings["model_max_length"] = int(length)
-    if config.get("split_special_tokens") is True:
+    return None if overrides == ConfigOverrides() else overrides
+
+
+def _find_settings(header: Header, values: dict[str, Any]) -> dict[str, Any]:
+    """Finds the settings that `config.parse_settings` does not cover."""
+    settings: dict[str, Any] = {}
+    pads_left = header.padding.is_left if header.padding else classes.pads_left(values)
+    if pads_left and not values.get("padding_side"):
+        settings["padding_side"] = "left"
+    if header.truncation and header.truncation.is_left and not values.get("truncation_side"):
+        settings["truncation_side"] = "left"
+    length = values.get("model_max_length", values.get("max_len"))
+    if type(length) is float and length.is_integer():
+        length = int(length)
+    elif "model_max_length" in values:
+        length = None  # an int under this name is an ordinary setting
+    if length and is_count(length):
+        settings["model_max_length"] = length
+    if values.get("split_special_tokens") is True:
         settings["split_special_tokens"] = True
-    known = {token.content: replace(token, id=0) for token in outline.added_tokens}
-    listed = (replace(token, id=0) for token in _listed(config))
+    return settings
+
+
+def _find_tokens(
+    header: Header, values: dict[str, Any], added_ids: Mapping[str, Any]
+) -> list[spec.AddedToken]:
+    """Finds the tokens that tokenizer.json lacks, or has with other flags, in the order of ids."""
+    known = {token.content: replace(token, id=0) for token in header.added_tokens}
+    listed = (replace(token, id=0) for token in _parse_tokens_decoder(values))
     tokens = [token for token in listed if known.get(token.content) != token]
     known |= {token.content: token for token in tokens}
-    special = list(special_in(config))
-    for token in [*_numbered(numbered or {}, outline, {t.content for t in special}), *special]:
+    special = list(parse_special_tokens(values))
+    for token in _parse_added_ids(added_ids, header, {t.content for t in special}) + special:
         if token.content not in known:
-            tokens.append(known.setdefault(token.content, token))
-    if "split_special_tokens" in settings:  # a role makes a token special, and so one to split
-        with_roles = (
-            known[token.content] for token in special_in(config | {EXTRA: [], OLD_EXTRA: []})
-        )
-        tokens += [replace(token, special=True) for token in with_roles if not token.special]
-    return Amendments(settings, tokens) if settings or tokens else None
+            known[token.content] = token
+            tokens.append(token)
+    if values.get("split_special_tokens") is True:  # a role makes a token special, so it is split
+        for token in parse_special_tokens(values | {EXTRA_TOKENS: [], ADDITIONAL_TOKENS: []}):
+            if not known[token.content].special:
+                tokens.append(replace(known[token.content], special=True))
+    return tokens
 
 
-def beside_model(
-    config: dict[str, Any], ids: Mapping[str, Any], given: Mapping[str, int]
-) -> Amendments | None:
-    """For a rank file or a SentencePiece model, which leaves the ids of added tokens to these.
-
-    `ids` is added_tokens.json. The tokens that are `given` as an option win over both files.
-    """
-    found = amendments(Outline(), config, ids) or Amendments()
-    known = {**ids, **{token.content: token.id for token in _listed(config)}}
-    tokens = {token.content: token for token in found.added_tokens if token.content not in given}
-    if not all(0 <= id <= spec.MAX_ID for id in known.values()):
-        raise TokenizerError(f"an added token's id must be from 0 to {spec.MAX_ID:,}")
-    numbered = [replace(token, id=known[text]) for text, token in tokens.items() if text in known]
-    found = Amendments(
-        found.settings,
-        added_tokens=[token for text, token in tokens.items() if text not in known],
-        numbered_tokens=[token for token in numbered if token.id not in given.values()],
-    )
-    return None if found == Amendments() else found
-
-
-def special_in(config: Mapping[str, Any]) -> Iterator[spec.AddedToken]:
-    """Those that the config names, with a role or without. Whatever is no token is passed over."""
-    extra, old = config.get(EXTRA), config.get(OLD_EXTRA)
-    keys = _NAMED + [key for key in config if key.endswith("_token")]
-    values = [*map(config.get, keys), *(extra.values() if isinstance(extra, dict) else ())]
-    values += next((each for each in (extra, old) if each and isinstance(each, list)), [])
-    for value in values:
-        fields = value if isinstance(value, dict) else {"content": value}
+def parse_special_tokens(values: Mapping[str, Any]) -> Iterator[spec.AddedToken]:
+    """Yields the special tokens that a config names. A value that is no token is skipped."""
+    entries = [values.get(key) for key in _ROLE_KEYS + [k for k in values if k.endswith("_token")]]
+    extra, additional = values.get(EXTRA_TOKENS), values.get(ADDITIONAL_TOKENS)
+    if isinstance(extra, dict):
+        entries += extra.values()
+    if extra and isinstance(extra, list):
+        entries += extra
+    elif isinstance(additional, list):
+        entries += additional
+    for entry in entries:
+        fields = entry if isinstance(entry, dict) else {"content": entry}
         with suppress(msgspec.ValidationError, UnicodeError):
-            token = msgspec.convert(fields | {"special": True}, _Listed).token()
+            token = msgspec.convert(fields | {"special": True}, _ConfigToken).to_added_token()
             if token.content.encode():
                 yield token
 
 
-def _numbered(ids: Mapping[str, Any], outline: Outline, special: set[str]) -> list[spec.AddedToken]:
-    taken = {token.id for token in outline.added_tokens}
-    if not all(
-        type(id) is int and text.encode(errors="ignore").decode() == text
-        for text, id in ids.items()
-    ):
-        raise TokenizerError("added_tokens.json must map each token to its id; repair or remove it")
+def _parse_added_ids(
+    ids: Mapping[str, Any], header: Header, special: set[str]
+) -> list[spec.AddedToken]:
+    """Parses added_tokens.json, without the ids that tokenizer.json has already."""
+    for text, id in ids.items():
+        if type(id) is not int or text.encode(errors="ignore").decode() != text:
+            raise TokenizerError(
+                "added_tokens.json must map each token to its id; fix or remove it"
+            )
+    taken = {token.id for token in header.added_tokens}
     texts = sorted((text for text in ids if text and ids[text] not in taken), key=ids.__getitem__)
-    return [_Listed(text, special=text in special).token() for text in texts]
+    return [_ConfigToken(text, special=text in special).to_added_token() for text in texts]
 
 
-def _listed(config: Mapping[str, Any]) -> list[spec.AddedToken]:
+def _parse_tokens_decoder(values: Mapping[str, Any]) -> list[spec.AddedToken]:
+    """Parses the config's `added_tokens_decoder`, in the order of its ids."""
     try:
-        listed = msgspec.convert(
-            config.get("added_tokens_decoder") or {}, dict[int, _Listed], str_keys=True
+        tokens = msgspec.convert(
+            values.get("added_tokens_decoder") or {}, dict[int, _ConfigToken], str_keys=True
         )
-        msgspec.json.encode(listed)  # which refuses half a surrogate pair
+        msgspec.json.encode(tokens)  # which refuses half a surrogate pair
     except (msgspec.ValidationError, UnicodeError) as error:
         raise TokenizerError(
             f"added_tokens_decoder in tokenizer_config.json is malformed ({printable(error)}); "
-            "repair or remove it"
+            "fix or remove it"
         ) from None
-    return [replace(each.token(), id=id) for id, each in sorted(listed.items()) if each.content]
+    return [token.to_added_token(id) for id, token in sorted(tokens.items()) if token.content]

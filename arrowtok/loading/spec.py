@@ -1,4 +1,7 @@
-"""A tokenizer as plain typed data, in the words of tokenizer.json. Every source yields a Spec."""
+"""A tokenizer as plain typed data, in the words of tokenizer.json. Every parser gives a Spec.
+
+The names of classes and fields are tokenizer.json's own, and go into stored hashes.
+"""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -108,7 +111,7 @@ Normalizer = (
 
 
 class SentencePieceNormalizer(Struct, frozen=True):
-    """Only a .model file has it. The longest rule applies at each place, and spaces become "▁"."""
+    """The normalizer of a .model file. The longest rule applies, and spaces become "▁"."""
 
     rules: dict[str, str]
     add_dummy_prefix: bool
@@ -190,7 +193,7 @@ class Unigram(Component, frozen=True):
 
 
 class SentencePieceUnigram(Unigram, frozen=True, kw_only=True):
-    """Only a .model file has it. It runs with SentencePiece's own arithmetic."""
+    """The Unigram model of a .model file, which runs with SentencePiece's own arithmetic."""
 
     lowest_score: float  # of the normal pieces
     unmatched_ids: frozenset[Id]  # these pieces never match text
@@ -293,7 +296,7 @@ Decoder = (
 )  # fmt: skip
 
 
-# The whole
+# The whole tokenizer
 
 
 class AddedToken(Struct, frozen=True):
@@ -319,8 +322,10 @@ class Settings(Struct, frozen=True):
 
 
 class Spec(Struct, frozen=True):
+    """A parsed tokenizer, from which the engine builds its tables."""
+
     model: Model
-    added_tokens: list[AddedToken] = []  # with the ids that the reference gives them
+    added_tokens: list[AddedToken] = []  # with the ids that `tokenizers` gives them
     normalizer: Normalizer | SentencePieceNormalizer | None = None
     pre_tokenizer: PreTokenizer | None = None
     post_processor: PostProcessor | None = None
@@ -330,7 +335,7 @@ class Spec(Struct, frozen=True):
 
 
 def steps_in(stage: object) -> Iterator[object]:
-    """The components of a normalizer, a pre-tokenizer or a decoder, without their Sequences."""
+    """Yields the components of a normalizer, pre-tokenizer or decoder, flattening Sequences."""
     match stage:
         case NormalizerSequence(steps) | PreTokenizerSequence(steps) | DecoderSequence(steps):
             for step in steps:
@@ -342,12 +347,14 @@ def steps_in(stage: object) -> Iterator[object]:
 
 
 def ids_by_token(model: Model) -> dict[str, int]:
+    """The model's vocabulary, without added tokens."""
     if isinstance(model, Unigram):
         return {token: id for id, (token, _) in enumerate(model.vocab)}
     return model.vocab
 
 
 def unknown_id(model: Model) -> int | None:
+    """The id of the model's unknown token, if it has one."""
     if isinstance(model, Unigram):
         return model.unk_id
     return None if model.unk_token is None else model.vocab.get(model.unk_token)

@@ -1,4 +1,4 @@
-"""The Tokenizer, and how to get one."""
+"""The public `Tokenizer` class, and `arrowtok.load`, which makes one."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from arrowtok.core import small_batches
 from arrowtok.core.columns import id_lists
 from arrowtok.core.encoder import OUTPUT_VERSION, Encoder
-from arrowtok.core.load import encoder_for
+from arrowtok.core.load import refuse_load_options
 from arrowtok.core.options.declaration import declared, documented, refuse_unknown, switch
 from arrowtok.core.options.groups import (
     BatchOptions,
@@ -20,9 +20,9 @@ from arrowtok.core.options.groups import (
 from arrowtok.core.options.values import parse_options
 from arrowtok.errors import InputTypeError
 from arrowtok.integrations.datasets.returning import for_map
-from arrowtok.loading import Source, config, editing
+from arrowtok.loading import Source, config, editing, locate
 from arrowtok.tokenizer import call
-from arrowtok.tokenizer.compat import DropIn
+from arrowtok.tokenizer.compat import TransformersCompat
 from arrowtok.transforms import chunking
 from arrowtok.transforms.chat.options import options_of
 
@@ -31,10 +31,11 @@ if TYPE_CHECKING:
 
     from arrowtok.reports.view import TokenView
 
+# `load` checks these options by their declarations, and the loading layer checks the others.
 _SETTINGS = "model_max_length", "padding_side", "truncation_side", "add_prefix_space"
 
 
-class Tokenizer(DropIn):
+class Tokenizer(TransformersCompat):
     """Turns Arrow text into token ids and back. Get one from `arrowtok.load`.
 
     It is immutable, safe to share among threads and across a fork, and equal to any tokenizer with
@@ -65,7 +66,7 @@ class Tokenizer(DropIn):
         `texts` is any Arrow string column, or a list of str. A ChunkedArray gives a ChunkedArray,
         and so does a result of more than 2^31 ids; anything else gives an Array.
         """
-        is_words = options.get("is_split_into_words") and call.is_one(texts, is_split=True)
+        is_words = options.get("is_split_into_words") and call.is_single_text(texts, is_split=True)
         if not isinstance(texts, str) and not is_words:
             if text_pair is not None:
                 raise InputTypeError("for a column of pairs, use tok(texts, pairs) or encode_batch")
@@ -104,18 +105,12 @@ class Tokenizer(DropIn):
 
     def with_tokens(self, tokens: Iterable[str], special: bool = False) -> "Tokenizer":
         """A new Tokenizer that also has these tokens. Each new one gets the next free id."""
-        texts = (
-            [tokens]
-            if isinstance(tokens, str) or not isinstance(tokens, Iterable)
-            else list(tokens)
-        )
+        is_collection = isinstance(tokens, Iterable) and not isinstance(tokens, str)
+        texts: list[Any] = list(tokens) if is_collection else [tokens]
         if not all(map(config.is_text, texts)):
-            raise InputTypeError(
-                f"with_tokens takes a list of str that are not empty, not {texts!a:.60}"
-            )
-        return Tokenizer(
-            editing.with_tokens(self._encoder.source, texts, switch("special", special))
-        )
+            raise InputTypeError(f"with_tokens takes a list of non-empty str, not {texts!a:.60}")
+        special = switch("special", special)
+        return Tokenizer(editing.add_tokens(self._encoder.source, texts, special))
 
     @documented(BatchOptions)
     def encode_batch(self, batch: Any, /, *more: Any, **options: Unpack[BatchOptions]) -> Any:
@@ -154,30 +149,30 @@ class Tokenizer(DropIn):
         ChunkedArray, and so does more than 2 GiB of text; anything else gives an Array.
         `skip_unknown_ids` leaves out -100, and any other id that no token has.
         """
-        skipping = (
+        skip_flags = (
             switch("skip_special_tokens", skip_special_tokens),
             switch("skip_unknown_ids", skip_unknown_ids),
         )
         if (row := id_lists.one_row(ids)) is not None:
-            text = small_batches.decode(self._encoder, row, *skipping)
-            return self._cleaned(text, clean_up_tokenization_spaces)
+            text = small_batches.decode(self._encoder, row, *skip_flags)
+            return self._clean_up_spaces(text, clean_up_tokenization_spaces)
         if clean_up_tokenization_spaces:
             raise InputTypeError("clean_up_tokenization_spaces needs one row, or batch_decode")
-        return for_map(ids, self._encoder.decode(ids, *skipping))
+        return for_map(ids, self._encoder.decode(ids, *skip_flags))
 
     @documented(ShowOptions)
     def show(self, text: Any, **options: Unpack[ShowOptions]) -> "TokenView":
-        """The tokens of one text, to look at. Of a list of messages, it marks what is learned."""
-        from arrowtok.reports.view import show, show_chat
+        """Shows the tokens of one text, or those of a conversation with its loss mask."""
+        from arrowtok.reports.view import show_chat, show_text
 
         if isinstance(text, list) and text and isinstance(text[0], Mapping):
             return show_chat(
                 self._encoder, text, options_of(ShowOptions, {**options, "chat": True})
             )
-        return show(self._encoder, text, parse_options(EncodeOptions, options))
+        return show_text(self._encoder, text, parse_options(EncodeOptions, options))
 
     def explain(self) -> str:
-        """Says what each stage of this tokenizer is, and which path it takes."""
+        """Describes each stage of this tokenizer, and the code path that runs it."""
         from arrowtok.tokenizer.explain import explain
 
         return explain(self._encoder.source, self._encoder.pipeline)
@@ -206,7 +201,7 @@ def _unpickled(source: Source, output_version: int, *contents: str) -> Tokenizer
     return Tokenizer(source)
 
 
-# Earlier pickles look Source up under this name, after they have imported this module.
+# Stored pickles may look Source up under this name, after they have imported this module.
 sys.modules["arrowtok.sources.source"] = sys.modules[Source.__module__]
 
 
@@ -218,9 +213,11 @@ def load(tokenizer: Any, **options: Unpack[LoadOptions]) -> Tokenizer:
     rank file), a live `transformers` or `tokenizers` object, or a Tokenizer.
     """
     refuse_unknown(options, LoadOptions)
-    own = declared(LoadOptions)
-    checked = {
-        name: own[name].checked(v) if name in _SETTINGS else v for name, v in options.items()
+    checked: dict[str, Any] = {
+        name: declared(LoadOptions)[name].checked(value) if name in _SETTINGS else value
+        for name, value in options.items()
     }
-    encoder = encoder_for(tokenizer, **checked)
-    return tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer(encoder.source)
+    if isinstance(tokenizer, Tokenizer):
+        refuse_load_options(checked)
+        return tokenizer
+    return Tokenizer(locate(tokenizer, **checked))

@@ -1,4 +1,4 @@
-"""A Tokenizer's call, `pad`, vocabulary and special tokens, by their customary names."""
+"""The methods and attributes of a Tokenizer that follow the interface of `transformers`."""
 
 import os
 from collections.abc import Iterable
@@ -10,46 +10,51 @@ from arrowtok.core.options.declaration import documented, switch
 from arrowtok.core.options.groups import BatchOptions, CallOptions
 from arrowtok.core.options.values import parse_options
 from arrowtok.core.postprocess import templates
-from arrowtok.core.traits import Traits
+from arrowtok.core.traits import Attributes, get_attributes
 from arrowtok.core.vocabulary import Vocabulary
 from arrowtok.errors import InputTypeError
 from arrowtok.integrations.transformers.batch_encoding import BatchEncoding
 from arrowtok.loading.chat_templates import ChatTemplates
 from arrowtok.tokenizer import call
-from arrowtok.tokenizer.padding import padded
+from arrowtok.tokenizer.padding import pad_rows
 
 NO_LIMIT = int(1e30)  # as `transformers` spells it
-_TIGHTENED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
+_SPACED_PUNCTUATION = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
 
 
 class ImmutableError(InputTypeError, AttributeError):
-    """Programs catch a refused assignment as either."""
+    """An attribute of a Tokenizer was assigned. Callers catch that as either base class."""
 
 
-def _token(role: str) -> Any:
-    return property(lambda self: self._traits.tokens.get(role), doc="None if there is none.")
+def _token_property(role: str) -> Any:
+    return property(lambda self: self._attributes.tokens.get(role), doc="None if there is none.")
 
 
-def _token_id(role: str) -> Any:
-    return property(lambda self: self._traits.id_of(role), doc="None if there is none.")
+def _id_property(role: str) -> Any:
+    return property(lambda self: self._attributes.ids.get(role), doc="None if there is none.")
 
 
-def _setting(name: str) -> Any:
+def _setting_property(name: str) -> Any:
     return property(lambda self: getattr(self._encoder.pipeline.settings, name))
 
 
-class DropIn:
+class TransformersCompat:
+    """The base of Tokenizer that has the methods and attributes named as in `transformers`."""
+
     __slots__ = ()
     _encoder: Encoder
 
-    bos_token, bos_token_id = _token("bos"), _token_id("bos")
-    eos_token, eos_token_id = _token("eos"), _token_id("eos")
-    unk_token, unk_token_id = _token("unk"), _token_id("unk")
-    sep_token, sep_token_id = _token("sep"), _token_id("sep")
-    pad_token, pad_token_id = _token("pad"), _token_id("pad")
-    cls_token, cls_token_id = _token("cls"), _token_id("cls")
-    mask_token, mask_token_id = _token("mask"), _token_id("mask")
-    padding_side, truncation_side = _setting("padding_side"), _setting("truncation_side")
+    bos_token, bos_token_id = _token_property("bos"), _id_property("bos")
+    eos_token, eos_token_id = _token_property("eos"), _id_property("eos")
+    unk_token, unk_token_id = _token_property("unk"), _id_property("unk")
+    sep_token, sep_token_id = _token_property("sep"), _id_property("sep")
+    pad_token, pad_token_id = _token_property("pad"), _id_property("pad")
+    cls_token, cls_token_id = _token_property("cls"), _id_property("cls")
+    mask_token, mask_token_id = _token_property("mask"), _id_property("mask")
+    padding_side, truncation_side = (
+        _setting_property("padding_side"),
+        _setting_property("truncation_side"),
+    )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
@@ -61,8 +66,8 @@ class DropIn:
         object.__setattr__(self, name, value)
 
     @property
-    def _traits(self) -> Traits:
-        return Traits.of(self._encoder.source)
+    def _attributes(self) -> Attributes:
+        return get_attributes(self._encoder.source)
 
     @property
     def _vocabulary(self) -> Vocabulary:
@@ -78,21 +83,21 @@ class DropIn:
 
     @property
     def model_input_names(self) -> list[str]:
-        return list(self._traits.input_names)
+        return list(self._attributes.input_names)
 
     @property
     def chat_template(self) -> str | dict[str, str] | None:
-        """A dict if there are several."""
-        found = ChatTemplates.from_bytes(self._encoder.source.chat).templates
-        return found["default"] if found.keys() == {"default"} else found or None
+        """The chat template, a dict by name if there are several, or None."""
+        by_name = ChatTemplates.from_bytes(self._encoder.source.chat).templates
+        return by_name["default"] if by_name.keys() == {"default"} else by_name or None
 
     @property
     def special_tokens_map(self) -> dict[str, str]:
-        return {f"{role}_token": token for role, token in self._traits.tokens.items()}
+        return {f"{role}_token_property": token for role, token in self._attributes.tokens.items()}
 
     @property
     def all_special_tokens(self) -> list[str]:
-        return list(self._traits.special_tokens)
+        return list(self._attributes.special_tokens)
 
     @property
     def all_special_ids(self) -> list[int]:
@@ -108,16 +113,18 @@ class DropIn:
         return self._vocabulary.ids.get(token)
 
     def id_to_token(self, id: int) -> str | None:
-        return self._vocabulary.token(int(id)) or None if 0 <= id < len(self) else None
+        return (self._vocabulary.token(int(id)) or None) if 0 <= id < len(self) else None
 
     def convert_tokens_to_ids(self, tokens: Any) -> Any:
-        """One token or several. One that is not in the vocabulary gives `unk_token_id`."""
-        if tokens is None or isinstance(tokens, str):
-            return None if tokens is None else self._vocabulary.ids.get(tokens, self.unk_token_id)
+        """Looks up one token or a list. A token outside the vocabulary gives `unk_token_id`."""
+        if tokens is None:
+            return None
+        if isinstance(tokens, str):
+            return self._vocabulary.ids.get(tokens, self.unk_token_id)
         return [self.convert_tokens_to_ids(token) for token in tokens]
 
     def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
-        """One id or several."""
+        """Looks up one id or a list. An id that no token has gives None."""
         if not isinstance(ids := ids.tolist() if hasattr(ids, "tolist") else ids, Iterable):
             return self.id_to_token(ids)
         skipped = set(self.all_special_ids if skip_special_tokens else ())
@@ -133,7 +140,9 @@ class DropIn:
         already_has_special_tokens: bool = False,
     ) -> list[int]:
         if token_ids_1 is not None or not already_has_special_tokens:
-            raise InputTypeError("this takes one finished row, and already_has_special_tokens=True")
+            raise InputTypeError(
+                "get_special_tokens_mask takes one encoded row, and already_has_special_tokens=True"
+            )
         special = set(self.all_special_ids)
         return [int(id in special) for id in token_ids_0]
 
@@ -171,16 +180,15 @@ class DropIn:
         verbose: bool = True,
     ) -> BatchEncoding:
         """Pads one encoded row, a list of them, or a mapping of columns."""
-        given = {
+        keywords = {
             "padding": padding,
             "max_length": max_length,
             "pad_to_multiple_of": pad_to_multiple_of,
             "padding_side": padding_side,
             "return_attention_mask": return_attention_mask,
         }
-        return padded(
-            self._encoder, encoded_inputs, parse_options(BatchOptions, given), return_tensors
-        )
+        options = parse_options(BatchOptions, keywords)
+        return pad_rows(self._encoder, encoded_inputs, options, return_tensors)
 
     def batch_decode(
         self,
@@ -188,17 +196,19 @@ class DropIn:
         skip_special_tokens: bool = False,
         clean_up_tokenization_spaces: bool | None = None,
     ) -> list[str]:
-        """A str for each row. It leaves out -100, and any other id that no token has."""
+        """Decodes each row to a str, skipping -100 and any other id that no token has."""
         rows = sequences if (row := one_row(sequences)) is None else [row]
         skips = switch("skip_special_tokens", skip_special_tokens)
         texts = self._encoder.decode(rows, skips, True).to_pylist()
-        return [self._cleaned(text, clean_up_tokenization_spaces) for text in texts]
+        return [self._clean_up_spaces(text, clean_up_tokenization_spaces) for text in texts]
 
-    def _cleaned(self, text: str, is_asked: bool | None) -> str:
-        traits = self._traits
-        if text and not traits.is_bpe and (traits.cleans_up if is_asked is None else is_asked):
-            for loose in _TIGHTENED:
-                text = text.replace(loose, loose.strip())
+    def _clean_up_spaces(self, text: str, requested: bool | None) -> str:
+        """Applies clean_up_tokenization_spaces, which `transformers` ignores for BPE."""
+        attributes = self._attributes
+        cleans_up = attributes.cleans_up if requested is None else requested
+        if text and cleans_up and not attributes.is_bpe:
+            for spaced in _SPACED_PUNCTUATION:
+                text = text.replace(spaced, spaced.strip())
         return text
 
     def save(self, folder: str | os.PathLike[str]) -> None:

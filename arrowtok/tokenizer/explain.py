@@ -1,4 +1,4 @@
-"""A tokenizer's stages, and the path that each takes, as text."""
+"""Implements `tok.explain`: a table of the tokenizer's stages, and the code path of each."""
 
 from arrowtok.core.postprocess import templates
 from arrowtok.core.postprocess.templates import Special
@@ -19,20 +19,20 @@ def explain(source: Source, pipeline: Pipeline) -> str:
     rows = [
         ("stage", "component", "path"),
         *pipeline.stages(),
-        *(("post-processor", _name(step), "whole arrays") for step in processors),
+        *(("post-processor", _type_name(step), "whole arrays") for step in processors),
         *_decoder_rows(source.spec()),
     ]
     widths = [max(len(row[index]) for row in rows) for index in range(2)]
     lines = [
         f"{source.name}: {pipeline.vocab_size:,} ids",
-        *(f"  {stage:{widths[0]}}  {part:{widths[1]}}  {path}" for stage, part, path in rows),
-        f"A row is: {_template(pipeline.post_processor)}",
+        *(f"  {stage:{widths[0]}}  {name:{widths[1]}}  {path}" for stage, name, path in rows),
+        f"A row is: {_describe_template(pipeline.post_processor)}",
         *([_REGEX_NOTE] if pipeline.holds_gil else []),
     ]
     return "\n".join(map(printable, lines))
 
 
-def _name(component: spec.Component) -> str:
+def _type_name(component: spec.Component) -> str:
     return str(component.__struct_config__.tag)
 
 
@@ -42,12 +42,12 @@ def _decoder_rows(tokenizer: spec.Spec) -> list[tuple[str, str, str]]:
     except TokenizerError as error:
         return [("decoder", "refused", str(error))]
     table = plan.table_for(members, *vocabulary.tokens_and_flags(tokenizer))
-    names = list(map(_name, members)) if tokenizer.decoder else []
+    names = list(map(_type_name, members)) if tokenizer.decoder else []
     return [
         ("decoder", name, "Python" if table is None else "kernel") for name in names or ["none"]
     ]
 
 
-def _template(processor: spec.PostProcessor | None) -> str:
+def _describe_template(processor: spec.PostProcessor | None) -> str:
     slots = templates.slots_of(processor, is_pair=False, add_special=True)
     return ", ".join(f"id {slot.id}" if isinstance(slot, Special) else "the text" for slot in slots)

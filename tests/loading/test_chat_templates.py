@@ -87,6 +87,6 @@ def test_a_fault_in_the_template_stops_only_chats(tmp_path, files, message):
     assert mark(tok, chat_template=marked("given")) == "given"
 
 
-def test_without_templates_a_pickle_is_as_it_was_so_that_caches_still_serve():
+def test_the_pickle_of_a_source_without_templates_has_three_fields():
     source = Source("digest", b"content", b"recipe", "name")
     assert source.__reduce__() == (Source, ("digest", b"content", b"recipe"))

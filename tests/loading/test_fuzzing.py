@@ -12,7 +12,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 
 import arrowtok
 from arrowtok.loading import locate
-from tests.loading.test_sentencepiece_model import trained
+from tests.loading.parsers.test_sentencepiece import trained
 
 ROUNDS = int(os.environ.get("ARROWTOK_FUZZ_ROUNDS", "60"))
 TEXTS = ["", "ab a b", " Ab<s>\tba é中🧿 12", "a" * 70]
@@ -117,8 +117,7 @@ def test_rank_file(tmp_path):
     assert 0 < survivors < ROUNDS
 
 
-@pytest.mark.parametrize("options", [{"model_type": "bpe", "normalization_rule_name": "identity"}])
-def test_sentencepiece(tmp_path, options):
-    path = trained(tmp_path, **options)
+def test_sentencepiece(tmp_path):
+    path = trained(tmp_path, model_type="bpe", normalization_rule_name="identity")
     content = path.read_bytes()
     assert 0 < count_survivors(path, lambda rng: with_bytes_changed(content, rng)) < ROUNDS

@@ -1,4 +1,4 @@
-"""Against a small imitation of the Hub on the loopback interface."""
+"""Against a small fake Hub on the loopback interface."""
 
 import functools
 import hashlib
@@ -40,8 +40,8 @@ class Handler(BaseHTTPRequestHandler):
         _, _, repository, _, revision, name = self.path.split("/", 5)
         commit = self.server.branches.get(revision, revision)
         name = name.removeprefix("inner/") if repository == "nested" else name
-        if self.server.troubles.get(name):
-            return self.answer(self.server.troubles[name].pop(), {})
+        if self.server.failures.get(name):
+            return self.answer(self.server.failures[name].pop(), {})
         if self.server.hidden is not None:
             return self.answer(404, self.server.hidden)
         if repository == "gated" and self.headers["Authorization"] != "Bearer made-up":
@@ -86,13 +86,13 @@ def forget_sessions():
 
 @pytest.fixture
 def only_loopback(monkeypatch):
-    """Should a request pass the imitation by, it stops here and the test fails."""
+    """Should a request bypass the fake Hub, it stops here and the test fails."""
     resolve, others = socket.getaddrinfo, []
 
     def resolve_loopback(host, *arguments, **options):
         if host != "127.0.0.1":
             others.append(host)
-            raise socket.gaierror(f"{host} is not the imitation of the Hub")
+            raise socket.gaierror(f"{host} is not the fake Hub")
         return resolve(host, *arguments, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
@@ -107,7 +107,7 @@ def hub(tmp_path, monkeypatch, only_loopback):
     folders, own = disk_cache._usable()[0], tmp_path / "own"
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.branches, server.requests, server.awake = {"main": OLD}, [], threading.Event()
-        server.troubles = {}  # statuses, by the name of a file
+        server.failures = {}  # statuses, by the name of a file
         server.hidden = None  # or the headers of a 404 for everything
         monkeypatch.setattr(disk_cache, "_usable", lambda: ([*folders, own], own))
         monkeypatch.setattr(retrying, "WAITS", [0.001] * 5)
@@ -147,7 +147,7 @@ def test_a_cached_tokenizer_costs_one_request_and_none_if_pinned(hub):
     assert len(hub.requests) == 1
 
 
-def test_a_template_is_fetched_and_its_absence_remembered(hub):
+def test_a_template_is_fetched_and_missing_files_are_cached(hub):
     assert TEMPLATE.encode() in locate("team/model", revision=NEW).chat
     hub.requests.clear()
     locate("team/model", revision=NEW)
@@ -161,27 +161,27 @@ def test_a_moved_branch_is_followed(hub):
     assert eos_of("team/model", revision=OLD) == "old"
 
 
-def test_the_look_at_a_branch_is_repeated_and_its_failure_told(hub, caplog):
+def test_resolving_a_branch_is_retried_and_its_failure_logged(hub, caplog):
     locate("team/model")
-    hub.branches["main"], hub.troubles["tokenizer.json"] = NEW, [429] * 7
+    hub.branches["main"], hub.failures["tokenizer.json"] = NEW, [429] * 7
     assert eos_of("team/model") == "old" and "answered 429" in caplog.text
     assert eos_of("team/model") == "new"
 
 
-@pytest.mark.parametrize("trouble", ["offline mode", "refused", "silent"])
+@pytest.mark.parametrize("failure", ["offline mode", "refused", "silent"])
 @pytest.mark.parametrize("id", ["team/model", "team/mirrored"])
-def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, caplog, id, trouble):
+def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, caplog, id, failure):
     first = locate(id)
-    if trouble == "offline mode":
+    if failure == "offline mode":
         configure(monkeypatch, HF_HUB_OFFLINE=True)
-    elif trouble == "refused":
+    elif failure == "refused":
         unplug(hub)
     else:
         configure(monkeypatch, HF_HUB_ETAG_TIMEOUT=0.05)
         hub.awake.clear()
     again = locate(id)
     assert (again, again.chat) == (first, first.chat)
-    assert trouble != "offline mode" or not caplog.text
+    assert failure != "offline mode" or not caplog.text
 
 
 def test_with_no_cache_and_no_hub_the_error_says_which(hub, monkeypatch):
@@ -233,8 +233,8 @@ def test_a_subfolder(hub):
 
 
 @pytest.mark.parametrize("name", COMMITS[NEW])
-def test_passing_trouble_is_outlasted(hub, name):
-    hub.troubles[name] = [429, 503, 500]
+def test_transient_errors_are_retried(hub, name):
+    hub.failures[name] = [429, 503, 500]
     source = locate("team/model", revision=NEW)
     assert source.spec().settings.eos_token == "new" and TEMPLATE.encode() in source.chat
 
@@ -245,10 +245,10 @@ def test_a_config_that_may_exist_is_never_taken_for_absent(hub, monkeypatch):
     with pytest.raises(StorageError, match=r"tokenizer_config\.json .* not in the cache"):
         locate("team/model")
     configure(monkeypatch, HF_HUB_OFFLINE=False)
-    hub.troubles["tokenizer_config.json"] = [503] * 99
+    hub.failures["tokenizer_config.json"] = [503] * 99
     with pytest.raises(StorageError, match="503"):
         locate("team/model")
-    hub.troubles = {"tokenizer.json": [503]}  # only the look at the branch fails
+    hub.failures = {"tokenizer.json": [503]}  # only resolving the branch fails
     assert eos_of("team/model") == "old"
 
 
@@ -264,7 +264,7 @@ def test_a_hidden_repository_leaves_no_trace(hub, tmp_path, headers):
 
 
 def test_a_mirrors_404_is_not_final(hub, tmp_path):
-    hub.troubles["chat_template.jinja"] = [404]
+    hub.failures["chat_template.jinja"] = [404]
     assert TEMPLATE.encode() not in locate("team/mirrored", revision=NEW).chat
     assert not list(tmp_path.rglob(".no_exist"))
     assert TEMPLATE.encode() in locate("team/mirrored", revision=NEW).chat
@@ -282,7 +282,7 @@ def test_a_branch_that_moved_is_followed_though_one_request_fails(hub, monkeypat
     hub.branches["main"] = NEW
 
     def failing_once(*arguments, **options):
-        hub.troubles["tokenizer.json"] = [503] * (options["revision"] is None)
+        hub.failures["tokenizer.json"] = [503] * (options["revision"] is None)
         return hf_hub_download(*arguments, **options)
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", failing_once)
@@ -291,13 +291,13 @@ def test_a_branch_that_moved_is_followed_though_one_request_fails(hub, monkeypat
 
 @pytest.mark.parametrize("name", ["special_tokens_map.json", "added_tokens.json"])
 def test_a_config_that_could_not_be_fetched_is_an_error(hub, name):
-    hub.troubles[name] = [503] * 99
+    hub.failures[name] = [503] * 99
     with pytest.raises(StorageError, match=f"{name} .* answered 503.* pass the folder"):
         locate("team/model")
 
 
 def test_offline_the_older_configs_need_not_be_known(hub, monkeypatch):
-    hub.troubles["added_tokens.json"] = [503] * 99
+    hub.failures["added_tokens.json"] = [503] * 99
     with pytest.raises(StorageError):
         locate("team/model")
     configure(monkeypatch, HF_HUB_OFFLINE=True)
@@ -305,7 +305,7 @@ def test_offline_the_older_configs_need_not_be_known(hub, monkeypatch):
 
 
 def test_a_template_that_could_not_be_fetched_stops_only_what_needs_it(hub, tmp_path, caplog):
-    hub.troubles["chat_template.jinja"] = [503] * 99
+    hub.failures["chat_template.jinja"] = [503] * 99
     tok = arrowtok.load("team/model", revision=NEW)
     assert tok.encode("new") == [0]
     assert tok.encode_chat([CHAT], chat_template=TEMPLATE)["input_ids"].to_pylist() == [[0]]
@@ -321,7 +321,7 @@ def test_a_template_that_could_not_be_fetched_stops_only_what_needs_it(hub, tmp_
 
 
 def test_a_tool_template_that_could_not_be_fetched_stops_only_tools(hub):
-    hub.troubles["additional_chat_templates/tool_use.jinja"] = [503] * 99
+    hub.failures["additional_chat_templates/tool_use.jinja"] = [503] * 99
     tok, tools = arrowtok.load("team/model", revision=NEW), [{"name": "weather"}]
     assert tok.encode_chat([CHAT])["input_ids"].to_pylist() == [[0]]
     with pytest.raises(ArrowtokError, match=r"tool_use\.jinja"):

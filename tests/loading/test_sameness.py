@@ -167,7 +167,7 @@ def test_a_default_counts_only_where_the_run_uses_it(config, options, overriding
 
 def test_an_output_is_decoded_as_its_release_read_the_files(first):
     tok = arrowtok.load("first", eos_token="ab")
-    first("a.parquet", arrowtok.Tokenizer(tok._encoder.source.former))
+    first("a.parquet", arrowtok.Tokenizer(tok._encoder.source.legacy))
     assert decoded("a.parquet", tokenizer=tok) == ["a ab"]
 
 

@@ -81,7 +81,7 @@ OPTIONS = {
     st.sets(st.sampled_from(["one", "text_pair", "text_target"])),
     st.fixed_dictionaries({}, optional=OPTIONS),
 )
-def test_the_call(name, rows, manner, options):
+def test_the_call(name, rows, modes, options):
     ours, theirs = pair(name)
     if name == "roberta":  # its words would lose their spaces, which we refuse
         options = options | {"is_split_into_words": False}
@@ -90,15 +90,13 @@ def test_the_call(name, rows, manner, options):
     columns = dict(
         zip(["text", "text_pair", "text_target"], map(list, zip(*rows, strict=True)), strict=True)
     )
-    texts = {
-        k: v[0] if "one" in manner else v for k, v in columns.items() if k in {"text", *manner}
-    }
+    texts = {k: v[0] if "one" in modes else v for k, v in columns.items() if k in {"text", *modes}}
     try:
         expected = theirs(**texts, **options)
     except BaseException:  # a panic is no Exception
         return
     if options.get("truncation") == "only_second" and (
-        "text_pair" not in manner or "text_target" in manner
+        "text_pair" not in modes or "text_target" in modes
     ):
         return  # which we refuse even where nothing is too long
     found = ours(**texts, **options)

@@ -1,4 +1,4 @@
-"""One text, the same abilities for columns and files, and the traps on the way."""
+"""Single texts, calls, and options that must work alike for columns, datasets and files."""
 
 import copy
 import itertools
@@ -61,7 +61,7 @@ def test_decoding_can_leave_out_ids_that_no_token_has():
         (lambda tok: tok([["a", "b", "c"]]), "is_split_into_words=True"),
         (lambda tok: tok([["a", None]], is_split_into_words=True), "a word is null"),
         (lambda tok: tok.pad([{"a": 1}]), "pad needs input_ids"),
-        (lambda tok: tok.with_tokens([""]), "not empty"),
+        (lambda tok: tok.with_tokens([""]), "non-empty"),
         (lambda tok: setattr(tok, "pad_token", "a"), "immutable"),
     ],
 )

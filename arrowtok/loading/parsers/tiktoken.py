@@ -1,33 +1,39 @@
-"""A tiktoken rank file: on each line, a token in base64 and its rank, which is also its id."""
+"""Parses a tiktoken rank file: on each line, a token in base64 and its rank, which is its id."""
 
 import binascii
 
 from arrowtok.errors import TokenizerError
 from arrowtok.loading import spec
 from arrowtok.loading.byte_alphabet import ALPHABET, spell
-from arrowtok.loading.merges import merges_for
-from arrowtok.loading.tiktoken_dialect import to_oniguruma
+from arrowtok.loading.parsers.merges import derive_merges
+from arrowtok.loading.parsers.tiktoken_dialect import to_oniguruma
 
 _BYTE_LEVEL = spec.ByteLevel(add_prefix_space=False, trim_offsets=False, use_regex=False)
 
 
-def read(content: bytes, pattern: str, special_tokens: dict[str, int]) -> spec.Spec:
-    return spec_of(_ranks(content), pattern, special_tokens)
+def parse(content: bytes, pattern: str, special_tokens: dict[str, int]) -> spec.Spec:
+    """Parses a rank file, whose split pattern and special tokens come from the caller."""
+    return build_spec(_parse_ranks(content), pattern, special_tokens)
 
 
-def spec_of(ranks: dict[str, int], pattern: str, special_tokens: dict[str, int]) -> spec.Spec:
+def build_spec(ranks: dict[str, int], pattern: str, special_tokens: dict[str, int]) -> spec.Spec:
+    """Builds the byte-level BPE tokenizer that gives tiktoken's ids for these ranks."""
     taken = set(ranks.values())
     if len(taken) < len(ranks):
         raise TokenizerError("malformed rank file: two tokens have the same rank")
     if missing := [byte for byte in range(256) if ALPHABET[byte] not in ranks]:
-        raise TokenizerError(f"the rank file has no token for byte {missing[0]:#04x}; it needs all")
+        raise TokenizerError(
+            f"the rank file has no token for byte {missing[0]:#04x}; each needs one"
+        )
     for text, id in special_tokens.items():
         if id in taken:
             raise TokenizerError(f"special token {text!r} has id {id}, which a rank already uses")
     # tiktoken encodes the pattern's matches, and drops any text between them.
     split = spec.Split(spec.Pattern(regex=to_oniguruma(pattern)), "Removed", invert=True)
     return spec.Spec(
-        model=spec.BPE(ranks, merges_for(sorted(ranks, key=ranks.__getitem__)), ignore_merges=True),
+        model=spec.BPE(
+            ranks, derive_merges(sorted(ranks, key=ranks.__getitem__)), ignore_merges=True
+        ),
         added_tokens=[
             spec.AddedToken(id, text, False, False, False, normalized=False, special=True)
             for text, id in special_tokens.items()
@@ -37,7 +43,7 @@ def spec_of(ranks: dict[str, int], pattern: str, special_tokens: dict[str, int])
     )
 
 
-def _ranks(content: bytes) -> dict[str, int]:
+def _parse_ranks(content: bytes) -> dict[str, int]:
     ranks = {}
     for number, line in enumerate(content.splitlines(), 1):
         if not line.strip():

@@ -1,7 +1,8 @@
-"""What tokenizer_config.json and the saved rules add, with `transformers` as the reference."""
+"""Config overrides, with `transformers` as the reference."""
 
 import json
 
+import msgspec
 import pytest
 import tokenizers
 
@@ -40,8 +41,8 @@ def folder_with(folder, fields, config, files=None):
     for name, content in (files or {}).items():
         (folder / name).write_text(json.dumps(content))
     small(folder, **fields).rename(folder / "tokenizer.json")
-    usual = {"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<pad>"}
-    (folder / "tokenizer_config.json").write_text(json.dumps(usual | config))
+    defaults = {"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<pad>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(defaults | config))
     return folder
 
 
@@ -84,11 +85,16 @@ def test_a_config_that_adds_nothing_leaves_the_fingerprint(tmp_path):
     plain = locate(folder_with(tmp_path, {}, {}))
     listed = {"added_tokens_decoder": {"259": {"content": "<s>", "special": True}}}
     assert locate(folder_with(tmp_path, {}, listed)) == plain
-    amended = locate(folder_with(tmp_path, *CASES["new tokens"]))
-    assert amended != plain == amended.unamended()
+    overridden = locate(folder_with(tmp_path, *CASES["new tokens"]))
+    assert overridden != plain == overridden.unamended()
 
 
 @pytest.mark.parametrize("listed", [[1], {"x": {"content": "a"}}, {"1": {"content": "\ud800"}}])
 def test_a_malformed_list_is_refused(listed, tmp_path):
     with pytest.raises(TokenizerError, match="added_tokens_decoder"):
         locate(folder_with(tmp_path, {}, {"added_tokens_decoder": listed}))
+
+
+def test_a_recipe_keeps_its_stored_field_names(tmp_path):
+    stored = msgspec.msgpack.decode(locate(folder_with(tmp_path, {}, {"max_len": 7})).recipe)
+    assert stored["amendments"] == {"settings": {"model_max_length": 7}}

@@ -10,12 +10,13 @@ from collections.abc import Container
 from typing import Any
 
 from arrowtok.errors import TokenizerError
-from arrowtok.loading.spec import MAX_MERGES
+from arrowtok.loading.components import check_merge_count
 
 MAX_TOKEN_LENGTH = 4096  # trying every cut takes time in proportion to its square
 
 
-def cuts(token: str, tokens: Container[str]) -> list[tuple[str, str]]:
+def find_splits(token: str, tokens: Container[str]) -> list[tuple[str, str]]:
+    """Lists every way to split a token into two of `tokens`."""
     if len(token) > MAX_TOKEN_LENGTH:
         raise TokenizerError(f"a token is longer than {MAX_TOKEN_LENGTH:,}, the limit")
     return [
@@ -25,11 +26,11 @@ def cuts(token: str, tokens: Container[str]) -> list[tuple[str, str]]:
     ]
 
 
-def merges_for(best_first: list[str]) -> list[Any]:
+def derive_merges(best_first: list[str]) -> list[Any]:
+    """Derives the merges of a BPE model from its tokens, which are ordered by priority."""
     tokens = set(best_first)
     merges: list[tuple[str, str]] = []
     for token in best_first:
-        merges += cuts(token, tokens)
-        if len(merges) > MAX_MERGES:
-            raise TokenizerError(f"the model has over {MAX_MERGES:,} merges, the limit")
+        merges += find_splits(token, tokens)
+        check_merge_count(len(merges))
     return merges

@@ -1,4 +1,4 @@
-"""Mistral's tekken.json: tiktoken's ranks, whose ids begin after a block of special tokens.
+"""Parses Mistral's tekken.json: tiktoken's ranks, whose ids begin after a block of special tokens.
 
 As in mistral-common, no BOS or EOS is added, and a special token in the text is ordinary text.
 """
@@ -10,9 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
-from arrowtok.loading import spec, tiktoken_ranks
+from arrowtok.loading import spec
 from arrowtok.loading.byte_alphabet import spell
 from arrowtok.loading.components import printable
+from arrowtok.loading.parsers import tiktoken
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=spec.MAX_ID + 1)]
 
@@ -45,7 +46,8 @@ class _File(Struct):
     special_tokens: list[_Special] | None = None
 
 
-def read(content: bytes) -> spec.Spec:
+def parse(content: bytes) -> spec.Spec:
+    """Parses a tekken.json, which brings its own pattern and special tokens."""
     try:
         file = msgspec.json.decode(content, type=_File)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
@@ -58,9 +60,7 @@ def read(content: bytes) -> spec.Spec:
         for token in file.vocab
         if first + token.rank < size
     }
-    tokenizer = tiktoken_ranks.spec_of(
-        ids, file.config.pattern, {n: id for id, n in enumerate(names)}
-    )
+    tokenizer = tiktoken.build_spec(ids, file.config.pattern, {n: id for id, n in enumerate(names)})
     return replace(
         tokenizer, settings=spec.Settings("<s>", "</s>", "<pad>", split_special_tokens=True)
     )

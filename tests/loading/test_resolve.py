@@ -61,7 +61,7 @@ def vocab_json(folder):
     return with_config(folder, tokenizer_class="GPT2Tokenizer")
 
 
-UNSURE = {
+NEED_TRANSFORMERS = {
     "vocab.txt": vocab_txt,
     "vocab.json": vocab_json,
     "space": lambda f: configured(f, tokenizer_class="GPT2Tokenizer", add_prefix_space=True),
@@ -85,9 +85,9 @@ def transformers():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", UNSURE)
-def test_transformers_answers(case, tmp_path, transformers):
-    folder = UNSURE[case](tmp_path)
+@pytest.mark.parametrize("case", NEED_TRANSFORMERS)
+def test_ids_are_those_of_auto_tokenizer(case, tmp_path, transformers):
+    folder = NEED_TRANSFORMERS[case](tmp_path)
     tok, theirs = arrowtok.load(folder), transformers.AutoTokenizer.from_pretrained(folder)
     assert tok.encode(TEXTS).to_pylist() == theirs(TEXTS)["input_ids"]
     assert (tok.pad_token_id, tok.eos_token_id) == (theirs.pad_token_id, theirs.eos_token_id)
@@ -101,10 +101,10 @@ def test_a_hub_repository_with_only_vocab_txt(transformers):
     assert arrowtok.load(name).encode(TEXTS).to_pylist() == theirs(TEXTS)["input_ids"]
 
 
-@pytest.mark.parametrize("case", UNSURE)
+@pytest.mark.parametrize("case", NEED_TRANSFORMERS)
 def test_without_transformers_it_is_an_error(case, tmp_path, no_transformers):
     with pytest.raises(TokenizerError, match=r"needs transformers, because .* pip install"):
-        arrowtok.load(UNSURE[case](tmp_path))
+        arrowtok.load(NEED_TRANSFORMERS[case](tmp_path))
 
 
 def test_a_config_that_agrees_or_is_never_read_needs_no_transformers(tmp_path, no_transformers):
@@ -112,7 +112,7 @@ def test_a_config_that_agrees_or_is_never_read_needs_no_transformers(tmp_path, n
     assert arrowtok.load(agreeing).encode("Ab", add_special_tokens=False) == [8, 6]
     plain = configured(tmp_path, tokenizer_class="PreTrainedTokenizerFast", do_lower_case=True)
     assert arrowtok.load(plain).tokenize("Ab") == ["A", "b"]
-    overridden = arrowtok.load(UNSURE["space"](tmp_path), add_prefix_space=False)
+    overridden = arrowtok.load(NEED_TRANSFORMERS["space"](tmp_path), add_prefix_space=False)
     assert overridden.tokenize("a") == ["a"]
 
 
@@ -124,7 +124,7 @@ def test_a_vocabulary_is_never_made_up(make, file, tmp_path, transformers):
         arrowtok.load(tmp_path)
 
 
-def test_code_of_its_own_is_not_run(tmp_path):
+def test_custom_code_is_not_run(tmp_path):
     with pytest.raises(TokenizerError, match="trust_remote_code=True"):
         arrowtok.load(with_config(tmp_path, auto_map={"AutoTokenizer": ["own.Own", None]}))
 
@@ -152,9 +152,9 @@ def gguf(value):
 @pytest.mark.torch  # which transformers needs to read one
 def test_gguf(tmp_path, transformers):
     tokens = [*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "Ġa", "ab", "<|endoftext|>"]
-    own = {"model": "gpt2", "pre": "lfm2", "tokens": tokens, "merges": ["Ġ a", "a b"]}
-    own |= {"token_type": [1] * 258 + [3], "eos_token_id": 258, "bos_token_id": 258}
-    fields = {f"tokenizer.ggml.{key}": value for key, value in own.items()}
+    metadata = {"model": "gpt2", "pre": "lfm2", "tokens": tokens, "merges": ["Ġ a", "a b"]}
+    metadata |= {"token_type": [1] * 258 + [3], "eos_token_id": 258, "bos_token_id": 258}
+    fields = {f"tokenizer.ggml.{key}": value for key, value in metadata.items()}
     # transformers reads this architecture without the gguf package.
     sizes = "context_length embedding_length feed_forward_length attention.head_count"
     sizes += " shortconv.l_cache rope.freq_base"
@@ -199,10 +199,10 @@ def test_the_config_beside_a_rank_file(ranks, no_transformers):
     tok = arrowtok.load(ranks, pattern=r"\S+|\s+", pad_token="[P]")
     assert tok == arrowtok.load(folder, pattern=r"\S+|\s+", pad_token="[P]")
     tok.save(folder / "saved")
-    for each in tok, arrowtok.load(folder / "saved"):
-        assert each.encode_chat([CHAT])["input_ids"][0].as_py()[-2:] == [ord("b"), 260]
-        assert each.encode("<t>[P]", append_eos=True) == [262, 263, 256]
-        assert (each.decode([260, 262], True), each.model_max_length) == ("<t>", 99)
+    for loaded in tok, arrowtok.load(folder / "saved"):
+        assert loaded.encode_chat([CHAT])["input_ids"][0].as_py()[-2:] == [ord("b"), 260]
+        assert loaded.encode("<t>[P]", append_eos=True) == [262, 263, 256]
+        assert (loaded.decode([260, 262], True), loaded.model_max_length) == ("<t>", 99)
     assert arrowtok.load(ranks, pattern=".", special_tokens={"[EOS]": 300}).eos_token_id == 300
     with pytest.raises(TokenizerError, match="pattern="):
         arrowtok.load(folder)
@@ -224,31 +224,45 @@ def test_a_config_that_does_not_fit_its_rank_file(ranks, config, message):
 
 
 @pytest.fixture
-def pieces(tmp_path):
+def sentencepiece_file(tmp_path):
     original = support.shared("tokenizers/native/llama-2.model")
     return shutil.copyfile(original, tmp_path / "tokenizer.model")
 
 
-def test_the_config_beside_a_sentencepiece_model(pieces, no_transformers):
-    alone = arrowtok.load(pieces)
-    assert arrowtok.load(pieces, pad_token="</s>").encode("a</s>") == alone.encode("a</s>")
-    with_config(pieces.parent, added_tokens_decoder=listed(32_001, "<|im_end|>"), eos_token="</s>")
+def test_the_config_beside_a_sentencepiece_model(sentencepiece_file, no_transformers):
+    alone = arrowtok.load(sentencepiece_file)
+    assert arrowtok.load(sentencepiece_file, pad_token="</s>").encode("a</s>") == alone.encode(
+        "a</s>"
+    )
+    with_config(
+        sentencepiece_file.parent,
+        added_tokens_decoder=listed(32_001, "<|im_end|>"),
+        eos_token="</s>",
+    )
     expected = [*alone.encode("a b"), 32_001, *alone.encode("c"), 2]
-    assert arrowtok.load(pieces).encode("a b<|im_end|>c</s>") == expected
-    with_config(pieces.parent, add_bos_token=True)
+    assert arrowtok.load(sentencepiece_file).encode("a b<|im_end|>c</s>") == expected
+    with_config(sentencepiece_file.parent, add_bos_token=True)
     with pytest.raises(TokenizerError, match="needs transformers"):
-        arrowtok.load(pieces)
+        arrowtok.load(sentencepiece_file)
 
 
 @pytest.mark.slow
-def test_the_class_of_a_sentencepiece_model_decides_its_ids(pieces, transformers):
+def test_the_class_of_a_sentencepiece_model_decides_its_ids(sentencepiece_file, transformers):
     config = {"added_tokens_decoder": listed(32_000, "<|im_end|>"), "add_bos_token": True}
-    folder = with_config(pieces.parent, tokenizer_class="LlamaTokenizer", **config)
+    folder = with_config(sentencepiece_file.parent, tokenizer_class="LlamaTokenizer", **config)
     expected = transformers.AutoTokenizer.from_pretrained(folder).encode("a<|im_end|>")
-    assert arrowtok.load(pieces).encode("a<|im_end|>") == expected == [1, 263, 32_000]
+    assert arrowtok.load(sentencepiece_file).encode("a<|im_end|>") == expected == [1, 263, 32_000]
 
 
-def test_a_sentencepiece_model_beside_another_tokenizer(pieces):
-    configured(pieces.parent, tokenizer_class="GPT2Tokenizer")
+def test_a_sentencepiece_model_beside_another_tokenizer(sentencepiece_file):
+    configured(sentencepiece_file.parent, tokenizer_class="GPT2Tokenizer")
     with pytest.raises(TokenizerError, match="another vocabulary"):
-        arrowtok.load(pieces)
+        arrowtok.load(sentencepiece_file)
+
+
+def test_add_prefix_space_reaches_a_post_processor_without_a_type(tmp_path):
+    roberta = {"sep": ["</s>", 260], "cls": ["<s>", 259]}
+    roberta |= {"trim_offsets": True, "add_prefix_space": False}
+    tok = arrowtok.load(configured(tmp_path, {"post_processor": roberta}), add_prefix_space=True)
+    assert tok.tokenize("a", add_special_tokens=True) == ["<s>", "Ġa", "</s>"]
+    assert tok._encoder.pipeline.post_processor.add_prefix_space

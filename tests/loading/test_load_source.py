@@ -46,7 +46,7 @@ def folder_with(path, **configs):
         ({"config": {"eos_token_id": [2, 3]}}, Settings()),
     ],
 )
-def test_settings_come_from_the_files_beside(tmp_path, configs, settings):
+def test_settings_come_from_the_config_files(tmp_path, configs, settings):
     folder_with(tmp_path, **configs)
     assert locate(tmp_path).spec().settings == settings
     assert locate(str(tmp_path / "tokenizer.json")) == locate(tmp_path)
@@ -58,8 +58,8 @@ def test_a_source_is_its_content_wherever_it_is(tmp_path):
     assert here == there
     assert pickle.loads(pickle.dumps(here)).spec() == here.spec()
     assert here.digest != locate(tmp_path / "here", eos_token="</s>").digest
-    program = "import sys, pickle; from arrowtok.loading import locate; "
-    program += "sys.stdout.buffer.write(pickle.dumps(locate(sys.argv[1])))"
+    program = "import sys, pickle, arrowtok; "
+    program += "sys.stdout.buffer.write(pickle.dumps(arrowtok.load(sys.argv[1])._encoder.source))"
     command = [sys.executable, "-c", program, tmp_path / "there"]
     assert subprocess.check_output(command, cwd=support.ROOT) == pickle.dumps(here)
 
@@ -76,7 +76,7 @@ def test_a_source_is_its_content_wherever_it_is(tmp_path):
         ("broken", {}, errors.TokenizerError, "tokenizer_config.json' is malformed"),
         ("good", {"pattern": "a"}, errors.InputError, "only to a tiktoken rank file"),
         ("good", {"revision": "v1"}, errors.InputError, "only to a Hub id"),
-        ("good", {"eos_token": 2}, errors.InputTypeError, "eos_token must be a string"),
+        ("good", {"eos_token": 2}, errors.InputTypeError, "eos_token=2 is not a non-empty string"),
     ],
 )
 def test_bad_paths_and_options(tmp_path, name, options, error, message):

@@ -14,8 +14,8 @@ from arrowtok.engine.window import Texts
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.loading import locate
-from arrowtok.loading.sentencepiece_proto import parse
-from arrowtok.loading.sentencepiece_rules import rules_for
+from arrowtok.loading.parsers.sentencepiece_proto import parse_proto
+from arrowtok.loading.parsers.sentencepiece_rules import parse_rules
 from tests import support
 
 PARTS = [
@@ -88,14 +88,14 @@ def test_trained_models(tmp_path, model_type, options):
 
 
 def test_damaged_rules_are_read_or_refused(tmp_path):
-    content = parse(with_few_rules(tmp_path).read_bytes()).precompiled_charsmap
+    content = parse_proto(with_few_rules(tmp_path).read_bytes()).precompiled_charsmap
     rng, refused = random.Random(0), 0
     for _ in range(300):
         damaged = bytearray(content)
         for place in rng.sample(range(len(content)), 8):
             damaged[place] = rng.randrange(256)
         try:
-            assert "" not in rules_for(bytes(damaged), [])
+            assert "" not in parse_rules(bytes(damaged), [])
         except TokenizerError:
             refused += 1
     assert 0 < refused < 300
@@ -105,7 +105,7 @@ def test_rules_with_a_cycle_are_refused():
     units = [0] * 256
     units[ord("a")] = ord("a") << 10 | ord("a")  # leads back to the root
     with pytest.raises(TokenizerError, match="too many normalization rules"):
-        rules_for(struct.pack("<257I", 1024, *units) + b"\0", [])
+        parse_rules(struct.pack("<257I", 1024, *units) + b"\0", [])
 
 
 @pytest.mark.parametrize(
