@@ -1,1 +1,1 @@
-"""File systems, file formats, the inputs of a run and their division into tasks."""
+"""Reading and writing files: file systems, formats, the inputs of a run and their tasks."""

@@ -1,4 +1,4 @@
-"""Tells an output that holds only ids from files of text, for the commands that take either."""
+"""Tells stored ids from files of text, for the commands that take either."""
 
 import os
 import time
@@ -13,22 +13,28 @@ from arrowtok.core.columns.tables import IDS
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.io.filesystem.errors import storage_errors
 from arrowtok.io.filesystem.location import Location
-from arrowtok.io.formats import ids
+from arrowtok.io.formats import TABLE_FORMATS, ids
 from arrowtok.shards.blocks import IdFile
 from arrowtok.shards.folder import Folder
 from arrowtok.shards.metadata import KEY
 from arrowtok.shards.reader import Stored
 from arrowtok.shards.summary import Summary, Totals
+from arrowtok.util.messages import option
 
-_HARMLESS = {"tokenizer", "n_jobs", "backend", "max_memory"}
+_ALLOWED_OPTIONS = {"tokenizer", "n_jobs", "backend", "max_memory"}  # when counting ids
+_TABLES_BY_SUFFIX = {format.writes[0]: name for name, format in TABLE_FORMATS.items()}
 
 
 def stored_ids_in(names: Sequence[str | os.PathLike[str]], text_column: str) -> list[Stored]:
-    """Empty unless each is an output with ids, and without that column of text."""
-    return list(map(Stored, names)) if all(_is_ids(name, text_column) for name in names) else []
+    """Opens the inputs as stored ids, or returns none unless all have ids and no `text_column`."""
+    return (
+        list(map(Stored, names))
+        if all(_holds_only_ids(name, text_column) for name in names)
+        else []
+    )
 
 
-def _is_ids(name: str | os.PathLike[str], text_column: str) -> bool:
+def _holds_only_ids(name: str | os.PathLike[str], text_column: str) -> bool:
     with suppress(ArrowtokError), storage_errors("read it"):
         location = Location.of(name)
         if (kind := location.info().kind) == "folder":
@@ -36,7 +42,9 @@ def _is_ids(name: str | os.PathLike[str], text_column: str) -> bool:
             columns = list(plan.columns) if plan else []
             has_ids = plan is not None and (plan.options.get("output_column") or IDS) in columns
             return has_ids and not roots(text_column, columns)
-        if kind == "file" and (format := location.name.rpartition(".")[2]) in ("parquet", "arrow"):
+        if kind == "file" and (
+            format := _TABLES_BY_SUFFIX.get("." + location.name.rpartition(".")[2])
+        ):
             schema = IdFile(location, format, IDS).stored_schema
             return KEY in (schema.metadata or {}) and not roots(text_column, schema.names)
         return kind == "file" and bool(ids.flat_files(location))
@@ -44,18 +52,17 @@ def _is_ids(name: str | os.PathLike[str], text_column: str) -> bool:
 
 
 def counted(names: Sequence[str], keywords: dict[str, Any]) -> Summary | None:
-    """None for text."""
+    """Counts the rows and tokens of stored ids, or returns None if the inputs are text."""
     started = time.perf_counter()
     is_text = keywords.keys() & {"chat", "messages_column", "prompt_column", "input_format"}
     if is_text or not (outputs := stored_ids_in(names, keywords.get("column", "text"))):
         return None
-    for option in sorted(keywords.keys() - _HARMLESS):
+    if unusable := keywords.keys() - _ALLOWED_OPTIONS:
         raise InputError(
-            f"{outputs[0]} holds ids, which are counted as they are; leave out {option}=..."
+            f"{outputs[0]} holds ids, which are counted as they are; leave out "
+            + option(min(unusable))
         )
-    rows, tokens = (
-        sum(int(getattr(o, firsts)[-1]) for o in outputs)
-        for firsts in ("first_rows", "first_tokens")
-    )
+    rows = sum(int(output.first_rows[-1]) for output in outputs)
+    tokens = sum(int(output.first_tokens[-1]) for output in outputs)
     summary = Summary.of(Totals(rows, tokens=tokens), {})
     return msgspec.structs.replace(summary, seconds=time.perf_counter() - started)

@@ -1,4 +1,4 @@
-"""The indexes that a reader is given."""
+"""Validates the index of a row, token or sample that a user asks for."""
 
 import operator
 
@@ -6,15 +6,17 @@ from arrowtok.errors import InputError, InputTypeError
 
 
 class OutOfRangeError(InputError, IndexError):
-    """A loop over the rows ends on it."""
+    """An index is out of range. As an IndexError, it also ends a `for` loop over the rows."""
 
 
-def checked_index(index: int, count: int, noun: str) -> int:
-    """Counted from the start, even if `index` is negative."""
+def resolve_index(index: int, count: int, noun: str) -> int:
+    """Checks an index into `count` items, and returns it counted from the start if negative."""
     try:
         index = operator.index(index)
     except TypeError:
         raise InputTypeError(f"a {noun} is chosen by one integer, not {index!r:.60}") from None
     if not -count <= index < count:
-        raise OutOfRangeError(f"there is no {noun} {index:,}: there are {count:,}, counted from 0")
+        raise OutOfRangeError(
+            f"there is no {noun} {index:,}: the count is {count:,}, and indexes start at 0"
+        )
     return index % count

@@ -1,4 +1,4 @@
-"""Holds a reader to the file that it opened, whatever is written under that name later."""
+"""Detects that a stored file has changed since it was opened, by its fingerprint or checksum."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ READ_BYTES = 1 << 20
 
 
 class PinnedFile:
-    """A file that has been written to is still the same if it has the `recorded` checksum."""
+    """A file as it was when opened. If rewritten, it passes only with the `recorded` checksum."""
 
     def __init__(self, location: Location, recorded: StoredFile | None = None) -> None:
         self.location, self.recorded = location, recorded
@@ -23,28 +23,30 @@ class PinnedFile:
         self._inodes = {self.fingerprint[0]}  # those that may be mapped
 
     def require_unchanged(self) -> None:
+        """Raises if the file at this location has changed or is gone."""
         if (now := self._fingerprint()) != self.fingerprint:
-            self._accept(now)
+            self._verify(now)
 
     def require_mapping_unchanged(self) -> None:
-        """A mapping outlives its file's name, but shows whatever is written in place."""
+        """Raises if the file was written in place. A memory map survives a rename or removal."""
         now = self._fingerprint()
         if now != self.fingerprint and now[0] in self._inodes:
-            self._accept(now)
+            self._verify(now)
 
     def distrust(self) -> None:
-        """Have the next use compare the checksum."""
+        """Discards the fingerprint, so that the next use compares the checksum."""
         self.fingerprint = (None,)
 
-    def _accept(self, fingerprint: tuple[Any, ...]) -> None:
-        is_there = fingerprint[-1] is not None or self.location.exists()
-        if not (is_there and self.recorded and has_checksum(self.location, self.recorded)):
+    def _verify(self, fingerprint: tuple[Any, ...]) -> None:
+        """Accepts a new fingerprint if the checksum still matches, and raises otherwise."""
+        exists = fingerprint[-1] is not None or self.location.exists()
+        if not (exists and self.recorded and has_checksum(self.location, self.recorded)):
             raise changed(quoted(self.location))
         self.fingerprint = fingerprint
         self._inodes.add(fingerprint[0])
 
     def _fingerprint(self) -> tuple[Any, ...]:
-        """The inode if there is one, and what changes with every write."""
+        """Returns the inode, or None, followed by values that change with every write."""
         if self.location.is_local:
             try:
                 status = os.stat(self.location.address)  # noqa: PTH116 (pathlib's is slow)
@@ -56,17 +58,20 @@ class PinnedFile:
 
 
 def changed(name: object) -> InputError:
+    """Builds the error for a file or folder that changed after it was opened."""
     return InputError(f"{name} has changed since it was opened; read it again")
 
 
 def has_checksum(location: Location, file: StoredFile, is_quick: bool = True) -> bool:
+    """Whether a file has the recorded checksum: xxh3 if `is_quick` and recorded, else SHA-256."""
     is_quick = is_quick and file.xxh3 is not None
-    kind, recorded = (xxhash.xxh3_64, file.xxh3) if is_quick else (hashlib.sha256, file.sha256)
+    algorithm, recorded = (xxhash.xxh3_64, file.xxh3) if is_quick else (hashlib.sha256, file.sha256)
     with storage_errors(f"read {quoted(location)}"):
-        return checksum_of(location, kind()) == recorded
+        return checksum_of(location, algorithm()) == recorded
 
 
 def checksum_of(location: Location, checksum: Any) -> str:
+    """Feeds a file's content into the hash object `checksum`, and returns the hex digest."""
     block = memoryview(bytearray(READ_BYTES))
     with location.open() as content:
         while count := content.readinto(block):

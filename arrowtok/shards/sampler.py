@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from arrowtok.errors import InputError, InputTypeError
 
 ROUNDS = 8
-LEAST_HALF_BITS = 4  # a smaller Feistel network is visibly biased
+MIN_HALF_BITS = 4  # a smaller Feistel network is visibly biased
 INDEXES_AT_ONCE = 1 << 15
-LARGEST = 1 << 62
-_LEAST = {"size": 0, "batch_size": 1, "seed": -LARGEST << 1, "world_size": 1}
+MAX_SIZE = 1 << 62
+_MINIMUMS = {"size": 0, "batch_size": 1, "seed": -MAX_SIZE << 1, "world_size": 1}
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class BatchSampler:
         for name, value in vars(self).items():
             if not isinstance(value, Integral) or isinstance(value, bool):
                 raise InputTypeError(f"{name}={value!r:.60} is not allowed; it takes an integer")
-            if int(value) < (least := _LEAST.get(name, 0)):
-                raise InputError(f"{name}={value} is not allowed; it is at least {least}")
+            if int(value) < (minimum := _MINIMUMS.get(name, 0)):
+                raise InputError(f"{name}={value} is not allowed; it is at least {minimum}")
             object.__setattr__(self, name, int(value))
-        if not self.batch_size <= self.size <= LARGEST:
+        if not self.batch_size <= self.size <= MAX_SIZE:
             raise InputError(
                 f"size={self.size} must be between batch_size={self.batch_size} and 2**62; "
                 "pass the number of samples, and a batch that they can fill"
@@ -75,25 +75,25 @@ class BatchSampler:
         keys, at_once = np.frombuffer(digest, "<u8"), max(1, INDEXES_AT_ONCE // share)
         for first in range(self.start_step, self.steps, at_once):
             steps = np.arange(first, min(first + at_once, self.steps))
-            places = (steps[:, None] * self.batch_size + within).ravel().astype(np.uint64)
-            yield from _permuted(places, self.size, keys).reshape(-1, share).tolist()
+            positions = (steps[:, None] * self.batch_size + within).ravel().astype(np.uint64)
+            yield from _permute(positions, self.size, keys).reshape(-1, share).tolist()
 
 
-def _permuted(
-    places: NDArray[np.uint64], size: int, keys: NDArray[np.uint64]
+def _permute(
+    positions: NDArray[np.uint64], size: int, keys: NDArray[np.uint64]
 ) -> NDArray[np.uint64]:
-    """A permutation of range(size) that needs no table, so any step can come first.
+    """Maps positions through a permutation of range(size), without a table, so any step is cheap.
 
     A Feistel network permutes a power of four. It is applied again until the value is in range.
     """
-    bits = np.uint64(max(LEAST_HALF_BITS, ((size - 1).bit_length() + 1) // 2))
-    mask, pending = np.uint64((1 << int(bits)) - 1), np.arange(len(places))
+    bits = np.uint64(max(MIN_HALF_BITS, ((size - 1).bit_length() + 1) // 2))
+    mask, pending = np.uint64((1 << int(bits)) - 1), np.arange(len(positions))
     while len(pending):
-        left, right = places[pending] >> bits, places[pending] & mask
+        left, right = positions[pending] >> bits, positions[pending] & mask
         for key in keys:
             mixed = (right ^ key) * np.uint64(0xBF58476D1CE4E5B9)
             mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x94D049BB133111EB)
             left, right = right, left ^ (mixed >> (np.uint64(64) - bits))
-        places[pending] = values = (left << bits) | right
+        positions[pending] = values = (left << bits) | right
         pending = pending[values >= np.uint64(size)]
-    return places
+    return positions

@@ -1,4 +1,4 @@
-"""Training samples: windows of tokens, with the positions and labels of their documents."""
+"""Training samples: equal runs of tokens, with positions and labels that follow the documents."""
 
 import functools
 from collections.abc import Iterable
@@ -17,8 +17,9 @@ from arrowtok.kernels.arrays import Int64s, Text, frozen
 from arrowtok.kernels.tokens.labels import IGNORED
 from arrowtok.kernels.tokens.samples import gather, mark_documents
 from arrowtok.shards.blocks import Block, IdFile
-from arrowtok.shards.indexes import checked_index
+from arrowtok.shards.indexes import resolve_index
 from arrowtok.transforms.packing.tables import LOSS_MASKS, MASK
+from arrowtok.util.messages import option
 
 if TYPE_CHECKING:
     from arrowtok.shards.token_data import TokenData
@@ -42,7 +43,7 @@ class _Integers(NamedTuple):
 
 
 class _Tokens(NamedTuple):
-    """A block, as one sequence of tokens."""
+    """One block of a shard, as a flat sequence of tokens with their labels and masks."""
 
     size: int
     ids: _Integers
@@ -52,7 +53,7 @@ class _Tokens(NamedTuple):
 
 
 class Samples:
-    """A sequence of dicts of int64 arrays. It is picklable, and a dataset to PyTorch."""
+    """Training samples, each a dict of int64 arrays. It is picklable, and a PyTorch dataset."""
 
     def __init__(self, data: "TokenData", length: int) -> None:
         stored = data._stored
@@ -68,13 +69,13 @@ class Samples:
         return self._count
 
     def __getitem__(self, index: int | list[int] | NDArray[Any]) -> Sample:
-        """One sample. A list of indexes gives a batch, as arrays of two dimensions."""
+        """Returns one sample or, for a list of indexes, a batch of two-dimensional arrays."""
         if isinstance(index, list) or getattr(index, "ndim", 0) == 1:
             return self._batch(index)  # type: ignore[arg-type]
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indexes: Iterable[Any]) -> list[Sample]:
-        """What a DataLoader calls for a batch."""
+        """Returns a list of samples. PyTorch's DataLoader calls it for a batch."""
         return [
             {IDS: ids, LABELS: labels, POSITIONS: positions}
             for ids, labels, positions in zip(*self._batch(indexes).values(), strict=True)
@@ -82,11 +83,14 @@ class Samples:
 
     def _batch(self, indexes: Iterable[Any]) -> Sample:
         length, count = self._length, self._count
-        firsts = [checked_index(index, count, "sample") * length for index in indexes]
-        wanted, batch = np.array(firsts, np.int64), np.empty((3, len(firsts), length), np.int64)
+        firsts = [resolve_index(index, count, "sample") * length for index in indexes]
+        first_tokens, batch = (
+            np.array(firsts, np.int64),
+            np.empty((3, len(firsts), length), np.int64),
+        )
         (ids, labels, positions), masks = batch.reshape(3, -1), {}
-        for part, number, offset in self._data._blocks_of(firsts, length):
-            tokens, where = self._tokens(part, number), (offset, wanted, length)
+        for shard, number, offset in self._data._blocks_touched(firsts, length):
+            tokens, where = self._tokens(shard, number), (offset, first_tokens, length)
             gather(*tokens.ids, *where, ids)
             gather(*tokens.labels, *where, labels)
             mark_documents(tokens.starts, tokens.size, *where, positions, labels)
@@ -98,14 +102,14 @@ class Samples:
             labels[values == 0] = IGNORED
         return dict(zip((IDS, LABELS, POSITIONS), batch, strict=True))
 
-    def _load(self, part: int, number: int) -> _Tokens:
-        file = self._data._stored.parts[part].file
+    def _load(self, shard: int, number: int) -> _Tokens:
+        file = self._data._stored.parts[shard].file
         names = [f.name for f in file.schema if f.name in {MASK, *LOSS_MASKS} and _is_per_token(f)]
         if LABELS in names:  # as in TRL, labels make the other loss masks needless
             names = [name for name in names if name in (LABELS, MASK)]
         block = file.block(number, names)
-        columns = {name: _values(file, block, name) for name in names}
-        if (starts := self._document_starts(part)) is None:
+        columns = {name: _per_token_values(file, block, name) for name in names}
+        if (starts := self._document_starts(shard)) is None:
             starts = block.offsets
         else:
             first, last = file.first_tokens[number : number + 2]
@@ -118,17 +122,18 @@ class Samples:
 
 
 def _is_per_token(field: pa.Field) -> bool:
-    """Not so a class label, or a list of tags, that came with the text."""
+    """Whether a column can hold a value for each token, unlike a class label or a list of tags."""
     item = field.type.value_type if layout.is_list(field.type) else pa.null()
     return pa.types.is_integer(item) or pa.types.is_boolean(item)
 
 
-def _values(file: IdFile, block: Block, name: str) -> NDArray[Any]:
+def _per_token_values(file: IdFile, block: Block, name: str) -> NDArray[Any]:
+    """Flattens a column of a block, and raises unless it has one value for each id."""
     assert block.table is not None
     values = pc.list_flatten(column := block.table[name])
     if values.null_count or (layout.lengths_of(column) != np.diff(block.offsets)).any():
         raise InputError(
             f"{quoted(file.location)} has a column {name!r} without one value for each id; "
-            f"make a copy without it, by mix with remove_columns={name!r}"
+            f"make a copy without it, by mix with {option('remove_columns', name)}"
         )
     return values.to_numpy(zero_copy_only=False)

@@ -13,18 +13,21 @@ from arrowtok.core.options.groups import TrainerOptions
 from arrowtok.core.options.values import parse_options
 from arrowtok.errors import InputError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.shards.indexes import checked_index
+from arrowtok.shards.indexes import resolve_index
 from arrowtok.shards.origins import UNKNOWN, Runs
 from arrowtok.shards.reader import Stored
 from arrowtok.shards.samples import Samples
 from arrowtok.transforms.packing.tables import checked_count
+from arrowtok.util.messages import plural
 
 Loaded = TypeVar("Loaded")
 
-KEPT_BLOCKS = 16  # of those that have to be decoded or downloaded
+CACHED_BLOCKS = 16  # where blocks have to be decoded or downloaded
 
 
 class Origin(NamedTuple):
+    """The input file and row that a row of ids came from."""
+
     file: str  # as it was named to `encode`
     row: int  # from 0. Bad rows count, and headers and blank lines do not.
 
@@ -34,34 +37,35 @@ class TokenData:
 
     def __init__(self, stored: Stored) -> None:
         self._stored = stored
-        self._block = self._cached(lambda part, number: stored.parts[part].file.block(number))
-        self._ids = self._cached(lambda part, number: stored.parts[part].file.tokens(number))
-        self._part_starts: list[int] = stored.first_tokens.tolist()
+        self._block = self._cached(lambda shard, number: stored.parts[shard].file.block(number))
+        self._ids = self._cached(lambda shard, number: stored.parts[shard].file.tokens(number))
+        self._shard_starts: list[int] = stored.first_tokens.tolist()
         self._block_starts = functools.cache(lambda n: stored.parts[n].file.first_tokens.tolist())
-        self._origins = functools.lru_cache(2)(lambda part: stored.origins(stored.parts[part]))
+        self._origins = functools.lru_cache(2)(lambda shard: stored.origins(stored.parts[shard]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, self._stored.reference()
+        return _reopen, self._stored.reference()
 
     def __len__(self) -> int:
         return int(self._stored.first_rows[-1])
 
     @property
     def tokens(self) -> int:
-        return self._part_starts[-1]
+        """The number of tokens in all rows."""
+        return self._shard_starts[-1]
 
     def __getitem__(self, row: int) -> Int64s:
-        part, number, row = self._row_place(row)
-        self._stored.parts[part].file.require_mapping_unchanged()
-        block = self._block(part, number)
+        shard, number, row = self._locate_row(row)
+        self._stored.parts[shard].file.require_mapping_unchanged()
+        block = self._block(shard, number)
         return block.ids[block.offsets[row] : block.offsets[row + 1]].astype(np.int64)
 
-    def windows(self, length: int) -> "Windows":
-        """All rows end to end, in whole windows. What is left at the end is in none."""
-        return Windows(self, checked_count("length", length))
+    def windows(self, length: int) -> "IdSamples":
+        """Cuts all rows, end to end, into arrays of `length` ids. The remainder is left out."""
+        return IdSamples(self, checked_count("length", length))
 
     def samples(self, length: int) -> Samples:
-        """The same windows, each as a dict of input_ids, labels and position_ids.
+        """Cuts all rows, end to end, into dicts of `length` input_ids, labels and position_ids.
 
         Positions restart, and the label is -100, at a sample's first token and at each document's.
         Stored labels and masks are honoured. Labels are not shifted, as in transformers.
@@ -69,83 +73,85 @@ class TokenData:
         return Samples(self, checked_count("length", length))
 
     def origin(self, row: int) -> Origin:
-        """Where the row's text came from; for a packed row, that of its first token."""
-        part, _, _ = self._row_place(row)
-        own = checked_index(row, len(self), "row") - int(self._stored.first_rows[part])
-        if (origins := self._origins(part)).lengths is None:
-            return self._named(int(origins.numbers[own]))
+        """Returns where a row's text came from; for a packed row, that of its first token."""
+        shard, offset = _locate(self._stored.first_rows, resolve_index(row, len(self), "row"))
+        if (origins := self._origins(shard)).lengths is None:
+            return self._origin_of_input_row(int(origins.numbers[offset]))
         if not len(self[row]):
             raise InputError(f"row {row:,} is empty, and beside packed rows only tokens are traced")
         return self._origin_of_token(self._first_token(row))
 
     def __repr__(self) -> str:
-        rows = f"{len(self):,} rows, " if self._stored.has_index else ""
-        return f"<arrowtok.TokenData {self._stored}, {rows}{self.tokens:,} tokens>"
+        rows = f"{plural(len(self), 'row')}, " if self._stored.has_index else ""
+        return f"<arrowtok.TokenData {self._stored}, {rows}{plural(self.tokens, 'token')}>"
 
     def _cached(self, load: Callable[[int, int], Loaded]) -> Callable[[int, int], Loaded]:
-        """Keep what is loaded for a part and a block: all of it, if the blocks are mapped."""
-        is_mapped = all(part.file.is_mapped for part in self._stored.parts)
-        return functools.lru_cache(None if is_mapped else KEPT_BLOCKS)(load)
+        """Caches a function of a shard and a block: without limit if the blocks are mapped."""
+        is_mapped = all(shard.file.is_mapped for shard in self._stored.parts)
+        return functools.lru_cache(None if is_mapped else CACHED_BLOCKS)(load)
 
-    def _row_place(self, row: int) -> tuple[int, int, int]:
-        """Its part, its block, and its place in that."""
-        part, row = _within(self._stored.first_rows, checked_index(row, len(self), "row"))
-        return part, *_within(self._stored.parts[part].file.first_rows, row)
-
-    def _token_place(self, token: int) -> tuple[int, int, int]:
-        part, token = _within(self._stored.first_tokens, checked_index(token, self.tokens, "token"))
-        return part, *_within(self._stored.parts[part].file.first_tokens, token)
+    def _locate_row(self, row: int) -> tuple[int, int, int]:
+        """Returns a row's shard, its block, and its index in that block."""
+        shard, row = _locate(self._stored.first_rows, resolve_index(row, len(self), "row"))
+        return shard, *_locate(self._stored.parts[shard].file.first_rows, row)
 
     def _first_token(self, row: int) -> int:
-        part, number, row = self._row_place(row)
-        before = (
-            self._stored.first_tokens[part] + self._stored.parts[part].file.first_tokens[number]
-        )
-        return int(before + self._block(part, number).offsets[row])
+        """Returns the index, among all tokens, at which a row starts."""
+        shard, number, row = self._locate_row(row)
+        base = self._shard_starts[shard] + self._block_starts(shard)[number]
+        return int(base + self._block(shard, number).offsets[row])
 
     def _row_of_token(self, token: int) -> int:
-        part, number, token = self._token_place(token)
-        before = self._stored.first_rows[part] + self._stored.parts[part].file.first_rows[number]
-        return int(before) + _within(self._block(part, number).offsets, token)[0]
+        shard, token = _locate(
+            self._stored.first_tokens, resolve_index(token, self.tokens, "token")
+        )
+        number, token = _locate(self._stored.parts[shard].file.first_tokens, token)
+        base = self._stored.first_rows[shard] + self._stored.parts[shard].file.first_rows[number]
+        return int(base) + _locate(self._block(shard, number).offsets, token)[0]
 
     def _origin_of_token(self, token: int) -> Origin:
-        part, own = _within(self._stored.first_tokens, checked_index(token, self.tokens, "token"))
-        if (origins := self._origins(part)).lengths is None:
+        shard, offset = _locate(
+            self._stored.first_tokens, resolve_index(token, self.tokens, "token")
+        )
+        if (origins := self._origins(shard)).lengths is None:
             return self.origin(self._row_of_token(token))
-        return self._named(Runs(origins).at(own))
+        return self._origin_of_input_row(Runs(origins).at(offset))
 
-    def _blocks_of(self, firsts: list[int], length: int) -> Iterator[tuple[int, int, int]]:
-        """The part, number and first token of each block that these windows touch, in order."""
+    def _blocks_touched(self, firsts: list[int], length: int) -> Iterator[tuple[int, int, int]]:
+        """Yields the shard, number and first token of each block that these samples touch."""
         reached, checked = 0, None
         for first in sorted(firsts):
             while reached < first + length:
                 token = max(first, reached)
-                part = bisect_right(self._part_starts, token) - 1
-                if part != checked:
-                    self._stored.parts[checked := part].file.require_mapping_unchanged()
-                starts, before = self._block_starts(part), self._part_starts[part]
-                number = bisect_right(starts, token - before) - 1
-                reached = before + starts[number + 1]
-                yield part, number, before + starts[number]
+                shard = bisect_right(self._shard_starts, token) - 1
+                if shard != checked:
+                    self._stored.parts[checked := shard].file.require_mapping_unchanged()
+                starts, base = self._block_starts(shard), self._shard_starts[shard]
+                number = bisect_right(starts, token - base) - 1
+                reached = base + starts[number + 1]
+                yield shard, number, base + starts[number]
 
     @functools.cached_property
     def _first_origins(self) -> Int64s:
-        return offsets_of(np.array([each.rows for each in self._stored.stretches], np.int64))
+        return offsets_of(
+            np.array([file_range.rows for file_range in self._stored.stretches], np.int64)
+        )
 
-    def _named(self, number: int) -> Origin:
+    def _origin_of_input_row(self, number: int) -> Origin:
+        """Returns the file and row of an input row, given its number among all inputs."""
         if number != UNKNOWN:
-            index, row = _within(self._first_origins, number)
-            stretch = self._stored.stretches[index]
-            if stretch.file is not None and stretch.first_row is not None:
-                return Origin(stretch.file, stretch.first_row + row)
+            index, row = _locate(self._first_origins, number)
+            file_range = self._stored.stretches[index]
+            if file_range.file is not None and file_range.first_row is not None:
+                return Origin(file_range.file, file_range.first_row + row)
         raise InputError(
             f"{self._stored} has no record of this origin: the ids were once a single file, a "
             "table, or a folder of 0.1.0; encode them into a new folder to trace them"
         )
 
 
-class Windows:
-    """A sequence of int64 arrays of one length. It is picklable, and a dataset to PyTorch."""
+class IdSamples:
+    """Samples of ids alone, as equal int64 arrays. It is picklable, and a PyTorch dataset."""
 
     def __init__(self, data: TokenData, length: int) -> None:
         self._data, self._length = data, length
@@ -153,13 +159,13 @@ class Windows:
     def __len__(self) -> int:
         return self._data.tokens // self._length
 
-    def __getitem__(self, window: int) -> Int64s:
-        first = checked_index(window, len(self), "window") * self._length
-        pieces = [
-            self._data._ids(part, number)[max(first - offset, 0) : first + self._length - offset]
-            for part, number, offset in self._data._blocks_of([first], self._length)
+    def __getitem__(self, index: int) -> Int64s:
+        first = resolve_index(index, len(self), "window") * self._length
+        slices = [
+            self._data._ids(shard, number)[max(first - offset, 0) : first + self._length - offset]
+            for shard, number, offset in self._data._blocks_touched([first], self._length)
         ]
-        return np.concatenate(pieces, dtype=np.int64)
+        return np.concatenate(slices, dtype=np.int64)
 
 
 def read(
@@ -170,16 +176,15 @@ def read(
     It maps files where it can. `tokenizer` and `dtype` are for a flat file with no index: the
     tokenizer's special tokens divide it into rows, and either gives the width of its ids.
     """
-    return TokenData(
-        Stored(output, tokenizer, parse_options(TrainerOptions, {"dtype": dtype})["dtype"])
-    )
+    options = parse_options(TrainerOptions, {"dtype": dtype})
+    return TokenData(Stored(output, tokenizer, options["dtype"]))
 
 
-def _unpickled(*reference: Any) -> TokenData:
+def _reopen(*reference: Any) -> TokenData:
     return TokenData(Stored.reopened(*reference))
 
 
-def _within(firsts: Int64s, index: int) -> tuple[int, int]:
-    """Which stretch holds it, and how far in."""
-    found = int(firsts.searchsorted(index, "right")) - 1
-    return found, index - int(firsts[found])
+def _locate(firsts: Int64s, index: int) -> tuple[int, int]:
+    """Returns the range that holds `index`, given the ranges' starts, and the offset within it."""
+    number = int(firsts.searchsorted(index, "right")) - 1
+    return number, index - int(firsts[number])

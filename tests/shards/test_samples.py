@@ -31,17 +31,17 @@ def assert_samples(output, documents, labels=None, lengths=(1, 7, 300)):
         assert {name: values.ravel().tolist() for name, values in batch.items()} == expected
 
 
-def pieces_of(output):
+def segments_of(output):
     """The runs of tokens that have one origin and lie in one row."""
-    data, pieces, token = read(output), [], 0
+    data, segments, token = read(output), [], 0
     for row in data:
         last = None
         for id in row.tolist():
             if (origin := data._origin_of_token(token)) != last:
-                pieces.append([])
-            pieces[-1].append(id)
+                segments.append([])
+            segments[-1].append(id)
             last, token = origin, token + 1
-    return pieces
+    return segments
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -89,7 +89,7 @@ def test_wrapped_rows_are_not_documents(format):
     rows = source("a", 40, pack=16, pack_strategy="wrapped", format=format, shard_bytes=900)
     assert_samples("a", rows)
     mix("a", "mixed", format="bin")
-    assert_samples("mixed", pieces_of("mixed"))
+    assert_samples("mixed", segments_of("mixed"))
 
 
 def test_a_document_runs_on_into_the_next_block(monkeypatch):

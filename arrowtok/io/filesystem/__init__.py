@@ -1,1 +1,1 @@
-"""Files, local or remote: where they are, listing them, reading text, and atomic writes."""
+"""Local and remote files: locations, listing, reading text, and atomic writes."""

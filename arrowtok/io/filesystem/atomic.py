@@ -1,4 +1,4 @@
-"""A file that appears whole or not at all, on a disk or in a remote store."""
+"""Atomic writes: a file appears whole or not at all, on a disk or in a remote store."""
 
 import os
 import re
@@ -15,45 +15,48 @@ from typing import BinaryIO
 from arrowtok.errors import AlreadyExistsError
 from arrowtok.io.filesystem.errors import quoted
 from arrowtok.io.filesystem.location import Location
+from arrowtok.util.messages import option
 
 # Readers of folders skip names that start with a dot.
-DRAFT = re.compile(r"\.arrowtok-[0-9a-f]{16}\.tmp")
+TEMP_NAME = re.compile(r"\.arrowtok-[0-9a-f]{16}\.tmp")
 CACHED_BYTES = 1 << 20  # a larger file gives its pages back, which makes the next cheaper to write
 UPLOAD_BYTES = 8 << 20
-MOVABLE_BYTES = 5 * 10**9  # S3 moves by copying, which it refuses for larger objects
-STALE_SECONDS = 3600  # the age that shows a draft to be stale where a lock cannot
+MAX_MOVE_BYTES = 5 * 10**9  # S3 moves by copying, which it refuses for larger objects
+STALE_SECONDS = 3600  # the age that shows a temp file to be stale where a lock cannot
 
 
 def already_exists(target: object) -> AlreadyExistsError:
-    return AlreadyExistsError(f"{quoted(target)} already exists; pass overwrite=True to replace it")
+    """Builds the error for an output that exists and may not be replaced."""
+    return AlreadyExistsError(
+        f"{quoted(target)} already exists; pass {option('overwrite', True)} to replace it"
+    )
 
 
 def atomic_file(
     target: Location, *, overwrite: bool = True, drafts: Location | None = None
 ) -> AbstractContextManager[BinaryIO]:
-    """Gives a draft to write, which becomes `target` if the block ends well.
+    """Opens a temp file to write, which becomes `target` if the block ends without an error.
 
-    `drafts` is the folder for it, by default the target's own.
+    The temp file lies in the folder `drafts`, or else beside the target.
     """
     if not target.is_local:
-        return _uploaded(
-            target, overwrite, drafts.path if drafts else target.path.rpartition("/")[0]
-        )
+        folder = drafts.path if drafts else target.path.rpartition("/")[0]
+        return _write_and_upload(target, overwrite, folder)
     path = Path(os.path.realpath(target.path))  # a symbolic link is written through
-    return _renamed(target, path, overwrite, Path(drafts.path) if drafts else path.parent)
+    return _write_and_rename(target, path, overwrite, Path(drafts.path) if drafts else path.parent)
 
 
 def remove_stale_drafts(folder: Location, is_shared: bool = False) -> None:
-    """Leaves alone those that a live process is writing.
+    """Removes the temp files in a folder that no live process is writing.
 
     An upload has no lock. With `is_shared`, other machines are writing there, and their locks may
-    not show here, as on NFS with `nolock` or Lustre with `localflock`.
+    not show here, as on NFS with `nolock` or Lustre with `localflock`. Age then decides.
     """
-    drafts = {}
+    infos = {}
     with suppress(OSError):
-        drafts = {name: entry for name, entry in folder.children().items() if DRAFT.fullmatch(name)}
-    for name, entry in drafts.items():
-        is_old = time.time() - entry.modified > STALE_SECONDS
+        infos = folder.children()
+    for name in filter(TEMP_NAME.fullmatch, infos):
+        is_old = time.time() - infos[name].modified > STALE_SECONDS
         with suppress(OSError):
             if folder.is_local and (is_old or not is_shared):
                 with Path(folder.path, name).open("r+b") as file:
@@ -64,8 +67,10 @@ def remove_stale_drafts(folder: Location, is_shared: bool = False) -> None:
 
 
 @contextmanager
-def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Iterator[BinaryIO]:
-    with local_draft(drafts) as (draft, file):
+def _write_and_rename(
+    target: Location, path: Path, overwrite: bool, temp_dir: Path
+) -> Iterator[BinaryIO]:
+    with local_draft(temp_dir) as (temp, file):
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -75,14 +80,14 @@ def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Ite
         if sys.platform == "win32":  # which moves no open file
             file.close()
         if overwrite:
-            draft.replace(path)
+            temp.replace(path)
         else:
             try:
-                os.link(draft, path)  # unlike a rename, it fails if the file has appeared meanwhile
+                os.link(temp, path)  # unlike a rename, it fails if the file has appeared meanwhile
             except OSError:
                 if path.exists():  # else this file system has no links
                     raise already_exists(target) from None
-                draft.replace(path)
+                temp.replace(path)
     with suppress(OSError):  # not every system can sync a folder
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -93,22 +98,25 @@ def _renamed(target: Location, path: Path, overwrite: bool, drafts: Path) -> Ite
 
 @contextmanager
 def local_draft(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
-    """Its lock, which ends with the process however that ends, tells it from a stale one."""
+    """Creates a temp file in a local folder, yields its path and the open file, and removes it.
+
+    The file is locked. The lock ends with the process, however that ends, and so marks it as live.
+    """
     while True:
-        draft = folder / _draft_name()  # `tempfile` would make a file that only we can read
+        temp = folder / _temp_name()  # `tempfile` would make a file that only we can read
         file = None
         try:
-            file = draft.open("x+b")
+            file = temp.open("x+b")
             with suppress(OSError):  # not every file system has locks
                 _lock(file, wait=True)
-            if draft.exists():  # else another run took it for stale, just before the lock
-                yield draft, file
+            if temp.exists():  # else another run took it for stale, just before the lock
+                yield temp, file
                 return
         finally:
             if file:
                 with suppress(OSError):  # on a full disk, the first error is the one to report
                     file.close()
-            draft.unlink(missing_ok=True)
+            temp.unlink(missing_ok=True)
 
 
 def _lock(file: BinaryIO, wait: bool) -> None:
@@ -119,15 +127,15 @@ def _lock(file: BinaryIO, wait: bool) -> None:
 
 
 @contextmanager
-def _uploaded(target: Location, overwrite: bool, drafts: str) -> Iterator[BinaryIO]:
+def _write_and_upload(target: Location, overwrite: bool, temp_dir: str) -> Iterator[BinaryIO]:
     store = target.filesystem
     with tempfile.TemporaryFile() as file:
         yield file
         if not overwrite and target.exists():
             raise already_exists(target)
         # Arrow completes an upload that is cut short, so it goes to another name first.
-        is_movable = file.seek(0, os.SEEK_END) <= MOVABLE_BYTES
-        upload = f"{drafts}/{_draft_name()}" if is_movable else target.path
+        is_movable = file.seek(0, os.SEEK_END) <= MAX_MOVE_BYTES
+        upload = f"{temp_dir}/{_temp_name()}" if is_movable else target.path
         file.seek(0)
         try:
             with store.open_output_stream(upload, compression=None) as stream:
@@ -140,5 +148,5 @@ def _uploaded(target: Location, overwrite: bool, drafts: str) -> Iterator[Binary
             raise
 
 
-def _draft_name() -> str:
+def _temp_name() -> str:
     return f".arrowtok-{secrets.token_hex(8)}.tmp"

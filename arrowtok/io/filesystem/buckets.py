@@ -23,27 +23,30 @@ _S3_TRANSIENT = re.compile(
 
 
 def connect(url: str) -> pyarrow.fs.FileSystem:
+    """Opens Arrow's file system for a bucket, with the environment's region and proxy."""
     import urllib.request  # which imports ssl
 
     if not url.startswith("s3:"):
-        return _from_url(url, retry_limit_seconds=GCS_RETRY_SECONDS)
+        return _open_filesystem(url, retry_limit_seconds=GCS_RETRY_SECONDS)
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     has_endpoint = "endpoint_override=" in url or any(
         os.environ.get(name) for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
     )
     # Arrow asks Amazon for a bucket's region, which it cannot do of others or through a proxy.
     if has_endpoint or (region and "https" in urllib.request.getproxies()):
-        return _with_proxy(_from_url(url, region=region or "us-east-1"))
-    return _with_proxy(_from_url(url))
+        return _with_proxy(_open_filesystem(url, region=region or "us-east-1"))
+    return _with_proxy(_open_filesystem(url))
 
 
 def request(scheme: str, call: Callable[[], Result]) -> Result:
+    """Makes a request to a bucket: with retries for S3, and interruptibly for Google's client."""
     if scheme == "s3":
         return with_retries(call, lambda error: bool(_S3_TRANSIENT.search(str(error))))
     return interruptibly(call)
 
 
 def open_file(scheme: str, store: pyarrow.fs.FileSystem, path: str) -> pa.NativeFile:
+    """Opens an object in a bucket for reading at any position."""
     file = request(scheme, lambda: store.open_input_file(path))
     if scheme != "s3":
         # PyArrow holds the GIL for a file's first download, so see first that one can be made.
@@ -53,15 +56,15 @@ def open_file(scheme: str, store: pyarrow.fs.FileSystem, path: str) -> pa.Native
     return file
 
 
-def _from_url(url: str, **defaults: object) -> pyarrow.fs.FileSystem:
-    """The URL's own query wins."""
+def _open_filesystem(url: str, **defaults: object) -> pyarrow.fs.FileSystem:
+    """Opens the file system of a URL, adding the `defaults` that its query does not set."""
     if missing := {name: value for name, value in defaults.items() if f"{name}=" not in url}:
         url += ("&" if "?" in url else "?") + urlencode(missing)
     return pyarrow.fs.FileSystem.from_uri(url)[0]
 
 
 def _with_proxy(store: pyarrow.fs.FileSystem) -> pyarrow.fs.FileSystem:
-    """Amazon's client, unlike Google's, ignores the usual variables."""
+    """Applies HTTP_PROXY and its like to an S3 file system. Amazon's client ignores them."""
     import urllib.request
 
     rebuild, (settings,) = store.__reduce__()  # Arrow shows them nowhere else

@@ -1,7 +1,7 @@
 """Decompresses a file of any number of streams, with any padding of zeros between them.
 
-Arrow refuses padding, empty streams and long Zstandard windows. `lzma.open` and `bz2.open` pass
-over a damaged stream after the first, and over all that follows.
+Arrow refuses padding, empty streams and long Zstandard windows. `lzma.open` and `bz2.open`
+silently skip a damaged stream after the first, and all that follows it.
 """
 
 import bz2
@@ -23,48 +23,53 @@ else:
     from backports import zstd
 
 _SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # a frame that Zstandard and LZ4 both have
-OLD_LZ4 = "legacy LZ4"
-STARTS = {
+LEGACY_LZ4 = "legacy LZ4"
+MAGIC = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|" + _SKIPPABLE.pattern),
     "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"),
     "lz4": re.compile(rb"\x04\x22\x4d\x18"),
-    OLD_LZ4: re.compile(rb"\x02\x21\x4c\x18"),
+    LEGACY_LZ4: re.compile(rb"\x02\x21\x4c\x18"),
     "xz": re.compile(rb"\xfd7zXZ\x00"),
 }
 STEP_BYTES = 64 << 10  # of the stored file
-LZ4_BLOCK_BYTES = 4 << 20  # at most
-_WINDOW = zstd.DecompressionParameter.window_log_max
+MAX_LZ4_BLOCK_BYTES = 4 << 20
+_WINDOW_LOG_MAX = zstd.DecompressionParameter.window_log_max
 _DECODERS: dict[str, Callable[[], Any]] = {
-    "zstd": lambda: zstd.ZstdDecompressor(options={_WINDOW: _WINDOW.bounds()[1]}),
+    "zstd": lambda: zstd.ZstdDecompressor(options={_WINDOW_LOG_MAX: _WINDOW_LOG_MAX.bounds()[1]}),
     "bz2": bz2.BZ2Decompressor,
     "xz": lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ),
 }
-_DAMAGE: Any = lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError, EOFError
+_DECODE_ERRORS: Any = lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError, EOFError
 
 
-def codec_of(file: pa.NativeFile) -> str | None:
+def detect_codec(file: pa.NativeFile) -> str | None:
+    """Names a file's compression by its first bytes, or returns None if it has none."""
     at, start = 0, file.read_at(16, 0) if file.size() else b""
-    while _SKIPPABLE.match(start) and (at := at + 8 + _number(start[4:8])) < file.size():
+    while _SKIPPABLE.match(start) and (at := at + 8 + _little_endian(start[4:8])) < file.size():
         start = file.read_at(16, at)
-    return next(
-        (name for name, mark in STARTS.items() if mark.match(start)), "zstd" if at else None
-    )
+    codecs = (name for name, magic in MAGIC.items() if magic.match(start))
+    return next(codecs, "zstd" if at else None)
 
 
-def decompressed(stored: Any, codec: str) -> Any:
-    """A file to read. Damage raises OSError."""
+def open_decompressed(stored: Any, codec: str) -> Any:
+    """Wraps a compressed file in one that reads its content. Damage raises OSError."""
     if codec == "lz4":
         return pa.CompressedInputStream(_Lz4Frames(stored), codec)
     return _Gzip(stored) if codec == "gzip" else _Streams(stored, _DECODERS[codec])
 
 
-def _number(data: bytes) -> int:
+def _little_endian(data: bytes) -> int:
     return int.from_bytes(data, "little")
 
 
-class _Gzip(io.RawIOBase):
-    """ISA-L's bare decoder fails on a header that comes in two parts; its file reader does not."""
+class _Readable(io.RawIOBase):
+    def readable(self) -> bool:
+        return True
+
+
+class _Gzip(_Readable):
+    """Reads gzip by ISA-L's file reader, as its bare decoder fails on a header that is split."""
 
     def __init__(self, stored: io.BufferedReader) -> None:
         # In steps, so that the position in the stored file tells how much has been used.
@@ -73,33 +78,27 @@ class _Gzip(io.RawIOBase):
         )
         self._file = igzip.GzipFile(mode="rb", fileobj=steps)
 
-    def readable(self) -> bool:
-        return True
-
     def read(self, size: int = -1) -> bytes:
         blocks = []
         try:
             while size and (block := self._file.read1(size)):  # which does not read ahead
                 blocks.append(block)
                 size -= len(block)
-        except _DAMAGE as error:
+        except _DECODE_ERRORS as error:
             raise OSError(str(error)) from None
         return b"".join(blocks)
 
 
-class _Lz4Frames(io.RawIOBase):
-    """Only the frames that hold something, which is all that Arrow takes."""
+class _Lz4Frames(_Readable):
+    """Filters an LZ4 file down to its frames that hold data, which is all that Arrow takes."""
 
     def __init__(self, stored: io.BufferedReader) -> None:
         self._stored, self._rest = stored, io.BytesIO()
-        self._pieces = self._frames()
-
-    def readable(self) -> bool:
-        return True
+        self._blocks = self._frames()
 
     def read(self, size: int = -1) -> bytes:
         if not (data := self._rest.read(size)):
-            self._rest = io.BytesIO(next(self._pieces, b""))
+            self._rest = io.BytesIO(next(self._blocks, b""))
         return data or self._rest.read(size)
 
     def _frames(self) -> Iterator[bytes]:
@@ -107,20 +106,22 @@ class _Lz4Frames(io.RawIOBase):
             if zeros := len(ahead) - len(ahead.lstrip(b"\0")):
                 self._take(zeros)
             elif _SKIPPABLE.match(magic := self._take(4)):
-                for left in range(_number(self._take(4)), 0, -STEP_BYTES):
+                for left in range(_little_endian(self._take(4)), 0, -STEP_BYTES):
                     self._take(min(left, STEP_BYTES))
-            elif STARTS["lz4"].match(magic):
+            elif MAGIC["lz4"].match(magic):
                 yield from self._frame(magic + self._take(1))
             else:
                 raise OSError("what follows a frame is not LZ4")
 
     def _frame(self, head: bytes) -> Iterator[bytes]:
-        sums, has_size, has_sum, has_dictionary = (bool(head[4] & bit) for bit in (16, 8, 4, 1))
+        has_block_sums, has_size, has_sum, has_dictionary = (
+            bool(head[4] & bit) for bit in (16, 8, 4, 1)
+        )
         head += self._take(2 + 8 * has_size + 4 * has_dictionary)
-        while _number(word := self._take(4)):
-            if (size := _number(word) & 0x7FFFFFFF) > LZ4_BLOCK_BYTES:
+        while _little_endian(word := self._take(4)):
+            if (size := _little_endian(word) & 0x7FFFFFFF) > MAX_LZ4_BLOCK_BYTES:
                 raise OSError("a block is too long")
-            yield head + word + self._take(size + 4 * sums)
+            yield head + word + self._take(size + 4 * has_block_sums)
             head = b""
         end = word + self._take(4 * has_sum)
         if not head:
@@ -132,26 +133,26 @@ class _Lz4Frames(io.RawIOBase):
         return data
 
 
-class _Streams(io.RawIOBase):
+class _Streams(_Readable):
+    """Decompresses consecutive streams, with a new decoder for each."""
+
     def __init__(self, stored: Any, new_decoder: Callable[[], Any]) -> None:
         self._blocks = iter(lambda: stored.read(STEP_BYTES), b"")
         self._new_decoder, self._decoder = new_decoder, new_decoder()
 
-    def readable(self) -> bool:
-        return True
-
     def read(self, size: int = -1) -> bytes:
-        """Only the end of the file makes it short."""
+        """Reads `size` bytes, or fewer at the end of the file."""
         blocks = []
-        while size and (data := self._input()) is not None:
+        while size and (data := self._next_input()) is not None:
             try:
                 blocks.append(self._decoder.decompress(data, size))
-            except _DAMAGE as error:
+            except _DECODE_ERRORS as error:
                 raise OSError(str(error)) from None
             size -= len(blocks[-1])
         return b"".join(blocks)
 
-    def _input(self) -> bytes | None:
+    def _next_input(self) -> bytes | None:
+        """Returns the next bytes to feed the decoder, or None at the end of the file."""
         if self._decoder.eof:
             rest = itertools.chain([self._decoder.unused_data], self._blocks)
             if data := next(filter(None, (block.lstrip(b"\0") for block in rest)), None):

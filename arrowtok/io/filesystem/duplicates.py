@@ -1,4 +1,4 @@
-"""Finds files with the same content, reading each only as far as it is like another."""
+"""Finds files with the same content, reading each only as far as it matches another."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,40 +10,45 @@ from arrowtok.io.filesystem.errors import storage_errors
 from arrowtok.io.filesystem.listing import Entry, each
 from arrowtok.io.filesystem.text_stream import BLOCK_BYTES, HEAD_BYTES, TextStream
 
-GROWTH = 32  # of the part that is compared, from one round to the next
+GROWTH = 32  # of the prefix that is compared, from one round to the next
 
 
 def identical(entries: Sequence[Entry], is_compressed: Callable[[Entry], bool]) -> list[list[int]]:
-    """The indexes of each set of equal files. Those that are compressed count by their content."""
+    """Returns the indexes of each group of equal files, comparing decompressed content."""
     is_local = all(entry.location.is_local for entry in entries)
-    sizes_tell = not any(map(is_compressed, entries))
-    groups = _groups(range(len(entries)), (sizes_tell and entry.size for entry in entries))
-    found, limit = [], HEAD_BYTES
+    sizes_comparable = not any(map(is_compressed, entries))
+    groups = _group_by_key(
+        range(len(entries)), (sizes_comparable and entry.size for entry in entries)
+    )
+    complete, limit = [], HEAD_BYTES
 
     def digest(index: int) -> tuple[Hashable, bool]:
         with suppress(InputError):  # reading it will say what is wrong
-            return _digest(entries[index], is_compressed(entries[index]), limit)
+            return _hash_start(entries[index], is_compressed(entries[index]), limit)
         return index, True
 
     while groups:
         indexes = [index for group in groups for index in group]
         is_brief = is_local and limit == HEAD_BYTES
         digests = dict(zip(indexes, each(digest, indexes, is_brief), strict=True))
-        groups = [alike for group in groups for alike in _groups(group, map(digests.get, group))]
-        found += [group for group in groups if digests[group[0]][1]]
+        groups = [
+            alike for group in groups for alike in _group_by_key(group, map(digests.get, group))
+        ]
+        complete += [group for group in groups if digests[group[0]][1]]
         groups, limit = [group for group in groups if not digests[group[0]][1]], limit * GROWTH
-    return found
+    return complete
 
 
-def _groups(indexes: Iterable[int], keys: Iterable[Hashable]) -> list[list[int]]:
+def _group_by_key(indexes: Iterable[int], keys: Iterable[Hashable]) -> list[list[int]]:
+    """Groups the indexes by key, and keeps the groups of two or more."""
     groups: dict[Hashable, list[int]] = {}
     for index, key in zip(indexes, keys, strict=True):
         groups.setdefault(key, []).append(index)
     return [group for group in groups.values() if group[1:]]
 
 
-def _digest(entry: Entry, is_compressed: bool, limit: int) -> tuple[bytes, bool]:
-    """The checksum of the first `limit` bytes, and whether the file ends before them."""
+def _hash_start(entry: Entry, is_compressed: bool, limit: int) -> tuple[bytes, bool]:
+    """Returns the hash of a file's first `limit` bytes, and whether the file ends before them."""
     checksum = xxhash.xxh3_128()
     for block in blocks(entry, is_compressed, min(limit, BLOCK_BYTES)):
         checksum.update(block[:limit])
@@ -53,6 +58,7 @@ def _digest(entry: Entry, is_compressed: bool, limit: int) -> tuple[bytes, bool]
 
 
 def blocks(entry: Entry, is_compressed: bool, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+    """Yields a file's content in blocks, decompressed if `is_compressed`."""
     with storage_errors(f"read {entry}"), entry.open() as file:
         if is_compressed:
             yield from TextStream(entry, file, "utf-8", None).blocks(0, size)

@@ -1,4 +1,4 @@
-"""Puts the name of a file on what goes wrong with it."""
+"""Turns the errors of file systems and their clients into a StorageError that names the file."""
 
 import errno
 import os
@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from arrowtok.errors import ArrowtokError, StorageError, exhausted
+from arrowtok.util.messages import option
 from arrowtok.util.retries import status_of
 
 # A password may hold "/", as Amazon's do. Digits alone before one are a port.
@@ -17,26 +18,24 @@ _CREDENTIALS = re.compile(rf"""(?<=://){USER_INFO}|\?[\w.-]+=[^\s'"]*""")
 # The clients behind fsspec raise errors of their own, which are not OSErrors.
 _CLIENTS = ("aiohttp", "botocore", "fsspec", "httpcore", "httpx", "huggingface_hub", "zipfile")
 _FROM_BUCKET = re.compile("AWS Error|google::cloud")
-_ADVICE = {
-    401: "; check the credentials",
-    403: "; check the credentials, and whether a signed URL has expired",
-    429: "; try again later, or with a lower n_jobs=...",
-}
 
 
 def quoted(place: object) -> str:
-    """For a path, a Location or a name."""
+    """Quotes a path, a Location or a name for a message."""
     return repr(str(place))
 
 
 def without_credentials(message: str) -> str:
-    """Drops the user, password and query of each URL."""
+    """Removes the user, password and query of each URL in a message."""
     return _CREDENTIALS.sub("", message) if "://" in message else message
 
 
 @contextmanager
 def storage_errors(action: str, advice: str = "") -> Iterator[None]:
-    """`action` completes "cannot ...". `advice` is for faults in a file's content."""
+    """Turns an I/O error in the block into a StorageError that reads "cannot <action>: ...".
+
+    `advice` says what an error probably means if it comes from the file's content.
+    """
     try:
         yield
     except (ArrowtokError, MemoryError):
@@ -49,7 +48,7 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
 
             answer = f"{status} {responses.get(status, '')}".strip()
             raise StorageError(
-                f"cannot {action}: the server answered {answer}{_ADVICE.get(status, '')}"
+                f"cannot {action}: the server answered {answer}{_advice_for_status(status)}"
             ) from None
         from_client = type(error).__module__.startswith(_CLIENTS)
         if not from_client and not isinstance(error, OSError | UnicodeError | pa.ArrowException):
@@ -60,6 +59,14 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
         if advice and not from_client and not _FROM_BUCKET.search(detail):
             detail = f"{advice} ({detail})"
         raise StorageError(f"cannot {action}: {detail or type(error).__name__}") from None
+
+
+def _advice_for_status(status: int) -> str:
+    return {
+        401: "; check the credentials",
+        403: "; check the credentials, and whether a signed URL has expired",
+        429: f"; try again later, or with a lower {option('n_jobs')}",
+    }.get(status, "")
 
 
 def _error_number(error: Exception) -> int | None:

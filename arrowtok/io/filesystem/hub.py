@@ -19,11 +19,13 @@ from arrowtok.util.retries import with_retries
 
 File = tuple[int, str]  # its size, and its blob id, which is a hash of its content
 _HTTP_CLIENTS = "httpcore", "httpx", "requests", "urllib3"
-_listing = forking.Lock()
+_listing_lock = forking.Lock()
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """One commit of a repository, with a cache of its folder listings."""
+
     repo_type: str
     repo_id: str
     commit: str
@@ -36,17 +38,17 @@ class Snapshot:
         return Snapshot, (self.repo_type, self.repo_id, self.commit, self.depth)
 
     def path_of(self, address: str) -> str:
-        """Within the repository."""
+        """Returns the path within the repository that an address points to."""
         return "/".join(address.split("/")[self.depth :])
 
     def url_of(self, address: str) -> str:
-        """It names the commit, in place of any branch."""
+        """Returns the URL of an address, with the commit in place of any branch."""
         prefix = constants.REPO_TYPES_URL_PREFIXES.get(self.repo_type, "")
         return f"hf://{prefix}{self.repo_id}@{self.commit}/{self.path_of(address)}".rstrip("/")
 
     def children(self, folder: str, recursive: bool) -> dict[str, File | None]:
-        """By name, with None for a folder. `recursive` also fetches those, for later calls."""
-        with _listing:
+        """Lists a folder by name, with None for a subfolder. `recursive` caches those too."""
+        with _listing_lock:
             if folder not in self._folders:
                 listed = with_retries(lambda: self._list(folder, recursive), _is_transient)
                 self._folders.update(listed)
@@ -74,7 +76,8 @@ class Snapshot:
                 raise
         return folders
 
-    def part(self, path: str, start: int, size: int) -> bytes:
+    def read_range(self, path: str, size: int, start: int) -> bytes:
+        """Downloads `size` bytes of a file, from byte `start`."""
         api = _api()
         url = hub.hf_hub_url(
             self.repo_id,
@@ -92,31 +95,31 @@ class Snapshot:
                 timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
             )
             utils.hf_raise_for_status(response)
-            is_part = response.status_code == PARTIAL_CONTENT
-            return response.content if is_part else response.content[start : start + size]
+            is_partial = response.status_code == PARTIAL_CONTENT
+            return response.content if is_partial else response.content[start : start + size]
 
         return with_retries(request, _is_transient)
 
 
 class Snapshots:
-    """Those of one run, which resolves each revision once."""
+    """Resolves the Hub addresses of one run, each revision only once."""
 
     def __init__(self) -> None:
         self._store = fsspec.filesystem("hf", skip_instance_cache=True)
-        self._resolved = functools.cache(_resolved)
+        self._resolve_commit = functools.cache(_resolve_commit)
 
     def of(self, address: str) -> Snapshot | None:
-        """None for a bucket, which has no commits."""
-        found = with_retries(lambda: self._store.resolve_path(address), _is_transient)
-        if not hasattr(found, "revision"):
+        """Returns the snapshot that an address lies in, or None for a bucket, which has none."""
+        path = with_retries(lambda: self._store.resolve_path(address), _is_transient)
+        if not hasattr(path, "revision"):
             return None
-        depth = address.count("/") - found.path_in_repo.count("/") + (not found.path_in_repo)
-        commit, folders = self._resolved(found.repo_type, found.repo_id, found.revision)
-        return Snapshot(found.repo_type, found.repo_id, commit, depth, folders)
+        depth = address.count("/") - path.path_in_repo.count("/") + (not path.path_in_repo)
+        commit, folders = self._resolve_commit(path.repo_type, path.repo_id, path.revision)
+        return Snapshot(path.repo_type, path.repo_id, commit, depth, folders)
 
 
-def _resolved(repo_type: str, repo_id: str, revision: str) -> tuple[str, dict[str, Any]]:
-    """The commit, and a place for its listings."""
+def _resolve_commit(repo_type: str, repo_id: str, revision: str) -> tuple[str, dict[str, Any]]:
+    """Returns the commit that a revision names, and an empty cache for its listings."""
     request = functools.partial(_api().repo_info, repo_id, revision=revision, repo_type=repo_type)
     info = with_retries(lambda: request(timeout=constants.HF_HUB_ETAG_TIMEOUT), _is_transient)
     if not info.sha:
@@ -130,5 +133,5 @@ def _api() -> hub.HfApi:
 
 
 def _is_transient(error: Exception) -> bool:
-    """A connection that failed or broke off."""
+    """Whether the error is a connection that failed or broke off."""
     return type(error).__module__.startswith(_HTTP_CLIENTS)

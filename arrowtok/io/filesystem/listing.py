@@ -1,7 +1,7 @@
 """Turns names of files, folders and globs into a list of files.
 
-Globs are matched folder by folder with `fnmatch`. `glob` passes over folders that it may not read,
-and fsspec's passes over linked ones, so either would lose rows in silence.
+Globs are matched folder by folder with `fnmatch`. `glob` skips folders that it may not read, and
+fsspec's glob skips linked ones, so either would silently lose rows.
 """
 
 import errno
@@ -18,15 +18,16 @@ import pyarrow as pa
 
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.errors import quoted, storage_errors
-from arrowtok.io.filesystem.location import Info, Location, State, pinned
+from arrowtok.io.filesystem.location import FileState, Info, Location, pin_revisions
 from arrowtok.util.executor import Executor
+from arrowtok.util.messages import option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-REQUESTS_AT_ONCE = 16  # a remote store answers each one slowly
+CONCURRENT_REQUESTS = 16  # a remote store answers each one slowly
 _WILDCARD = re.compile(r"[*?\[]")
-# What is hidden, or describes the data beside it. It is read only if it is named.
+# Hidden files, and those that describe the data beside them, are read only if the user names them.
 _HIDDEN_FOLDER = re.compile(r"(\.|__).*|_temporary", re.DOTALL)
 _NOT_DATA = re.compile(
     r"\..*|_[^.]*|_.*\.rejected\.jsonl|(config|dataset_(infos?|dict))\.json"
@@ -36,32 +37,35 @@ _NOT_DATA = re.compile(
 
 
 class Entry(NamedTuple):
+    """An input file or folder, with what was known of it when it was listed."""
+
     name: str  # as the user would spell it, without credentials
     location: Location
     size: int = 0
     is_folder: bool = False
     is_named: bool = False  # by the user, rather than found in a folder or by a glob
     search: int = 0  # tells one run from the next, so that nothing cached outlives a change
-    state: State | None = None  # before the run first read it
+    state: FileState | None = None  # before the run first read it
     inode: tuple[int, int] | None = None
 
     def open(self) -> pa.NativeFile:
+        """Opens the file, and raises if its size has changed since the run began."""
         file = self.location.open(self.state)
         if self.state and file.size() != self.state.size:
-            raise self._changed(file.size())
+            raise self._changed_error(file.size())
         return file
 
     def require_unchanged(self) -> None:
-        """One that is gone passes: it may have been removed once it was read."""
+        """Raises if the file has changed since the run began. A removed file passes."""
         with storage_errors(f"read {self}"):
             if (now := self.location.state()) and now != self.state:
-                raise self._changed(now.size)
+                raise self._changed_error(now.size)
 
-    def _changed(self, size: int) -> InputError:
+    def _changed_error(self, size: int) -> InputError:
         how = "was changed" if size == self.size else f"went from {self.size:,} to {size:,} bytes"
         return InputError(
-            f"{self} {how} during the run; once it is as it was, run the same command again, "
-            "or else start again with overwrite=True"
+            f"{self} {how} during the run; restore it and run the same command again, or start "
+            f"again with {option('overwrite', True)}"
         )
 
     def child(self, name: str) -> "Entry":
@@ -69,7 +73,8 @@ class Entry(NamedTuple):
         prefix = self.name if self.name[-1:] in ("", "/") else f"{self.name}/"
         return Entry(prefix + name if location.is_local else str(location), location)
 
-    def looked_up(self, info: Info | None = None) -> "Entry":
+    def with_info(self, info: Info | None = None) -> "Entry":
+        """Returns the entry with its size and state, from `info` or else from a new look-up."""
         with storage_errors(f"read {self}"):
             info = self.location.info() if info is None or info.kind == "missing" else info
             if info.kind == "missing":
@@ -84,8 +89,8 @@ class Entry(NamedTuple):
         return quoted(self.name)
 
 
-class Found(NamedTuple):
-    """What one of the user's names stands for."""
+class Listing(NamedTuple):
+    """The files that one of the user's paths or globs stands for."""
 
     given: Entry  # a file, a folder, or else a glob
     files: list[Entry]
@@ -93,19 +98,20 @@ class Found(NamedTuple):
     described: list[Entry]  # the folders that have a README.md, or are a saved DatasetDict
 
 
-def find(names: Sequence[str | os.PathLike[str]], exclude: Location | None) -> list[Found]:
-    return list(map(_Search(exclude).expand, names, pinned(names)))
+def find(names: Sequence[str | os.PathLike[str]], exclude: Location | None) -> list[Listing]:
+    """Expands each path or glob into its data files, leaving out the output at `exclude`."""
+    return list(map(_Search(exclude).expand, names, pin_revisions(names)))
 
 
 def with_states(entries: Sequence[Entry]) -> list[Entry]:
-    """As they are when a run begins."""
+    """Returns the entries with their states at the start of a run, and a new `search` id."""
     search = uuid.uuid4().int
     is_known = all(entry.state for entry in entries)
     return each(lambda entry: _with_state(entry)._replace(search=search), entries, is_known)
 
 
 def _with_state(entry: Entry) -> Entry:
-    """A remote listing may be old, and tells times otherwise than a request for one file does."""
+    """Asks for a remote file's state: a listing may be old, and reports times differently."""
     if entry.state:
         return entry
     with storage_errors(f"read {entry}"):
@@ -114,46 +120,49 @@ def _with_state(entry: Entry) -> Entry:
 
 
 def some(entries: Sequence[Entry]) -> str:
+    """Names the first entry and counts the others, as in "'a.txt' and 2 more"."""
     return f"{entries[0]} and {len(entries) - 1:,} more" if entries[1:] else str(entries[0])
 
 
 def each(work: Callable[[Item], Result], items: Iterable[Item], is_brief: bool) -> list[Result]:
-    """Side by side, unless the work is as brief as a look at a local file."""
-    with Executor(REQUESTS_AT_ONCE, "arrowtok-requests") as threads:
+    """Maps `work` over the items in threads, or inline if it `is_brief`, like a local look-up."""
+    with Executor(CONCURRENT_REQUESTS, "arrowtok-requests") as threads:
         return list(map(work, items) if is_brief else threads.map(work, items))
 
 
 class _Search:
+    """Walks folders and matches globs, in natural order."""
+
     def __init__(self, exclude: Location | None) -> None:
         self._exclude = exclude.resolved() if exclude else ""
 
-    def expand(self, name: str | os.PathLike[str], location: Location) -> Found:
+    def expand(self, name: str | os.PathLike[str], location: Location) -> Listing:
         entry = Entry(os.fspath(name) if location.is_local else str(location), location)
         self._underscored: list[Entry] = []
         self._described: list[Entry] = []
         with storage_errors(f"read {entry}"):
             is_glob = _WILDCARD.search(entry.name) and not location.exists()
-            matches = self._glob(entry) if is_glob else [entry := entry.looked_up()]
+            matches = self._glob(entry) if is_glob else [entry := entry.with_info()]
             if not is_glob and not entry.is_folder:
                 entry = entry._replace(is_named=True)
-                return Found(entry, [entry], [], [])
-            found = [file for match in matches for file in self._files(match)]
-        if not found:
+                return Listing(entry, [entry], [], [])
+            files = [file for match in matches for file in self._walk(match)]
+        if not files:
             hint = f"; name {some(self._underscored)} to have it read" if self._underscored else ""
             raise InputError(f"{entry} {'matches' if is_glob else 'holds'} no data files{hint}")
-        return Found(entry, found, self._underscored, self._described)
+        return Listing(entry, files, self._underscored, self._described)
 
-    def _files(self, entry: Entry, above: tuple[str, ...] = ()) -> Iterator[Entry]:
-        """The entry if it is a file, or else the data files under it."""
+    def _walk(self, entry: Entry, ancestors: tuple[str, ...] = ()) -> Iterator[Entry]:
+        """Yields the entry if it is a file, or else the data files under it."""
         if not entry.is_folder:
             yield entry
-        elif (path := entry.location.resolved()) not in above:  # a link may lead back up
-            infos = _listing(entry)
+        elif (path := entry.location.resolved()) not in ancestors:  # a link may lead back up
+            infos = _list_folder(entry)
             if "README.md" in infos or "dataset_dict.json" in infos:
                 self._described.append(entry)
-            names = _saved_order(entry, infos) or self._visible(entry, infos, infos)
+            names = _saved_dataset_names(entry, infos) or self._visible_names(entry, infos, infos)
             for child in self._children(entry, names, infos):
-                yield from self._files(child, (*above, path))
+                yield from self._walk(child, (*ancestors, path))
 
     def _glob(self, glob: Entry) -> list[Entry]:
         path = glob.name.replace(os.sep, "/") if glob.location.is_local else glob.location.address
@@ -162,33 +171,34 @@ class _Search:
         patterns = [part for part in parts[len(fixed) :] if part not in ("", ".")]
         root = glob.location.ancestor(len(patterns))
         top = Entry("".join(f"{part}/" for part in fixed) if root.is_local else str(root), root)
-        matches = set(self._matches(top.looked_up(), patterns)) if root.exists() else ()
+        matches = set(self._match(top.with_info(), patterns)) if root.exists() else ()
         return sorted(matches, key=lambda match: natural_order(match.name))
 
-    def _matches(self, entry: Entry, patterns: list[str]) -> Iterator[Entry]:
+    def _match(self, entry: Entry, patterns: list[str]) -> Iterator[Entry]:
+        """Yields the entries below `entry` that match a glob, given as a pattern for each level."""
         if patterns in ([], ["**"], ["**", "*"]):
             yield entry
         elif entry.is_folder:
-            (pattern, *rest), infos = patterns, _listing(entry)
+            (pattern, *rest), infos = patterns, _list_folder(entry)
             if pattern == "**":
-                yield from self._matches(entry, rest)
-                below = (
-                    n for n, info in infos.items() if info.kind == "folder" and not info.is_link
-                )
-                names, rest = self._visible(entry, below, infos), patterns
+                yield from self._match(entry, rest)
+                below = [n for n in infos if infos[n].kind == "folder" and not infos[n].is_link]
+                names, rest = self._visible_names(entry, below, infos), patterns
             elif pattern in (*infos, ".."):
                 names = [pattern]
             else:
                 names = [name for name in infos if fnmatch.fnmatchcase(name, pattern)]
                 if not pattern.startswith((".", "_")):  # which asks for hidden names
-                    saved = _saved_order(entry, infos)
-                    names = self._visible(
-                        entry, (n for n in names if not saved or n in saved), infos
-                    )
+                    saved = _saved_dataset_names(entry, infos)
+                    names = [name for name in names if not saved or name in saved]
+                    names = self._visible_names(entry, names, infos)
             for child in self._children(entry, names, infos):
-                yield from self._matches(child, rest)
+                yield from self._match(child, rest)
 
-    def _visible(self, folder: Entry, names: Iterable[str], infos: Mapping[str, Info]) -> list[str]:
+    def _visible_names(
+        self, folder: Entry, names: Iterable[str], infos: Mapping[str, Info]
+    ) -> list[str]:
+        """Sorts the names, without those of hidden files and of files that are not data."""
         visible = []
         for name in sorted(names, key=natural_order):
             if (_HIDDEN_FOLDER if infos[name].kind == "folder" else _NOT_DATA).fullmatch(name):
@@ -202,24 +212,24 @@ class _Search:
     def _children(
         self, folder: Entry, names: list[str], infos: Mapping[str, Info]
     ) -> Iterator[Entry]:
-        """Without the output."""
+        """Yields the named children of a folder, except the run's output."""
         for name in names:
-            child = folder.child(name).looked_up(info := infos.get(name))
+            child = folder.child(name).with_info(info := infos.get(name))
             if not self._is_output(child, name, info):
                 yield child
 
     def _is_output(self, child: Entry, name: str, info: Info | None) -> bool:
-        may_be = self._exclude.endswith(name) or bool(info and info.is_link)
-        return may_be and child.location.resolved() == self._exclude
+        may_be_output = self._exclude.endswith(name) or bool(info and info.is_link)
+        return may_be_output and child.location.resolved() == self._exclude
 
 
-def _listing(folder: Entry) -> dict[str, Info]:
+def _list_folder(folder: Entry) -> dict[str, Info]:
     with storage_errors(f"list {folder}"):
         return folder.location.children(may_be_cached=True)
 
 
-def _saved_order(folder: Entry, names: Mapping[str, Info]) -> list[str]:
-    """What `save_to_disk` put in this folder, if anything. Caches may lie beside it."""
+def _saved_dataset_names(folder: Entry, names: Mapping[str, Info]) -> list[str]:
+    """Lists what `save_to_disk` put in this folder, in order, without the caches beside it."""
     is_dict = "dataset_dict.json" in names
     if not is_dict and not ("state.json" in names and "dataset_info.json" in names):
         return []
@@ -228,14 +238,14 @@ def _saved_order(folder: Entry, names: Mapping[str, Info]) -> list[str]:
         content = file.read()
     try:
         saved = msgspec.json.decode(content)
-        order = saved["splits"] if is_dict else [each["filename"] for each in saved["_data_files"]]
+        order = saved["splits"] if is_dict else [file["filename"] for file in saved["_data_files"]]
         return msgspec.convert(order, list[str])
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise InputError(f"{index} is damaged ({error!r}); name the data files") from None
 
 
 def natural_order(name: str) -> list[tuple[list[str | int], str]]:
-    """Puts part-2 before part-10."""
+    """A sort key that puts part-2 before part-10."""
     return [
         ([int(run) if i % 2 else run for i, run in enumerate(re.split(r"([0-9]+)", part))], part)
         for part in name.split("/")

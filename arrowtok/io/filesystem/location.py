@@ -31,62 +31,67 @@ Result = TypeVar("Result")
 
 WEB_SCHEMES = {"http", "https"}
 CACHES = "simplecache::", "filecache::"
-# As stores name them. Those that follow the content come first.
-MARKS = "ETag", "etag", "blob_id", "crc32c", "CRC", "Last-Modified", "mtime", "created", "updated"
+# The metadata by which stores tell a file's versions apart, the more reliable first.
+HASH_KEYS = "ETag", "etag", "blob_id", "crc32c", "CRC"
+VERSION_KEYS = *HASH_KEYS, "Last-Modified", "mtime", "created", "updated"
 
 # A "?" begins a query only before "name=", because it is also a wildcard.
 _URL = re.compile(
     rf"(?P<scheme>[A-Za-z][\w+.-]+(?:::\w+)*)://(?P<user>{USER_INFO})?(?P<address>.*?)"
-    r"(?P<ending>\?[\w.-]+=.*|::.*)?",
+    r"(?P<tail>\?[\w.-]+=.*|::.*)?",
     re.DOTALL,
 )
-_UNSPELLABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes
+# The other surrogates stand for bytes that are not UTF-8.
+_ILLEGAL_IN_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 def is_url(name: str | os.PathLike[str]) -> bool:
     return bool(_URL.fullmatch(os.fspath(name)))
 
 
-class State(NamedTuple):
-    """It changes whenever a file is written, even if the old content is then put back."""
+class FileState(NamedTuple):
+    """A file's size and version marks. They change with every write, even of the same content."""
 
     size: int
-    marks: tuple[Any, ...]
+    versions: tuple[Any, ...]
 
     @property
     def revision(self) -> str | None:
-        """The best of the marks, if the store offers any."""
-        return next(map(str, filter(None, self.marks)), None)
+        """The most reliable of the version marks, if the store offers any."""
+        return next(map(str, filter(None, self.versions)), None)
 
 
 class Info(NamedTuple):
+    """What a file system reports about a path."""
+
     kind: str  # "file", "folder", "other" or "missing"
     size: int = 0
     modified: float = 0  # in seconds since 1970
     is_link: bool = False  # known only in a listing
-    state: State | None = None  # where it comes at no further cost
+    state: FileState | None = None  # where it comes at no further cost
     inode: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
 class Location:
-    """str() and repr() leave out credentials, so both are safe to show and to record."""
+    """A local path or a URL. `str` and `repr` leave out credentials, so they are safe to record."""
 
     address: str  # an absolute path, or a URL's host and path
     scheme: str = ""
     user: str = field(default="", repr=False)  # as in "name:password@"
-    ending: str = field(default="", repr=False)  # a query, or the rest of an fsspec chain
-    snapshot: "Snapshot | None" = field(default=None, repr=False)  # see `pinned`
+    tail: str = field(default="", repr=False)  # a query, or the rest of an fsspec chain
+    snapshot: "Snapshot | None" = field(default=None, repr=False)  # see `pin_revisions`
 
     @classmethod
     def of(cls, name: "str | os.PathLike[str] | Location") -> "Location":
+        """Parses a path or a URL."""
         if isinstance(name, Location):
             return name
         if name == "":  # often a variable that is not set
             raise InputError('a path is empty; give a name, or "." for the current folder')
         if name == "-":
             raise InputError('"-" is not a pipe here; name a file or folder, or write "./-"')
-        if _UNSPELLABLE.search(os.fspath(name)):
+        if _ILLEGAL_IN_PATH.search(os.fspath(name)):
             raise InputError(f"{os.fspath(name)!a} has a character that no path can have")
         url = _URL.fullmatch(os.fspath(name))
         if url is None:
@@ -94,7 +99,7 @@ class Location:
         if url["scheme"].lower() == "file":
             return cls.of(unquote(url["address"].removeprefix("localhost")))
         address = url["address"].rstrip("/")
-        return cls(address, url["scheme"].lower(), url["user"] or "", url["ending"] or "")
+        return cls(address, url["scheme"].lower(), url["user"] or "", url["tail"] or "")
 
     @property
     def is_local(self) -> bool:
@@ -110,7 +115,7 @@ class Location:
 
     @property
     def path(self) -> str:
-        """As `filesystem` spells it."""
+        """The path as `filesystem` expects it."""
         if self.is_local or self.scheme in buckets.SCHEMES:
             return self.address
         return _fsspec_filesystem(self, os.getpid())[1]
@@ -121,30 +126,28 @@ class Location:
 
     @property
     def url(self) -> str:
-        """What `of` takes, credentials included."""
+        """The full path or URL, credentials included, which `Location.of` parses again."""
         if self.is_local:
             return self.address
         if self.snapshot:
             return self.snapshot.url_of(self.address)
-        return f"{self.scheme}://{self.user}{self.address}{self.ending}"
+        return f"{self.scheme}://{self.user}{self.address}{self.tail}"
 
-    def open(self, state: State | None = None) -> pa.NativeFile:
-        """For reading at any position. A web server is held to `state` at every read."""
+    def open(self, state: FileState | None = None) -> pa.NativeFile:
+        """Opens the file for reading at any position. A web file must stay in `state`."""
         if web := self._web():
-            return web.open(*state or web.facts())
+            return web.open(*state or web.stat())
         if self.is_local:
             return pa.OSFile(os.fsencode(self.address))
         if self.snapshot:
             if not (state := state or self.info().state):
                 raise FileNotFoundError(str(self))
             path = self.snapshot.path_of(self.address)
-            return ranged_file(functools.partial(self.snapshot.part, path), state.size)
+            return ranged_file(functools.partial(self.snapshot.read_range, path), state.size)
         if self.scheme not in buckets.SCHEMES:
             return self._request(self.filesystem.open_input_file, self.path)
         file = buckets.open_file(self.scheme, self.filesystem, self.path)
-        return ranged_file(
-            lambda start, size: self._request(file.read_at, size, start), file.size()
-        )
+        return ranged_file(functools.partial(self._request, file.read_at), file.size())
 
     def _request(self, method: Callable[..., Result], *arguments: Any) -> Result:
         call = functools.partial(method, *arguments)
@@ -152,6 +155,7 @@ class Location:
         return buckets.request(self.scheme, call) if is_bucket else with_retries(call)
 
     def info(self) -> Info:
+        """Looks the path up, bypassing any cached listing."""
         if self.snapshot:
             folder, _, name = self.snapshot.path_of(self.address).rpartition("/")
             if not name:
@@ -159,7 +163,7 @@ class Location:
             found = self.snapshot.children(folder, recursive=False)
             return _hub_info(found[name]) if name in found else Info("missing")
         if web := self._web():
-            state = State(*web.facts(is_new_run=True))
+            state = FileState(*web.stat(is_new_run=True))
             return Info("file", state.size, state=state)
         if not self.is_local:
             return _remote_info(self._request(self._uncached().get_file_info, self.path))
@@ -173,24 +177,26 @@ class Location:
             return self.info().kind != "missing"
         return False
 
-    def state(self) -> State | None:
-        """None if the file is gone, or if what is read of it cannot change."""
+    def state(self) -> FileState | None:
+        """Returns the file's state now, or None if it is gone or is an immutable copy."""
         if self.is_local:
             return self.info().state
         with suppress(FileNotFoundError):
             if web := self._web():
-                return State(*web.facts())
+                return FileState(*web.stat())
             if self.snapshot or self.scheme.startswith(CACHES):  # a commit, or a local copy
                 return None
             if self.scheme in buckets.SCHEMES:
                 with buckets.open_file(self.scheme, self.filesystem, self.path) as file:
-                    size, facts = file.size(), {k: v.decode() for k, v in file.metadata().items()}
+                    size = file.size()
+                    metadata = {key: value.decode() for key, value in file.metadata().items()}
             else:
                 (store := self.filesystem.handler.fs).invalidate_cache(self.path)
-                facts = self._request(store.info, self.path)
-                size = facts["size"]
+                metadata = self._request(store.info, self.path)
+                size = metadata["size"]
             if size is not None:
-                return State(size, tuple(str(facts[key]) for key in MARKS if facts.get(key)))
+                versions = (str(metadata[key]) for key in VERSION_KEYS if metadata.get(key))
+                return FileState(size, tuple(versions))
         return None
 
     def _web(self) -> "WebFile | None":
@@ -202,7 +208,7 @@ class Location:
         return WebFile(store, self.path)
 
     def children(self, may_be_cached: bool = False) -> dict[str, Info]:
-        """By name. A folder that is not there has none."""
+        """Lists a folder by name. A folder that does not exist is empty."""
         if self.snapshot:
             files = self.snapshot.children(self.snapshot.path_of(self.address), recursive=True)
             return {name: _hub_info(file) for name, file in files.items()}
@@ -221,15 +227,21 @@ class Location:
         return infos
 
     def content(self, size: int | None = None) -> bytes | None:
-        """All of a file or its first bytes, or None if it is not there."""
+        """Reads the whole file or its first `size` bytes, or returns None if it does not exist."""
         if not self.snapshot:
             self._uncached()
         with suppress(FileNotFoundError, NotADirectoryError), self.open() as file:
             return bytes(file.read(size))
         return None
 
+    def map_or_download(self) -> pa.Buffer:
+        """Returns the whole file: memory-mapped if it is local, and else read into memory."""
+        is_mapped = self.is_local and self.info().size  # an empty file cannot be mapped
+        with pa.memory_map(os.fsencode(self.path)) if is_mapped else self.open() as file:
+            return file.read_buffer()
+
     def start(self, size: int) -> bytes:
-        """Of a local file, with the fewest system calls: there may be a great many such files."""
+        """Reads the first bytes of a local file in the fewest system calls, for tiny files."""
         descriptor = os.open(self.address, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         try:
             return os.read(descriptor, size)
@@ -247,16 +259,17 @@ class Location:
             self._request(os.unlink if self.is_local else self.filesystem.delete_file, self.path)
 
     def resolved(self) -> str:
-        """The same for every spelling and link."""
+        """Returns a canonical name, which is the same for every spelling and link."""
         return Path(os.path.realpath(self.path)).as_posix() if self.is_local else str(self)
 
     def _uncached(self) -> pyarrow.fs.FileSystem:
-        """fsspec remembers listings, and would hide what others have written since."""
+        """Returns the file system with fsspec's cached listings dropped, as they hide new files."""
         if isinstance(store := self.filesystem, pyarrow.fs.PyFileSystem):
             store.handler.fs.invalidate_cache()
         return store
 
     def ancestor(self, levels: int) -> "Location":
+        """Returns the folder that is this many levels up."""
         parts = self.address.replace(os.sep, "/").split("/")
         address = "/".join(parts[: len(parts) - levels])
         return replace(self, address=address or ("/" if self.is_local else ""))
@@ -268,15 +281,15 @@ class Location:
     def __str__(self) -> str:
         if self.is_local:
             return self.address
-        chain = without_credentials(self.ending) if self.ending.startswith("::") else ""
+        chain = without_credentials(self.tail) if self.tail.startswith("::") else ""
         return f"{self.scheme}://{self.address}{chain}"
 
 
-def pinned(names: Iterable[str | os.PathLike[str]]) -> list[Location]:
-    """The inputs of one run. Whatever lies in a Hub repository is read from one commit of it."""
+def pin_revisions(names: Iterable[str | os.PathLike[str]]) -> list[Location]:
+    """Parses the inputs of one run, and pins each that lies in a Hub repository to one commit."""
     locations, snapshots = list(map(Location.of, names)), None
     for index, location in enumerate(locations):
-        if location.scheme == "hf" and not location.ending:
+        if location.scheme == "hf" and not location.tail:
             from arrowtok.io.filesystem.hub import Snapshots  # slow to import
 
             snapshots = snapshots or Snapshots()
@@ -289,12 +302,12 @@ def pinned(names: Iterable[str | os.PathLike[str]]) -> list[Location]:
 
 
 def _hub_info(file: "File | None") -> Info:
-    return Info("file", file[0], state=State(file[0], file[1:])) if file else Info("folder")
+    return Info("file", file[0], state=FileState(file[0], file[1:])) if file else Info("folder")
 
 
 def _local_info(status: os.stat_result, is_link: bool = False) -> Info:
     kind = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}.get(stat.S_IFMT(status.st_mode), "other")
-    state = State(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
+    state = FileState(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
     inode = (status.st_dev, status.st_ino) if status.st_ino else None
     return Info(kind, status.st_size, status.st_mtime, is_link, state, inode)
 
@@ -318,11 +331,9 @@ def _fsspec_filesystem(location: Location, process: int) -> tuple[pyarrow.fs.Fil
     import fsspec
 
     # aiohttp ignores HTTP_PROXY and its like unless it is told otherwise.
-    own = {
-        name: fsspec.config.conf.get(name, {}).get("client_kwargs", {})
-        for name in ("http", "https")
-    }
-    web = {"client_kwargs": {"trust_env": True} | own["http"] | own["https"]}
+    web = {"client_kwargs": {"trust_env": True}}
+    for scheme in "http", "https":
+        web["client_kwargs"] |= fsspec.config.conf.get(scheme, {}).get("client_kwargs", {})
     chained = {name: web for name in WEB_SCHEMES if f"::{name}://" in location.url}
     try:
         with storage_errors(f"reach {str(location)!r}", "check the URL and the credentials"):

@@ -1,4 +1,4 @@
-"""A remote file as one that can be read at any position, by a request for each range."""
+"""Reads a file by byte ranges, as from a server."""
 
 import io
 from collections.abc import Callable
@@ -9,20 +9,31 @@ import pyarrow as pa
 READ_AHEAD_BYTES = 1 << 20
 PARTIAL_CONTENT = 206
 
-Fetch = Callable[[int, int], bytes]  # a start and a size to exactly those bytes
+Fetch = Callable[[int, int], bytes]  # takes a size and a start, like Arrow's `read_at`
 
 
 def ranged_file(fetch: Fetch, size: int) -> pa.NativeFile:
-    return pa.PythonFile(io.BufferedReader(_Ranges(fetch, size), READ_AHEAD_BYTES), "r")
+    """Opens a buffered Arrow file of `size` bytes that reads through `fetch`."""
+    return pa.PythonFile(io.BufferedReader(RangeReader(fetch, size), READ_AHEAD_BYTES), "r")
 
 
 def range_header(start: int, size: int) -> dict[str, str]:
     return {"Range": f"bytes={start}-{start + size - 1}"}
 
 
-class _Ranges(io.RawIOBase):
-    def __init__(self, fetch: Fetch, size: int) -> None:
-        self._fetch, self._size, self._position = fetch, size, 0
+def read_exactly(fetch: Fetch, size: int, start: int) -> bytes:
+    """Fetches a range, and raises OSError if it comes back short."""
+    block = fetch(size, start) if size else b""
+    if len(block) != size:
+        raise OSError(f"received {len(block):,} of {size:,} bytes at byte {start:,}")
+    return block
+
+
+class RangeReader(io.RawIOBase):
+    """A file with a position of its own, whose every read is one call of `fetch`."""
+
+    def __init__(self, fetch: Fetch, size: int, position: int = 0) -> None:
+        self._fetch, self._size, self._position = fetch, size, position
 
     def readable(self) -> bool:
         return True
@@ -33,19 +44,18 @@ class _Ranges(io.RawIOBase):
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
 
-    def readinto(self, buffer: Any) -> int:
-        block = self._read(len(buffer))
-        buffer[: len(block)] = block
-        return len(block)
-
-    def readall(self) -> bytes:
-        """The inherited one would make a request for every 8 KiB."""
-        return self._read(self._size)
-
-    def _read(self, most: int) -> bytes:
-        if (size := min(most, self._size - self._position)) <= 0:
-            return b""
-        if len(block := self._fetch(self._position, size)) != size:
-            raise OSError(f"{len(block):,} bytes came of the {size:,} at byte {self._position:,}")
+    def read(self, size: int = -1) -> bytes:
+        """Reads `size` bytes, or fewer at the end of the file."""
+        left = max(self._size - self._position, 0)
+        size = left if size < 0 else min(size, left)
+        block = read_exactly(self._fetch, size, self._position)
         self._position += size
         return block
+
+    def readall(self) -> bytes:
+        return self.read()  # the inherited method would make a request for every 8 KiB
+
+    def readinto(self, buffer: Any) -> int:
+        block = self.read(len(buffer))
+        buffer[: len(block)] = block
+        return len(block)

@@ -13,15 +13,17 @@ import pyarrow as pa
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem import compression
 from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.ranges import RangeReader
+from arrowtok.util.messages import option
 
-USUAL_EXPANSION = 200
+DEFAULT_MAX_EXPANSION = 200
 EXPANSION_FLOOR = 64 << 20  # anything may expand to this much
 HEAD_BYTES = 64 << 10
 BLOCK_BYTES = 4_000_000  # with the rest of a row, still one job
 REMOTE_BLOCK_BYTES = 8 << 20
 
-_MARKED = "utf-8-sig", "utf-16", "utf-32"  # a byte-order mark counts for more than the option
-_COMPRESSED = re.compile(b"|".join(start.pattern for start in compression.STARTS.values()))
+_BOM_ENCODINGS = "utf-8-sig", "utf-16", "utf-32"  # a byte-order mark overrides the option
+_COMPRESSED = re.compile(b"|".join(start.pattern for start in compression.MAGIC.values()))
 _BARE_RETURN = re.compile(rb"[^\r\n]*+\r++[^\n]")  # ends the first line
 # Bytes that cannot be decoded become invalid UTF-8, so that their row is reported like any other.
 _KEEP_INVALID = "arrowtok-invalid"
@@ -29,7 +31,7 @@ codecs.register_error(_KEEP_INVALID, lambda error: ("\udfff", error.end))
 
 
 class TextStream:
-    """Positions count the bytes of UTF-8 that follow any byte-order mark."""
+    """Decompresses and decodes a file. Positions count UTF-8 bytes after any byte-order mark."""
 
     def __init__(
         self,
@@ -40,20 +42,20 @@ class TextStream:
         is_table: bool = False,
     ) -> None:
         self.entry, self._file, self._max_expansion = entry, file, max_expansion
-        self.stored = 0  # how far the file has been read
+        self.bytes_read = 0  # of the file as it is stored
         self._block_bytes = BLOCK_BYTES if entry.location.is_local else REMOTE_BLOCK_BYTES
-        self._compression = compression.codec_of(file)
-        if self._compression == compression.OLD_LZ4:
+        self._compression = compression.detect_codec(file)
+        if self._compression == compression.LEGACY_LZ4:
             raise InputError(f"{entry} is in the legacy format of `lz4 -l`; compress it without -l")
-        with self._content(0, HEAD_BYTES) as (_, content):
+        with self._open_content(0, HEAD_BYTES) as (_, content):
             head = content.read(HEAD_BYTES)
         self.is_short = len(head) < HEAD_BYTES  # the head is all there is
-        found = json.detect_encoding(head)
-        name = found if found in _MARKED else codecs.lookup(encoding or found).name
+        detected = json.detect_encoding(head)
+        name = detected if detected in _BOM_ENCODINGS else codecs.lookup(encoding or detected).name
         self.encoding = name.removesuffix("-sig")
         self._is_utf8 = self.encoding == "utf-8"
-        self._mark_bytes = len(codecs.BOM_UTF8) if found == "utf-8-sig" else 0
-        self.head = head[self._mark_bytes :]
+        self._bom_bytes = len(codecs.BOM_UTF8) if detected == "utf-8-sig" else 0
+        self.head = head[self._bom_bytes :]
         if not self._is_utf8:
             self.head = _utf8(self.head.decode(self.encoding, _KEEP_INVALID))
         # Old Mac programs, Excel among them, end lines with a carriage return alone.
@@ -67,83 +69,65 @@ class TextStream:
         return self._is_utf8 and not self._compression
 
     def blocks(self, position: int = 0, size: int | None = None) -> Iterator[bytes]:
+        """Yields the text from `position` to the end, in blocks of about `size` bytes."""
         if self.is_short:
-            self.stored = self._file.size()
+            self.bytes_read = self._file.size()
             yield self.head[position:]
             return
-        size, offset, expanded = size or self._block_bytes, self._mark_bytes + position, 0
-        with self._content(offset, size) as (source, content):
+        size, offset, expanded = size or self._block_bytes, self._bom_bytes + position, 0
+        with self._open_content(offset, size) as (source, content):
             text = io.TextIOWrapper(content, self.encoding, _KEEP_INVALID, newline="")
             while block := content.read(size) if self._is_utf8 else _utf8(text.read(size)):
-                self.stored, expanded = source.tell(), expanded + len(block)
-                check_expansion(self.entry, self.stored, expanded, self._max_expansion)
+                self.bytes_read, expanded = source.tell(), expanded + len(block)
+                check_expansion(self.entry, self.bytes_read, expanded, self._max_expansion)
                 yield block if self._line_break == b"\n" else block.replace(b"\r", b"\n")
 
     def length(self) -> int:
-        """Estimated from the first blocks, unless the stream is seekable."""
+        """Returns the text's length, which is estimated unless the stream is seekable."""
         if self.is_seekable:
-            return self._file.size() - self._mark_bytes
+            return self._file.size() - self._bom_bytes
         length = 0
         for block in self.blocks():
             length += len(block)
-            if self.stored > 4 * self._block_bytes or length > 32 * self._block_bytes:
+            if self.bytes_read > 4 * self._block_bytes or length > 32 * self._block_bytes:
                 break
-        return length * self._file.size() // max(self.stored, 1)
+        return length * self._file.size() // max(self.bytes_read, 1)
 
     @contextmanager
-    def _content(self, offset: int, size: int) -> Iterator[tuple[Any, Any]]:
-        """The stored bytes and the decompressed ones, each with a position of its own."""
-        source = _View(self._file, 0 if self._compression else offset)
+    def _open_content(self, offset: int, size: int) -> Iterator[tuple[Any, Any]]:
+        """Yields the stored bytes and the decompressed ones, as two files with own positions."""
+        source = RangeReader(
+            self._file.read_at, self._file.size(), 0 if self._compression else offset
+        )
         if not self._compression:
             yield source, source
             return
         stored = io.BufferedReader(source, HEAD_BYTES if self.entry.location.is_local else size)
-        with compression.decompressed(stored, self._compression) as content:
+        with compression.open_decompressed(stored, self._compression) as content:
             content.read(offset)
             yield stored, content
 
 
-class _View(io.RawIOBase):
-    """A view of a file with a position of its own. Closing it leaves the file open."""
-
-    def __init__(self, file: pa.NativeFile, position: int) -> None:
-        self._file, self._position = file, position
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        """Only the end of the file may make a block short."""
-        size = max(min(size, self._file.size() - self._position), 0)
-        block = self._file.read_at(size, self._position) if size else b""
-        if len(block) != size:
-            raise OSError(f"{len(block):,} bytes came of the {size:,} at byte {self._position:,}")
-        self._position += size
-        return block
-
-    def readinto(self, buffer: Any) -> int:
-        block = self.read(len(buffer))
-        buffer[: len(block)] = block
-        return len(block)
-
-
 def is_plain(content: bytes) -> bool:
-    """Whether a TextStream would give these very bytes, and every line ends in a line feed."""
+    """Whether a TextStream would give these bytes unchanged, and no line ends in a bare CR."""
     if _COMPRESSED.match(content) or json.detect_encoding(content) != "utf-8":
         return False
     return content.count(b"\r") == content.count(b"\r\n")
 
 
 def check_expansion(
-    entry: Entry, stored: int, expanded: int, most: int | None, floor: int = EXPANSION_FLOOR
+    entry: Entry,
+    stored: int,
+    expanded: int,
+    max_expansion: int | None,
+    floor: int = EXPANSION_FLOOR,
 ) -> None:
-    if expanded > max(floor, stored * (most := most or USUAL_EXPANSION)):
+    """Raises if `stored` bytes expand to more than `floor`, and by more than the allowed ratio."""
+    ratio = max_expansion or DEFAULT_MAX_EXPANSION
+    if expanded > max(floor, stored * ratio):
         raise InputError(
             f"{entry} looks like a decompression bomb: {stored:,} bytes expand to {expanded:,}, "
-            f"over {most} times as many; if it is sound, raise max_expansion="
+            f"over {ratio} times as many; if that is expected, raise {option('max_expansion')}"
         )
 
 

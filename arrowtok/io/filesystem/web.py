@@ -26,72 +26,76 @@ TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=60)
 NOT_FOUND = 404
 _RANGE = re.compile(r"bytes (\d{1,19})-(\d{1,19})")
 
-_copies: dict[str, Path] = {}  # by URL
+_downloads: dict[str, Path] = {}  # by URL
 
 
 class WebFile:
+    """One URL, read by range requests, or downloaded whole if the server has no ranges."""
+
     def __init__(self, store: Any, url: str) -> None:
         self._store, self._url = store, url
 
-    def facts(self, is_new_run: bool = False) -> tuple[int, tuple[Any, ...]]:
-        """Its size, and its VALIDATORS."""
-        if is_new_run and (stale := _copies.pop(self._url, None)):
+    def stat(self, is_new_run: bool = False) -> tuple[int, tuple[Any, ...]]:
+        """Returns the size and the VALIDATORS. `is_new_run` discards an earlier download."""
+        if is_new_run and (stale := _downloads.pop(self._url, None)):
             stale.unlink(missing_ok=True)
-        found = with_retries(self._info, _is_broken_off)
-        if found["size"] is None:
-            return self.copy().stat().st_size, ()
-        return found["size"], tuple(map(found.get, VALIDATORS))
+        info = with_retries(self._info, _is_broken_off)
+        if info["size"] is None:
+            return self.download().stat().st_size, ()
+        return info["size"], tuple(map(info.get, VALIDATORS))
 
     def open(self, size: int, validators: tuple[Any, ...]) -> pa.NativeFile:
-        if self._url in _copies or not validators:
-            return pa.OSFile(str(self.copy()))
-        return ranged_file(functools.partial(self.part, validators=validators), size)
+        """Opens the file. A read fails if the server's validators are no longer these."""
+        if self._url in _downloads or not validators:
+            return pa.OSFile(str(self.download()))
+        return ranged_file(functools.partial(self.read_range, validators=validators), size)
 
-    def part(self, start: int, size: int, validators: tuple[Any, ...]) -> bytes:
-        """A server may send less than a range that it is asked for."""
+    def read_range(self, size: int, start: int, validators: tuple[Any, ...]) -> bytes:
+        """Downloads a range, in several requests if the server sends less than it is asked for."""
         blocks = []
         while size:
-            blocks.append(self._start_of_part(start, size, validators))
+            blocks.append(self._request_range(start, size, validators))
             start, size = start + len(blocks[-1]), size - len(blocks[-1])
         return b"".join(blocks)
 
-    def _start_of_part(self, start: int, size: int, validators: tuple[Any, ...]) -> bytes:
+    def _request_range(self, start: int, size: int, validators: tuple[Any, ...]) -> bytes:
         async def read(response: aiohttp.ClientResponse) -> bytes | None:
             nonlocal size
             for name, before in zip(VALIDATORS, validators, strict=True):
-                if before and _tag(response.headers.get(name, before)) != _tag(before):
+                if before and _bare_tag(response.headers.get(name, before)) != _bare_tag(before):
                     raise aiohttp.ClientError("it was changed on the server while it was read")
             if response.status != PARTIAL_CONTENT:
                 return None
             if sent := _RANGE.match(response.headers.get("Content-Range", "")):
                 if not int(sent[1]) == start <= int(sent[2]):
-                    raise aiohttp.ClientError(f"{sent[0]} came for a request from byte {start}")
+                    raise aiohttp.ClientError(f"received {sent[0]} for a request from byte {start}")
                 size = min(size, int(sent[2]) + 1 - start)
             return await response.read()
 
-        span = range_header(start, size)
-        if self._url in _copies or (block := self._get(span, read)) is None:
-            with self.copy().open("rb") as file:
+        if self._url in _downloads or (block := self._get(range_header(start, size), read)) is None:
+            with self.download().open("rb") as file:
                 file.seek(start)
                 block = file.read(size)
         if len(block) != size:
             raise aiohttp.ClientError(
-                f"{len(block):,} bytes came of the {size:,} at byte {start:,}"
+                f"received {len(block):,} of {size:,} bytes at byte {start:,}"
             )
         return block
 
-    def copy(self) -> Path:
+    def download(self) -> Path:
+        """Downloads the whole file, once in each process, and returns the path of the copy."""
+
         async def save(response: aiohttp.ClientResponse) -> Path:
             with path.open("wb") as file:
                 async for block in response.content.iter_any():
                     file.write(block)
             return path
 
-        with _lock(self._url, os.getpid()):
-            if self._url not in _copies:
-                path = Path(_folder(os.getpid()).name, secrets.token_hex(8))
-                _copies[self._url] = self._get({}, save)
-        return _copies[self._url]
+        with _download_lock(self._url, os.getpid()):
+            if self._url not in _downloads:
+                path = Path(_download_folder(os.getpid()).name, secrets.token_hex(8))
+                _downloads[self._url] = self._get({}, save)
+        return _downloads[self._url]
 
     def _info(self) -> dict[str, Any]:
         try:
@@ -104,8 +108,8 @@ class WebFile:
 
     def _get(self, headers: dict[str, str], read: Callable[[aiohttp.ClientResponse], Any]) -> Any:
         store = self._store
-        own = store.kwargs.get("headers", {}) | headers | {"Accept-Encoding": "identity"}
-        settings = {"timeout": TIMEOUT} | store.kwargs | {"headers": own}
+        all_headers = store.kwargs.get("headers", {}) | headers | {"Accept-Encoding": "identity"}
+        settings = {"timeout": TIMEOUT} | store.kwargs | {"headers": all_headers}
 
         async def request() -> Any:
             session = await store.set_session()
@@ -120,19 +124,19 @@ class WebFile:
 
 
 def _is_broken_off(error: Exception) -> bool:
-    kinds = aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, TimeoutError
-    return isinstance(error, kinds) and not isinstance(error, aiohttp.ClientConnectorError)
+    types = aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, TimeoutError
+    return isinstance(error, types) and not isinstance(error, aiohttp.ClientConnectorError)
 
 
-def _tag(validator: str) -> str:
+def _bare_tag(validator: str) -> str:
     return validator.removeprefix("W/")
 
 
 @functools.cache
-def _lock(url: str, process: int) -> threading.Lock:
+def _download_lock(url: str, process: int) -> threading.Lock:
     return threading.Lock()
 
 
 @functools.cache
-def _folder(process: int) -> tempfile.TemporaryDirectory[str]:
+def _download_folder(process: int) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="arrowtok-")

@@ -1,22 +1,30 @@
-"""The file formats: a module for each, with its `Reader`, its `Writer` or both, and this registry.
+"""The registry of file formats. A format is one module here, and one entry in FORMATS.
 
-The registry imports none of them until it is asked, so that help can list them at once.
+What the module defines depends on what the format is for:
+- an input: a `Reader`;
+- shards that are tables: a `Reader`, a `Writer`, and a `BlockReader` for random access;
+- shards of flat ids, for trainers: a `Reader` and a `Writer`, from `flat_reader` and `flat_writer`.
+
+The modules are imported on demand, so that the help can list the formats without them.
 """
 
 import importlib
 import os
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arrowtok.core.options.declaration import one_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Format(NamedTuple):
     module: str
-    reads: tuple[str, ...] = ()  # the endings of names that stand for it
-    writes: tuple[str, ...] = ()  # the ending of each file of a shard
-    magic: tuple[bytes, ...] = ()  # first bytes, which count for more than a name
+    reads: tuple[str, ...] = ()  # the suffixes of input files in this format
+    writes: tuple[str, ...] = ()  # the suffix of each file of a shard
+    magic: tuple[bytes, ...] = ()  # a file's first bytes, which override its name
     is_flat: bool = False  # its first file holds ids back to back, and its second is their index
-    loss_mask: str = ""  # the ending of an optional file with a byte for each id
+    loss_mask: str = ""  # the suffix of an optional file with a byte for each id
 
 
 FORMATS = {
@@ -33,7 +41,7 @@ FORMATS = {
     "tsv": Format("csv", (".tsv", ".tab")),
     "text": Format("text", (".txt", ".text", ".md")),
     "megatron": Format("megatron", writes=(".bin", ".idx"), is_flat=True),
-    "bin": Format("flat", writes=(".bin", ".ends"), is_flat=True),
+    "bin": Format("bin", writes=(".bin", ".ends"), is_flat=True),
     "datatrove": Format(
         "datatrove",
         writes=(".ds", ".ds.index", ".ds.ends", ".ds.metadata"),
@@ -42,39 +50,71 @@ FORMATS = {
     ),
     "olmo": Format("olmo", writes=(".npy", ".csv.gz", ".npy.ends"), is_flat=True),
 }
-COMPRESSED = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4")
-LFS_POINTER = b"version https://git-lfs.github.com/spec/"  # stands in for a file of any format
-_BY_ENDING = {ending: name for name, format in FORMATS.items() for ending in format.reads}
-# What the options that name a format take.
+# The choices of the options that name a format.
 CHOICES = {
     "input_format": [name for name, format in FORMATS.items() if format.reads],
     "format": [name for name, format in FORMATS.items() if format.writes],
 }
+# Every output format is one or the other.
+FLAT_FORMATS = {name: FORMATS[name] for name in CHOICES["format"] if FORMATS[name].is_flat}
+TABLE_FORMATS = {name: FORMATS[name] for name in CHOICES["format"] if name not in FLAT_FORMATS}
+
+COMPRESSED = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4")
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"  # stands in for a file of any format
+MAGIC_BYTES = 64  # no format's magic is longer
+_BY_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.reads}
 
 
 def module_of(name: str) -> Any:
+    """Imports the module that implements a format."""
     return importlib.import_module(f"{__name__}.{FORMATS[name].module}")
 
 
 def writer_class(name: str) -> Any:
+    """Returns the Writer of an output format, and raises if there is no such format."""
     return module_of(one_of("format", name, CHOICES["format"])).Writer
 
 
+def is_mappable(name: str) -> bool:
+    """Whether a local file in this output format can be memory-mapped, and so read row by row."""
+    return name in FLAT_FORMATS or module_of(name).BlockReader.is_mappable
+
+
 def by_name(file_name: str) -> str | None:
-    return _BY_ENDING.get(name_parts(file_name)[1].lower())
+    """Returns the input format that a file's suffix stands for, if any."""
+    return _BY_SUFFIX.get(name_parts(file_name)[1].lower())
+
+
+def detect_by_content(file: "pa.NativeFile") -> str | None:
+    """Returns the format whose magic bytes the file starts with, if any."""
+    start = file.read_at(MAGIC_BYTES, 0) if file.size() else b""
+    # Text may start with Parquet's letters. Parquet goes on with a page, or at least ends in them.
+    if start[:4] == b"PAR1" and start[4:5] != b"\x15":
+        return "parquet" if file.read_at(4, file.size() - 4) == b"PAR1" else None
+    return next((name for name, format in FORMATS.items() if start.startswith(format.magic)), None)
+
+
+def detect_table_format(file: "pa.NativeFile", file_name: str) -> str:
+    """Returns the format of a file that must be a table. An unknown file is tried as Parquet."""
+    name = detect_by_content(file) or by_name(file_name)
+    return name if name in TABLE_FORMATS else "parquet"
 
 
 def is_compressed(file_name: str) -> bool:
+    """Whether the name ends in a suffix of compression."""
     return file_name.lower().endswith(COMPRESSED)
 
 
 def name_parts(file_name: str) -> tuple[str, str, str]:
-    """The stem, the ending that may tell the format, and any of compression or of a number."""
+    """Splits a name into its stem, its format's suffix, and any of compression or of a number.
+
+    For example, "a.jsonl.1.gz" gives ("a", ".jsonl", ".1.gz").
+    """
     stem, outer = file_name, ""
-    while (ending := _ending(stem)).lower() in COMPRESSED or ending[1:].isdecimal():
-        stem, outer = stem.removesuffix(ending), ending + outer
-    return stem.removesuffix(ending), ending, outer
+    while (suffix := _suffix(stem)).lower() in COMPRESSED or suffix[1:].isdecimal():
+        stem, outer = stem.removesuffix(suffix), suffix + outer
+    return stem.removesuffix(suffix), suffix, outer
 
 
-def _ending(name: str) -> str:
+def _suffix(name: str) -> str:
     return os.path.splitext(name)[1]  # noqa: PTH122 (pathlib's is slow)

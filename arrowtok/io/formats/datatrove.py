@@ -11,18 +11,24 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.io.formats.ids import DocumentWriter, IdReader, Layout, LayoutError, beside
+from arrowtok.io.formats.flat_reader import (
+    FlatReader,
+    Layout,
+    LayoutError,
+)
+from arrowtok.io.formats.flat_writer import DocumentWriter
+from arrowtok.io.formats.ids import sibling
 from arrowtok.kernels.arrays import Int64s
 
 TYPES = {b"2": "uint16", b"4": "uint32"}  # by their width in bytes
 
 
-class Reader(IdReader):
-    def inspect(self) -> Layout:
-        lines = (beside(self.entry.location, ".ds.metadata").content() or b"").splitlines()
+class Reader(FlatReader):
+    def read_layout(self) -> Layout:
+        lines = (sibling(self.entry.location, ".ds.metadata").content() or b"").splitlines()
         dtype = TYPES.get(lines[0].rpartition(b"|")[2]) if lines else None
-        if (documents := self._ends(".ds.index")) is not None:
-            return self._indexed(documents, [dtype] if dtype else TYPES.values())
+        if (documents := self._read_ends(".ds.index")) is not None:
+            return self._layout_from_index(documents, [dtype] if dtype else TYPES.values())
         if dtype and lines[1:] and lines[1].isdigit():
             size = int(lines[1]) * np.dtype(dtype).itemsize
             if self.file.size() != size:

@@ -5,15 +5,21 @@ The index has a header, then each sequence's length in ids (int32), each sequenc
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from arrowtok.core.columns.layout import offsets_of
-from arrowtok.io.formats.base import Made
-from arrowtok.io.formats.ids import IdReader, IdWriter, Layout, LayoutError, beside, read_array
+from arrowtok.io.formats.flat_reader import (
+    FlatReader,
+    Layout,
+    LayoutError,
+    read_array,
+)
+from arrowtok.io.formats.flat_writer import FlatWriter
+from arrowtok.io.formats.ids import sibling
 from arrowtok.kernels.arrays import Int64s
 
 MAGIC, VERSION = b"MMIDIDX\0\0", 1
@@ -21,36 +27,40 @@ HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, bound
 TYPE_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "uint16": 8}
 
 
-class Reader(IdReader):
-    def inspect(self) -> Layout:
-        with beside(self.entry.location, ".idx").open() as index:
+class Reader(FlatReader):
+    def read_layout(self) -> Layout:
+        with sibling(self.entry.location, ".idx").open() as index:
             return Layout(*_read_index(index, self.file.size()))
 
 
-class Writer(IdWriter):
-    """Each row is a document of one sequence, or of none if it has no ids, as in Megatron."""
+class Writer(FlatWriter):
+    """Writes each row as a document of one sequence, or of none if it is empty, like Megatron."""
 
     id_types = ("uint16", "int32")
 
     def write(
-        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, made: Made
+        self,
+        tables: Iterable[pa.Table],
+        sinks: Sequence[BinaryIO],
+        schema: pa.Schema,
+        added_columns: Collection[str],
     ) -> None:
-        (bin, index), pieces = sinks, [np.empty(0, np.int64)]
-        for ids, own in map(self.stored, tables):
+        (bin, index), row_lengths = sinks, [np.empty(0, np.int64)]
+        for ids, lengths in map(self.flatten_ids, tables):
             bin.write(ids.data)
-            pieces.append(own)
-        rows = np.concatenate(pieces)
+            row_lengths.append(lengths)
+        rows = np.concatenate(row_lengths)
         lengths, boundaries = rows[rows > 0], offsets_of(rows > 0)
         starts = offsets_of(lengths)[:-1] * np.dtype(self.dtype).itemsize
         index.write(
             HEADER.pack(MAGIC, VERSION, TYPE_CODES[self.dtype], len(lengths), len(boundaries))
         )
-        for array, kind in (lengths, "<i4"), (starts, "<i8"), (boundaries, "<i8"):
-            index.write(array.astype(kind, copy=False).data)
+        for array, dtype in (lengths, "<i4"), (starts, "<i8"), (boundaries, "<i8"):
+            index.write(array.astype(dtype, copy=False).data)
 
 
 def _read_index(file: pa.NativeFile, bin_size: int) -> tuple[str, Int64s]:
-    """The ids' type and the documents' offsets, checked against the size of the .bin file."""
+    """Returns the ids' type and the documents' offsets, checked against the .bin file's size."""
     header = file.read_at(HEADER.size, 0)
     if len(header) < HEADER.size or not header.startswith(MAGIC):
         raise LayoutError("its index does not start with Megatron's header")

@@ -1,6 +1,6 @@
 """OLMo-core's files: ids in X.npy, which has no NumPy header, and documents in X.csv.gz.
 
-Each line of the latter starts with a document's start and end, as in "0,17". Dolma adds
+Each line of X.csv.gz starts with a document's start and end, as in "0,17". Dolma adds
 more columns. OLMo-core refuses an empty document at the end of a file, so the index lists none.
 """
 
@@ -14,7 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from arrowtok.io.formats.ids import DocumentWriter, IdReader, Layout, LayoutError, beside
+from arrowtok.io.formats.flat_reader import (
+    FlatReader,
+    Layout,
+    LayoutError,
+)
+from arrowtok.io.formats.flat_writer import DocumentWriter
+from arrowtok.io.formats.ids import sibling
 from arrowtok.kernels.arrays import Int64s
 
 TYPES = "uint8", "uint16", "uint32", "int64"
@@ -22,12 +28,12 @@ NUMPY_MAGIC = b"\x93NUMPY"
 NUMPY_HEADER_BYTES = 1 << 16
 
 
-class Reader(IdReader):
-    def inspect(self) -> Layout:
+class Reader(FlatReader):
+    def read_layout(self) -> Layout:
         dtype, start = _read_numpy_header(self.file)
-        if (index := beside(self.entry.location, ".csv.gz").content()) is None:
+        if (index := sibling(self.entry.location, ".csv.gz").content()) is None:
             return Layout(dtype, None, start)
-        return self._indexed(_read_index(index), [dtype] if dtype else TYPES, start)
+        return self._layout_from_index(_read_index(index), [dtype] if dtype else TYPES, start)
 
 
 class Writer(DocumentWriter):
@@ -39,7 +45,7 @@ class Writer(DocumentWriter):
 
 
 def _read_index(content: bytes) -> Int64s:
-    """The offsets of the documents, from 0."""
+    """Parses the compressed index into the offsets of the documents, from 0."""
     columns = {"f0": pa.int64(), "f1": pa.int64()}
     try:
         if not (text := gzip.decompress(content)):
@@ -62,18 +68,18 @@ def _read_index(content: bytes) -> Int64s:
 
 
 def _read_numpy_header(file: pa.NativeFile) -> tuple[str | None, int]:
-    """The type and the first byte of the ids, if `np.save` wrote the file."""
+    """Returns the ids' type and first byte if `np.save` wrote the file, and else (None, 0)."""
     if not file.size() or file.read_at(len(NUMPY_MAGIC), 0) != NUMPY_MAGIC:
         return None, 0
     header, format = io.BytesIO(file.read_at(NUMPY_HEADER_BYTES, 0)), np.lib.format
     try:
         is_first_version = format.read_magic(header) == (1, 0)
         read = format.read_array_header_1_0 if is_first_version else format.read_array_header_2_0
-        shape, _, kind = read(header)
+        shape, _, dtype = read(header)
     except ValueError as error:
         raise LayoutError(f"its NumPy header cannot be read ({error!s:.200})") from None
-    if len(shape) != 1 or kind.kind not in "iu" or kind != kind.newbyteorder("<"):
-        raise LayoutError(f"it holds {kind} of shape {shape}, and not one row of integers")
-    if file.size() != (size := header.tell() + shape[0] * kind.itemsize):
+    if len(shape) != 1 or dtype.kind not in "iu" or dtype != dtype.newbyteorder("<"):
+        raise LayoutError(f"it holds {dtype} of shape {shape}, and not one row of integers")
+    if file.size() != (size := header.tell() + shape[0] * dtype.itemsize):
         raise LayoutError(f"it has {file.size():,} bytes, but its header says {size:,}")
-    return kind.name, header.tell()
+    return dtype.name, header.tell()

@@ -24,8 +24,8 @@ from arrowtok.kernels.io.parquet import number_values, write_runs
 
 MAGIC = b"PAR1"
 GROUP_ROWS = 1 << 20
-LEAST_IDS, MOST_IDS = 1 << 18, 1 << 26  # a dictionary must pay, and a page must fit in 2 GiB
-MOST_SPREAD = 1 << 22  # from the least value to the greatest
+MIN_IDS, MAX_IDS = 1 << 18, 1 << 26  # a dictionary must pay, and a page must fit in 2 GiB
+MAX_SPREAD = 1 << 22  # from the least value to the greatest
 PAGE_IDS = 1 << 19
 SAMPLE_BYTES, SAMPLES = 32 << 10, 4
 # The share that LZ4 leaves of a sample, up to which each codec is worth its time.
@@ -43,7 +43,7 @@ TYPE, ENCODINGS, PATH, CODEC, VALUES, SIZE, STORED_SIZE, DATA_START, DICTIONARY_
 CODECS = {None: 0, "zstd": 6, "lz4_raw": 7}
 
 
-class _Chunk(NamedTuple):
+class _ColumnChunk(NamedTuple):
     parts: list[Any]  # bytes, or anything else that can be written
     metadata: thrift.Struct  # its starts count from the first part
 
@@ -53,12 +53,12 @@ def write(
     sink: BinaryIO,
     schema: pa.Schema,
     lists: Collection[str],
-    as_file: Callable[[pa.Table], pa.Buffer],
+    write_with_pyarrow: Callable[[pa.Table], pa.Buffer],
 ) -> None:
-    """`lists` are the columns of tokens. `as_file` is PyArrow's writing."""
+    """Writes the tables as one file. `lists` names the token columns to encode here."""
     groups, rows, position = thrift.List(thrift.STRUCT, ()), 0, sink.write(MAGIC)
     for table in (t[at : at + GROUP_ROWS] for t in tables for at in range(0, len(t), GROUP_ROWS)):
-        group, chunks = _group(table, lists, as_file)
+        group, chunks = _encode_row_group(table, lists, write_with_pyarrow)
         group[GROUP_START] = position
         for column, (parts, metadata) in zip(group[COLUMNS], chunks, strict=True):
             for field in metadata.keys() & {DATA_START, DICTIONARY_START}:
@@ -69,81 +69,90 @@ def write(
         group[GROUP_STORED_SIZE] = position - group[GROUP_START]
         if group.pop(ORDINAL, None) is not None and len(groups) < 1 << 15:
             group[ORDINAL] = I16(len(groups))
-        groups.append(thrift.written(group))
+        groups.append(thrift.encode(group))
         rows += len(table)
-    empty = as_file(pa.Table.from_batches([], schema))
-    footer = thrift.written(_footer(empty) | {FILE_ROWS: rows, GROUPS: groups})
+    empty = write_with_pyarrow(pa.Table.from_batches([], schema))
+    footer = thrift.encode(_read_footer(empty) | {FILE_ROWS: rows, GROUPS: groups})
     sink.write(footer + len(footer).to_bytes(4, "little") + MAGIC)
 
 
-def _footer(file: pa.Buffer) -> thrift.Struct:
+def _read_footer(file: pa.Buffer) -> thrift.Struct:
     size = int.from_bytes(file[-8:-4], "little")
-    return thrift.read(file[-8 - size : -8].to_pybytes())[0]
+    return thrift.decode(file[-8 - size : -8].to_pybytes())[0]
 
 
-def _group(
-    table: pa.Table, lists: Collection[str], as_file: Callable[[pa.Table], pa.Buffer]
-) -> tuple[thrift.Struct, list[_Chunk]]:
-    own = {}
+def _encode_row_group(
+    table: pa.Table, lists: Collection[str], write_with_pyarrow: Callable[[pa.Table], pa.Buffer]
+) -> tuple[thrift.Struct, list[_ColumnChunk]]:
+    """Returns the metadata of a table's row group, and its column chunks."""
+    encoded = {}
     for name in lists:
         field, index = table.field(name), table.schema.get_field_index(name)
-        if chunk := _of_lists(table[name], field):
-            own[name.encode()] = chunk
+        if chunk := _encode_lists(table[name], field):
+            encoded[name.encode()] = chunk
             empty = pa.ListArray.from_arrays(
                 np.zeros(len(table) + 1, np.int32), pa.nulls(0, field.type.value_type), field.type
             )
             table = table.set_column(index, field, empty)
-    file = as_file(table)
-    (group,), chunks = _footer(file)[GROUPS], []
+    file = write_with_pyarrow(table)
+    (group,), chunks = _read_footer(file)[GROUPS], []
     for metadata in (column[METADATA] for column in group[COLUMNS]):
-        if chunk := own.get(metadata[PATH][0]):
+        if chunk := encoded.get(metadata[PATH][0]):
             chunk.metadata.update({TYPE: metadata[TYPE], PATH: metadata[PATH]})
         else:
             start = metadata.get(DICTIONARY_START, metadata[DATA_START])
             starts = {
                 f: metadata[f] - start for f in metadata.keys() & {DATA_START, DICTIONARY_START}
             }
-            chunk = _Chunk([file[start : start + metadata[STORED_SIZE]]], metadata | starts)
+            chunk = _ColumnChunk([file[start : start + metadata[STORED_SIZE]]], metadata | starts)
         chunks.append(chunk)
     return group, chunks
 
 
-def _of_lists(column: pa.ChunkedArray, field: pa.Field) -> _Chunk | None:
-    """None for a column that is better left to PyArrow."""
+def _encode_lists(column: pa.ChunkedArray, field: pa.Field) -> _ColumnChunk | None:
+    """Encodes a column of token lists, or returns None if it is better left to PyArrow."""
     if field.type not in (pa.list_(pa.int32()), pa.list_(pa.int8())):
         return None
     lengths = layout.lengths_of(column)
-    if not LEAST_IDS <= lengths.sum() <= MOST_IDS or (items := pc.list_flatten(column)).null_count:
+    if not MIN_IDS <= lengths.sum() <= MAX_IDS or (items := pc.list_flatten(column)).null_count:
         return None
-    if not (numbered := _numbered(items.to_numpy().astype(np.int32, copy=False))):
+    if not (encoded := _dictionary_encode(items.to_numpy().astype(np.int32, copy=False))):
         return None
-    dictionary, indexes, width = numbered
+    dictionary, indexes, width = encoded
     # How much of a row is there: 0 for null, then 1 for its list, its item, and the item's value.
     depths = column.is_valid().to_numpy() * (1 + 2 * (lengths > 0)) - (not field.nullable)
     counts, offsets = np.maximum(lengths, 1), layout.offsets_of(lengths)
     pages: list[tuple[thrift.Struct, list[Any]]] = []
     for start, stop in layout.spans_within(offsets, PAGE_IDS):
-        own, rows = indexes[offsets[start] * width : offsets[stop] * width], slice(start, stop)
-        groups = -(-len(own) // (8 * width))
+        page_indexes, rows = (
+            indexes[offsets[start] * width : offsets[stop] * width],
+            slice(start, stop),
+        )
+        groups = -(-len(page_indexes) // (8 * width))
         packed = bytes([8 * width]) + thrift.varint((groups << 1) | 1)
-        levels = _repetitions(counts[rows]) + _definitions(counts[rows], depths[rows])
-        kinds = counts[rows].sum(), page.RLE_DICTIONARY, page.RLE, page.RLE
-        header = {page.TYPE: I32(page.DATA_PAGE), page.OF_DATA: _fields(kinds)}
-        pages.append((header, [levels + packed, own.data, bytes(8 * width * groups - len(own))]))
-    listed = _fields([len(dictionary), page.PLAIN])
-    header = {page.TYPE: I32(page.DICTIONARY_PAGE), page.OF_DICTIONARY: listed}
+        levels = _repetition_levels(counts[rows]) + _definition_levels(counts[rows], depths[rows])
+        values = counts[rows].sum(), page.RLE_DICTIONARY, page.RLE, page.RLE
+        header = {page.TYPE: I32(page.DATA_PAGE), page.OF_DATA: _int_struct(values)}
+        pages.append(
+            (
+                header,
+                [levels + packed, page_indexes.data, bytes(8 * width * groups - len(page_indexes))],
+            )
+        )
+    fields = _int_struct([len(dictionary), page.PLAIN])
+    header = {page.TYPE: I32(page.DICTIONARY_PAGE), page.OF_DICTIONARY: fields}
     pages.insert(0, (header, [dictionary.astype("<i4").tobytes()]))
-    return _stored(pages, int(counts.sum()), _codec(indexes))
+    return _compress_pages(pages, int(counts.sum()), _choose_codec(indexes))
 
 
-def _fields(values: Iterable[int]) -> thrift.Struct:
+def _int_struct(values: Iterable[int]) -> thrift.Struct:
     return {number: I32(value) for number, value in enumerate(values, 1)}
 
 
-def _numbered(values: Int32s) -> tuple[Int32s, Bytes, int] | None:
-    """The distinct values, each value's index among them, and the bytes in an index."""
+def _dictionary_encode(values: Int32s) -> tuple[Int32s, Bytes, int] | None:
+    """Returns the distinct values, each value's index among them, and the bytes in an index."""
     least = int(values.min())
-    if (spread := int(values.max()) - least + 1) > MOST_SPREAD:
+    if (spread := int(values.max()) - least + 1) > MAX_SPREAD:
         return None
     width = 1 if spread <= 1 << 8 else 2
     while True:
@@ -155,47 +164,49 @@ def _numbered(values: Int32s) -> tuple[Int32s, Bytes, int] | None:
         width += 1
 
 
-def _repetitions(counts: Int64s) -> bytes:
-    """0 where a row begins, and 1 for each further id."""
+def _repetition_levels(counts: Int64s) -> bytes:
+    """Encodes a 0 where each row begins, and a 1 for each further id."""
     if counts.sum() >= SHORT_ROW_IDS * len(counts):
         runs = np.stack([np.ones_like(counts), counts - 1], 1).ravel()
-        return _runs(runs, np.arange(len(runs)) & 1)
+        return _encode_runs(runs, np.arange(len(runs)) & 1)
     bits = np.ones(counts.sum(), np.bool_)
     bits[layout.offsets_of(counts)[:-1]] = False
     packed = np.packbits(bits, bitorder="little").tobytes()
-    return _sized(thrift.varint((len(packed) << 1) | 1) + packed)
+    return _length_prefixed(thrift.varint((len(packed) << 1) | 1) + packed)
 
 
-def _definitions(counts: Int64s, depths: Int64s) -> bytes:
+def _definition_levels(counts: Int64s, depths: Int64s) -> bytes:
     firsts = np.flatnonzero(np.diff(depths, prepend=-1))
-    return _runs(np.add.reduceat(counts, firsts), depths[firsts])
+    return _encode_runs(np.add.reduceat(counts, firsts), depths[firsts])
 
 
-def _runs(counts: Int64s, levels: Int64s) -> bytes:
+def _encode_runs(counts: Int64s, levels: Int64s) -> bytes:
     runs = np.empty(BYTES_PER_RUN * len(counts), np.uint8)
-    return _sized(runs[: write_runs(counts, levels, runs)].tobytes())
+    return _length_prefixed(runs[: write_runs(counts, levels, runs)].tobytes())
 
 
-def _sized(levels: bytes) -> bytes:
+def _length_prefixed(levels: bytes) -> bytes:
     return len(levels).to_bytes(4, "little") + levels
 
 
-def _codec(indexes: Bytes) -> str | None:
-    """Prose has few repeats that LZ4 could use. Code and padding have many."""
+def _choose_codec(indexes: Bytes) -> str | None:
+    """Chooses a codec from samples: prose has few repeats, while code and padding have many."""
     samples = [part[:SAMPLE_BYTES] for part in np.array_split(indexes, SAMPLES)]
     compressed = sum(len(pa.compress(sample, "lz4_raw")) for sample in samples)
     share = compressed / sum(map(len, samples))
     return "zstd" if share <= ZSTD_SHARE else "lz4_raw" if share <= LZ4_SHARE else None
 
 
-def _stored(pages: list[tuple[thrift.Struct, list[Any]]], values: int, codec: str | None) -> _Chunk:
-    """The first page is the dictionary."""
+def _compress_pages(
+    pages: list[tuple[thrift.Struct, list[Any]]], values: int, codec: str | None
+) -> _ColumnChunk:
+    """Compresses pages into a column chunk. The first page is the dictionary."""
     parts, sizes, stored_sizes = [], [], []
     for header, content in pages:
         size = sum(map(len, content))
         content = [pa.compress(b"".join(content), codec)] if codec else content
         stored_size = sum(map(len, content))
-        head = thrift.written(header | {page.SIZE: I32(size), page.STORED_SIZE: I32(stored_size)})
+        head = thrift.encode(header | {page.SIZE: I32(size), page.STORED_SIZE: I32(stored_size)})
         parts += [head, *content]
         sizes.append(len(head) + size)
         stored_sizes.append(len(head) + stored_size)
@@ -208,4 +219,4 @@ def _stored(pages: list[tuple[thrift.Struct, list[Any]]], values: int, codec: st
         DATA_START: stored_sizes[0],
         DICTIONARY_START: 0,
     }
-    return _Chunk(parts, metadata)
+    return _ColumnChunk(parts, metadata)

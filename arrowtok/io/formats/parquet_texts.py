@@ -1,7 +1,7 @@
 """Reads a column of text straight from its Parquet pages, as the common writers lay them out.
 
-PyArrow copies each string twice after it decompresses, and its Snappy is slow on text. At anything
-else, damage included, this raises UnusualError, and PyArrow reads the rows that are left.
+PyArrow copies each string twice after it decompresses, and its Snappy is slow on text. Any other
+layout, or damage, raises UnsupportedPageError, and PyArrow then reads the remaining rows.
 """
 
 import zlib
@@ -20,7 +20,7 @@ from arrowtok.kernels.io.parquet import close_up_strings, read_runs
 
 CODECS = "SNAPPY", "ZSTD", "UNCOMPRESSED"
 HEADER_BYTES = 16 << 10  # statistics in a header may hold two whole texts
-MOST_PAGE_ROWS = 1 << 24
+MAX_PAGE_ROWS = 1 << 24
 # The numbers in parquet.thrift: of fields in PageHeader and in the header within it, and of enums.
 TYPE, SIZE, STORED_SIZE, CHECKSUM, OF_DATA, OF_DICTIONARY, OF_DATA_2 = 1, 2, 3, 4, 5, 7, 8
 COUNT, ENCODING, DEFINITION_ENCODING = 1, 2, 3
@@ -30,83 +30,88 @@ PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY = 0, 2, 3, 8
 _MALFORMED = LookupError, AttributeError, TypeError, ValueError, RecursionError, OSError
 
 
-class UnusualError(Exception):
-    pass
+class UnsupportedPageError(Exception):
+    """A page is damaged, or is laid out in a way that only PyArrow reads."""
 
 
 def _require(condition: object) -> None:
     if not condition:
-        raise UnusualError
+        raise UnsupportedPageError
 
 
-def texts(
+def read_texts(
     file: pa.NativeFile, chunk: pq.ColumnChunkMetaData, is_optional: bool, step_bytes: int
 ) -> Iterator[pa.Array]:
-    """A flat column's rows, in steps of about that size. Their UTF-8 is not checked."""
+    """Yields a flat text column's rows in steps of about `step_bytes`. UTF-8 is not checked."""
     position, left = chunk.dictionary_page_offset or chunk.data_page_offset, chunk.num_values
     stop, dictionary = position + chunk.total_compressed_size, None
     largest = min(chunk.total_uncompressed_size, (1 << 31) - 1)
     try:
         _require(0 < position < stop <= file.size())
         while left:
-            header, size = thrift.read(file.read_at(HEADER_BYTES, position))
+            header, size = thrift.decode(file.read_at(HEADER_BYTES, position))
             start, position = position + size, position + size + header[STORED_SIZE]
             _require(start < position <= stop and 0 < header[SIZE] <= largest)
-            levels, page = _page(file, start, header, chunk.compression)
+            levels, page = _read_page(file, start, header, chunk.compression)
             if header[TYPE] == DICTIONARY_PAGE:
-                own = header[OF_DICTIONARY]
-                _require(dictionary is None and own[ENCODING] in (PLAIN, PLAIN_DICTIONARY))
-                dictionary = _strings(page, own[COUNT])
+                inner = header[OF_DICTIONARY]
+                _require(dictionary is None and inner[ENCODING] in (PLAIN, PLAIN_DICTIONARY))
+                dictionary = _decode_plain(page, inner[COUNT])
                 continue
-            own = header[{DATA_PAGE: OF_DATA, DATA_PAGE_2: OF_DATA_2}[header[TYPE]]]
-            rows, encoding = own[COUNT], own[ENCODING if header[TYPE] == DATA_PAGE else ENCODING_2]
+            rows, encoding = _count_and_encoding(header)
             if header[TYPE] == DATA_PAGE and is_optional:
                 end = 4 + int.from_bytes(page[:4].data, "little")
-                _require(own[DEFINITION_ENCODING] == RLE and end <= len(page))
+                _require(header[OF_DATA][DEFINITION_ENCODING] == RLE and end <= len(page))
                 levels, page = page[4:end], page[end:]
-            _require(0 < rows <= min(left, MOST_PAGE_ROWS))
-            valid = _numbers(levels, 1, rows) > 0 if is_optional else np.ones(rows, np.bool_)
-            strings, indexes = _values(page, encoding, dictionary, int(valid.sum()))
+            _require(0 < rows <= min(left, MAX_PAGE_ROWS))
+            valid = _decode_rle(levels, 1, rows) > 0 if is_optional else np.ones(rows, np.bool_)
+            strings, indexes = _decode_values(page, encoding, dictionary, int(valid.sum()))
             yield from _steps(strings, indexes, valid, step_bytes)
             left -= rows
     except _MALFORMED:
-        raise UnusualError from None
+        raise UnsupportedPageError from None
 
 
 def may_repeat(file: pa.NativeFile, chunk: pq.ColumnChunkMetaData, size: int) -> bool:
-    """False if the headers of its pages show that its dictionary adds at most `size` bytes."""
+    """Whether a column's dictionary may add more than `size` bytes, judging by its page headers."""
     position, repeats = chunk.dictionary_page_offset or chunk.data_page_offset, 0
     stop, entries, longest = position + chunk.total_compressed_size, 0, 0
     try:
         while position < stop:
-            header, length = thrift.read(file.read_at(HEADER_BYTES, position))
+            header, length = thrift.decode(file.read_at(HEADER_BYTES, position))
             position += length + max(header[STORED_SIZE], 0)
             if header[TYPE] == DICTIONARY_PAGE:
                 entries, longest = header[OF_DICTIONARY][COUNT], header[SIZE]
                 repeats = -entries
                 continue
-            own = header[{DATA_PAGE: OF_DATA, DATA_PAGE_2: OF_DATA_2}[header[TYPE]]]
-            encoding = own[ENCODING if header[TYPE] == DATA_PAGE else ENCODING_2]
+            count, encoding = _count_and_encoding(header)
             if encoding not in (PLAIN_DICTIONARY, RLE_DICTIONARY):
                 break  # the dictionary is full, and writers do not return to it
-            if (repeats := repeats + own[COUNT]) > entries or repeats * longest > size:
+            if (repeats := repeats + count) > entries or repeats * longest > size:
                 return True
     except _MALFORMED:
         return True
     return False
 
 
-def _page(
+def _count_and_encoding(header: thrift.Struct) -> tuple[int, int]:
+    """Returns what the header of a data page, in either version, says of its values."""
+    fields = {DATA_PAGE: (OF_DATA, ENCODING), DATA_PAGE_2: (OF_DATA_2, ENCODING_2)}
+    inner, encoding = fields[header[TYPE]]
+    return header[inner][COUNT], header[inner][encoding]
+
+
+def _read_page(
     file: pa.NativeFile, start: int, header: thrift.Struct, codec: str
 ) -> tuple[Bytes, Bytes]:
-    """The levels that version 2 keeps apart, and the rest, decompressed."""
-    own = header.get(OF_DATA_2, {})
-    _require(own.get(DEFINITION_BYTES, 0) <= min(header[SIZE], header[STORED_SIZE]))
-    levels = np.empty(own.get(DEFINITION_BYTES, 0), np.uint8)
+    """Returns the levels that version 2 stores apart, and the rest of the page, decompressed."""
+    inner = header.get(OF_DATA_2, {})
+    _require(inner.get(DEFINITION_BYTES, 0) <= min(header[SIZE], header[STORED_SIZE]))
+    levels = np.empty(inner.get(DEFINITION_BYTES, 0), np.uint8)
     size, stored_size = header[SIZE] - len(levels), header[STORED_SIZE] - len(levels)
-    _require(not own.get(REPETITION_BYTES))
-    codec = codec if own.get(IS_COMPRESSED, True) else "UNCOMPRESSED"
-    preamble = thrift.varint(size) * (codec == "SNAPPY")
+    _require(not inner.get(REPETITION_BYTES))
+    codec = codec if inner.get(IS_COMPRESSED, True) else "UNCOMPRESSED"
+    preamble = thrift.varint(size) if codec == "SNAPPY" else b""
     before = size + snappy.SPARE - len(preamble) if preamble else 0
     memory = np.empty(before + stored_size + snappy.SPARE, np.uint8)
     stored = memory[before : before + stored_size]
@@ -121,7 +126,7 @@ def _page(
     return levels, memory[:size]
 
 
-def _strings(page: Bytes, count: int) -> pa.Array:
+def _decode_plain(page: Bytes, count: int) -> pa.Array:
     _require(0 <= 4 * count <= len(page))
     offsets = np.empty(count + 1, np.int32)
     _require(close_up_strings(page, offsets))
@@ -129,18 +134,20 @@ def _strings(page: Bytes, count: int) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), count, buffers)
 
 
-def _numbers(page: Bytes, width: int, count: int) -> Int64s:
+def _decode_rle(page: Bytes, width: int, count: int) -> Int64s:
     numbers = np.empty(count, np.int64)
     _require(width <= 32 and read_runs(page, width, numbers))
     return numbers
 
 
-def _values(page: Bytes, encoding: int, dictionary: Any, count: int) -> tuple[pa.Array, Int64s]:
-    """Strings, and the index among them of each row that is not null."""
+def _decode_values(
+    page: Bytes, encoding: int, dictionary: Any, count: int
+) -> tuple[pa.Array, Int64s]:
+    """Returns a page's strings, and the index among them of each row that is not null."""
     if encoding == PLAIN:
-        return _strings(page, count), np.arange(count)
+        return _decode_plain(page, count), np.arange(count)
     _require(encoding in (PLAIN_DICTIONARY, RLE_DICTIONARY) and dictionary is not None)
-    return dictionary, _numbers(page[1:], int(page[0]), count)
+    return dictionary, _decode_rle(page[1:], int(page[0]), count)
 
 
 def _steps(

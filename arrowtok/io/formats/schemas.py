@@ -1,4 +1,4 @@
-"""One schema for files whose columns differ."""
+"""Unifies the schemas of files whose columns differ."""
 
 import json
 from collections import Counter
@@ -14,17 +14,19 @@ from arrowtok.errors import InputError
 from arrowtok.io.filesystem.listing import Entry
 from arrowtok.io.formats.base import Survey
 from arrowtok.io.formats.selection import TEXT_OPTIONS, Selection, is_list_view
+from arrowtok.util.messages import option
 
 DATASETS_KEY = b"huggingface"
 EXTRA_COLUMN = "extra_json"  # keys and values that first appear beyond the scanned rows
 JSON_TEXT = pa.json_()
-MOST_KEYS = 1000  # of JSON that get columns, nested ones included; more are data, as in a map
+MAX_KEYS = 1000  # JSON keys that get columns, nested ones included; more are data, as in a map
 
 Surveys = Sequence[tuple[Entry, Survey]]
+Occurrences = list[tuple[Entry, Survey, pa.Field]]  # of one column, in the files that have it
 
 
-def merged(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
-    """A type that holds the values of both, if there is one."""
+def merge_types(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
+    """Returns a type that holds the values of both types, or None if there is none."""
     if first == second or pa.types.is_null(second):
         return first
     if pa.types.is_null(first):
@@ -32,56 +34,61 @@ def merged(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     if JSON_TEXT in (first, second) and is_text(first) and is_text(second):
         return JSON_TEXT
     try:
-        schemas = [pa.schema([("", _plain(kind))]) for kind in (first, second)]
+        schemas = [pa.schema([("", _plain_type(data_type))]) for data_type in (first, second)]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
     except BAD_DATA:
         return None
 
 
-def limited(types: Mapping[str, pa.DataType]) -> dict[str, pa.DataType]:
-    """The columns with the most nested keys become JSON text, until the rest are within bounds."""
-    own, counts = dict(types), Counter({name: leaves(kind) for name, kind in types.items()})
+def limit_nested_keys(types: Mapping[str, pa.DataType]) -> dict[str, pa.DataType]:
+    """Turns the columns with the most nested keys into JSON text, until MAX_KEYS are left."""
+    limited, counts = (
+        dict(types),
+        Counter({name: leaves(data_type) for name, data_type in types.items()}),
+    )
     total = counts.total()
     for name, count in counts.most_common():
-        if total > MOST_KEYS and count > 1:
-            own[name], total = pa.string(), total - count + 1
-    return own
+        if total > MAX_KEYS and count > 1:
+            limited[name], total = pa.string(), total - count + 1
+    return limited
 
 
 def unified(selection: Selection, surveys: Surveys) -> Selection:
-    """The selection, with the schema of the corpus."""
-    selection = replace(selection, removed=_removed(surveys, selection.removed))
-    spellings = _spellings(surveys, selection.wanted)
-    holders: dict[str, list[tuple[Entry, Survey, pa.Field]]] = {}
+    """Returns the selection with one schema that holds the selected columns of every file."""
+    selection = replace(selection, removed=_removed_spellings(surveys, selection.removed))
+    spellings = _canonical_spellings(surveys, selection.wanted)
+    occurrences: dict[str, Occurrences] = {}
     for entry, survey in surveys:
         for field in survey.schema:
             if field.name in selection.wanted or selection.passes(field.name):
                 name = spellings.get(field.name, field.name)
-                holders.setdefault(name, []).append((entry, survey, field))
+                occurrences.setdefault(name, []).append((entry, survey, field))
     is_complete = all(survey.is_complete for _, survey in surveys)
-    keys = [name for name, held in holders.items() if all(s.has_keys for _, s, _ in held)]
+    keys = [name for name, found in occurrences.items() if all(s.has_keys for _, s, _ in found)]
     keys = [name for name in keys if name not in selection.wanted]
-    if len(keys) > MOST_KEYS:  # only those of the first file keep their columns
-        first, is_complete = holders[keys[0]][0][1], False
-        for name in [name for name in keys if holders[name][0][1] is not first]:
-            del holders[name]
-    types = {name: _common_type(name, h, name in selection.wanted) for name, h in holders.items()}
-    types |= limited({name: types[name] for name in keys if name in types})
+    if len(keys) > MAX_KEYS:  # only those of the first file keep their columns
+        first, is_complete = occurrences[keys[0]][0][1], False
+        for name in [name for name in keys if occurrences[name][0][1] is not first]:
+            del occurrences[name]
+    types = {
+        name: _common_type(name, found, name in selection.wanted)
+        for name, found in occurrences.items()
+    }
+    types |= limit_nested_keys({name: types[name] for name in keys if name in types})
     fields = []
-    for name, held in holders.items():
-        kind = types[name]
-        if not any(survey.is_typed for _, survey, _ in held):
-            kind = _storable(kind)
-        nullable = len(held) < len(surveys) or any(field.nullable for *_, field in held)
-        fields.append(held[0][2].with_name(name).with_type(kind).with_nullable(nullable))
+    for name, found in occurrences.items():
+        data_type = types[name]
+        if not any(survey.is_typed for _, survey, _ in found):
+            data_type = _storable_type(data_type)
+        nullable = len(found) < len(surveys) or any(field.nullable for *_, field in found)
+        fields.append(found[0][2].with_name(name).with_type(data_type).with_nullable(nullable))
     is_empty = not any(survey.columns for _, survey in surveys)
     if is_empty or not is_complete:  # a wanted column may yet appear
-        for name, option in selection.wanted.items():
-            if name not in holders:
-                fields.append(pa.field(name, pa.string() if option in TEXT_OPTIONS else JSON_TEXT))
-    has_extra = not is_complete and selection.passes(EXTRA_COLUMN)
-    extra = EXTRA_COLUMN if has_extra else None
-    while extra in holders:
+        for name, keyword in selection.wanted.items():
+            if name not in occurrences:
+                fields.append(pa.field(name, pa.string() if keyword in TEXT_OPTIONS else JSON_TEXT))
+    extra = EXTRA_COLUMN if not is_complete and selection.passes(EXTRA_COLUMN) else None
+    while extra in occurrences:
         extra = f"{extra}_"
     if extra:
         fields.append(pa.field(extra, pa.string()))
@@ -90,16 +97,16 @@ def unified(selection: Selection, surveys: Surveys) -> Selection:
     return replace(selection, schema=schema, spellings=spellings, extra=extra)
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
-    if is_list_view(kind):
-        return pa.large_list(kind.value_field)
-    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
+def _plain_type(data_type: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(data_type):
+        return _plain_type(data_type.value_type)
+    if is_list_view(data_type):
+        return pa.large_list(data_type.value_field)
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(data_type, data_type)
 
 
-def _removed(surveys: Surveys, removed: Sequence[str]) -> list[str]:
-    """With their other spellings, except those that some file has as a column apart."""
+def _removed_spellings(surveys: Surveys, removed: Sequence[str]) -> list[str]:
+    """Adds other spellings of the removed names, unless a file has both as separate columns."""
     files = [{name for name, _ in survey.columns} for _, survey in surveys]
     spellings = list(removed)
     for gone in removed:
@@ -109,8 +116,8 @@ def _removed(surveys: Surveys, removed: Sequence[str]) -> list[str]:
     return spellings
 
 
-def _spellings(surveys: Surveys, wanted: Collection[str]) -> dict[str, str]:
-    """Names that differ only in case or padding become the first, unless a file has both."""
+def _canonical_spellings(surveys: Surveys, wanted: Collection[str]) -> dict[str, str]:
+    """Maps names that differ only in case or padding to the first, unless a file has both."""
     distinct = {
         name
         for _, survey in surveys
@@ -126,56 +133,57 @@ def _spellings(surveys: Surveys, wanted: Collection[str]) -> dict[str, str]:
     }
 
 
-def _common_type(
-    name: str, held: Sequence[tuple[Entry, Survey, pa.Field]], is_wanted: bool
-) -> pa.DataType:
-    declared = [(entry, field.type) for entry, survey, field in held if survey.is_typed]
-    inferred = [(entry, field.type) for entry, survey, field in held if not survey.is_typed]
-    kind, origin = pa.null(), held[0][0]
+def _common_type(name: str, found: Occurrences, is_wanted: bool) -> pa.DataType:
+    """Returns the type that a column gets in the corpus, and raises if the files conflict."""
+    declared = [(entry, field.type) for entry, survey, field in found if survey.is_typed]
+    inferred = [(entry, field.type) for entry, survey, field in found if not survey.is_typed]
+    data_type, origin = pa.null(), found[0][0]
     for index, (entry, other) in enumerate(declared + inferred):
-        common = merged(kind, other)
-        if common is not None and not declared and leaves(common) > MOST_KEYS:
+        common = merge_types(data_type, other)
+        if common is not None and not declared and leaves(common) > MAX_KEYS:
             common = pa.string()
         # Any value from a text file can be kept as text, and so can a plain one from elsewhere.
         if common is None and index >= len(declared):
             common = None if any(pa.types.is_nested(k) for _, k in declared) else pa.string()
         if common is None:
-            advice = f"leave it out with --remove-column {name!r}"
+            advice = f"leave it out with {option('remove_columns', name)}"
             raise InputError(
-                f"column {name!r} is {kind} in {origin} but {other} in {entry}; "
+                f"column {name!r} is {data_type} in {origin} but {other} in {entry}; "
                 f"{'read them in separate runs' if is_wanted else advice}"
             )
-        if common != kind:
-            kind, origin = common, entry
-    return kind
+        if common != data_type:
+            data_type, origin = common, entry
+    return data_type
 
 
-def _storable(kind: pa.DataType) -> pa.DataType:
-    """Text stands in for what Parquet cannot hold, and for a type that only later rows can show."""
-    if pa.types.is_null(kind) or _has_empty_struct(kind):
+def _storable_type(data_type: pa.DataType) -> pa.DataType:
+    """Puts text in place of what Parquet cannot store, and of types that are still unknown."""
+    if pa.types.is_null(data_type) or _has_empty_struct(data_type):
         return pa.string()
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_storable(field.type)) for field in kind])
-    return pa.list_(_storable(kind.value_type)) if pa.types.is_list(kind) else kind
+    if pa.types.is_struct(data_type):
+        return pa.struct([field.with_type(_storable_type(field.type)) for field in data_type])
+    return (
+        pa.list_(_storable_type(data_type.value_type)) if pa.types.is_list(data_type) else data_type
+    )
 
 
-def _has_empty_struct(kind: pa.DataType) -> bool:
-    children = [kind.field(index).type for index in range(kind.num_fields)]
-    return any(map(_has_empty_struct, children)) if children else pa.types.is_struct(kind)
+def _has_empty_struct(data_type: pa.DataType) -> bool:
+    children = [data_type.field(index).type for index in range(data_type.num_fields)]
+    return any(map(_has_empty_struct, children)) if children else pa.types.is_struct(data_type)
 
 
 def agreed_metadata(
     names: Collection[str], schemas: Sequence[pa.Schema]
 ) -> dict[bytes, str] | None:
-    """Keeps what `datasets` knows of the columns, such as the names of labels.
+    """Returns the `datasets` features, such as label names, on which all the schemas agree.
 
-    The rest goes: pandas and Spark describe the old columns there, and believe it when they read.
+    Other metadata is dropped: pandas and Spark describe the old columns there, and trust it.
     """
-    every = list(map(_features, schemas))
+    features = list(map(_features, schemas))
     agreed = {
         name: feature
-        for name, feature in (every[0] if every else {}).items()
-        if name in names and all(other.get(name) == feature for other in every)
+        for name, feature in (features[0] if features else {}).items()
+        if name in names and all(other.get(name) == feature for other in features)
     }
     return {DATASETS_KEY: json.dumps({"info": {"features": agreed}})} if agreed else None
 

@@ -1,4 +1,4 @@
-"""What is read of each file: which columns, under what names, and with which options."""
+"""Which columns are read from each file, under what names, and with which options."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -10,47 +10,57 @@ import pyarrow as pa
 from arrowtok.core.columns.finder import Children, Path, path_to
 from arrowtok.core.columns.layout import lengths_of, offsets_of
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.options.groups import Options
+from arrowtok.core.options.groups import BadRowOptions, ReadOptions, TrainerOptions
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.listing import Entry
 from arrowtok.io.filesystem.location import Location
+from arrowtok.util.messages import option
 
 TEXT_OPTIONS = "column", "pair_column", "target_column"  # the others take nested values too
-FILTER = "where"  # stands for the option of a column that chooses rows, and keeps its type
+FILTER = "where"  # the option that chose a column to filter by, which keeps its own type
 REQUIRED_OPTIONS = *TEXT_OPTIONS, "messages_column", "prompt_column", "completion_column"
+
+
+class ReaderOptions(ReadOptions, BadRowOptions, TrainerOptions):
+    """The options that readers use. Of the trainers' options, that is only `dtype`."""
 
 
 @dataclass(frozen=True)
 class Selection:
-    options: Options
+    """The columns that a run reads: those that options name, and the passthrough columns."""
+
+    options: ReaderOptions
     wanted: Mapping[str, str]  # the user's name for a column -> the option that chose it
     removed: Sequence[str] = ()
-    passing: bool = True  # whether the other columns are read too
-    trusts_parquet: bool = False  # it then meets only the limits that the user gave
+    passing: bool = True  # whether passthrough columns are read too
+    trusts_parquet: bool = False  # Parquet is then held only to limits that the user set
     # For files of ids, which need not say what they are, or where their rows end.
     format_of: Callable[[Location], str] | None = None
     encoder: Encoder | None = None
-    # These follow from the surveys of all files.
+    # `schemas.unified` sets these, from the schemas of all files.
     schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
     spellings: Mapping[str, str] = field(default_factory=dict)  # where files differ in case
     extra: str | None = None  # the column for the JSON that fits no other
 
     def passes(self, name: str) -> bool:
+        """Whether a column that no option names is read, to be copied to the output."""
         return self.passing and name not in self.removed
 
-    def paths(self, entry: Entry, schema: pa.Schema) -> dict[str, Path]:
-        """Where each selected column is in a file with this schema. Its own name always wins."""
+    def column_paths(self, entry: Entry, schema: pa.Schema) -> dict[str, Path]:
+        """Finds each selected column in a file's schema. An exact name always wins."""
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
             raise InputError(f"{entry} has two columns named {repeated[0]!r}; rename one")
         columns = {column.name: column.type for column in schema}
         found = {
-            name: (name,) if name in columns else self.find(entry, name, columns, _fields)
+            name: (name,)
+            if name in columns
+            else self.find_column(entry, name, columns, _struct_fields)
             for name in self.wanted
         }
-        return self.arranged(columns, {name: path for name, path in found.items() if path})
+        return self.arrange_columns(columns, {name: path for name, path in found.items() if path})
 
-    def arranged(self, keys: Collection[str], found: Mapping[str, Path]) -> dict[str, Path]:
-        """The wanted columns that were `found`, among those that pass, in the file's order."""
+    def arrange_columns(self, keys: Collection[str], found: Mapping[str, Path]) -> dict[str, Path]:
+        """Merges the wanted columns that were `found` with the passthrough ones, in file order."""
         paths: dict[str, Path] = {}
         for key in keys:
             if (key,) not in found.values() and self.passes(key):
@@ -58,16 +68,17 @@ class Selection:
             paths |= {name: path for name, path in found.items() if path[0] == key}
         return paths | dict(found)
 
-    def find(
+    def find_column(
         self, entry: Entry, name: str, columns: Mapping[str, Any], children: Children
     ) -> Path | None:
+        """Finds a wanted column by a name that may be nested or differ in case."""
         try:
             return path_to(name, self.wanted[name], columns, children)
         except InputError as error:
             raise InputError(f"{entry}: {error}") from None
 
     def conformed(self, entry: Entry, columns: Mapping[str, Any], rows: int) -> pa.Table:
-        """A table with the schema of the corpus. Columns that the file lacks are null."""
+        """Casts a file's columns to the schema of the corpus. Those that it lacks are null."""
         arrays = []
         for target in self.schema:
             column = columns.get(target.name)
@@ -75,21 +86,22 @@ class Selection:
                 if column is None or pa.types.is_null(column.type):
                     column = pa.nulls(rows, target.type)
                 elif column.type != target.type:
-                    column = _plain(column, target.type).cast(target.type)
+                    column = _make_castable(column, target.type).cast(target.type)
             except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
                 raise InputError(
                     f"{entry}: column {target.name!r} cannot become {target.type}, as other "
-                    f"inputs need ({error}); leave it out with --remove-column {target.name!r}"
+                    f"inputs need ({error}); leave it out with "
+                    + option("remove_columns", target.name)
                 ) from None
             arrays.append(column)
         return pa.Table.from_arrays(arrays, schema=self.schema)
 
 
-def is_list_view(kind: pa.DataType) -> bool:
-    return pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
+def is_list_view(data_type: pa.DataType) -> bool:
+    return pa.types.is_list_view(data_type) or pa.types.is_large_list_view(data_type)
 
 
-def _plain(column: Any, target: pa.DataType) -> Any:
+def _make_castable(column: Any, target: pa.DataType) -> Any:
     if pa.types.is_dictionary(column.type) and not pa.types.is_dictionary(target):
         return column.cast(column.type.value_type)
     if is_list_view(column.type):  # Arrow's own cast misplaces their values
@@ -99,5 +111,5 @@ def _plain(column: Any, target: pa.DataType) -> Any:
     return column
 
 
-def _fields(kind: pa.DataType) -> dict[str, pa.DataType]:
-    return {child.name: child.type for child in kind} if pa.types.is_struct(kind) else {}
+def _struct_fields(data_type: pa.DataType) -> dict[str, pa.DataType]:
+    return {child.name: child.type for child in data_type} if pa.types.is_struct(data_type) else {}

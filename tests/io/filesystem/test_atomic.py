@@ -18,8 +18,8 @@ def path(request, tmp_path, monkeypatch):
 
 
 def test_the_file_appears_at_the_end_with_ordinary_permissions(path):
-    with atomic_file(Location.of(path), overwrite=False) as draft:
-        draft.write(b"new")
+    with atomic_file(Location.of(path), overwrite=False) as file:
+        file.write(b"new")
         assert not path.exists()
     assert list(path.parent.iterdir()) == [path] and path.read_text() == "new"
     (ordinary := path.with_name("ordinary")).touch()
@@ -37,15 +37,15 @@ def test_a_file_that_appears_meanwhile_is_kept(path):
 
 def test_a_symbolic_link_is_written_through(path):
     path.symlink_to(real := path.with_name("real"))
-    with atomic_file(Location.of(path), overwrite=False) as draft:
-        draft.write(b"new")
+    with atomic_file(Location.of(path), overwrite=False) as file:
+        file.write(b"new")
     assert path.is_symlink() and real.read_text() == "new"
 
 
-def test_a_stale_draft_is_removed_and_a_live_one_is_not(path):
+def test_a_stale_temp_file_is_removed_and_a_live_one_is_not(path):
     path.with_name(".arrowtok-0123456789abcdef.tmp").touch()
     (theirs := path.with_name(".theirs.tmp")).touch()
-    with atomic_file(Location.of(path)) as draft:
+    with atomic_file(Location.of(path)) as file:
         remove_stale_drafts(Location.of(path.parent))
-        draft.write(b"new")
+        file.write(b"new")
     assert set(path.parent.iterdir()) == {path, theirs}

@@ -119,7 +119,7 @@ def test_saved_datasets():
     assert read("d/train").texts == ["b", "a"]
 
 
-def test_stamps_follow_the_content_alone(saved):
+def test_fingerprints_follow_the_content_alone(saved):
     same, copy, other = stamps(saved("a.txt", "x"), saved("b.txt", "x"), saved("c.txt", "y"))
     assert same.stamp == copy.stamp != other.stamp
 

@@ -22,7 +22,7 @@ import arrowtok
 from arrowtok.errors import StorageError
 from arrowtok.io.filesystem import buckets
 from arrowtok.io.filesystem.errors import storage_errors
-from arrowtok.io.filesystem.location import Location, pinned
+from arrowtok.io.filesystem.location import Location, pin_revisions
 from arrowtok.util import retries as retrying
 from tests.io.formats.reading import opened, read, stamps
 from tests.io.formats.test_formats import FILES, JSONL, ROWS
@@ -175,12 +175,12 @@ def test_a_web_server(site, monkeypatch):
     assert stamps(url)[0].revision != before.revision == same.revision
 
 
-def test_a_server_may_send_a_range_in_pieces(site):
+def test_a_server_may_send_a_range_in_parts(site):
     assert read(f"{site}/capped/a.txt").texts == list(Site.lines)
 
 
 def test_a_short_answer_is_not_taken_for_the_end(site):
-    with pytest.raises(StorageError, match="bytes came of the"):
+    with pytest.raises(StorageError, match="received 1,000 of"):
         read(f"{site}/short/a.txt")
 
 
@@ -200,7 +200,7 @@ def test_a_status_is_named(site, status):
 
 
 @pytest.mark.parametrize("trouble", [429, 501, 503, 522, "hang up", "cut"])
-def test_passing_trouble_is_outlasted(site, trouble, monkeypatch):
+def test_a_transient_failure_is_retried(site, trouble, monkeypatch):
     monkeypatch.setattr(Site, "troubles", itertools.cycle([trouble, trouble, trouble, None]))
     assert read(f"{site}/sound/a.txt", task_bytes=70_000).texts == list(Site.lines)
 
@@ -380,7 +380,7 @@ def test_a_dataset_on_the_hub(hub):
 @pytest.mark.parametrize("branch", ["", "@main", "@refs/pr/1", "@refs%2Fpr%2F1", f"@{OLD}"])
 def test_a_pinned_location_keeps_its_name_and_its_commit(hub, branch):
     hub.branches["refs/pr/1"] = OLD
-    [root] = pinned([CORPUS + branch])
+    [root] = pin_revisions([CORPUS + branch])
     hub.commits[NEW], hub.branches = {}, dict.fromkeys(hub.branches, NEW)
     file = pickle.loads(pickle.dumps(root / "data" / "part 10.jsonl"))
     assert str(file) == f"{CORPUS}{branch}/data/part 10.jsonl"
@@ -405,9 +405,9 @@ def test_a_run_lists_once_and_reads_one_commit(hub, names, backend):
 
 def test_a_revision_follows_the_content_and_not_the_commit(hub):
     hub.commits = {OLD: {"a.txt": b"a", "b.txt": b"b"}, NEW: {"a.txt": b"a", "b.txt": b"B"}}
-    before = pinned([CORPUS])[0].children()
+    before = pin_revisions([CORPUS])[0].children()
     hub.branches["main"] = NEW
-    after = pinned([CORPUS])[0].children()
+    after = pin_revisions([CORPUS])[0].children()
     assert after["a.txt"].state.revision == before["a.txt"].state.revision
     assert after["b.txt"].state.revision != before["b.txt"].state.revision
 
@@ -415,4 +415,4 @@ def test_a_revision_follows_the_content_and_not_the_commit(hub):
 @pytest.mark.parametrize("name", ["hf://datasets/owner/other", f"{CORPUS}@other/data", "hf://"])
 def test_what_the_hub_does_not_have_is_named(hub, name):
     with pytest.raises(StorageError, match=f"cannot read '{name}'"):
-        pinned([name])
+        pin_revisions([name])

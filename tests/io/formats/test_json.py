@@ -8,12 +8,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrowtok.errors import InputError, InputTypeError
-from arrowtok.io.formats import json as json_rows
+from arrowtok.io.formats import json as json_reader
 from arrowtok.io.formats import json_values, records
 from arrowtok.io.inputs.corpus import ID_LISTS
 from tests.io.formats.reading import opened, read
 
-USUAL = [{"text": f"row {row}", "n": row, "meta": {"x": 0.5}} for row in range(20)]
+ROWS = [{"text": f"row {row}", "n": row, "meta": {"x": 0.5}} for row in range(20)]
 
 
 def lines(rows):
@@ -22,8 +22,8 @@ def lines(rows):
 
 @pytest.fixture
 def small_scans(small_blocks, monkeypatch):
-    monkeypatch.setattr(json_rows, "HEAD_BYTES", 128)
-    monkeypatch.setattr(json_rows, "SCAN_BLOCK_BYTES", 128)
+    monkeypatch.setattr(json_reader, "HEAD_BYTES", 128)
+    monkeypatch.setattr(json_reader, "SCAN_BLOCK_BYTES", 128)
 
 
 def test_keys_come_and_go(saved):
@@ -63,8 +63,8 @@ def test_no_value_changes(values, expected, copies, saved):
 
 
 def test_a_late_key_or_type_within_the_scan_gets_its_column(saved, small_scans):
-    rows = [*USUAL, {"text": "z", "late": 1}, *USUAL, {"text": "z", "n": "x"}]
-    rows += [*USUAL, {"text": "z", "meta": {"y": True}}]
+    rows = [*ROWS, {"text": "z", "late": 1}, *ROWS, {"text": "z", "n": "x"}]
+    rows += [*ROWS, {"text": "z", "meta": {"y": True}}]
     result = read(saved("a.jsonl", lines(rows)), task_bytes=500)
     assert result.table.column_names == ["text", "n", "meta", "late"]
     assert result.rows[20]["late"] == 1 and result.rows[41]["n"] == "x"
@@ -73,7 +73,7 @@ def test_a_late_key_or_type_within_the_scan_gets_its_column(saved, small_scans):
 
 def test_what_comes_after_the_scan_is_kept_as_json(saved, small_scans):
     late = [{"late": [1]}, {"n": "x"}, {"n": 1.5}, {"meta": {"y": 1}}, {"extra_json": 1}]
-    rows = USUAL + [{"text": "z"} | row for row in late]
+    rows = ROWS + [{"text": "z"} | row for row in late]
     result = read(saved("a.jsonl", lines(rows)), scan_bytes=100)
     extra = result.table["extra_json"].to_pylist()
     assert extra[:20] == [None] * 20 and list(map(json.loads, extra[20:])) == late
@@ -114,7 +114,7 @@ def test_the_limit_on_nested_keys_is_for_all_columns_together(saved):
 
 
 def test_rows_with_few_of_many_keys_are_parsed_a_few_at_a_time(saved, monkeypatch):
-    monkeypatch.setattr(records, "MOST_CELLS", 1000)
+    monkeypatch.setattr(records, "MAX_CELLS", 1000)
     rows = [{"text": str(row), f"k{row % 49}": 1} for row in range(300)]
     corpus = opened(saved("a.json", json.dumps(rows)))
     assert {len(chunk.positions) for chunk in corpus._chunks(0, 0)} == {20}
@@ -152,7 +152,7 @@ LAYOUTS = {
 def test_a_missing_key_is_a_bad_row(
     wanted, usual, null, missing, layout, passing, saved, monkeypatch
 ):
-    monkeypatch.setattr(json_values, "KERNEL_BYTES", 0)
+    monkeypatch.setattr(json_values, "MIN_KERNEL_BYTES", 0)
     name = next(iter(wanted.values()))
     for odd, nulls, bad in (null, 1, []), (missing, 0, [15]):
         files = LAYOUTS[layout]([usual] * 15 + [odd] + [usual] * 14)
@@ -163,7 +163,7 @@ def test_a_missing_key_is_a_bad_row(
 
 
 def test_a_whole_task_without_the_key(saved, small_blocks):
-    result = read(saved("a.jsonl", lines(USUAL + [{"body": "b"}] * 99)), task_bytes=200)
+    result = read(saved("a.jsonl", lines(ROWS + [{"body": "b"}] * 99)), task_bytes=200)
     assert len(result.table) == 20 and len(result.rejected) == 99
     assert "its keys: 'body'" in result.rejected[-1][1].problem
 
@@ -184,14 +184,14 @@ BAD = {
 @pytest.mark.parametrize("line", BAD, ids=lambda line: line[:20])
 @pytest.mark.parametrize("passing", [True, False])
 def test_a_bad_line_is_the_only_one_lost(line, passing, saved):
-    result = read(saved("a.jsonl", lines([line, *USUAL, "", line, *USUAL])), passing=passing)
-    assert result.texts == [row["text"] for row in USUAL] * 2
+    result = read(saved("a.jsonl", lines([line, *ROWS, "", line, *ROWS])), passing=passing)
+    assert result.texts == [row["text"] for row in ROWS] * 2
     assert [row for row, _ in result.rejected] == [0, 20] and result.bad_lines == [1, 23]
     assert all(BAD[line] in rejection.problem for _, rejection in result.rejected)
 
 
 def test_lines_are_numbered_in_a_task_that_starts_midway(saved, small_blocks):
-    rows = [row if index % 7 else "oops" for index, row in enumerate(USUAL * 3)]
+    rows = [row if index % 7 else "oops" for index, row in enumerate(ROWS * 3)]
     result = read(saved("a.jsonl", lines(rows).encode("utf-8-sig")), task_bytes=200)
     assert result.bad_lines == list(range(1, 61, 7))
     assert [place.line for place in result.places] == [n for n in range(1, 61) if n % 7 != 1]
@@ -208,24 +208,24 @@ def test_a_bad_element_of_an_array_is_named_by_line_and_row(saved):
 
 def test_a_legacy_encoding_is_named_not_guessed(saved):
     saved("a.jsonl", '{"text": "tea"}\n{"text": "café"}\n'.encode("cp1252"))
-    assert "encoding=cp1252" in read("a.jsonl").rejected[0][1].problem
+    assert "encoding='cp1252'" in read("a.jsonl").rejected[0][1].problem
     assert read("a.jsonl", encoding="cp1252").texts == ["tea", "café"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le"])
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 def test_wide_characters(encoding, mark, saved, small_blocks):
-    saved("a.jsonl", (mark + lines(USUAL)).encode(encoding))
-    assert read("a.jsonl").rows == USUAL
-    assert read("a.jsonl", encoding="cp1252" if mark else encoding).rows == USUAL
+    saved("a.jsonl", (mark + lines(ROWS)).encode(encoding))
+    assert read("a.jsonl").rows == ROWS
+    assert read("a.jsonl", encoding="cp1252" if mark else encoding).rows == ROWS
 
 
 def test_files_joined_with_their_marks(saved):
-    assert read(saved("a.jsonl", lines(USUAL).encode("utf-8-sig") * 2)).rows == USUAL * 2
+    assert read(saved("a.jsonl", lines(ROWS).encode("utf-8-sig") * 2)).rows == ROWS * 2
 
 
 def test_rows_may_spell_the_key_differently(saved):
-    rows = [*USUAL, {"Text": "late"}]
+    rows = [*ROWS, {"Text": "late"}]
     assert read(saved("a.jsonl", lines(rows)), passing=False).texts[-1] == "late"
 
 
@@ -244,7 +244,7 @@ def test_chats_arrive_as_they_were_written(saved):
 
 
 def test_an_optional_column_may_first_appear_after_the_scan(saved, small_scans):
-    saved("a.jsonl", lines([*USUAL, {"tools": [{"b": 1}]}]))
+    saved("a.jsonl", lines([*ROWS, {"tools": [{"b": 1}]}]))
     result = read("a.jsonl", wanted={"tools_column": "tools"}, scan_bytes=100)
     assert result.table["tools"].to_pylist() == [None] * 20 + ['[{"b": 1}]']
 
@@ -255,10 +255,10 @@ def test_ids_are_read_as_lists(saved):
     assert read("a.jsonl", wanted={"column": "ids"}).rows == [{"ids": [1, 2]}, {"ids": []}]
 
 
-@pytest.mark.parametrize("content", [lines(USUAL), json.dumps(USUAL, indent=1)])
-def test_usual_rows_take_the_shortcuts(content, saved, monkeypatch):
+@pytest.mark.parametrize("content", [lines(ROWS), json.dumps(ROWS, indent=1)])
+def test_plain_rows_take_the_fast_paths(content, saved, monkeypatch):
     corpus = opened(saved("a.json", content))
-    monkeypatch.setattr(json_rows, "rows_of", None)
+    monkeypatch.setattr(json_reader, "parse_rows", None)
     [batch] = corpus.batches(*corpus.plan(1 << 20))
-    assert batch.table.to_pylist() == USUAL
-    assert json_values.fits(b'{"n": 1}{"n":\n2}', {"n": pa.int64()})
+    assert batch.table.to_pylist() == ROWS
+    assert json_values.matches_types(b'{"n": 1}{"n":\n2}', {"n": pa.int64()})

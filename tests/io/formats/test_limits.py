@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrowtok.errors import InputError, StorageError
-from arrowtok.io.formats import base, parquet
+from arrowtok.io.formats import parquet, tables
 from arrowtok.io.formats.base import BATCH_BYTES
 from tests.io.formats.reading import opened, read
 
@@ -60,7 +60,7 @@ def test_xz_streams_may_be_padded(saved):
 
 
 @pytest.mark.parametrize("size", [5, 50_000])
-def test_a_damaged_later_xz_stream_is_not_passed_over(size, saved):
+def test_a_damaged_later_xz_stream_is_not_skipped(size, saved):
     later = lzma.compress(random.Random(0).randbytes(size))
     with pytest.raises(StorageError, match="damaged"):
         read(saved("a.txt.xz", lzma.compress(b"a\n") + b"?" + later[1:]))
@@ -82,7 +82,7 @@ def test_declared_sizes_are_checked_first(kind, saved, monkeypatch):
     name = saved(f"a.{kind}", written(pa.table({"text": ["x" * 5_000_000]}), kind))
     with pytest.raises(InputError, match="max_row_bytes="):
         read(name, max_row_bytes=1000)
-    monkeypatch.setattr(base, "EXPANSION_FLOOR", 1 << 20)
+    monkeypatch.setattr(tables, "EXPANSION_FLOOR", 1 << 20)
     with pytest.raises(InputError, match="decompression bomb"):
         read(name)
     assert len(read(name, max_expansion=10**6).table) == 1
@@ -115,7 +115,7 @@ def test_a_dictionary_that_expands_hugely_is_refused_before_any_row(shape, setti
 
 
 def test_small_row_groups_do_not_hide_what_a_dictionary_expands_to(monkeypatch):
-    monkeypatch.setattr(base, "EXPANSION_FLOOR", 4 << 20)
+    monkeypatch.setattr(tables, "EXPANSION_FLOOR", 4 << 20)
     pq.write_table(pa.table({"text": ["x" * 10_000] * 1000}), "a.parquet", 100)
     with pytest.raises(InputError, match="decompression bomb"):
         read("a.parquet")
@@ -123,21 +123,21 @@ def test_small_row_groups_do_not_hide_what_a_dictionary_expands_to(monkeypatch):
 
 @pytest.mark.parametrize("store_schema", [True, False])
 def test_long_rows_from_a_dictionary_are_read_a_few_at_a_time(store_schema, monkeypatch):
-    monkeypatch.setattr(parquet, "REPEATED_BYTES", 2 << 20)
+    monkeypatch.setattr(parquet, "STEP_DICTIONARY_BYTES", 2 << 20)
     pq.write_table(repeated(40), "a.parquet", store_schema=store_schema, compression="gzip")
     sizes = [b.table["text"].cast(pa.string()).nbytes for b in opened("a.parquet").batches()]
     assert sum(sizes) > 40 * 10**6 and max(sizes) < 2 * BATCH_BYTES
 
 
 def test_a_constant_column_is_judged_with_the_rest_of_its_file(monkeypatch):
-    monkeypatch.setattr(base, "EXPANSION_FLOOR", 0)
+    monkeypatch.setattr(tables, "EXPANSION_FLOOR", 0)
     texts = [random.Random(row).randbytes(50).hex() for row in range(3000)]
     pq.write_table(pa.table({"text": texts, "prompt": ["x" * 5000] * 3000}), "a.parquet")
     assert read("a.parquet").texts == texts
 
 
 def test_distinct_texts_are_not_read_twice_to_measure_them(monkeypatch):
-    monkeypatch.setattr(parquet.Reader, "_measured", None)
+    monkeypatch.setattr(parquet.Reader, "_measure_dictionary", None)
     pq.write_table(pa.table({"text": [f"{row:2000}" for row in range(5000)]}), "a.parquet", 3000)
     assert len(read("a.parquet").table) == 5000
 

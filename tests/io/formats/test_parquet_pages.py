@@ -26,9 +26,9 @@ COLUMNS = {
 
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
-    monkeypatch.setattr(parquet, "LEAST_TEXT_BYTES", 0)
+    monkeypatch.setattr(parquet, "MIN_TEXT_BYTES", 0)
     monkeypatch.setattr(parquet, "TEXT_STEP_BYTES", 3000)
-    monkeypatch.setattr(parquet_ids, "LEAST_IDS", 1)
+    monkeypatch.setattr(parquet_ids, "MIN_IDS", 1)
     monkeypatch.setattr(parquet_ids, "PAGE_IDS", 500)
 
 
@@ -38,7 +38,7 @@ def decompressed(stored, size):
     return memory[:size].tobytes() if snappy.decompress(memory, size) else None
 
 
-def test_snappy_agrees_with_arrow_on_sound_and_damaged_input():
+def test_snappy_agrees_with_arrow_on_valid_and_damaged_input():
     choose = random.Random(0)
     for _ in range(1500):
         parts = [choose.randbytes(choose.choice([1, 3, 70, 300])) for _ in range(4)]
@@ -64,13 +64,13 @@ def test_text_is_read_from_its_pages(column, version, monkeypatch):
     table = pa.table({"id": range(400), "text": COLUMNS[column], "tags": [["a"]] * 400})
     if not table["text"].null_count:
         table = table.cast(table.schema.set(1, table.field(1).with_nullable(version == "1.0")))
-    steps = parquet._steps
+    steps = parquet._pyarrow_steps
 
     def without_text(file, group, leaves, most_rows):
         assert 1 not in leaves
         return steps(file, group, leaves, most_rows)
 
-    monkeypatch.setattr(parquet, "_steps", without_text)
+    monkeypatch.setattr(parquet, "_pyarrow_steps", without_text)
     for codec, limit in itertools.product(["snappy", "zstd", "none"], [0, 2000, 1 << 20]):
         settings = {"use_dictionary": limit > 0, "dictionary_pagesize_limit": limit or None}
         settings |= {"data_page_size": 5000, "write_batch_size": 16, "write_page_checksum": True}
@@ -81,26 +81,26 @@ def test_text_is_read_from_its_pages(column, version, monkeypatch):
         assert read("a.parquet", passing=False).table == table.select(["text"])
 
 
-def test_pyarrow_takes_over_where_a_page_is_unusual(monkeypatch):
-    table, texts = pa.table({"id": range(400), "text": TEXTS}), parquet_texts.texts
+def test_pyarrow_takes_over_where_a_page_is_unsupported(monkeypatch):
+    table, texts = pa.table({"id": range(400), "text": TEXTS}), parquet_texts.read_texts
 
     def giving_up(*arguments):
         yield from itertools.islice(texts(*arguments), 3)
-        raise parquet_texts.UnusualError
+        raise parquet_texts.UnsupportedPageError
 
     pq.write_table(
         table, "a.parquet", use_dictionary=False, column_encoding={"text": "DELTA_BYTE_ARRAY"}
     )
     assert read("a.parquet").table == table
     pq.write_table(table, "a.parquet")
-    monkeypatch.setattr(parquet_texts, "texts", giving_up)
+    monkeypatch.setattr(parquet_texts, "read_texts", giving_up)
     assert read("a.parquet").table == table
 
 
 @pytest.mark.parametrize("has_checksums", [True, False])
 def test_a_damaged_file_gives_no_other_rows_than_pyarrow(has_checksums, saved, monkeypatch):
     def outcome(least):
-        monkeypatch.setattr(parquet, "LEAST_TEXT_BYTES", least)
+        monkeypatch.setattr(parquet, "MIN_TEXT_BYTES", least)
         try:
             return read("a.parquet").table["text"].cast(pa.binary()).to_pylist()
         except ArrowtokError:
@@ -180,7 +180,7 @@ def test_a_footer_is_written_back_as_it_was_read():
     pq.write_table(pa.table({f"c{n}": [n / 2] for n in range(20)}), file := io.BytesIO())
     content = file.getvalue()
     footer = content[-8 - int.from_bytes(content[-8:-4], "little") : -8]
-    assert thrift.written(thrift.read(footer)[0]) == footer
+    assert thrift.encode(thrift.decode(footer)[0]) == footer
 
 
 @pytest.mark.parametrize("level", [0, 2])
@@ -191,5 +191,5 @@ def test_a_damaged_level_does_not_turn_a_page_into_nulls(level, saved):
     assert file.getvalue().count(run) == 1
     saved("a.parquet", file.getvalue().replace(run, run[:2] + bytes([level]) + run[3:]))
     chunk = pq.read_metadata("a.parquet").row_group(0).column(0)
-    with pytest.raises(parquet_texts.UnusualError):
-        list(parquet_texts.texts(pa.OSFile("a.parquet"), chunk, True, 1000))
+    with pytest.raises(parquet_texts.UnsupportedPageError):
+        list(parquet_texts.read_texts(pa.OSFile("a.parquet"), chunk, True, 1000))

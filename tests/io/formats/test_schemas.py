@@ -106,7 +106,7 @@ def test_a_number_is_not_rounded_to_fit():
         parquet("a.parquet", text=["a"], n=[2**60 + 1]),
         parquet("b.parquet", text=["b"], n=[0.5]),
     )
-    with pytest.raises(InputError, match="--remove-column 'n'"):
+    with pytest.raises(InputError, match="remove_columns='n'"):
         read(*names)
 
 

@@ -4,7 +4,7 @@ The .ends file beside it holds one little-endian uint64 for each document: where
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -12,8 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.errors import InputError
-from arrowtok.io.formats.base import Made
-from arrowtok.io.formats.ids import Delimiters, IdReader, IdWriter, Layout, LayoutError, type_of_ids
+from arrowtok.io.formats.flat_reader import (
+    Delimiters,
+    FlatReader,
+    Layout,
+    LayoutError,
+    infer_dtype,
+)
+from arrowtok.io.formats.flat_writer import FlatWriter
 
 HEADER = struct.Struct("<3i1012x")  # magic, version, number of ids
 HEADER_STARTS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
@@ -22,28 +28,32 @@ DELIMITERS = {"uint16": Delimiters(50257, eos=50256), "uint32": Delimiters(12825
 MAX_HEADER_IDS = (1 << 31) - 1
 
 
-class Reader(IdReader):
-    def inspect(self) -> Layout:
+class Reader(FlatReader):
+    def read_layout(self) -> Layout:
         dtype = _read_header(self.file)
         start = HEADER.size if dtype else 0
-        if (offsets := self._ends(".ends")) is None:
+        if (offsets := self._read_ends(".ends")) is None:
             return Layout(dtype, None, start, delimiters=DELIMITERS[dtype] if dtype else None)
         size, dtypes = self.file.size() - start, [dtype] if dtype else HEADER_STARTS
-        return Layout(type_of_ids(size, int(offsets[-1]), dtypes, ".ends") or dtype, offsets, start)
+        return Layout(infer_dtype(size, int(offsets[-1]), dtypes, ".ends") or dtype, offsets, start)
 
 
 @dataclass(frozen=True)
-class Writer(IdWriter):
+class Writer(FlatWriter):
     llmc_header: bool = False
     eos_first: bool = False  # for rows that all end in one and the same token
     id_types = ("uint16", "int32", "uint32")
 
     def write(
-        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, made: Made
+        self,
+        tables: Iterable[pa.Table],
+        sinks: Sequence[BinaryIO],
+        schema: pa.Schema,
+        added_columns: Collection[str],
     ) -> None:
         (bin, ends), count = sinks, 0
-        bin.seek(HEADER.size * self.llmc_header)
-        for ids, lengths in map(self.stored, tables):
+        bin.seek(HEADER.size if self.llmc_header else 0)
+        for ids, lengths in map(self.flatten_ids, tables):
             if self.llmc_header and count + len(ids) > MAX_HEADER_IDS:
                 raise InputError(
                     f"llm.c's header counts at most {MAX_HEADER_IDS:,} ids; write smaller shards"
@@ -58,7 +68,7 @@ class Writer(IdWriter):
 
 
 def _read_header(file: pa.NativeFile) -> str | None:
-    """The type of the ids, if the file starts with llm.c's header."""
+    """Returns the type of the ids if the file starts with llm.c's header, and else None."""
     header = file.read_at(HEADER.size, 0)
     start = struct.unpack("<2i", header[:8].ljust(8, b"\0"))
     dtype = next((name for name, known in HEADER_STARTS.items() if known[0] == start[0]), None)

@@ -1,4 +1,4 @@
-"""Each quick way of reading gives what the general reader gives, for sound and for broken files."""
+"""Each fast path gives what the general reader gives, for valid and for broken files."""
 
 import json
 import random
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from arrowtok.errors import ArrowtokError
-from arrowtok.io.formats import csv, json_values, records
+from arrowtok.io.formats import csv, framing, json_values
 from arrowtok.io.inputs import small_files
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.io.scanning import find_plain_rows
@@ -101,9 +101,9 @@ def test_the_json_kernel(passing, saved, monkeypatch):
             [lines[5]] * 20 + ['{"text":null}', '{"text":"a","text":"b"}', "{}"]
         )
         saved("a.jsonl", broken(choose, "\n".join(lines).encode()))
-        monkeypatch.setattr(json_values, "KERNEL_BYTES", 1 << 30)
+        monkeypatch.setattr(json_values, "MIN_KERNEL_BYTES", 1 << 30)
         general = outcome("a.jsonl", passing=passing)
-        monkeypatch.setattr(json_values, "KERNEL_BYTES", 0)
+        monkeypatch.setattr(json_values, "MIN_KERNEL_BYTES", 0)
         assert outcome("a.jsonl", passing=passing) == general, Path("a.jsonl").read_bytes()
     assert 50 < sum(taken) < len(taken)
 
@@ -111,7 +111,7 @@ def test_the_json_kernel(passing, saved, monkeypatch):
 @pytest.mark.parametrize("quoting", [True, False])
 def test_the_csv_kernel(quoting, saved, small_blocks, monkeypatch):
     choose = random.Random(1)
-    monkeypatch.setattr(csv, "CAREFUL_ROWS", 1)
+    monkeypatch.setattr(csv, "REGEX_ROWS", 1)
     for _ in range(150):
         rows = "\n".join(csv_line(choose) for _ in range(20)).encode()
         saved("a.csv", b"id,text\n" + broken(choose, rows))
@@ -121,7 +121,7 @@ def test_the_csv_kernel(quoting, saved, small_blocks, monkeypatch):
         assert outcome("a.csv", quoting=quoting) == general, Path("a.csv").read_bytes()
 
 
-def test_the_csv_kernel_takes_usual_rows():
+def test_the_csv_kernel_takes_plain_rows():
     rows, stops = b'1,a\n"2","b,""\n"\r\n,c\n,\n3,d\n', np.zeros(9, np.int64)
     assert find_plain_rows(as_bytes(rows), 0, ord(","), True, 2, stops) == 3
     assert stops[:3].tolist() == [4, 17, 20]
@@ -132,7 +132,7 @@ def test_marks_are_found_as_split_finds_them():
     for _ in range(500):
         data, mark = (bytes(choose.choices(b"a\0b", k=choose.randint(1, n))) for n in (300, 4))
         places = np.cumsum([len(part) + len(mark) for part in data.split(mark)[:-1]]) - len(mark)
-        assert records.places_of(mark, data).tolist() == places.tolist()
+        assert framing.find_all(mark, data).tolist() == places.tolist()
 
 
 SMALL_FILES = {

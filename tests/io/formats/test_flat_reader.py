@@ -9,24 +9,24 @@ import arrowtok
 from arrowtok.core.options.values import DEFAULTS
 from arrowtok.errors import ArrowtokError, InputError, StorageError
 from arrowtok.io.filesystem.location import Location
-from arrowtok.io.formats import ids
+from arrowtok.io.formats import flat_reader
+from arrowtok.io.formats.bin import Writer as Bin
 from arrowtok.io.formats.datatrove import Writer as Datatrove
-from arrowtok.io.formats.flat import Writer as Flat
-from arrowtok.io.formats.ids import flat_files
+from arrowtok.io.formats.ids import flat_files, format_of
 from arrowtok.io.formats.megatron import Writer as Megatron
 from arrowtok.io.formats.olmo import Writer as Olmo
 from arrowtok.io.inputs.corpus import Inputs
 from tests import support
-from tests.io.formats.test_id_writers import suffixes, written
+from tests.io.formats.test_flat_writer import suffixes, written
 
 EOS = 50256
 ROWS = [[1, 2, 3], [], [40000], [5] * 9, [6, 7]]
 FORMATS = [
     Megatron("uint16"),
     Megatron("int32"),
-    Flat("uint16"),
-    Flat("int32"),
-    Flat("uint16", True),
+    Bin("uint16"),
+    Bin("int32"),
+    Bin("uint16", True),
     Datatrove("uint16"),
     Olmo("uint32"),
 ]
@@ -38,8 +38,8 @@ def tok():
 
 
 @pytest.fixture(autouse=True)
-def small_tables(monkeypatch):
-    monkeypatch.setattr(ids, "TABLE_IDS", 4)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(flat_reader, "CHUNK_IDS", 4)
 
 
 def save(prefix, format, rows):
@@ -49,7 +49,7 @@ def save(prefix, format, rows):
 
 
 def read(path, tok, dtype=None):
-    how = {"format_of": ids.format_of, "encoder": tok._encoder}
+    how = {"format_of": format_of, "encoder": tok._encoder}
     inputs = Inputs(str(path), {"column": "input_ids"}, (DEFAULTS | {"dtype": dtype}), **how)
     tables = (batch.table for batch in inputs.batches())
     return [row for table in tables for row in table["input_ids"].to_pylist()]
@@ -63,7 +63,7 @@ def test_round_trip(tmp_path, tok, format, rows):
 
 def test_a_file_a_prefix_or_a_folder(tmp_path):
     second = save(tmp_path / "b.v1", Megatron("uint16"), ROWS)
-    first = save(tmp_path / "a", Flat("uint16"), ROWS)
+    first = save(tmp_path / "a", Bin("uint16"), ROWS)
     (tmp_path / "notes.txt").touch()
     (tmp_path / "._a.bin").touch()
 
@@ -102,13 +102,13 @@ def test_a_bare_file_divides_after_each_end_of_text(tmp_path, tok):
 
 def test_a_bare_llmc_file_divides_before_it(tmp_path, tok):
     rows = [[EOS, 1, 2, 3], [EOS], [EOS, *range(2, 12)]]
-    path = save(tmp_path / "a", Flat("uint32", llmc_header=True), rows)
+    path = save(tmp_path / "a", Bin("uint32", llmc_header=True), rows)
     (tmp_path / "a.ends").unlink()
     assert read(path, tok) == rows
 
 
 def test_an_endless_document_is_refused(tmp_path, tok, monkeypatch):
-    monkeypatch.setattr(ids, "LONGEST_ROW", 8)
+    monkeypatch.setattr(flat_reader, "MAX_ROW_IDS", 8)
     np.arange(1, 11, dtype="<u2").tofile(tmp_path / "a.bin")
     with pytest.raises(InputError, match=r"no end-of-text token in 8 ids.*tokenizer="):
         read(tmp_path / "a.bin", tok)
@@ -116,11 +116,11 @@ def test_an_endless_document_is_refused(tmp_path, tok, monkeypatch):
 
 def test_the_width_of_a_bare_file_is_not_misread(tmp_path, tok):
     np.array([1, 2, 3], "<u4").tofile(tmp_path / "a.bin")
-    with pytest.raises(InputError, match="dtype=uint32"):
+    with pytest.raises(InputError, match="dtype='uint32'"):
         read(tmp_path / "a.bin", tok)
     assert read(tmp_path / "a.bin", tok, "uint32") == [[1, 2, 3]]
     with pytest.raises(InputError, match="holds uint16"):
-        read(save(tmp_path / "b", Flat("uint16"), ROWS), tok, "uint32")
+        read(save(tmp_path / "b", Bin("uint16"), ROWS), tok, "uint32")
     (tmp_path / "a.bin").write_bytes(b"abc")
     with pytest.raises(StorageError, match="whole number"):
         read(tmp_path / "a.bin", tok)

@@ -109,7 +109,7 @@ def test_every_token_is_traced_through_packing(strategy, packer):
     }
 
 
-def test_windows_of_a_text_have_its_origin():
+def test_overflow_rows_of_a_text_have_its_origin():
     source("a", 30, max_length=8, return_overflowing_tokens=True)
     data = read("a")
     rows = [data.origin(row).row for row in range(len(data))]

@@ -7,10 +7,9 @@ import pyarrow as pa
 import pytest
 
 from arrowtok.errors import InputError
-from arrowtok.io.formats import FORMATS, flat, writer_class
+from arrowtok.io.formats import FLAT_FORMATS, FORMATS, bin, writer_class
+from arrowtok.io.formats.bin import Writer as Bin
 from arrowtok.io.formats.datatrove import Writer as Datatrove
-from arrowtok.io.formats.flat import Writer as Flat
-from arrowtok.io.formats.ids import FLAT_FORMATS
 from arrowtok.io.formats.megatron import Writer as Megatron
 from arrowtok.io.formats.olmo import Writer as Olmo
 
@@ -44,8 +43,8 @@ def test_megatron_gives_an_empty_or_null_row_a_boundary_and_no_sequence():
     assert struct.unpack("<QBQQ2i2q6q", index[9:]) == (1, 4, 2, 6, 2, 1, 0, 8, 0, 0, 1, 1, 2, 2)
 
 
-def test_flat_byte_for_byte():
-    ids, ends = written(Flat("uint16"), [[1, 2, 65535], None], [[], [4, 258]])
+def test_bin_byte_for_byte():
+    ids, ends = written(Bin("uint16"), [[1, 2, 65535], None], [[], [4, 258]])
     assert ids == bytes.fromhex("0100 0200 ffff 0400 0201")
     assert ends == struct.pack("<4Q", 3, 3, 3, 5)
 
@@ -55,7 +54,7 @@ def test_flat_byte_for_byte():
     [("uint16", 20240520, 1, "H"), ("uint32", 20240801, 7, "I")],
 )
 def test_llmc_byte_for_byte(dtype, magic, version, code):
-    format = Flat(dtype, llmc_header=True, eos_first=True)
+    format = Bin(dtype, llmc_header=True, eos_first=True)
     ids, ends = written(format, [[1, 2, 99], [99], None], [], [[3, 99]])
     assert ids[:1024] == struct.pack("<256i", magic, version, 6, *[0] * 253)
     assert ids[1024:] == struct.pack(f"<6{code}", 99, 1, 2, 99, 99, 3)
@@ -63,9 +62,9 @@ def test_llmc_byte_for_byte(dtype, magic, version, code):
 
 
 def test_llmc_refuses_more_ids_than_its_header_counts(monkeypatch):
-    monkeypatch.setattr(flat, "MAX_HEADER_IDS", 3)
+    monkeypatch.setattr(bin, "MAX_HEADER_IDS", 3)
     with pytest.raises(InputError, match="smaller shards"):
-        written(Flat("uint16", llmc_header=True), [[1, 2]], [[3, 4]])
+        written(Bin("uint16", llmc_header=True), [[1, 2]], [[3, 4]])
 
 
 def test_datatrove_byte_for_byte():
@@ -88,9 +87,9 @@ def test_olmo_byte_for_byte():
     [
         (Megatron("uint16"), 65536),
         (Megatron("int32"), 2**31),
-        (Flat("uint16"), 65536),
-        (Flat("uint32"), -100),
-        (Flat("uint32"), None),
+        (Bin("uint16"), 65536),
+        (Bin("uint32"), -100),
+        (Bin("uint32"), None),
     ],
 )
 def test_no_id_wraps_around(format, id):
