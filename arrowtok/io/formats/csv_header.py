@@ -107,7 +107,8 @@ def _header_from_options(parses: _Parses, default_delimiter: str, options: ReadO
     effective = delimiter if options["delimiter"] or names[1:] else NO_DELIMITER
     if not options["header_line"]:
         return Header(names, effective, 0)
-    row = parses[delimiter][0]
+    # A line of nothing but delimiters is blank to that delimiter, and a row to the others.
+    row, *_ = parses.get(delimiter) or next(iter(parses.values()))
     return Header(names, effective, row.stop, row.line, file_names=row.cells)
 
 

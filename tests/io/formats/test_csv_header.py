@@ -119,3 +119,7 @@ def test_a_quoted_field_needs_no_space_after_its_delimiter(saved):
 )
 def test_titles_and_headers_with_dates_or_comments(content, saved):
     assert read(saved("a.csv", content)).texts == ["a"]
+
+
+def test_named_columns_in_a_file_of_only_delimiters(saved):
+    assert read(saved("a.csv", ",\n"), column_names=("id", "text"), header_line=1).rows == []
