@@ -37,7 +37,7 @@ class Selection:
     # For files of ids, which need not say what they are, or where their rows end.
     format_of: Callable[[Location], str] | None = None
     encoder: Encoder | None = None
-    # `schemas.unified` sets these, from the schemas of all files.
+    # `unify_schemas` sets these, from the schemas of all files.
     schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
     spellings: Mapping[str, str] = field(default_factory=dict)  # where files differ in case
     extra: str | None = None  # the column for the JSON that fits no other
