@@ -5,7 +5,7 @@ import functools
 import itertools
 import mmap
 import struct
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,6 +21,7 @@ from arrowtok.io.formats.base import (
     BaseWriter,
     Chunk,
     Extent,
+    Names,
     Place,
     Survey,
     table_bytes,
@@ -91,11 +92,7 @@ class Writer(BaseWriter):
     """Writes the file format, uncompressed so that it can be memory-mapped."""
 
     def write(
-        self,
-        tables: Iterable[pa.Table],
-        sinks: Sequence[BinaryIO],
-        schema: pa.Schema,
-        added_columns: Collection[str],
+        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, added: Names
     ) -> None:
         # The format allows a column one dictionary, and each batch of the input has its own.
         stored = pa.schema(map(spelled_out, schema), schema.metadata)

@@ -22,6 +22,7 @@ from arrowtok.io.formats.selection import Selection
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.util.messages import option
 
+Names = Collection[str]
 SpellOption = Callable[..., str]  # `messages.option`, or `BaseReader.bad_row_option`
 
 BATCH_BYTES = 4 << 20
@@ -156,15 +157,11 @@ class BaseWriter(ABC):
 
     @abstractmethod
     def write(
-        self,
-        tables: Iterable[pa.Table],
-        sinks: Sequence[BinaryIO],
-        schema: pa.Schema,
-        added_columns: Collection[str],
+        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, added: Names
     ) -> None:
         """Writes the tables to `sinks`: an empty, seekable file for each suffix of the format.
 
-        `added_columns` are those that encoding added. The same tables must give the same bytes.
+        `added` names the columns that encoding added. The same tables must give the same bytes.
         """
 
 

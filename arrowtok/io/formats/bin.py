@@ -4,7 +4,7 @@ The .ends file beside it holds one little-endian uint64 for each document: where
 """
 
 import struct
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.errors import InputError
+from arrowtok.io.formats.base import Names
 from arrowtok.io.formats.flat_reader import (
     Delimiters,
     FlatReader,
@@ -45,11 +46,7 @@ class Writer(FlatWriter):
     id_types = ("uint16", "int32", "uint32")
 
     def write(
-        self,
-        tables: Iterable[pa.Table],
-        sinks: Sequence[BinaryIO],
-        schema: pa.Schema,
-        added_columns: Collection[str],
+        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, added: Names
     ) -> None:
         (bin, ends), count = sinks, 0
         bin.seek(HEADER.size if self.llmc_header else 0)

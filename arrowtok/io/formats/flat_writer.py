@@ -1,7 +1,7 @@
 """The base class for writing flat formats: ids back to back in a file, and an index beside it."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Self
 
@@ -13,7 +13,7 @@ from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns import layout
 from arrowtok.core.columns.tables import IDS, SEQ_LENGTHS
 from arrowtok.errors import InputError
-from arrowtok.io.formats.base import BaseWriter, WriterOptions
+from arrowtok.io.formats.base import BaseWriter, Names, WriterOptions
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.util.messages import option
 
@@ -75,11 +75,7 @@ class DocumentWriter(FlatWriter):
         """Writes the format's index and any further files, from the documents' offsets."""
 
     def write(
-        self,
-        tables: Iterable[pa.Table],
-        sinks: Sequence[BinaryIO],
-        schema: pa.Schema,
-        added_columns: Collection[str],
+        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, added: Names
     ) -> None:
         sink, index, ends, *others = sinks
         rows, documents = [np.empty(0, np.int64)], [np.empty(0, np.int64)]

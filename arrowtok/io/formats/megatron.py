@@ -5,13 +5,14 @@ The index has a header, then each sequence's length in ids (int32), each sequenc
 """
 
 import struct
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from arrowtok.core.columns.layout import offsets_of
+from arrowtok.io.formats.base import Names
 from arrowtok.io.formats.flat_reader import (
     FlatReader,
     Layout,
@@ -39,11 +40,7 @@ class Writer(FlatWriter):
     id_types = ("uint16", "int32")
 
     def write(
-        self,
-        tables: Iterable[pa.Table],
-        sinks: Sequence[BinaryIO],
-        schema: pa.Schema,
-        added_columns: Collection[str],
+        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, added: Names
     ) -> None:
         (bin, index), row_lengths = sinks, [np.empty(0, np.int64)]
         for ids, lengths in map(self.flatten_ids, tables):

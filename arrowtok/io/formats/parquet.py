@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -15,7 +15,7 @@ from arrowtok.core.columns.layout import has_dictionary, looked_up_bytes
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.text_stream import DEFAULT_MAX_EXPANSION
 from arrowtok.io.formats import parquet_ids, parquet_texts
-from arrowtok.io.formats.base import BaseWriter, Chunk, Extent, Place, Survey, table_bytes
+from arrowtok.io.formats.base import BaseWriter, Chunk, Extent, Names, Place, Survey, table_bytes
 from arrowtok.io.formats.tables import BaseBlockReader, TableReader, concatenated_error
 from arrowtok.util.messages import plural
 
@@ -224,16 +224,10 @@ class Writer(BaseWriter):
     parquet_encoding: str = "fast"  # "plain" keeps to encodings that every reader knows
 
     def write(
-        self,
-        tables: Iterable[pa.Table],
-        sinks: Sequence[BinaryIO],
-        schema: pa.Schema,
-        added_columns: Collection[str],
+        self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, added: Names
     ) -> None:
         lists = [
-            field
-            for field in schema
-            if field.name in added_columns and pa.types.is_nested(field.type)
+            field for field in schema if field.name in added and pa.types.is_nested(field.type)
         ]
         tokens = _leaf_names(lists)
         others = _leaf_names([field for field in schema if field not in lists])
