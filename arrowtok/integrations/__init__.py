@@ -1,1 +1,1 @@
-"""arrowtok inside the objects of other libraries."""
+"""Integrations with Hugging Face's `datasets` and `transformers`."""

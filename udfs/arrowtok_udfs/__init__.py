@@ -1,1 +1,1 @@
-"""arrowtok inside other engines: one small module for each."""
+"""arrowtok as user-defined functions for PyArrow, DuckDB, Polars, Ray Data and Spark."""

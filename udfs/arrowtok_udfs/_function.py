@@ -14,7 +14,7 @@ class RegistrationError(arrowtok.ArrowtokError, ValueError):
 
 
 class Function:
-    """It pickles with its tokenizer, whose tables each process builds once and then keeps."""
+    """A tokenizer's method with its options. It pickles, and each process loads it only once."""
 
     def __init__(self, tokenizer: Any, method: str, options: dict[str, Any]) -> None:
         self.tokenizer, self.method = arrowtok.load(tokenizer), method
@@ -26,9 +26,10 @@ class Function:
         return getattr(self.tokenizer, self.method)(column, **self.options)
 
 
-def named_functions(
+def build_functions(
     tokenizer: Any, name: str, skip_special_tokens: bool, options: dict[str, Any]
 ) -> dict[str, Function]:
+    """Builds `{name}_encode`, `{name}_count` and `{name}_decode`."""
     tokenizer, decoding = arrowtok.load(tokenizer), {"skip_special_tokens": skip_special_tokens}
     return {
         f"{name}_{method}": Function(tokenizer, method, decoding if method == "decode" else options)
@@ -37,7 +38,7 @@ def named_functions(
 
 
 def check_sql_name(name: str) -> None:
-    """Only names that need no quoting, so that none can be read as SQL."""
+    """Refuses a name that would need quoting, so that none can be read as SQL."""
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
         raise RegistrationError(
             f"{name!r:.80} cannot begin a function's name in SQL; use letters, digits and "
@@ -45,6 +46,7 @@ def check_sql_name(name: str) -> None:
         )
 
 
-def refuse_taken(names: Iterable[str], engine: str) -> None:
-    if taken := sorted(names):
+def check_names_free(names: Iterable[str], existing: set[str], engine: str) -> None:
+    """Refuses a name that is among the `existing` ones, which are in lower case."""
+    if taken := sorted(existing.intersection(map(str.lower, names))):
         raise RegistrationError(f"{engine} has a function {taken[0]} already; choose another name")

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import arrowtok
-from arrowtok_udfs._function import Function, RegistrationError, named_functions
+from arrowtok_udfs._function import Function, RegistrationError, build_functions
 
 __all__ = ["RegistrationError", "count", "decode", "encode", "register"]
 
@@ -33,16 +33,16 @@ _QUIET_SECONDS = 0.1
 def register(
     tokenizer: Any, name: str, *, skip_special_tokens: bool = False, **options: Any
 ) -> None:
-    """Registers `{name}_encode`, `{name}_count` and `{name}_decode` for `pc.call_function`.
+    """Registers `{name}_encode`, `{name}_add_running` and `{name}_decode` for `pc.call_function`.
 
     They take `string` or `list<int32>`. With `_large` appended they take `large_string` or
     `large_list<int32>`, and with `_view`, `string_view`. `options` apply to encoding and counting.
     Registering the same again does nothing.
     """
-    functions = named_functions(tokenizer, name, skip_special_tokens, options)
+    functions = build_functions(tokenizer, name, skip_special_tokens, options)
     _registry.add(
         {
-            full_name + suffix: _Typed(function, type)
+            full_name + suffix: _TypedFunction(function, type)
             for full_name, function in functions.items()
             for suffix, type in _INPUTS[function.method].items()
         }
@@ -69,7 +69,7 @@ def decode(
 def _expression(
     tokenizer: Any, method: str, column: str | pc.Expression, options: dict[str, Any]
 ) -> pc.Expression:
-    function = _Typed(Function(tokenizer, method, options), _CASTS[method])
+    function = _TypedFunction(Function(tokenizer, method, options), _CASTS[method])
     name = f"arrowtok_{method}_{function.identity}"
     _registry.add({name: function})
     argument = pc.field(column) if isinstance(column, str) else column
@@ -77,7 +77,7 @@ def _expression(
     return pc.Expression._call(name, [argument.cast(function.input_type)])
 
 
-class _Typed:
+class _TypedFunction:
     """A function with one exact input type and one exact output type."""
 
     def __init__(self, function: Function, input_type: pa.DataType) -> None:
@@ -94,21 +94,21 @@ class _Typed:
 
 
 class _Registry:
-    """What was registered, and the calls that are running."""
+    """The functions that were registered with PyArrow, and the calls that are running."""
 
     def __init__(self) -> None:
         self._identities: dict[str, str] = {}
         self._exiting = False
-        self._forget_threads()
+        self._reset_threads()
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_threads)
+            os.register_at_fork(after_in_child=self._reset_threads)
         atexit.register(self._drain)
 
-    def _forget_threads(self) -> None:
+    def _reset_threads(self) -> None:
         self._changed, self._running = threading.Condition(), 0
 
-    def add(self, functions: dict[str, _Typed]) -> None:
-        """All or none. Trying to register a name twice corrupts PyArrow's memory, so look first."""
+    def add(self, functions: dict[str, _TypedFunction]) -> None:
+        """Registers all functions or none. Registering a name twice corrupts PyArrow's memory."""
         with self._changed:
             new = {n: f for n, f in functions.items() if self._identities.get(n) != f.identity}
             if taken := sorted(new.keys() & pc.list_functions()):
@@ -119,7 +119,7 @@ class _Registry:
             for name, function in new.items():
                 summary = f"Tokenizer.{function.method} of arrowtok"
                 pc.register_scalar_function(
-                    self._tracked(function),
+                    self._track_calls(function),
                     name,
                     {"summary": summary, "description": f"{summary}. A null row stays null."},
                     {"column": function.input_type},
@@ -127,20 +127,20 @@ class _Registry:
                 )
                 self._identities[name] = function.identity
 
-    def _tracked(self, function: _Typed) -> Callable[[pc.UdfContext, Any], pa.Array]:
+    def _track_calls(self, function: _TypedFunction) -> Callable[[pc.UdfContext, Any], pa.Array]:
         def call(context: pc.UdfContext, column: Any) -> pa.Array:
-            self._count(+1)
+            self._add_running(+1)
             try:
                 if self._exiting and threading.get_ident() != threading.main_thread().ident:
                     raise arrowtok.ArrowtokError("the scan was stopped because Python is exiting")
                 is_scalar = isinstance(column, pa.Scalar)
                 return function(pa.repeat(column, context.batch_length) if is_scalar else column)
             finally:
-                self._count(-1)
+                self._add_running(-1)
 
         return call
 
-    def _count(self, change: int) -> None:
+    def _add_running(self, change: int) -> None:
         with self._changed:
             self._running += change
             self._changed.notify_all()

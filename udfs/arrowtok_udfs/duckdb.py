@@ -8,7 +8,12 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from arrowtok.util.extras import require
-from arrowtok_udfs._function import RegistrationError, check_sql_name, named_functions, refuse_taken
+from arrowtok_udfs._function import (
+    RegistrationError,
+    build_functions,
+    check_names_free,
+    check_sql_name,
+)
 
 if TYPE_CHECKING:
     import duckdb
@@ -34,13 +39,13 @@ def register(
     `connection` defaults to that of `duckdb.sql`. `options` apply to encoding and counting.
     """
     check_sql_name(name)
-    functions = named_functions(tokenizer, name.lower(), skip_special_tokens, options)
+    functions = build_functions(tokenizer, name.lower(), skip_special_tokens, options)
     connection = connection or duckdb.default_connection()
     for full_name in functions:
         with contextlib.suppress(duckdb.InvalidInputException):  # there was none to replace
             connection.remove_function(full_name)
     existing = connection.sql("SELECT lower(function_name) FROM duckdb_functions()").fetchall()
-    refuse_taken(functions.keys() & {row[0] for row in existing}, "DuckDB")
+    check_names_free(functions, {row[0] for row in existing}, "DuckDB")
     for full_name, function in functions.items():
         # With no parameter type, DuckDB hands over any text or integer list without a cast.
         # "special" lets nulls through, which saves it a filtered copy of the column.

@@ -21,12 +21,12 @@ __all__ = ["count", "decode", "encode"]
 
 def encode(tokenizer: Any, column: str | pl.Expr = "text", **options: Any) -> pl.Expr:
     """The ids of a column of any text type, as `List(Int32)`."""
-    return _mapped(column, Function(tokenizer, "encode", options), pl.List(pl.Int32))
+    return _map_batches(column, Function(tokenizer, "encode", options), pl.List(pl.Int32))
 
 
 def count(tokenizer: Any, column: str | pl.Expr = "text", **options: Any) -> pl.Expr:
     """The number of ids in each row of a column of any text type, as `Int64`."""
-    return _mapped(column, Function(tokenizer, "count", options), pl.Int64())
+    return _map_batches(column, Function(tokenizer, "count", options), pl.Int64())
 
 
 def decode(
@@ -34,12 +34,12 @@ def decode(
 ) -> pl.Expr:
     """The text of a column of integer lists or arrays."""
     function = Function(tokenizer, "decode", {"skip_special_tokens": skip_special_tokens})
-    return _mapped(column, function, pl.String())
+    return _map_batches(column, function, pl.String())
 
 
 @pl.api.register_expr_namespace("arrowtok")
 class _Namespace:
-    """The same functions as methods: `pl.col("text").arrowtok.encode(tok)`."""
+    """This module's functions as methods: `pl.col("text").arrowtok.encode(tok)`."""
 
     def __init__(self, column: pl.Expr) -> None:
         self._column = column
@@ -54,7 +54,7 @@ class _Namespace:
         return decode(tokenizer, self._column, skip_special_tokens=skip_special_tokens)
 
 
-def _mapped(column: str | pl.Expr, function: Function, result: pl.DataType) -> pl.Expr:
+def _map_batches(column: str | pl.Expr, function: Function, result: pl.DataType) -> pl.Expr:
     def call(series: pl.Series) -> pl.Series:
         if series.dtype in (pl.Categorical, pl.Enum):
             series = series.cast(pl.String)

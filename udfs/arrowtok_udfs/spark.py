@@ -13,9 +13,9 @@ from arrowtok.util.extras import require
 from arrowtok_udfs._function import (
     Function,
     RegistrationError,
+    build_functions,
+    check_names_free,
     check_sql_name,
-    named_functions,
-    refuse_taken,
 )
 
 if TYPE_CHECKING:
@@ -45,10 +45,10 @@ def register(
     `session` defaults to the active one. `options` apply to encoding and counting.
     """
     check_sql_name(name)
-    functions = named_functions(tokenizer, name, skip_special_tokens, options)
+    functions = build_functions(tokenizer, name, skip_special_tokens, options)
     session = session or sql.SparkSession.active()
     built_in = {row.function for row in session.sql("SHOW SYSTEM FUNCTIONS").collect()}
-    refuse_taken(built_in & set(map(str.lower, functions)), "Spark")
+    check_names_free(functions, built_in, "Spark")
     for full_name, function in functions.items():
         session.udf.register(full_name, _udf(function))
 

@@ -1,1 +1,4 @@
-"""arrowtok as a function for `datasets.map`. Nothing here imports `datasets` before it must."""
+"""The `datasets` integration: functions for `map`, `tokenize` and `pack`.
+
+Nothing here imports `datasets` before it must.
+"""

@@ -1,7 +1,7 @@
 """Keeps the cache of `datasets` from serving the ids of a tokenizer or template that has changed.
 
-It knows a file or a Hub id only by its name. So the pickle of our function, which it hashes, takes
-in the content of what the keywords name. What the hash cannot reach is refused, and never cached.
+`datasets` knows a file or a Hub id only by its name. So the pickle of our function, which it
+hashes, includes the content of what the keywords name. What the hash cannot reach is refused.
 """
 
 import contextlib
@@ -14,23 +14,26 @@ from typing import Any
 
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.load import remembered
-from arrowtok.core.options.groups import Options
+from arrowtok.core.options.groups import ChatOptions
 from arrowtok.errors import ArrowtokError, InputError
-from arrowtok.integrations.datasets import undocumented
+from arrowtok.integrations.datasets import private_api, private_hashing
 from arrowtok.loading import Source, locate
 from arrowtok.loading.chat_templates import is_jinja
-from arrowtok.transforms.chat.options import template_in
+from arrowtok.transforms.chat.options import read_template
 
 _checked = threading.local()
 
 
 def named_contents(function: object = None) -> tuple[str, ...]:
-    """Nothing, unless a fingerprint is being taken. `function` has a default tokenizer."""
-    if undocumented.is_hashing_blindly():
+    """Digests of the tokenizers and templates that a `map` names, while it is being hashed.
+
+    If `function` is the one being mapped and no tokenizer is named, the default tokenizer counts.
+    """
+    if private_hashing.may_miss_hash():
         return (secrets.token_hex(),)
-    if not (hashing := undocumented.running_hash()):
+    if not (hashing := private_hashing.running_hash()):
         return ()
-    names = [each["tokenizer"] for each in hashing.keywords if each.get("tokenizer") is not None]
+    names = [kw["tokenizer"] for kw in hashing.keywords if kw.get("tokenizer") is not None]
     if not names and function and function is hashing.function:
         names = [None]
     try:
@@ -39,53 +42,58 @@ def named_contents(function: object = None) -> tuple[str, ...]:
             for name in names
             if isinstance(name, str | os.PathLike | None)
         ]
-        templates = [template_in(each.get("chat_template")) for each in hashing.keywords]
+        templates = [read_template(kw.get("chat_template")) for kw in hashing.keywords]
     except ArrowtokError:  # the call will say what is wrong, and no cache may answer for it
         return (secrets.token_hex(),)
     return *map(_digest, sources), *map(_digest, filter(None, templates))
 
 
-def require_fingerprinted(encoder: Encoder, options: Options, batch: Any, is_default: bool) -> None:
-    """A wrapper may hold a name in its code, or be hashed by its own name alone.
+def check_fingerprinted(
+    encoder: Encoder, options: ChatOptions, batch: Any, is_default: bool
+) -> None:
+    """Refuses a cached `map` whose fingerprint does not cover the tokenizer or the template.
 
-    The default tokenizer is a constant of arrowtok's, so no fingerprint needs to hold it.
+    A wrapper may hold a name in its code, or be hashed by its own name alone. The default tokenizer
+    is a constant of arrowtok's, so no fingerprint needs to cover it.
     """
-    run = undocumented.run_of(batch)
+    run = private_api.run_key(batch)
     if run is None:
         return
     if getattr(_checked, "run", None) is not run:
-        _checked.run, _checked.digests, _checked.passed = run, _fingerprinted(), set()
+        _checked.run, _checked.digests, _checked.passed = run, _hashed_digests(), set()
     source, template = encoder.source, options["chat_template"]
-    if (
-        _checked.digests is None
-        or (key := (source, source.chat, template, is_default)) in _checked.passed
-    ):
+    key = source, source.chat, template, is_default
+    if _checked.digests is None or key in _checked.passed:
         return
     if not is_default and _digest(source) not in _checked.digests:
-        raise _refusal(f"the tokenizer {source.name!r}", "tokenizer")
-    if template and is_jinja(template) and _digest(template) not in _checked.digests:
-        raise _refusal("the chat template", "chat_template")
+        raise _unhashed_error(f"the tokenizer {source.name!r}", "tokenizer")
+    if (
+        isinstance(template, str)
+        and is_jinja(template)
+        and _digest(template) not in _checked.digests
+    ):
+        raise _unhashed_error("the chat template", "chat_template")
     _checked.passed.add(key)
 
 
-def _fingerprinted() -> set[str] | None:
+def _hashed_digests() -> set[str] | None:
     """The digests of what the running `map` has hashed. None if there is nothing to check."""
-    call = undocumented.running_map()
+    call = private_api.running_map()
     if not call or call.is_direct or not call.is_cached:
         return None
-    objects = undocumented.hashed_objects(call.hashed)
+    objects = private_hashing.hashed_objects(call.hashed)
     return None if objects is None else set(_digests(objects))
 
 
 def _digests(objects: list[Any]) -> Iterator[str]:
-    for each in objects:
-        if isinstance(each, Source):
-            yield _digest(each)
-        elif isinstance(each, str):
-            yield _digest(each) if is_jinja(each) else each
-        elif type(each).__module__ == "tokenizers" or hasattr(type(each), "backend_tokenizer"):
+    for obj in objects:
+        if isinstance(obj, Source):
+            yield _digest(obj)
+        elif isinstance(obj, str):
+            yield _digest(obj) if is_jinja(obj) else obj
+        elif type(obj).__module__ == "tokenizers" or hasattr(type(obj), "backend_tokenizer"):
             with contextlib.suppress(ArrowtokError):
-                yield _digest(locate(each))
+                yield _digest(locate(obj))
 
 
 def _digest(content: Source | str) -> str:
@@ -94,7 +102,7 @@ def _digest(content: Source | str) -> str:
     return hashlib.sha256(content.encode(errors="surrogatepass")).hexdigest()
 
 
-def _refusal(what: str, keyword: str) -> InputError:
+def _unhashed_error(what: str, keyword: str) -> InputError:
     loaded = "arrowtok.load(...)" if keyword == "tokenizer" else "pathlib.Path(...).read_text()"
     return InputError(
         f"the cache of datasets cannot see {what} in this function, and would serve old ids after "

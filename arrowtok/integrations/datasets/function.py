@@ -9,7 +9,7 @@ from arrowtok.core.encoder import OUTPUT_VERSION, Encoder
 from arrowtok.core.load import remembered
 from arrowtok.core.options.declaration import documented
 from arrowtok.core.options.groups import BatchOptions, Options
-from arrowtok.integrations.datasets import fingerprints, undocumented
+from arrowtok.integrations.datasets import fingerprints, private_api
 from arrowtok.integrations.datasets.batches import encode_mapped
 from arrowtok.transforms.chat.options import options_of
 
@@ -41,13 +41,13 @@ class EncodeBatch:
         self, batch: Any, /, *more: Any, tokenizer: Any = None, **options: Unpack[BatchOptions]
     ) -> Any:
         """`more` is what `map` may pass after the batch, such as a second input column."""
-        loaded, checked = self._prepared(undocumented.run_of(batch), tokenizer, options)
-        return encode_mapped(loaded, batch, checked, *more, is_default=tokenizer is None)
+        encoder, checked = self._prepare(private_api.run_key(batch), tokenizer, options)
+        return encode_mapped(encoder, batch, checked, *more, is_default=tokenizer is None)
 
-    def _prepared(
+    def _prepare(
         self, run: object | None, tokenizer: Any, options: Mapping[str, Any]
     ) -> tuple[Encoder, Options]:
-        """Within one run of `map`, only the first row pays for looking at the arguments."""
+        """Loads the tokenizer and validates the options, once for each run of `map`."""
         arguments = run, tokenizer, options
         if run is None or getattr(self._last, "arguments", None) != arguments:
             checked = options_of(BatchOptions, options)
@@ -56,11 +56,11 @@ class EncodeBatch:
         return self._last.prepared
 
     def _needs_refresh(self, run: object | None) -> bool:
-        """Once for each `map`. One that is cached keeps the commit that its fingerprint saw."""
+        """Whether to ask the Hub again: once for each `map`, unless its fingerprint already did."""
         if run is None or run in self._runs:
             return False
         self._runs.add(run)
-        call = undocumented.running_map()
+        call = private_api.running_map()
         return bool(call and not call.is_cached)
 
 

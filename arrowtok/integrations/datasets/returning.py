@@ -1,22 +1,22 @@
-"""Results in the forms that `datasets.map` and pandas can store."""
+"""Lets a function that `datasets.map` calls return the Arrow arrays of `encode` or `decode`."""
 
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from arrowtok.integrations.datasets import undocumented
+from arrowtok.integrations.datasets import private_api
 
 
-def for_map(given: Any, result: Any) -> Any:
-    """`map` takes no Arrow array in the dict that a function returns, so there it gets a guise."""
-    if type(given) is not list or "datasets" not in sys.modules:
+def for_map(argument: Any, result: Any) -> Any:
+    """Within a batched `map`, which takes no Arrow arrays, makes `result` pass for a list."""
+    if type(argument) is not list or "datasets" not in sys.modules:
         return result
-    call = undocumented.running_map()
-    return _ListToMap(result) if call and call.batched else result
+    call = private_api.running_map()
+    return _ListProxy(result) if call and call.batched else result
 
 
-class _ListToMap:
-    """A list to `datasets`, and the Arrow array to all others."""
+class _ListProxy:
+    """Acts as a list to `datasets`, and as the Arrow array to any other caller."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -24,7 +24,7 @@ class _ListToMap:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         # Compute functions take real arrays and lists, and ask a list for `__arrow_array__`.
-        return list if undocumented.is_asked_by_map("pyarrow.compute") else type(self._array)
+        return list if private_api.is_called_by_map("pyarrow.compute") else type(self._array)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._array, name)
@@ -37,10 +37,10 @@ class _ListToMap:
 
     def __getitem__(self, index: Any) -> Any:
         item = self._array[index]
-        return item.as_py() if hasattr(item, "as_py") and undocumented.is_asked_by_map() else item
+        return item.as_py() if hasattr(item, "as_py") and private_api.is_called_by_map() else item
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._array.to_pylist() if undocumented.is_asked_by_map() else self._array)
+        return iter(self._array.to_pylist() if private_api.is_called_by_map() else self._array)
 
     def __eq__(self, other: object) -> bool:
         return self._array == getattr(other, "_array", other)

@@ -12,23 +12,25 @@ from arrowtok.core.columns.tables import SOURCE_ROW, no_rows
 from arrowtok.core.encoder import OUTPUT_VERSION, Encoder
 from arrowtok.core.load import encoder_for, remembered
 from arrowtok.core.options.declaration import documented
-from arrowtok.core.options.groups import BatchOptions, Options
+from arrowtok.core.options.groups import BatchOptions, LengthOptions, Options
 from arrowtok.core.options.values import has_labels, padding_strategy
 from arrowtok.errors import InputError, InputTypeError, RowError
-from arrowtok.integrations.datasets import undocumented
+from arrowtok.integrations.datasets import private_api
 from arrowtok.integrations.datasets.batches import encode_arrow, encode_mapped
-from arrowtok.transforms.chat.options import options_of
+from arrowtok.transforms.chat.options import dated, options_of
 
 BATCH_BYTES = 16 << 20
 MAX_BATCH_ROWS = 20_000
-USUAL_BATCH_ROWS = 1000  # that of `map`
+PADDED_BATCH_ROWS = 1000  # the default of `map`; a batch is padded to its longest row
 TABLE_FORMATS = ("arrow", "pandas", "polars")
 AnyDataset = TypeVar("AnyDataset")
-ROW = "row of the stream"
+ROW_NUMBER = "row of the stream"
 
 
 @dataclass(frozen=True)
 class _Step:
+    """The function that `tokenize` maps. `map` makes its fingerprint from the pickle."""
+
     tokenizer: Encoder
     options: Options
     removed: tuple[str, ...]
@@ -49,22 +51,22 @@ class _Step:
         except RowError as error:
             raise error.moved(first_row) from None
         if self.options["return_overflowing_tokens"]:
-            place = table.column_names.index(SOURCE_ROW)
-            table = table.set_column(place, SOURCE_ROW, pc.add(table[place], first_row))
+            index = table.column_names.index(SOURCE_ROW)
+            table = table.set_column(index, SOURCE_ROW, pc.add(table[index], first_row))
         if missing := [name for name in self.removed if name not in table.column_names]:
             raise InputError(f"cannot remove {missing!r}; the columns are {table.column_names!r}")
         return table.drop_columns(list(self.removed))
 
     def on_objects(self, batch: dict[str, Any]) -> dict[str, Any]:
-        """For a stream without features, whose rows need not have a common Arrow type."""
-        rows, batch = batch[ROW], {name: batch[name] for name in batch if name != ROW}
+        """Encodes a batch of a stream without features, whose rows may have no one Arrow type."""
+        rows, batch = batch[ROW_NUMBER], {name: batch[name] for name in batch if name != ROW_NUMBER}
         columns = dict(encode_mapped(encoder_for(self.tokenizer), batch, self.options))
         if self.options["return_overflowing_tokens"]:
             columns[SOURCE_ROW] = [rows[row] for row in columns[SOURCE_ROW]]
         return {name: column for name, column in columns.items() if name not in self.removed}
 
     def features(self, before: Any) -> Any:
-        """The features after this step. Columns that pass through keep theirs."""
+        """The features after this step. Passthrough columns keep theirs."""
         from datasets import Features
 
         return Features.from_arrow_schema(self(no_rows(before.arrow_schema), []).schema)
@@ -84,12 +86,13 @@ def tokenize(
     `arrowtok.load` takes, and `remove_columns` are left out of the result.
     """
     removed = [remove_columns] if isinstance(remove_columns, str) else remove_columns or ()
-    checked, loaded = options_of(BatchOptions, options), remembered(tokenizer, refresh=True)
-    if has_labels(checked):
-        from arrowtok.transforms.chat.encoding import with_fixed_date
-
-        checked = with_fixed_date(loaded, checked)
-    return _apply(_Step(loaded, checked, tuple(sorted(set(removed)))), dataset)
+    checked, encoder = options_of(BatchOptions, options), remembered(tokenizer, refresh=True)
+    # One run prints one date. Without a date to print, fingerprints outlast the day.
+    if has_labels(checked) and (
+        "strftime_now" in str(checked["chat_template"]) or b"strftime_now" in encoder.source.chat
+    ):
+        checked = dated(checked)
+    return _apply(_Step(encoder, checked, tuple(sorted(set(removed)))), dataset)
 
 
 def _apply(step: _Step, dataset: Any) -> Any:
@@ -108,24 +111,26 @@ def _apply(step: _Step, dataset: Any) -> Any:
     )
 
 
-def numbered(stream: Any, **settings: Any) -> Any:
-    """Objects with a column ROW. In `datasets` 2, a step's indexes count the rows it puts out."""
+def with_row_numbers(stream: Any, **settings: Any) -> Any:
+    """Adds the column ROW_NUMBER. In `datasets` 2, a step's own indexes count its output rows."""
     return stream.with_format(None).map(_row_numbers, with_indices=True, batched=True, **settings)
 
 
 def _row_numbers(batch: dict[str, Any], rows: list[int]) -> dict[str, list[int]]:
-    return {ROW: rows}
+    return {ROW_NUMBER: rows}
 
 
 def _apply_to_stream(step: _Step, dataset: Any) -> Any:
-    format = undocumented.streaming_format(dataset)
+    format = private_api.streaming_format(dataset)
     if dataset.features or format in TABLE_FORMATS:
         features = step.features(dataset.features) if dataset.features else None
         tables = dataset.with_format("arrow")
         result = tables.map(step, with_indices=True, batched=True, features=features)
     else:
-        removed = [*step.removed, ROW]
-        result = numbered(dataset).map(step.on_objects, batched=True, remove_columns=removed)
+        removed = [*step.removed, ROW_NUMBER]
+        result = with_row_numbers(dataset).map(
+            step.on_objects, batched=True, remove_columns=removed
+        )
     return result.with_format(format)
 
 
@@ -143,11 +148,11 @@ def _apply_to_stored(step: _Step, dataset: Any) -> Any:
     else:  # `map` would return it without the new columns
         info = dataclasses.replace(dataset.info, features=features)
         result = type(dataset)(no_rows(features.arrow_schema), info, dataset.split)
-    return formatted_like(dataset, result)
+    return copy_format(dataset, result)
 
 
-def formatted_like(dataset: Any, result: Any) -> Any:
-    """`result` in the format of `dataset`, with its new columns shown."""
+def copy_format(dataset: Any, result: Any) -> Any:
+    """Gives `result` the format of `dataset`, with its new columns shown."""
     shown = dataset.format
     hidden = set(dataset.column_names) - set(shown["columns"])
     columns = [name for name in result.column_names if name not in hidden] if hidden else None
@@ -158,8 +163,8 @@ def formatted_like(dataset: Any, result: Any) -> Any:
     )
 
 
-def _batch_rows(dataset: Any, options: Options) -> int:
-    """Enough rows to keep every worker busy, and few enough to bound memory."""
+def _batch_rows(dataset: Any, options: LengthOptions) -> int:
+    """Chooses enough rows to keep every worker busy, and few enough to bound memory."""
     by_bytes = max(1, BATCH_BYTES * dataset.data.num_rows // max(1, dataset.data.nbytes))
     is_padded = padding_strategy(options) != "do_not_pad"
-    return min(by_bytes, USUAL_BATCH_ROWS if is_padded else MAX_BATCH_ROWS)
+    return min(by_bytes, PADDED_BATCH_ROWS if is_padded else MAX_BATCH_ROWS)

@@ -10,13 +10,13 @@ AnyTokenizer = TypeVar("AnyTokenizer")
 
 
 class AutoTokenizer:
-    """In place of `transformers.AutoTokenizer`."""
+    """A drop-in replacement for `transformers.AutoTokenizer`, whose tokenizers are accelerated."""
 
     @staticmethod
     def from_pretrained(*arguments: Any, **keywords: Any) -> Any:
         """The tokenizer that `transformers` loads with these arguments, accelerated."""
         tokenizer = _transformers().AutoTokenizer.from_pretrained(*arguments, **keywords)
-        return accelerate(tokenizer) if _is_theirs(tokenizer) else tokenizer
+        return accelerate(tokenizer) if _is_tokenizer(tokenizer) else tokenizer
 
     @staticmethod
     def register(*arguments: Any, **keywords: Any) -> None:
@@ -30,24 +30,24 @@ def accelerate(tokenizer: AnyTokenizer) -> AnyTokenizer:
     It changes the object in place, and returns it. Results stay the same. A tokenizer that arrowtok
     cannot run exactly works as before, and `explain` says why.
     """
-    _require_theirs("accelerate", tokenizer)
-    if subclassing := _subclassing():
+    _check_tokenizer("accelerate", tokenizer)
+    if subclassing := _import_subclassing():
         subclassing.accelerate(tokenizer)
     return tokenizer
 
 
 def explain(tokenizer: Any) -> str:
     """Says whether a `transformers` tokenizer's batches go to arrowtok, and why if they do not."""
-    _require_theirs("explain", tokenizer)
-    if subclassing := _subclassing():
+    _check_tokenizer("explain", tokenizer)
+    if subclassing := _import_subclassing():
         return subclassing.explain(tokenizer)
     return (
         f"{type(tokenizer).__name__}: every call goes to transformers, whose classes have changed"
     )
 
 
-def _subclassing() -> ModuleType | None:
-    """None if a class or a method that it builds on is gone."""
+def _import_subclassing() -> ModuleType | None:
+    """Imports subclassing.py, or gives None if `transformers` lacks something that it builds on."""
     try:
         from arrowtok.integrations.transformers import subclassing
     except (ImportError, AttributeError):
@@ -59,12 +59,12 @@ def _transformers() -> Any:
     return require("transformers", "transformers")
 
 
-def _is_theirs(tokenizer: object) -> bool:
+def _is_tokenizer(tokenizer: object) -> bool:
     return isinstance(tokenizer, _transformers().PreTrainedTokenizerBase)
 
 
-def _require_theirs(function: str, tokenizer: object) -> None:
-    if not _is_theirs(tokenizer):
+def _check_tokenizer(function: str, tokenizer: object) -> None:
+    if not _is_tokenizer(tokenizer):
         raise InputTypeError(
             f"{function} takes a tokenizer of transformers, such as processor.tokenizer, not an "
             f"object of type {type(tokenizer).__name__}"

@@ -1,4 +1,4 @@
-"""What calling a tokenizer gives. Its columns stay in Arrow until Python asks for one."""
+"""The result of calling an `arrowtok.Tokenizer`, and its conversions to lists and tensors."""
 
 import functools
 import itertools
@@ -12,7 +12,7 @@ from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns.layout import is_list, lengths_of
 from arrowtok.core.options.declaration import one_of
 from arrowtok.errors import InputError
-from arrowtok.integrations.datasets.undocumented import Columns
+from arrowtok.integrations.datasets.private_api import LazyColumns
 from arrowtok.util.extras import require
 
 OFFSETS = "offset_mapping"
@@ -29,7 +29,7 @@ class TokenSpan(NamedTuple):
     end: int
 
 
-class BatchEncoding(Columns):
+class BatchEncoding(LazyColumns):
     """A mapping of lists or tensors, which also knows where each token came from."""
 
     def __init__(
@@ -84,56 +84,58 @@ class BatchEncoding(Columns):
     def token_to_word(
         self, batch_or_token_index: int, token_index: int | None = None
     ) -> int | None:
-        row, token = _place(batch_or_token_index, token_index)
+        row, token = _row_and_index(batch_or_token_index, token_index)
         return self.word_ids(row)[token]
 
     def token_to_chars(
         self, batch_or_token_index: int, token_index: int | None = None
     ) -> CharSpan | None:
-        row, token = _place(batch_or_token_index, token_index)
+        row, token = _row_and_index(batch_or_token_index, token_index)
         is_added = self.sequence_ids(row)[token] is None
         return None if is_added else CharSpan(*self._row(OFFSETS, row)[token])
 
     def char_to_token(
         self, batch_or_char_index: int, char_index: int | None = None, sequence_index: int = 0
     ) -> int | None:
-        row, character = _place(batch_or_char_index, char_index)
+        row, character = _row_and_index(batch_or_char_index, char_index)
         spans = self._row(OFFSETS, row)
-        own = self._tokens_of(row, sequence_index)
-        return next(
-            (token for token in own if spans[token][0] <= character < spans[token][1]), None
-        )
+        for token in self._tokens_of(row, sequence_index):
+            if spans[token][0] <= character < spans[token][1]:
+                return token
+        return None
 
     def word_to_tokens(
         self, batch_or_word_index: int, word_index: int | None = None, sequence_index: int = 0
     ) -> TokenSpan | None:
-        row, word = _place(batch_or_word_index, word_index)
+        row, word = _row_and_index(batch_or_word_index, word_index)
         words = self.word_ids(row)
-        own = [token for token in self._tokens_of(row, sequence_index) if words[token] == word]
-        return TokenSpan(own[0], own[-1] + 1) if own else None
+        tokens = [token for token in self._tokens_of(row, sequence_index) if words[token] == word]
+        return TokenSpan(tokens[0], tokens[-1] + 1) if tokens else None
 
     def token_to_sequence(
         self, batch_or_token_index: int, token_index: int | None = None
     ) -> int | None:
-        row, token = _place(batch_or_token_index, token_index)
+        row, token = _row_and_index(batch_or_token_index, token_index)
         return self.sequence_ids(row)[token]
 
     def char_to_word(
         self, batch_or_char_index: int, char_index: int | None = None, sequence_index: int = 0
     ) -> int | None:
-        row, character = _place(batch_or_char_index, char_index)
+        row, character = _row_and_index(batch_or_char_index, char_index)
         token = self.char_to_token(row, character, sequence_index)
         return None if token is None else self.word_ids(row)[token]
 
     def word_to_chars(
         self, batch_or_word_index: int, word_index: int | None = None, sequence_index: int = 0
     ) -> CharSpan | None:
-        row, word = _place(batch_or_word_index, word_index)
-        own, spans = self.word_to_tokens(row, word, sequence_index), self._row(OFFSETS, row)
-        return None if own is None else CharSpan(spans[own.start][0], spans[own.end - 1][1])
+        row, word = _row_and_index(batch_or_word_index, word_index)
+        tokens, spans = self.word_to_tokens(row, word, sequence_index), self._row(OFFSETS, row)
+        return (
+            None if tokens is None else CharSpan(spans[tokens.start][0], spans[tokens.end - 1][1])
+        )
 
     def _tokens_of(self, row: int, sequence: int) -> list[int]:
-        return [token for token, own in enumerate(self.sequence_ids(row)) if own == sequence]
+        return [token for token, id in enumerate(self.sequence_ids(row)) if id == sequence]
 
     def _row(self, name: str, row: int) -> list[Any]:
         if self._trace is None:
@@ -142,15 +144,15 @@ class BatchEncoding(Columns):
         return self._traced[name][int(row)].as_py()
 
 
-def _place(first: int, second: int | None) -> tuple[int, int]:
+def _row_and_index(first: int, second: int | None) -> tuple[int, int]:
     return (0, first) if second is None else (first, second)
 
 
 def as_lists(name: str, column: Any) -> list[Any]:
-    """A column without nulls as `transformers` gives it. NumPy makes the ints sooner than Arrow."""
+    """Converts a column without nulls to lists, through NumPy, which is faster than Arrow."""
     if not is_list(column.type):
         return column.to_pylist()
-    items = _flattened(column, 1 + (name == OFFSETS)).tolist()
+    items = _flatten(column, 2 if name == OFFSETS else 1).tolist()
     if name == OFFSETS:
         items = [*zip(items[::2], items[1::2], strict=True)]
     ends = row_lengths(column).cumsum().tolist()
@@ -158,14 +160,14 @@ def as_lists(name: str, column: Any) -> list[Any]:
 
 
 def row_lengths(column: Any) -> np.ndarray:
-    """Of a column without nulls. For a small one, Arrow's function takes longer than encoding."""
+    """The lengths of a column without nulls. For few rows, Arrow's function is too slow."""
     if not isinstance(column, pa.ListArray):
         return lengths_of(column)
     offsets = column.offsets.to_numpy()
     return offsets[1:] - offsets[:-1]
 
 
-def _flattened(column: Any, depth: int) -> np.ndarray:
+def _flatten(column: Any, depth: int) -> np.ndarray:
     if depth == 1 and isinstance(column, pa.ListArray):
         offsets = column.offsets.to_numpy()
         return column.values.to_numpy()[offsets[0] : offsets[-1]]
@@ -175,7 +177,7 @@ def _flattened(column: Any, depth: int) -> np.ndarray:
 
 
 def as_array(name: str, value: Any) -> np.ndarray:
-    """Rows of several lengths give an array of arrays."""
+    """Converts a column to NumPy. Rows of several lengths give an array of arrays."""
     if not isinstance(value, pa.Array | pa.ChunkedArray):
         is_nested = (
             isinstance(value, list) and value and isinstance(value[0], list | tuple | np.ndarray)
@@ -187,8 +189,10 @@ def as_array(name: str, value: Any) -> np.ndarray:
         return value.to_numpy().astype(np.int64)
     if len(lengths := set(row_lengths(value).tolist())) > 1:
         return as_array(name, value.to_pylist())
-    shape = [len(value), max(lengths, default=0), *[2] * (name == OFFSETS)]
-    return _flattened(value, len(shape) - 1).astype(np.int64).reshape(shape)
+    shape = [len(value), max(lengths, default=0)]
+    if name == OFFSETS:
+        shape.append(2)
+    return _flatten(value, len(shape) - 1).astype(np.int64).reshape(shape)
 
 
 def _tensor(name: str, value: Any) -> Any:

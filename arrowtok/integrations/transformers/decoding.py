@@ -1,4 +1,4 @@
-"""Decoding a batch for a `transformers` tokenizer."""
+"""Decodes a batch for a `transformers` tokenizer."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,22 +6,22 @@ from typing import Any
 import tokenizers
 
 from arrowtok.core.small_batches import decode_lists
-from arrowtok.integrations.transformers import undocumented
-from arrowtok.integrations.transformers.engine import Engine, UnsupportedError
+from arrowtok.integrations.transformers import private_api
+from arrowtok.integrations.transformers.sync import EncoderSync, UnsupportedError
 
-FEWEST_ROWS, FEWEST_IDS = 3, 400  # the original decodes the first row too
+MIN_ROWS, MIN_IDS = 3, 400  # the original decodes the first row too
 CLEAN_UP = "clean_up_tokenization_spaces"
 CHARACTERS_PER_ID = 4
 
 
 def is_small(rows: Any) -> bool:
-    """What is no batch counts as small."""
+    """Whether `rows` is no batch, or so small that the backend would decode it sooner."""
     if type(rows) in (list, tuple):
-        if len(rows) < max(FEWEST_ROWS, 1) or not _is_row(rows[0]):
+        if len(rows) < max(MIN_ROWS, 1) or not _is_row(rows[0]):
             return True
-    elif getattr(rows, "ndim", None) != 2 or len(rows) < max(FEWEST_ROWS, 1):
+    elif getattr(rows, "ndim", None) != 2 or len(rows) < max(MIN_ROWS, 1):
         return True
-    return len(rows) * (len(rows[0]) + 4) < FEWEST_IDS
+    return len(rows) * (len(rows[0]) + 4) < MIN_IDS
 
 
 def _is_row(row: Any) -> bool:
@@ -29,25 +29,26 @@ def _is_row(row: Any) -> bool:
 
 
 def decode(
-    tokenizer: Any, engine: Engine, rows: Any, skips: Any, keywords: Mapping[str, Any]
+    tokenizer: Any, sync: EncoderSync, rows: Any, skip_special: Any, keywords: Mapping[str, Any]
 ) -> list[str]:
-    if keywords.keys() - {CLEAN_UP} or type(skips) is not bool:
+    """Decodes a batch as `batch_decode` would, or raises UnsupportedError."""
+    if keywords.keys() - {CLEAN_UP} or type(skip_special) is not bool:
         raise UnsupportedError("an argument is not known")
-    snapshot = engine.snapshot(lambda: CHARACTERS_PER_ID * len(rows) * len(rows[0]))
+    snapshot = sync.snapshot(lambda: CHARACTERS_PER_ID * len(rows) * len(rows[0]))
     if not snapshot.decodes_added_tokens:
         raise UnsupportedError("a special token was made an ordinary one")
-    rows = _lists(rows)
-    if (texts := decode_lists(snapshot.encoder, rows, skips)) is None:
+    rows = _as_lists(rows)
+    if (texts := decode_lists(snapshot.encoder, rows, skip_special)) is None:
         raise UnsupportedError("an item is not the id of a token")
     if _cleans_up(tokenizer, keywords.get(CLEAN_UP)):
         texts = [*map(tokenizer.clean_up_tokenization, texts)]
     # This also gives the warnings of the original.
-    if texts[0] != undocumented.FAST.decode(tokenizer, rows[0], skips, **keywords):
+    if texts[0] != private_api.FAST_TOKENIZER.decode(tokenizer, rows[0], skip_special, **keywords):
         raise UnsupportedError("transformers gave another result for a sample")
     return texts
 
 
-def _lists(rows: Any) -> list[Any]:
+def _as_lists(rows: Any) -> list[Any]:
     if hasattr(rows, "ndim"):
         return rows.tolist()
     if not all(map(_is_row, rows)):
@@ -59,4 +60,4 @@ def _cleans_up(tokenizer: Any, is_asked: bool | None) -> bool:
     if not (getattr(tokenizer, CLEAN_UP) if is_asked is None else is_asked):
         return False
     is_bpe = isinstance(tokenizer.backend_tokenizer.model, tokenizers.models.BPE)
-    return not is_bpe or undocumented.cleans_up_bpe(tokenizer)
+    return not is_bpe or private_api.cleans_up_bpe(tokenizer)

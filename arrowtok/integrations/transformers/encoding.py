@@ -1,4 +1,4 @@
-"""One call of a `transformers` tokenizer, answered by our Encoder."""
+"""Encodes a batch for a `transformers` tokenizer, with our Encoder."""
 
 import functools
 import os
@@ -11,31 +11,36 @@ from arrowtok.core.options.groups import BatchOptions
 from arrowtok.core.options.values import parse_options
 from arrowtok.core.small_batches import are_few
 from arrowtok.errors import ArrowtokError
-from arrowtok.integrations.transformers import undocumented
+from arrowtok.integrations.transformers import private_api
 from arrowtok.integrations.transformers.batch_encoding import as_array, as_lists, row_lengths
-from arrowtok.integrations.transformers.engine import Engine, Rules, Snapshot, UnsupportedError
-from arrowtok.integrations.transformers.results import BatchEncoding, Details
+from arrowtok.integrations.transformers.lazy_batch import BatchEncoding, Reencoders
+from arrowtok.integrations.transformers.sync import (
+    CallSettings,
+    EncoderSync,
+    Snapshot,
+    UnsupportedError,
+)
 
-# A call costs us as much as FEWEST_CHARACTERS cost the backend, and a row costs it ROW_CHARACTERS.
-FEWEST_CHARACTERS, ROW_CHARACTERS = 1000, 40
+# A call costs us as much as MIN_CHARACTERS cost the backend, and a row costs it ROW_CHARACTERS.
+MIN_CHARACTERS, ROW_CHARACTERS = 1000, 40
 SAMPLE_ROWS, SAMPLE_LENGTH = 2, 200
 _SEQUENCES = {list, tuple}
-_SWITCHES = (
+_SHARED_KEYWORDS = (
     "add_special_tokens", "is_split_into_words", "return_overflowing_tokens",
     "return_special_tokens_mask", "return_offsets_mapping",
 )  # fmt: skip
 
 
 def is_small(text: Any) -> bool:
-    """Whether the backend would finish first. What is no text counts as small."""
+    """Whether `text` is no valid input, or so small that the backend would encode it sooner."""
     if type(text) is str:
-        return len(text) < FEWEST_CHARACTERS
+        return len(text) < MIN_CHARACTERS
     if type(text) not in _SEQUENCES:
         return True
     # Version 4 hands us one text as a batch, and then reads its Encoding.
-    if undocumented.TAKES_ROWS and len(text) == 1 and FEWEST_CHARACTERS:
+    if private_api.TAKES_ROWS and len(text) == 1 and MIN_CHARACTERS:
         return True
-    return len(text) * ROW_CHARACTERS < FEWEST_CHARACTERS and _size(text) < FEWEST_CHARACTERS
+    return len(text) * ROW_CHARACTERS < MIN_CHARACTERS and _size(text) < MIN_CHARACTERS
 
 
 def _size(value: Any) -> int:
@@ -45,25 +50,29 @@ def _size(value: Any) -> int:
 
 
 class Batch(NamedTuple):
-    """Copies, since they may be encoded again later."""
+    """A copy of a call's texts, which may be encoded again later."""
 
     texts: list[Any]
     pairs: list[Any] | None
-    is_one: bool
+    is_single: bool
 
     @staticmethod
     def of(text: Any, pair: Any, is_split: bool) -> "Batch":
-        is_one = type(text) is str or bool(is_split and text and type(text[0]) is str)
-        if is_one and not undocumented.TAKES_ROWS:
-            return Batch(_rows([text], is_split), _rows([pair], is_split) if pair else None, True)
+        is_single = type(text) is str or bool(is_split and text and type(text[0]) is str)
+        if is_single and not private_api.TAKES_ROWS:
+            return Batch(
+                _copy_rows([text], is_split), _copy_rows([pair], is_split) if pair else None, True
+            )
         if pair is None and _are_pairs(text, is_split):
             text, pair = zip(*text, strict=True)
         if pair is not None and (type(pair) not in _SEQUENCES or len(pair) != len(text)):
             raise UnsupportedError("the texts and their pairs do not match")
-        return Batch(_rows(text, is_split), None if pair is None else _rows(pair, is_split), False)
+        return Batch(
+            _copy_rows(text, is_split), None if pair is None else _copy_rows(pair, is_split), False
+        )
 
     def rows(self) -> list[Any]:
-        """As the backend takes them."""
+        """The texts, or the pairs of texts, as the backend takes them."""
         return self.texts if self.pairs is None else [*zip(self.texts, self.pairs, strict=True)]
 
     def sample(self) -> "Batch":
@@ -71,7 +80,7 @@ class Batch(NamedTuple):
             [row[:SAMPLE_LENGTH] for row in rows[:SAMPLE_ROWS]]
             for rows in (self.texts, self.pairs or [])
         )
-        return Batch(texts, pairs or None, self.is_one)
+        return Batch(texts, pairs or None, self.is_single)
 
 
 def _are_pairs(rows: Any, is_split: bool) -> bool:
@@ -82,56 +91,64 @@ def _are_pairs(rows: Any, is_split: bool) -> bool:
     return {*map(type, rows)} <= _SEQUENCES and {*map(len, rows)} == {2}
 
 
-def _rows(rows: Any, is_split: bool) -> list[Any]:
-    """We would also take None and bytes, which are errors in `transformers`."""
-    kinds = {*map(type, rows)}
-    if is_split and kinds and kinds <= _SEQUENCES:
+def _copy_rows(rows: Any, is_split: bool) -> list[Any]:
+    """Copies rows of text. Refuses None and bytes, which are errors in `transformers`."""
+    types = {*map(type, rows)}
+    if is_split and types and types <= _SEQUENCES:
         if {*map(type, chain.from_iterable(rows))} <= {str}:
             return [*map(list, rows)]
-    elif not is_split and kinds == {str}:
+    elif not is_split and types == {str}:
         return list(rows)
     raise UnsupportedError("the rows are not all of one plain type")
 
 
-def encode(tokenizer: Any, engine: Engine, text: Any, pair: Any, given: Mapping[str, Any]) -> Any:
-    if (keywords := undocumented.completed(given)) is None:
+def encode(
+    tokenizer: Any, sync: EncoderSync, text: Any, pair: Any, passed: Mapping[str, Any]
+) -> Any:
+    """Encodes as the tokenizer's own method would, or raises UnsupportedError."""
+    if (keywords := private_api.with_defaults(passed)) is None:
         raise UnsupportedError("an argument is not known")
     batch = Batch.of(text, pair, keywords["is_split_into_words"])
-    snapshot = engine.snapshot(lambda: _size(text))
+    snapshot = sync.snapshot(lambda: _size(text))
     call = _Call(tokenizer, snapshot, keywords)
-    call.require_agreement(batch)
+    call.check_against_original(batch)
     return call.result(batch, warns=True)
 
 
 class _Call:
+    """One call of a tokenizer, with its keywords translated to our options."""
+
     def __init__(self, tokenizer: Any, snapshot: Snapshot, keywords: dict[str, Any]) -> None:
-        """Leaves the backend with the rules that the original would have set."""
+        """Leaves the backend with the settings that the original would have set."""
         self._tokenizer, self._snapshot, self._keywords = tokenizer, snapshot, keywords
         backend, splits = tokenizer.backend_tokenizer, keywords["split_special_tokens"]
-        tokenizer.set_truncation_and_padding(**{n: keywords[n] for n in undocumented.RULES})
+        tokenizer.set_truncation_and_padding(
+            **{n: keywords[n] for n in private_api.LENGTH_KEYWORDS}
+        )
         splits = tokenizer.split_special_tokens if splits is None else splits
         if backend.encode_special_tokens != splits:
             backend.encode_special_tokens = splits
-        self._rules = Rules.of(backend)
-        self._options = parse_options(BatchOptions, self._translated())
+        self._settings = CallSettings.of(backend)
+        self._options = parse_options(BatchOptions, self._translate_options())
 
-    def _translated(self) -> dict[str, Any]:
-        (truncation, padding, splits), keywords = self._rules, self._keywords
-        options = {name: keywords[name] for name in _SWITCHES}
+    def _translate_options(self) -> dict[str, Any]:
+        (truncation, padding, splits), keywords = self._settings, self._keywords
+        options = {name: keywords[name] for name in _SHARED_KEYWORDS}
         for column in "token_type_ids", "attention_mask":
-            is_wanted, usual = keywords[f"return_{column}"], self._tokenizer.model_input_names
-            options[f"return_{column}"] = column in usual if is_wanted is None else is_wanted
+            is_wanted, model_inputs = (
+                keywords[f"return_{column}"],
+                self._tokenizer.model_input_names,
+            )
+            options[f"return_{column}"] = column in model_inputs if is_wanted is None else is_wanted
         options |= {"split_special_tokens": splits, "truncation": False, "backend": "threads"}
         if os.environ.get("TOKENIZERS_PARALLELISM", "").lower() in ("false", "0", "off", "no"):
             options["n_jobs"] = 1
         if truncation:
             options["truncation"] = truncation["strategy"]
             options["truncation_side"] = truncation["direction"]
-            options["max_length"], options["stride"] = (
-                truncation["max_length"],
-                truncation["stride"],
-            )
-            # The backend cuts windows even if they are not returned, and may fail in doing so.
+            options["max_length"] = truncation["max_length"]
+            options["stride"] = truncation["stride"]
+            # The backend makes overflow rows even if they are not returned, which may fail.
             if truncation["stride"] and not options["return_overflowing_tokens"]:
                 raise UnsupportedError("there is a stride without overflowing tokens")
         if padding:
@@ -144,45 +161,51 @@ class _Call:
                 raise UnsupportedError("padding has a token type of its own")
         return options
 
-    def require_agreement(self, batch: Batch) -> None:
-        """A release may change what its method does, and keep the signature."""
+    def check_against_original(self, batch: Batch) -> None:
+        """Compares a sample with the original, once for each set of options.
+
+        A release may change what its method does, and keep the signature.
+        """
         kept = {n: v for n, v in self._options.items() if n not in ("max_length", "stride")}
         returned = self._keywords["return_tensors"], self._keywords["return_length"]
-        key = *kept.items(), *returned, batch.pairs is None, batch.is_one
-        if (agrees := self._snapshot.agreements.get(key)) is None:
+        key = *kept.items(), *returned, batch.pairs is None, batch.is_single
+        if (matches := self._snapshot.matches_original.get(key)) is None:
             sample = batch.sample()
             ours = self.result(sample, warns=False)
             text, pair = sample.rows(), None
-            if batch.is_one:
+            if batch.is_single:
                 text, pair = sample.texts[0], sample.pairs and sample.pairs[0]
             quiet = self._keywords | {"verbose": False}
-            theirs = undocumented.encode_originally(self._tokenizer, text, pair, quiet)
-            agrees = self._snapshot.agreements[key] = _described(ours) == _described(theirs)
-        if not agrees:
+            theirs = private_api.call_original_encode(self._tokenizer, text, pair, quiet)
+            matches = self._snapshot.matches_original[key] = _comparable(ours) == _comparable(
+                theirs
+            )
+        if not matches:
             raise UnsupportedError("transformers gave another result for a sample")
 
     def result(self, batch: Batch, warns: bool) -> Any:
+        """Encodes a batch as a `transformers.BatchEncoding`."""
         keywords, tensors = self._keywords, self._keywords["return_tensors"]
         columns, lengths = self._columns(batch)
         limit = self._tokenizer.model_max_length
         if warns and max(lengths) > limit:
             first = next(length for length in lengths if length > limit)
-            undocumented.warn_of_length(self._tokenizer, first, keywords)
+            private_api.warn_of_length(self._tokenizer, first, keywords)
         is_matrix = tensors in ("np", "pt") and 0 < min(lengths) == max(lengths)
         if is_matrix:
             columns = {name: _tensor(name, column, tensors) for name, column in columns.items()}
-        elif batch.is_one and tensors is None and not self._options["return_overflowing_tokens"]:
+        elif batch.is_single and tensors is None and not self._options["return_overflowing_tokens"]:
             rows = {n: v if isinstance(v, list) else as_lists(n, v) for n, v in columns.items()}
             columns = {name: v if name == "length" else v[0] for name, v in rows.items()}
-        details = Details(
+        reencoders = Reencoders(
             functools.partial(self._encodings, batch),
             functools.cache(functools.partial(self._trace, batch)),
         )
-        result = BatchEncoding.lazy(columns, details, 1 if batch.pairs is None else 2)
+        result = BatchEncoding.lazy(columns, reencoders, 1 if batch.pairs is None else 2)
         return result if tensors is None or is_matrix else result.convert_to_tensors(tensors)
 
     def _columns(self, batch: Batch) -> tuple[dict[str, Any], list[int]]:
-        """In Arrow, or as lists where that is quicker; and the length of each row."""
+        """Returns the columns, in Arrow or as lists if that is quicker, and the rows' lengths."""
         encoder, layout = self._snapshot.encoder, self._snapshot.layout(self._options)
         wants_lists = self._keywords["return_tensors"] is None
         columns: dict[str, Any]
@@ -192,8 +215,8 @@ class _Call:
         else:
             columns = encoder.encode_columns(batch.texts, batch.pairs, self._options)
             lengths = row_lengths(columns[IDS]).tolist()
-        more: dict[str, Any] = {"length": lengths} if self._keywords["return_length"] else {}
-        columns = columns | more
+        if self._keywords["return_length"]:
+            columns = {**columns, "length": lengths}
         if SOURCE_ROW in columns:  # which comes last
             columns[SOURCE_ROW] = columns.pop(SOURCE_ROW)
         return columns, lengths
@@ -201,11 +224,14 @@ class _Call:
     def _encodings(self, batch: Batch) -> list[Any]:
         options = self._options
         found = self._snapshot.encodings(
-            batch.rows(), self._rules, options["is_split_into_words"], options["add_special_tokens"]
+            batch.rows(),
+            self._settings,
+            options["is_split_into_words"],
+            options["add_special_tokens"],
         )
         if not options["return_overflowing_tokens"]:
             return found
-        return [window for first in found for window in (first, *first.overflowing)]
+        return [row for first in found for row in (first, *first.overflowing)]
 
     def _trace(self, batch: Batch) -> dict[str, Any] | None:
         options = self._options | {"return_word_ids": True, "return_sequence_ids": True}
@@ -215,16 +241,16 @@ class _Call:
             return None
 
 
-def _tensor(name: str, column: Any, kind: str) -> Any:
+def _tensor(name: str, column: Any, tensor_type: str) -> Any:
     array = as_array(name, column)
-    if kind == "np":
+    if tensor_type == "np":
         return array
     import torch
 
     return torch.tensor(array)
 
 
-def _described(result: Any) -> list[Any]:
+def _comparable(result: Any) -> list[Any]:
     return [
         (name, type(v), *((v.dtype, repr(v.tolist())) if hasattr(v, "dtype") else [v]))
         for name, v in result.items()

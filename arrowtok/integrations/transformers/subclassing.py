@@ -11,29 +11,31 @@ from typing import Any
 
 import tokenizers
 
-from arrowtok.integrations.transformers import decoding, encoding, undocumented
-from arrowtok.integrations.transformers.engine import EXACT_RELEASES, Engine, UnsupportedError
-from arrowtok.integrations.transformers.undocumented import (
+from arrowtok.integrations.transformers import decoding, encoding, private_api
+from arrowtok.integrations.transformers.private_api import (
     DECODING_METHODS,
     ENCODING_METHODS,
-    FAST,
+    FAST_TOKENIZER,
 )
+from arrowtok.integrations.transformers.sync import EXACT_RELEASES, EncoderSync, UnsupportedError
 from arrowtok.util.messages import plural, printable
 
 _OURS, _ORIGINAL = "arrowtok", "_arrowtok_original"
 
 
 class _Accelerated:
+    """The first base of each accelerated class, which sees to loading and pickling."""
+
     @classmethod
     def from_pretrained(cls, *arguments: Any, **keywords: Any) -> Any:
-        """`transformers` builds a tokenizer in another way for a class without an `__init__`."""
+        """Loads through the original class: `transformers` treats one with no `__init__` apart."""
         if (original := _original(cls)) is cls:  # the user's subclass of ours
             return super().from_pretrained(*arguments, **keywords)  # type: ignore[misc]
         accelerate(tokenizer := original.from_pretrained(*arguments, **keywords))
         return tokenizer
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """Pickle could not find our subclass by its name."""
+        """Pickles the original class, since pickle could not find our subclass by its name."""
         reduced: Any = super().__reduce_ex__(max(protocol, 2))
         original = _original(type(self))
         if original is type(self) or reduced[:2] != (copyreg.__newobj__, (type(self),)):  # type: ignore[attr-defined]
@@ -42,43 +44,49 @@ class _Accelerated:
 
 
 def _unpickled(original: Any) -> Any:
-    """The libraries that load a pickle may be of other versions than those that made it."""
-    return original.__new__(original if _obstacle(original) else _subclass(original))
+    """Makes an empty tokenizer for a pickle, accelerated if the installed libraries allow it."""
+    return original.__new__(original if _class_obstacle(original) else _subclass(original))
 
 
-def _tried(tokenizer: Any, methods: tuple[str, ...], work: Callable[..., Any], *given: Any) -> Any:
-    """None leaves the call to the original, which also raises whatever error is due."""
-    if _own_method(type(tokenizer), methods, tokenizer) or not _has_plain_backend(tokenizer):
+def _try_arrowtok(
+    tokenizer: Any, methods: tuple[str, ...], work: Callable[..., Any], *arguments: Any
+) -> Any:
+    """Runs `work`, or returns None to leave the call, and any error in it, to the original."""
+    if _find_override(type(tokenizer), methods, tokenizer) or not _has_plain_backend(tokenizer):
         return None
-    engine = Engine.of(tokenizer)
+    sync = EncoderSync.of(tokenizer)
     try:
-        result = work(tokenizer, engine, *given)
+        result = work(tokenizer, sync, *arguments)
     except Exception as error:
-        engine.count(str(error) if isinstance(error, UnsupportedError) else type(error).__name__)
+        sync.calls[str(error) if isinstance(error, UnsupportedError) else type(error).__name__] += 1
         return None
-    engine.count(_OURS)
+    sync.calls[_OURS] += 1
     return result
 
 
 def _encode(tokenizer: Any, text: Any, pair: Any, keywords: dict[str, Any]) -> Any:
-    return _tried(tokenizer, ENCODING_METHODS, encoding.encode, text, pair, keywords)
+    return _try_arrowtok(tokenizer, ENCODING_METHODS, encoding.encode, text, pair, keywords)
 
 
-class _Encoding(FAST):
-    """Comes after the model's class, and so sees only what that leaves to the common method."""
+class _Encoding(FAST_TOKENIZER):
+    """The encoding mixin. It follows the model's class, and sees only what that hands on."""
 
 
-undocumented.override_encoding(_Encoding, encoding.is_small, _encode)
+private_api.override_encoding(_Encoding, encoding.is_small, _encode)
 
 
 def _decoding_method(name: str, first: str) -> Callable[..., Any]:
-    @functools.wraps(getattr(FAST, name))
+    """Builds a decoding method that tries arrowtok. `first` names its parameter for the ids."""
+
+    @functools.wraps(getattr(FAST_TOKENIZER, name))
     def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
         rows = arguments[0] if arguments else keywords.get(first)
         if len(arguments) <= 2 and not decoding.is_small(rows):
             rest = {key: value for key, value in keywords.items() if arguments or key != first}
-            skips = arguments[1] if arguments[1:] else rest.pop("skip_special_tokens", False)
-            if texts := _tried(self, DECODING_METHODS, decoding.decode, rows, skips, rest):
+            skip_special = arguments[1] if arguments[1:] else rest.pop("skip_special_tokens", False)
+            if texts := _try_arrowtok(
+                self, DECODING_METHODS, decoding.decode, rows, skip_special, rest
+            ):
                 return texts
         return getattr(super(_Decoding, self), name)(*arguments, **keywords)
 
@@ -87,13 +95,13 @@ def _decoding_method(name: str, first: str) -> Callable[..., Any]:
 
 class _Decoding:
     batch_decode = _decoding_method("batch_decode", "sequences")
-    if undocumented.DECODE_TAKES_BATCHES:
+    if private_api.DECODE_TAKES_BATCHES:
         decode = _decoding_method("decode", "token_ids")
 
 
-def _own_method(kind: type, methods: tuple[str, ...], *objects: Any) -> str | None:
-    """One of these that a class or an object has in place of that of `transformers`."""
-    for owner in *objects, *kind.__mro__[: kind.__mro__.index(FAST)]:
+def _find_override(cls: type, methods: tuple[str, ...], *objects: Any) -> str | None:
+    """Finds one of `methods` that a model's class, or one of `objects`, overrides."""
+    for owner in *objects, *cls.__mro__[: cls.__mro__.index(FAST_TOKENIZER)]:
         if owner is not _Encoding and owner is not _Decoding:
             for name in methods:
                 if name in vars(owner):
@@ -101,14 +109,15 @@ def _own_method(kind: type, methods: tuple[str, ...], *objects: Any) -> str | No
     return None
 
 
-def _obstacle(kind: type) -> str | None:
-    if not issubclass(kind, FAST):
+def _class_obstacle(cls: type) -> str | None:
+    """Says why a tokenizer class cannot be accelerated, or returns None if it can."""
+    if not issubclass(cls, FAST_TOKENIZER):
         return "it has no backend of tokenizers"
     if not tokenizers.__version__.startswith(EXACT_RELEASES):
         return f"tokenizers {tokenizers.__version__} may give other ids than arrowtok"
-    if method := _own_method(kind, ENCODING_METHODS):
+    if method := _find_override(cls, ENCODING_METHODS):
         return f"it has its own {method}"
-    return undocumented.obstacle()
+    return private_api.find_incompatibility()
 
 
 def _has_plain_backend(tokenizer: Any) -> bool:
@@ -117,49 +126,53 @@ def _has_plain_backend(tokenizer: Any) -> bool:
 
 @functools.cache
 def _subclass(original: type) -> Any:
-    mixins = [] if _own_method(original, DECODING_METHODS) else [_Decoding]
-    bases = _Accelerated, *mixins, *([] if original is FAST else [original]), _Encoding
+    """Builds the accelerated subclass of a tokenizer class, with the same name and module."""
+    mixins = [] if _find_override(original, DECODING_METHODS) else [_Decoding]
+    bases = _Accelerated, *mixins, *([] if original is FAST_TOKENIZER else [original]), _Encoding
     names = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
-    kind = type(original)(original.__name__, bases, names | {_ORIGINAL: original})
+    cls = type(original)(original.__name__, bases, names | {_ORIGINAL: original})
     # The first pickle adds an attribute to a class, and `datasets` hashes this one by them.
-    object.__getstate__(object.__new__(kind))
-    return kind
+    object.__getstate__(object.__new__(cls))
+    return cls
 
 
-def _original(kind: type) -> Any:
-    return vars(kind).get(_ORIGINAL, kind)
+def _original(cls: type) -> Any:
+    return vars(cls).get(_ORIGINAL, cls)
 
 
 def accelerate(tokenizer: Any) -> None:
-    if not isinstance(tokenizer, _Accelerated) and not _obstacle(type(tokenizer)):
+    """Swaps a tokenizer's class for its accelerated subclass, where that is possible."""
+    if not isinstance(tokenizer, _Accelerated) and not _class_obstacle(type(tokenizer)):
         with contextlib.suppress(TypeError):  # a class with slots cannot be exchanged
             object.__setattr__(tokenizer, "__class__", _subclass(tokenizer.__class__))
-    _reason(tokenizer)  # loads the engine now, so that forked workers inherit them
+    _find_obstacle(tokenizer)  # loads the Encoder now, so that forked workers inherit it
 
 
 def explain(tokenizer: Any) -> str:
+    """Describes where a tokenizer's calls go, and where they have gone so far."""
     name = type(tokenizer).__name__
-    if reason := _reason(tokenizer):
+    if reason := _find_obstacle(tokenizer):
         return f"{name}: every call goes to transformers, since {printable(reason)}"
-    decodes = not _own_method(type(tokenizer), DECODING_METHODS, tokenizer)
+    decodes = not _find_override(type(tokenizer), DECODING_METHODS, tokenizer)
     lines = [f"{name}: arrowtok {'encodes and decodes' if decodes else 'encodes'} its batches"]
-    if method := _own_method(type(tokenizer), (undocumented.ENCODE,), tokenizer):
+    if method := _find_override(type(tokenizer), (private_api.ENCODE,), tokenizer):
         lines.append(f"  but it has its own {method}, and arrowtok sees only what that hands on")
-    for outcome, calls in Engine.of(tokenizer).calls.most_common():
+    for outcome, calls in EncoderSync.of(tokenizer).calls.most_common():
         path = _OURS if outcome == _OURS else f"transformers: {printable(outcome)}"
         lines.append(f"  {plural(calls, 'call')} went to {path}")
     return "\n".join(lines)
 
 
-def _reason(tokenizer: Any) -> str | None:
+def _find_obstacle(tokenizer: Any) -> str | None:
+    """Says why all of a tokenizer's calls go to `transformers`, or returns None if they do not."""
     if not isinstance(tokenizer, _Accelerated):
-        return _obstacle(type(tokenizer)) or "it is not accelerated"
-    if method := _own_method(type(tokenizer), ENCODING_METHODS, tokenizer):
+        return _class_obstacle(type(tokenizer)) or "it is not accelerated"
+    if method := _find_override(type(tokenizer), ENCODING_METHODS, tokenizer):
         return f"it has its own {method}"
     if not _has_plain_backend(tokenizer):
         return "its backend is of another kind"
     try:
-        Engine.of(tokenizer).snapshot()
+        EncoderSync.of(tokenizer).snapshot()
     except UnsupportedError as error:
         return str(error)
     return None

@@ -1,9 +1,9 @@
-"""Refuses a conversation of which a template drops something, or whose mask is wrong.
+"""Refuses a conversation if the template drops part of it, or if its loss mask would be wrong.
 
 Searching the output for its texts would not do: templates trim and escape, and texts repeat. So
-each text gives way to a word of its own, and that conversation is rendered too. The outcome depends
-on the roles, the types of parts and which fields are filled, so it is worked out once for each such
-outline.
+each text is replaced by a unique sentinel word, and that conversation is rendered too. The verdict
+depends only on the conversation's outline (its roles, the types of its parts and which fields are
+filled), so it is worked out once for each outline.
 """
 
 import bisect
@@ -15,76 +15,118 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from arrowtok.transforms.chat.messages import (
-    OF_A_CALL,
-    REASONING,
+    CALL_KEYS,
+    REASONING_KEYS,
     is_filled,
     is_text_part,
-    strange_keys,
+    unknown_text_keys,
 )
-from arrowtok.transforms.chat.template import Message, Span, Template, UnusableError
+from arrowtok.transforms.chat.template import (
+    ConversationError,
+    Message,
+    Span,
+    Template,
+    missing_tags_advice,
+    other_template_advice,
+)
+from arrowtok.util.messages import option
 
-THOUGHT_END = "</think>"
-RESULT_TAGS = "<tool_response>", "</tool_response>"  # Qwen takes such a user's text for a tool's
-_THOUGHT_TAG = re.compile("(</?think>)")
-_DIGITS = "90817263"  # in place of "Mark", where a number has to stay one
-_WORD = re.compile(rf"(?:Mark(?=\d+x)|{_DIGITS})(\d+)x?")
-_LEAVE_OUT, _TO_ARGUMENTS = "leave the row out", "move it to 'arguments'"
+_THINK_END = "</think>"
+_THINK_TAG = re.compile("(</?think>)")
+_RESULT_TAGS = "<tool_response>", "</tool_response>"  # Qwen takes such a user's text for a tool's
+_DIGITS = "90817263"  # in place of "Mark", where a number has to stay a number
+_SENTINEL = re.compile(rf"(?:Mark(?=\d+x)|{_DIGITS})(\d+)x?")
+_DROP_ROW = "leave the row out"
 
 
-class Mark(NamedTuple):
-    what: str  # for an error
+class Field(NamedTuple):
+    """A text of the conversation, which one sentinel stands for."""
+
+    description: str
     role: str
-    remedy: str  # empty for reasoning, which a template may strip
+    remedy: str  # a format string for `Verdict.check`; empty for reasoning, which may be stripped
+
+
+class Verdict(NamedTuple):
+    """The outcome of an audit. It is cached, so it holds no finished message."""
+
+    counts: Counter[str]  # of stripped reasoning
+    dropped: Field | None = None
+    wrongly_masked: Field | None = None
+
+    @staticmethod
+    def from_dropped(fields: list[Field]) -> "Verdict":
+        """Counts dropped reasoning, and refuses any other dropped field."""
+        for field in fields:
+            if field.remedy:
+                return Verdict(Counter(), dropped=field)
+        return Verdict(Counter(f"reasoning_dropped.{field.role:.40}" for field in fields))
+
+    def check(self) -> None:
+        """Raises if the conversation is refused."""
+        if field := self.wrongly_masked:
+            raise ConversationError(
+                f"the chat template mixes {field.description} with another's turn, so it cannot "
+                f"be masked; {missing_tags_advice()}"
+            )
+        if field := self.dropped:
+            remedy = field.remedy.format(roles=option("roles"), ignore=option("tools_column", ""))
+            raise ConversationError(
+                f"the chat template drops {field.description}; {remedy}, "
+                f"or {other_template_advice()}"
+            )
 
 
 def outline(messages: list[Message]) -> Hashable:
-    ids: dict[str, int] = {}  # a template may look a result up by the id of its call
+    """The structure of a conversation without its texts, as the key of its verdict."""
+    call_ids: dict[str, int] = {}  # a template may look a result up by the id of its call
     return tuple(
-        (message["role"], _outline(message["content"]))
+        (message["role"], _value_outline(message["content"]))
         if len(message) == 2 and "content" in message
-        else _long_outline(message, ids)
+        else _message_outline(message, call_ids)
         for message in messages
     )
 
 
 def variables_outline(variables: dict[str, Any]) -> Hashable:
+    """The structure of a row's tools and documents, without their texts."""
     tools, documents = variables.get("tools", ()), variables.get("documents", ())
     return (
         tuple(variables),
         tuple((*tool, str(tool.get("type")), *_function(tool)) for tool in tools),
-        tuple((*document, _body(document)) for document in documents),
+        tuple((*document, _text_key(document)) for document in documents),
     )
 
 
-def _long_outline(message: Message, ids: dict[str, int]) -> Hashable:
+def _message_outline(message: Message, call_ids: dict[str, int]) -> Hashable:
     fields = [
-        (key, tuple(map(_call_outline, value)) if key == "tool_calls" else _outline(value))
+        (key, tuple(map(_call_outline, value)) if key == "tool_calls" else _value_outline(value))
         for key, value in message.items()
     ]
-    thoughts = [message[name] for name in REASONING if name in message]
-    own = message.get("tool_call_id"), *(call.get("id") for call in message.get("tool_calls", ()))
-    numbers = tuple(ids.setdefault(str(id), len(ids)) for id in own)
-    return message["role"], numbers, *fields, *map(thoughts.index, thoughts)
+    reasoning = [message[key] for key in REASONING_KEYS if key in message]
+    ids = message.get("tool_call_id"), *(call.get("id") for call in message.get("tool_calls", ()))
+    numbers = tuple(call_ids.setdefault(str(id), len(call_ids)) for id in ids)
+    return message["role"], numbers, *fields, *map(reasoning.index, reasoning)
 
 
 def _call_outline(call: dict[str, Any]) -> Hashable:
     if type(function := call.get("function")) is dict:
         return *call, str(call.get("type")), _call_outline(function)
-    return tuple(call) if _has_arguments(call) else _outline(call)
+    return tuple(call) if _has_arguments(call) else _value_outline(call)
 
 
-def _outline(value: Any) -> Hashable:
+def _value_outline(value: Any) -> Hashable:
     if type(value) is str:
-        if THOUGHT_END in value:
-            pieces = _THOUGHT_TAG.split(value)
-            return *pieces[1::2], *map(is_filled, pieces[::2])
-        return (
-            RESULT_TAGS if value.startswith(RESULT_TAGS[0]) else bool(value) and not value.isspace()
-        )
+        if _THINK_END in value:
+            sections = _THINK_TAG.split(value)
+            return *sections[1::2], *map(is_filled, sections[::2])
+        if value.startswith(_RESULT_TAGS[0]):
+            return _RESULT_TAGS
+        return bool(value) and not value.isspace()
     if type(value) is list:
-        return list, *map(_outline, value)
+        return list, *map(_value_outline, value)
     if type(value) is dict:
-        return dict, *[(k, str(v) if k == "type" else _outline(v)) for k, v in value.items()]
+        return dict, *[(k, str(v) if k == "type" else _value_outline(v)) for k, v in value.items()]
     return type(value).__name__
 
 
@@ -93,215 +135,218 @@ def _has_arguments(function: dict[str, Any]) -> bool:
 
 
 def _function(tool: dict[str, Any]) -> dict[str, Any]:
-    """Of a tool or a call, in either of the two usual shapes."""
+    """The function of a tool or a tool call, whether it is nested under "function" or not."""
     return tool["function"] if type(tool.get("function")) is dict else tool
 
 
-def _body(document: dict[str, Any]) -> str:
-    """The key of its text. A template may leave out a title or an id."""
+def _text_key(document: dict[str, Any]) -> str:
+    """The key of a document's text. A template may leave out a title or an id."""
     if "text" in document:
         return "text"
     return max(document, key=lambda key: len(str(document[key])), default="text")
 
 
-def place(marked: str, text: str) -> Span | None:
-    """Where one message is in `text`, given a rendering in which only that one is marked."""
-    before, *rest = _WORD.split(marked)
+def locate_message(
+    template: Template, messages: list[Message], variables: dict[str, Any], index: int, text: str
+) -> Span | None:
+    """Finds one message's content in the rendered `text`, by rendering again with sentinels."""
+    changed = messages.copy()
+    [changed[index]] = Sentinels([messages[index]], {}).messages
+    before, *rest = _SENTINEL.split(template.render(changed, variables).text)
     if not rest:
         return None
-    start = _shared(text, before)
-    return start, len(text) - _shared(text[start:][::-1], rest[-1][::-1])
+    start = _common_prefix_length(text, before)
+    return start, len(text) - _common_prefix_length(text[start:][::-1], rest[-1][::-1])
 
 
-def _shared(a: str, b: str) -> int:
-    """The length of their common start."""
+def _common_prefix_length(a: str, b: str) -> int:
     lengths = range(1, min(len(a), len(b)) + 1)
     return bisect.bisect(lengths, False, key=lambda length: a[:length] != b[:length])
 
 
-def stripped_reasoning(lost: list[Mark]) -> Counter[str]:
-    """Raises if anything else is lost."""
-    for mark in lost:
-        if mark.remedy:
-            raise UnusableError(
-                f"the chat template drops {mark.what}; {mark.remedy}, "
-                "or pass another chat_template=..."
-            )
-    return Counter(f"reasoning_dropped.{mark.role:.40}" for mark in lost)
-
-
-def lost_one_by_one(
+def find_dropped_one_by_one(
     template: Template, messages: list[Message], variables: dict[str, Any]
-) -> list[Mark]:
-    """For a template that wants the true texts. What it rejects a change of, it has read."""
-    lost = []
-    for number in range(len(Marked(messages, variables).marks)):
-        marked = Marked(messages, variables, only=number)
-        with contextlib.suppress(UnusableError):
-            lost += marked.lost(template, template.render(marked.messages, marked.variables).text)
-    return lost
+) -> list[Field]:
+    """Finds the dropped fields with one sentinel at a time, for a template that checks its input.
+
+    If the template rejects a sentinel, it has read that field.
+    """
+    dropped = []
+    for number in range(len(Sentinels(messages, variables).fields)):
+        sentinels = Sentinels(messages, variables, only=number)
+        with contextlib.suppress(ConversationError):
+            text = template.render(sentinels.messages, sentinels.variables).text
+            dropped += sentinels.find_dropped(template, text)
+    return dropped
 
 
-class Marked:
-    """A conversation whose texts are all different words, or `only` the text of this number."""
+class Sentinels:
+    """A copy of a conversation with a sentinel for each field, or for `only` one of them."""
 
     def __init__(
         self, messages: list[Message], variables: dict[str, Any], only: int | None = None
     ) -> None:
-        self.marks: list[Mark] = []
+        self.fields: list[Field] = []
         self._only = only
-        # Where those marks are for which a template may write a placeholder, as for an image.
+        # The list and index of each field that a template may write a placeholder for, as an image.
         self._opaque: dict[int, tuple[list[Any], int]] = {}
         self.messages = [self._message(index, message) for index, message in enumerate(messages)]
         self.variables = variables.copy()
-        for name, marked in ("tools", self._tools), ("documents", self._documents):
+        for name, replace in ("tools", self._tools), ("documents", self._documents):
             if type(items := variables.get(name)) is list and all(type(i) is dict for i in items):
-                self.variables[name] = marked(items)
+                self.variables[name] = replace(items)
 
-    def lost(self, template: Template, text: str) -> list[Mark]:
-        written = {int(word[1]) for word in _WORD.finditer(text)}
+    def find_dropped(self, template: Template, text: str) -> list[Field]:
+        """The fields of which the rendered `text` has neither the sentinel nor a placeholder."""
+        written = {int(word[1]) for word in _SENTINEL.finditer(text)}
         return [
-            mark
-            for number, mark in enumerate(self.marks)
+            field
+            for number, field in enumerate(self.fields)
             if self._only in (None, number)
             and number not in written
-            and not (number in self._opaque and self._leaves_a_trace(template, text, number))
+            and not (number in self._opaque and self._has_placeholder(template, text, number))
         ]
 
-    def _leaves_a_trace(self, template: Template, text: str, number: int) -> bool:
-        """Whether more than white space changes, both without it and with an empty text for it."""
+    def find_wrongly_masked(self, text: str, spans: list[Span]) -> Field | None:
+        """The first field that is the assistant's and outside `spans`, or another's and inside."""
+        in_mask: dict[int, bool] = {}
+        for word in _SENTINEL.finditer(text):
+            is_inside = any(start <= word.start() < end for start, end in spans)
+            in_mask[int(word[1])] = in_mask.get(int(word[1]), False) or is_inside
+        for number, field in enumerate(self.fields):
+            if in_mask.get(number) == (field.role != "assistant"):
+                return field
+        return None
+
+    def _has_placeholder(self, template: Template, text: str, number: int) -> bool:
+        """Whether removing a field, and blanking it, both change more than white space."""
         items, index = self._opaque[number]
         original, others = items.copy(), []
-        for stand_in in [], [{"type": "text", "text": ""}]:
-            items[index : index + 1] = stand_in
-            with contextlib.suppress(UnusableError):
+        for replacement in [], [{"type": "text", "text": ""}]:
+            items[index : index + 1] = replacement
+            with contextlib.suppress(ConversationError):
                 others.append("".join(template.render(self.messages, self.variables).text.split()))
             items[:] = original
         return "".join(text.split()) not in others
 
-    def require_sound_mask(self, text: str, spans: list[Span]) -> None:
-        learned: dict[int, bool] = {}
-        for word in _WORD.finditer(text):
-            is_inside = any(start <= word.start() < end for start, end in spans)
-            learned[int(word[1])] = learned.get(int(word[1]), False) or is_inside
-        for number, mark in enumerate(self.marks):
-            if learned.get(number) == (mark.role != "assistant"):
-                raise UnusableError(
-                    f"the chat template mixes {mark.what} with another's turn, so it cannot be "
-                    "masked; pass a chat_template=... that has {% generation %} tags"
-                )
+    def _replace(self, value: Any, field: Field, shape: Any = None) -> Any:
+        """Records a field, and puts its sentinel in each text of `shape`, or else of `value`.
 
-    def _mark(self, own: Any, mark: Mark, said: Any = None) -> Any:
-        """By default one word for all that `own` holds, since a template may leave out a label."""
-        number = len(self.marks)
-        self.marks.append(mark)
-        return _replaced(said or own, number) if self._only in (None, number) else own
+        All of those texts share one sentinel, since a template may leave out a label.
+        """
+        number = len(self.fields)
+        self.fields.append(field)
+        return _with_sentinel(shape or value, number) if self._only in (None, number) else value
 
-    def _data(self, own: Any, mark: Mark) -> Any:
-        """Marks it, unless it holds no text or figure."""
-        return own if _replaced(own, 0) == own == _replaced(own, 1) else self._mark(own, mark)
+    def _replace_if_filled(self, value: Any, field: Field) -> Any:
+        is_blank = _with_sentinel(value, 0) == value == _with_sentinel(value, 1)
+        return value if is_blank else self._replace(value, field)
 
     def _tools(self, tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        marked: list[dict[str, Any]] = []
+        replaced: list[dict[str, Any]] = []
         for index, tool in enumerate(tools):
-            mark = Mark(f"tool {index}", "", 'leave the tools out (tools_column="" ignores them)')
+            field = Field(f"tool {index}", "", "leave the tools out ({ignore} ignores them)")
             if "name" in (function := _function(tool)):
-                named = function | {"name": self._mark(function["name"], mark, "name")}
-                marked.append(named if function is tool else tool | {"function": named})
-            else:  # a built-in one, such as {"type": "code_interpreter"}
-                self._opaque[len(self.marks)] = marked, index
-                marked.append(self._mark(tool, mark))
-        return marked
+                named = function | {"name": self._replace(function["name"], field, "name")}
+                replaced.append(named if function is tool else tool | {"function": named})
+            else:  # a built-in tool, such as {"type": "code_interpreter"}
+                self._opaque[len(self.fields)] = replaced, index
+                replaced.append(self._replace(tool, field))
+        return replaced
 
     def _documents(self, documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        marked = []
-        for index, document in enumerate(documents):
-            key = _body(document)
-            mark = Mark(f"the {key!r:.40} of document {index}", "", "put it in a message")
-            marked.append({k: self._data(v, mark) if k == key else v for k, v in document.items()})
-        return marked
+        replaced = [document.copy() for document in documents]
+        for index, document in enumerate(replaced):
+            if (key := _text_key(document)) in document:
+                field = Field(f"the {key!r:.40} of document {index}", "", "put it in a message")
+                document[key] = self._replace_if_filled(document[key], field)
+        return replaced
 
     def _message(self, index: int, message: Message) -> Message:
-        role, marked = message["role"], dict(message)
+        role, replaced = message["role"], dict(message)
         name = f"message {index} (role {role!r:.40})"
-        remedy = "move the message, give it a role that the template knows with roles=..."
+        remedy = "move the message, give it a role that the template knows with {roles}"
         if message.get("tool_calls"):
             remedy = "move the text beside its tool calls to another message or to its reasoning"
-        text, thought = Mark(f"text of {name}", role, remedy), Mark(name, role, "")
-
-        def content(own: Any, mark: Mark) -> Any:
-            if type(own) is list:
-                parts: list[Any] = []
-                for part in own:
-                    parts.append(content_part(part, mark, parts))
-                return parts
-            if type(own) is not str:
-                return self._data(own, mark)
-            if THOUGHT_END in own and mark is text:
-                pieces = _THOUGHT_TAG.split(own)
-                for at in range(0, len(pieces), 2):
-                    is_thought = role == "assistant" and pieces[at + 1 : at + 2] == [THOUGHT_END]
-                    pieces[at] = self._data(pieces[at], thought if is_thought else text)
-                return "".join(pieces)
-            said = self._data(own, mark)
-            is_result = said is not own and own.startswith(RESULT_TAGS[0])
-            return said.join(RESULT_TAGS) if is_result else said
-
-        def content_part(own: Any, mark: Mark, parts: list[Any]) -> Any:
-            if type(own) is not dict or not own:
-                return content(own, mark)
-            if is_text_part(own):
-                return own | {"text": content(own["text"], mark)}
-            kind = str(own.get("type") or next(iter(own)))
-            if mark is thought or (role == "assistant" and any(word in kind for word in REASONING)):
-                return self._data(own, thought)
-            self._opaque[len(self.marks)] = parts, len(parts)
-            mark = Mark(f"the {kind!r:.40} part of {name}", role, _LEAVE_OUT)
-            captionless = own | {"text": ""} if "type" in own and "text" in own else own
-            return self._mark(own, mark, captionless)
-
-        def call(own: dict[str, Any], what: str) -> dict[str, Any]:
-            if (function := _function(own)) is not own:
-                return own | {"function": call(function, what)}
-            mark = Mark(what, role, _LEAVE_OUT)
-            if _has_arguments(own):  # a call without them is as good as lost
-                said = self._mark(None, mark, {"text": "word"})
-                said = json.dumps(said) if said and type(own["arguments"]) is str else said
-                return own | {"name": "name", "arguments": said} if said else own
-            return (
-                own
-                | {
-                    key: self._data(value, Mark(f"the {key!r:.40} of {what}", role, _TO_ARGUMENTS))
-                    for key, value in own.items()
-                    if key not in OF_A_CALL and is_filled(value)
-                }
-                | {"name": self._mark(own.get("name"), mark, "name")}
-            )
-
+        reasoning = Field(name, role, "")
         if "content" in message:
-            marked["content"] = content(message["content"], text)
-        for key in strange_keys(message):
-            mark = Mark(f"the {key!r:.40} of {name}", role, "move it to 'content'")
-            marked[key] = self._data(message[key], mark)
-        thoughts: dict[str, Any] = {}  # one that stands under several names need be written once
-        for key in REASONING:
-            if is_filled(own := message.get(key)):
-                if str(own) not in thoughts:
-                    thoughts[str(own)] = content(own, thought)
-                marked[key] = thoughts[str(own)]
+            text = Field(f"text of {name}", role, remedy)
+            replaced["content"] = self._content(message["content"], text, reasoning)
+        for key in unknown_text_keys(message):
+            field = Field(f"the {key!r:.40} of {name}", role, "move it to 'content'")
+            replaced[key] = self._replace_if_filled(message[key], field)
+        seen: dict[str, Any] = {}  # reasoning that stands under several keys need be written once
+        for key in REASONING_KEYS:
+            if is_filled(value := message.get(key)):
+                if str(value) not in seen:
+                    seen[str(value)] = self._content(value, reasoning, reasoning)
+                replaced[key] = seen[str(value)]
         if calls := message.get("tool_calls"):
-            marked["tool_calls"] = [
-                call(own, f"tool call {number} of {name}") for number, own in enumerate(calls)
+            replaced["tool_calls"] = [
+                self._call(call, Field(f"tool call {number} of {name}", role, _DROP_ROW))
+                for number, call in enumerate(calls)
             ]
-        return marked
+        return replaced
+
+    def _content(self, content: Any, field: Field, reasoning: Field) -> Any:
+        """Replaces a message's content. Any reasoning within it counts as the field `reasoning`."""
+        if type(content) is list:
+            parts: list[Any] = []
+            for part in content:
+                parts.append(self._part(part, field, reasoning, parts))
+            return parts
+        if type(content) is not str:
+            return self._replace_if_filled(content, field)
+        if _THINK_END in content and field is not reasoning:
+            sections = _THINK_TAG.split(content)
+            for at in range(0, len(sections), 2):
+                is_reasoning = field.role == "assistant" and _THINK_END in sections[at + 1 : at + 2]
+                owner = reasoning if is_reasoning else field
+                sections[at] = self._replace_if_filled(sections[at], owner)
+            return "".join(sections)
+        replaced = self._replace_if_filled(content, field)
+        is_result = replaced is not content and content.startswith(_RESULT_TAGS[0])
+        return replaced.join(_RESULT_TAGS) if is_result else replaced
+
+    def _part(self, part: Any, field: Field, reasoning: Field, parts: list[Any]) -> Any:
+        """Replaces one part of a message's content, which the caller appends to `parts`."""
+        if type(part) is not dict or not part:
+            return self._content(part, field, reasoning)
+        if is_text_part(part):
+            return part | {"text": self._content(part["text"], field, reasoning)}
+        part_type = str(part.get("type") or next(iter(part)))
+        is_reasoning = field.role == "assistant" and any(key in part_type for key in REASONING_KEYS)
+        if is_reasoning or field is reasoning:
+            return self._replace_if_filled(part, reasoning)
+        self._opaque[len(self.fields)] = parts, len(parts)
+        description = f"the {part_type!r:.40} part of {reasoning.description}"
+        captionless = part | {"text": ""} if "type" in part and "text" in part else part
+        return self._replace(part, Field(description, field.role, _DROP_ROW), captionless)
+
+    def _call(self, call: dict[str, Any], field: Field) -> dict[str, Any]:
+        if (function := _function(call)) is not call:
+            return call | {"function": self._call(function, field)}
+        if _has_arguments(call):  # a call that is written without them is as good as dropped
+            if not (arguments := self._replace(None, field, {"text": "word"})):
+                return call
+            is_json = type(call["arguments"]) is str
+            arguments = json.dumps(arguments) if is_json else arguments
+            return call | {"name": "name", "arguments": arguments}
+        replaced = call.copy()
+        for key, value in call.items():
+            if key not in CALL_KEYS and is_filled(value):
+                description = f"the {key!r:.40} of {field.description}"
+                misplaced = Field(description, field.role, "move it to 'arguments'")
+                replaced[key] = self._replace_if_filled(value, misplaced)
+        return replaced | {"name": self._replace(call.get("name"), field, "name")}
 
 
-def _replaced(value: Any, number: int) -> Any:
-    """Data of the same shape and types, in which each text and figure is the word of `number`."""
+def _with_sentinel(value: Any, number: int) -> Any:
+    """Data of the same shape and types, in which each text and number is the sentinel `number`."""
     if type(value) is dict:
-        return {k: v if k == "type" else _replaced(v, number) for k, v in value.items()}
+        return {k: v if k == "type" else _with_sentinel(v, number) for k, v in value.items()}
     if type(value) is list:
-        return [_replaced(item, number) for item in value]
+        return [_with_sentinel(item, number) for item in value]
     if type(value) is str:
         return f"Mark{number}x" if value.strip() else value
     return None if value is None else int(f"{_DIGITS}{number}")

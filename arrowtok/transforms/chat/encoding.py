@@ -1,11 +1,10 @@
-"""From a table of conversations, or of prompts and completions, to finished columns."""
+"""Encodes a table of conversations, or of prompts and completions, as `input_ids` and `labels`."""
 
 import functools
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,38 +14,36 @@ from arrowtok.core.columns.layout import Column, Mask
 from arrowtok.core.columns.tables import Table, take_rows, with_columns
 from arrowtok.core.columns.texts import is_text
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.options.groups import Options
-from arrowtok.core.postprocess import shape
+from arrowtok.core.options.groups import ChatOptions, ConversationOptions, Options
+from arrowtok.core.postprocess.shape import Shape
 from arrowtok.core.postprocess.special_tokens import role_of
-from arrowtok.core.vocabulary import Vocabulary
-from arrowtok.errors import InputError, InputTypeError, RowError, TokenizerError
+from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.loading import Source
-from arrowtok.transforms.chat import loss_mask, template_choice, values
-from arrowtok.transforms.chat.loss_mask import Labeled
-from arrowtok.transforms.chat.options import dated
-from arrowtok.transforms.chat.rendering import Renderer, Spanned, rendered
+from arrowtok.transforms.chat import values
+from arrowtok.transforms.chat.loss_mask import LabeledRows, encode_with_labels
+from arrowtok.transforms.chat.options import TemplateSettings
+from arrowtok.transforms.chat.rendering import RenderedBatch, Renderer, render_batches
+from arrowtok.transforms.chat.template_choice import build_renderer
 from arrowtok.util.logging import warn_once
+from arrowtok.util.messages import option
 
 BATCH_BYTES = 512 << 10  # of conversations, rendered and then encoded while they are in cache
 TEXT_BATCH_BYTES = 8 << 20
 
 
 class Encoded(NamedTuple):
-    columns: dict[str, Column]
-    kept: Int64s | None  # the rows that the columns have; None if all
-    unlabeled: int  # rows with nothing to learn, kept or not
-    tokens: int
-    tokens_learned: int
-    text_bytes: int
-    counts: Counter[str]  # for the summary
+    """The new columns of a table, and the figures for its summary."""
 
-    def reported(self) -> "Encoded":
-        if self.unlabeled:
-            warn_once("some rows have nothing to learn")
-        return self
+    columns: dict[str, Column]
+    kept: Int64s | None  # the input rows that the columns have; None if all
+    unlabeled: int  # rows with nothing to train on, kept or not
+    tokens: int
+    tokens_learned: int  # in the loss mask; the summary stores the count under this name
+    text_bytes: int
+    counts: Counter[str]
 
     def appended_to(self, table: Table) -> Table:
+        """Appends the new columns to the input table, and leaves out the rows that were dropped."""
         if self.kept is not None:
             kept = [take_rows(column, pa.array(self.kept)) for column in table.columns]
             table = type(table).from_arrays(kept, schema=table.schema)
@@ -54,87 +51,89 @@ class Encoded(NamedTuple):
 
 
 def encode(encoder: Encoder, columns: dict[str, Any], options: Options) -> Encoded:
-    table = _table(columns)
-    cutting = encoder.shape(_unframed(options), False)
-    pieces, rows, text_bytes, counts = [], 0, 0, Counter[str]()
+    """Renders, encodes, labels, truncates and pads. `columns` are keyed by their options' names."""
+    table = _as_table(columns)
+    shape = encoder.shape(_without_special_tokens(options), False)
+    batches, rows_done, text_bytes, counts = [], 0, 0, Counter[str]()
     try:
-        for piece, batch in _labeled(encoder, table, options):
-            size = pc.sum(pc.binary_length(batch.texts)).as_py() or 0
-            counts.update(batch.counts)
-            pieces.append(piece.truncated(cutting.truncating) if cutting.truncating else piece)
-            rows, text_bytes = rows + len(piece.counts), text_bytes + size
+        for rows, rendered in _label_batches(encoder, table, options):
+            batches.append(rows.truncate(shape.truncating) if shape.truncating else rows)
+            counts.update(rendered.counts)
+            text_bytes += pc.sum(pc.binary_length(rendered.texts)).as_py() or 0
+            rows_done += len(rows.lengths)
     except RowError as error:
-        raise error.moved(rows) from None
-    whole = (
-        pieces[0] if len(pieces) == 1 else Labeled(*map(np.concatenate, zip(*pieces, strict=True)))
-    )
+        raise error.moved(rows_done) from None
+    rows, kept = LabeledRows.concat(batches), None
 
-    learned = whole.learned()
-    is_unlabeled, kept = whole.valid & (learned == 0) & (not options["add_generation_prompt"]), None
+    trained = rows.count_trained()
+    is_unlabeled = rows.valid & (trained == 0) & (not options["add_generation_prompt"])
     if is_unlabeled.any() and options["unlabeled"] == "error":
-        raise RowError(int(is_unlabeled.argmax()), _nothing_to_learn(cutting))
+        within = (
+            f" within {option('max_length', shape.truncating.room)}" if shape.truncating else ""
+        )
+        raise RowError(
+            int(is_unlabeled.argmax()),
+            "there is nothing to train on: no turn with the role 'assistant', or "
+            f"completion{within}; to go on, pass {option('unlabeled', 'drop')}",
+        )
     if is_unlabeled.any() and options["unlabeled"] == "drop":
-        whole, kept = whole.selected(~is_unlabeled), np.flatnonzero(~is_unlabeled)
-    figures = int(is_unlabeled.sum()), len(whole.ids), int(learned.sum()), text_bytes
-    return Encoded(_columns(whole, cutting), kept, *figures, counts)
+        rows, kept = rows.filter(~is_unlabeled), np.flatnonzero(~is_unlabeled)
+    figures = int(is_unlabeled.sum()), len(rows.ids), int(trained.sum()), text_bytes
+    return Encoded(_to_columns(rows, shape), kept, *figures, counts)
+
+
+def encode_and_warn(encoder: Encoder, columns: dict[str, Any], options: Options) -> Encoded:
+    """Encodes for a caller that gets no summary, and so warns of rows with nothing to train on."""
+    encoded = encode(encoder, columns, options)
+    if encoded.unlabeled:
+        warn_once("some rows have nothing to train on")
+    return encoded
 
 
 def one(encoder: Encoder, messages: Any, options: Options) -> tuple[str, Options, Mask]:
-    """A conversation's text, the options that encode it, and which of its tokens are learned."""
-    [(labeled, batch)] = _labeled(encoder, _table({"messages_column": [messages]}), options)
-    cutting = encoder.shape(_unframed(options), False)
-    labeled = labeled.truncated(cutting.truncating) if cutting.truncating else labeled
-    labeled = labeled.padded(cutting.padding)[0] if cutting.padding else labeled
-    return batch.texts[0].as_py(), _unframed(options), labeled.labels >= 0
+    """Returns a single conversation's text, the options that encode it, and its loss mask."""
+    table, text_options = (
+        _as_table({"messages_column": [messages]}),
+        _without_special_tokens(options),
+    )
+    [(rows, rendered)] = _label_batches(encoder, table, options)
+    shape = encoder.shape(text_options, False)
+    rows = rows.truncate(shape.truncating) if shape.truncating else rows
+    rows = rows.pad(shape.padding)[0] if shape.padding else rows
+    return rendered.texts[0].as_py(), text_options, rows.labels >= 0
 
 
-def with_fixed_date(encoder: Encoder, options: Options) -> Options:
-    """So that one run prints one date. Without a date to print, fingerprints outlast the day."""
-    texts = [options["chat_template"] or "", encoder.source.chat.decode(errors="ignore")]
-    return dated(options) if any("strftime_now" in text for text in texts) else options
+def renderer_of(encoder: Encoder, options: ConversationOptions) -> Renderer:
+    """Returns the cached renderer for a tokenizer and a call's options."""
+    return build_renderer(encoder.source, encoder.source.chat, TemplateSettings.of(options))
 
 
-def renderer_of(encoder: Encoder, options: Options) -> Renderer:
-    return _renderer(encoder.source, encoder.source.chat, dated(options))
+def is_plain_text(schema: pa.Schema, options: ChatOptions) -> bool:
+    """Whether prompts and completions are joined as text, with no chat template.
 
-
-@functools.lru_cache(16)
-def _renderer(source: Source, templates: bytes, options: Options) -> Renderer:
-    """Sources that differ only in `templates` are equal, so those are part of the key."""
-    special_tokens = Vocabulary.of(source).special_tokens
-    renderer = template_choice.renderer_for(source, special_tokens, options)
-    if not options["append_eos"] or options["add_generation_prompt"] or not renderer.lacks_stops():
-        return renderer
-    if not (eos := values.from_json(renderer.variables).get("eos_token")):
-        raise TokenizerError(
-            "the chat template ends turns with no token, and this tokenizer names no EOS, so a "
-            "model could not learn to stop; pass eos_token=..., or append_eos=False"
-        )
-    return msgspec.structs.replace(renderer, last_resort=eos)
-
-
-def is_plain_text(schema: pa.Schema, options: Options) -> bool:
-    """`schema` has the chosen columns, under their options' names."""
+    The fields of `schema` are named for their options.
+    """
     if options["chat"]:
         return False
-    kinds = [schema.field(option).type for option in ("prompt_column", "completion_column")]
-    return all(is_text(kind) and not hasattr(kind, "storage_type") for kind in kinds)
+    types = [schema.field(name).type for name in ("prompt_column", "completion_column")]
+    return all(is_text(type) and not hasattr(type, "storage_type") for type in types)
 
 
-def _table(columns: dict[str, Any]) -> pa.Table:
-    arrays = {option: values.as_column(column) for option, column in columns.items()}
+def _as_table(columns: dict[str, Any]) -> pa.Table:
+    arrays = {name: values.as_column(column) for name, column in columns.items()}
     if len(sizes := {len(array) for array in arrays.values()}) > 1:
         raise InputError(f"the columns must have as many rows, not {sorted(sizes)}")
-    for option, array in arrays.items():
-        kind = array.type
-        if pa.types.is_primitive(kind) and not pa.types.is_null(kind):
-            raise InputTypeError(f"{option}= names a column of {kind}; choose one of lists or text")
+    for name, array in arrays.items():
+        if pa.types.is_primitive(array.type) and not pa.types.is_null(array.type):
+            raise InputTypeError(
+                f"{option(name)} names a column of {array.type}; choose one of lists or text"
+            )
     return pa.table(arrays)
 
 
 @functools.lru_cache(16)
-def _unframed(options: Options) -> Options:
-    """A template writes its own special tokens, and finished rows are cut like any others."""
+def _without_special_tokens(options: Options) -> Options:
+    """Options for rendered text, in which the template has written the special tokens."""
     return options | {
         "add_special_tokens": False,
         "append_eos": False,
@@ -143,7 +142,8 @@ def _unframed(options: Options) -> Options:
 
 
 @functools.lru_cache(16)
-def _whole(options: Options) -> Options:
+def _without_length_limits(options: Options) -> Options:
+    """Options for whole rows, which are truncated and padded only after they are labeled."""
     return options | {
         "truncation": False,
         "max_length": None,
@@ -152,85 +152,80 @@ def _whole(options: Options) -> Options:
     }
 
 
-def _labeled(
+def _label_batches(
     encoder: Encoder, table: pa.Table, options: Options
-) -> Iterator[tuple[Labeled, Spanned]]:
-    spanned: Iterator[Spanned]
+) -> Iterator[tuple[LabeledRows, RenderedBatch]]:
+    """Yields the ids and labels of each batch, untruncated, with the text that they came from."""
+    batches: Iterator[RenderedBatch]
     if is_plain := is_plain_text(table.schema, options):
         if options["add_generation_prompt"]:
-            raise InputError("add_generation_prompt needs a chat template; pass chat=True with it")
-        framing = encoder.shape(_whole(options), False)
-        bos = _added_bos(encoder, framing)
-        spanned = (_joined(batch, bos) for batch in _batches(table, TEXT_BATCH_BYTES))
+            raise InputError(
+                f"{option('add_generation_prompt', True)} needs a chat template; "
+                f"pass {option('chat', True)} with it"
+            )
+        shape = encoder.shape(_without_length_limits(options), False)
+        bos = _added_bos(encoder, shape)
+        batches = (_join_completions(batch, bos) for batch in _split(table, TEXT_BATCH_BYTES))
     else:
         if options["split_special_tokens"]:
-            raise InputError("split_special_tokens would split the template's own; leave it out")
-        framing = encoder.shape(_whole(_unframed(options)), False)
-        renderer = renderer_of(encoder, options)
-        spanned = rendered(
-            renderer, _batches(table, BATCH_BYTES), options["n_jobs"], options["backend"]
-        )
-    for batch in spanned:
-        labeled = loss_mask.label(encoder.runner, framing, batch)
+            raise InputError(
+                f"{option('split_special_tokens', True)} would split the template's own special "
+                "tokens; leave it out"
+            )
+        shape = encoder.shape(_without_length_limits(_without_special_tokens(options)), False)
+        batches = render_batches(renderer_of(encoder, options), _split(table, BATCH_BYTES), options)
+    for rendered in batches:
+        rows = encode_with_labels(encoder.runner, shape, rendered)
         if options["train_on"] == "all":
-            labeled = labeled._replace(labels=labeled.ids) if is_plain else labeled.inverted()
-        yield labeled, batch
+            rows = rows._replace(labels=rows.ids) if is_plain else rows.invert_mask()
+        yield rows, rendered
 
 
-def _batches(table: pa.Table, size: int) -> list[pa.RecordBatch]:
-    """At least one, so that a table of no rows gives columns too."""
+def _split(table: pa.Table, batch_bytes: int) -> list[pa.RecordBatch]:
+    """Splits a table into at least one batch, so that a table of no rows gives columns too."""
     if not len(table):
-        return [
-            pa.RecordBatch.from_pylist([], pa.schema((n, pa.string()) for n in table.schema.names))
-        ]
-    rows = max(size * len(table) // max(layout.size_of(table), 1), 1)
+        schema = pa.schema((name, pa.string()) for name in table.schema.names)
+        return [pa.RecordBatch.from_pylist([], schema)]
+    rows = max(batch_bytes * len(table) // max(layout.size_of(table), 1), 1)
     return [batch for batch in table.to_batches(rows) if len(batch)]
 
 
-def _added_bos(encoder: Encoder, framing: shape.Shape) -> str:
-    bos, operation = role_of(encoder.source, "bos"), framing.operation
-    is_found = bos and bos.id in operation.before and not operation.split_special_tokens
-    return bos.token if bos and is_found else ""
+def _added_bos(encoder: Encoder, shape: Shape) -> str:
+    """The BOS, if the tokenizer both adds it and would match it in the text; otherwise ""."""
+    bos, operation = role_of(encoder.source, "bos"), shape.operation
+    if bos and bos.id in operation.before and not operation.split_special_tokens:
+        return bos.token
+    return ""
 
 
-def _joined(batch: pa.RecordBatch, bos: str) -> Spanned:
-    """Each prompt with its completion. A BOS that is added anyway is taken off the prompt."""
-    prompts, completions = (
-        _strings(batch[name]) for name in ("prompt_column", "completion_column")
-    )
+def _join_completions(batch: pa.RecordBatch, bos: str) -> RenderedBatch:
+    """Joins each prompt with its completion, which is trained on. Takes `bos` off the prompt."""
+    prompts = _as_strings(batch["prompt_column"])
+    completions = _as_strings(batch["completion_column"])
     if bos:
         rest = pc.utf8_slice_codeunits(prompts, len(bos))
         prompts = pc.if_else(pc.starts_with(prompts, bos), rest, prompts)
     texts = pc.binary_join_element_wise(prompts, completions, pa.scalar("", pa.large_string()))
     starts, ends = (pc.utf8_length(text).fill_null(0).to_numpy() for text in (prompts, texts))
-    is_filled = ends > starts
-    return Spanned(
-        texts, np.stack([starts, ends], 1)[is_filled], layout.offsets_of(is_filled), Counter()
-    )
+    has_completion = ends > starts
+    spans = np.stack([starts, ends], 1)[has_completion]
+    return RenderedBatch(texts, spans, layout.offsets_of(has_completion), Counter())
 
 
-def _strings(array: pa.Array) -> pa.Array:
+def _as_strings(array: pa.Array) -> pa.Array:
     if array.type not in (pa.string(), pa.large_string()):
-        return values.strings(values.rows_of(array))
+        return values.string_array(values.rows_of(array))
     layout.check(array, full=True)
     return array.cast(pa.large_string())
 
 
-def _nothing_to_learn(cutting: shape.Shape) -> str:
-    within = f" within max_length={cutting.truncating.room}" if cutting.truncating else ""
-    return (
-        f"there is nothing to learn: no turn with the role 'assistant', or completion{within}; "
-        'to go on, pass unlabeled="drop"'
-    )
-
-
-def _columns(rows: Labeled, cutting: shape.Shape) -> dict[str, Column]:
+def _to_columns(rows: LabeledRows, shape: Shape) -> dict[str, Column]:
     is_real = None
-    if cutting.padding:
-        rows, is_real = rows.padded(cutting.padding)
+    if shape.padding:
+        rows, is_real = rows.pad(shape.padding)
     flat = {"input_ids": results.int32s(rows.ids), "labels": results.int32s(rows.labels)}
-    if "attention_mask" in cutting.columns:
+    if "attention_mask" in shape.columns:
         mask = np.ones(len(rows.ids), np.int8) if is_real is None else is_real.view(np.int8)
         flat["attention_mask"] = pa.array(mask)
     valid = None if rows.valid.all() else rows.valid
-    return {name: results.lists(items, rows.counts, valid) for name, items in flat.items()}
+    return {name: results.lists(items, rows.lengths, valid) for name, items in flat.items()}

@@ -1,11 +1,11 @@
-"""A batch of conversations, as text with the spans to learn. This is what the workers run."""
+"""Renders batches of conversations as text with the spans to train on, here or in workers."""
 
 import datetime
 import functools
 import itertools
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,186 +13,191 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.core.columns.layout import offsets_of
-from arrowtok.core.jobs.cores import Backend, worker_count
+from arrowtok.core.jobs.cores import worker_count
 from arrowtok.core.jobs.pool import kept_pool
+from arrowtok.core.options.groups import WorkerOptions
 from arrowtok.errors import RowError, TokenizerError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.transforms.chat import messages, sharegpt, values
-from arrowtok.transforms.chat.template import Message, Span, UnusableError
-from arrowtok.transforms.chat.turns import Turns, compiled
+from arrowtok.transforms.chat import messages, values
+from arrowtok.transforms.chat.template import ConversationError, Message, Span, compile_template
+from arrowtok.transforms.chat.turns import TurnFinder
+from arrowtok.util.messages import option
 
-_KEPT_SETTINGS = 64
-_USUAL_ROLES = "user", "assistant", "system", "tool"
+_STANDARD_ROLES = "user", "assistant", "system", "tool"
 
 
-class Spanned(NamedTuple):
+class RenderedBatch(NamedTuple):
+    """Texts, and the spans of each that are trained on."""
+
     texts: pa.Array  # large_string; null for a null row
-    spans: Int64s  # (n, 2): characters of each row, rising; see Turns.render
-    span_offsets: Int64s  # of each row
+    spans: Int64s  # (n, 2), in characters of the row, rising; with train_on="all", the exceptions
+    span_offsets: Int64s  # where each row's spans begin
     counts: Counter[str]  # for the summary
 
 
 class Renderer(msgspec.Struct, frozen=True):
-    """Small, hashable and picklable. What it compiles is kept by each process that calls it."""
+    """All that a worker needs to render conversations. Each process caches what it compiles."""
 
     template: str
     tool_template: str  # for conversations that come with tools
     variables: bytes  # JSON
     special_tokens: tuple[str, ...]
-    date: str
-    last_resort: str = ""  # the token that closes a last turn, if the template has none
-    roles: tuple[tuple[str, str], ...] = ()
-    train_on: str = "assistant"
-    is_prompt: bool = False  # each row ends with the generation prompt
+    date: str  # empty unless the template prints one
+    last_resort: str  # the token that closes a last turn, if the template has none
+    roles: tuple[tuple[str, str], ...]
+    train_on: str
+    add_generation_prompt: bool
 
-    def __call__(self, batch: pa.RecordBatch) -> Spanned:
-        """The columns of `batch` are named for their options."""
+    def render(self, batch: pa.RecordBatch) -> RenderedBatch:
+        """Renders a batch whose columns are named for their options."""
         columns = [values.rows_of(column) for column in batch.columns]
         texts: list[str | None] = []
         spans: list[list[Span]] = []
-        names, noted = batch.schema.names, Counter[str]()
+        names, counts = batch.schema.names, Counter[str]()
+        roles = messages.ROLE_ALIASES | dict(self.roles)
         for row in zip(*columns, strict=True):
             try:
-                text, own = self._render(dict(zip(names, row, strict=True)), noted)
-            except UnusableError as error:
+                text, row_spans = self._render_row(
+                    dict(zip(names, row, strict=True)), roles, counts
+                )
+            except ConversationError as error:
                 raise RowError(len(texts), str(error)) from None
             except RecursionError:
                 raise RowError(len(texts), "it is nested too deeply; leave the row out") from None
             texts.append(text)
-            spans.append(own)
+            spans.append(row_spans)
         edges = itertools.chain.from_iterable(itertools.chain.from_iterable(spans))
         flat = np.fromiter(edges, np.int64).reshape(-1, 2)
-        counts = np.fromiter(map(len, spans), np.int64, len(spans))
-        return Spanned(values.strings(texts), flat, offsets_of(counts), +noted)
+        span_offsets = offsets_of(np.fromiter(map(len, spans), np.int64, len(spans)))
+        return RenderedBatch(values.string_array(texts), flat, span_offsets, +counts)
 
-    def render_packed(self, packed: pa.Buffer) -> Spanned:
-        return self(pa.ipc.open_stream(packed).read_next_batch())
+    def render_serialized(self, batch: pa.Buffer) -> RenderedBatch:
+        return self.render(pa.ipc.open_stream(batch).read_next_batch())
 
-    def sample(self) -> str:
-        """Text that the template writes. Raises what is wrong with it, whatever the rows."""
-        return _turns(self, self.template, b"{}").sample
+    def turn_finder(self) -> TurnFinder:
+        """The probed template of a row without tools or variables. Raises if it is unusable."""
+        return _build_turn_finder(self, self.template, b"{}")
 
     def has_stops(self) -> bool:
-        return _turns(self, self.template, b"{}").stops.are_known
+        """Whether the template itself ends a turn with a special token."""
+        return self.turn_finder().stop_tokens.are_known
 
-    def lacks_stops(self) -> bool:
-        return _turns(self, self.template, b"{}").stops.are_missing
-
-    def _render(self, row: dict[str, Any], counts: Counter[str]) -> tuple[str | None, list[Span]]:
-        def standard(message: Message) -> Message:
-            if message.get("role") in _USUAL_ROLES and not self.roles:
-                return message
-            return sharegpt.standard(message, sharegpt.ROLES | dict(self.roles))
-
-        conversation, first = _conversation(row, standard)
+    def _render_row(
+        self, row: dict[str, Any], roles: dict[str, str], counts: Counter[str]
+    ) -> tuple[str | None, list[Span]]:
+        conversation, first_trained = _read_conversation(row, roles)
         if conversation is None:
             return None, []
-        if all_nulls := messages.came_through_arrow(conversation):
-            conversation = messages.without_nulls(conversation)
-        own: dict[str, Any] = {}
-        settings = b"{}"
-        if len(row) > 1:
-            for name in "tools", "documents":
-                if (
-                    items := messages.schemas(row.get(f"{name}_column"), name, all_nulls)
-                ) is not None:
-                    own[name] = items
-            if given := messages.parsed(row.get("template_kwargs_column"), "chat_template_kwargs"):
-                if type(given) is not dict:
-                    raise UnusableError(f"chat_template_kwargs is not an object: {given!r:.60}")
-                settings = values.to_json(messages.without_nulls(given))
-        if self.is_prompt:
-            own["add_generation_prompt"] = True
+        if was_structs := messages.came_through_arrow(conversation):
+            conversation = messages.drop_nulls(conversation)
+        variables, kwargs = _read_variables(row, was_structs) if len(row) > 1 else ({}, b"{}")
+        if self.add_generation_prompt:
+            variables["add_generation_prompt"] = True
         if self.train_on == "last":
-            turns_of_its_own = [i for i, m in enumerate(conversation) if m["role"] == "assistant"]
-            first = max([first, *turns_of_its_own])
-        turns = _turns(self, self.tool_template if "tools" in own else self.template, settings)
+            answers = [
+                i for i, message in enumerate(conversation) if message["role"] == "assistant"
+            ]
+            first_trained = max([first_trained, *answers])
+        template = self.tool_template if "tools" in variables else self.template
+        finder = _build_turn_finder(self, template, kwargs)
         for message in conversation:
             if len(message) > 2 or type(message.get("content")) is not str:
-                messages.require_text_in_content(message, turns.keys)
-        conversation = [messages.adapted(message, turns.forms) for message in conversation]
-        is_inverse = self.train_on == "all"
+                messages.check_text_keys(message, finder.keys)
+        conversation = [messages.adapt(message, finder.forms) for message in conversation]
+        trains_all = self.train_on == "all"
         try:
-            text, spans = turns.render(conversation, own, first, counts, is_inverse)
-        except UnusableError:
+            text, spans = finder.render(conversation, variables, first_trained, counts, trains_all)
+        except ConversationError:
             # A tool call often has null content, which many templates cannot do without.
             if all("content" in message for message in conversation):
                 raise
-            filled = [messages.filled(message, turns.forms) for message in conversation]
-            text, spans = turns.render(filled, own, first, counts, is_inverse)
-        if not (spans or is_inverse or self.is_prompt):
-            _require_known_speakers(conversation[first:])
+            filled = [messages.fill_content(message, finder.forms) for message in conversation]
+            text, spans = finder.render(filled, variables, first_trained, counts, trains_all)
+        if not (spans or trains_all or self.add_generation_prompt):
+            _check_roles(conversation[first_trained:])
         return text, spans
 
 
-def _require_known_speakers(conversation: list[Message]) -> None:
-    """With nothing to learn, an unknown role may well be the assistant's under another name."""
-    roles = {message["role"] for message in conversation}
-    if "assistant" not in roles and (unknown := roles.difference(_USUAL_ROLES)):
-        raise UnusableError(
-            f"there is nothing to learn: no message has the role 'assistant', and one has "
-            f"{min(unknown)!r:.40}; say what that role stands for with roles=..."
-        )
-
-
-def rendered(
-    renderer: Renderer, batches: list[pa.RecordBatch], n_jobs: int | None, backend: Backend
-) -> Iterator[Spanned]:
-    """A result for each batch. Templates hold the GIL, so they move to the pool once that pays."""
-    pool, pending = kept_pool(), deque(batches)
-    workers = 1 if backend == "threads" or len(batches) == 1 else worker_count(n_jobs)
+def render_batches(
+    renderer: Renderer, batches: list[pa.RecordBatch], options: WorkerOptions
+) -> Iterator[RenderedBatch]:
+    """Renders batches in order. Templates hold the GIL, so they move to processes once it pays."""
+    pool, pending, backend = kept_pool(), deque(batches), options["backend"]
+    workers = 1 if backend == "threads" or len(batches) == 1 else worker_count(options["n_jobs"])
     is_pooled = workers > 1 and (backend == "processes" or pool.is_started)
     # Rendering goes on here while the workers start.
     while pending and not (is_pooled and (backend == "processes" or pool.is_ready(workers))):
         started = time.perf_counter()
-        result = renderer(pending.popleft())
+        result = renderer.render(pending.popleft())
         is_pooled = workers > 1 and pool.repays(time.perf_counter() - started)
         yield result
     if pending:
-        yield from pool.map(renderer.render_packed, map(_packed, pending), workers)
+        yield from pool.map(renderer.render_serialized, map(_serialize, pending), workers)
 
 
-def _packed(batch: pa.RecordBatch) -> pa.Buffer:
-    """The pickle of a slice would hold all that it was cut from."""
+def _serialize(batch: pa.RecordBatch) -> pa.Buffer:
+    """Writes a batch as Arrow IPC. The pickle of a slice would hold all that it was cut from."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return sink.getvalue()
 
 
-def _conversation(
-    row: dict[str, Any], standard: Callable[[Message], Message]
+def _read_conversation(
+    row: dict[str, Any], roles: dict[str, str]
 ) -> tuple[list[Message] | None, int]:
-    """The messages, and how many of them are a prompt."""
+    """Returns a row's messages, or None for a null row, and how many of them are the prompt."""
     if "messages_column" in row:
         stored = row["messages_column"]
-        return None if stored is None else messages.conversation(stored, standard), 0
+        return None if stored is None else messages.parse_conversation(stored, roles), 0
     if row["prompt_column"] is None or row["completion_column"] is None:
         return None, 0
-    prompt = messages.side(row["prompt_column"], "user", standard)
-    return prompt + messages.side(row["completion_column"], "assistant", standard), len(prompt)
+    prompt = messages.parse_text_or_conversation(row["prompt_column"], "user", roles)
+    completion = messages.parse_text_or_conversation(row["completion_column"], "assistant", roles)
+    return prompt + completion, len(prompt)
 
 
-@functools.lru_cache(_KEPT_SETTINGS)
-def _turns(renderer: Renderer, template: str, own_settings: bytes) -> Turns:
+def _read_variables(row: dict[str, Any], was_structs: bool) -> tuple[dict[str, Any], bytes]:
+    """Returns a row's tools and documents, and the JSON of its `chat_template_kwargs`."""
+    variables = {}
+    for name in "tools", "documents":
+        items = messages.parse_tools_or_documents(row.get(f"{name}_column"), name, was_structs)
+        if items is not None:
+            variables[name] = items
+    kwargs = messages.parse_json(row.get("template_kwargs_column"), "chat_template_kwargs")
+    if not kwargs:
+        return variables, b"{}"
+    if type(kwargs) is not dict:
+        raise ConversationError(f"chat_template_kwargs is not an object: {kwargs!r:.60}")
+    return variables, values.to_json(messages.drop_nulls(kwargs))
+
+
+def _check_roles(conversation: list[Message]) -> None:
+    """Refuses an unknown role in a row with nothing to train on: it may be the assistant's."""
+    roles = {message["role"] for message in conversation}
+    if "assistant" not in roles and (unknown := roles.difference(_STANDARD_ROLES)):
+        raise ConversationError(
+            "there is nothing to train on: no message has the role 'assistant', and one has "
+            f"{min(unknown)!r:.40}; say what that role stands for with {option('roles')}"
+        )
+
+
+@functools.lru_cache(64)
+def _build_turn_finder(renderer: Renderer, template: str, row_kwargs: bytes) -> TurnFinder:
+    def strftime_now(format: str) -> str:
+        return datetime.datetime.fromisoformat(renderer.date).strftime(format)
+
     variables = {
         "tools": None,
         "documents": None,
-        "strftime_now": _clock(renderer.date),
+        "strftime_now": strftime_now,
         **values.from_json(renderer.variables),
-        **values.from_json(own_settings),
+        **values.from_json(row_kwargs),
         "add_generation_prompt": False,
     }
-    if "eos_token" in compiled(template).names and "eos_token" not in variables:
+    if "eos_token" in compile_template(template).names and "eos_token" not in variables:
         raise TokenizerError(
             "the chat template ends turns with eos_token, and this tokenizer names none; "
-            "pass eos_token=... with the token's text"
+            f"pass {option('eos_token')} with the token's text"
         )
-    return Turns(template, variables, renderer.special_tokens, renderer.last_resort)
-
-
-def _clock(date: str) -> Any:
-    def strftime_now(format: str) -> str:
-        return datetime.datetime.fromisoformat(date).strftime(format)
-
-    return strftime_now
+    return TurnFinder(template, variables, renderer.special_tokens, renderer.last_resort)

@@ -30,7 +30,7 @@ _ALWAYS_SAFE = {
 
 
 class Namespace(utils.Namespace):
-    """Jinja's own runs Python code for each read."""
+    """A faster `namespace()`: Jinja's own runs Python code for each read."""
 
     __getattribute__ = object.__getattribute__
 
@@ -40,14 +40,16 @@ class Namespace(utils.Namespace):
 
     def __setitem__(self, name: str, value: Any) -> None:
         if name[:1] == "_":
-            _refuse(name)
-        self.__dict__[name] = limits.sized(value)
+            _refuse_attribute(name)
+        self.__dict__[name] = limits.limit_size(value)
 
     def __repr__(self) -> str:
         return f"<Namespace {self.__dict__!r}>"
 
 
 class _GenerationTag(Extension):
+    """Parses `{% generation %}` as a filter block."""
+
     tags = {"generation"}  # noqa: RUF012 (Jinja's own declaration)
 
     def parse(self, parser: Parser) -> nodes.Node:
@@ -58,7 +60,7 @@ class _GenerationTag(Extension):
 
 
 class _Generator(CodeGenerator):
-    """Writes the commonest reads out in place, where the sandbox would take a call for each."""
+    """Inlines the commonest reads, where the sandbox would take a call for each."""
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
         name = node.attr
@@ -76,7 +78,7 @@ class _Generator(CodeGenerator):
             super().visit_Getitem(node, frame)
 
     def visit_AssignBlock(self, node: nodes.AssignBlock, frame: Frame) -> None:
-        """Jinja checks what `set a.b = c` writes to, but lets this form change any dict."""
+        """Checks the target of a `set` block. Jinja does so only for `set a.b = c`."""
         for target in node.target, *node.target.find_all(nodes.NSRef):
             if isinstance(target, nodes.NSRef):
                 self.writeline(f"environment.check_writable({frame.symbols.ref(target.name)})")
@@ -86,13 +88,15 @@ class _Generator(CodeGenerator):
         quick, slow = f"held[{key!r}]", f"{method}(held, {key!r})"
         self._read(holder, frame, quick, f"dict and {key!r} in held", slow)
 
-    def _read(self, holder: nodes.Expr, frame: Frame, quick: str, kind: str, slow: str) -> None:
+    def _read(self, holder: nodes.Expr, frame: Frame, quick: str, guard: str, slow: str) -> None:
         self.write(f"({quick} if type(held := ")
         self.visit(holder, frame)
-        self.write(f") is {kind} else environment.{slow})")
+        self.write(f") is {guard} else environment.{slow})")
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
+    """The environment of chat templates, which enforces the limits in `limits.py`."""
+
     code_generator_class = _Generator
     intercepted_binops = frozenset(["*", "**"])
     tick = staticmethod(limits.tick)
@@ -103,43 +107,43 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.filters["tojson"] = _to_json
         self.globals.update(raise_exception=_raise, namespace=Namespace)
 
-    def checked(self, text: str) -> nodes.Template:
-        """The parsed template, unless it names Python's internals, even where it never runs."""
+    def parse_checked(self, text: str) -> nodes.Template:
+        """Parses a template and makes its loops tick. Refuses any use of Python's internals."""
         tree = self.parse(text)
         for node in tree.find_all(nodes.Getattr):
             if node.attr.startswith("__"):
-                _refuse(node.attr)
+                _refuse_attribute(node.attr)
         for loop in tree.find_all(nodes.For):
             # The name is pasted into the code, which spares this call the sandbox's checks.
             loop.body.insert(0, nodes.ExprStmt(nodes.EnvironmentAttribute("tick()")).set_lineno(1))
         return tree
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        limits.require_product(operator, left, right)
+        limits.check_product(operator, left, right)
         return super().call_binop(context, operator, left, right)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        kind = type(obj)
-        if kind is dict and attribute not in _DICT_NAMES:
+        cls = type(obj)
+        if cls is dict and attribute not in _DICT_NAMES:
             value = obj.get(attribute, _MISSING)
             return Undefined(None, obj, attribute) if value is _MISSING else value
-        if kind is Namespace and attribute in obj.__dict__:
+        if cls is Namespace and attribute in obj.__dict__:
             return obj.__dict__[attribute]
-        if attribute in _ALWAYS_SAFE.get(kind, ()):
+        if attribute in _ALWAYS_SAFE.get(cls, ()):
             return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
     def is_safe_callable(self, obj: Any) -> bool:
-        """Jinja refuses `message.update(...)`, but not `dict.update(message, ...)`."""
+        """Refuses `dict.update(message, ...)` too, and not only `message.update(...)`."""
         return not isinstance(obj, MethodDescriptorType) and super().is_safe_callable(obj)
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        kind = type(function)
-        if kind is Macro:
+        cls = type(function)
+        if cls is Macro:
             limits.tick()
-            arguments = context.eval_ctx, *map(limits.sized, arguments)
+            arguments = context.eval_ctx, *map(limits.limit_size, arguments)
         elif function is not Namespace and not (
-            kind is BuiltinMethodType and type(function.__self__) in _ALWAYS_SAFE
+            cls is BuiltinMethodType and type(function.__self__) in _ALWAYS_SAFE
         ):
             return super().call(context, function, *arguments, **keywords)
         keywords.pop("_loop_vars", None)
@@ -151,13 +155,13 @@ class Sandbox(ImmutableSandboxedEnvironment):
             raise SecurityError("it assigns to a field of something that is not a namespace")
 
     def unsafe_undefined(self, obj: Any, attribute: str) -> Undefined:
-        """Jinja would print nothing. A missing key that is named like `pop` stays undefined."""
+        """Raises for internals, where Jinja prints nothing. A missing key `pop` stays undefined."""
         if attribute.startswith("_") or is_internal_attribute(obj, attribute):
-            _refuse(attribute)
+            _refuse_attribute(attribute)
         return super().unsafe_undefined(obj, attribute)
 
 
-def _refuse(name: str) -> NoReturn:
+def _refuse_attribute(name: str) -> NoReturn:
     raise SecurityError(f"it reaches for Python's internals, through {name!r:.60}")
 
 
@@ -165,7 +169,7 @@ def _raise(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-as_json = json.JSONEncoder(ensure_ascii=False).encode
+dump_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def _to_json(
@@ -175,9 +179,9 @@ def _to_json(
     separators: tuple[str, str] | None = None,
     sort_keys: bool = False,
 ) -> str:
-    """Jinja's own filter escapes HTML and sorts keys."""
+    """The `tojson` filter of `transformers`. Jinja's own escapes HTML and sorts keys."""
     if not (ensure_ascii or separators or sort_keys) and indent is None:
-        return as_json(value)
+        return dump_json(value)
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )

@@ -1,84 +1,105 @@
-"""Which template a call uses, and with which variables."""
+"""Chooses a call's chat template and variables, and builds its renderer."""
 
-import datetime
+import functools
 import json
-from collections.abc import Collection
 
-from arrowtok.core.options.groups import Options
+import msgspec
+
 from arrowtok.core.postprocess.special_tokens import role_of
+from arrowtok.core.vocabulary import Vocabulary
 from arrowtok.errors import InputError, TokenizerError
 from arrowtok.loading import Source
 from arrowtok.loading.chat_templates import MORE_FOLDER, ChatTemplates, is_jinja
 from arrowtok.loading.config import ROLES
 from arrowtok.transforms.chat import messages, values
+from arrowtok.transforms.chat.options import TemplateSettings
 from arrowtok.transforms.chat.rendering import Renderer
-from arrowtok.transforms.chat.turns import compiled
+from arrowtok.transforms.chat.template import compile_template
+from arrowtok.util.messages import option
 
 
-def renderer_for(source: Source, special_tokens: Collection[str], options: Options) -> Renderer:
-    """Its date is empty unless the template prints one."""
-    own = ChatTemplates.from_bytes(source.chat)
-    found = {role: role_of(source, role.removesuffix("_token")) for role in ROLES}
-    variables = own.tokens | {name: role.token for name, role in found.items() if role}
-    if isinstance(options["eos_token"], str):
-        variables["eos_token"] = options["eos_token"]
-    variables |= values.from_json(options["chat_template_kwargs"])
+@functools.lru_cache(16)
+def build_renderer(source: Source, chat: bytes, settings: TemplateSettings) -> Renderer:
+    """Builds a renderer. Sources that differ only in `chat` are equal, so it is part of the key."""
+    stored = ChatTemplates.from_bytes(chat)
+    variables = dict(stored.tokens)
+    for name in ROLES:
+        if role := role_of(source, name.removesuffix("_token")):
+            variables[name] = role.token
+    if isinstance(settings.eos_token, str):
+        variables["eos_token"] = settings.eos_token
+    variables |= values.from_json(settings.variables)
     for name in variables.keys() & {"tools", "documents"}:  # they may come from a dataset's row
-        variables[name] = messages.without_nulls(variables[name], messages.MEANT_NULLS)
+        variables[name] = messages.drop_nulls(variables[name], messages.NULLABLE_KEYS)
+    eos = variables.get("eos_token", "")
+
     has_tools = variables.get("tools") is not None
-    plain, with_tools = _templates(source.name, own, options["chat_template"], has_tools)
+    template, tool_template = _choose_templates(source.name, stored, settings.template, has_tools)
     if has_tools:
-        plain = with_tools
-    is_dated = any("strftime_now" in compiled(text).names for text in (plain, with_tools))
-    date = (options["template_date"] or datetime.date.today().isoformat()) if is_dated else ""
+        template = tool_template
+    has_date = any("strftime_now" in compile_template(t).names for t in (template, tool_template))
 
-    last_resort = variables.get("eos_token", "") if options["closes_turns"] else ""
-
-    def ending_with(known: str) -> Renderer:
+    def renderer_with_tokens_in(text: str) -> Renderer:
         """Of thousands of special tokens, only those that the template can write may end a turn."""
-        ends = {token for token in special_tokens if token in known} | {variables.get("eos_token")}
-        ordered = tuple(sorted(filter(None, ends)))
+        tokens = {token for token in Vocabulary.of(source).special_tokens if token in text} | {eos}
         return Renderer(
-            plain,
-            with_tools,
+            template,
+            tool_template,
             values.to_json(variables),
-            ordered,
-            date,
-            last_resort,
-            options["roles"] or (),
-            options["train_on"],
-            options["add_generation_prompt"],
+            tuple(sorted(filter(None, tokens))),
+            settings.date if has_date else "",
+            eos if settings.closes_turns else "",
+            settings.roles,
+            settings.train_on,
+            settings.add_generation_prompt,
         )
 
-    spelled = "\n".join([plain, with_tools, *map(str, variables.values())])
+    text = "\n".join([template, tool_template, *map(str, variables.values())])
     # Only a rendering shows a token that is put together, as in "<|{{ role }}|>".
-    return ending_with(spelled + ending_with(spelled).sample())
-
-
-def _templates(
-    name: str, own: ChatTemplates, given: str | None, has_tools: bool
-) -> tuple[str, str]:
-    """For conversations without tools, and with them."""
-    if given is not None and is_jinja(given):
-        return given, given
-    advice = "pass chat_template=... with a template's text or file"
-    problem = f"cannot read the chat template of {name}: {own.problem}; or {advice}"
-    wants_more = has_tools if given is None else given != "default"
-    if own.problem and (wants_more or not own.unfetched.startswith(MORE_FOLDER)):
-        raise TokenizerError(problem)
-    found = own.templates
-    if given is not None:
-        if given not in found:
-            names = f", or one of {sorted(found)!r:.200}" if found else ""
-            raise InputError(f"chat_template={given!r:.80} is not a file, a Jinja template{names}")
-        return found[given], found[given]
-    if not found:
-        raise TokenizerError(f"{name} has no chat template: use a chat model's, or {advice}")
-    if "default" not in found:
-        names = f"{sorted(found)!r:.200}"
-        raise InputError(
-            f"{name} has no default template: pass chat_template=... with one of {names}"
+    text += renderer_with_tokens_in(text).turn_finder().probe_text
+    renderer = renderer_with_tokens_in(text)
+    needs_stop_token = settings.append_eos and not settings.add_generation_prompt
+    if not (needs_stop_token and renderer.turn_finder().stop_tokens.are_missing):
+        return renderer
+    if not eos:
+        raise TokenizerError(
+            "the chat template ends turns with no token, and this tokenizer names no EOS, so a "
+            f"model could not learn to stop; pass {option('eos_token')}, or "
+            f"{option('append_eos', False)}"
         )
-    if own.problem:  # only a row with tools of its own needs the template that is missing
-        return found["default"], f"{{{{ raise_exception({json.dumps(problem)}) }}}}"
-    return found["default"], found.get("tool_use", found["default"])
+    return msgspec.structs.replace(renderer, last_resort=eos)
+
+
+def _choose_templates(
+    tokenizer_name: str, stored: ChatTemplates, requested: str | None, has_tools: bool
+) -> tuple[str, str]:
+    """Returns the template for conversations without tools, and the one for those with tools."""
+    if requested is not None and is_jinja(requested):
+        return requested, requested
+    advice = f"pass {option('chat_template')} with a template's text or file"
+    problem = f"cannot read the chat template of {tokenizer_name}: {stored.problem}"
+    needs_named = has_tools if requested is None else requested != "default"
+    if stored.problem and (needs_named or not stored.unfetched.startswith(MORE_FOLDER)):
+        raise TokenizerError(f"{problem}; or {advice}")
+    templates = stored.templates
+    names = f"{sorted(templates)!r:.200}"
+    if requested is not None:
+        if requested not in templates:
+            choices = f", or one of {names}" if templates else ""
+            raise InputError(
+                f"{option('chat_template', requested)} is not a file, a Jinja template{choices}"
+            )
+        return templates[requested], templates[requested]
+    if not templates:
+        raise TokenizerError(
+            f"{tokenizer_name} has no chat template: use a chat model's, or {advice}"
+        )
+    if "default" not in templates:
+        raise InputError(
+            f"{tokenizer_name} has no default template: pass {option('chat_template')} with one "
+            f"of {names}"
+        )
+    if stored.problem:  # only a row with tools of its own needs the template that is missing
+        message = json.dumps(f"{problem}; or pass a chat template's text or file")
+        return templates["default"], f"{{{{ raise_exception({message}) }}}}"
+    return templates["default"], templates.get("tool_use", templates["default"])

@@ -1,6 +1,6 @@
-"""Renders a conversation, and finds the spans that the assistant wrote.
+"""Renders a conversation, and finds the assistant's turns: the spans that are in the loss mask.
 
-`{% generation %}` tags decide where there are any. Otherwise the first of three ways that masks
+`{% generation %}` tags decide where there are any. Otherwise the first of three methods that masks
 every probe correctly is used: what is written inside the loop over the messages; the same,
 following assignments too; or the growth of the text with each message, which costs a rendering
 for each turn. The last also serves a conversation in which the loop misses a turn.
@@ -15,264 +15,300 @@ from typing import Any
 
 from arrowtok.errors import TokenizerError
 from arrowtok.transforms.chat import audit, probes
-from arrowtok.transforms.chat.framing import Framing, neighbours
-from arrowtok.transforms.chat.messages import is_learned
-from arrowtok.transforms.chat.probes import WORD, Probe
-from arrowtok.transforms.chat.stops import Learned, Stops
+from arrowtok.transforms.chat.framing import Framing, neighbour_roles
+from arrowtok.transforms.chat.messages import is_trained_on
+from arrowtok.transforms.chat.probes import PROBE_WORD, Probe
+from arrowtok.transforms.chat.stop_tokens import StopTokens, TurnSpans
 from arrowtok.transforms.chat.template import (
-    FAILURES,
+    RENDER_ERRORS,
+    ConversationError,
     Message,
     Passage,
     Rendering,
     Span,
-    Template,
     Turn,
-    UnusableError,
+    compile_template,
+    missing_tags_advice,
 )
 
-_ADVICE = "pass a chat_template=... that has {% generation %} tags around them"
-PROMPTING = "add_generation_prompt"
-KEPT_OUTLINES = 4096
-
-compiled = functools.lru_cache(32)(Template)
+_ADD_PROMPT = "add_generation_prompt"
+_MAX_CACHED_VERDICTS = 4096
 
 
-class Turns:
-    """One template, with the variables that all its conversations share."""
+class TurnFinder:
+    """A probed template, with the variables that all its conversations share."""
 
     def __init__(
-        self, text: str, variables: dict[str, Any], special: Collection[str], last_resort: str
+        self, text: str, variables: dict[str, Any], special_tokens: Collection[str], fallback: str
     ) -> None:
-        self._template = compiled(text)
-        self._variables = variables = probes.completed(self._template, variables)
+        """`fallback` is the stop token of a last turn, if the template has none."""
+        self._template = compile_template(text)
+        self._variables = variables = probes.with_required_tools(self._template, variables)
         self._eos = variables.get("eos_token") or ""
-        self._audits: dict[Hashable, Counter[str] | str] = {}  # counts, or an error
-        self.keys, self.forms = self._template.keys, probes.forms_of(self._template, variables)
-        self._framing, self.stops = Framing(special, self._eos), Stops(special, last_resort)
-        staged: list[Probe] = []
+        self._verdicts: dict[Hashable, audit.Verdict] = {}
+        self._framing = Framing(special_tokens, self._eos)
+        self.keys, self.forms = self._template.keys, probes.detect_forms(self._template, variables)
+        self.stop_tokens = StopTokens(special_tokens, fallback)
+        rendered: list[Probe] = []
         if self._template.is_tagged:
             with contextlib.suppress(TokenizerError):  # its rows will say what it needs
-                staged = probes.probes_of(self._template, variables, self.forms)
+                rendered = probes.render_probes(self._template, variables, self.forms)
         else:
-            staged = self._choose_method(text, special)
-        self.sample = "".join(probe.rendering.text for probe in staged)
-        for probe in staged:
-            with contextlib.suppress(*FAILURES):
-                self.stops.learn(probe.rendering.text, probe.messages, self._spans(*probe))
+            rendered = self._choose_method(text, special_tokens)
+        self.probe_text = "".join(probe.rendering.text for probe in rendered)
+        for probe in rendered:
+            with contextlib.suppress(*RENDER_ERRORS):
+                turns = self._find_spans(*probe)
+                self.stop_tokens.observe(probe.rendering.text, probe.messages, turns)
 
     def render(
         self,
         messages: list[Message],
-        own_variables: dict[str, Any],
-        first: int,
+        row_variables: dict[str, Any],
+        first_trained: int,
         counts: Counter[str],
-        is_inverse: bool = False,
+        trains_all: bool,
     ) -> tuple[str, list[Span]]:
-        """The messages before `first` are a prompt, of which nothing is learned.
+        """Returns a conversation's text, and the spans of it that are trained on.
 
-        With `is_inverse` everything is learned, and the spans are the exceptions.
+        The messages before `first_trained` are a prompt. With `trains_all`, the spans are instead
+        the only text that is not trained on.
         """
-        variables = self._variables | own_variables if own_variables else self._variables
+        variables = self._variables | row_variables if row_variables else self._variables
         rendering = self._template.render(messages, variables)
-        indices = _assistants(messages)
-        wanted = [index for index in indices if index >= first and is_learned(messages[index])]
-        if stripped := self._audit(messages, variables, own_variables):
-            counts.update(stripped)
-        turns = self._spans(messages, variables, rendering, wanted)
-        if is_inverse or len(wanted) < len(indices):
-            chosen = range(len(messages)) if is_inverse else [i for i in indices if i >= first]
-            if off := [index for index in chosen if not is_learned(messages[index])]:
-                counts["turns_switched_off"] += len(off)
-        text, prompt, is_prompt = rendering.text, "", variables[PROMPTING]
-        if is_prompt and (is_inverse or messages[-1]["role"] == "assistant"):
-            end = self._prompt_start(messages, variables, text)
+        answers = _assistant_indices(messages)
+        trained = [i for i in answers if i >= first_trained and is_trained_on(messages[i])]
+        self._audit(messages, variables, row_variables, counts)
+        turns = self._find_spans(messages, variables, rendering, trained)
+        if trains_all or len(trained) < len(answers):
+            indices = (
+                range(len(messages)) if trains_all else [i for i in answers if i >= first_trained]
+            )
+            if excluded := [index for index in indices if not is_trained_on(messages[index])]:
+                counts["turns_switched_off"] += len(excluded)
+        text, prompt, has_prompt = rendering.text, "", variables[_ADD_PROMPT]
+        if has_prompt and (trains_all or messages[-1]["role"] == "assistant"):
+            end = self._generation_prompt_start(messages, variables, text)
             text, prompt = text[:end], text[end:]
-            turns = {i: [(min(a, end), min(b, end)) for a, b in own] for i, own in turns.items()}
-        text = self.stops.closed(text, messages, turns, counts, may_grow=not is_prompt)
-        if is_inverse:
-            spans = self._places(messages, variables, rendering, off) if off else []
-            return text + prompt, _merged([*spans, (len(text), len(text) + len(prompt))])
-        return text + prompt, [span for own in turns.values() for span in own if span[0] < span[1]]
+            turns = {i: [(min(a, end), min(b, end)) for a, b in turn] for i, turn in turns.items()}
+        text = self.stop_tokens.close_turns(
+            text, messages, turns, counts, may_append=not has_prompt
+        )
+        if trains_all:
+            spans = self._locate(messages, variables, rendering, excluded) if excluded else []
+            return text + prompt, _remove_overlaps([*spans, (len(text), len(text) + len(prompt))])
+        return text + prompt, [s for turn in turns.values() for s in turn if s[0] < s[1]]
 
-    def _prompt_start(self, messages: list[Message], variables: dict[str, Any], text: str) -> int:
-        with contextlib.suppress(*FAILURES):
-            plain = self._template.render(messages, variables | {PROMPTING: False}).text
-            for part in plain, plain.removesuffix(self._eos):
-                if text.startswith(part):
-                    return len(part)
+    def _generation_prompt_start(
+        self, messages: list[Message], variables: dict[str, Any], text: str
+    ) -> int:
+        with contextlib.suppress(*RENDER_ERRORS):
+            plain = self._template.render(messages, variables | {_ADD_PROMPT: False}).text
+            for prefix in plain, plain.removesuffix(self._eos):
+                if text.startswith(prefix):
+                    return len(prefix)
         return len(text)
 
-    def _places(
-        self, messages: list[Message], variables: dict[str, Any], done: Rendering, some: list[int]
+    def _locate(
+        self,
+        messages: list[Message],
+        variables: dict[str, Any],
+        rendering: Rendering,
+        indices: list[int],
     ) -> list[Span]:
-        """What some messages say, with their end tokens. Other roles cost a rendering each."""
-        own = [index for index in some if messages[index]["role"] == "assistant"]
-        turns = self._spans(messages, variables, done, own) if own else {}
-        spans = [*itertools.chain(*turns.values())]
-        for index in some:
-            if index not in own:
-                marked = messages.copy()
-                [marked[index]] = audit.Marked([messages[index]], {}).messages
-                if span := audit.place(self._template.render(marked, variables).text, done.text):
-                    spans.append(span)
-        return [self.stops.with_stop(done.text, span) for span in spans]
+        """Finds messages of any role, with their stop tokens. Other roles cost a rendering each."""
+        answers = [index for index in indices if messages[index]["role"] == "assistant"]
+        spans = _flatten(
+            self._find_spans(messages, variables, rendering, answers) if answers else {}
+        )
+        text = rendering.text
+        for index in indices:
+            if index not in answers and (
+                span := audit.locate_message(self._template, messages, variables, index, text)
+            ):
+                spans.append(span)
+        return [self.stop_tokens.extend_to_stop(text, span) for span in spans]
 
     def _audit(
-        self, messages: list[Message], variables: dict[str, Any], own: dict[str, Any]
-    ) -> Counter[str]:
-        key = audit.outline(messages), audit.variables_outline(own) if own else None
-        if (verdict := self._audits.get(key)) is None:
-            try:
-                verdict = audit.stripped_reasoning(self._lost(messages, variables))
-            except UnusableError as error:
-                verdict = str(error)
-            if len(self._audits) >= KEPT_OUTLINES:
-                self._audits.clear()
-            self._audits[key] = verdict
-        if isinstance(verdict, str):
-            raise UnusableError(verdict)
-        return verdict
+        self,
+        messages: list[Message],
+        variables: dict[str, Any],
+        row_variables: dict[str, Any],
+        counts: Counter[str],
+    ) -> None:
+        """Raises if text is dropped or wrongly masked, and counts stripped reasoning."""
+        row_outline = audit.variables_outline(row_variables) if row_variables else None
+        key = audit.outline(messages), row_outline
+        if (verdict := self._verdicts.get(key)) is None:
+            verdict = self._audit_with_sentinels(messages, variables)
+            if len(self._verdicts) >= _MAX_CACHED_VERDICTS:
+                self._verdicts.clear()
+            self._verdicts[key] = verdict
+        verdict.check()
+        if verdict.counts:
+            counts.update(verdict.counts)
 
-    def _lost(self, messages: list[Message], variables: dict[str, Any]) -> list[audit.Mark]:
-        """Raises if the mask is wrong."""
-        marked, spans = audit.Marked(messages, variables), None
+    def _audit_with_sentinels(
+        self, messages: list[Message], variables: dict[str, Any]
+    ) -> audit.Verdict:
+        template, sentinels = self._template, audit.Sentinels(messages, variables)
         try:
-            done = self._template.render(marked.messages, marked.variables)
-        except UnusableError:
-            return audit.lost_one_by_one(self._template, messages, variables)
-        if not self._template.is_tagged:
-            with contextlib.suppress(UnusableError):
-                spans = self._spans(marked.messages, marked.variables, done)
-        if spans is not None:
-            marked.require_sound_mask(done.text, [*itertools.chain(*spans.values())])
-        return marked.lost(self._template, done.text)
+            rendering = template.render(sentinels.messages, sentinels.variables)
+        except ConversationError:
+            dropped = audit.find_dropped_one_by_one(template, messages, variables)
+            return audit.Verdict.from_dropped(dropped)
+        if not template.is_tagged:
+            with contextlib.suppress(ConversationError):
+                turns = self._find_spans(sentinels.messages, sentinels.variables, rendering)
+                if field := sentinels.find_wrongly_masked(rendering.text, _flatten(turns)):
+                    return audit.Verdict(Counter(), wrongly_masked=field)
+        return audit.Verdict.from_dropped(sentinels.find_dropped(template, rendering.text))
 
-    def _choose_method(self, text: str, special: Collection[str]) -> list[Probe]:
-        """The first that masks every probe, or else the simplest ones. Rows are audited anyway."""
-        for is_enough in all, lambda verdicts: verdicts[0]:
+    def _choose_method(self, text: str, special_tokens: Collection[str]) -> list[Probe]:
+        """Adopts the first method that masks every probe, or else the simplest probe.
+
+        Rows are audited anyway. Returns the probes as that method rendered them.
+        """
+        for is_enough in all, lambda results: results[0]:
             for follows_assignments, follows_loops in (False, True), (True, True), (False, False):
-                self._template = compiled(text, follows_assignments)
-                self._follows_loops, self._framing = follows_loops, Framing(special, self._eos)
-                staged = probes.probes_of(self._template, self._variables, self.forms)
-                if (verdicts := self._verdicts(staged)) and is_enough(verdicts):
-                    return staged
-        raise TokenizerError(f"cannot find the assistant's turns in this chat template; {_ADVICE}")
+                self._template = compile_template(text, follows_assignments)
+                self._follows_loops = follows_loops
+                self._framing = Framing(special_tokens, self._eos)
+                rendered = probes.render_probes(self._template, self._variables, self.forms)
+                if (results := self._try_method(rendered)) and is_enough(results):
+                    return rendered
+        raise TokenizerError(
+            f"cannot find the assistant's turns in this chat template; {missing_tags_advice()}"
+        )
 
-    def _verdicts(self, staged: list[Probe]) -> list[bool]:
-        """Learns the framing, and says of each usable probe whether it is masked correctly."""
-        usable, verdicts, learns = [], [], False
-        for probe in staged:
-            with contextlib.suppress(*FAILURES):
-                turns = probe.rendering.turns() if self._follows_loops else self._by_growth(*probe)
-                self._framing.learn(self._template, probe, turns)
+    def _try_method(self, rendered: list[Probe]) -> list[bool]:
+        """Infers the framing, and says of each usable probe whether it is masked correctly."""
+        usable, results, finds_any = [], [], False
+        for probe in rendered:
+            with contextlib.suppress(*RENDER_ERRORS):
+                if self._follows_loops:
+                    turns = probe.rendering.turns()
+                else:
+                    turns = self._turns_by_growth(*probe)
+                self._framing.observe(self._template, probe, turns)
                 usable.append(probe)
         for probe in usable:
-            with contextlib.suppress(*FAILURES):
-                spans = [*itertools.chain(*self._spans(*probe).values())]
+            with contextlib.suppress(*RENDER_ERRORS):
+                spans = _flatten(self._find_spans(*probe))
                 words = [
                     (word[1] == "assistant", any(a <= word.start() < b for a, b in spans))
-                    for word in WORD.finditer(probe.rendering.text)
+                    for word in PROBE_WORD.finditer(probe.rendering.text)
                 ]
-                learns |= (True, True) in words
-                verdicts.append(all(wanted == got for wanted, got in words))
-        return verdicts if learns else []
+                finds_any |= (True, True) in words
+                results.append(all(expected == found for expected, found in words))
+        return results if finds_any else []
 
-    def _spans(
+    def _find_spans(
         self,
         messages: list[Message],
         variables: dict[str, Any],
-        done: Rendering,
+        rendering: Rendering,
         wanted: list[int] | None = None,
-    ) -> Learned:
-        """Of the wanted messages, by default all the assistant's."""
-        indices = _assistants(messages)
-        wanted = indices if wanted is None else wanted
-        find = self._tagged if self._template.is_tagged else self._framed
-        return find(messages, variables, done, indices, set(wanted))
+    ) -> TurnSpans:
+        """Finds the spans of the `wanted` messages, by default of all the assistant's."""
+        answers = _assistant_indices(messages)
+        wanted = answers if wanted is None else wanted
+        find = self._spans_by_tags if self._template.is_tagged else self._spans_by_framing
+        return find(messages, variables, rendering, answers, set(wanted))
 
-    def _tagged(
+    def _spans_by_tags(
         self,
         messages: list[Message],
         variables: dict[str, Any],
-        done: Rendering,
-        indices: list[int],
+        rendering: Rendering,
+        answers: list[int],
         wanted: set[int],
-    ) -> Learned:
-        spans = done.generations()
-        if len(spans) == len(indices):
-            return {i: [span] for i, span in zip(indices, spans, strict=True) if i in wanted}
-        if len(wanted) == len(indices):  # it does not matter which turn a block belongs to
-            return {len(messages) - 1 if not indices else indices[-1]: spans} if spans else {}
+    ) -> TurnSpans:
+        spans = rendering.generation_spans()
+        if len(spans) == len(answers):
+            return {i: [span] for i, span in zip(answers, spans, strict=True) if i in wanted}
+        if len(wanted) == len(answers):  # it does not matter which turn a block belongs to
+            return {answers[-1] if answers else len(messages) - 1: spans} if spans else {}
 
         @functools.cache
         def blocks_before(index: int) -> int:
-            if index <= indices[0]:
+            if index <= answers[0]:
                 return 0
             return len(self._template.render(messages[:index], variables).blocks)
 
-        ends = dict(itertools.pairwise(indices))
+        following = dict(itertools.pairwise(answers))
         found = {
-            i: spans[blocks_before(i) : blocks_before(ends[i]) if i in ends else None]
+            i: spans[blocks_before(i) : blocks_before(following[i]) if i in following else None]
             for i in sorted(wanted)
         }
-        return {index: own for index, own in found.items() if own}
+        return {index: turn for index, turn in found.items() if turn}
 
-    def _framed(
+    def _spans_by_framing(
         self,
         messages: list[Message],
         variables: dict[str, Any],
-        done: Rendering,
-        indices: list[int],
+        rendering: Rendering,
+        answers: list[int],
         wanted: set[int],
-    ) -> Learned:
-        turns = done.turns() if self._follows_loops else []
-        if len(turns) != len(indices):
-            turns = self._by_growth(messages, variables, done)
-        text, framing = done.text, self._framing
-        found: Learned = {}
-        for index, turn in zip(indices, turns, strict=True):
+    ) -> TurnSpans:
+        turns = rendering.turns() if self._follows_loops else []
+        if len(turns) != len(answers):
+            turns = self._turns_by_growth(messages, variables, rendering)
+        text, framing = rendering.text, self._framing
+        found: TurnSpans = {}
+        for index, turn in zip(answers, turns, strict=True):
             if index not in wanted or turn[0].start == turn[0].end:
                 continue
-            before, after = neighbours(messages, index)
-            start = framing.start(text, turn[0], before)
+            before, after = neighbour_roles(messages, index)
+            start = framing.header_end(text, turn[0], before)
             for passage in Passage(turn[0].message, start, turn[0].end, turn[0].is_cut), *turn[1:]:
-                if (end := framing.end(text, passage, after)) >= passage.start:
+                if (end := framing.turn_end(text, passage, after)) >= passage.start:
                     found.setdefault(index, []).append((passage.start, end))
             if (
                 "tool_calls" in messages[index]
                 and (spans := found.get(index))
-                and (inner := framing.inner_header(text, *spans[0]))
+                and (inner := framing.find_inner_header(text, *spans[0]))
             ):
                 spans[:1] = (spans[0][0], inner[0]), (inner[1], spans[0][1])
         return found
 
-    def _by_growth(
+    def _turns_by_growth(
         self, messages: list[Message], variables: dict[str, Any], whole: Rendering
     ) -> list[Turn]:
-        def length(count: int) -> int:
-            if count == len(messages) and not variables.get(PROMPTING):
-                part = whole.text
-            else:
-                part = self._template.render(messages[:count], variables | {PROMPTING: False}).text
-            if not whole.text.startswith(part):  # an EOS may close the conversation
-                part = part.removesuffix(self._eos)
-            if not whole.text.startswith(part):
-                raise UnusableError(
+        """Finds each turn as the text that its message adds to the conversation before it."""
+
+        def prefix_length(count: int) -> int:
+            if count == len(messages) and not variables.get(_ADD_PROMPT):
+                return len(whole.text)
+            prefix = self._template.render(messages[:count], variables | {_ADD_PROMPT: False}).text
+            if not whole.text.startswith(prefix):  # an EOS may close the conversation
+                prefix = prefix.removesuffix(self._eos)
+            if not whole.text.startswith(prefix):
+                raise ConversationError(
                     "the assistant's turns cannot be found, because the chat template rewrites "
-                    f"earlier turns as the conversation grows; {_ADVICE}"
+                    f"earlier turns as the conversation grows; {missing_tags_advice()}"
                 )
-            return len(part)
+            return len(prefix)
 
-        return [[Passage(messages[i], length(i), length(i + 1))] for i in _assistants(messages)]
+        return [
+            [Passage(messages[index], prefix_length(index), prefix_length(index + 1))]
+            for index in _assistant_indices(messages)
+        ]
 
 
-def _merged(spans: list[Span]) -> list[Span]:
-    merged: list[Span] = []
+def _flatten(turns: TurnSpans) -> list[Span]:
+    return [span for turn in turns.values() for span in turn]
+
+
+def _remove_overlaps(spans: list[Span]) -> list[Span]:
+    disjoint: list[Span] = []
     for start, end in sorted(spans):
-        if (start := max(start, merged[-1][1]) if merged else start) < end:
-            merged.append((start, end))
-    return merged
+        if disjoint:
+            start = max(start, disjoint[-1][1])
+        if start < end:
+            disjoint.append((start, end))
+    return disjoint
 
 
-def _assistants(messages: list[Message]) -> list[int]:
+def _assistant_indices(messages: list[Message]) -> list[int]:
     return [index for index, message in enumerate(messages) if message["role"] == "assistant"]

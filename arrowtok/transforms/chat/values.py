@@ -1,5 +1,6 @@
-"""Nested columns as plain Python values, which are all that a template is ever given."""
+"""Converts between Arrow columns and plain Python values, the only data that a template gets."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Mapping
@@ -12,6 +13,7 @@ from arrowtok.core.columns import layout
 from arrowtok.core.columns.layout import Column
 from arrowtok.errors import InputTypeError, RowError
 from arrowtok.loading.components import printable
+from arrowtok.util.bisection import failing_rows
 
 _TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _BYTES = {pa.binary().id, pa.large_binary().id, pa.binary_view().id}
@@ -19,7 +21,7 @@ _SCALARS = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.ty
 
 
 def as_column(rows: Any) -> Column:
-    """Python rows become JSON, since one Arrow type for all would reorder and convert values."""
+    """Converts rows to Arrow. Python objects become JSON, since structs would alter them."""
     if (column := layout.imported(rows)) is not None:
         return column
     if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
@@ -28,13 +30,13 @@ def as_column(rows: Any) -> Column:
         )
     rows = list(rows)
     if all(isinstance(row, str | None) for row in rows):
-        return strings(rows)
-    texts = strings([None if row is None else to_json(row, i) for i, row in enumerate(rows)])
+        return string_array(rows)
+    texts = string_array([None if row is None else to_json(row, i) for i, row in enumerate(rows)])
     return pa.ExtensionArray.from_storage(pa.json_(texts.type), texts)
 
 
-def strings(rows: list[Any]) -> pa.Array:
-    """Raises for the row that has a lone surrogate."""
+def string_array(rows: list[Any]) -> pa.Array:
+    """Builds a large_string array. Raises a RowError for a lone surrogate."""
     try:
         return pa.array(rows, pa.large_string())
     except UnicodeError:
@@ -44,6 +46,7 @@ def strings(rows: list[Any]) -> pa.Array:
 
 
 def to_json(value: Any, row: int = 0) -> bytes:
+    """Serializes a value as JSON, or raises a RowError for `row`."""
     try:
         return _ENCODE(value)
     except (TypeError, ValueError, RecursionError) as error:
@@ -52,7 +55,7 @@ def to_json(value: Any, row: int = 0) -> bytes:
         ) from None
 
 
-def _plain(value: Any) -> Any:
+def _to_builtin(value: Any) -> Any:
     for method in "tolist", "model_dump":  # NumPy's and Pydantic's objects
         if hasattr(value, method):
             return getattr(value, method)()
@@ -63,11 +66,11 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-_ENCODE = msgspec.json.Encoder(enc_hook=_plain).encode
+_ENCODE = msgspec.json.Encoder(enc_hook=_to_builtin).encode
 
 
 def from_json(text: str | bytes) -> Any:
-    """Raises ValueError."""
+    """Parses JSON, with NaN and Infinity. Raises ValueError if it is malformed."""
     try:
         try:
             return msgspec.json.decode(text)
@@ -78,60 +81,66 @@ def from_json(text: str | bytes) -> Any:
 
 
 def rows_of(array: pa.Array) -> list[Any]:
-    """Structs lose their null fields: Arrow gives every struct the keys that any of them has."""
+    """Converts an Arrow array to Python values, or raises a RowError for the first bad row.
+
+    Structs lose their null fields, because Arrow gives every struct the keys that any of them has.
+    """
     layout.check(array, full=True)
+    with contextlib.suppress(ValueError, RecursionError):
+        return _convert(array)
+    if failure := next(failing_rows(array, _conversion_error), None):
+        raise RowError(failure[0], f"{failure[1]}; correct the row or leave it out")
+    # No row is at fault, so the array was too large for Arrow to convert at once.
+    return [_convert(array[row : row + 1])[0] for row in range(len(array))]
+
+
+def _conversion_error(array: pa.Array) -> str | None:
     try:
-        return _values(array)
+        _convert(array)
     except (ValueError, RecursionError) as error:
-        if len(array) == 1:
-            raise RowError(0, f"{printable(error)}; correct the row or leave it out") from None
-    half = len(array) // 2
-    first = rows_of(array[:half])
-    try:
-        return first + rows_of(array[half:])
-    except RowError as error:
-        raise error.moved(half) from None
+        return printable(error)
+    return None
 
 
-def _values(array: pa.Array) -> list[Any]:
-    kind = array.type
+def _convert(array: pa.Array) -> list[Any]:
+    dtype = array.type
     if array.null_count == len(array):
         return [None] * len(array)
-    if kind.id in _TEXT:
+    if dtype.id in _TEXT:
         return array.to_numpy(zero_copy_only=False).tolist()
-    if pa.types.is_struct(kind):
-        return _dicts(array)
-    if pa.types.is_map(kind):
-        entries = array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
-        key, item = kind.key_field.name, kind.item_field.name
+    if pa.types.is_struct(dtype):
+        return _convert_structs(array)
+    if pa.types.is_map(dtype):
+        entries = array.cast(pa.list_(pa.struct([dtype.key_field, dtype.item_field])))
+        key, item = dtype.key_field.name, dtype.item_field.name
         return [
             row and {e[key]: e.get(item) for e in row} if row != [] else {}
-            for row in _values(entries)
+            for row in _convert(entries)
         ]
-    if hasattr(array, "value_lengths") or pa.types.is_fixed_size_list(kind):
-        items = iter(_values(array.flatten()))
+    if hasattr(array, "value_lengths") or pa.types.is_fixed_size_list(dtype):
+        items = iter(_convert(array.flatten()))
         lengths = array.value_lengths().to_pylist()
         return [None if n is None else list(itertools.islice(items, n)) for n in lengths]
-    if isinstance(kind, pa.BaseExtensionType):
-        values = _values(array.storage)
-        if kind.extension_name != "arrow.json":
+    if isinstance(dtype, pa.BaseExtensionType):
+        values = _convert(array.storage)
+        if dtype.extension_name != "arrow.json":
             return values
         return [None if text is None else from_json(text) for text in values]
-    if pa.types.is_dictionary(kind):
-        return _values(array.dictionary_decode())
-    if kind.id in _BYTES:
+    if pa.types.is_dictionary(dtype):
+        return _convert(array.dictionary_decode())
+    if dtype.id in _BYTES:
         return [None if data is None else data.decode() for data in array.to_pylist()]
-    if any(is_kind(kind) for is_kind in _SCALARS):
+    if any(is_scalar(dtype) for is_scalar in _SCALARS):
         return array.to_pylist()
-    raise ValueError(f"a value of type {kind} has no one form in a prompt, unless cast to text")
+    raise ValueError(f"a value of type {dtype} has no one form in a prompt, unless cast to text")
 
 
-def _dicts(array: pa.StructArray) -> list[Any]:
+def _convert_structs(array: pa.StructArray) -> list[Any]:
     rows: list[Any] = [{} for _ in range(len(array))]
     for field, column in zip(array.type, array.flatten(), strict=True):
         name = field.name
         if column.null_count < len(column):
-            for row, value in zip(rows, _values(column), strict=True):
+            for row, value in zip(rows, _convert(column), strict=True):
                 if value is not None:
                     row[name] = value
     if array.null_count:

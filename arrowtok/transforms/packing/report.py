@@ -1,4 +1,4 @@
-"""What packing kept and lost."""
+"""Counts what packing kept and dropped."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ from arrowtok.kernels.tokens.labels import IGNORED
 
 @dataclass(frozen=True)
 class PackReport:
+    """The rows and tokens that `arrowtok.pack` took in, put out and dropped."""
+
     length: int
     rows: int  # before packing
     empty_rows: int  # null ones too; they leave no trace
@@ -24,7 +26,7 @@ class PackReport:
 
     @classmethod
     def of(cls, length: int, before: Int64s, after: Int64s) -> "PackReport":
-        """From the lengths of the rows before and after packing."""
+        """Builds the report from the lengths of the rows before and after packing."""
         empty, long = int(np.sum(before == 0)), int(np.sum(before > length))
         kept = int(after.sum())
         return cls(length, len(before), empty, long, len(after), kept, int(before.sum()) - kept)
@@ -46,6 +48,7 @@ def fill_rate(tokens: int, rows: int, length: int) -> float:
 
 
 def labels_learned(table: pa.Table) -> int:
+    """Counts the tokens in the loss mask, or gives 0 for a table without labels."""
     if LABELS not in table.column_names or not is_ids(table[LABELS].type):
         return 0
     return pc.sum(pc.not_equal(pc.list_flatten(table[LABELS]), IGNORED)).as_py() or 0

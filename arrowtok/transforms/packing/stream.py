@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import pyarrow as pa
 
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.transforms.packing.plan import Plan
+from arrowtok.transforms.packing.best_fit import Placement
 from arrowtok.transforms.packing.report import fill_rate, labels_learned
 from arrowtok.transforms.packing.tables import Packing, token_columns, token_counts
 
@@ -19,24 +19,26 @@ def packed(
     tables: Iterable[pa.Table],
     packing: Packing,
     counts: Counter[str],
-    pieces: list[tuple[Int64s, Int64s]] | None = None,
+    segments: list[tuple[Int64s, Int64s]] | None = None,
 ) -> Iterator[pa.Table]:
-    """Adds packed_rows, packed_tokens and tokens_dropped to `counts` as it goes.
+    """Packs a stream of tables, a group at a time. The same tables always give the same rows.
 
-    Labels that are cut off are taken from tokens_learned there. If tokens are moved about,
-    `pieces` gets the start in all `tables` and the length of each piece, in their new order.
-    The same tables always give the same rows. Under "wrapped", only the very last can be short.
+    It adds packed_rows, packed_tokens and tokens_dropped to `counts`, and takes the labels that are
+    cut off from tokens_learned. If tokens are reordered, `segments` gets the start in all `tables`
+    and the length of each segment, in their new order. Under "wrapped", only the very last row can
+    be short.
     """
     limit = max(GROUP_TOKENS, min(GROUP_ROWS * packing.length, 8 * GROUP_TOKENS))
     group: list[pa.Table] = []
     size = seen = 0
 
-    def note(plan: Plan) -> None:
-        if pieces is not None:
-            pieces.append((seen - size + plan.starts[plan.order], plan.lengths[plan.order]))
+    def record_segments(placement: Placement) -> None:
+        if segments is not None:
+            order = placement.order
+            segments.append((seen - size + placement.starts[order], placement.lengths[order]))
 
     def pack(rows: pa.Table) -> pa.Table:
-        result = packing.apply(rows, note)
+        result = packing.apply(rows, record_segments)
         if packing.strategy == "bfd" and (cut := labels_learned(rows) - labels_learned(result)):
             counts.update(tokens_learned=-cut)
         return result
@@ -48,22 +50,22 @@ def packed(
         size, seen = size + tokens, seen + tokens
         if size >= limit:
             result, group = pack(pa.concat_tables(group)), []
-            left = size % packing.length if packing.strategy == "wrapped" else 0
-            if left:
+            remainder = size % packing.length if packing.strategy == "wrapped" else 0
+            if remainder:
                 result, group = result[:-1], [result[-1:]]
-            yield from _counted(result, size - left, packing, counts)
-            size = left
+            yield from _count_and_slice(result, size - remainder, packing, counts)
+            size = remainder
     if group:
-        yield from _counted(pack(pa.concat_tables(group)), size, packing, counts)
+        yield from _count_and_slice(pack(pa.concat_tables(group)), size, packing, counts)
 
 
 def figures(counts: Mapping[str, int], packing: Packing) -> dict[str, float]:
-    """For a manifest or a summary, from the sum of any number of `counts`."""
+    """Derives packing's figures for a manifest or a summary from the summed counts."""
     rate = fill_rate(counts.get("packed_tokens", 0), counts.get("packed_rows", 0), packing.length)
     return {"tokens_dropped": counts.get("tokens_dropped", 0), "fill_rate": rate}
 
 
-def _counted(
+def _count_and_slice(
     table: pa.Table, tokens_before: int, packing: Packing, counts: Counter[str]
 ) -> Iterator[pa.Table]:
     tokens = int(token_counts(table).sum())

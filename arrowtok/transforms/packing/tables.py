@@ -17,17 +17,18 @@ from arrowtok.core.options.groups import Strategy
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.transforms.packing import items
-from arrowtok.transforms.packing.plan import Plan, best_fit
+from arrowtok.transforms.packing.best_fit import Placement, place_segments
+from arrowtok.util.messages import option
 
 MASK = "attention_mask"
 LOSS_MASKS = frozenset({LABELS, "assistant_masks", "completion_mask"})  # as TRL names them
 _CHAT_COLUMNS = "messages", "conversations", "prompt", "completion", "tools", "documents"
-_DESCRIBING_COLUMNS = b"huggingface", b"pandas"  # keys of metadata that packing makes untrue
+_STALE_METADATA = b"huggingface", b"pandas"  # keys of metadata that packing makes untrue
 
 
 @dataclass(frozen=True)
 class Packing:
-    """With no strategy, it packs as bfd_split does, and its callers refuse the `misfits`."""
+    """How to pack. With no strategy, it acts as bfd_split, and callers refuse the `misfits`."""
 
     length: int
     strategy: Strategy | None = None
@@ -38,10 +39,10 @@ class Packing:
         if self.strategy is not None:
             one_of("strategy", self.strategy, get_args(Strategy))
 
-    def misfits(self, table: pa.Table, names: Collection[str], option: str) -> dict[int, str]:
-        """What is wrong with each row that only a named strategy packs, in the order of the rows.
+    def misfits(self, table: pa.Table, names: Collection[str], keyword: str) -> dict[int, str]:
+        """Finds the rows that only an explicit strategy may pack, each with its problem, in order.
 
-        `names` are the columns of tokens, and `option` is the caller's name for the strategy.
+        `names` are the columns of tokens, and `keyword` is the caller's name for the strategy.
         """
         if self.strategy is not None:
             return {}
@@ -52,19 +53,20 @@ class Packing:
                 problems[row] = (
                     f"this row has labels, and its {lengths[row]:,} tokens do not fit in "
                     f"{self.length:,}; pack to a greater length, encode with "
-                    f"max_length={self.length} to truncate, or pass {option}='bfd' to cut such "
-                    f"rows or {option}='bfd_split' to divide them"
+                    f"{option('max_length', self.length)} to truncate, or pass "
+                    f"{option(keyword, 'bfd')} to cut such rows or "
+                    f"{option(keyword, 'bfd_split')} to divide them"
                 )
         if MASK in names and MASK in table.column_names:
             for row in _rows_with_zeros(table[MASK]):
                 problems[row] = (
                     f"this row is padded ({MASK} has zeros); encode without padding, or pass "
-                    f"{option}='bfd_split' to pack the padding too"
+                    f"{option(keyword, 'bfd_split')} to pack the padding too"
                 )
         return dict(sorted(problems.items()))
 
     def schema(self, before: pa.Schema) -> pa.Schema:
-        """The list columns, then seq_lengths if the strategy gives it."""
+        """The schema after packing: the list columns, then seq_lengths unless it is wrapped."""
         if SEQ_LENGTHS in before.names:
             raise InputError(
                 f"the rows have {SEQ_LENGTHS}, so they are packed already; pack the original "
@@ -75,95 +77,129 @@ class Packing:
         if self.strategy != "wrapped":
             fields.append((SEQ_LENGTHS, pa.list_(pa.int32())))
         metadata = (before.metadata or {}).items()
-        kept = {key: value for key, value in metadata if key not in _DESCRIBING_COLUMNS}
+        kept = {key: value for key, value in metadata if key not in _STALE_METADATA}
         return pa.schema(fields, kept or None)
 
-    def apply(self, table: pa.Table, note: Callable[[Plan], None] | None = None) -> pa.Table:
-        """`note` is shown the plan, if the strategy moves pieces about."""
+    def apply(
+        self, table: pa.Table, on_placement: Callable[[Placement], None] | None = None
+    ) -> pa.Table:
+        """Packs a table. Calls `on_placement` if the strategy reorders segments."""
         schema, names = self.schema(table.schema), token_columns(table.schema)
-        lengths = _agreed_lengths(table, names)
+        lengths = _check_lengths(table, names)
         try:
-            columns = self._columns([table[name] for name in names], lengths, note)
+            columns = self._pack_columns([table[name] for name in names], lengths, on_placement)
         except (pa.ArrowInvalid, pa.ArrowCapacityError) as error:
             raise InputError(
                 f"Arrow cannot hold the packed rows ({error}); pass a smaller batch_size"
             ) from None
         return pa.Table.from_arrays(columns, schema=schema)
 
-    def _columns(
-        self, columns: list[pa.ChunkedArray], lengths: Int64s, note: Callable[[Plan], None] | None
+    def _pack_columns(
+        self,
+        columns: list[pa.ChunkedArray],
+        lengths: Int64s,
+        on_placement: Callable[[Placement], None] | None,
     ) -> list[Column]:
         if self.strategy == "wrapped":
-            return [items.wrapped(items.flattened(c), self.length, c.type) for c in columns]
-        plan = best_fit(lengths, self.length, splits=self.strategy != "bfd", seed=self.seed)
-        if note:
-            note(plan)
+            return [items.wrap_rows(items.flatten(c), self.length, c.type) for c in columns]
+        placement = place_segments(
+            lengths, self.length, splits=self.strategy != "bfd", seed=self.seed
+        )
+        if on_placement:
+            on_placement(placement)
         packed = [
-            items.rows_of(items.arranged(items.flattened(c), plan), plan.row_lengths, c.type)
+            items.to_lists(
+                items.gather_segments(items.flatten(c), placement), placement.row_lengths, c.type
+            )
             for c in columns
         ]
-        piece_lengths = pa.array(plan.lengths[plan.order], pa.int32())
-        return [*packed, results.lists(piece_lengths, plan.row_pieces, None)]
+        segment_lengths = pa.array(placement.lengths[placement.order], pa.int32())
+        return [*packed, results.lists(segment_lengths, placement.row_segments, None)]
+
+
+def pack_batches(rows: pa.Table, packing: Packing, batch_rows: int) -> pa.Table:
+    """Packs each `batch_rows` rows on their own. `rows` is anything whose slices are tables."""
+    return pa.concat_tables(
+        pack_batch(rows[first : first + batch_rows], packing, first)
+        for first in range(0, max(len(rows), 1), batch_rows)
+    )
+
+
+def pack_batch(batch: pa.Table, packing: Packing, first_row: int) -> pa.Table:
+    """Packs a batch, or raises for its first bad row, which is counted from `first_row`."""
+    try:
+        result = packing.apply(batch)
+    except RowError as error:
+        raise error.moved(first_row) from None
+    if problems := packing.misfits(batch, token_columns(batch.schema), "strategy"):
+        raise RowError(*min(problems.items())).moved(first_row)
+    return result
 
 
 def checked_count(name: str, value: object) -> int:
+    """Validates an argument that counts tokens or rows, and returns it as an int."""
     if not isinstance(value, Integral) or isinstance(value, bool):
-        raise InputTypeError(f"{name}={value!r:.60} is not allowed; it takes an integer")
+        raise InputTypeError(f"{option(name, value)} is not allowed; it takes an integer")
     if not 1 <= int(value) <= results.MAX_ITEMS:
-        raise InputError(f"{name}={value} is not between 1 and {results.MAX_ITEMS}")
+        raise InputError(f"{option(name, int(value))} is not between 1 and {results.MAX_ITEMS}")
     return int(value)
 
 
 def token_columns(schema: pa.Schema) -> list[str]:
-    """Every list column is taken to hold one item for each token, but for those of a chat."""
-    names = [f.name for f in schema if layout.is_list(f.type) and not _is_of_a_chat(f)]
+    """The columns that hold one item for each token: all list columns but a conversation's."""
+    names = [f.name for f in schema if layout.is_list(f.type) and not _is_chat_column(f)]
     if not names:
         raise InputError(
             f"there is no column of lists to pack among {schema.names!r:.300}; "
             "tokenize first, with tok.encode_batch or arrowtok.tokenize"
         )
-    if twice := [name for name in names if schema.names.count(name) > 1]:
-        raise InputError(f"there is more than one column {twice[0]!r}; rename or drop one")
+    if repeated := [name for name in names if schema.names.count(name) > 1]:
+        raise InputError(f"there is more than one column {repeated[0]!r}; rename or drop one")
     return names
 
 
-def _is_of_a_chat(field: pa.Field) -> bool:
+def _is_chat_column(field: pa.Field) -> bool:
     item = field.type.value_type
     if pa.types.is_struct(item) and {"role", "from"} & {child.name for child in item}:
         return True
     return field.name in _CHAT_COLUMNS and not pa.types.is_integer(item)
 
 
-def leading_column(schema: pa.Schema) -> str:
+def _leading_column(schema: pa.Schema) -> str:
     """The column whose items are counted as tokens."""
     names = token_columns(schema)
     return IDS if IDS in names else names[0]
 
 
 def token_counts(table: pa.Table) -> Int64s:
-    return layout.lengths_of(table[leading_column(table.schema)])
+    """The number of tokens in each row."""
+    return layout.lengths_of(table[_leading_column(table.schema)])
 
 
-def _agreed_lengths(table: pa.Table, names: list[str]) -> Int64s:
-    leading, lengths = leading_column(table.schema), token_counts(table)
+def _check_lengths(table: pa.Table, names: list[str]) -> Int64s:
+    """Returns the rows' lengths, which must be the same in each of the columns `names`."""
+    leading, lengths = _leading_column(table.schema), token_counts(table)
     for name in names:
-        own = lengths if name == leading else layout.lengths_of(table[name])
-        if layout.problem_of(table[name]) or (own < 0).any():
+        found = lengths if name == leading else layout.lengths_of(table[name])
+        if layout.problem_of(table[name]) or (found < 0).any():
             raise InputError(f"column {name!r} is corrupt; read it again from its source")
-        if (differs := own != lengths).any():
+        if (differs := found != lengths).any():
             row = int(differs.argmax())
             raise RowError(
                 row,
-                f"its length is {own[row]}, but that of {leading!r} is {lengths[row]}; every list "
-                "column is packed, so drop those that do not hold one item for each token",
+                f"its length is {found[row]}, but that of {leading!r} is {lengths[row]}; every "
+                "list column is packed, so drop those that do not hold one item for each token",
                 f"column {name!r}",
             )
     return lengths
 
 
 def _rows_with_zeros(mask: pa.ChunkedArray) -> list[int]:
-    kind, values = mask.type.value_type, pc.list_flatten(mask)
-    if not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) or pc.min(values).as_py() != 0:
+    dtype, values = mask.type.value_type, pc.list_flatten(mask)
+    if (
+        not (pa.types.is_integer(dtype) or pa.types.is_boolean(dtype))
+        or pc.min(values).as_py() != 0
+    ):
         return []
     zeros = np.flatnonzero(values.to_numpy() == 0)
     edges = zeros.searchsorted(layout.offsets_of(layout.lengths_of(mask)))

@@ -7,28 +7,32 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import transformers
 
-from arrowtok.integrations.datasets import undocumented as datasets_internals
+from arrowtok.integrations.datasets import private_api as datasets_internals
 from arrowtok.integrations.transformers.batch_encoding import OFFSETS, as_lists
-from arrowtok.integrations.transformers.undocumented import ENCODINGS, N_SEQUENCES
+from arrowtok.integrations.transformers.private_api import ENCODINGS, N_SEQUENCES
 
 _ARROW = pa.Array, pa.ChunkedArray
-_Theirs: Any = transformers.BatchEncoding
+_Base: Any = transformers.BatchEncoding
 
 
-class Details(NamedTuple):
-    """Most callers need neither, so each encodes the texts again."""
+class Reencoders(NamedTuple):
+    """Functions that encode the texts again, for the details that few callers need."""
 
     encodings: Callable[[], list[Any]]
     trace: Callable[[], dict[str, Any] | None]  # columns of word_ids and sequence_ids
 
 
-class BatchEncoding(_Theirs):
-    """Once `data` has been read, it is an attribute, and this class behaves as its base."""
+class BatchEncoding(_Base):
+    """Keeps its columns in Arrow until they are read. After `data` is read, it acts as its base."""
 
     @classmethod
-    def lazy(cls, columns: dict[str, Any], details: Details, sequences: int) -> "BatchEncoding":
+    def lazy(
+        cls, columns: dict[str, Any], reencoders: Reencoders, sequences: int
+    ) -> "BatchEncoding":
         self = cls.__new__(cls)
-        self.__dict__.update({"_columns": columns, "_details": details, N_SEQUENCES: sequences})
+        self.__dict__.update(
+            {"_columns": columns, "_reencoders": reencoders, N_SEQUENCES: sequences}
+        )
         return self
 
     @functools.cached_property
@@ -36,15 +40,15 @@ class BatchEncoding(_Theirs):
         return {name: self[name] for name in self._columns}
 
     @property
-    def _held(self) -> dict[str, Any]:
-        own = vars(self)
-        return own["data"] if "data" in own else own["_columns"]
+    def _contents(self) -> dict[str, Any]:
+        attributes = vars(self)
+        return attributes["data"] if "data" in attributes else attributes["_columns"]
 
     def __getattr__(self, name: str) -> Any:
-        own = self.__dict__
-        if name == ENCODINGS and "_details" in own:
-            return own.setdefault(name, own["_details"].encodings())
-        if name != "_held" and name in self._held:
+        attributes = self.__dict__
+        if name == ENCODINGS and "_reencoders" in attributes:
+            return attributes.setdefault(name, attributes["_reencoders"].encodings())
+        if name != "_contents" and name in self._contents:
             return self[name]
         raise AttributeError(name)
 
@@ -64,23 +68,23 @@ class BatchEncoding(_Theirs):
         return super().values()
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self._held[name] = value
+        self._contents[name] = value
 
     def __delitem__(self, name: str) -> None:
-        del self._held[name]
+        del self._contents[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._held
+        return name in self._contents
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._held)
+        return iter(self._contents)
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._contents)
 
     @property
     def is_fast(self) -> bool:
-        return "_details" in vars(self) or super().is_fast
+        return "_reencoders" in vars(self) or super().is_fast
 
     def word_ids(self, batch_index: int = 0) -> list[int | None]:
         row = self._traced_row("word_ids", batch_index)
@@ -91,10 +95,10 @@ class BatchEncoding(_Theirs):
         return super().sequence_ids(batch_index) if row is None else row
 
     def _traced_row(self, name: str, row: Any) -> list[int | None] | None:
-        own = vars(self)
-        if ENCODINGS in own or type(row) is not int:
+        attributes = vars(self)
+        if ENCODINGS in attributes or type(row) is not int:
             return None
-        columns = own["_details"].trace()
+        columns = attributes["_reencoders"].trace()
         if columns is None or name not in columns or not 0 <= row < len(columns[name]):
             return None
         return columns[name][row].as_py()
@@ -108,4 +112,4 @@ class BatchEncoding(_Theirs):
         return self.__copy__()
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _Theirs, (), self.__getstate__()
+        return _Base, (), self.__getstate__()

@@ -1,7 +1,7 @@
-"""All that arrowtok knows of `transformers` and `tokenizers` beyond their documentation.
+"""The private API of `transformers` and `tokenizers` that arrowtok uses.
 
 If something here is not as expected, the tokenizer's own methods answer. Besides, the first call
-with each set of options is compared with theirs. tests/integrations pins each fact.
+with each set of options is compared with theirs. tests/integrations pins each assumption.
 """
 
 import ctypes
@@ -13,9 +13,11 @@ from typing import Any
 import tokenizers
 import transformers
 
-FAST: Any = getattr(transformers, "TokenizersBackend", None) or transformers.PreTrainedTokenizerFast
+FAST_TOKENIZER: Any = (
+    getattr(transformers, "TokenizersBackend", None) or transformers.PreTrainedTokenizerFast
+)
 # Version 4 joins texts with their pairs first, and has a method for batches.
-TAKES_ROWS = "_batch_encode_plus" in vars(FAST)
+TAKES_ROWS = "_batch_encode_plus" in vars(FAST_TOKENIZER)
 ENCODE = "_batch_encode_plus" if TAKES_ROWS else "_encode_plus"
 ENCODINGS, N_SEQUENCES = "_encodings", "_n_sequences"  # attributes of a BatchEncoding
 _WARN = "_eventual_warn_about_too_long_sequence"
@@ -23,47 +25,50 @@ ENCODING_METHODS = "_convert_encoding", _WARN, "set_truncation_and_padding"  # t
 DECODING_METHODS = "_decode", "decode", "batch_decode"
 DECODE_TAKES_BATCHES = not TAKES_ROWS
 
-RULES = (
+LENGTH_KEYWORDS = (
     "padding_strategy", "truncation_strategy", "max_length", "stride", "pad_to_multiple_of",
     "padding_side",
 )  # fmt: skip
 _KEYWORDS = {
-    *RULES, "add_special_tokens", "is_split_into_words", "split_special_tokens", "verbose",
-    "return_tensors", "return_token_type_ids", "return_attention_mask", "return_length",
+    *LENGTH_KEYWORDS, "add_special_tokens", "is_split_into_words", "split_special_tokens",
+    "verbose", "return_tensors", "return_token_type_ids", "return_attention_mask", "return_length",
     "return_overflowing_tokens", "return_special_tokens_mask", "return_offsets_mapping",
 }  # fmt: skip
 _INERT_IF_FALSE = {"sanitize_control_tokens"}
 _TEXTS = ["batch_text_or_text_pairs"] if TAKES_ROWS else ["text", "text_pair"]
 
 
-def obstacle() -> str | None:
-    """Why no tokenizer can be accelerated with the installed libraries."""
+def find_incompatibility() -> str | None:
+    """Says why the installed libraries cannot be accelerated, or returns None if they can."""
     has_methods = all(
-        hasattr(FAST, name) for name in (ENCODE, *ENCODING_METHODS, *DECODING_METHODS)
+        hasattr(FAST_TOKENIZER, name) for name in (ENCODE, *ENCODING_METHODS, *DECODING_METHODS)
     )
     has_fields = {ENCODINGS, N_SEQUENCES, "data"} == vars(transformers.BatchEncoding()).keys()
-    if not (has_methods and has_fields and _defaults()):
+    if not (has_methods and has_fields and _encode_defaults()):
         return f"the private methods of transformers {transformers.__version__} are not known"
-    if not _has_identities():
+    if not _identities_work():
         return f"edits to a backend of tokenizers {tokenizers.__version__} cannot be seen"
     return None
 
 
 @functools.cache
-def _defaults() -> dict[str, Any] | None:
-    _, *parameters = inspect.signature(getattr(FAST, ENCODE)).parameters.values()
+def _encode_defaults() -> dict[str, Any] | None:
+    """The defaults of ENCODE's keywords, or None if its signature is not the known one."""
+    _, *parameters = inspect.signature(getattr(FAST_TOKENIZER, ENCODE)).parameters.values()
     named = {p.name: p.default for p in parameters if p.kind is not p.VAR_KEYWORD}
     if list(named)[: len(_TEXTS)] != _TEXTS or named.keys() != _KEYWORDS.union(_TEXTS):
         return None
     return {name: named[name] for name in _KEYWORDS}
 
 
-def completed(keywords: Mapping[str, Any]) -> dict[str, Any] | None:
+def with_defaults(keywords: Mapping[str, Any]) -> dict[str, Any] | None:
     """The keywords of a call to ENCODE with their defaults, or None if one is not known."""
     for name in keywords.keys() - _KEYWORDS:
         if name not in _INERT_IF_FALSE or keywords[name]:
             return None
-    return {name: keywords.get(name, usual) for name, usual in (_defaults() or {}).items()}
+    return {
+        name: keywords.get(name, default) for name, default in (_encode_defaults() or {}).items()
+    }
 
 
 def override_encoding(
@@ -71,7 +76,7 @@ def override_encoding(
     is_small: Callable[[Any], bool],
     encode: Callable[[Any, Any, Any, dict[str, Any]], Any],
 ) -> None:
-    """Gives `mixin` the method ENCODE. `encode` answers None to leave a call to the original."""
+    """Gives `mixin` the method ENCODE. `encode` returns None to leave a call to the original."""
 
     def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
         text = arguments[0] if arguments else keywords.get(_TEXTS[0])
@@ -84,22 +89,23 @@ def override_encoding(
     setattr(mixin, ENCODE, method)
 
 
-def encode_originally(tokenizer: Any, text: Any, pair: Any, keywords: Mapping[str, Any]) -> Any:
-    return getattr(FAST, ENCODE)(tokenizer, *[text, pair][: len(_TEXTS)], **keywords)
+def call_original_encode(tokenizer: Any, text: Any, pair: Any, keywords: Mapping[str, Any]) -> Any:
+    return getattr(FAST_TOKENIZER, ENCODE)(tokenizer, *[text, pair][: len(_TEXTS)], **keywords)
 
 
 def warn_of_length(tokenizer: Any, length: int, keywords: Mapping[str, Any]) -> None:
+    """Lets the tokenizer give its own warning about a row that is too long for the model."""
     getattr(tokenizer, _WARN)([0] * length, keywords["max_length"], keywords["verbose"])
 
 
 def cleans_up_bpe(tokenizer: Any) -> bool:
-    """Recent versions leave the spaces of BPE alone, even when asked to clean them up."""
+    """Whether a BPE tokenizer cleans up spaces when asked to. Recent versions do not."""
     name = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
     return getattr(tokenizer, name, True)
 
 
 def identity(component: Any) -> bytes:
-    """Tells a model, or one normalizer, from any other that is alive, without reading it.
+    """Identifies a live model or normalizer without serializing it.
 
     A backend gives a new Python object at each access. Its first two words hold the address of
     the Rust object that they all share.
@@ -109,7 +115,8 @@ def identity(component: Any) -> bytes:
 
 
 @functools.cache
-def _has_identities() -> bool:
+def _identities_work() -> bool:
+    """Checks that `identity` is stable, and tells equal components apart."""
     backends = [tokenizers.Tokenizer(tokenizers.models.BPE()) for _ in range(2)]
     for backend in backends:
         backend.normalizer = tokenizers.normalizers.NFC()

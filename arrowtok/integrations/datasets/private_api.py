@@ -1,8 +1,8 @@
-"""All that arrowtok knows of `datasets` beyond its documentation.
+"""The private API of `datasets` that arrowtok uses. private_hashing.py has that of fingerprints.
 
-Each function answers None or False when it does not find what it expects, and its caller then
-takes a public route. Where the failure would not show, the fact is first tried on a tiny dataset.
-tests/integrations/datasets/test_undocumented.py pins each fact.
+Each function returns None or False when it does not find what it expects, and its caller then
+takes a public route. Where the failure would not show, a check is first run on a tiny dataset.
+tests/integrations/datasets/test_private_api.py pins each assumption.
 
 `map` tells its function neither `remove_columns`, nor the row number, nor what a format has lost,
 so those are read from its frames. They apply by what arrowtok is handed, never by who hands it:
@@ -11,11 +11,10 @@ so those are read from its frames. They apply by what arrowtok is handed, never 
 
 import contextlib
 import functools
-import io
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,12 +23,11 @@ import pyarrow as pa
 _MAP = "datasets.arrow_dataset"
 _STREAMING_MAP = "datasets.iterable_dataset"
 _FINGERPRINT = "datasets.fingerprint"
-_PICKLER = "datasets.utils._dill"
 _STACK = "stack"
 _ARROW = pa.Array, pa.ChunkedArray
 _UNEXPECTED = LookupError, AttributeError, TypeError, ValueError
-_facts: dict[Callable[[Any], bool], bool] = {}
-_trying = threading.local()
+_check_results: dict[Callable[[Any], bool], bool] = {}
+_checking = threading.local()
 
 
 def is_lazy_row(batch: object) -> bool:
@@ -37,27 +35,29 @@ def is_lazy_row(batch: object) -> bool:
 
 
 def arrow_column(batch: Any, name: str) -> pa.ChunkedArray | None:
-    """A column of a lazy row or batch. Once it was read or assigned, the table may be stale."""
+    """The Arrow column behind a lazy row or batch, unless it was read or assigned since."""
     return batch.pa_table.column(name) if name in getattr(batch, "keys_to_format", ()) else None
 
 
-def run_of(batch: object) -> object | None:
-    """MapCall.run, which a lazy row gives more quickly."""
+def run_key(batch: object) -> object | None:
+    """An object that all calls of one `map` share, or None outside a `map`."""
     if formatter := getattr(batch, "formatter", None):
         return formatter
     return call.run if (call := running_map()) else None
 
 
 def streaming_format(dataset: object) -> str | None:
+    """The format of an IterableDataset, such as "numpy"."""
     return getattr(getattr(dataset, "_formatting", None), "format_type", None)
 
 
 def streams_tables(dataset: object) -> bool:
+    """Whether an IterableDataset reads Arrow tables, rather than Python objects."""
     return bool(getattr(getattr(dataset, "_ex_iterable", None), "iter_arrow", None))
 
 
 def stored_rows(dataset: Any) -> tuple[pa.Table, np.ndarray | None]:
-    """A table, and which of its rows a shuffled or filtered dataset shows, without a copy."""
+    """A dataset's table, and the rows that it shows if shuffled or filtered, without a copy."""
     if not hasattr(dataset, "_indices"):
         return dataset.with_format("arrow")[:], None
     order = dataset._indices
@@ -65,65 +65,15 @@ def stored_rows(dataset: Any) -> tuple[pa.Table, np.ndarray | None]:
 
 
 def fingerprint(dataset: object) -> object:
-    """Something to hash in place of the dataset."""
+    """A dataset's fingerprint, or else the dataset itself, to be hashed."""
     return getattr(dataset, "_fingerprint", dataset)
 
 
-class Hashing(NamedTuple):
-    function: Any  # what `map` was given, without any `partial` around it
-    keywords: list[Mapping[str, Any]]  # `fn_kwargs`, and those of each `partial` being pickled
-    is_fingerprint: bool  # rather than `hashed_objects`
-
-
-def running_hash() -> Hashing | None:
-    """For a `__reduce__` method: the hash that `datasets` is taking in this thread."""
-    keywords = {}  # by identity, since several frames hold the same object
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        module = frame.f_globals.get("__name__", "")
-        if module == _PICKLER and isinstance(own := frame.f_locals.get("obj"), functools.partial):
-            keywords[id(own)] = own.keywords
-        elif module in (_FINGERPRINT, __name__) and "transform_args" in frame.f_locals:
-            arguments = frame.f_locals["transform_args"]
-            function = arguments.get("function")
-            return Hashing(
-                getattr(function, "func", function),
-                [*keywords.values(), arguments.get("fn_kwargs") or {}],
-                is_fingerprint=module == _FINGERPRINT,
-            )
-        frame = frame.f_back
-    return None
-
-
-def hashed_objects(transform_args: Mapping[str, Any]) -> list[Any] | None:
-    """All that a fingerprint of these arguments takes in. None if random, or not known."""
-    objects: list[Any] = []
-
-    def visit(each: Any) -> str | None:
-        objects.append(each)
-        # Outside site-packages, dill would go on into all that our modules have loaded since.
-        is_ours = isinstance(each, ModuleType) and each.__name__.split(".")[0] == "arrowtok"
-        return each.__name__ if is_ours else None
-
-    kind = getattr(sys.modules.get(_PICKLER), "Pickler", None)
-    if kind is None or not _holds(_shows_hashes):
-        return None
-    try:
-        for argument in transform_args.values():
-            pickler = kind(io.BytesIO(), recurse=True)
-            pickler.persistent_id = visit
-            pickler.dump(argument)
-    except Exception:  # `datasets` then draws a fingerprint at random, and notes that it did
-        if getattr(sys.modules.get(_FINGERPRINT), "fingerprint_warnings", True):
-            return None
-    return objects
-
-
 class MapCall(NamedTuple):
-    """One call of its function by `map`."""
+    """One call that `map` makes to the user's function."""
 
     is_direct: bool  # that function is arrowtok's, so no wrapper can have changed anything
-    given: Any  # its first argument
+    batch: Any  # its first argument
     run: Any  # shared by the calls of one `map` and by no others; of a Dataset, its formatter
     batched: bool
     first_row: int
@@ -136,7 +86,7 @@ class MapCall(NamedTuple):
     hashed: Any = None  # the function and `fn_kwargs`, by their names
     is_cached: bool = False  # the result goes to a file that a later `map` may be answered from
 
-    def unformatted(self, name: str, value: Any) -> pa.ChunkedArray | None:
+    def stored_column(self, name: str, value: Any) -> pa.ChunkedArray | None:
         """The stored column that `value` was made from, unless a wrapper has changed it.
 
         NumPy's and PyTorch's formats lose trailing NULs, nulls and the width of floats.
@@ -147,14 +97,15 @@ class MapCall(NamedTuple):
             return self.stored[name]
         with contextlib.suppress(*_UNEXPECTED):
             query = "batch" if self.batched else "row"
-            if _same(value, self.run(self.stored.select([name]), query)[name]):
+            if _are_equal(value, self.run(self.stored.select([name]), query)[name]):
                 return self.stored[name]
         return None
 
     def remove_later(self, returned: list[str], removed: list[str]) -> bool:
-        """Whether `map` will drop the columns `removed` from a table of the columns `returned`.
+        """Arranges for `map` to drop the columns `removed` from a table of the columns `returned`.
 
-        A wrapper may still read them, so its table loses them only on the way to the writer.
+        A wrapper may still read them, so they go only on the way to the writer. Returns False if
+        the caller has to drop them.
         """
         if self.is_stream:
             return True
@@ -166,7 +117,7 @@ class MapCall(NamedTuple):
 
 
 def running_map() -> MapCall | None:
-    """The innermost call by `map` in this thread, however many functions lie between."""
+    """Finds the innermost call by `map` in this thread, however many frames lie between."""
     is_direct, call = True, None
     frame: FrameType | None = sys._getframe(1)
     while frame:
@@ -176,25 +127,25 @@ def running_map() -> MapCall | None:
             if call is None and ("fn_args" in names or "function_args" in names):
                 call = names
             with contextlib.suppress(*_UNEXPECTED):
-                return _described(is_direct, module, call or {}, names)
+                return _read_map_call(is_direct, module, call or {}, names)
         elif call is None and not module.startswith("arrowtok."):
             is_direct = False
         frame = frame.f_back
     return None
 
 
-def _described(
+def _read_map_call(
     is_direct: bool, module: str, call: dict[str, Any], names: dict[str, Any]
 ) -> MapCall:
-    given = (call.get("fn_args") or call["function_args"])[0]
+    batch = (call.get("fn_args") or call["function_args"])[0]
     indices = call.get("indices", call.get("current_idx", 0))
     first_row = (indices[0] if isinstance(indices, list) else indices) + call.get("offset", 0)
     if module == _STREAMING_MAP:
         step = names["self"]
-        return MapCall(is_direct, given, step, step.batched, first_row, step.remove_columns or [])
+        return MapCall(is_direct, batch, step, step.batched, first_row, step.remove_columns or [])
     return MapCall(
         is_direct,
-        given,
+        batch,
         run=names["input_formatter"],
         batched=names["batched"],
         first_row=first_row,
@@ -211,21 +162,21 @@ def _described(
     )
 
 
-def _same(one: Any, other: Any) -> bool:
+def _are_equal(one: Any, other: Any) -> bool:
     """Equality of formatted values, in which NaN equals itself."""
     if type(one) is not type(other):
         return False
     if isinstance(one, dict):
-        return list(one) == list(other) and all(map(_same, one.values(), other.values()))
+        return list(one) == list(other) and all(map(_are_equal, one.values(), other.values()))
     if isinstance(one, list):
-        return len(one) == len(other) and all(map(_same, one, other))
+        return len(one) == len(other) and all(map(_are_equal, one, other))
     if hasattr(one, "__array__"):
-        return _same(np.asarray(one).tolist(), np.asarray(other).tolist())
+        return _are_equal(np.asarray(one).tolist(), np.asarray(other).tolist())
     return one == other or (one != one and other != other)
 
 
 def _drop_when_written(stack: Any, returned: list[str], removed: list[str]) -> None:
-    """`map` makes its writer after the first call, and opens it with this ExitStack."""
+    """Patches the writer, which `map` opens on `stack` after the first call, to drop columns."""
     enter = stack.enter_context
 
     def write(method: Any, table: pa.Table, *more: Any, **keywords: Any) -> None:
@@ -241,8 +192,8 @@ def _drop_when_written(stack: Any, returned: list[str], removed: list[str]) -> N
     stack.enter_context = open_writer
 
 
-class Columns(MutableMapping[str, Any]):
-    """Arrow columns that reach the writer of `Dataset.map` as they are, and others as lists.
+class LazyColumns(MutableMapping[str, Any]):
+    """Columns that reach the writer of `Dataset.map` as Arrow, and any other reader as lists.
 
     The writer takes Arrow arrays, of length one for a single row. But a batch must first pass a
     check that its `values()` are lists, and a function that wraps ours expects real lists too.
@@ -262,7 +213,7 @@ class Columns(MutableMapping[str, Any]):
         return column.to_pylist()
 
     def unread(self, name: str) -> Any:
-        """As it is held."""
+        """Returns a column as it is held, without converting Arrow to Python."""
         return self._columns[name]
 
     def __contains__(self, name: object) -> bool:
@@ -273,8 +224,8 @@ class Columns(MutableMapping[str, Any]):
             return super().values()
         return values_for_map(self._columns)
 
-    def copy(self) -> "Columns":
-        return Columns(dict(self._columns), self._is_row)
+    def copy(self) -> "LazyColumns":
+        return LazyColumns(dict(self._columns), self._is_row)
 
     def __setitem__(self, name: str, column: Any) -> None:
         self._columns[name] = column
@@ -298,74 +249,54 @@ class Columns(MutableMapping[str, Any]):
         return repr(dict(self))
 
 
-def is_asked_by_map(*or_by: str) -> bool:
-    """Whether `map`, or one of these modules, called the method that calls this."""
-    return sys._getframe(2).f_globals.get("__name__") in (_MAP, _STREAMING_MAP, *or_by)
+def is_called_by_map(*other_modules: str) -> bool:
+    """Whether `map`, or one of `other_modules`, called the method that calls this."""
+    return sys._getframe(2).f_globals.get("__name__") in (_MAP, _STREAMING_MAP, *other_modules)
 
 
 def is_read_by_map() -> bool:
     """Whether `Dataset.map` called the method that calls this, and takes an Arrow column."""
-    return sys._getframe(2).f_globals.get("__name__") == _MAP and _holds(_takes_arrow)
+    return sys._getframe(2).f_globals.get("__name__") == _MAP and passes_check(_map_takes_arrow)
 
 
 def values_for_map(columns: Mapping[str, Any]) -> list[Any]:
-    """`map` checks only that they are lists, and their length."""
-    return [[None] * len(own) if isinstance(own, _ARROW) else own for own in columns.values()]
+    """Stand-ins for Arrow columns, since `map` checks only that they are lists of one length."""
+    return [
+        [None] * len(column) if isinstance(column, _ARROW) else column
+        for column in columns.values()
+    ]
 
 
-def is_hashing_blindly() -> bool:
-    """For a `__reduce__` method: `datasets` may be taking a hash that `running_hash` misses."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not frame.f_globals.get("__name__", "").startswith("datasets."):
-        frame = frame.f_back
-    return frame is not None and not _holds(_shows_hashes)
-
-
-def _holds(fact: Callable[[Any], bool]) -> bool:
-    """Tries a fact on a tiny dataset, once. While it does, this thread assumes every fact."""
-    if fact not in _facts:
-        if getattr(_trying, "is_on", False):
+def passes_check(check: Callable[[Any], bool]) -> bool:
+    """Runs a check on a tiny dataset, once. Meanwhile, every check passes in this thread."""
+    if check not in _check_results:
+        if getattr(_checking, "is_on", False):
             return True
         import datasets
 
-        had_bars, _trying.is_on = datasets.is_progress_bar_enabled(), True
+        had_bars, _checking.is_on = datasets.is_progress_bar_enabled(), True
         try:
             if had_bars:
                 datasets.disable_progress_bar()
-            _facts[fact] = fact(datasets.Dataset.from_dict({"n": [0, 1]}))
+            _check_results[check] = check(datasets.Dataset.from_dict({"n": [0, 1]}))
         except Exception:
-            _facts[fact] = False
+            _check_results[check] = False
         finally:
-            _trying.is_on = False
+            _checking.is_on = False
             if had_bars:
                 datasets.enable_progress_bar()
-    return _facts[fact]
+    return _check_results[check]
 
 
-def _takes_arrow(dataset: Any) -> bool:
-    def answer(given: Any, is_row: bool) -> Columns:
-        return Columns({"new": pa.array([[7]] * (1 if is_row else 2))}, is_row)
+def _map_takes_arrow(dataset: Any) -> bool:
+    """Checks that `map` stores the Arrow arrays in a LazyColumns, for rows and for batches."""
 
-    return all(
-        dataset.map(answer, batched=not is_row, fn_kwargs={"is_row": is_row}, new_fingerprint="0")[
-            :
-        ]
-        == {"n": [0, 1], "new": [[7], [7]]}
-        for is_row in (False, True)
-    )
+    def answer(batch: Any, is_row: bool) -> LazyColumns:
+        return LazyColumns({"new": pa.array([[7]] * (1 if is_row else 2))}, is_row)
 
-
-def _shows_hashes(dataset: Any) -> bool:
-    seen: list[Hashing | None] = []
-
-    class Spy:
-        def __call__(self, row: Any, **keywords: Any) -> None:
-            pass
-
-        def __reduce__(self) -> tuple[Any, ...]:
-            seen.append(running_hash())
-            return int, ()
-
-    dataset.map(functools.partial(spy := Spy(), first=1), fn_kwargs={"second": 2})
-    expected = Hashing(spy, [{"first": 1}, {"second": 2}], is_fingerprint=True)
-    return expected in seen
+    for is_row in False, True:
+        keywords = {"is_row": is_row}
+        result = dataset.map(answer, batched=not is_row, fn_kwargs=keywords, new_fingerprint="0")
+        if result[:] != {"n": [0, 1], "new": [[7], [7]]}:
+            return False
+    return True

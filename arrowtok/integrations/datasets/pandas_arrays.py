@@ -15,22 +15,19 @@ class _StorableDtype(ArrowDtype):
         return "object"
 
     def __eq__(self, other: object) -> bool:
-        return (
-            ArrowDtype(self.pyarrow_dtype) == other
-            if not isinstance(other, _StorableDtype)
-            else self.pyarrow_dtype == other.pyarrow_dtype
-        )
+        if isinstance(other, _StorableDtype):
+            return self.pyarrow_dtype == other.pyarrow_dtype
+        return ArrowDtype(self.pyarrow_dtype) == other
 
     def __hash__(self) -> int:
         return hash(ArrowDtype(self.pyarrow_dtype))
 
 
 class StorableArray(ArrowExtensionArray):
+    """An Arrow-backed pandas array that calls a nested dtype "object"."""
+
     @property
     def dtype(self) -> Any:
-        usual = super().dtype
-        return (
-            _StorableDtype(usual.pyarrow_dtype)
-            if pa.types.is_nested(usual.pyarrow_dtype)
-            else usual
-        )
+        dtype = super().dtype
+        is_nested = pa.types.is_nested(dtype.pyarrow_dtype)
+        return _StorableDtype(dtype.pyarrow_dtype) if is_nested else dtype

@@ -11,24 +11,26 @@ from typing import Any
 
 from tokenizers import normalizers
 
-from arrowtok.integrations.transformers.undocumented import identity
+from arrowtok.integrations.transformers.private_api import identity
 
-_ADDING = "add_tokens", "add_special_tokens"
-_REPLACING = "train", "train_from_iterator", "__setstate__"
+_ADDING_METHODS = "add_tokens", "add_special_tokens"
+_REPLACING_METHODS = "train", "train_from_iterator", "__setstate__"
 _PROBE = "A\t\u200bｱ\u00a0ß"  # SentencePiece's character maps all differ on it
 
 
 class Watcher:
+    """Intercepts a backend's editing methods, and sums up its state."""
+
     def __init__(self, backend: Any) -> None:
         self._backend = backend
         self._added: tuple[int, str] | None = None  # the next free id, and the added tokens
         self._replacements = 0
-        for name in _ADDING + _REPLACING:
+        for name in _ADDING_METHODS + _REPLACING_METHODS:
             setattr(backend, name, functools.partial(self._edit, name))
 
     def close(self) -> None:
-        """From here on, the state is unlike every earlier one."""
-        for name in _ADDING + _REPLACING:
+        """Restores the backend's methods. The state then differs from every earlier one."""
+        for name in _ADDING_METHODS + _REPLACING_METHODS:
             vars(self._backend).pop(name, None)
         self._replacements += 1
 
@@ -37,10 +39,10 @@ class Watcher:
             return getattr(type(self._backend), name)(self._backend, *arguments, **keywords)
         finally:
             self._added = None
-            self._replacements += name in _REPLACING
+            self._replacements += name in _REPLACING_METHODS
 
     def state(self) -> Hashable:
-        """All that decides ids and text, but for the rules that each call sets.
+        """A key for all that decides ids and text, except the settings of each call.
 
         It raises if a component is written in Python. A state may be compared only with those whose
         `components` are kept alive.
@@ -55,7 +57,7 @@ class Watcher:
             self._replacements,
             added[1],
             identity(model),
-            *(getattr(model, name) for name in _settings_of(model.__class__)),
+            *(getattr(model, name) for name in _setting_names(model.__class__)),
             tuple(map(_state_of, steps)),
             *map(_state_of, (backend.pre_tokenizer, backend.post_processor, backend.decoder)),
         )
@@ -75,5 +77,7 @@ def _state_of(component: Any) -> Hashable:
 
 
 @functools.cache
-def _settings_of(kind: type) -> list[str]:
-    return [n for n, v in vars(kind).items() if inspect.isgetsetdescriptor(v) and n[0] != "_"]
+def _setting_names(model_class: type) -> list[str]:
+    return [
+        n for n, v in vars(model_class).items() if inspect.isgetsetdescriptor(v) and n[0] != "_"
+    ]
