@@ -151,10 +151,10 @@ def test_a_visible_character_stays_whole(character):
         assert {text.replace(character, "") for text in chunks["text"].to_pylist()} == {""}
 
 
-def test_slabs_and_layouts_change_nothing(monkeypatch):
+def test_batches_and_layouts_change_nothing(monkeypatch):
     tok, rows = ours("gpt2"), [None if n % 5 == 0 else prose(n * 7, n) for n in range(41)]
     expected = tok.chunk(rows, max_tokens=30), tok.truncate(rows, max_tokens=30).to_pylist()
-    monkeypatch.setattr(chunking, "SLAB_BYTES", 500)
+    monkeypatch.setattr(chunking, "BATCH_BYTES", 500)
     for column in pa.chunked_array([rows[:9], rows[9:]]), pa.array(rows).dictionary_encode():
         assert (
             tok.chunk(column, max_tokens=30),

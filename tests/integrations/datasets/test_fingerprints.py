@@ -12,7 +12,8 @@ from datasets.fingerprint import Hasher
 
 import arrowtok
 from arrowtok.core.load import remembered
-from arrowtok.integrations.datasets import function, undocumented
+from arrowtok.integrations.datasets import private_api, private_hashing
+from arrowtok.integrations.datasets.function import EncodeBatch
 from tests.support import tokenizer_file
 
 TEMPLATE = "{% generation %}{{ messages[0].content }}<|endoftext|>{% endgeneration %}"
@@ -71,7 +72,7 @@ def test_content_and_options_count_and_workers_do_not(tok, live):
 
 
 def test_the_output_version_counts():
-    assert Hasher.hash(function.EncodeBatch(-1)) != Hasher.hash(arrowtok.encode_batch)
+    assert Hasher.hash(EncodeBatch(-1)) != Hasher.hash(arrowtok.encode_batch)
 
 
 @pytest.mark.parametrize("name", ["", "tokenizer.json"])
@@ -208,8 +209,8 @@ def test_the_default_tokenizer_needs_no_fingerprint(saved):
 
 @pytest.mark.parametrize("moved", ["_FINGERPRINT", "_PICKLER"])
 def test_if_its_hashes_cannot_be_seen_the_cache_is_not_used(saved, tmp_path, monkeypatch, moved):
-    monkeypatch.setattr(undocumented, moved, "moved")
-    monkeypatch.setattr(undocumented, "_facts", {})
+    monkeypatch.setattr(private_hashing, moved, "moved")
+    monkeypatch.setattr(private_api, "_check_results", {})
     arguments = in_closure(arrowtok.encode_batch, tokenizer="own")
     assert saved().map(**arguments, batched=True)[0]["input_ids"] == [64, 275]
     (tmp_path / "own/added_tokens.json").write_text('{"a b": 50257}')

@@ -12,7 +12,7 @@ from tests.support import reference, reference_ids, tokenizer_file
 TEXTS = [None, "Hello world", "", "naïve 漢字 🙂", "one two three four five six seven", "it's"]
 IDS = reference_ids("gpt2", TEXTS)
 FORMATS = [None, "arrow", "numpy", "pandas", "polars"]
-WINDOWS = {"truncation": True, "max_length": 3, "return_overflowing_tokens": True}
+OVERFLOW = {"truncation": True, "max_length": 3, "return_overflowing_tokens": True}
 IS_OLD = datasets.__version__.startswith("2.")
 both_modes = pytest.mark.parametrize("batched", [False, True])
 
@@ -111,9 +111,9 @@ def test_one_input_column(run, format, batched):
 @pytest.mark.parametrize("removed", [[], ["text"]])
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("format", FORMATS)
-def test_windows_multiply_rows(run, format, streaming, removed):
+def test_overflow_adds_rows(run, format, streaming, removed):
     data = dataset(format, streaming)
-    mapped = run(data, WINDOWS, batched=True, batch_size=4, remove_columns=removed)
+    mapped = run(data, OVERFLOW, batched=True, batch_size=4, remove_columns=removed)
     rows = list(mapped.with_format(None))
     assert len(rows) > len(TEXTS)
     assert ("text" in rows[0]) == (not removed)
@@ -158,7 +158,7 @@ def test_direct_calls(tok):
         ({"column": "n"}, {}, "column 'n'"),
         ({"column": "n"}, {"batched": True}, "column 'n'"),
         ({"max_lenght": 3}, {}, "max_lenght"),
-        (WINDOWS, {}, "batched=True"),
+        (OVERFLOW, {}, "batched=True"),
         ({"pair_column": "n"}, {"input_columns": "text"}, "input_columns"),
     ],
 )
@@ -176,10 +176,10 @@ def test_datasets_is_not_imported_until_needed():
     subprocess.run([sys.executable, "-c", script, tokenizer_file("gpt2")], check=True)
 
 
-def test_overflow_windows_repeat_a_column_of_string_views(tok):
+def test_overflow_rows_repeat_a_column_of_string_views(tok):
     notes = pa.array(["first", "second"], pa.string_view())
     batch = {"note": notes, "text": ["one two three four", "five"]}
-    assert list(tok.encode_batch(batch, **WINDOWS)["note"]) == ["first", "first", "second"]
+    assert list(tok.encode_batch(batch, **OVERFLOW)["note"]) == ["first", "first", "second"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"batched": True}, {"input_columns": "text"}])
@@ -188,10 +188,10 @@ def test_numpy_format_does_not_lose_a_trailing_nul(run, settings):
     assert column(run(data, **settings)) == reference_ids("gpt2", ["a\0"])
 
 
-def test_overflow_windows_repeat_stored_values_not_formatted_ones(run):
+def test_overflow_rows_repeat_stored_values_not_formatted_ones(run):
     others = {"int": [16777217, None], "float": [0.1, 0.2], "struct": [{"a": 1}, {"a": 2}]}
     data = datasets.Dataset.from_dict({"text": ["one two three four", "five"], **others})
-    mapped = run(data.with_format("numpy"), WINDOWS, batched=True)
+    mapped = run(data.with_format("numpy"), OVERFLOW, batched=True)
     for name, (first, second) in others.items():
         assert column(mapped, name) == [first, first, second]
 

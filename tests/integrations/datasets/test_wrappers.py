@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import arrowtok
-from tests.integrations.datasets.test_map import FORMATS, WINDOWS, both_modes, dataset, size
+from tests.integrations.datasets.test_map import FORMATS, OVERFLOW, both_modes, dataset, size
 from tests.support import reference_ids
 
 TEXTS = ["a\0", "one two three four five\0\0", "", "naïve"]
@@ -60,20 +60,20 @@ def test_removed_columns_and_trailing_nuls(tok, format, input_columns, streaming
 
 @pytest.mark.parametrize("removed", [[], ["text"]])
 @pytest.mark.parametrize("format", FORMATS)
-def test_windows(tok, format, removed):
+def test_overflow_rows(tok, format, removed):
     agreed(
         dataset(format, columns=COLUMNS),
         tok,
-        WINDOWS,
+        OVERFLOW,
         batched=True,
         batch_size=3,
         remove_columns=removed,
     )
 
 
-def test_windows_repeat_the_columns_that_a_format_hides(tok):
+def test_overflow_rows_repeat_the_columns_that_a_format_hides(tok):
     rows = agreed(
-        dataset(None, columns=COLUMNS).with_format("numpy", ["text"]), tok, WINDOWS, batched=True
+        dataset(None, columns=COLUMNS).with_format("numpy", ["text"]), tok, OVERFLOW, batched=True
     )
     assert [row["int"] for row in rows[:3]] == [16777217, None, None]
 
@@ -115,7 +115,7 @@ def test_what_a_wrapper_changes_in_place_is_encoded_and_repeated(tok):
     def wrapper(batch):
         batch["text"][0] = "b"
         batch["float"][0] = 7
-        return tok.encode_batch(batch, **WINDOWS)
+        return tok.encode_batch(batch, **OVERFLOW)
 
     row = dataset("numpy", columns=COLUMNS).map(wrapper, batched=True).with_format(None)[0]
     assert (row["float"], row["int"]) == (7, 16777217)

@@ -268,7 +268,7 @@ def test_languages():
 
 
 def test_endless_edits_stop_the_loading(make, monkeypatch):
-    monkeypatch.setattr("arrowtok.integrations.transformers.engine.LOAD_COST", 20)
+    monkeypatch.setattr("arrowtok.integrations.transformers.sync.LOAD_COST", 20)
     tok = arrowtok.accelerate(make())
     for number in range(6):
         tok.add_tokens([f"new{number}"])
@@ -317,13 +317,13 @@ def test_what_cannot_be_accelerated_is_left_as_it_is(make):
 
 
 def test_a_class_that_wraps_the_common_method_keeps_its_part(make):
-    from arrowtok.integrations.transformers.undocumented import ENCODE, FAST
+    from arrowtok.integrations.transformers.private_api import ENCODE, FAST_TOKENIZER
 
     def bare(self, *arguments, **keywords):
         keywords["return_attention_mask"] = False
         return getattr(super(kind, self), ENCODE)(*arguments, **keywords)
 
-    kind = type("Bare", (FAST,), {ENCODE: bare})
+    kind = type("Bare", (FAST_TOKENIZER,), {ENCODE: bare})
     tok = arrowtok.accelerate(make(kind))
     assert tok(TEXTS) == make(kind)(TEXTS) != make()(TEXTS) and our_calls(tok) == 1
     assert "only what that hands on" in arrowtok.explain(tok)
@@ -331,19 +331,19 @@ def test_a_class_that_wraps_the_common_method_keeps_its_part(make):
 
 @pytest.mark.parametrize("change", ["name", "parameter", "behaviour", "tokenizers"])
 def test_when_the_libraries_change_the_original_answers(make, monkeypatch, change):
-    from arrowtok.integrations.transformers import undocumented
+    from arrowtok.integrations.transformers import private_api
 
-    kind, name = undocumented.FAST, undocumented.ENCODE
+    kind, name = private_api.FAST_TOKENIZER, private_api.ENCODE
     method, convert = getattr(kind, name), kind._convert_encoding
 
     def with_positions(self, **keywords):
         columns, encodings = convert(self, **keywords)
         return columns | {"position_ids": [[0]]}, encodings
 
-    monkeypatch.setattr(undocumented, "_defaults", undocumented._defaults.__wrapped__)
+    monkeypatch.setattr(private_api, "_encode_defaults", private_api._encode_defaults.__wrapped__)
     monkeypatch.setattr(
         *{
-            "name": (undocumented, "DECODING_METHODS", ("_renamed",)),
+            "name": (private_api, "DECODING_METHODS", ("_renamed",)),
             "parameter": (kind, name, lambda self, *a, new=1, **k: method(self, *a, **k)),
             "behaviour": (kind, "_convert_encoding", with_positions),
             "tokenizers": (tokenizers, "__version__", "1.0.0"),

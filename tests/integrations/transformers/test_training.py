@@ -50,14 +50,14 @@ def ner(tok, transformers):
 
 def qa(tok, transformers):
     def prepare(batch):
-        windows = {"return_overflowing_tokens": True, "return_offsets_mapping": True, "stride": 4}
+        overflow = {"return_overflowing_tokens": True, "return_offsets_mapping": True, "stride": 4}
         out = tok(
             batch["other"],
             batch["text"],
             truncation="only_second",
             max_length=32,
             padding="max_length",
-            **windows,
+            **overflow,
         )
         out.pop("overflow_to_sample_mapping")
         out["start_positions"], out["end_positions"] = [], []

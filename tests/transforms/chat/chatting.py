@@ -20,6 +20,7 @@ TAGGED = (
     "{% generation %}{{ m.content }}<|im_end|>\n{% endgeneration %}"
     "{% else %}{{ m.content }}<|im_end|>\n{% endif %}{% endfor %}"
 )
+PROMPT = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 DUMPING = "{{ tools | tojson }}{{ messages | tojson }}{% generation %}.{% endgeneration %}"
 
 
@@ -61,6 +62,7 @@ def _using(number, tools, arguments):
     }
 
 
+SUM = chat("Two and two?", "Four.")
 TOOLS = [tool("f", city="string")]
 ALL_ROWS = [
     *ROWS,
@@ -69,12 +71,16 @@ ALL_ROWS = [
 ]
 
 
+def encoded(messages, template, **options):
+    return smollm().encode_chat([messages], chat_template=template, **options)
+
+
 def texts(table, tok=None):
     return (tok or smollm()).decode(table["input_ids"]).to_pylist()
 
 
-def learned(table, row=0, tok=None):
-    """The text of each run of learned tokens."""
+def trained_on(table, row=0, tok=None):
+    """The text of each run of tokens in the loss mask."""
     runs, last = [], -100
     for id, label in zip(
         table["input_ids"][row].as_py(), table["labels"][row].as_py(), strict=True

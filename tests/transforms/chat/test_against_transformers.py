@@ -2,7 +2,7 @@ import pytest
 
 import arrowtok
 from tests import support
-from tests.transforms.chat.chatting import ALL_ROWS, ROWS, TAGGED, TOOLS, chat, learned
+from tests.transforms.chat.chatting import ALL_ROWS, ROWS, TAGGED, TOOLS, chat, trained_on
 
 pytestmark = pytest.mark.slow
 ENDS = {
@@ -41,11 +41,13 @@ def test_ids_are_the_references_for_the_text_of_transformers(pair, tools):
     assert arrowtok.load(theirs).encode_chat(rows, tools=tools) == table
 
 
-def test_stock_templates_teach_content_and_end_tokens(pair):
+def test_stock_templates_train_on_content_and_end_tokens(pair):
     name, tok, _ = pair
     table = tok.encode_chat([chat("same", "same", "b", "", "same", "same", system="same")])
     thought = "<think>\n\n</think>\n\n" if name == "qwen3" else ""
-    assert learned(table, tok=tok) == [text + ENDS[name] for text in ("same", "", thought + "same")]
+    assert trained_on(table, tok=tok) == [
+        text + ENDS[name] for text in ("same", "", thought + "same")
+    ]
 
 
 def test_masks_of_tags_are_those_of_transformers(pair):

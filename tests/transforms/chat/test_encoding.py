@@ -7,7 +7,7 @@ from arrowtok.core.jobs.pool import kept_pool
 from arrowtok.transforms.chat import encoding, rendering
 from arrowtok.util.logging import warn_once
 from tests import support
-from tests.transforms.chat.chatting import END, ROWS, TAGGED, chat, learned, smollm, texts
+from tests.transforms.chat.chatting import END, ROWS, TAGGED, chat, smollm, texts, trained_on
 
 SIDES = {"prompt_column": "prompt", "completion_column": "completion"}
 MIXED = [chat("a", "b"), chat("only a question"), None, chat("a " * 60, "late")]
@@ -28,25 +28,25 @@ def test_ids_are_the_references_for_the_rendered_text():
     assert smollm().encode_chat([]).schema == table.schema
 
 
-def test_rows_with_nothing_to_learn_are_reported_dropped_or_refused(caplog):
+def test_rows_with_nothing_to_train_on_are_reported_dropped_or_refused(caplog):
     warn_once.cache_clear()
     table = smollm().encode_chat(MIXED, max_length=50)
-    assert "nothing to learn" in caplog.text
+    assert "nothing to train on" in caplog.text
     assert table["labels"][2].as_py() is None
     assert table["labels"][3].as_py() == [-100] * 50
     numbered = pa.table({"n": range(4), "messages": MIXED})
     for batch in numbered, numbered.to_batches()[0]:
         kept = smollm().encode_batch(batch, chat=True, max_length=50, unlabeled="drop")
         assert kept["n"].to_pylist() == [0, 2]
-    with pytest.raises(ArrowtokError, match=r"row 1: .*nothing to learn.*max_length=50"):
+    with pytest.raises(ArrowtokError, match=r"row 1: .*nothing to train on.*max_length=50"):
         smollm().encode_chat(MIXED[2:], max_length=50, unlabeled="error")
 
 
-def test_answers_under_another_role_are_not_left_unlearned():
+def test_answers_under_another_role_are_not_left_out_of_the_loss_mask():
     rows = [MIXED[0], [*chat("a"), {"role": "bot", "content": "b"}]]
-    with pytest.raises(ArrowtokError, match=r"row 1: .*nothing to learn.*'bot'.*roles="):
+    with pytest.raises(ArrowtokError, match=r"row 1: .*nothing to train on.*'bot'.*roles="):
         smollm().encode_chat(rows)
-    assert learned(smollm().encode_chat(rows, roles={"bot": "assistant"}), 1) == ["b" + END]
+    assert trained_on(smollm().encode_chat(rows, roles={"bot": "assistant"}), 1) == ["b" + END]
     assert len(smollm().encode_chat(rows, train_on="all")) == 2
 
 
@@ -69,11 +69,11 @@ def test_labels_follow_truncation_and_padding(side):
 
 def test_a_token_on_the_boundary_belongs_to_the_completion():
     table = completed(["The sky is ", "é漢", "", None, "a"], ["blue", "🙂", "all" + END, "b", ""])
-    assert [learned(table, row) for row in (0, 1, 2, 4)] == [
+    assert [trained_on(table, row) for row in (0, 1, 2, 4)] == [
         [" blue" + END], ["🙂" + END], ["all" + END], [END]
     ]  # fmt: skip
     assert table["labels"][3].as_py() is None
-    assert learned(completed(["a"], [" b"], append_eos=False)) == [" b"]
+    assert trained_on(completed(["a"], [" b"], append_eos=False)) == [" b"]
 
 
 @pytest.mark.parametrize("name", ["roberta", "t5-base", "bert-base-uncased", "llama-2", "qwen3"])
@@ -97,10 +97,10 @@ def test_the_bos_is_never_doubled():
 
 
 @pytest.mark.parametrize(("template", "end"), [(None, END), (TAGGED, END + "\n")])
-def test_only_the_completion_of_a_conversation_is_learned(template, end):
+def test_only_the_completion_of_a_conversation_is_trained_on(template, end):
     messages = chat("a", "shot", "c", "d", "e", "f")
     table = completed([messages[:3]], [messages[3:]], chat_template=template)
-    assert learned(table) == ["d" + end, "f" + end]
+    assert trained_on(table) == ["d" + end, "f" + end]
     as_text = completed(["[1]"], ["b"], chat=True, chat_template=template)
     assert (
         as_text["labels"]

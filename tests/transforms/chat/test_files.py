@@ -12,7 +12,16 @@ import pytest
 from arrowtok.transforms.chat import options
 from tests import support
 from tests.cli.running import run, written
-from tests.transforms.chat.chatting import ALL_ROWS, CHATML, END, call, chat, learned, smollm, texts
+from tests.transforms.chat.chatting import (
+    ALL_ROWS,
+    CHATML,
+    END,
+    call,
+    chat,
+    smollm,
+    texts,
+    trained_on,
+)
 
 TEMPLATE = "{{ tools | tojson }}{{ mood }}" + CHATML
 NEW = ["input_ids", "labels"]
@@ -74,11 +83,11 @@ def test_tools_that_first_appear_late_reach_the_prompt_as_written():
 def test_prompts_and_completions(store, sides):
     file = store([dict(zip("pc", sides, strict=True))])
     table = written(encode(file, "--prompt-column", "p", "--completion-column", "c"))
-    assert learned(table) == [" b" + END]
+    assert trained_on(table) == [" b" + END]
     assert ("assistant" in texts(table)[0]) == isinstance(sides[0], list)
 
 
-def test_bad_rows_and_rows_with_nothing_to_learn_are_reported():
+def test_bad_rows_and_rows_with_nothing_to_train_on_are_reported():
     file = lines({"messages": messages} for messages in (chat("a", "b"), chat("a"), [{"a": 1}]))
     assert "line 3: a message has no role" in encode(file, "--chat").stderr
     result = encode(file, "--chat", "--on-error", "skip", "--unlabeled", "drop", "--json")

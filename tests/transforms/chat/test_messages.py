@@ -15,9 +15,9 @@ from tests.transforms.chat.chatting import (
     END,
     call,
     chat,
-    learned,
     smollm,
     texts,
+    trained_on,
 )
 
 PLAIN = {name: [row.get(name) for row in ALL_ROWS] for name in ("messages", "tools")}
@@ -128,7 +128,7 @@ def written(writing, arguments):
     template = CHATML.replace("call.function | tojson", "call.function.name }}{{ " + writing)
     template = template.replace("m.content", "'' + m.content")
     rows = [[*chat("a"), call(arguments, content=None)]]
-    return learned(smollm().encode_chat(rows, chat_template=template))
+    return trained_on(smollm().encode_chat(rows, chat_template=template))
 
 
 @pytest.mark.parametrize("writing", WRITINGS)
@@ -152,13 +152,13 @@ def test_calls_are_kept_by_a_template_that_writes_them_only_for_null_content(con
         "in m.tool_calls", "in m.tool_calls if m.content is none"
     )
     rows = [[*chat("a"), call(OBJECT, content=content)]]
-    assert TEXT in learned(smollm().encode_chat(rows, chat_template=template))[0]
+    assert TEXT in trained_on(smollm().encode_chat(rows, chat_template=template))[0]
 
 
 def test_an_empty_list_of_calls_is_no_call():
     template = CHATML.replace("m.content", "m.content if 'tool_calls' not in m")
     rows = [[message | {"tool_calls": []} for message in chat("a", "b")]]
-    assert learned(smollm().encode_chat(rows, chat_template=template)) == ["b" + END]
+    assert trained_on(smollm().encode_chat(rows, chat_template=template)) == ["b" + END]
 
 
 def test_no_null_key_reaches_the_template_in_tools_that_all_rows_share():

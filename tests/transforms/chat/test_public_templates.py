@@ -9,7 +9,7 @@ import tokenizers
 import arrowtok
 from arrowtok.errors import RowError
 from tests import support
-from tests.transforms.chat.chatting import learned, smollm, texts
+from tests.transforms.chat.chatting import smollm, texts, trained_on
 
 pytestmark = pytest.mark.slow
 
@@ -95,7 +95,7 @@ def test_ids_masks_and_stop_tokens(name):
         expected = theirs(
             theirs_text.replace(str(ARGUMENTS), json.dumps(ARGUMENTS)), add_special_tokens=False
         )["input_ids"]
-        ids, runs = table["input_ids"][0].as_py(), learned(table, tok=tok)
+        ids, runs = table["input_ids"][0].as_py(), trained_on(table, tok=tok)
         assert expected in (ids, ids[:-1]), kind
         text = theirs.decode(ids)
         assert WORD.findall("".join(runs)) == re.findall(r"Own\d", text), kind

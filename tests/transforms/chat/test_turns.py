@@ -5,9 +5,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arrowtok.errors import RowError, TokenizerError
-from tests.transforms.chat.chatting import CHATML, END, TAGGED, call, chat, learned, smollm, texts
+from tests.transforms.chat.chatting import (
+    CHATML,
+    END,
+    PROMPT,
+    TAGGED,
+    call,
+    chat,
+    encoded,
+    smollm,
+    texts,
+    trained_on,
+)
 
-PROMPT = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 TURN = "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n"
 STYLES = {
     "chatml": CHATML,
@@ -61,22 +71,18 @@ CONTENTS = st.sampled_from(
 )  # fmt: skip
 
 
-def encoded(messages, template, **options):
-    return smollm().encode_chat([messages], chat_template=template, **options)
-
-
 @pytest.mark.parametrize("style", STYLES)
 @settings(max_examples=12, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(CONTENTS, CONTENTS), min_size=1, max_size=3))
-def test_content_and_end_token_are_learned_and_nothing_else(style, pairs):
+def test_content_and_end_token_are_trained_on_and_nothing_else(style, pairs):
     messages = chat(*(content for pair in pairs for content in pair), system="same")
-    assert learned(encoded(messages, STYLES[style])) == [answer + END for _, answer in pairs]
+    assert trained_on(encoded(messages, STYLES[style])) == [answer + END for _, answer in pairs]
 
 
-def test_a_default_system_message_is_not_learned_when_the_assistant_speaks_first():
+def test_a_default_system_message_is_not_trained_on_when_the_assistant_speaks_first():
     table = smollm().encode_chat([chat("", "Hello", "Hi", "Yes")[1:]])
     assert "SmolLM" in texts(table)[0]
-    assert learned(table) == ["Hello" + END, "Yes" + END]
+    assert trained_on(table) == ["Hello" + END, "Yes" + END]
 
 
 def test_trimmed_content_keeps_the_space_that_the_model_writes():
@@ -84,17 +90,20 @@ def test_trimmed_content_keeps_the_space_that_the_model_writes():
         "{% for m in messages %}{% if m.role == 'user' %}[INST] {{ m.content | trim }} [/INST]"
         "{% else %} {{ m.content | trim }} {{ eos_token }}{% endif %}{% endfor %}"
     )
-    assert learned(encoded(chat("a", "\n b\n", "c", "1"), template)) == [" b " + END, " 1 " + END]
+    assert trained_on(encoded(chat("a", "\n b\n", "c", "1"), template)) == [
+        " b " + END,
+        " 1 " + END,
+    ]
 
 
-def test_an_end_token_that_the_template_puts_together_is_learned():
+def test_an_end_token_that_the_template_puts_together_is_trained_on():
     template = (
         "{% for m in messages %}<|im_{{ 'start' }}|>{{ m.role }}\n{{ m.content }}{% endfor %}"
     )
-    assert learned(encoded(chat("a", "b", "c"), template)) == ["b<|im_start|>"]
+    assert trained_on(encoded(chat("a", "b", "c"), template)) == ["b<|im_start|>"]
 
 
-def test_thoughts_are_learned_where_the_template_keeps_them():
+def test_thoughts_are_trained_on_where_the_template_keeps_them():
     template = (
         "{% for m in messages %}<|im_start|>{{ m.role }}\n"
         "{% if loop.last and m.role == 'assistant' %}<think>{{ m.reasoning_content }}</think>\n"
@@ -103,27 +112,27 @@ def test_thoughts_are_learned_where_the_template_keeps_them():
         + "{{ '<think></think>\n' if add_generation_prompt and enable_thinking is false }}"
     )
     messages = [message | {"reasoning": "hm"} for message in chat("a", "b", "c", "d")]
-    assert learned(encoded(messages, template)) == ["b" + END, "<think>hm</think>\nd" + END]
+    assert trained_on(encoded(messages, template)) == ["b" + END, "<think>hm</think>\nd" + END]
     unthinking = {"chat_template_kwargs": {"enable_thinking": False}}
-    assert learned(encoded(chat("a", "b"), template, **unthinking)) == ["b" + END]
+    assert trained_on(encoded(chat("a", "b"), template, **unthinking)) == ["b" + END]
 
 
 CALLING = [*chat("ask"), call({"x": 1}, content=""), {"role": "tool", "content": "result"}]
 
 
-def test_tool_calls_are_learned_and_their_results_are_not():
+def test_tool_calls_are_trained_on_and_their_results_are_not():
     table = encoded([*CALLING, {"role": "assistant", "content": "done"}], CHATML)
-    assert learned(table) == ['{"name": "f", "arguments": {"x": 1}}' + END, "done" + END]
+    assert trained_on(table) == ['{"name": "f", "arguments": {"x": 1}}' + END, "done" + END]
 
 
-def test_results_that_are_written_inside_the_calling_turn_are_not_learned():
+def test_results_that_are_written_inside_the_calling_turn_are_not_trained_on():
     template = (
         "{% for m in messages %}{% if m.role != 'tool' %}<|im_start|>{{ m.role }}\n{{ m.content }}"
         "{% for call in m.tool_calls %}{{ call.function.arguments | tojson }}{% endfor %}"
         "{% for next in messages[loop.index:] %}{% if next.role != 'tool' %}{% break %}{% endif %}"
         "<|endoftext|>{{ next.content }}{% endfor %}<|im_end|>\n{% endif %}{% endfor %}" + PROMPT
     )
-    assert learned(encoded(CALLING, template)) == ['{"x": 1}<|endoftext|>', END]
+    assert trained_on(encoded(CALLING, template)) == ['{"x": 1}<|endoftext|>', END]
 
 
 def test_a_later_call_may_have_no_header():
@@ -134,7 +143,7 @@ def test_a_later_call_may_have_no_header():
         "<call>{{ call.function.arguments | tojson }}{% endfor %}<|im_end|>{% endfor %}" + PROMPT
     )
     table = encoded([*CALLING, CALLING[1], *CALLING], template)
-    assert learned(table) == ['<call>{"x": 1}' + END] * 3
+    assert trained_on(table) == ['<call>{"x": 1}' + END] * 3
 
 
 def test_a_header_that_differs_from_the_generation_prompt_is_an_error():
@@ -155,13 +164,13 @@ def test_a_template_without_findable_turns_is_an_error(template):
         encoded(chat("a", "b"), template)
 
 
-def test_a_system_message_is_never_learned_as_part_of_the_first_turn():
+def test_a_system_message_is_never_trained_on_as_part_of_the_first_turn():
     template = CHATML.replace("in messages %}", "in messages if m.role != 'system' %}").replace(
         "{{ m.content }}",
         "{{ messages[0].content if loop.first and messages[0].role == 'system' }}{{ m.content }}",
     )
     system, user, assistant = chat("a", "b", system="rules")
-    assert learned(encoded([system, user, assistant], template)) == ["b" + END]
+    assert trained_on(encoded([system, user, assistant], template)) == ["b" + END]
     with pytest.raises(RowError, match="header cannot be told"):
         encoded([system, assistant], template)
 
@@ -169,13 +178,13 @@ def test_a_system_message_is_never_learned_as_part_of_the_first_turn():
 def test_a_template_that_needs_something_gets_it_or_says_so():
     needing = "{% for tool in tools %}{{ tool.name }}{% endfor %}" + CHATML
     for tools in [{"name": "f"}], None:
-        assert learned(encoded(chat("a", "b"), needing, tools=tools)) == ["b" + END]
+        assert trained_on(encoded(chat("a", "b"), needing, tools=tools)) == ["b" + END]
     with pytest.raises(TokenizerError, match=r"simplest conversation \('mood' is undefined"):
         encoded(chat("a", "b"), "{{ mood.upper() }}" + CHATML)
 
 
 def test_tags_decide_where_there_are_any():
-    assert learned(encoded(chat("a", "b", "c", "b"), TAGGED)) == [f"b{END}\n"] * 2
+    assert trained_on(encoded(chat("a", "b", "c", "b"), TAGGED)) == [f"b{END}\n"] * 2
 
 
 def test_tags_inside_a_macro_mark_the_text_that_it_writes():
@@ -183,4 +192,4 @@ def test_tags_inside_a_macro_mark_the_text_that_it_writes():
         "{% macro say(text) %}Bot:\n{% generation %}{{ text }}<|im_end|>{% endgeneration %}"
         "{% endmacro %}{{ messages[0].content }}{{ say(messages[1].content) }}"
     )
-    assert learned(encoded(chat("b<|im_end|>", "b"), template)) == ["b" + END]
+    assert trained_on(encoded(chat("b<|im_end|>", "b"), template)) == ["b" + END]

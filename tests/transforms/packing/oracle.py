@@ -2,23 +2,27 @@
 
 
 def packed_rows(rows, length, strategy):
-    """The packed rows, and the lengths of each one's pieces (None for wrapped)."""
+    """The packed rows, and the lengths of each one's segments (None for wrapped)."""
     rows = [row for row in rows if row]
     if strategy == "wrapped":
         return _cut([item for row in rows for item in row], length), None
     if strategy == "bfd":
         rows = [row[:length] for row in rows]
-    pieces = sorted((piece for row in rows for piece in _cut(row, length)), key=len, reverse=True)
+    segments = sorted(
+        (segment for row in rows for segment in _cut(row, length)), key=len, reverse=True
+    )
     bins = []
-    for turn, piece in enumerate(pieces):
-        fitting = [bin for bin in bins if bin["room"] >= len(piece)]
+    for turn, segment in enumerate(segments):
+        fitting = [bin for bin in bins if bin["room"] >= len(segment)]
         if not fitting:
-            bins.append({"room": length, "since": turn, "pieces": []})
+            bins.append({"room": length, "since": turn, "segments": []})
         best = min(fitting or bins[-1:], key=lambda bin: (bin["room"], bin["since"]))
-        best.update(room=best["room"] - len(piece), since=turn, pieces=[*best["pieces"], piece])
+        best.update(
+            room=best["room"] - len(segment), since=turn, segments=[*best["segments"], segment]
+        )
     return (
-        [[item for piece in bin["pieces"] for item in piece] for bin in bins],
-        [[len(piece) for piece in bin["pieces"]] for bin in bins],
+        [[item for segment in bin["segments"] for item in segment] for bin in bins],
+        [[len(segment) for segment in bin["segments"]] for bin in bins],
     )
 
 

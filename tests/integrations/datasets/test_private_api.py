@@ -1,10 +1,10 @@
-"""If one of these fails, `datasets` has changed and the hook has become slower."""
+"""If one of these fails, `datasets` has changed and the integration has become slower."""
 
 import datasets
 import pyarrow as pa
 import pytest
 
-from arrowtok.integrations.datasets import undocumented
+from arrowtok.integrations.datasets import private_api, private_hashing
 
 DATA = datasets.Dataset.from_dict({"text": ["a", "b"], "n": [0, 1]})
 
@@ -12,11 +12,11 @@ DATA = datasets.Dataset.from_dict({"text": ["a", "b"], "n": [0, 1]})
 @pytest.mark.parametrize("batched", [False, True])
 def test_lazy_inputs_lend_their_table_until_a_column_is_touched(batched):
     def look(batch):
-        assert undocumented.is_lazy_row(batch) != batched
-        lent = undocumented.arrow_column(batch, "text").chunk(0)
+        assert private_api.is_lazy_row(batch) != batched
+        lent = private_api.arrow_column(batch, "text").chunk(0)
         assert lent.buffers()[2].address == DATA.data["text"].chunk(0).buffers()[2].address
         batch["text"] = None
-        assert undocumented.arrow_column(batch, "text") is None
+        assert private_api.arrow_column(batch, "text") is None
 
     DATA.map(look, batched=batched)
 
@@ -25,7 +25,7 @@ def test_lazy_inputs_lend_their_table_until_a_column_is_touched(batched):
 def test_each_map_is_one_run(data):
     runs = []
     for _ in range(2):
-        list(data.map(lambda row: runs.append(undocumented.run_of(row)) or {}))
+        list(data.map(lambda row: runs.append(private_api.run_key(row)) or {}))
     assert runs[0] is runs[1] is not runs[2] is runs[3] is not None
 
 
@@ -33,7 +33,7 @@ def test_each_map_is_one_run(data):
 def test_arrow_columns_reach_the_writer_unconverted(batched):
     def constant(batch):
         column = pa.array([[7]] * (2 if batched else 1), pa.list_(pa.uint16()))
-        return undocumented.Columns({"new": column}, is_row=not batched)
+        return private_api.LazyColumns({"new": column}, is_row=not batched)
 
     mapped = DATA.map(constant, batched=batched, remove_columns="text")
     assert mapped.to_dict() == {"n": [0, 1], "new": [[7], [7]]}
@@ -42,46 +42,44 @@ def test_arrow_columns_reach_the_writer_unconverted(batched):
 
 @pytest.mark.parametrize("data", [DATA, DATA.to_iterable_dataset()])
 def test_remove_columns_can_be_seen(data):
-    seen = data.map(lambda _: {"seen": undocumented.running_map().removed}, remove_columns="n")
+    seen = data.map(lambda _: {"seen": private_api.running_map().removed}, remove_columns="n")
     assert next(iter(seen))["seen"] == ["n"]
 
 
 def test_the_format_of_a_stream_can_be_seen():
-    assert undocumented.streaming_format(DATA.to_iterable_dataset().with_format("np")) == "numpy"
+    assert private_api.streaming_format(DATA.to_iterable_dataset().with_format("np")) == "numpy"
 
 
 def test_a_stream_of_tables_can_be_told_from_one_of_objects():
-    assert undocumented.streams_tables(DATA.to_iterable_dataset())
-    assert not undocumented.streams_tables(
-        datasets.IterableDataset.from_generator(lambda: iter(()))
-    )
+    assert private_api.streams_tables(DATA.to_iterable_dataset())
+    assert not private_api.streams_tables(datasets.IterableDataset.from_generator(lambda: iter(())))
 
 
-def test_without_these_facts_the_public_route_gives_the_same(tok, monkeypatch):
+def test_without_the_private_api_the_public_route_gives_the_same(tok, monkeypatch):
     expected = DATA.map(tok.encode_batch, batched=True).to_dict()
-    monkeypatch.setattr(undocumented, "_MAP", "moved")
-    monkeypatch.setattr(undocumented, "arrow_column", lambda batch, name: None)
-    monkeypatch.setattr(undocumented, "is_lazy_row", lambda batch: False)
+    monkeypatch.setattr(private_api, "_MAP", "moved")
+    monkeypatch.setattr(private_api, "arrow_column", lambda batch, name: None)
+    monkeypatch.setattr(private_api, "is_lazy_row", lambda batch: False)
     for batched in False, True:
         assert DATA.map(tok.encode_batch, batched=batched).to_dict() == expected
 
 
-def test_the_facts_that_are_tried_hold():
-    assert undocumented._holds(undocumented._takes_arrow)
-    assert undocumented._holds(undocumented._shows_hashes)
+def test_the_checks_at_run_time_pass():
+    assert private_api.passes_check(private_api._map_takes_arrow)
+    assert private_api.passes_check(private_hashing._hashes_are_visible)
 
 
 def test_a_map_that_refuses_arrow_columns_gets_lists(tok, monkeypatch):
     expected = DATA.map(tok.encode_batch, batched=True).to_dict()
-    monkeypatch.setattr(undocumented, "values_for_map", lambda columns: columns.values())
-    monkeypatch.setattr(undocumented, "_facts", {})
+    monkeypatch.setattr(private_api, "values_for_map", lambda columns: columns.values())
+    monkeypatch.setattr(private_api, "_check_results", {})
     assert DATA.map(tok.encode_batch, batched=True).to_dict() == expected
-    assert not undocumented._holds(undocumented._takes_arrow)
+    assert not private_api.passes_check(private_api._map_takes_arrow)
 
 
 @pytest.mark.parametrize("format", ["arrow", "pandas"])
 def test_without_the_writer_columns_are_removed_at_once(tok, monkeypatch, format):
-    monkeypatch.setattr(undocumented, "_STACK", "moved")
+    monkeypatch.setattr(private_api, "_STACK", "moved")
     mapped = DATA.with_format(format).map(lambda b: tok.encode_batch(b), remove_columns="text")
     assert mapped.to_dict() == DATA.map(tok.encode_batch, remove_columns="text").to_dict()
 
@@ -90,7 +88,7 @@ def test_without_the_writer_columns_are_removed_at_once(tok, monkeypatch, format
 @pytest.mark.parametrize("format", [None, "arrow", "numpy", "pandas"])
 def test_when_the_frames_of_map_change_the_ids_stay(tok, monkeypatch, format, batched):
     expected = DATA.map(tok.encode_batch).to_dict()
-    monkeypatch.setattr(undocumented, "_described", lambda *_: {}["renamed"])
+    monkeypatch.setattr(private_api, "_read_map_call", lambda *_: {}["renamed"])
     for function in tok.encode_batch, lambda batch: tok.encode_batch(batch):
         assert DATA.with_format(format).map(function, batched=batched).to_dict() == expected
 
@@ -101,7 +99,7 @@ def test_without_the_order_of_rows_they_are_read():
             return getattr(None if name.startswith("_") else data, name)
 
     data = DATA.select([1, 0])
-    table, order = undocumented.stored_rows(data)
+    table, order = private_api.stored_rows(data)
     assert order.tolist() == [1, 0]
-    assert undocumented.stored_rows(Public()) == (table.take(order), None)
-    assert isinstance(undocumented.fingerprint(data), str)
+    assert private_api.stored_rows(Public()) == (table.take(order), None)
+    assert isinstance(private_api.fingerprint(data), str)

@@ -1,37 +1,28 @@
-"""Stop tokens, turns that are switched off, and text that never reaches the output."""
+"""Text that a template would drop makes a bad row."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
 import arrowtok
-from arrowtok.errors import RowError, TokenizerError
-from arrowtok.transforms.chat import limits
-from arrowtok.transforms.chat.messages import REASONING
-from arrowtok.util.logging import warn_once
-from tests import support
+from arrowtok.cli.flags import all_flags
+from arrowtok.errors import RowError
+from arrowtok.transforms.chat.messages import REASONING_KEYS
+from arrowtok.util.messages import using_flags
 from tests.transforms.chat.chatting import (
     CHATML,
     END,
-    TAGGED,
+    PROMPT,
+    SUM,
     call,
     chat,
-    learned,
+    encoded,
     smollm,
     texts,
     tool,
+    trained_on,
 )
 
-PROMPT = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-OPEN = (
-    "{% for m in messages %}{{ '<|endoftext|>' if m.role == 'tool' else '<|im_start|>' }}"
-    "{{ m.role }}\n{{ m.content }}{% for c in m.tool_calls %}{{ c.function | tojson }}<repo_name>"
-    "{% endfor %}{% endfor %}" + PROMPT
-)
-BARE = "{% for m in messages %}{{ m.role }}:\n{{ m.content }}\n{% endfor %}"
-SUM = chat("Two and two?", "Four.")
 THOUGHT = SUM[1] | {"reasoning_content": "Add."}
 FORGETFUL = (
     "{% for m in messages if m.role in ('user', 'assistant') or m is sameas messages[0] %}"
@@ -45,106 +36,6 @@ PARTED = CHATML.replace(
     "{{ m.reasoning_content }}{% if m.content is string %}{{ m.content }}{% else %}"
     "{% for part in m.content if part.type == 'text' %}{{ part.text }}{% endfor %}{% endif %}",
 )
-
-
-def encoded(messages, template, **options):
-    return smollm().encode_chat([messages], chat_template=template, **options)
-
-
-@pytest.fixture
-def counts_of(tmp_path, caplog):
-    def counts_of(row, template, **options):
-        Path(path := tmp_path / "chat.jsonl").write_text(f"{json.dumps(row)}\n" * 3)
-        summary = arrowtok.encode_files(
-            path, tmp_path / "out", smollm(), chat=True, chat_template=template, **options
-        )
-        usual = "tokens_learned", "rows_without_labels"
-        return {name: count / 3 for name, count in summary.counts.items() if name not in usual}
-
-    warn_once.cache_clear()
-    return counts_of
-
-
-def test_the_last_turn_gets_the_token_that_ends_earlier_ones(counts_of, caplog):
-    assert learned(encoded(SUM * 2, OPEN)) == ["Four.<|im_start|>"] * 2
-    [calling] = learned(encoded([SUM[0], call({})], OPEN))
-    assert calling.endswith("<repo_name><|endoftext|>")
-    assert counts_of({"messages": SUM}, OPEN) == {"stop_tokens_added": 1} and not caplog.text
-
-
-@pytest.mark.parametrize("append_eos", [False, True])
-def test_a_generation_prompt_is_no_stop_token_and_gets_none(append_eos):
-    options = {"add_generation_prompt": True, "append_eos": append_eos}
-    table = encoded(SUM * 2, OPEN, **options)
-    assert learned(table) == ["Four.<|im_start|>", "Four."]
-    assert texts(table)[0].endswith("Four.<|im_start|>assistant\n")
-
-
-def test_without_such_a_token_it_is_the_eos(counts_of, caplog):
-    assert learned(encoded(SUM, BARE)) == ["Four.\n" + END]
-    assert learned(encoded(SUM, BARE, append_eos=False)) == ["Four."]
-    assert counts_of({"messages": SUM * 2}, BARE) == {"stop_tokens_added": 1} and not caplog.text
-    with pytest.raises(arrowtok.InputError, match=r"append.eos"):
-        counts_of({"messages": SUM * 2}, BARE, append_eos=False)
-
-
-def test_without_an_eos_either_it_is_an_error(tmp_path):
-    shutil.copyfile(support.tokenizer_file("smollm2"), tmp_path / "tokenizer.json")
-    tok = arrowtok.load(tmp_path / "tokenizer.json")
-    with pytest.raises(TokenizerError, match="learn to stop"):
-        tok.encode_chat([SUM], chat_template=BARE)
-    assert learned(tok.encode_chat([SUM], chat_template=BARE, eos_token=END)) == ["Four.\n" + END]
-
-
-def test_an_end_marker_of_several_tokens_gets_no_eos_unasked():
-    template = CHATML.replace(END, "<end>")
-    assert learned(encoded(SUM, template)) == ["Four.<end>"]
-    assert learned(encoded(SUM, template, append_eos=True)) == ["Four.<end>\n" + END]
-
-
-def test_an_end_token_outside_the_tags_is_learned():
-    template = TAGGED.replace("<|im_end|>\n{% endgeneration %}", "{% endgeneration %}<|im_end|>")
-    assert learned(encoded(chat("a", " b", "c", " d"), template)) == [f" b{END}", f" d{END}"]
-
-
-@pytest.mark.parametrize(
-    "switch", [{"weight": 0}, {"weight": 0.0}, {"loss": False}, {"train": False}]
-)
-@pytest.mark.parametrize(
-    "template",
-    [
-        CHATML,
-        TAGGED,
-        TAGGED.replace(
-            "<|im_end|>\n{% endg", "{% endgeneration %}{% generation %}<|im_end|>{% endg"
-        ),
-    ],
-)
-def test_a_turn_can_be_switched_off(switch, template):
-    messages = chat("a", "Five.", "b", "Six.", "c", "Seven.")
-    messages[3] |= switch
-    messages[5] |= {"weight": 1, "loss": True, "train": None}
-    assert [text.strip() for text in learned(encoded(messages, template))] == [
-        "Five." + END,
-        "Seven." + END,
-    ]
-
-
-@pytest.mark.parametrize("template", [CHATML, TAGGED])
-@pytest.mark.parametrize("index", range(5))
-def test_any_message_can_be_switched_off_when_all_is_learned(index, template, counts_of):
-    messages = chat("Mark", "Mark", "é x", "Six", system="Mark")
-    messages[index] |= {"weight": 0}
-    table = encoded(messages, template, train_on="all")
-    before, *after = learned(table)
-    left_out = texts(table)[0].removeprefix(before).removesuffix("".join(after))
-    assert left_out.strip() == messages[index]["content"] + END and before.count(END) == index
-    assert counts_of({"messages": messages}, template, train_on="all") == {"turns_switched_off": 1}
-
-
-def test_the_generation_prompt_is_not_learned_when_all_else_is():
-    table = encoded(SUM[:1], CHATML, train_on="all", add_generation_prompt=True)
-    assert learned(table) == texts(encoded(SUM[:1], CHATML))
 
 
 @pytest.mark.parametrize(
@@ -266,7 +157,7 @@ def test_tools_and_documents_are_not_dropped(opening, kept, dropped, what):
     columns = {"messages": [SUM] * 2, "own": [kept[name], dropped[name]]}
     with pytest.raises(RowError, match=f"row 1: .*drops .*{what}"):
         smollm().encode_chat(columns, chat_template=template, **{f"{name}_column": "own"})
-    assert learned(encoded(SUM, template, **kept)) == ["Four." + END]
+    assert trained_on(encoded(SUM, template, **kept)) == ["Four." + END]
     with pytest.raises(RowError, match=what):
         encoded(SUM, template, **dropped)
 
@@ -285,18 +176,18 @@ def test_on_error_applies_whatever_the_order_of_rows(step, tmp_path):
     assert arrowtok.encode_files(path, tmp_path / "out", smollm(), **options).rows_out == 2
 
 
-@pytest.mark.parametrize("read", REASONING[:2])
-@pytest.mark.parametrize("name", REASONING)
+@pytest.mark.parametrize("read", REASONING_KEYS[:2])
+@pytest.mark.parametrize("name", REASONING_KEYS)
 def test_empty_reasoning_hides_none_under_another_name(name, read):
-    message = SUM[1] | dict.fromkeys(REASONING, "") | {name: "Add."}
+    message = SUM[1] | dict.fromkeys(REASONING_KEYS, "") | {name: "Add."}
     template = PARTED.replace("reasoning_content", read)
-    assert learned(encoded([SUM[0], message], template)) == ["Add.Four." + END]
+    assert trained_on(encoded([SUM[0], message], template)) == ["Add.Four." + END]
 
 
 def test_arguments_under_another_key_are_an_error_unless_they_are_written():
     messages = [SUM[0], call({}, content="")]
     messages[1]["tool_calls"][0]["function"] = {"name": "f", "parameters": {"a": 1}}
-    assert '{"a": 1}' in learned(encoded(messages, CHATML))[0]
+    assert '{"a": 1}' in trained_on(encoded(messages, CHATML))[0]
     with pytest.raises(RowError, match=r"'parameters' of tool call 0.*'arguments'"):
         encoded(messages, CHATML.replace("function | tojson", "function.name"))
 
@@ -313,57 +204,9 @@ def test_text_under_another_key_is_an_error(message):
         encoded([SUM[0], {"role": "assistant", **message}], CHATML)
 
 
-@pytest.mark.parametrize(
-    "template",
-    [
-        CHATML.replace("{% if add", "<|im_start|>system\nAct.<|im_end|>{% if add"),
-        CHATML.replace(PROMPT, PROMPT.replace("assistant", "bot")),
-        CHATML.replace("<|im_end|>\n", "<repo_name><|im_start|>system\nAct.<|im_end|>"),
-    ],
-)
-def test_no_header_or_system_text_is_learned(template):
-    assert learned(encoded(SUM * 2, template)) in (["Four." + END] * 2, ["Four.<repo_name>"] * 2)
-
-
-@pytest.mark.parametrize(
-    ("branch", "error"),
-    [
-        ("{{ messages.pop() }}", TokenizerError),
-        (
-            "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
-            TokenizerError,
-        ),
-        ("{{ messages[0].content }}", RowError),
-    ],
-)
-def test_a_branch_refuses_only_the_rows_that_enter_it(branch, error, monkeypatch):
-    monkeypatch.setattr(limits, "SECONDS", 0.05), monkeypatch.setattr(limits, "PROBE_SECONDS", 0.01)
-    template = CHATML.replace("{{ call.function", branch + "{{ call.function")
-    assert learned(encoded(SUM, template)) == ["Four." + END]
-    with pytest.raises(error):
-        encoded([SUM[0], call({}, content="")], template)
-
-
-@pytest.mark.parametrize(
-    "runaway",
-    [
-        "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
-        "{% macro f(n) %}{{ f(n - 1) ~ f(n - 1) if n }}{% endmacro %}{{ f(60) }}",
-        "{% macro f(s, n) %}{{ f(s ~ s, n - 1) if n }}{% endmacro %}{{ f('a', 60) }}",
-        "{% set n = namespace(s='a') %}{% for i in range(60) %}"
-        "{% set n.s = n.s + n.s %}{% endfor %}",
-        "{% for a in range(99999) %}{{ 'a' * 99999 }}{% endfor %}",
-        "{{ 'a' * 10 ** 12 }}",
-        "{{ 'a'.ljust(10 ** 15) }}",
-        "{{ 'a' | center(10 ** 15) }}",
-        "{{ 9 ** (9 ** 12) }}",
-    ],
-)
-def test_a_template_that_runs_away_is_stopped(runaway):
-    with pytest.raises(TokenizerError, match="which is the limit"):
-        encoded(SUM, runaway + CHATML)
-
-
-def test_the_limit_of_output_grows_with_the_conversation(monkeypatch):
-    monkeypatch.setattr(limits, "CHARACTERS", 1000)
-    assert learned(encoded(chat("a " * 5000, "b"), CHATML)) == ["b" + END]
+def test_a_cached_verdict_is_worded_for_each_caller():
+    messages = [SUM[0], SUM[0] | {"role": "critic"}, SUM[1]]
+    with pytest.raises(RowError, match=r"roles=.*chat_template="):
+        encoded(messages, FORGETFUL)
+    with using_flags(all_flags()), pytest.raises(RowError, match=r"--roles.*--chat-template"):
+        encoded(messages, FORGETFUL)

@@ -4,7 +4,6 @@ import pyarrow as pa
 import pytest
 
 import arrowtok
-from arrowtok.integrations.datasets import whole
 from tests.support import reference_ids
 
 TEXTS = ["Hello world", None, "", "one two three four five"]
@@ -58,7 +57,7 @@ def test_a_second_call_reads_the_cache(tok, tmp_path):
 
 
 def test_rows_are_counted_in_the_dataset(tok, monkeypatch):
-    monkeypatch.setattr(whole, "MAX_BATCH_ROWS", 2)
+    monkeypatch.setattr("arrowtok.integrations.datasets.whole.MAX_BATCH_ROWS", 2)
     result = arrowtok.tokenize(
         DATA, tok, truncation=True, max_length=3, return_overflowing_tokens=True
     )
@@ -72,3 +71,13 @@ def test_mistakes_are_explained(tok):
         arrowtok.tokenize(pa.table({"text": TEXTS}), tok)
     with pytest.raises(arrowtok.ArrowtokError, match=r"body.*label"):
         arrowtok.tokenize(DATA, tok, remove_columns="body")
+
+
+@pytest.mark.parametrize("features", [None, datasets.Features(text=datasets.Value("string"))])
+def test_overflow_rows_of_a_stream_name_their_rows(tok, features):
+    rows = [{"text": "a b c"}] * 1500  # over one batch
+    stream = datasets.IterableDataset.from_generator(lambda: iter(rows), features)
+    options = {"max_length": 2, "return_overflowing_tokens": True}
+    result = list(arrowtok.tokenize(stream, tok, remove_columns="text", **options))
+    assert [row["overflow_to_sample_mapping"] for row in result] == sorted([*range(1500)] * 2)
+    assert set(result[0]) == {"input_ids", "overflow_to_sample_mapping"}

@@ -8,7 +8,7 @@ import pytest
 
 from arrowtok import pack
 from arrowtok.errors import InputError, RowError
-from arrowtok.integrations.datasets import packing as hook
+from arrowtok.integrations.datasets import packing as integration
 from arrowtok.transforms.packing.tables import Packing
 from tests.transforms.packing.oracle import numbered_rows, packed_columns
 
@@ -23,7 +23,7 @@ def stored(request, tmp_path, monkeypatch):
         if request.param == "in memory":
             return dataset
         if request.param == "large on disk":
-            monkeypatch.setattr(hook, "MEMORY_TOKENS", 0)
+            monkeypatch.setattr(integration, "MEMORY_TOKENS", 0)
         dataset.save_to_disk(tmp_path / "data")
         return datasets.load_from_disk(tmp_path / "data")
 
@@ -45,7 +45,7 @@ def test_packs_the_visible_rows_in_their_order(stored, strategy):
     assert packed.to_dict() == packed_columns({"input_ids": rows}, 16, strategy)
     assert report.tokens + report.tokens_dropped == sum(map(len, rows))
     assert pack(dataset, 16, strategy, batch_size=7).to_dict() == in_batches(rows, 7, 16, strategy)
-    assert bool(packed.cache_files) == (hook.MEMORY_TOKENS == 0)
+    assert bool(packed.cache_files) == (integration.MEMORY_TOKENS == 0)
 
 
 @each_strategy
@@ -62,7 +62,7 @@ def test_memory_is_bounded_by_tokens(stored, monkeypatch):
         sizes.append(sum(len(row or ()) for row in table["input_ids"].to_pylist()))
         return apply(packing, table)
 
-    monkeypatch.setattr(hook, "BATCH_TOKENS", 100)
+    monkeypatch.setattr(integration, "BATCH_TOKENS", 100)
     monkeypatch.setattr(Packing, "apply", measured)
     rows = sorted(ROWS[1:], key=len)
     packed = pack(stored({"input_ids": rows}), 16, "bfd_split")
@@ -93,7 +93,7 @@ def test_fingerprints_follow_the_settings(stored):
 
 
 def test_a_cached_result_is_reused_and_still_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr(hook, "MEMORY_TOKENS", 0)
+    monkeypatch.setattr(integration, "MEMORY_TOKENS", 0)
     datasets.Dataset.from_dict({"input_ids": ROWS}).save_to_disk(tmp_path)
     first, report = pack(datasets.load_from_disk(tmp_path), 16, "bfd", return_report=True)
     monkeypatch.setattr(Packing, "apply", None)
@@ -167,9 +167,9 @@ def test_a_mapped_stream_keeps_its_first_row():
     assert list(packed) == [{"input_ids": [1, 2]}]
 
 
-def test_packing_does_not_import_the_hook():
+def test_packing_of_files_does_not_import_datasets():
     script = (
-        "import sys; from arrowtok.transforms.packing import batches, stream;"
+        "import sys; from arrowtok.transforms.packing import stream;"
         "assert not {'arrowtok.integrations.datasets', 'datasets'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

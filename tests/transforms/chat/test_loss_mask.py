@@ -1,0 +1,112 @@
+"""Which messages are trained on: `train_on`, and the switches on each message."""
+
+import json
+import re
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests import support
+from tests.cli.running import run
+from tests.transforms.chat.chatting import (
+    CHATML,
+    END,
+    PROMPT,
+    SUM,
+    TAGGED,
+    chat,
+    encoded,
+    smollm,
+    texts,
+    trained_on,
+)
+from tests.transforms.chat.test_turns import STYLES
+
+MESSAGES = chat("a", "b", "c", "d", system="s")
+
+
+@pytest.mark.parametrize("template", [CHATML, TAGGED, STYLES["accumulating"]])
+def test_what_is_trained_on(template):
+    def encoded(messages=MESSAGES, **options):
+        return smollm().encode_chat([messages], chat_template=template, **options)
+
+    assert [run.strip() for run in trained_on(encoded(train_on="last"))] == ["d" + END]
+    everything = encoded(train_on="all", padding="max_length", max_length=99, pad_token=0)
+    assert trained_on(everything) == texts(encoded())
+    prompt = encoded(MESSAGES[:-1], add_generation_prompt=True, unlabeled="error")
+    assert [run.strip() for run in trained_on(prompt)] == ["b" + END]
+    assert template == TAGGED or texts(prompt)[0].rstrip(":\n").endswith("assistant")
+
+
+def test_the_flags(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    renamed = [m | {"role": m["role"].replace("assistant", "bot")} for m in MESSAGES]
+    (tmp_path / "a.jsonl").write_text(json.dumps({"messages": renamed}))
+    command = "encode", "a.jsonl", "-o", "out", "--chat", "-t", support.HUB["smollm2"]
+    assert run(*command, "--roles", "bot=assistant", "--train-on", "last").exit_code == 0
+    assert trained_on(pq.read_table("out")) == ["d" + END]
+    for flags, changed in (
+        (["--roles", "bot=assistant"], "train.on"),
+        (["--train-on", "last"], "roles"),
+    ):
+        refused = run(*command, *flags)
+        assert refused.exit_code == 2 and re.search(changed, refused.stderr)
+
+
+def test_show_marks_what_is_trained_on():
+    view, expected = smollm().show(MESSAGES), smollm().encode_chat([MESSAGES]).to_pylist()[0]
+    assert view.ids == expected["input_ids"]
+    assert view.table["learned"].to_pylist() == [label >= 0 for label in expected["labels"]]
+    assert view.to_text().count("*") == 4 + 1 and "at-masked" in view.to_html()
+
+
+@pytest.mark.parametrize(
+    "switch", [{"weight": 0}, {"weight": 0.0}, {"loss": False}, {"train": False}]
+)
+@pytest.mark.parametrize(
+    "template",
+    [
+        CHATML,
+        TAGGED,
+        TAGGED.replace(
+            "<|im_end|>\n{% endg", "{% endgeneration %}{% generation %}<|im_end|>{% endg"
+        ),
+    ],
+)
+def test_a_turn_can_be_switched_off(switch, template):
+    messages = chat("a", "Five.", "b", "Six.", "c", "Seven.")
+    messages[3] |= switch
+    messages[5] |= {"weight": 1, "loss": True, "train": None}
+    assert [text.strip() for text in trained_on(encoded(messages, template))] == [
+        "Five." + END,
+        "Seven." + END,
+    ]
+
+
+@pytest.mark.parametrize("template", [CHATML, TAGGED])
+@pytest.mark.parametrize("index", range(5))
+def test_any_message_can_be_switched_off_when_all_is_trained_on(index, template, counts_of):
+    messages = chat("Mark", "Mark", "é x", "Six", system="Mark")
+    messages[index] |= {"weight": 0}
+    table = encoded(messages, template, train_on="all")
+    before, *after = trained_on(table)
+    left_out = texts(table)[0].removeprefix(before).removesuffix("".join(after))
+    assert left_out.strip() == messages[index]["content"] + END and before.count(END) == index
+    assert counts_of({"messages": messages}, template, train_on="all") == {"turns_switched_off": 1}
+
+
+def test_the_generation_prompt_is_not_trained_on_when_all_else_is():
+    table = encoded(SUM[:1], CHATML, train_on="all", add_generation_prompt=True)
+    assert trained_on(table) == texts(encoded(SUM[:1], CHATML))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        CHATML.replace("{% if add", "<|im_start|>system\nAct.<|im_end|>{% if add"),
+        CHATML.replace(PROMPT, PROMPT.replace("assistant", "bot")),
+        CHATML.replace("<|im_end|>\n", "<repo_name><|im_start|>system\nAct.<|im_end|>"),
+    ],
+)
+def test_no_header_or_system_text_is_trained_on(template):
+    assert trained_on(encoded(SUM * 2, template)) in (["Four." + END] * 2, ["Four.<repo_name>"] * 2)
