@@ -33,7 +33,7 @@ def encode(tokenizer: Any, column: str | None = None, **options: Any) -> Mapper:
     named = [str(name) for option, name in options.items() if option.endswith("column")]
     no_rows = pa.table(dict.fromkeys(["text", "messages", *named], pa.array([], pa.string())))
     append(no_rows)  # bad options fail here, not on a worker
-    return _named_mapper("encode", append)
+    return _mapper("encode", append)
 
 
 def count(
@@ -41,9 +41,7 @@ def count(
 ) -> Mapper:
     """Appends the number of ids in each row."""
     function = Function(tokenizer, "count", options)
-    return _named_mapper(
-        "count", functools.partial(_append_result, function, column, output_column)
-    )
+    return _mapper("count", functools.partial(_with_result, function, column, output_column))
 
 
 def decode(
@@ -55,12 +53,10 @@ def decode(
 ) -> Mapper:
     """Appends the text of a column of integer lists."""
     function = Function(tokenizer, "decode", {"skip_special_tokens": skip_special_tokens})
-    return _named_mapper(
-        "decode", functools.partial(_append_result, function, column, output_column)
-    )
+    return _mapper("decode", functools.partial(_with_result, function, column, output_column))
 
 
-def _named_mapper(method: str, append: Mapper) -> Mapper:
+def _mapper(method: str, append: Mapper) -> Mapper:
     def mapper(batch: pa.Table) -> pa.Table:
         if not isinstance(batch, pa.Table):
             raise InputTypeError('the batch is not Arrow: pass batch_format="pyarrow" to Ray')
@@ -70,9 +66,7 @@ def _named_mapper(method: str, append: Mapper) -> Mapper:
     return mapper
 
 
-def _append_result(
-    function: Function, column: str, output_column: str, table: pa.Table
-) -> pa.Table:
+def _with_result(function: Function, column: str, output_column: str, table: pa.Table) -> pa.Table:
     names = table.column_names
     if column not in names:
         raise InputError(f"there is no column {column!r}; pass one of {names} as column=")

@@ -60,16 +60,14 @@ class Batch(NamedTuple):
     def of(text: Any, pair: Any, is_split: bool) -> "Batch":
         is_single = type(text) is str or bool(is_split and text and type(text[0]) is str)
         if is_single and not private_api.TAKES_ROWS:
-            return Batch(
-                _copy_rows([text], is_split), _copy_rows([pair], is_split) if pair else None, True
-            )
+            pairs = _copy_rows([pair], is_split) if pair else None
+            return Batch(_copy_rows([text], is_split), pairs, True)
         if pair is None and _are_pairs(text, is_split):
             text, pair = zip(*text, strict=True)
         if pair is not None and (type(pair) not in _SEQUENCES or len(pair) != len(text)):
             raise UnsupportedError("the texts and their pairs do not match")
-        return Batch(
-            _copy_rows(text, is_split), None if pair is None else _copy_rows(pair, is_split), False
-        )
+        pairs = None if pair is None else _copy_rows(pair, is_split)
+        return Batch(_copy_rows(text, is_split), pairs, False)
 
     def rows(self) -> list[Any]:
         """The texts, or the pairs of texts, as the backend takes them."""
@@ -122,9 +120,8 @@ class _Call:
         """Leaves the backend with the settings that the original would have set."""
         self._tokenizer, self._snapshot, self._keywords = tokenizer, snapshot, keywords
         backend, splits = tokenizer.backend_tokenizer, keywords["split_special_tokens"]
-        tokenizer.set_truncation_and_padding(
-            **{n: keywords[n] for n in private_api.LENGTH_KEYWORDS}
-        )
+        length_keywords = {name: keywords[name] for name in private_api.LENGTH_KEYWORDS}
+        tokenizer.set_truncation_and_padding(**length_keywords)
         splits = tokenizer.split_special_tokens if splits is None else splits
         if backend.encode_special_tokens != splits:
             backend.encode_special_tokens = splits
@@ -135,11 +132,9 @@ class _Call:
         (truncation, padding, splits), keywords = self._settings, self._keywords
         options = {name: keywords[name] for name in _SHARED_KEYWORDS}
         for column in "token_type_ids", "attention_mask":
-            is_wanted, model_inputs = (
-                keywords[f"return_{column}"],
-                self._tokenizer.model_input_names,
-            )
-            options[f"return_{column}"] = column in model_inputs if is_wanted is None else is_wanted
+            if (is_wanted := keywords[f"return_{column}"]) is None:
+                is_wanted = column in self._tokenizer.model_input_names
+            options[f"return_{column}"] = is_wanted
         options |= {"split_special_tokens": splits, "truncation": False, "backend": "threads"}
         if os.environ.get("TOKENIZERS_PARALLELISM", "").lower() in ("false", "0", "off", "no"):
             options["n_jobs"] = 1
@@ -177,9 +172,8 @@ class _Call:
                 text, pair = sample.texts[0], sample.pairs and sample.pairs[0]
             quiet = self._keywords | {"verbose": False}
             theirs = private_api.call_original_encode(self._tokenizer, text, pair, quiet)
-            matches = self._snapshot.matches_original[key] = _comparable(ours) == _comparable(
-                theirs
-            )
+            matches = _comparable(ours) == _comparable(theirs)
+            self._snapshot.matches_original[key] = matches
         if not matches:
             raise UnsupportedError("transformers gave another result for a sample")
 
@@ -223,12 +217,8 @@ class _Call:
 
     def _encodings(self, batch: Batch) -> list[Any]:
         options = self._options
-        found = self._snapshot.encodings(
-            batch.rows(),
-            self._settings,
-            options["is_split_into_words"],
-            options["add_special_tokens"],
-        )
+        is_split, add_special = options["is_split_into_words"], options["add_special_tokens"]
+        found = self._snapshot.encodings(batch.rows(), self._settings, is_split, add_special)
         if not options["return_overflowing_tokens"]:
             return found
         return [row for first in found for row in (first, *first.overflowing)]

@@ -24,6 +24,7 @@ from arrowtok.transforms.chat.messages import (
 from arrowtok.transforms.chat.template import (
     ConversationError,
     Message,
+    Rendering,
     Span,
     Template,
     missing_tags_advice,
@@ -146,13 +147,11 @@ def _text_key(document: dict[str, Any]) -> str:
     return max(document, key=lambda key: len(str(document[key])), default="text")
 
 
-def locate_message(
-    template: Template, messages: list[Message], variables: dict[str, Any], index: int, text: str
-) -> Span | None:
-    """Finds one message's content in the rendered `text`, by rendering again with sentinels."""
-    changed = messages.copy()
-    [changed[index]] = Sentinels([messages[index]], {}).messages
-    before, *rest = _SENTINEL.split(template.render(changed, variables).text)
+def locate_message(template: Template, rendering: Rendering, index: int) -> Span | None:
+    """Finds one message's content in a rendering, by rendering again with sentinels."""
+    messages, text = rendering.messages.copy(), rendering.text
+    [messages[index]] = Sentinels([messages[index]], {}).messages
+    before, *rest = _SENTINEL.split(template.render(messages, rendering.variables).text)
     if not rest:
         return None
     start = _common_prefix_length(text, before)

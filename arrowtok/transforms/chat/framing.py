@@ -10,12 +10,13 @@ tails are compared only at the two ends of a passage, where content cannot imita
 import re
 from collections.abc import Collection
 
-from arrowtok.transforms.chat.probes import PROBE_WORD, Probe
+from arrowtok.transforms.chat.probes import PROBE_WORD
 from arrowtok.transforms.chat.template import (
     RENDER_ERRORS,
     ConversationError,
     Message,
     Passage,
+    Rendering,
     Template,
     Turn,
     missing_tags_advice,
@@ -43,9 +44,9 @@ class Framing:
         self._call_markers: set[str] = set()  # those between a header and a call's arguments
         self._inner_header: tuple[str, str] | None = None  # a stop token and a header
 
-    def observe(self, template: Template, probe: Probe, turns: list[Turn]) -> None:
+    def observe(self, template: Template, probe: Rendering, turns: list[Turn]) -> None:
         """Records the headers and tails of the turns in a rendered probe."""
-        text = probe.rendering.text
+        text = probe.text
         for index, message in enumerate(probe.messages):
             passages = [p for turn in turns for p in turn if _belongs_to(p, message, text)]
             if message["role"] != "assistant" or not passages:
@@ -167,7 +168,7 @@ def _belongs_to(passage: Passage, message: Message, text: str) -> bool:
 
 
 def _match_generation_prompt(
-    template: Template, probe: Probe, index: int, start: int
+    template: Template, probe: Rendering, index: int, start: int
 ) -> tuple[str, str]:
     """Returns the text from `start` on that the generation prompt has too, and that prompt."""
     try:
@@ -176,7 +177,7 @@ def _match_generation_prompt(
     except RENDER_ERRORS:
         return "", ""
     # Earlier turns may be written otherwise in the prompt, so the texts are aligned at a word.
-    text = probe.rendering.text
+    text = probe.text
     anchors = [word for word in PROBE_WORD.finditer(text, 0, start) if word[0] in prompt]
     end = anchors[-1].end() if anchors else 0
     rest = prompt.rpartition(anchors[-1][0])[2] if anchors else prompt

@@ -54,12 +54,6 @@ class InputForms(NamedTuple):
     calls_need_null_content: bool = False
 
 
-class Probe(NamedTuple):
-    messages: list[Message]
-    variables: dict[str, Any]
-    rendering: Rendering
-
-
 def with_required_tools(template: Template, variables: dict[str, Any]) -> dict[str, Any]:
     """Adds an empty list of tools to the variables, if the template fails without a list."""
     for attempt in variables, variables | {"tools": variables["tools"] or []}:
@@ -77,11 +71,11 @@ def detect_forms(template: Template, variables: dict[str, Any]) -> InputForms:
         return forms
     roles = []
     for role, script in ("system", _SIMPLEST), ("tool", _WITH_CALL):
-        for messages, attempt, _ in [*_render_script(template, variables, script, forms)][-1:]:
+        for probe in [*_render_script(template, variables, script, forms)][-1:]:
             with_parts = _message(role, 7, forms._replace(text_content=False))
-            changed, text = [with_parts if m["role"] == role else m for m in messages], ""
+            changed, text = [with_parts if m["role"] == role else m for m in probe.messages], ""
             with contextlib.suppress(*RENDER_ERRORS):
-                text = template.render(changed, attempt, is_probe=True).text
+                text = template.render(changed, probe.variables, is_probe=True).text
             if f"Probe{role}7x" not in text or _PRINTED_PART.search(text):
                 roles.append(role)
     return forms._replace(text_only_roles=tuple(roles))
@@ -89,9 +83,7 @@ def detect_forms(template: Template, variables: dict[str, Any]) -> InputForms:
 
 def _detect_basic_forms(template: Template, variables: dict[str, Any]) -> InputForms:
     def written(script: str, forms: InputForms) -> str:
-        return "".join(
-            probe.rendering.text for probe in _render_script(template, variables, script, forms)
-        )
+        return "".join(probe.text for probe in _render_script(template, variables, script, forms))
 
     # A template that knows no parts may drop them, or print the list.
     text, parts = (
@@ -111,11 +103,11 @@ def _detect_basic_forms(template: Template, variables: dict[str, Any]) -> InputF
     return plain
 
 
-def render_probes(template: Template, variables: dict[str, Any], forms: InputForms) -> list[Probe]:
+def render_probes(
+    template: Template, variables: dict[str, Any], forms: InputForms
+) -> list[Rendering]:
     """Renders the probes that a template accepts. Raises TokenizerError if it accepts none."""
-    probes = [
-        probe for script in _SCRIPTS for probe in _render_script(template, variables, script, forms)
-    ]
+    probes = [p for script in _SCRIPTS for p in _render_script(template, variables, script, forms)]
     if not probes:
         try:
             template.render(_messages(_SIMPLEST, forms), variables)
@@ -130,16 +122,14 @@ def render_probes(template: Template, variables: dict[str, Any], forms: InputFor
 
 def _render_script(
     template: Template, variables: dict[str, Any], script: str, forms: InputForms
-) -> Iterator[Probe]:
+) -> Iterator[Rendering]:
     """Renders a script with and without a system message, as far as the template accepts it."""
     with_tools = variables | _TOOLS_AND_DOCUMENTS  # some templates cannot do without
     messages = _messages(script, forms)
     for conversation in messages, [_message("system", 0, forms), *messages]:
         for attempt in [with_tools] if "call" in script else [variables, with_tools]:
             try:
-                yield Probe(
-                    conversation, attempt, template.render(conversation, attempt, is_probe=True)
-                )
+                yield template.render(conversation, attempt, is_probe=True)
                 break
             except RENDER_ERRORS:
                 continue

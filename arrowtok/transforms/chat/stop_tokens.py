@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from arrowtok.transforms.chat.template import Message, Span
+from arrowtok.transforms.chat.template import Message, Rendering, Span
 
 TurnSpans = dict[int, list[Span]]  # by the index of the message
 _FINAL_MARKER = re.compile(r"<[^<>\s]+>\s*$")
@@ -36,8 +36,9 @@ class StopTokens:
         """Whether the template ends a turn with no marker at all."""
         return self._leaves_last_open and not self.are_known and not self._uses_text_marker
 
-    def observe(self, text: str, messages: list[Message], turns: TurnSpans) -> None:
+    def observe(self, probe: Rendering, turns: TurnSpans) -> None:
         """Records how the turns of a rendered probe end."""
+        text, messages = probe.text, probe.messages
         for index, spans in turns.items():
             has_calls, span = "tool_calls" in messages[index], spans[-1]
             token = self._final_token(text, span)

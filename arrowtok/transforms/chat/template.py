@@ -66,10 +66,10 @@ Turn = list[Passage]  # of one assistant message; a single passage, unless it is
 class Rendering:
     """The text of one conversation, with a record of what the template wrote when."""
 
-    __slots__ = ("bindings", "blocks", "fragments", "text")
+    __slots__ = ("bindings", "blocks", "fragments", "messages", "text", "variables")
 
-    def __init__(self) -> None:
-        self.text = ""
+    def __init__(self, messages: list[Message], variables: dict[str, Any]) -> None:
+        self.messages, self.variables, self.text = messages, variables, ""
         self.fragments: list[str] = []
         # Each entry starts with the number of fragments that had been written.
         self.bindings: list[tuple[int, int, Any]] = []
@@ -168,7 +168,7 @@ class Template:
         self, messages: list[Message], variables: dict[str, Any], is_probe: bool = False
     ) -> Rendering:
         """Renders a conversation within the limits of time and size."""
-        rendering = Rendering()
+        rendering = Rendering(messages, variables)
         names = {**_SANDBOX.globals, **variables, "messages": messages, _RECORD: rendering}
         seconds = limits.PROBE_SECONDS if is_probe else limits.seconds_for(len(messages))
         budget = limits.Budget(seconds, (messages, variables), rendering.fragments)

@@ -17,7 +17,7 @@ from arrowtok.errors import TokenizerError
 from arrowtok.transforms.chat import audit, probes
 from arrowtok.transforms.chat.framing import Framing, neighbour_roles
 from arrowtok.transforms.chat.messages import is_trained_on
-from arrowtok.transforms.chat.probes import PROBE_WORD, Probe
+from arrowtok.transforms.chat.probes import PROBE_WORD
 from arrowtok.transforms.chat.stop_tokens import StopTokens, TurnSpans
 from arrowtok.transforms.chat.template import (
     RENDER_ERRORS,
@@ -49,17 +49,16 @@ class TurnFinder:
         self._framing = Framing(special_tokens, self._eos)
         self.keys, self.forms = self._template.keys, probes.detect_forms(self._template, variables)
         self.stop_tokens = StopTokens(special_tokens, fallback)
-        rendered: list[Probe] = []
+        rendered: list[Rendering] = []
         if self._template.is_tagged:
             with contextlib.suppress(TokenizerError):  # its rows will say what it needs
                 rendered = probes.render_probes(self._template, variables, self.forms)
         else:
             rendered = self._choose_method(text, special_tokens)
-        self.probe_text = "".join(probe.rendering.text for probe in rendered)
+        self.probe_text = "".join(probe.text for probe in rendered)
         for probe in rendered:
             with contextlib.suppress(*RENDER_ERRORS):
-                turns = self._find_spans(*probe)
-                self.stop_tokens.observe(probe.rendering.text, probe.messages, turns)
+                self.stop_tokens.observe(probe, self._find_spans(probe))
 
     def render(
         self,
@@ -78,8 +77,8 @@ class TurnFinder:
         rendering = self._template.render(messages, variables)
         answers = _assistant_indices(messages)
         trained = [i for i in answers if i >= first_trained and is_trained_on(messages[i])]
-        self._audit(messages, variables, row_variables, counts)
-        turns = self._find_spans(messages, variables, rendering, trained)
+        self._audit(rendering, row_variables, counts)
+        turns = self._find_spans(rendering, trained)
         if trains_all or len(trained) < len(answers):
             indices = (
                 range(len(messages)) if trains_all else [i for i in answers if i >= first_trained]
@@ -88,59 +87,41 @@ class TurnFinder:
                 counts["turns_switched_off"] += len(excluded)
         text, prompt, has_prompt = rendering.text, "", variables[_ADD_PROMPT]
         if has_prompt and (trains_all or messages[-1]["role"] == "assistant"):
-            end = self._generation_prompt_start(messages, variables, text)
+            end = self._generation_prompt_start(rendering)
             text, prompt = text[:end], text[end:]
             turns = {i: [(min(a, end), min(b, end)) for a, b in turn] for i, turn in turns.items()}
-        text = self.stop_tokens.close_turns(
-            text, messages, turns, counts, may_append=not has_prompt
-        )
+        text = self.stop_tokens.close_turns(text, messages, turns, counts, not has_prompt)
         if trains_all:
-            spans = self._locate(messages, variables, rendering, excluded) if excluded else []
+            spans = self._locate(rendering, excluded) if excluded else []
             return text + prompt, _remove_overlaps([*spans, (len(text), len(text) + len(prompt))])
         return text + prompt, [s for turn in turns.values() for s in turn if s[0] < s[1]]
 
-    def _generation_prompt_start(
-        self, messages: list[Message], variables: dict[str, Any], text: str
-    ) -> int:
+    def _generation_prompt_start(self, rendering: Rendering) -> int:
         with contextlib.suppress(*RENDER_ERRORS):
-            plain = self._template.render(messages, variables | {_ADD_PROMPT: False}).text
+            variables = rendering.variables | {_ADD_PROMPT: False}
+            plain = self._template.render(rendering.messages, variables).text
             for prefix in plain, plain.removesuffix(self._eos):
-                if text.startswith(prefix):
+                if rendering.text.startswith(prefix):
                     return len(prefix)
-        return len(text)
+        return len(rendering.text)
 
-    def _locate(
-        self,
-        messages: list[Message],
-        variables: dict[str, Any],
-        rendering: Rendering,
-        indices: list[int],
-    ) -> list[Span]:
+    def _locate(self, rendering: Rendering, indices: list[int]) -> list[Span]:
         """Finds messages of any role, with their stop tokens. Other roles cost a rendering each."""
-        answers = [index for index in indices if messages[index]["role"] == "assistant"]
-        spans = _flatten(
-            self._find_spans(messages, variables, rendering, answers) if answers else {}
-        )
-        text = rendering.text
-        for index in indices:
-            if index not in answers and (
-                span := audit.locate_message(self._template, messages, variables, index, text)
-            ):
+        answers = [index for index in indices if rendering.messages[index]["role"] == "assistant"]
+        spans = _flatten(self._find_spans(rendering, answers)) if answers else []
+        for i in indices:
+            if i not in answers and (span := audit.locate_message(self._template, rendering, i)):
                 spans.append(span)
-        return [self.stop_tokens.extend_to_stop(text, span) for span in spans]
+        return [self.stop_tokens.extend_to_stop(rendering.text, span) for span in spans]
 
     def _audit(
-        self,
-        messages: list[Message],
-        variables: dict[str, Any],
-        row_variables: dict[str, Any],
-        counts: Counter[str],
+        self, rendering: Rendering, row_variables: dict[str, Any], counts: Counter[str]
     ) -> None:
         """Raises if text is dropped or wrongly masked, and counts stripped reasoning."""
         row_outline = audit.variables_outline(row_variables) if row_variables else None
-        key = audit.outline(messages), row_outline
+        key = audit.outline(rendering.messages), row_outline
         if (verdict := self._verdicts.get(key)) is None:
-            verdict = self._audit_with_sentinels(messages, variables)
+            verdict = self._audit_with_sentinels(rendering.messages, rendering.variables)
             if len(self._verdicts) >= _MAX_CACHED_VERDICTS:
                 self._verdicts.clear()
             self._verdicts[key] = verdict
@@ -159,12 +140,12 @@ class TurnFinder:
             return audit.Verdict.from_dropped(dropped)
         if not template.is_tagged:
             with contextlib.suppress(ConversationError):
-                turns = self._find_spans(sentinels.messages, sentinels.variables, rendering)
+                turns = self._find_spans(rendering)
                 if field := sentinels.find_wrongly_masked(rendering.text, _flatten(turns)):
                     return audit.Verdict(Counter(), wrongly_masked=field)
         return audit.Verdict.from_dropped(sentinels.find_dropped(template, rendering.text))
 
-    def _choose_method(self, text: str, special_tokens: Collection[str]) -> list[Probe]:
+    def _choose_method(self, text: str, special_tokens: Collection[str]) -> list[Rendering]:
         """Adopts the first method that masks every probe, or else the simplest probe.
 
         Rows are audited anyway. Returns the probes as that method rendered them.
@@ -181,50 +162,36 @@ class TurnFinder:
             f"cannot find the assistant's turns in this chat template; {missing_tags_advice()}"
         )
 
-    def _try_method(self, rendered: list[Probe]) -> list[bool]:
+    def _try_method(self, rendered: list[Rendering]) -> list[bool]:
         """Infers the framing, and says of each usable probe whether it is masked correctly."""
         usable, results, finds_any = [], [], False
         for probe in rendered:
             with contextlib.suppress(*RENDER_ERRORS):
-                if self._follows_loops:
-                    turns = probe.rendering.turns()
-                else:
-                    turns = self._turns_by_growth(*probe)
+                turns = probe.turns() if self._follows_loops else self._turns_by_growth(probe)
                 self._framing.observe(self._template, probe, turns)
                 usable.append(probe)
         for probe in usable:
             with contextlib.suppress(*RENDER_ERRORS):
-                spans = _flatten(self._find_spans(*probe))
+                spans = _flatten(self._find_spans(probe))
                 words = [
                     (word[1] == "assistant", any(a <= word.start() < b for a, b in spans))
-                    for word in PROBE_WORD.finditer(probe.rendering.text)
+                    for word in PROBE_WORD.finditer(probe.text)
                 ]
                 finds_any |= (True, True) in words
                 results.append(all(expected == found for expected, found in words))
         return results if finds_any else []
 
-    def _find_spans(
-        self,
-        messages: list[Message],
-        variables: dict[str, Any],
-        rendering: Rendering,
-        wanted: list[int] | None = None,
-    ) -> TurnSpans:
+    def _find_spans(self, rendering: Rendering, wanted: list[int] | None = None) -> TurnSpans:
         """Finds the spans of the `wanted` messages, by default of all the assistant's."""
-        answers = _assistant_indices(messages)
+        answers = _assistant_indices(rendering.messages)
         wanted = answers if wanted is None else wanted
         find = self._spans_by_tags if self._template.is_tagged else self._spans_by_framing
-        return find(messages, variables, rendering, answers, set(wanted))
+        return find(rendering, answers, set(wanted))
 
     def _spans_by_tags(
-        self,
-        messages: list[Message],
-        variables: dict[str, Any],
-        rendering: Rendering,
-        answers: list[int],
-        wanted: set[int],
+        self, rendering: Rendering, answers: list[int], wanted: set[int]
     ) -> TurnSpans:
-        spans = rendering.generation_spans()
+        messages, spans = rendering.messages, rendering.generation_spans()
         if len(spans) == len(answers):
             return {i: [span] for i, span in zip(answers, spans, strict=True) if i in wanted}
         if len(wanted) == len(answers):  # it does not matter which turn a block belongs to
@@ -234,7 +201,7 @@ class TurnFinder:
         def blocks_before(index: int) -> int:
             if index <= answers[0]:
                 return 0
-            return len(self._template.render(messages[:index], variables).blocks)
+            return len(self._template.render(messages[:index], rendering.variables).blocks)
 
         following = dict(itertools.pairwise(answers))
         found = {
@@ -244,17 +211,12 @@ class TurnFinder:
         return {index: turn for index, turn in found.items() if turn}
 
     def _spans_by_framing(
-        self,
-        messages: list[Message],
-        variables: dict[str, Any],
-        rendering: Rendering,
-        answers: list[int],
-        wanted: set[int],
+        self, rendering: Rendering, answers: list[int], wanted: set[int]
     ) -> TurnSpans:
         turns = rendering.turns() if self._follows_loops else []
         if len(turns) != len(answers):
-            turns = self._turns_by_growth(messages, variables, rendering)
-        text, framing = rendering.text, self._framing
+            turns = self._turns_by_growth(rendering)
+        messages, text, framing = rendering.messages, rendering.text, self._framing
         found: TurnSpans = {}
         for index, turn in zip(answers, turns, strict=True):
             if index not in wanted or turn[0].start == turn[0].end:
@@ -272,10 +234,9 @@ class TurnFinder:
                 spans[:1] = (spans[0][0], inner[0]), (inner[1], spans[0][1])
         return found
 
-    def _turns_by_growth(
-        self, messages: list[Message], variables: dict[str, Any], whole: Rendering
-    ) -> list[Turn]:
+    def _turns_by_growth(self, whole: Rendering) -> list[Turn]:
         """Finds each turn as the text that its message adds to the conversation before it."""
+        messages, variables = whole.messages, whole.variables
 
         def prefix_length(count: int) -> int:
             if count == len(messages) and not variables.get(_ADD_PROMPT):

@@ -15,13 +15,19 @@ from arrowtok.transforms.packing.best_fit import Placement
 SMALL_CHUNK = 4096  # items; below this, a chunk costs more to visit than to copy
 
 
-def flatten(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def gather_rows(column: pa.ChunkedArray, placement: Placement) -> Column:
+    """Builds the packed rows of a list column from its segments."""
+    items = _gather_segments(_flatten(column), placement)
+    return _to_lists(items, placement.row_lengths, column.type)
+
+
+def _flatten(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Returns the items of all rows, mostly without a copy."""
     items = pc.list_flatten(column)
     return _combine_chunks(items) if len(items) <= SMALL_CHUNK * items.num_chunks else items
 
 
-def gather_segments(items: pa.ChunkedArray, placement: Placement) -> pa.Array:
+def _gather_segments(items: pa.ChunkedArray, placement: Placement) -> pa.Array:
     """Copies the segments back to back, in the order of the packed rows."""
     dtype = items.type
     if items.null_count or not (pa.types.is_integer(dtype) or pa.types.is_floating(dtype)):
@@ -41,8 +47,9 @@ def gather_segments(items: pa.ChunkedArray, placement: Placement) -> pa.Array:
     return pa.Array.from_buffers(dtype, count, [None, buffer])
 
 
-def wrap_rows(items: pa.ChunkedArray, length: int, list_type: pa.DataType) -> pa.ChunkedArray:
-    """Cuts items into rows of `length` and a remainder. Copies only rows that span chunks."""
+def wrap_rows(column: pa.ChunkedArray, length: int) -> pa.ChunkedArray:
+    """Cuts a column into rows of `length` and a remainder. Copies only rows that span chunks."""
+    items, list_type = _flatten(column), column.type
     cuts, boundary = {0, len(items)}, 0
     for chunk in items.chunks[:-1]:
         boundary += len(chunk)
@@ -50,7 +57,7 @@ def wrap_rows(items: pa.ChunkedArray, length: int, list_type: pa.DataType) -> pa
     arrays = []
     for start, stop in pairwise(sorted(cuts)):
         lengths = np.minimum(stop - np.arange(start, stop, length), length)
-        arrays.append(to_lists(_to_array(items[start:stop]), lengths, list_type))
+        arrays.append(_to_lists(_to_array(items[start:stop]), lengths, list_type))
     return pa.chunked_array(layout.chunks_of(arrays), packed_type(list_type))
 
 
@@ -60,7 +67,7 @@ def packed_type(dtype: pa.DataType) -> pa.DataType:
     return (pa.large_list if is_large else pa.list_)(dtype.value_type)
 
 
-def to_lists(items: pa.Array, lengths: Int64s, list_type: pa.DataType) -> Column:
+def _to_lists(items: pa.Array, lengths: Int64s, list_type: pa.DataType) -> Column:
     if pa.types.is_large_list(packed_type(list_type)):
         return pa.LargeListArray.from_arrays(layout.offsets_of(lengths), items)
     return results.lists(items, lengths, None)

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns import layout, results
-from arrowtok.core.columns.layout import Column
 from arrowtok.core.columns.tables import IDS, LABELS, SEQ_LENGTHS
 from arrowtok.core.options.declaration import one_of
 from arrowtok.core.options.groups import Strategy
@@ -81,40 +80,26 @@ class Packing:
         return pa.schema(fields, kept or None)
 
     def apply(
-        self, table: pa.Table, on_placement: Callable[[Placement], None] | None = None
+        self, table: pa.Table, observe: Callable[[Placement], None] | None = None
     ) -> pa.Table:
-        """Packs a table. Calls `on_placement` if the strategy reorders segments."""
+        """Packs a table. `observe` gets the placement, if the strategy reorders segments."""
         schema, names = self.schema(table.schema), token_columns(table.schema)
-        lengths = _check_lengths(table, names)
+        lengths, inputs = _check_lengths(table, names), [table[name] for name in names]
         try:
-            columns = self._pack_columns([table[name] for name in names], lengths, on_placement)
+            if self.strategy == "wrapped":
+                columns = [items.wrap_rows(column, self.length) for column in inputs]
+            else:
+                placement = place_segments(lengths, self.length, self.strategy != "bfd", self.seed)
+                if observe:
+                    observe(placement)
+                columns = [items.gather_rows(column, placement) for column in inputs]
+                segment_lengths = pa.array(placement.lengths[placement.order], pa.int32())
+                columns.append(results.lists(segment_lengths, placement.row_segments, None))
         except (pa.ArrowInvalid, pa.ArrowCapacityError) as error:
             raise InputError(
                 f"Arrow cannot hold the packed rows ({error}); pass a smaller batch_size"
             ) from None
         return pa.Table.from_arrays(columns, schema=schema)
-
-    def _pack_columns(
-        self,
-        columns: list[pa.ChunkedArray],
-        lengths: Int64s,
-        on_placement: Callable[[Placement], None] | None,
-    ) -> list[Column]:
-        if self.strategy == "wrapped":
-            return [items.wrap_rows(items.flatten(c), self.length, c.type) for c in columns]
-        placement = place_segments(
-            lengths, self.length, splits=self.strategy != "bfd", seed=self.seed
-        )
-        if on_placement:
-            on_placement(placement)
-        packed = [
-            items.to_lists(
-                items.gather_segments(items.flatten(c), placement), placement.row_lengths, c.type
-            )
-            for c in columns
-        ]
-        segment_lengths = pa.array(placement.lengths[placement.order], pa.int32())
-        return [*packed, results.lists(segment_lengths, placement.row_segments, None)]
 
 
 def pack_batches(rows: pa.Table, packing: Packing, batch_rows: int) -> pa.Table:
