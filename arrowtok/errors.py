@@ -2,13 +2,13 @@
 
 import re
 
-# How Python, Arrow and the codecs say it, in errors of many types.
+# Python, Arrow and the codecs report these failures with exceptions of many types.
 _NO_THREAD = re.compile("can't start new thread|Failed to launch worker thread")
 _NO_MEMORY = re.compile("bad_alloc|not enough memory|[mM]alloc of size|failed to map segment")
 
 
 class ArrowtokError(Exception):
-    """The base of every error that bad input, options or surroundings can cause."""
+    """The base of every error that bad input, options or the environment can cause."""
 
 
 class InputError(ArrowtokError, ValueError):
@@ -16,7 +16,7 @@ class InputError(ArrowtokError, ValueError):
 
 
 class InputTypeError(ArrowtokError, TypeError):
-    """The data or an option is of the wrong kind."""
+    """The data or an option has the wrong type."""
 
 
 class TokenizerError(ArrowtokError, ValueError):
@@ -28,7 +28,7 @@ class StorageError(ArrowtokError, OSError):
 
 
 class AlreadyExistsError(StorageError):
-    """The output is there, and may not be replaced."""
+    """The output already exists, and may not be replaced."""
 
 
 class WorkerError(ArrowtokError, RuntimeError):
@@ -51,7 +51,7 @@ class RowError(InputError):
         self.row, self.problem, self.place = row, problem, place
 
     def moved(self, rows: int = 0, place: str = "") -> "RowError":
-        """The same error, `rows` further on and inside `place` (a file or a column)."""
+        """Returns a copy that is `rows` further on, and inside `place` (a file or a column)."""
         return RowError(self.row + rows, self.problem, ", ".join(filter(None, [place, self.place])))
 
     def __str__(self) -> str:
@@ -59,11 +59,12 @@ class RowError(InputError):
 
 
 def exhausted(error: BaseException) -> Exception | None:
-    """What to raise in its place, if the machine ran out of something. The data is not at fault."""
+    """Returns the error to raise instead if `error` means a lack of memory or threads.
+
+    Callers use it to avoid blaming the data for such a failure.
+    """
     if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
         return MemoryError(str(error))
     if _NO_THREAD.search(str(error)):
-        return WorkerError(
-            "the system gives no more threads; try a lower n_jobs=..., or raise its limit"
-        )
+        return WorkerError("cannot start a thread; use fewer workers, or raise the system's limit")
     return None

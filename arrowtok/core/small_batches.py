@@ -1,4 +1,4 @@
-"""A few texts or rows of ids, in Python lists: making columns would cost more than the work."""
+"""A fast path for a few texts or rows of ids, in Python lists: columns would cost more to make."""
 
 import functools
 from array import array
@@ -12,48 +12,46 @@ from arrowtok.core.columns.texts import FEW_CHARACTERS, FEW_ROWS
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import Options
 from arrowtok.core.options.values import DEFAULTS
-from arrowtok.core.postprocess.shape import Shape
+from arrowtok.core.postprocess.shape import Shape, ShapeOptions
 from arrowtok.core.postprocess.templates import Content, Special
 from arrowtok.engine.table_cache import tables_for
 from arrowtok.errors import ArrowtokError
 
-_OF_PADDING = {"token_type_ids": 0, "attention_mask": 0, "special_tokens_mask": 1}
+_PAD_VALUES = {"token_type_ids": 0, "attention_mask": 0, "special_tokens_mask": 1}
 
 
 class RowLayout(NamedTuple):
-    """The values that `Assembly` gives texts without pairs, for these options."""
+    """Builds the same rows as `Assembly`, in lists, for texts without pairs."""
 
     shape: Shape
-    bare: Options  # for the text's own ids
+    bare: Options  # the options that give a text's ids alone
     # Each column's values before the text, for each of its tokens, after it, and for padding.
     fills: dict[str, tuple[list[int], int, list[int], int]]
 
     @staticmethod
-    def of(encoder: Encoder, options: Options) -> "RowLayout | None":
-        """None if the options ask for more than ids and masks, or need a pair."""
+    def of(encoder: Encoder, options: ShapeOptions) -> "RowLayout | None":
+        """Makes the layout, or returns None if the options need more than ids and masks."""
         try:
             shape = encoder.shape(options, False)
         except ArrowtokError:
             return None
-        if (
-            shape.padding
-            and max(shape.padding.length or 0, shape.padding.multiple) > FEW_CHARACTERS
-        ):
+        rule = shape.padding
+        if rule and max(rule.length or 0, rule.multiple) > FEW_CHARACTERS:
             return None
         places = [place for place, slot in enumerate(shape.slots) if isinstance(slot, Content)]
         is_simple = len(places) == 1 and shape.trailing_eos is None
         has_more = options["is_split_into_words"] or options["return_overflowing_tokens"]
-        if not is_simple or has_more or not set(shape.columns) <= _OF_PADDING.keys():
+        if not is_simple or has_more or not set(shape.columns) <= _PAD_VALUES.keys():
             return None
-        of_slots = {
+        by_slot = {
             IDS: [slot.id if isinstance(slot, Special) else 0 for slot in shape.slots],
             "token_type_ids": [slot.type_id for slot in shape.slots],
             "attention_mask": [1] * len(shape.slots),
             "special_tokens_mask": [int(isinstance(slot, Special)) for slot in shape.slots],
         }
-        at, padding = places[0], _OF_PADDING | {IDS: shape.padding.id if shape.padding else 0}
+        at, padding = places[0], _PAD_VALUES | {IDS: rule.id if rule else 0}
         fills = {
-            name: (of_slots[name][:at], of_slots[name][at], of_slots[name][at + 1 :], padding[name])
+            name: (by_slot[name][:at], by_slot[name][at], by_slot[name][at + 1 :], padding[name])
             for name in (IDS, *shape.columns)
         }
         bare = DEFAULTS | {
@@ -63,10 +61,11 @@ class RowLayout(NamedTuple):
         return RowLayout(shape, bare, fills)
 
     def columns(self, encoder: Encoder, texts: list[str]) -> dict[str, list[list[int]]]:
-        found = encoder.encode(texts, self.bare)
-        rows = [found.values.to_numpy().tolist()]
+        """Encodes a few texts, and returns each column as a list of rows."""
+        encoded = encoder.encode(texts, self.bare)
+        rows = [encoded.values.to_numpy().tolist()]
         if len(texts) > 1:
-            rows = [rows[0][a:b] for a, b in pairwise(found.offsets.to_numpy().tolist())]
+            rows = [rows[0][a:b] for a, b in pairwise(encoded.offsets.to_numpy().tolist())]
         if rule := self.shape.truncating:
             room, is_left = rule.room, rule.side == "left"
             rows = [ids[max(len(ids) - room, 0) :] if is_left else ids[:room] for ids in rows]
@@ -76,8 +75,8 @@ class RowLayout(NamedTuple):
             target = max(lengths) + specials if padding.length is None else padding.length
             width = target + -target % padding.multiple - specials
         columns, pads_left = {}, padding and padding.side == "left"
-        for name, (before, own, after, pad) in self.fills.items():
-            middles = rows if name == IDS else ([own] * length for length in lengths)
+        for name, (before, per_token, after, pad) in self.fills.items():
+            middles = rows if name == IDS else ([per_token] * length for length in lengths)
             columns[name] = [
                 [pad] * (width - len(middle)) + before + middle + after
                 if pads_left
@@ -88,17 +87,19 @@ class RowLayout(NamedTuple):
 
 
 def are_few(texts: list[str]) -> bool:
+    """Whether a batch is small enough for this fast path."""
     return len(texts) <= FEW_ROWS and sum(map(len, texts)) <= FEW_CHARACTERS
 
 
 def decode(encoder: Encoder, row: list[Any], skips_special: bool, skips_unknown: bool) -> str:
+    """Decodes one row of ids, by the fast path if it can."""
     if texts := decode_lists(encoder, [row], skips_special):
         return texts[0]
     return encoder.decode([row], skips_special, skips_unknown)[0].as_py()
 
 
 def decode_lists(encoder: Encoder, rows: list[Any], skips_special: bool) -> list[str] | None:
-    """None unless every item is an int that a token has."""
+    """Decodes rows of ids, or returns None unless every item is an int that is a token's id."""
     flat = rows[0] if len(rows) == 1 else [*chain.from_iterable(rows)]
     if {*map(type, flat)} != {int}:
         return None

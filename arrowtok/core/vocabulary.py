@@ -1,4 +1,4 @@
-"""What each id stands for: its token, its text and its kind."""
+"""What each id stands for: its token, the bytes that it spells, and its kind."""
 
 import functools
 import re
@@ -19,16 +19,16 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Vocabulary:
-    """Arrays by id. "Ġcat", "▁cat" and "##cat" spell b" cat", b" cat" and b"cat"."""
+    """Arrays indexed by id. "Ġcat", "▁cat" and "##cat" spell b" cat", b" cat" and b"cat"."""
 
     def __init__(self, tokenizer: spec.Spec) -> None:
         vocab, added = spec.ids_by_token(tokenizer.model), tokenizer.added_tokens
         # A template may add an id that no token has, and the kernel that counts checks no bounds.
         slots = templates.slots_of(tokenizer.post_processor, is_pair=False, add_special=True)
-        framing = [slot.id for slot in slots if isinstance(slot, templates.Special)]
-        size = max([*vocab.values(), *(token.id for token in added), *framing], default=-1) + 1
+        template_ids = [slot.id for slot in slots if isinstance(slot, templates.Special)]
+        size = max([*vocab.values(), *(token.id for token in added), *template_ids], default=-1) + 1
         tokens, spellings, kinds = [""] * size, [b""] * size, [ORDINARY] * size
-        speller = _Speller(tokenizer)
+        speller = _TokenSpeller(tokenizer)
         for token, id in vocab.items():
             tokens[id] = token
             spellings[id], kinds[id] = speller.spell(token)
@@ -54,21 +54,21 @@ class Vocabulary:
 
     @property
     def pieces(self) -> Pieces:
-        """The spellings, as kernels take them."""
+        """The bytes that each id spells, in the layout that kernels take."""
         _, offsets, text = self.spellings.buffers()
         edges = frozen(np.frombuffer(offsets, np.int32, len(self.spellings) + 1))
         return Pieces(frozen(np.frombuffer(text, np.uint8)), edges[:-1], edges[1:])
 
     @functools.cached_property
     def ids(self) -> dict[str, int]:
-        """By token."""
+        """The id of each token."""
         return {token: id for id, token in enumerate(self.tokens.to_pylist()) if token}
 
     def token(self, id: int) -> str:
         return self.tokens[id].as_py()
 
     def describe(self, ids: Int64s) -> dict[str, pa.Array]:
-        """The columns with which every table of tokens begins."""
+        """Returns the id, token, text and kind columns that begin every table of tokens."""
         texts = [s.decode(errors="backslashreplace") for s in self.spellings.take(ids).to_pylist()]
         return {
             "id": pa.array(ids, pa.int32()),
@@ -78,7 +78,7 @@ class Vocabulary:
         }
 
 
-class _Speller:
+class _TokenSpeller:
     def __init__(self, tokenizer: spec.Spec) -> None:
         model = tokenizer.model
         stages = [*spec.steps_in(tokenizer.normalizer), *spec.steps_in(tokenizer.pre_tokenizer)]
@@ -89,7 +89,7 @@ class _Speller:
         self._suffix = getattr(model, "end_of_word_suffix", None) or ""
 
     def spell(self, token: str) -> tuple[bytes, int]:
-        """Its bytes and its kind."""
+        """Returns the bytes that a token spells, and its kind."""
         if self._falls_back and token in _FALLBACK_BYTES:
             return _FALLBACK_BYTES[token], BYTE_FALLBACK
         token = token.removeprefix(self._prefix).removesuffix(self._suffix) or token
@@ -99,6 +99,7 @@ class _Speller:
         return token.replace(self.space, " ").encode(), ORDINARY
 
     def spells_all(self, vocab: dict[str, int]) -> bool:
+        """Whether the vocabulary has a token for every byte."""
         if self._falls_back:
             return all(token in vocab for token in _FALLBACK_BYTES)
         return self._is_byte_level and all(byte in vocab for byte in byte_alphabet.ALPHABET)

@@ -1,7 +1,7 @@
-"""A folder of things that are slow to make and safe to lose, such as a tokenizer's tables.
+"""A disk cache for what is slow to build and safe to lose, such as a tokenizer's tables.
 
 Entries appear atomically and carry a checksum. Whatever goes wrong (no home folder, a full disk,
-a damaged file), the caller just makes the thing again. A read-only folder is still read.
+a damaged file), the caller just builds the entry again. A read-only folder is still read.
 
 Machines may share the folder, so nothing is locked, and entries are read rather than mapped: on
 NFS, a mapped file that another machine replaces kills the process.
@@ -19,13 +19,13 @@ from pathlib import Path
 import xxhash
 
 CHECKSUM_BYTES = 8
-_SHARED_WRITING = stat.S_IWGRP | stat.S_IWOTH
+_WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
 
 
 def _folders() -> Iterator[Path]:
-    """Where entries may be: the user's cache, then a private temporary folder."""
-    if chosen := os.environ.get("ARROWTOK_CACHE"):
-        yield Path(chosen)
+    """Yields the candidate folders: the user's cache, then a private temporary folder."""
+    if configured := os.environ.get("ARROWTOK_CACHE"):
+        yield Path(configured)
     else:
         with contextlib.suppress(RuntimeError):
             yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "arrowtok"
@@ -34,9 +34,9 @@ def _folders() -> Iterator[Path]:
 
 
 def _is_private(status: os.stat_result) -> bool:
-    """Entries hold pickles, so whatever another user could have written is never read."""
+    """Whether no other user can write to the file. Entries hold pickles, so this is required."""
     return not hasattr(os, "getuid") or (
-        status.st_uid in (0, os.getuid()) and not status.st_mode & _SHARED_WRITING
+        status.st_uid in (0, os.getuid()) and not status.st_mode & _WRITABLE_BY_OTHERS
     )
 
 
@@ -56,7 +56,7 @@ def _is_writable(folder: Path) -> bool:
 
 @functools.cache
 def _usable() -> tuple[list[Path], Path | None]:
-    """Those to read, up to the first that can be written; and that one."""
+    """Returns the folders to read, up to the first writable one, and that writable folder."""
     readable = []
     with contextlib.suppress(OSError):
         for candidate in filter(_is_trusted, _folders()):
@@ -67,12 +67,12 @@ def _usable() -> tuple[list[Path], Path | None]:
 
 
 def folder() -> Path | None:
-    """Where new entries go."""
+    """Returns the folder for new entries, or None if none is writable."""
     return _usable()[1]
 
 
 def _checksum(name: str, parts: Sequence[bytes | memoryview]) -> bytes:
-    """It covers the name, so that one entry cannot be put in another's place."""
+    """Hashes an entry with its name, so that one entry cannot stand in for another."""
     checksum = xxhash.xxh3_64(name.encode())
     for part in parts:
         checksum.update(part)
@@ -80,7 +80,7 @@ def _checksum(name: str, parts: Sequence[bytes | memoryview]) -> bytes:
 
 
 def read(name: str) -> memoryview | None:
-    """The entry, read-only and aligned, or None if it is missing, damaged or not private."""
+    """Returns an entry, read-only and aligned, or None if it is missing, damaged or not private."""
     for root in _usable()[0]:
         path = root / name
         with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
@@ -99,33 +99,34 @@ def read(name: str) -> memoryview | None:
 
 
 def write(name: str, parts: Sequence[bytes | memoryview]) -> None:
+    """Stores the concatenated parts as one entry, atomically. A failure is ignored."""
     if (root := folder()) is None:
         return
     path = root / name
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        _keep_from_others(path.parent)
-        with tempfile.TemporaryDirectory(dir=path.parent) as private:
-            temporary = Path(private, path.name)
-            with temporary.open("wb") as file:
+        _make_private(path.parent)
+        with tempfile.TemporaryDirectory(dir=path.parent) as temp_folder:
+            temp_file = Path(temp_folder, path.name)
+            with temp_file.open("wb") as file:
                 file.writelines([*parts, _checksum(name, parts)])
-            _keep_from_others(temporary)
-            temporary.replace(path)
+            _make_private(temp_file)
+            temp_file.replace(path)
 
 
-def _keep_from_others(path: Path) -> None:
-    """Whatever the umask allowed."""
-    if (mode := stat.S_IMODE(path.stat().st_mode)) & _SHARED_WRITING:
-        path.chmod(mode & ~_SHARED_WRITING)
+def _make_private(path: Path) -> None:
+    """Removes the write permissions that the umask gave to the group and to others."""
+    if (mode := stat.S_IMODE(path.stat().st_mode)) & _WRITABLE_BY_OTHERS:
+        path.chmod(mode & ~_WRITABLE_BY_OTHERS)
 
 
-def trim(name: str, most_bytes: int) -> None:
+def trim(name: str, max_bytes: int) -> None:
     """Deletes the oldest entries of a subfolder until the rest fit."""
     if (root := folder()) is None:
         return
     with contextlib.suppress(OSError):
         entries = [(path.stat(), path) for path in (root / name).iterdir() if path.is_file()]
         for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
-            most_bytes -= status.st_size
-            if most_bytes < 0:
+            max_bytes -= status.st_size
+            if max_bytes < 0:
                 path.unlink(missing_ok=True)

@@ -1,6 +1,6 @@
-"""Threads for work that is handed in piece by piece, as many as the system will give.
+"""A thread pool that keeps working when the system refuses to start more threads.
 
-When it refuses one, the standard library's executor raises, with the work already in its queue.
+The standard library's executor raises in that case, with the work already in its queue.
 """
 
 import contextlib
@@ -15,24 +15,26 @@ Result = TypeVar("Result")
 
 
 class Executor:
-    """For one caller. With no thread at all, `submit` does the work itself.
+    """A thread pool for one caller. If no thread can start, `submit` does the work itself.
 
-    Leaving its block cancels what has not begun, and waits for the rest.
+    Leaving its `with` block cancels the work that has not begun, and waits for the rest.
     """
 
-    def __init__(self, most: int, name: str, prepare: Callable[[], None] = lambda: None) -> None:
-        self._most, self._name, self._prepare = most, name, prepare
+    def __init__(
+        self, max_threads: int, name: str, initializer: Callable[[], None] = lambda: None
+    ) -> None:
+        self._max_threads, self._name, self._initializer = max_threads, name, initializer
         self._threads: list[threading.Thread] = []
         self._queue: SimpleQueue[Any] = SimpleQueue()
 
     def submit(self, work: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        if len(self._threads) < self._most:
+        if len(self._threads) < self._max_threads:
             try:
                 thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
                 thread.start()
                 self._threads.append(thread)
             except (RuntimeError, MemoryError):
-                self._most = len(self._threads)
+                self._max_threads = len(self._threads)
         future: Future[Result] = Future()
         if self._threads:
             self._queue.put((future, work, arguments))
@@ -56,13 +58,13 @@ class Executor:
             thread.join()
 
     def _serve(self) -> None:
-        self._prepare()
-        for order in iter(self._queue.get, None):
-            _carry_out(*order)
-            del order  # or its result would stay in memory until the next
+        self._initializer()
+        for request in iter(self._queue.get, None):
+            _run(*request)
+            del request  # or its result would stay in memory until the next
 
 
-def _carry_out(future: Future[Result], work: Callable[..., Result], arguments: Any) -> None:
+def _run(future: Future[Result], work: Callable[..., Result], arguments: Any) -> None:
     try:
         future.set_result(work(*arguments))
     except BaseException as error:

@@ -1,4 +1,4 @@
-"""Packages that only some features need."""
+"""Imports the optional packages that only some features need."""
 
 import importlib
 from types import ModuleType
@@ -11,7 +11,7 @@ class MissingExtraError(ArrowtokError, ImportError):
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Imports `module`, or says how to install the extra that brings it."""
+    """Imports `module`, or raises an error that says how to install the extra that provides it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""A fork copies every lock as it is, but no thread to release it. This frees those in our way."""
+"""Fork safety: a child inherits every held lock, but no thread to release it. This frees them."""
 
 import functools
 import importlib
@@ -14,20 +14,23 @@ _AWAITED = {"arrowtok", "numpy", "pandas", "pyarrow"}
 
 
 class Lock:
-    """Reentrant, and free in a forked child. What it guards must be sound at every moment."""
+    """A reentrant lock that is free in a forked child.
+
+    What it guards must be consistent at every moment, since a fork may come at any time.
+    """
 
     def __init__(self) -> None:
         self._locks: dict[int, Any] = {}
 
-    def _own(self) -> Any:
+    def _for_this_process(self) -> Any:
         pid = os.getpid()
         return self._locks.get(pid) or self._locks.setdefault(pid, threading.RLock())
 
     def acquire(self, blocking: bool = True) -> bool:
-        return self._own().acquire(blocking)
+        return self._for_this_process().acquire(blocking)
 
     def release(self) -> None:
-        self._own().release()
+        self._for_this_process().release()
 
     __enter__ = acquire
 
@@ -40,9 +43,12 @@ def _module_locks() -> dict[str, Any]:
 
 
 def _imported_by_others() -> list[str]:
+    """Returns the names of the modules that other threads are importing."""
     locks = {name: reference() for name, reference in _module_locks().copy().items()}
-    own = None, threading.get_ident()
-    return [name for name, lock in locks.items() if getattr(lock, "owner", None) not in own]
+    free_or_ours = None, threading.get_ident()
+    return [
+        name for name, lock in locks.items() if getattr(lock, "owner", None) not in free_or_ours
+    ]
 
 
 def _await_imports() -> None:
@@ -54,14 +60,15 @@ def _await_imports() -> None:
 
 
 def _free_locks() -> None:
+    """In a forked child, drops other threads' half-done imports and the locks that they held."""
     for name in _imported_by_others():
         del _module_locks()[name]
         if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
             del sys.modules[name]
     if sys.version_info < (3, 12):  # where each `cached_property` has one lock for all instances
         ours = [module for name, module in sys.modules.items() if name.startswith("arrowtok.")]
-        classes = {each for module in ours for each in vars(module).values() if _is_class(each)}
-        for member in (member for each in classes for member in vars(each).values()):
+        classes = {cls for module in ours for cls in vars(module).values() if _is_class(cls)}
+        for member in (member for cls in classes for member in vars(cls).values()):
             if type(member) is functools.cached_property:
                 vars(member)["lock"] = threading.RLock()
 

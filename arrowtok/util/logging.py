@@ -1,4 +1,4 @@
-"""The few things that arrowtok tells a user unasked. None of them excuses a wrong result."""
+"""Warnings and notices, through the logger named arrowtok. None excuses a wrong result."""
 
 import functools
 import logging
@@ -12,13 +12,13 @@ DEFAULT_TOKENIZER = "openai-community/gpt2"  # whoever falls back on it says so
 
 
 def warn(message: str) -> None:
-    """Logs a fact about this run's data, which the commands show even under --quiet."""
+    """Logs a warning about the run's data, which commands show even with --quiet."""
     logger.warning("arrowtok: %s", printable(message), extra={"is_about_data": True})
 
 
 def inform(message: str) -> None:
-    """Logs any other fact."""
+    """Logs a notice that is not about the data, which --quiet hides."""
     logger.warning("arrowtok: %s", printable(message))
 
 
-warn_once = functools.cache(inform)
+warn_once = functools.cache(inform)  # each distinct notice is logged once in a process

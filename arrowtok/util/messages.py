@@ -14,7 +14,7 @@ _flags: Flags = {}
 
 
 def current_flags() -> Flags:
-    """What to pass to `call_with_flags` in a worker process."""
+    """Returns each option's flags, to pass to `call_with_flags`. Empty for a Python caller."""
     return _flags
 
 
@@ -36,7 +36,7 @@ def call_with_flags(flags: Flags, work: Callable[[Item], Result], item: Item) ->
 
 
 def option(name: str, value: Any = ...) -> str:
-    """An option as the caller would type it: `on_error='skip'`, or `--on-error skip`.
+    """Formats an option as the caller would type it: `on_error='skip'`, or `--on-error skip`.
 
     Call it when the message is made, never at import.
     """
@@ -46,16 +46,23 @@ def option(name: str, value: Any = ...) -> str:
     if value is ...:
         return flag
     if isinstance(value, bool):
-        for each in _flags[name]:
-            if each.startswith("--no-") != value:
-                return each
+        for spelling in _flags[name]:
+            if spelling.startswith("--no-") != value:
+                return spelling
         return f"no {flag}"
+    if isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
     is_bare = isinstance(value, str) and value.replace("-", "_").isidentifier()
     return f"{flag} {value:.60}" if is_bare else f"{flag} {value!r:.60}"
 
 
+def is_available(name: str) -> bool:
+    """Whether the caller can pass this keyword. Some have no flag, so a command cannot."""
+    return not _flags or name in _flags
+
+
 def plural(number: int, noun: str) -> str:
-    """A count with its noun: "1 row", or "2,000 rows"."""
+    """Formats a count with its noun: "1 row", or "2,000 rows"."""
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 

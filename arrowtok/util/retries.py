@@ -1,4 +1,4 @@
-"""Repeats a request that a server may answer better a little later, and lets Ctrl-C end it."""
+"""Retries requests that fail with a transient error, and lets Ctrl-C interrupt them."""
 
 import re
 import sys
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 WAITS = 0.5, 1, 2, 4, 8  # seconds
-LONGEST_WAIT = 60  # if the server asks for it
+MAX_RETRY_AFTER = 60  # seconds
 POLL_SECONDS = 0.1
 RETRYABLE_STATUSES = {408, 429, *range(500, 600)}
 
@@ -19,7 +19,10 @@ RETRYABLE_STATUSES = {408, 429, *range(500, 600)}
 def with_retries(
     request: Callable[[], Result], is_transient: Callable[[Exception], bool] = lambda error: False
 ) -> Result:
-    """`is_transient` judges the errors that have no status."""
+    """Calls `request`, and retries it with backoff after a retryable HTTP status.
+
+    `is_transient` decides whether to retry an error that has no status.
+    """
     for wait in WAITS:
         try:
             return request()
@@ -27,15 +30,15 @@ def with_retries(
             status = status_of(error)
             if not (status in RETRYABLE_STATUSES if status else is_transient(error)):
                 raise
-            deadline = time.monotonic() + max(wait, min(_asked_wait(error), LONGEST_WAIT))
+            deadline = time.monotonic() + max(wait, min(_retry_after(error), MAX_RETRY_AFTER))
         while (left := deadline - time.monotonic()) > 0:
             time.sleep(min(left, POLL_SECONDS))
-            _follow_interrupt()
+            _raise_if_interrupted()
     return request()
 
 
 def interruptibly(request: Callable[[], Result]) -> Result:
-    """For a client that waits in native code, where Python handles no signal."""
+    """Calls `request` on another thread, so that Ctrl-C works while it blocks in native code."""
     future: Future[Result] = Future()
 
     def serve() -> None:
@@ -48,12 +51,12 @@ def interruptibly(request: Callable[[], Result]) -> Result:
     thread.start()
     while thread.is_alive():
         thread.join(POLL_SECONDS)
-        _follow_interrupt()
+        _raise_if_interrupted()
     return future.result()
 
 
-def _follow_interrupt() -> None:
-    """Only the main thread gets Ctrl-C, and it then waits for our other threads to end."""
+def _raise_if_interrupted() -> None:
+    """Raises on one of our threads if the main thread, which alone gets Ctrl-C, is handling it."""
     if threading.current_thread().name.startswith("arrowtok"):
         handled: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
         # It is a tuple before Python 3.12.
@@ -61,27 +64,28 @@ def _follow_interrupt() -> None:
             raise KeyboardInterrupt
 
 
-def _asked_wait(error: Exception) -> int:
-    headers = getattr(_answer(error), "headers", None) or {}
-    if (asked := headers.get("Retry-After", "")).isdecimal():
-        return int(asked)
-    spent = re.search(r"\br=0; *t=(\d+)", headers.get("RateLimit", ""))  # as the Hub sends it
-    return int(spent[1]) if spent else 0
+def _retry_after(error: Exception) -> int:
+    """Returns the seconds that the server's headers ask the client to wait, or 0."""
+    headers = getattr(_find_response(error), "headers", None) or {}
+    if (seconds := headers.get("Retry-After", "")).isdecimal():
+        return int(seconds)
+    reset = re.search(r"\br=0; *t=(\d+)", headers.get("RateLimit", ""))  # as the Hub sends it
+    return int(reset[1]) if reset else 0
 
 
 def status_of(error: BaseException) -> int | None:
-    """The HTTP status behind an error; None if no server answered."""
-    return _status(_answer(error))
+    """Returns the HTTP status behind an error, or None if no server answered."""
+    return _status(_find_response(error))
 
 
-def _answer(error: BaseException | None) -> Any:
-    """Some clients put the status on the error, and some on its response."""
+def _find_response(error: BaseException | None) -> Any:
+    """Finds the object that has the HTTP status: the error, its response, or its cause's."""
     if error is None:
         return None
     for holder in error, getattr(error, "response", None):
         if _status(holder):
             return holder
-    return _answer(error.__cause__)
+    return _find_response(error.__cause__)
 
 
 def _status(holder: Any) -> int | None:

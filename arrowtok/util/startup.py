@@ -15,20 +15,23 @@ class _NoPandas:
 
 
 def keep_pandas_out() -> None:
-    """Many PyArrow calls import pandas if they can, only to ask whether an argument is one of its
-    objects, and that takes longer than a small job."""
+    """Makes `import pandas` fail in this process.
+
+    Many PyArrow calls import pandas if they can, only to ask whether an argument is one of its
+    objects, and that takes longer than a small run.
+    """
     sys.meta_path.insert(0, _NoPandas())
 
 
 def let_pandas_in() -> None:
-    """For the rare run that needs `datasets`."""
+    """Allows `import pandas` again, for the rare run that needs `datasets`."""
     sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _NoPandas)]
 
 
 def keep_freed_memory() -> None:
-    """glibc returns each batch's buffers to the system, which then clears them for the next.
+    """Stops glibc from returning each batch's buffers to the system, which would clear them anew.
 
-    The setting holds for a whole process, so it is made only in those that are ours.
+    The setting holds for a whole process, so call it only in processes that are ours.
     """
     with contextlib.suppress(AttributeError, OSError, TypeError):
         set_option = ctypes.CDLL(None).mallopt
@@ -37,5 +40,5 @@ def keep_freed_memory() -> None:
 
 
 def visible_cores() -> int:
-    """Without a container's quota, which `jobs.cores` knows."""
+    """Counts the cores in this process's affinity mask, ignoring any container quota."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,4 +1,4 @@
-"""Stands for `pyarrow.compute`, which is slow to import, until one of its names is used."""
+"""A lazy stand-in for `pyarrow.compute`, which is slow to import."""
 
 import importlib
 from typing import Any

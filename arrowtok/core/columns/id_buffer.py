@@ -7,27 +7,28 @@ from arrowtok.kernels.arrays import Int32s
 
 MARGIN = 1.12  # over the estimate, since growing copies everything
 ESTIMATE_WEIGHT = 32 << 10  # the first estimate counts as much as this many bytes of seen text
-MOST_AT_FIRST = 1 << 26  # ids; an estimate is trusted this far, and then by steps of MOST_GROWTH
-MOST_GROWTH = 8
-MOST_PINNED = 1.25  # memory that a result holds, over what it uses
+MAX_INITIAL_IDS = 1 << 26  # an estimate is trusted this far, and then by steps of MAX_GROWTH
+MAX_GROWTH = 8
+MAX_OVERALLOCATION = 1.25  # memory that a result holds, over what it uses
 
 SURE_BYTES, SPARE = 64 << 10, 32  # this much text has room for an id a byte, whatever the estimate
 POOLED_IDS = 1 << 18
 
 
-def _allocated(length: int) -> Int32s:
-    """Arrow's pool keeps large blocks for the next call, where malloc gives back their pages."""
+def _allocate(length: int) -> Int32s:
+    """Takes large arrays from Arrow's pool, which reuses them, where malloc returns their pages."""
     if length < POOLED_IDS:
         return np.empty(length, np.int32)
     return np.frombuffer(pa.allocate_buffer(4 * length), np.int32)
 
 
 class IdBuffer:
+    """A growing array for the ids of `size` bytes of text. The first `used` are filled."""
+
     def __init__(self, size: int, expected_ids: float) -> None:
-        """For `size` bytes of text."""
         self.used, self.size = 0, size
-        length = min(int(expected_ids * MARGIN), MOST_AT_FIRST) + min(size, SURE_BYTES) + SPARE
-        self.array = _allocated(length)
+        length = min(int(expected_ids * MARGIN), MAX_INITIAL_IDS) + min(size, SURE_BYTES) + SPARE
+        self.array = _allocate(length)
         self.bytes_later = size  # text that the running call of the engine knows nothing of
         self._expected_rate = expected_ids / max(size, 1)
 
@@ -39,16 +40,14 @@ class IdBuffer:
         weighed_ids = at_least + self._expected_rate * ESTIMATE_WEIGHT
         rate = weighed_ids / (max(self.size - left, 0) + ESTIMATE_WEIGHT)
         length = min(
-            at_least + int(left * rate * MARGIN), max(MOST_GROWTH * at_least, MOST_AT_FIRST)
+            at_least + int(left * rate * MARGIN), max(MAX_GROWTH * at_least, MAX_INITIAL_IDS)
         )
-        self.array = self._copy(max(length, len(self.array) * 9 // 8))
+        larger = _allocate(max(length, len(self.array) * 9 // 8))
+        larger[: self.used] = self.array[: self.used]
+        self.array = larger
 
     def finish(self) -> Int32s:
-        if len(self.array) > self.used * MOST_PINNED:
+        """Returns the ids, as a copy if a view would keep too much unused memory alive."""
+        if len(self.array) > self.used * MAX_OVERALLOCATION:
             return self.array[: self.used].copy()
         return self.array[: self.used]
-
-    def _copy(self, length: int) -> Int32s:
-        array = _allocated(length)
-        array[: self.used] = self.array[: self.used]
-        return array

@@ -1,4 +1,4 @@
-"""Any column of integer lists, as the flat ids and offsets that a decoder reads."""
+"""Reads any column of integer lists as the flat ids and offsets that a decoder takes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from numbers import Integral
@@ -11,6 +11,7 @@ from arrowtok.core.columns import layout
 from arrowtok.core.columns.layout import Column, Mask
 from arrowtok.errors import InputTypeError, RowError
 from arrowtok.kernels.arrays import Int32s, Int64s, frozen
+from arrowtok.util.messages import is_available, option
 
 BLOCK_IDS = 16 << 20
 
@@ -23,13 +24,15 @@ class IdBlock(NamedTuple):
 
 
 def as_column(ids: Any) -> Column:
+    """Converts whatever a user may pass as rows of ids to an Arrow column."""
     if (column := layout.imported(ids)) is not None:
         return column
-    if hasattr(ids, "tolist"):  # a matrix of NumPy's or PyTorch's
+    if hasattr(ids, "tolist"):  # a NumPy or PyTorch matrix
         ids = ids.tolist()
     if not _is_sequence(ids):
-        kind = type(ids).__name__
-        raise InputTypeError(f"expected an Arrow list column or a list of lists of ids, not {kind}")
+        raise InputTypeError(
+            f"expected an Arrow list column or a list of lists of ids, not {type(ids).__name__}"
+        )
     rows = list(ids)
     for row, items in enumerate(rows):
         if items is not None and not _is_sequence(items):
@@ -37,13 +40,16 @@ def as_column(ids: Any) -> Column:
             raise InputTypeError(f"row {row}: expected a list of ids, not {items!r:.60}{advice}")
     try:
         column = pa.array(rows)
-        return column if is_ids(column.type) else _converted_slowly(rows)
+        return column if is_ids(column.type) else _convert_item_by_item(rows)
     except (pa.ArrowException, OverflowError):
-        return _converted_slowly(rows)
+        return _convert_item_by_item(rows)
 
 
 def one_row(ids: Any) -> list[Any] | None:
-    """If `ids` is one id or one flat sequence of them. An empty list is a column of no rows."""
+    """Returns `ids` as a list if it is one id or one flat sequence of ids, or else None.
+
+    An empty list counts as a column of no rows.
+    """
     if isinstance(ids, Column):
         return ids.to_pylist() if pa.types.is_integer(ids.type) else None
     if (
@@ -55,19 +61,16 @@ def one_row(ids: Any) -> list[Any] | None:
         return one_row(listed) if listed != [] else []
     if isinstance(ids, Integral):
         return [ids]
-    return (
-        list(ids)
-        if isinstance(ids, list | tuple) and ids and isinstance(ids[0], Integral)
-        else None
-    )
+    is_flat = isinstance(ids, list | tuple) and ids and isinstance(ids[0], Integral)
+    return list(ids) if is_flat else None
 
 
 def _is_sequence(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
 
 
-def _converted_slowly(rows: list[Any]) -> Column:
-    """Finds the value that Arrow could not take, or converts rows of a kind it does not know."""
+def _convert_item_by_item(rows: list[Any]) -> Column:
+    """Converts rows that `pa.array` refuses, or raises for the first item that is no id."""
     rows = [items.tolist() if hasattr(items, "tolist") else items for items in rows]
     rows = [None if items is None else list(items) for items in rows]
     for row, items in enumerate(rows):
@@ -81,49 +84,56 @@ def _converted_slowly(rows: list[Any]) -> Column:
     return pa.array(rows, pa.large_list(pa.int64()))
 
 
-def is_ids(kind: pa.DataType) -> bool:
-    item = kind.value_type if layout.is_list(kind) else pa.string()
+def is_ids(data_type: pa.DataType) -> bool:
+    """Whether the type is a list of integers."""
+    item = data_type.value_type if layout.is_list(data_type) else pa.string()
     return pa.types.is_integer(item) or pa.types.is_null(item)
 
 
 def blocks(column: Column, vocab_size: int, known: Mask | None = None) -> Iterator[IdBlock]:
-    """With `known`, which ends in False, all other ids are left out."""
+    """Yields the column as validated blocks of bounded size.
+
+    `known` is a mask by id that ends in False. If it is passed, all other ids are left out.
+    """
     if not is_ids(column.type) and not pa.types.is_null(column.type):
         raise InputTypeError(
             f"expected lists of integers, but the type is {str(column.type)!r:.200}"
         )
     first_row = 0
-    for array in _arrays(column):
+    for array in _join_small_chunks(column):
         layout.check(array, first_row, full=True)
         if pa.types.is_null(array.type):
             array = pa.nulls(len(array), pa.list_(pa.int32()))
         offsets = layout.offsets_of(layout.lengths_of(array))
         for start, stop in layout.spans_within(offsets, BLOCK_IDS):
-            rows, own = array[start:stop], offsets[start : stop + 1] - offsets[start]
+            rows, row_offsets = array[start:stop], offsets[start : stop + 1] - offsets[start]
             values = rows.flatten()
             if known is not None and len(values) and not values.null_count:
                 found = values.to_numpy().astype(np.uint64)  # a negative id becomes a large one
                 is_kept = known[np.minimum(found, len(known) - 1)]
-                values, own = values.filter(is_kept), layout.offsets_of(is_kept)[own]
+                values, row_offsets = (
+                    values.filter(is_kept),
+                    layout.offsets_of(is_kept)[row_offsets],
+                )
             try:
-                ids = _checked_ids(values, own, vocab_size)
+                ids = _to_valid_ids(values, row_offsets, vocab_size)
             except RowError as error:
                 raise error.moved(first_row + start) from None
-            yield IdBlock(first_row + start, ids, own, layout.valid_rows(rows))
+            yield IdBlock(first_row + start, ids, row_offsets, layout.valid_rows(rows))
         first_row += len(array)
 
 
-def _arrays(column: Column) -> list[pa.Array]:
+def _join_small_chunks(column: Column) -> list[pa.Array]:
     if isinstance(column, pa.Array):
         return [column]
-    is_scattered = len(column) < 16 * column.num_chunks and column.num_chunks > 1
-    if not is_scattered or pa.types.is_null(column.type) or layout.problem_of(column, full=True):
+    is_fragmented = len(column) < 16 * column.num_chunks and column.num_chunks > 1
+    if not is_fragmented or pa.types.is_null(column.type) or layout.problem_of(column, full=True):
         return column.chunks
     size = layout.lengths_of(column).sum()
     return [pa.concat_arrays(column.chunks)] if size <= BLOCK_IDS else column.chunks
 
 
-def _checked_ids(values: pa.Array, offsets: Int64s, vocab_size: int) -> Int32s:
+def _to_valid_ids(values: pa.Array, offsets: Int64s, vocab_size: int) -> Int32s:
     def error_at(index: int, problem: str) -> RowError:
         return RowError(int(offsets.searchsorted(index, "right")) - 1, problem)
 
@@ -134,10 +144,11 @@ def _checked_ids(values: pa.Array, offsets: Int64s, vocab_size: int) -> Int32s:
     ids = values.to_numpy()
     if ids.min() < 0 or int(ids.max()) >= vocab_size:
         index = int(((ids < 0) | (ids.astype(np.uint64) >= vocab_size)).argmax())
-        problem = f"id {ids[index]} is outside the vocabulary, which is 0 to {vocab_size - 1}"
-        raise error_at(
-            index,
-            f"{problem}; decode with the tokenizer that made the ids, "
-            "or leave such ids out with skip_unknown_ids=True",
+        problem = (
+            f"id {ids[index]} is outside the vocabulary, which is 0 to {vocab_size - 1}; "
+            "decode with the tokenizer that made the ids"
         )
+        if is_available("skip_unknown_ids"):
+            problem += f", or leave such ids out with {option('skip_unknown_ids', True)}"
+        raise error_at(index, problem)
     return frozen(ids.astype(np.int32, copy=False))

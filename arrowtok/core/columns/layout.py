@@ -1,4 +1,4 @@
-"""What reading any Arrow column takes: getting at it, checking it and skipping its nulls."""
+"""Helpers for the layout of any Arrow column: validation, nulls, lengths and offsets."""
 
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from arrowtok.core.columns import compute as pc
 from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import Int64s
+from arrowtok.util.bisection import failing_rows
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 Mask = NDArray[np.bool_]
@@ -30,7 +31,7 @@ BAD_DATA = (
 
 
 def imported(data: Any) -> Column | None:
-    """`data` as PyArrow's own object, if it is one or has the Arrow PyCapsule interface."""
+    """Returns `data` as a PyArrow column if it is one or has the PyCapsule interface, or None."""
     if isinstance(data, Column):
         return data
     try:
@@ -44,21 +45,18 @@ def imported(data: Any) -> Column | None:
 
 
 def check(array: pa.Array, first_row: int = 0, full: bool = False) -> None:
-    """Raises for the first corrupt row. Unless `full`, only the ends of the buffers are checked."""
+    """Raises a RowError for the first corrupt row. Unless `full`, only buffer ends are checked."""
     if (problem := problem_of(array, full)) is None:
         return
-    while len(array) > 1:
-        half = len(array) // 2
-        if problem_of(array[:half], full=True):
-            array = array[:half]
-        else:
-            array, first_row = array[half:], first_row + half
+    corrupt_rows = (row for row, _ in failing_rows(array, lambda rows: problem_of(rows, True)))
+    row = next(corrupt_rows, max(len(array) - 1, 0))  # a wrong null count shows in no single row
     raise RowError(
-        first_row, f"the Arrow data is corrupt ({problem}); read it again from its source"
+        first_row + row, f"the Arrow data is corrupt ({problem}); read it again from its source"
     )
 
 
 def problem_of(column: Column, full: bool = False) -> str | None:
+    """Returns what Arrow's validation finds wrong with a column, or None."""
     try:
         column.validate(full=full)
     except BAD_DATA as error:
@@ -67,7 +65,7 @@ def problem_of(column: Column, full: bool = False) -> str | None:
 
 
 def valid_rows(array: pa.Array) -> Mask | None:
-    """Which rows are not null; None if all."""
+    """Returns a mask of the rows that are not null, or None if no row is null."""
     if not array.null_count:
         return None
     if type(array) not in (*_WITH_OFFSETS, pa.LargeBinaryArray):  # it may have no bitmap
@@ -78,70 +76,74 @@ def valid_rows(array: pa.Array) -> Mask | None:
 
 
 def size_of(data: Column | pa.Table | pa.RecordBatch) -> int:
-    """In bytes. Older PyArrows cannot measure views, and then all that they point into counts."""
+    """Returns the size in bytes. Old PyArrow cannot measure views, so their whole buffers count."""
     try:
         return data.nbytes
     except (pa.ArrowTypeError, pa.ArrowNotImplementedError):
         return data.get_total_buffer_size()
 
 
-def leaves(kind: pa.DataType) -> int:
-    """How many columns of plain values it takes."""
-    return sum(leaves(kind.field(index).type) for index in range(kind.num_fields)) or 1
+def leaves(data_type: pa.DataType) -> int:
+    """Counts the leaf columns of a possibly nested type."""
+    return sum(leaves(data_type.field(index).type) for index in range(data_type.num_fields)) or 1
 
 
-def has_dictionary(kind: pa.DataType) -> bool:
-    children = (kind.field(index).type for index in range(kind.num_fields))
-    return pa.types.is_dictionary(kind) or any(map(has_dictionary, children))
+def has_dictionary(data_type: pa.DataType) -> bool:
+    """Whether the type is or contains a dictionary type."""
+    children = (data_type.field(index).type for index in range(data_type.num_fields))
+    return pa.types.is_dictionary(data_type) or any(map(has_dictionary, children))
 
 
 def looked_up_bytes(array: pa.Array) -> Int64s:
-    """For each row, the bytes of the strings that it takes from dictionaries, at any depth."""
-    kind, sizes = array.type, np.zeros(len(array), np.int64)
-    if pa.types.is_dictionary(kind) and kind.value_type in _OFFSET_BYTES:
-        values, width = array.dictionary, _OFFSET_BYTES[kind.value_type]
+    """Measures, for each row, the bytes of the strings that it takes from dictionaries."""
+    data_type, sizes = array.type, np.zeros(len(array), np.int64)
+    if pa.types.is_dictionary(data_type) and data_type.value_type in _OFFSET_BYTES:
+        values, width = array.dictionary, _OFFSET_BYTES[data_type.value_type]
         if not len(values):
             return sizes
         # Not binary_length, which would measure the whole dictionary for each slice.
         offsets = np.frombuffer(
             values.buffers()[1], f"i{width}", len(values) + 1, values.offset * width
         )
-        indices = array.indices.fill_null(0).to_numpy()
-        return sizes + (offsets[1:][indices] - offsets[indices]) * np.asarray(
-            array.indices.is_valid()
-        )
-    if pa.types.is_struct(kind):
+        indices, valid = array.indices.fill_null(0).to_numpy(), np.asarray(array.indices.is_valid())
+        return sizes + (offsets[1:][indices] - offsets[indices]) * valid
+    if pa.types.is_struct(data_type):
         return sum(map(looked_up_bytes, array.flatten()), sizes)
-    if isinstance(kind, _LISTS) and has_dictionary(kind):
-        lists = array.view(pa.list_(kind.field(0))) if pa.types.is_map(kind) else array
+    if isinstance(data_type, _LISTS) and has_dictionary(data_type):
+        lists = array.view(pa.list_(data_type.field(0))) if pa.types.is_map(data_type) else array
         return np.diff(offsets_of(looked_up_bytes(lists.flatten()))[offsets_of(lengths_of(lists))])
     return sizes
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, _LISTS) and not pa.types.is_map(kind)
+def is_list(data_type: pa.DataType) -> bool:
+    return isinstance(data_type, _LISTS) and not pa.types.is_map(data_type)
 
 
 def lengths_of(lists: Column) -> Int64s:
-    """A null row is empty."""
-    if (lengths := _from_offsets(lists)) is not None:
+    """Returns the number of items in each list. A null row has 0."""
+    if (lengths := _lengths_from_offsets(lists)) is not None:
         return lengths
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
 
 
 def byte_lengths_of(texts: Column) -> Int64s:
-    """A null row is empty."""
-    if (lengths := _from_offsets(texts)) is not None:
+    """Returns the length of each string in bytes. A null row has 0."""
+    if (lengths := _lengths_from_offsets(texts)) is not None:
         return lengths
     return pc.binary_length(texts).fill_null(0).to_numpy().astype(np.int64)
 
 
-def _from_offsets(column: Column) -> Int64s | None:
-    """For a few arrays with 32-bit offsets, so that a small run needs no `pyarrow.compute`."""
+def _lengths_from_offsets(column: Column) -> Int64s | None:
+    """Reads lengths from a few arrays with 32-bit offsets, or returns None for other columns.
+
+    This spares a small run the import of `pyarrow.compute`.
+    """
     if isinstance(column, pa.ChunkedArray):
         if not 0 < column.num_chunks <= _FEW_CHUNKS:
             return None
-        parts = [lengths for lengths in map(_from_offsets, column.chunks) if lengths is not None]
+        parts = [
+            lengths for lengths in map(_lengths_from_offsets, column.chunks) if lengths is not None
+        ]
         return np.concatenate(parts) if len(parts) == column.num_chunks else None
     if type(column) not in _WITH_OFFSETS:
         return None
@@ -153,27 +155,28 @@ def _from_offsets(column: Column) -> Int64s | None:
 
 
 def offsets_of(lengths: NDArray[Any]) -> Int64s:
+    """Converts n lengths to n + 1 offsets that start at 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
 def spread(values: NDArray[Any], valid: Mask | None) -> NDArray[Any]:
-    """Values of the valid rows alone, with zeros put back for the others."""
+    """Expands the values of the valid rows to all rows, with zeros for the null ones."""
     if valid is None:
         return values
-    everywhere = np.zeros(len(valid), values.dtype)
-    everywhere[valid] = values
-    return everywhere
+    all_rows = np.zeros(len(valid), values.dtype)
+    all_rows[valid] = values
+    return all_rows
 
 
 def row_among_all(row: int, valid: Mask | None) -> int:
-    """Where the valid row with this number is, counting the null ones too."""
+    """Converts an index among the valid rows to an index among all rows."""
     return row if valid is None else int(np.flatnonzero(valid)[row])
 
 
 def spans_within(offsets: Int64s, limit: int) -> Iterator[tuple[int, int]]:
-    """Divides rows into runs (start, stop) of at most `limit` items. A larger row stands alone."""
+    """Splits rows into (start, stop) ranges of at most `limit` items, or of one larger row."""
     start = 0
     while start < len(offsets) - 1:
         stop = max(start + 1, int(offsets.searchsorted(offsets[start] + limit, "right")) - 1)
@@ -182,4 +185,5 @@ def spans_within(offsets: Int64s, limit: int) -> Iterator[tuple[int, int]]:
 
 
 def chunks_of(columns: list[Column]) -> list[pa.Array]:
+    """Returns the chunks of all the columns as one list of arrays."""
     return [chunk for column in columns for chunk in getattr(column, "chunks", [column])]

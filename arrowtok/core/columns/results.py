@@ -1,4 +1,4 @@
-"""Flat values and row lengths, as Arrow columns over the same memory."""
+"""Builds Arrow columns from flat values and row lengths, without copying the values."""
 
 import functools
 from collections.abc import Callable
@@ -15,52 +15,53 @@ from arrowtok.kernels.arrays import Int32s, Int64s
 MAX_ITEMS = (1 << 31) - 1  # in one array with 32-bit offsets
 
 _INT32 = pa.int32()
-_list_of = functools.cache(pa.list_)
+_list_type = functools.cache(pa.list_)
 
 
 def int32s(values: Int32s) -> pa.Array:
+    """Wraps a NumPy array as an Arrow array over the same memory."""
     return pa.Array.from_buffers(_INT32, len(values), [None, pa.py_buffer(values)], 0)
 
 
 def lists(values: pa.Array, lengths: Int64s, valid: Mask | None) -> Column:
-    """`lengths` has an entry for every row, zero for a null."""
-    kind = _list_of(values.type)
+    """Builds a list column. `lengths` has an entry for every row, which is 0 for a null."""
+    list_type = _list_type(values.type)
     if valid is None and len(values) <= MAX_ITEMS:
         offsets = np.zeros(len(lengths) + 1, np.int32)
         offsets[1:] = np.add.accumulate(lengths)
         return pa.Array.from_buffers(
-            kind, len(lengths), [None, pa.py_buffer(offsets)], 0, 0, [values]
+            list_type, len(lengths), [None, pa.py_buffer(offsets)], 0, 0, [values]
         )
 
     def chunk(buffers: list[pa.Buffer], rows: int, start: int, stop: int) -> pa.Array:
         items = values if stop - start == len(values) else values[start:stop]
-        return pa.Array.from_buffers(kind, rows, buffers, children=[items])
+        return pa.Array.from_buffers(list_type, rows, buffers, children=[items])
 
-    return _chunks(layout.offsets_of(lengths), valid, chunk)
+    return _build_chunks(layout.offsets_of(lengths), valid, chunk)
 
 
 def strings(texts: Texts, valid: Mask | None) -> Column:
-    """`texts` has every row, empty for a null."""
+    """Builds a string column. `texts` has every row, and a null row is empty."""
 
     def chunk(buffers: list[pa.Buffer], rows: int, start: int, stop: int) -> pa.Array:
         data = pa.py_buffer(texts.data[start:stop])
         return pa.Array.from_buffers(pa.string(), rows, [*buffers, data])
 
-    return _chunks(texts.offsets, valid, chunk)
+    return _build_chunks(texts.offsets, valid, chunk)
 
 
-def _chunks(
+def _build_chunks(
     offsets: Int64s, valid: Mask | None, make: Callable[[list[pa.Buffer], int, int, int], pa.Array]
 ) -> Column:
-    """One array, or several if 32-bit offsets cannot reach every item."""
+    """Builds one array with `make`, or several if 32-bit offsets cannot reach every item."""
 
     def chunk(start: int, stop: int) -> pa.Array:
         first, last = offsets.item(start), offsets.item(stop)
         if last - first > MAX_ITEMS:
             problem = f"its result has {last - first:,} items, over Arrow's {MAX_ITEMS:,}"
-            raise RowError(start, f"{problem}; divide the row")
-        own = offsets[start : stop + 1]
-        narrow = (own - first if first else own).astype(np.int32)
+            raise RowError(start, f"{problem}; split the row")
+        chunk_offsets = offsets[start : stop + 1]
+        narrow = (chunk_offsets - first if first else chunk_offsets).astype(np.int32)
         bitmap = None
         if valid is not None:
             bitmap = pa.py_buffer(np.packbits(valid[start:stop], bitorder="little"))
@@ -71,16 +72,16 @@ def _chunks(
     return pa.chunked_array([chunk(*span) for span in layout.spans_within(offsets, MAX_ITEMS)])
 
 
-def like(given: Column, result: Column) -> Column:
-    """The result, chunked if the input was."""
-    if isinstance(given, pa.ChunkedArray) and isinstance(result, pa.Array):
+def chunked_like(source: Column, result: Column) -> Column:
+    """Returns `result`, as a ChunkedArray if `source` is one."""
+    if isinstance(source, pa.ChunkedArray) and isinstance(result, pa.Array):
         return pa.chunked_array([result])
     return result
 
 
-def joined_strings(given: Column, pieces: list[Column]) -> Column:
-    """One array, unless the input was chunked or there is too much text."""
-    column = pa.chunked_array(layout.chunks_of(pieces), pa.string())
-    if isinstance(given, pa.ChunkedArray) or column.nbytes > MAX_ITEMS:
+def joined_strings(source: Column, columns: list[Column]) -> Column:
+    """Concatenates string columns to one array, unless `source` is chunked or it is too large."""
+    column = pa.chunked_array(layout.chunks_of(columns), pa.string())
+    if isinstance(source, pa.ChunkedArray) or column.nbytes > MAX_ITEMS:
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -1,4 +1,4 @@
-"""Tables, and adding the results to them."""
+"""The standard column names, and helpers that add encoded columns to a table."""
 
 from typing import TypeVar
 
@@ -14,38 +14,41 @@ SEQ_LENGTHS = "seq_lengths"
 
 
 def no_rows(schema: pa.Schema) -> pa.Table:
-    """Unlike `schema.empty_table()`, it works for every type."""
+    """Makes an empty table. Unlike `schema.empty_table()`, this works for every type."""
     return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 def stored_ids(table: pa.Table | pa.RecordBatch, name: str = IDS) -> int:
+    """Counts the ids in a table's list column. A table without that column has 0."""
     if name not in table.schema.names:
         return 0
     return int(lengths_of(table[name]).sum())
 
 
 def with_columns(table: Table, columns: dict[str, Column]) -> Table:
-    """Appends the columns, in place of any that have the same names."""
+    """Appends columns, replacing any of the same names. Overflow rows repeat the other columns."""
     if stale := [name for name in table.schema.names if name in columns]:
         table = table.select([i for i, name in enumerate(table.schema.names) if name not in stale])
     if SOURCE_ROW in columns:
         repeated = [take_rows(column, columns[SOURCE_ROW]) for column in table.columns]
         if isinstance(table, pa.RecordBatch):
-            repeated = list(map(_whole, repeated))
+            repeated = list(map(_require_one_chunk, repeated))
         table = type(table).from_arrays(repeated, schema=table.schema)
     for name, column in columns.items():
-        table = table.append_column(name, column if isinstance(table, pa.Table) else _whole(column))
+        table = table.append_column(
+            name, column if isinstance(table, pa.Table) else _require_one_chunk(column)
+        )
     return table
 
 
-def _whole(column: Column) -> pa.Array:
+def _require_one_chunk(column: Column) -> pa.Array:
     if isinstance(column, pa.ChunkedArray):
         raise InputError("the result is too large for a RecordBatch; pass a Table, or fewer rows")
     return column
 
 
 def take_rows(column: Column, rows: pa.Array) -> Column:
-    """The rows at these indices, in several chunks if one cannot hold them."""
+    """Takes the rows at these indices, in several chunks if one cannot hold them."""
     if len(rows) == 0:
         return column[:0]
     indices = rows.to_numpy()

@@ -1,4 +1,4 @@
-"""Any column of text, as the blocks of bytes and offsets that the engine reads.
+"""Reads any column of text as the blocks of bytes and offsets that the engine takes.
 
 Plain strings are read in place. Other layouts are converted a bounded slice at a time, after a
 check, because Arrow's own kernels trust offsets and indices.
@@ -36,6 +36,8 @@ _NO_TEXTS = Texts(as_bytes(b""), np.zeros(1, np.int64))
 
 
 class Block(NamedTuple):
+    """Consecutive rows of a text column, whose bytes are converted only when they are loaded."""
+
     rows: int
     valid: Mask | None
     size: int  # bytes of text
@@ -50,7 +52,7 @@ class TextColumn(NamedTuple):
 
 
 def as_column(texts: Any) -> Column:
-    """Whatever a user may pass as texts, in Arrow's form."""
+    """Converts whatever a user may pass as texts to an Arrow column."""
     if (column := layout.imported(texts)) is not None:
         return column
     if isinstance(texts, np.ndarray):
@@ -58,12 +60,13 @@ def as_column(texts: Any) -> Column:
     if isinstance(texts, str | bytes):
         raise InputTypeError("expected a column of texts, not one text: put it in a list, [text]")
     if not isinstance(texts, Iterable) or isinstance(texts, Mapping | Set):
-        kind = type(texts).__name__
-        raise InputTypeError(f"expected an Arrow string column or a list of str, not {kind}")
+        raise InputTypeError(
+            f"expected an Arrow string column or a list of str, not {type(texts).__name__}"
+        )
     rows = texts if isinstance(texts, list) else list(texts)
     try:
         if "pandas" not in sys.modules and _is_short(rows):
-            return _binaries(rows)
+            return _to_binary_array(rows)
         return pa.array(rows, pa.large_binary())
     except (pa.ArrowException, UnicodeError):
         for row, text in enumerate(rows):
@@ -79,8 +82,8 @@ def _is_short(rows: list[Any]) -> bool:
     )
 
 
-def _binaries(rows: list[str | None]) -> pa.Array:
-    """What `pa.array` gives. That imports pandas, which takes longer than encoding these."""
+def _to_binary_array(rows: list[str | None]) -> pa.Array:
+    """Does what `pa.array` does, without its import of pandas, which takes longer than encoding."""
     encoded = [row.encode() if row else b"" for row in rows]
     offsets = layout.offsets_of(np.fromiter(map(len, encoded), np.int64, len(rows)))
     valid = np.packbits(np.array([row is not None for row in rows], bool), bitorder="little")
@@ -88,8 +91,11 @@ def _binaries(rows: list[str | None]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_binary(), len(rows), [*buffers])
 
 
-def few_strings(texts: Any) -> Texts | None:
-    """A short list of str, for which a trip through Arrow would take longer than encoding it."""
+def to_small_batch(texts: Any) -> Texts | None:
+    """Converts a short list of str for the engine, or returns None for any other input.
+
+    For such a list, a trip through Arrow would take longer than encoding it.
+    """
     if type(texts) is not list or len(texts) > FEW_ROWS:
         return None
     try:
@@ -116,16 +122,17 @@ def _check_python_text(row: int, text: object) -> None:
         raise RowError(row, problem) from None
 
 
-def is_text(kind: pa.DataType) -> bool:
-    if kind.id in _OFFSET_TYPES or kind.id in _VIEWS or pa.types.is_null(kind):
+def is_text(data_type: pa.DataType) -> bool:
+    """Whether `read` accepts a column of this type."""
+    if data_type.id in _OFFSET_TYPES or data_type.id in _VIEWS or pa.types.is_null(data_type):
         return True
-    if isinstance(kind, pa.BaseExtensionType):
-        return is_text(kind.storage_type)
-    return pa.types.is_dictionary(kind) and is_text(kind.value_type)
+    if isinstance(data_type, pa.BaseExtensionType):
+        return is_text(data_type.storage_type)
+    return pa.types.is_dictionary(data_type) and is_text(data_type.value_type)
 
 
 def read(column: Column) -> TextColumn:
-    """Checks everything but UTF-8, which the engine checks as it reads."""
+    """Splits a text column into blocks, validating all but the UTF-8, which the engine checks."""
     if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
         column = column.chunk(0)
     if isinstance(column, pa.Array) and column.type.id in _OFFSET_TYPES:
@@ -136,9 +143,9 @@ def read(column: Column) -> TextColumn:
         raise InputTypeError(f"expected text, but the type is {str(column.type)!r:.200}{advice}")
     blocks: list[Block] = []
     rows = 0
-    for array in _arrays(column):
+    for array in _join_small_chunks(column):
         try:
-            blocks += _blocks(array)
+            blocks += _to_blocks(array)
         except RowError as error:
             raise error.moved(rows) from None
         rows += len(array)
@@ -149,8 +156,8 @@ def read(column: Column) -> TextColumn:
     return TextColumn(blocks, rows, valid, sum(block.size for block in blocks))
 
 
-def _arrays(column: Column) -> Iterator[pa.Array]:
-    """The chunks, with small ones joined: a shuffled dataset has one for each row."""
+def _join_small_chunks(column: Column) -> Iterator[pa.Array]:
+    """Yields the chunks, with small ones joined: a shuffled dataset has one for each row."""
     if isinstance(column, pa.Array):
         yield column
     elif column.num_chunks < 2 or layout.problem_of(column):
@@ -161,17 +168,16 @@ def _arrays(column: Column) -> Iterator[pa.Array]:
             indices = pa.concat_arrays([chunk.indices for chunk in chunks])
             yield pa.DictionaryArray.from_arrays(indices, chunks[0].dictionary, safe=False)
     elif column.type.id in _VIEWS:
-        is_small = len(column) < column.num_chunks * SMALL_CHUNK_ROWS and not layout.problem_of(
-            column, full=True
-        )
-        yield from [pa.concat_arrays(column.chunks)] if is_small else column.chunks
+        is_fragmented = len(column) < column.num_chunks * SMALL_CHUNK_ROWS
+        should_join = is_fragmented and not layout.problem_of(column, full=True)
+        yield from [pa.concat_arrays(column.chunks)] if should_join else column.chunks
     elif column.type.id in _OFFSET_TYPES:
-        yield from _joined_strings(column)
+        yield from _join_string_chunks(column)
     else:
         yield from column.chunks
 
 
-def _joined_strings(column: pa.ChunkedArray) -> Iterator[pa.Array]:
+def _join_string_chunks(column: pa.ChunkedArray) -> Iterator[pa.Array]:
     size = column.nbytes
     if size >= column.num_chunks * SMALL_CHUNK_BYTES:
         yield from column.chunks
@@ -179,8 +185,8 @@ def _joined_strings(column: pa.ChunkedArray) -> Iterator[pa.Array]:
         yield column.combine_chunks()
     else:
         chunks, half = column.chunks, column.num_chunks // 2
-        yield from _arrays(pa.chunked_array(chunks[:half]))
-        yield from _arrays(pa.chunked_array(chunks[half:]))
+        yield from _join_small_chunks(pa.chunked_array(chunks[:half]))
+        yield from _join_small_chunks(pa.chunked_array(chunks[half:]))
 
 
 def _dictionary_identity(chunk: pa.DictionaryArray) -> object:
@@ -188,9 +194,9 @@ def _dictionary_identity(chunk: pa.DictionaryArray) -> object:
     return values.offset, len(values), [buffer.address for buffer in values.buffers() if buffer]
 
 
-def _blocks(array: pa.Array) -> Iterable[Block]:
+def _to_blocks(array: pa.Array) -> Iterable[Block]:
     if isinstance(array, pa.ExtensionArray):
-        return _blocks(array.storage)
+        return _to_blocks(array.storage)
     if array.type.id in _OFFSET_TYPES:
         return [_plain_block(array)]
     if pa.types.is_null(array.type) or len(array) == 0:
@@ -201,23 +207,23 @@ def _blocks(array: pa.Array) -> Iterable[Block]:
 
 def _plain_block(array: pa.Array) -> Block:
     layout.check(array)
-    texts, valid = _buffers_of(array), layout.valid_rows(array)
+    texts, valid = _read_buffers(array), layout.valid_rows(array)
     data, offsets = texts
     size = offsets.item(-1) - offsets.item(0)
     if valid is None:
         return Block(len(array), None, size, lambda: texts)
     if np.diff(offsets)[~valid].any():  # some null covers bytes, which may be anything
-        return Block(len(array), valid, size, lambda: _buffers_of(array.drop_null()))
+        return Block(len(array), valid, size, lambda: _read_buffers(array.drop_null()))
     return Block(len(array), valid, size, lambda: Texts(data, offsets[np.append(valid, True)]))
 
 
-def _buffers_of(array: pa.Array) -> Texts:
-    """For an array whose first and last offsets are known to be within its data."""
+def _read_buffers(array: pa.Array) -> Texts:
+    """Views an array's bytes and offsets. Its first and last offsets must be validated already."""
     if len(array) == 0:  # it need not have any buffer
         return _NO_TEXTS
     _, offset_buffer, data_buffer = array.buffers()
-    kind = _OFFSET_TYPES[array.type.id]
-    stored = np.frombuffer(offset_buffer, kind, len(array) + 1, array.offset * kind.itemsize)
+    dtype = _OFFSET_TYPES[array.type.id]
+    stored = np.frombuffer(offset_buffer, dtype, len(array) + 1, array.offset * dtype.itemsize)
     offsets = stored.astype(np.int64)
     if len(array) > 1 and np.count_nonzero(offsets[1:] < offsets[:-1]):
         layout.check(array, full=True)
@@ -233,7 +239,7 @@ def _view_blocks(array: pa.Array) -> Iterator[Block]:
     views = np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset)
     valid = layout.valid_rows(array)
     lengths = views[::4] if valid is None else views[::4] * valid
-    return _slices(lengths, valid, lambda rows: array[rows].cast(pa.large_binary()))
+    return _lazy_blocks(lengths, valid, lambda rows: array[rows].cast(pa.large_binary()))
 
 
 def _dictionary_blocks(array: pa.DictionaryArray) -> Iterator[Block]:
@@ -242,7 +248,7 @@ def _dictionary_blocks(array: pa.DictionaryArray) -> Iterator[Block]:
         if values.type.id not in _OFFSET_TYPES:
             layout.check(values, full=True)
             values = values.cast(pa.large_binary())
-        value_lengths = np.diff(_buffers_of(values).offsets)
+        value_lengths = np.diff(_read_buffers(values).offsets)
     except RowError as error:
         raise RowError(0, f"in its dictionary, {error}") from None
     mask = values.is_null().to_numpy(zero_copy_only=False)
@@ -250,10 +256,12 @@ def _dictionary_blocks(array: pa.DictionaryArray) -> Iterator[Block]:
     layout.check(sizes, full=True)
     lengths = sizes.dictionary_decode()
     valid = layout.valid_rows(lengths)
-    return _slices(lengths.fill_null(0).to_numpy(), valid, lambda rows: values.take(indices[rows]))
+    return _lazy_blocks(
+        lengths.fill_null(0).to_numpy(), valid, lambda rows: values.take(indices[rows])
+    )
 
 
-def _slices(
+def _lazy_blocks(
     lengths: Int64s, valid: Mask | None, convert: Callable[[slice], pa.Array]
 ) -> Iterator[Block]:
     def load(rows: slice) -> Texts:

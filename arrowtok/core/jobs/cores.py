@@ -9,11 +9,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
+from arrowtok.core.options.groups import Backend as Backend
 from arrowtok.util.startup import visible_cores
-
-Backend = Literal["auto", "threads", "processes"]
 
 _ROOT = Path("/")
 # The limit in cgroup v2, and in v1, which also gives that of ancestors that a container hides.
@@ -25,7 +23,7 @@ _LIMITS = {
 
 
 def worker_count(n_jobs: int | None) -> int:
-    """None means every usable core; a negative number counts back from there, as in joblib."""
+    """Resolves n_jobs. None means all usable cores; a negative one counts back, as in joblib."""
     if n_jobs == 1 or _is_pool_worker():
         return 1
     if n_jobs is None:
@@ -35,56 +33,61 @@ def worker_count(n_jobs: int | None) -> int:
 
 
 def usable_cores() -> int:
-    return _cores(visible_cores())
+    """Counts the cores that this process may use, within its affinity mask and cgroup quota."""
+    return _apply_quota(visible_cores())
 
 
 @functools.cache
-def _cores(affinity: int) -> int:
-    """The quota is read again only when the process is pinned anew.
+def _apply_quota(affinity: int) -> int:
+    """Caps a count of cores by the cgroup quota, which is read again only if the count changes.
 
-    It is not joblib's count, because importing that takes a quarter of a small run.
+    joblib has such a function, but importing it takes a quarter of a small run.
     """
     limits = [affinity]
-    if (most := os.environ.get("LOKY_MAX_CPU_COUNT", "")).isdecimal():
-        limits.append(int(most))
-    for folder in _cgroups("cpu"):
-        in_v1 = _text(folder / "cpu.cfs_quota_us") + _text(folder / "cpu.cfs_period_us")
-        if quota := re.match(r"(\d+)\s+([1-9]\d*)", _text(folder / "cpu.max") or in_v1):
+    if (loky_limit := os.environ.get("LOKY_MAX_CPU_COUNT", "")).isdecimal():
+        limits.append(int(loky_limit))
+    for folder in _cgroup_folders("cpu"):
+        in_v1 = _read_text(folder / "cpu.cfs_quota_us") + _read_text(folder / "cpu.cfs_period_us")
+        if quota := re.match(r"(\d+)\s+([1-9]\d*)", _read_text(folder / "cpu.max") or in_v1):
             limits.append(math.ceil(int(quota[1]) / int(quota[2])))
     return max(min(limits), 1)
 
 
 def usable_memory() -> float:
-    """The machine's, or the tightest limit on this process, in bytes. Infinite if unknown."""
+    """Returns the machine's memory or this process's tightest limit in bytes; inf if unknown."""
     limits = [math.inf]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for folder in _cgroups("memory"):
+    for folder in _cgroup_folders("memory"):
         for name, pattern in _LIMITS.items():
-            limits += map(int, re.findall(pattern, _text(folder / name), re.MULTILINE))
+            limits += map(int, re.findall(pattern, _read_text(folder / name), re.MULTILINE))
     return min(limits)
 
 
-def _cgroups(controller: str) -> Iterator[Path]:
-    """The folders of this process's cgroup and its ancestors, as under Slurm or systemd."""
-    groups = _text(_ROOT / "proc/self/cgroup")
-    mounts = _text(_ROOT / "proc/self/mountinfo")
-    named = rf"\b{controller}\b"
-    for controllers, kind, usual in (
+def _cgroup_folders(controller: str) -> Iterator[Path]:
+    """Yields the folders of this process's cgroup and its ancestors, as under Slurm or systemd."""
+    groups = _read_text(_ROOT / "proc/self/cgroup")
+    mounts = _read_text(_ROOT / "proc/self/mountinfo")
+    name_pattern = rf"\b{controller}\b"
+    for controllers, file_system, default_mount in (
         ("", "cgroup2 ", "/sys/fs/cgroup"),
-        (rf"[^:\n]*{named}[^:\n]*", f"cgroup .*{named}", f"/sys/fs/cgroup/{controller}"),
+        (
+            rf"[^:\n]*{name_pattern}[^:\n]*",
+            f"cgroup .*{name_pattern}",
+            f"/sys/fs/cgroup/{controller}",
+        ),
     ):
-        own = re.search(rf"^\d+:{controllers}:(.*)", groups, re.MULTILINE)
-        group = Path(own[1] if own else "/")
+        entry = re.search(rf"^\d+:{controllers}:(.*)", groups, re.MULTILINE)
+        group = Path(entry[1] if entry else "/")
         # A mount may show only the cgroups under `top`, as in a container.
-        found = re.findall(rf"^(?:\S+ ){{3}}(\S+) (\S+) .* - {kind}", mounts, re.MULTILINE)
-        for top, mount in {("/", usual), *found}:
+        found = re.findall(rf"^(?:\S+ ){{3}}(\S+) (\S+) .* - {file_system}", mounts, re.MULTILINE)
+        for top, mount in {("/", default_mount), *found}:
             for ancestor in group, *group.parents:
                 if ancestor.is_relative_to(top):
                     yield _ROOT / mount.lstrip("/") / ancestor.relative_to(top)
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     with suppress(OSError):
         return os.fsdecode(path.read_bytes())
     return ""
@@ -95,7 +98,7 @@ def _is_pool_worker() -> bool:
     modules = filter(None, [multiprocessing, sys.modules.get("multiprocess")])
     if any(module.current_process().daemon for module in modules):
         return True
-    if "joblib" not in sys.modules:  # as it is in each of its workers
+    if "joblib" not in sys.modules:  # joblib's workers have all imported it
         return False
     import joblib
 

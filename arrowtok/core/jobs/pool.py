@@ -1,4 +1,4 @@
-"""The pool of worker processes. joblib is slow to import, so that waits until one is needed."""
+"""The pool of worker processes. joblib is slow to import, so it is imported on first use."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from arrowtok.core.jobs.shared_files import SharedFile
 from arrowtok.errors import WorkerError, exhausted
 from arrowtok.util.logging import warn_once
-from arrowtok.util.messages import call_with_flags, current_flags
+from arrowtok.util.messages import call_with_flags, current_flags, option
 from arrowtok.util.startup import keep_freed_memory, keep_pandas_out
 
 if TYPE_CHECKING:
@@ -29,15 +29,15 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-ATTEMPTS = 3  # of one item
+ATTEMPTS = 3  # for each item
 QUEUED_PER_WORKER = 2
 POLL_SECONDS = 0.2
 START_SECONDS = 0.5  # about what a new worker needs for its imports, and to load a tokenizer
-KEPT_OBJECTS = 8
+CACHED_OBJECTS = 8
 
 
 class Pool:
-    """Workers that stay until `stop`, and are replaced when one is killed.
+    """Worker processes that live until `stop`, and are replaced if one is killed.
 
     joblib's shared executor is not used: resizing it breaks the user's next Parallel call.
     """
@@ -47,24 +47,24 @@ class Pool:
         self._executor: ProcessPoolExecutor | None = None
         self._workers = 0
         self._started: Future[int] = Future()
-        self._forgone = 0.0
+        self._missed_savings = 0.0
 
     @property
     def is_started(self) -> bool:
         return self._executor is not None
 
     def repays(self, seconds: float) -> bool:
-        """Whether to use it for work that it would shorten by that much.
+        """Whether to use the pool for work that it would shorten by `seconds`.
 
-        Many small calls pay for a start as well as one large call does.
+        The savings add up over calls, so many small calls justify a start as one large call does.
         """
-        self._forgone += max(seconds, 0)
-        return seconds > 0 and (self.is_started or self._forgone > START_SECONDS)
+        self._missed_savings += max(seconds, 0)
+        return seconds > 0 and (self.is_started or self._missed_savings > START_SECONDS)
 
     def is_ready(self, workers: int) -> bool:
-        """Starts them, without waiting."""
+        """Whether the workers are running. It starts them if need be, without waiting."""
         try:
-            self._executor_for(workers)
+            self._ensure_executor(workers)
         except (RuntimeError, OSError):  # the caller goes on alone
             self.stop()
             return False
@@ -75,67 +75,69 @@ class Pool:
         work: Callable[[Item], Result],
         items: Iterable[Item],
         workers: int,
-        meanwhile: Callable[[], None] = lambda: None,
+        on_poll: Callable[[], None] = lambda: None,
     ) -> Iterator[tuple[int, Future[Result]]]:
-        """Each item's index and outcome, as it is finished. `meanwhile` is called now and then."""
+        """Yields each item's index and future as it finishes, retrying if a worker is killed.
+
+        `on_poll` is called at least every POLL_SECONDS.
+        """
         from joblib.externals.loky.process_executor import ShutdownExecutorError
 
         waiting: Iterator[tuple[int, Item]] = enumerate(items)
-        taken: dict[int, Item] = {}
-        failures: list[int] = []  # the first unfinished item at each
+        unfinished: dict[int, Item] = {}
+        failures: list[int] = []  # the first unfinished item at each crash
         while True:
             executor = None
             running: dict[Future[Result], int] = {}
             try:
-                executor = self._executor_for(workers)
+                executor = self._ensure_executor(workers)
                 while True:
                     room = workers * QUEUED_PER_WORKER - len(running)
                     for index, item in itertools.islice(waiting, room):
-                        taken[index] = item
-                        running[executor.submit(call_with_flags, current_flags(), work, item)] = (
-                            index
-                        )
+                        unfinished[index] = item
+                        future = executor.submit(call_with_flags, current_flags(), work, item)
+                        running[future] = index
                     if not running:
                         return
                     done = wait(running, POLL_SECONDS, FIRST_COMPLETED).done
-                    meanwhile()
-                    if not done and not _is_served(executor):
-                        raise _refusal()
+                    on_poll()
+                    if not done and not _is_manager_alive(executor):
+                        raise _cannot_start_error()
                     for future in done:
                         if isinstance(future.exception(), BrokenExecutor | ShutdownExecutorError):
                             raise BrokenExecutor
-                        del taken[running[future]]
+                        del unfinished[running[future]]
                         yield running.pop(future), future
             except (BrokenExecutor, ShutdownExecutorError):  # or another thread stopped it
                 self.stop(executor)
             except (Exception, KeyboardInterrupt) as error:
                 self.stop(executor)  # its work might never end, or write to a file that is reused
                 if isinstance(error, BlockingIOError) or isinstance(exhausted(error), WorkerError):
-                    raise _refusal() from None
+                    raise _cannot_start_error() from None
                 raise
-            failures.append(min(taken, default=0))
+            failures.append(min(unfinished, default=0))
             if failures.count(failures[-1]) == ATTEMPTS:
                 raise WorkerError(
                     f"a worker process was killed on each of {ATTEMPTS} attempts, perhaps for lack "
-                    'of memory; try again with a lower n_jobs=..., or with backend="threads"'
+                    f"of memory; {_advice()}"
                 )
-            warn_once("a worker process was killed; its work is being done again")
-            waiting = itertools.chain(list(taken.items()), waiting)
+            warn_once("a worker process was killed; retrying its work")
+            waiting = itertools.chain(list(unfinished.items()), waiting)
 
     def map(
         self, work: Callable[[Item], Result], items: Iterable[Item], workers: int
     ) -> Iterator[Result]:
-        """The results in order."""
-        early: dict[int, Future[Result]] = {}
-        due = 0
+        """Yields the result for each item, in order."""
+        finished: dict[int, Future[Result]] = {}
+        next_index = 0
         for index, future in self.completed(work, items, workers):
-            early[index] = future
-            while due in early:
-                yield early.pop(due).result()
-                due += 1
+            finished[index] = future
+            while next_index in finished:
+                yield finished.pop(next_index).result()
+                next_index += 1
 
     def stop(self, executor: ProcessPoolExecutor | None = None) -> None:
-        """Kills the workers, or only those of that executor."""
+        """Kills the current workers, or those of `executor` if it is passed."""
         with self._lock:
             executor = executor or self._executor
             if executor is self._executor:
@@ -144,62 +146,65 @@ class Pool:
             with contextlib.suppress(RuntimeError):  # its thread may never have started
                 executor.shutdown(kill_workers=True)
 
-    def _executor_for(self, workers: int) -> ProcessPoolExecutor:
+    def _ensure_executor(self, workers: int) -> ProcessPoolExecutor:
         from joblib.externals.loky import ProcessPoolExecutor
 
         with self._lock:
             if self._executor is None or workers > self._workers:
                 # One that is too small ends by itself, once no caller holds it.
-                executor = ProcessPoolExecutor(workers, initializer=_start, initargs=(os.getpid(),))
+                executor = ProcessPoolExecutor(
+                    workers, initializer=_init_worker, initargs=(os.getpid(),)
+                )
                 self._executor, self._workers = executor, workers
                 self._started = executor.submit(os.getpid)
             return self._executor
 
 
-def _is_served(executor: ProcessPoolExecutor) -> bool:
-    """loky's own thread dies if it cannot start the next, and then no work ever ends."""
+def _is_manager_alive(executor: ProcessPoolExecutor) -> bool:
+    """Whether loky's thread runs. It dies if it cannot start a thread, and then no work ends."""
     manager = getattr(executor, "_executor_manager_thread", None)
     flags = getattr(executor, "_flags", None)
     return not manager or manager.is_alive() or bool(getattr(flags, "shutdown", True))
 
 
-def _refusal() -> WorkerError:
-    return WorkerError(
-        "the system gives no more threads or processes; try a lower n_jobs=..., "
-        'or backend="threads"'
-    )
+def _cannot_start_error() -> WorkerError:
+    return WorkerError(f"cannot start a thread or a worker process; {_advice()}")
+
+
+def _advice() -> str:
+    return f"try a lower {option('n_jobs')}, or {option('backend', 'threads')}"
 
 
 _pools: dict[int, Pool] = {}
 
 
 def kept_pool() -> Pool:
-    """The one that stays between calls. Workers do not survive a fork, so each process has one."""
+    """Returns the pool that calls share. Workers do not survive a fork, so each process has one."""
     pid = os.getpid()
     return _pools.get(pid) or _pools.setdefault(pid, Pool())
 
 
 class Shared(Generic[Result]):
-    """Something large, such as a tokenizer, that each worker makes once and keeps."""
+    """A large object, such as a tokenizer, that each worker builds once and then caches."""
 
     def __init__(self, make: Callable[..., Result], *arguments: Any) -> None:
         self._file, self._key = SharedFile(), secrets.token_hex(8)  # paths are reused
         self._file.path.write_bytes(pickle.dumps((make, arguments)))
 
     def get(self) -> Result:
-        return _made(self._file.path, self._key)
+        return _load_cached(self._file.path, self._key)
 
 
-@functools.lru_cache(KEPT_OBJECTS)
-def _made(file: Path, key: str) -> Any:
+@functools.lru_cache(CACHED_OBJECTS)
+def _load_cached(file: Path, key: str) -> Any:
     make, arguments = pickle.loads(file.read_bytes())
-    made = make(*arguments)
+    value = make(*arguments)
     gc.freeze()  # loky collects garbage every second, and would walk every module each time
-    return made
+    return value
 
 
-def _start(parent: int) -> None:
-    """Leaves Ctrl-C to the parent, and ends this worker when the parent is gone."""
+def _init_worker(parent: int) -> None:
+    """Sets a worker up to leave Ctrl-C to its parent, and to exit when the parent is gone."""
 
     def watch() -> None:
         while os.getppid() == parent:

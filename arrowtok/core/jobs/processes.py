@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrowtok.core.jobs import shared_files, work
-from arrowtok.core.jobs.planner import Job, Part
-from arrowtok.core.jobs.pool import KEPT_OBJECTS, Shared, kept_pool
-from arrowtok.core.jobs.shared_files import SharedFile, Stored
+from arrowtok.core.jobs.planner import Job, TextRange
+from arrowtok.core.jobs.pool import CACHED_OBJECTS, Shared, kept_pool
+from arrowtok.core.jobs.shared_files import ArrayLocation, SharedFile
 from arrowtok.core.jobs.work import Tokens
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.table_cache import pipeline_for
@@ -23,27 +23,28 @@ from arrowtok.engine.worker import Operation
 from arrowtok.errors import RowError, StorageError
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.loading import Source
+from arrowtok.util.messages import option
 
-KEPT_FILE_BYTES = 32 << 20
+MAX_REUSED_FILE_BYTES = 32 << 20
 PROBE_BYTES = 8 << 10
 
 _WARM_UP = as_bytes("Warm up: it's 12 Ünïcödé ａ é 漢字 🙂\n".encode())
 
-# Pairs for a job's text and its result, by process. Fresh pages cost several times more to fill.
+# Reusable files for a job's text and result, by pid. Fresh pages cost several times more to fill.
 _idle_files: dict[int, list[tuple[SharedFile, SharedFile]]] = collections.defaultdict(list)
-# Seconds that recent calls cost beyond their work. The least counts, as starts inflate them.
+# Seconds that recent calls cost beyond their work. Use the least, as starting workers adds more.
 overheads = collections.deque([0.0], maxlen=8)
 
 
-class _Order(NamedTuple):
-    """All that is pickled for a job."""
+class _Request(NamedTuple):
+    """What is pickled and sent to a worker for one job."""
 
     operation: Operation
     ids_per_byte: float
     pipeline: Shared[Pipeline]
     text_file: Path
-    texts: list[Stored]  # the data and the offsets of each part
-    parts: list[tuple[Any, ...]]  # the other fields of each part
+    texts: list[ArrayLocation]  # the data and the offsets of each range
+    ranges: list[tuple[Any, ...]]  # the other fields of each range
     result_file: Path
 
 
@@ -51,33 +52,38 @@ class _Order(NamedTuple):
 def run(
     source: Source, operation: Operation, jobs: list[Job], ids_per_byte: float
 ) -> Iterator[list[Tokens]]:
-    """The results lie in shared files that the next call reuses: copy them before leaving."""
+    """Runs the jobs on the pool, and yields their results.
+
+    The results lie in shared files that the next call reuses: copy them inside the `with` block.
+    """
     started, idle = time.perf_counter(), _idle_files[os.getpid()]
     try:
-        files = [_borrowed(idle) for _ in jobs]
-        common = operation, ids_per_byte, _shared(source, os.getpid())
-        orders = (
-            _Order(*common, text.path, _store(job, text), [part[1:] for part in job], result.path)
+        files = [_borrow_files(idle) for _ in jobs]
+        common = operation, ids_per_byte, _share_pipeline(source, os.getpid())
+        requests = (
+            _Request(*common, text.path, _write_texts(job, text), [r[1:] for r in job], result.path)
             for job, (text, result) in zip(jobs, files, strict=True)
         )
         # An error is raised only when no job is left that could write to these files.
-        futures = dict(kept_pool().completed(_serve, orders, len(jobs)))
+        futures = dict(kept_pool().completed(_run_in_worker, requests, len(jobs)))
         answers = [futures[index].result() for index in range(len(jobs))]
         overheads.append(time.perf_counter() - started - max(seconds for _, seconds in answers))
         results = [
-            Tokens(*shared_files.read(result.path, stored))
-            for (_, result), (stored, _) in zip(files, answers, strict=True)
+            Tokens(*shared_files.read(result.path, locations))
+            for (_, result), (locations, _) in zip(files, answers, strict=True)
         ]
     except OSError as error:
-        advice = 'free some memory or temporary space, or pass backend="threads"'
-        raise StorageError(f"cannot hand text to workers ({error}); {advice}") from None
+        advice = f"free some memory or temporary space, or pass {option('backend', 'threads')}"
+        raise StorageError(f"cannot send text to the workers ({error}); {advice}") from None
     yield results
-    idle += [pair for pair in files if all(f.path.stat().st_size <= KEPT_FILE_BYTES for f in pair)]
+    idle += [
+        pair for pair in files if all(f.path.stat().st_size <= MAX_REUSED_FILE_BYTES for f in pair)
+    ]
 
 
 def seconds_per_byte(pipeline: Pipeline, job: Job) -> float:
-    """Measured on the start of the job's text."""
-    data, offsets = max(job, key=lambda part: part.size).texts
+    """Measures the tokenizer's speed on the start of a job's text."""
+    data, offsets = max(job, key=lambda text_range: text_range.size).texts
     start = data[offsets[0] : min(offsets[-1], offsets[0] + PROBE_BYTES)]
     sample = np.frombuffer(start.tobytes().decode(errors="ignore").encode(), np.uint8)
     with contextlib.suppress(RowError):  # loads the kernels
@@ -88,37 +94,36 @@ def seconds_per_byte(pipeline: Pipeline, job: Job) -> float:
     return (time.perf_counter() - started) / max(len(sample), PROBE_BYTES // 2)
 
 
-def _borrowed(idle: list[tuple[SharedFile, SharedFile]]) -> tuple[SharedFile, SharedFile]:
+def _borrow_files(idle: list[tuple[SharedFile, SharedFile]]) -> tuple[SharedFile, SharedFile]:
     try:
         return idle.pop()
     except IndexError:
         return SharedFile(), SharedFile()
 
 
-@functools.lru_cache(KEPT_OBJECTS)
-def _shared(source: Source, process: int) -> Shared[Pipeline]:
+@functools.lru_cache(CACHED_OBJECTS)
+def _share_pipeline(source: Source, pid: int) -> Shared[Pipeline]:
     return Shared(pipeline_for, source)
 
 
-def _store(job: Job, file: SharedFile) -> list[Stored]:
+def _write_texts(job: Job, file: SharedFile) -> list[ArrayLocation]:
     arrays = []
-    for data, offsets in (part.texts for part in job):
+    for data, offsets in (text_range.texts for text_range in job):
         arrays += [data[offsets[0] : offsets[-1]], offsets - offsets[0]]
     return shared_files.write(file.path, arrays)
 
 
-def _serve(order: _Order) -> tuple[list[Stored], float]:
-    """Runs in a worker."""
-    pipeline = order.pipeline.get()
-    arrays = shared_files.read(order.text_file, order.texts)
+def _run_in_worker(request: _Request) -> tuple[list[ArrayLocation], float]:
+    pipeline = request.pipeline.get()
+    arrays = shared_files.read(request.text_file, request.texts)
     job = [
-        Part(Texts(data, offsets.copy()), *fields)
-        for data, offsets, fields in zip(arrays[::2], arrays[1::2], order.parts, strict=True)
+        TextRange(Texts(data, offsets.copy()), *fields)
+        for data, offsets, fields in zip(arrays[::2], arrays[1::2], request.ranges, strict=True)
     ]
     started = time.perf_counter()
-    out = work.buffer_for_job(order.operation, job, order.ids_per_byte)
-    tokens = work.run_job(pipeline, order.operation, job, out)
-    if order.operation.kind == "encode":
+    out = work.make_job_buffer(request.operation, job, request.ids_per_byte)
+    tokens = work.run_job(pipeline, request.operation, job, out)
+    if request.operation.kind == "encode":
         tokens = tokens._replace(ids=out.array[: out.used])
     seconds = time.perf_counter() - started
-    return shared_files.write(order.result_file, tokens), seconds
+    return shared_files.write(request.result_file, tokens), seconds

@@ -1,4 +1,4 @@
-"""Arrays that pass between processes through a memory map."""
+"""Passes arrays between processes through memory-mapped files."""
 
 import contextlib
 import mmap
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 ALIGNMENT = 64
 
 
-class Stored(NamedTuple):
+class ArrayLocation(NamedTuple):
     """Where one array is in a file."""
 
     position: int
@@ -42,6 +42,7 @@ class SharedFile:
 
 
 def _anonymous_file() -> tuple[int, Path] | None:
+    """Creates a memfd that other processes can open, and returns its descriptor and path."""
     with contextlib.suppress(AttributeError, OSError):
         descriptor = os.memfd_create("arrowtok")
         path = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
@@ -55,24 +56,25 @@ def _anonymous_file() -> tuple[int, Path] | None:
 
 
 def _remove(path: Path, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child inherits the object, but not the duty
+    if os.getpid() == owner:  # a forked child inherits the object, but must not delete the file
         with contextlib.suppress(OSError):
             path.unlink()
 
 
-def write(path: Path, arrays: Iterable[NDArray[Any]]) -> list[Stored]:
+def write(path: Path, arrays: Iterable[NDArray[Any]]) -> list[ArrayLocation]:
+    """Writes arrays to a file, each one aligned, and returns their locations."""
     # Writing to a full file system raises; storing through a map would kill the process.
-    stored = []
+    locations = []
     with path.open("r+b") as file:
         for array in arrays:
-            stored.append(Stored(file.tell(), array.dtype.str, array.shape))
+            locations.append(ArrayLocation(file.tell(), array.dtype.str, array.shape))
             file.write(np.ascontiguousarray(array).data)
             file.write(bytes(ALIGNMENT - file.tell() % ALIGNMENT))
-    return stored
+    return locations
 
 
-def read(path: Path, stored: list[Stored]) -> list[NDArray[Any]]:
-    """Read-only arrays over the mapped file."""
+def read(path: Path, locations: list[ArrayLocation]) -> list[NDArray[Any]]:
+    """Maps a file, and returns read-only arrays over it."""
     with path.open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return [np.ndarray(shape, dtype, mapped, position) for position, dtype, shape in stored]
+    return [np.ndarray(shape, dtype, mapped, position) for position, dtype, shape in locations]

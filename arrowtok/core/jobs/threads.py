@@ -18,69 +18,68 @@ from arrowtok.util.executor import Executor
 Result = TypeVar("Result")
 
 ITEMS_AHEAD = 2
-MOST_THREADS = 256  # each is started only when all others are busy
+MAX_THREADS = 256  # each is started only when all others are busy
 _EXIT_POLLS = 1000
 
-_own = threading.local()
+_thread_state = threading.local()
 
 
-class _Crew:
+class _ThreadPool:
     """Threads that wait for work. An executor's futures would hold the GIL ten times as long."""
 
     def __init__(self) -> None:
-        self._invitations: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._idle: list[None] = []
         self._pid = os.getpid()
         self._size = 0
-        atexit.register(self._finish)
+        atexit.register(self._wait_until_idle)
 
-    def _finish(self) -> None:
-        """After Ctrl-C a thread may still be in a kernel, whose memory the exit would free."""
+    def _wait_until_idle(self) -> None:
+        """Delays exit: after Ctrl-C a thread may be in a kernel, whose memory the exit frees."""
         for _ in range(_EXIT_POLLS):
             if len(self._idle) >= self._size or os.getpid() != self._pid:
                 return
             time.sleep(0.01)
 
-    def invite(self, work: Callable[[], None]) -> bool:
-        """False if no thread is idle and none can be started, or if the interpreter is exiting."""
+    def submit(self, work: Callable[[], None]) -> bool:
+        """Queues work for a thread. Returns False if there is none to be had, as during exit."""
         if sys.is_finalizing():
             return False
         try:
             self._idle.pop()
         except IndexError:
-            if self._size >= MOST_THREADS:
+            if self._size >= MAX_THREADS:
                 return False
             try:
                 threading.Thread(target=self._serve, name="arrowtok", daemon=True).start()
             except (RuntimeError, MemoryError):
                 return False
             self._size += 1
-        self._invitations.put(work)
+        self._queue.put(work)
         return True
 
     def _serve(self) -> None:
         while True:
-            self._invitations.get()()
+            self._queue.get()()
             self._idle.append(None)
 
 
 @functools.cache
-def _crew(pid: int) -> _Crew:
-    """Threads do not survive a fork, so each process has its own."""
-    return _Crew()
+def _get_pool(pid: int) -> _ThreadPool:
+    """Returns this process's pool, since threads do not survive a fork."""
+    return _ThreadPool()
 
 
 def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
-    """Makes each call once, side by side, the first on this thread. Raises the first one's error.
+    """Runs the calls in parallel, the first on this thread, and raises the earliest call's error.
 
-    There may be fewer threads than calls, so threads get no calls, only invitations to take them
-    from one queue.
+    There may be fewer threads than calls, so all threads take their calls from one queue.
     """
     results: list[Any] = [None] * len(calls)
     errors: dict[int, BaseException] = {}
-    untaken, ended, all_ended = deque(range(1, len(calls))), itertools.count(1), threading.Lock()
+    pending, ended, all_ended = deque(range(1, len(calls))), itertools.count(1), threading.Lock()
 
-    def make(number: int) -> None:
+    def run_call(number: int) -> None:
         try:
             results[number] = calls[number]()
         except BaseException as error:
@@ -90,59 +89,62 @@ def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
         if next(ended) == len(calls):
             all_ended.release()
 
-    def take_calls() -> None:
+    def run_pending() -> None:
         with contextlib.suppress(IndexError):
             while True:
-                make(untaken.popleft())
+                run_call(pending.popleft())
 
     all_ended.acquire()
-    crew, caller = _crew(os.getpid()), threading.get_ident()
+    pool, caller = _get_pool(os.getpid()), threading.get_ident()
     try:
         for _ in range(len(calls) - 1):
-            if not untaken or not crew.invite(take_calls):
+            if not pending or not pool.submit(run_pending):
                 break
-        make(0)
-        take_calls()
+        run_call(0)
+        run_pending()
         all_ended.acquire()  # the others write to buffers that the caller may reuse
     finally:
-        untaken.clear()
+        pending.clear()
     if errors:
         raise errors[min(errors)]
     return results
 
 
-class _Turns:
+class _CoreLimit:
+    """A semaphore that also counts the threads that hold it or wait for it."""
+
     def __init__(self, count: int) -> None:
-        self.count, self.wanted_by, self._free = count, list[None](), threading.Semaphore(count)
+        self.count, self.users, self._free = count, list[None](), threading.Semaphore(count)
 
     def __enter__(self) -> None:
-        self.wanted_by.append(None)
+        self.users.append(None)
         self._free.acquire()
 
     def __exit__(self, *error: object) -> None:
         self._free.release()
-        self.wanted_by.pop()
+        self.users.pop()
 
 
-def taking_turns(threads: int, turns: int) -> Executor:
-    """Only `turns` of these threads are within `turn()` at once. Others may wait for a disk."""
-    shared = _Turns(turns)
-    return Executor(threads, "arrowtok-task", lambda: setattr(_own, "turns", shared))
+def taking_turns(threads: int, cores: int) -> Executor:
+    """Makes an executor of which only `cores` threads compute at once, while others do I/O."""
+    limit = _CoreLimit(cores)
+    return Executor(threads, "arrowtok-task", lambda: setattr(_thread_state, "limit", limit))
 
 
 def turn() -> contextlib.AbstractContextManager[object]:
-    return getattr(_own, "turns", contextlib.nullcontext())
+    """Returns the context in which a thread of a core-limited executor holds one of its cores."""
+    return getattr(_thread_state, "limit", contextlib.nullcontext())
 
 
 def share_of_turns() -> int:
-    """How many cores this thread may use. It is more than one when few tasks are left."""
-    turns = getattr(_own, "turns", None)
-    return turns.count // max(len(turns.wanted_by), 1) if turns else 1
+    """Returns how many cores this thread may use, which is more than 1 when few tasks are left."""
+    limit = getattr(_thread_state, "limit", None)
+    return limit.count // max(len(limit.users), 1) if limit else 1
 
 
 @contextlib.contextmanager
 def running_ahead(items: Iterator[Result]) -> Iterator[Iterator[Result]]:
-    """The same items and errors, made in a thread a little before they are asked for."""
+    """Prefetches a few items of an iterator on another thread. Errors pass through in order."""
 
     def results() -> Iterator[Result]:
         pending = deque(thread.submit(next, items, None) for _ in range(ITEMS_AHEAD))

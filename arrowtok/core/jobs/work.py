@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrowtok.core.columns.id_buffer import IdBuffer
-from arrowtok.core.jobs.planner import Job, Part
+from arrowtok.core.jobs.planner import Job, TextRange
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.worker import NOTHING, Operation
 from arrowtok.errors import RowError
@@ -13,7 +13,10 @@ from arrowtok.kernels.arrays import Int32s, Int64s
 
 
 class Tokens(NamedTuple):
-    """`counts` has an entry for each row, the others for each token. Only a trace has them all."""
+    """The engine's output for some rows: a count for each row, and flat arrays by token.
+
+    Only the operation "trace" fills all the arrays.
+    """
 
     counts: Int64s
     ids: Int32s = NOTHING
@@ -22,15 +25,16 @@ class Tokens(NamedTuple):
     blanks: Int32s = NOTHING
 
 
-def joined(pieces: list[Tokens]) -> Tokens:
-    if len(pieces) == 1:
-        return pieces[0]
-    if not pieces:
+def concat(results: list[Tokens]) -> Tokens:
+    if len(results) == 1:
+        return results[0]
+    if not results:
         return Tokens(np.empty(0, np.int64))
-    return Tokens(*map(np.concatenate, zip(*pieces, strict=True)))
+    return Tokens(*map(np.concatenate, zip(*results, strict=True)))
 
 
-def buffer_for(operation: Operation, size: int, rows: int, ids_per_byte: float) -> IdBuffer:
+def make_buffer(operation: Operation, size: int, rows: int, ids_per_byte: float) -> IdBuffer:
+    """Allocates the ids for `size` bytes of text. Only the operation "encode" needs any."""
     if operation.kind != "encode":
         return IdBuffer(0, 0)
     return IdBuffer(
@@ -38,38 +42,44 @@ def buffer_for(operation: Operation, size: int, rows: int, ids_per_byte: float) 
     )
 
 
-def buffer_for_job(operation: Operation, job: Job, ids_per_byte: float) -> IdBuffer:
+def make_job_buffer(operation: Operation, job: Job, ids_per_byte: float) -> IdBuffer:
     size = rows = 0
-    for part in job:
-        size, rows = size + part.size, rows + part.rows
-    return buffer_for(operation, size, rows, ids_per_byte)
+    for text_range in job:
+        size, rows = size + text_range.size, rows + text_range.rows
+    return make_buffer(operation, size, rows, ids_per_byte)
 
 
 def run_job(pipeline: Pipeline, operation: Operation, job: Job, out: IdBuffer) -> Tokens:
-    """Each fragment of a row gets a count of its own. The ids of "encode" go to `out` alone."""
-    pieces = []
-    for part in job:
+    """Runs a job, with a count for each row or fragment. "encode" writes its ids only to `out`."""
+    results = []
+    for text_range in job:
         try:
-            pieces.append(run_part(pipeline, operation, part, out))
+            results.append(run_range(pipeline, operation, text_range, out))
         except RowError as error:
-            raise error.moved(part.first_row) from None
-    return joined(pieces)
+            raise error.moved(text_range.first_row) from None
+    return concat(results)
 
 
-def run_part(pipeline: Pipeline, operation: Operation, part: Part, out: IdBuffer) -> Tokens:
+def run_range(
+    pipeline: Pipeline, operation: Operation, text_range: TextRange, out: IdBuffer
+) -> Tokens:
     if operation.kind == "count":
-        return Tokens(pipeline.count(part.texts, operation.split_special_tokens) - part.repeated)
+        return Tokens(
+            pipeline.count(text_range.texts, operation.split_special_tokens) - text_range.repeated
+        )
     if operation.kind == "trace":
-        return Tokens(*pipeline.trace(part.texts, operation.split_special_tokens))
-    if not part.opens:
+        return Tokens(*pipeline.trace(text_range.texts, operation.split_special_tokens))
+    if not text_range.opens:
         operation = operation._replace(before=())
-    if not part.closes:
+    if not text_range.closes:
         operation = operation._replace(after=())
     start = out.used
-    out.bytes_later -= part.size
-    counts = pipeline.run(operation, part.texts, out)
-    if part.repeated:
-        out.array[start : out.used - part.repeated] = out.array[start + part.repeated : out.used]
-        out.used -= part.repeated
-        counts = counts - part.repeated
+    out.bytes_later -= text_range.size
+    counts = pipeline.run(operation, text_range.texts, out)
+    if text_range.repeated:
+        out.array[start : out.used - text_range.repeated] = out.array[
+            start + text_range.repeated : out.used
+        ]
+        out.used -= text_range.repeated
+        counts = counts - text_range.repeated
     return Tokens(counts)

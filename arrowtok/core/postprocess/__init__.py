@@ -1,1 +1,1 @@
-"""From bare ids to what a model takes: special tokens, truncation, padding, masks and offsets."""
+"""Post-processing of bare ids: special tokens, truncation, padding, masks and offsets."""

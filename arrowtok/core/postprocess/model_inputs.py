@@ -15,7 +15,10 @@ _WITH_TOKEN_TYPES = {
 
 
 def input_names(source: Source, pipeline: Pipeline) -> tuple[str, ...]:
-    """As the config lists them, or else by its class. With no config, WordPiece is BERT's."""
+    """Returns the input names from the config, or else by the tokenizer's class.
+
+    With no config, a WordPiece tokenizer is taken for BERT's.
+    """
     config = ChatTemplates.from_bytes(source.chat)
     family = classes.family(config.family)
     is_typed = family in _WITH_TOKEN_TYPES if family else pipeline.stages()[-1][1] == "WordPiece"

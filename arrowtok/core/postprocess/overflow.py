@@ -1,6 +1,6 @@
-"""Which tokens of each text go into which row of the result. Only lengths are looked at.
+"""Truncation and overflow: which span of each text goes into which row, from lengths alone.
 
-With room for 4 and stride 1, a text of 9 tokens has the windows 0-4, 3-7 and 6-9.
+With room for 4 and stride 1, a text of 9 tokens has the spans 0-4, 3-7 and 6-9.
 """
 
 from typing import NamedTuple
@@ -11,18 +11,19 @@ from arrowtok.core.columns.layout import Mask, offsets_of
 from arrowtok.core.postprocess.shape import Truncating
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int64s
+from arrowtok.util.messages import option, plural
 
 
-class Window(NamedTuple):
-    """One text's share of each row of the result."""
+class Spans(NamedTuple):
+    """The span of one text's tokens that each row of the result holds."""
 
     starts: Int64s  # counted from the text's first token
     lengths: Int64s
     numbers: Int64s  # 0 for what truncation keeps, then counting the overflow
 
 
-def kept_lengths(counts: list[Int64s], rule: Truncating | None) -> list[Int64s]:
-    """How many tokens truncation leaves of each text, given how many there are."""
+def truncate_lengths(counts: list[Int64s], rule: Truncating | None) -> list[Int64s]:
+    """Returns how many tokens truncation keeps of each text, given each text's token counts."""
     if rule is None:
         return counts
     if len(counts) == 1 or rule.room == 0:
@@ -38,46 +39,51 @@ def kept_lengths(counts: list[Int64s], rule: Truncating | None) -> list[Int64s]:
     if (is_stuck := (whole >= rule.room) & (cut + whole > rule.room)).any():
         raise RowError(
             int(is_stuck.argmax()),
-            f"truncation={rule.strategy!r} cannot fit the pair, since the other text alone fills "
-            'max_length; raise that, or pass truncation="longest_first"',
+            f"{option('truncation', rule.strategy)} cannot fit the pair, since the other text "
+            f"alone is too long; raise {option('max_length')}, or pass "
+            f"{option('truncation', 'longest_first')}",
         )
     cut = np.minimum(cut, rule.room - whole)
     return [cut, whole] if rule.strategy == "only_first" else [whole, cut]
 
 
-def windows_of(
+def find_spans(
     counts: list[Int64s], kept: list[Int64s], rule: Truncating | None, sequences: list[int]
-) -> tuple[Int64s, list[Window]]:
-    """The source row of each row of the result, and a Window for each of `sequences`."""
+) -> tuple[Int64s, list[Spans]]:
+    """Returns the source row of each row of the result, and the Spans of each of `sequences`."""
     if rule is None or not rule.overflows:
         zeros = np.zeros(len(counts[0]), np.int64)
         is_left = rule is not None and rule.side == "left"
         return np.arange(len(zeros)), [
-            Window(counts[s] - kept[s] if is_left else zeros, kept[s], zeros) for s in sequences
+            Spans(counts[s] - kept[s] if is_left else zeros, kept[s], zeros) for s in sequences
         ]
-    sizes = [_window_counts(counts[s], kept[s], rule.stride) for s in sequences]
-    rows, numbers = _combinations(sizes, len(counts[0]))
+    sizes = [_count_spans(counts[s], kept[s], rule.stride) for s in sequences]
+    rows, numbers = _combine_spans(sizes, len(counts[0]))
     return rows, [
-        _window(counts[sequence][rows], kept[sequence][rows], number, rule)
+        _make_spans(counts[sequence][rows], kept[sequence][rows], number, rule)
         for sequence, number in zip(sequences, numbers, strict=True)
     ]
 
 
-def _window_counts(counts: Int64s, kept: Int64s, stride: int) -> Int64s:
+def _count_spans(counts: Int64s, kept: Int64s, stride: int) -> Int64s:
     is_stuck: Mask = (kept < counts) & (kept > 0) & (kept <= stride)
     if is_stuck.any():
         row = int(is_stuck.argmax())
-        problem = f"its windows hold {kept[row]} tokens of a text, no more than stride={stride}"
-        raise RowError(row, f"{problem}; lower the stride or raise max_length")
+        raise RowError(
+            row,
+            f"its overflow rows hold {plural(kept[row], 'token')} of a text, no more than "
+            f"{option('stride', stride)}; lower the stride or raise {option('max_length')}",
+        )
     further = -((kept - counts) // np.maximum(kept - stride, 1))
-    # A text that gets no room at all overflows in one piece.
+    # A text that gets no room at all overflows as a single span.
     return 1 + np.where(kept == 0, counts > 0, further)
 
 
-def _combinations(sizes: list[Int64s], rows: int) -> tuple[Int64s, list[Int64s]]:
-    """Every window of each text with every window of the others, in the reference's order.
+def _combine_spans(sizes: list[Int64s], rows: int) -> tuple[Int64s, list[Int64s]]:
+    """Pairs every span of each text with every span of the others, in the order of `tokenizers`.
 
     For two texts that is (0, 0), then (1, 0), (1, 1) ... (2, 0) ..., and last (0, 1), (0, 2) ...
+    Returns the source row of each combination, and its span numbers for each text.
     """
     totals = [np.ones(rows, np.int64)]
     for size in sizes:
@@ -94,7 +100,7 @@ def _combinations(sizes: list[Int64s], rows: int) -> tuple[Int64s, list[Int64s]]
     return sources, numbers
 
 
-def _window(counts: Int64s, kept: Int64s, numbers: Int64s, rule: Truncating) -> Window:
+def _make_spans(counts: Int64s, kept: Int64s, numbers: Int64s, rule: Truncating) -> Spans:
     starts = numbers * np.maximum(kept - rule.stride, 0)
     lengths = np.where((kept == 0) & (numbers > 0), counts, np.minimum(kept, counts - starts))
-    return Window(counts - starts - lengths if rule.side == "left" else starts, lengths, numbers)
+    return Spans(counts - starts - lengths if rule.side == "left" else starts, lengths, numbers)

@@ -1,4 +1,4 @@
-"""Texts that come as lists of words. As in the reference, each word is encoded on its own."""
+"""Encodes texts that come as lists of words. As in `tokenizers`, each word is encoded alone."""
 
 import functools
 from typing import Any
@@ -11,18 +11,25 @@ from arrowtok.core.columns import layout, texts
 from arrowtok.core.columns.layout import Column, Mask
 from arrowtok.core.jobs.runner import Runner
 from arrowtok.core.jobs.work import Tokens
-from arrowtok.core.options.groups import Options
+from arrowtok.core.options.groups import WorkerOptions
 from arrowtok.engine.pipeline import Pipeline
 from arrowtok.engine.window import Texts
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s, as_bytes
+from arrowtok.util.messages import is_available, option
 
-_ADVICE = "with is_split_into_words=True, each row must be a list of str"
+
+def _not_words_error(detail: str) -> InputTypeError:
+    rule = f"with {option('is_split_into_words', True)}, each row must be a list of str"
+    return InputTypeError(f"{rule}{detail}")
 
 
-def is_words(kind: pa.DataType) -> bool:
-    return pa.types.is_null(kind) or (layout.is_list(kind) and texts.is_text(kind.value_type))
+def is_words(data_type: pa.DataType) -> bool:
+    """Whether the type is a list of strings."""
+    return pa.types.is_null(data_type) or (
+        layout.is_list(data_type) and texts.is_text(data_type.value_type)
+    )
 
 
 def as_column(rows: Any) -> Column:
@@ -33,15 +40,16 @@ def as_column(rows: Any) -> Column:
         if not any(isinstance(row, str | bytes) for row in rows):  # Arrow would list their letters
             return pa.array(rows, pa.large_list(pa.large_string()))
     except (*layout.BAD_DATA, TypeError, UnicodeError) as error:
-        raise InputTypeError(f"{_ADVICE} ({str(error)!a:.100})") from None
-    raise InputTypeError(f"{_ADVICE}, and not one str")
+        raise _not_words_error(f" ({str(error)!a:.100})") from None
+    raise _not_words_error(", and not one str")
 
 
 def run(
-    runner: Runner, operation: Operation, column: Column, options: Options
+    runner: Runner, operation: Operation, column: Column, options: WorkerOptions
 ) -> tuple[Tokens, Mask | None]:
+    """Runs an operation on every word, and returns the tokens by row and the valid rows."""
     if not is_words(column.type):
-        raise InputTypeError(f"{_ADVICE}, but the type is {str(column.type)!r:.200}")
+        raise _not_words_error(f", but the type is {str(column.type)!r:.200}")
     column = column.cast(pa.list_(pa.string())) if pa.types.is_null(column.type) else column
     for chunk in layout.chunks_of([column]):
         layout.check(chunk, full=True)
@@ -77,11 +85,14 @@ def _needs_spaces(pipeline: Pipeline) -> bool:
 
 
 def _require_spaces(words: Column, firsts: Int64s) -> None:
-    """A row whose words bring spaces of their own is taken as it is."""
+    """Raises if a row has several words and none of them brings a space of its own."""
     is_spaced = np.asarray(pc.match_substring_regex(words.cast(pa.large_string()), r"^\s|\s$"))
     spaces = np.diff(layout.offsets_of(is_spaced.astype(np.int64))[firsts])
     if ((np.diff(firsts) > 1) & (spaces == 0)).any():
+        advice = "put a space before each word"
+        if is_available("add_prefix_space"):
+            advice = f"load it with {option('add_prefix_space', True)}, or {advice}"
         raise InputError(
-            "with is_split_into_words=True, this tokenizer would join the words without their "
-            "spaces; load it with add_prefix_space=True, or put a space before each word"
+            f"with {option('is_split_into_words', True)}, this tokenizer would join the words "
+            f"without their spaces; {advice}"
         )

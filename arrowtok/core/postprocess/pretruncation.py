@@ -12,43 +12,45 @@ from arrowtok.engine.window import Texts
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Bytes, frozen
 
-SHORT_ROW_BYTES = 16 << 10  # a shorter row is encoded sooner than a cut is found and tried
-WIDENING = 3
+SHORT_ROW_BYTES = 16 << 10  # a shorter row is quicker to encode than to cut
+REACH_GROWTH = 3
 
 
 class Clipper:
-    """Shortens long rows, so that at least `keep` tokens stay as they were at the kept end."""
+    """Shortens long rows, keeping enough text that `keep` tokens at the kept end are unchanged."""
 
     def __init__(self, pipeline: Pipeline, keep: int, side: Side, split_special: bool) -> None:
         self._pipeline, self._keep, self._side = pipeline, keep, side
         self._split_special = split_special
         self._first_reach = int(1.5 * keep / pipeline.ids_per_byte) + 64
-        self._long = max(SHORT_ROW_BYTES, 4 * self._first_reach)
+        self._long_row_bytes = max(SHORT_ROW_BYTES, 4 * self._first_reach)
         self.has_clipped = False
 
-    def clipped(self, column: TextColumn) -> TextColumn:
-        if column.size <= self._long:
+    def clip(self, column: TextColumn) -> TextColumn:
+        if column.size <= self._long_row_bytes:
             return column
         blocks = [b._replace(load=functools.partial(self._load, b)) for b in column.blocks]
-        return column._replace(blocks=blocks, size=min(column.size, column.rows * self._long))
+        return column._replace(
+            blocks=blocks, size=min(column.size, column.rows * self._long_row_bytes)
+        )
 
     def _load(self, block: Block) -> Texts:
         data, offsets = texts = block.load()
         lengths = np.diff(offsets)
-        pieces, done = [], offsets[0]
-        for row in np.flatnonzero(lengths > self._long).tolist():
-            kept = self._clip(data[offsets[row] : offsets[row + 1]])
+        kept_bytes, done = [], offsets[0]
+        for row in np.flatnonzero(lengths > self._long_row_bytes).tolist():
+            kept = self._clip_row(data[offsets[row] : offsets[row + 1]])
             if len(kept) < lengths[row]:
-                pieces += [data[done : offsets[row]], kept]
+                kept_bytes += [data[done : offsets[row]], kept]
                 lengths[row], done = len(kept), offsets[row + 1]
-        if not pieces:
+        if not kept_bytes:
             return texts
         self.has_clipped = True
         return Texts(
-            frozen(np.concatenate([*pieces, data[done : offsets[-1]]])), offsets_of(lengths)
+            frozen(np.concatenate([*kept_bytes, data[done : offsets[-1]]])), offsets_of(lengths)
         )
 
-    def _clip(self, row: Bytes) -> Bytes:
+    def _clip_row(self, row: Bytes) -> Bytes:
         reach, is_left = self._first_reach, self._side == "left"
         while reach < len(row) // 2:
             if cut := self._pipeline.cut_near(row, len(row) - reach if is_left else reach):
@@ -61,5 +63,5 @@ class Clipper:
                         return kept
                 except RowError:
                     break  # encoding the whole row reports it, with the right row and byte
-            reach *= WIDENING
+            reach *= REACH_GROWTH
         return row

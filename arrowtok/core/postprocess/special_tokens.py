@@ -1,4 +1,4 @@
-"""Which token pads, ends a text, and so on. The encoder and the attributes both ask here."""
+"""Finds the token for each role, such as pad or eos, for the encoder and its attributes alike."""
 
 import dataclasses
 import functools
@@ -12,7 +12,7 @@ from arrowtok.loading import Source, classes, spec
 from arrowtok.loading.chat_templates import ChatTemplates
 
 END_OF_TEXT = "<|endoftext|>"
-_CUSTOMARY = {
+_CONVENTIONAL_NAMES = {
     "bos": {"<s>", "<bos>"},
     "eos": {"</s>", "<eos>"},
     "unk": {"[UNK]", "<unk>"},
@@ -21,16 +21,21 @@ _CUSTOMARY = {
     "cls": {"[CLS]", "<cls>"},
     "mask": {"[MASK]", "<mask>"},
 }
-NAMES = tuple(_CUSTOMARY)
+NAMES = tuple(_CONVENTIONAL_NAMES)
 
 
 class Role(NamedTuple):
+    """The token that has a role, and its id."""
+
     token: str
     id: int
 
 
 class Evidence:
-    """What the tokenizer's own file shows. It is kept on disk, so a role costs no parsing."""
+    """The special tokens in a tokenizer's own file, and the roles that can be inferred from it.
+
+    It is cached on disk, so that looking a role up needs no parsing.
+    """
 
     def __init__(self, tokenizer: spec.Spec) -> None:
         vocab = spec.ids_by_token(tokenizer.model)
@@ -40,57 +45,59 @@ class Evidence:
         controls |= {token.id for token in tokenizer.added_tokens if token.special}
         special = {id: text for text, id in self.ids.items() if id in controls}
         slots = templates.slots_of(tokenizer.post_processor, is_pair=False, add_special=True)
-        frame = [special.get(s.id, "") if isinstance(s, templates.Special) else None for s in slots]
-        self.inferred = _inferred({*special.values()}, frame)
+        template = [
+            special.get(s.id, "") if isinstance(s, templates.Special) else None for s in slots
+        ]
+        self.inferred = _infer_roles({*special.values()}, template)
         if unknown is not None and unknown in special:
             self.inferred["unk"] = special[unknown]
 
 
-def _inferred(special: set[str], frame: list[str | None]) -> dict[str, str]:
-    """`frame` is the template of one text, which stands in it as None."""
-    candidates = {role: names & special for role, names in _CUSTOMARY.items()}
+def _infer_roles(special: set[str], template: list[str | None]) -> dict[str, str]:
+    """Infers the token for each role. `template` is that for one text, with None for the text."""
+    candidates = {role: names & special for role, names in _CONVENTIONAL_NAMES.items()}
     if special == {END_OF_TEXT}:  # as in GPT-2
         candidates |= dict.fromkeys(("bos", "eos", "unk"), special)
-    elif candidates["eos"]:  # among others it may only pad, but it is a rival
+    elif candidates["eos"]:  # <|endoftext|> may only be padding here, but it makes EOS ambiguous
         candidates["eos"] |= special & {END_OF_TEXT}
-    found = {}
+    roles = {}
     for role, names in candidates.items():
-        if len(chosen := names.intersection(frame) or names) == 1:
-            (found[role],) = chosen
-    match frame:
-        case [str(first), None] if first and first not in found.values():
-            found["bos"] = first
-        case [None, str(last)] if last and last not in found.values():
-            found["eos"] = last
-        case [str(first), None, str(last)] if "mask" in found:  # as in RoBERTa
-            if (first, last) == (found.get("bos"), found.get("eos")):
-                found = {"cls": first, "sep": last} | found
-    return found
+        if len(matches := names.intersection(template) or names) == 1:
+            (roles[role],) = matches
+    match template:
+        case [str(first), None] if first and first not in roles.values():
+            roles["bos"] = first
+        case [None, str(last)] if last and last not in roles.values():
+            roles["eos"] = last
+        case [str(first), None, str(last)] if "mask" in roles:  # as in RoBERTa
+            if (first, last) == (roles.get("bos"), roles.get("eos")):
+                roles = {"cls": first, "sep": last} | roles
+    return roles
 
 
 def role_of(source: Source, role: str) -> Role | None:
-    """From the options or the config, or else the template, or else the one customary name."""
-    return _role_of(source, source.chat, role)
+    """Finds a role's token from the options or config, else the template or conventional name."""
+    return _find_role_cached(source, source.chat, role)
 
 
 def without_inference(source: Source) -> Source:
-    """With only the roles that its options and its config name."""
+    """Returns a copy of the source that has only the roles that its options and config name."""
     config = replace(ChatTemplates.from_bytes(source.chat), family=classes.PLAIN_CLASS)
     return dataclasses.replace(source, chat=config.to_bytes())
 
 
 @functools.lru_cache(16)
-def _role_of(source: Source, beside: bytes, role: str) -> Role | None:
-    """Sources that differ only in what is `beside` them are equal, so that is part of the key."""
+def _find_role_cached(source: Source, chat_config: bytes, role: str) -> Role | None:
+    """Takes `chat_config` for the cache key, since sources that differ only there are equal."""
     pipeline, key = pipeline_for(source), f"{role}_token"
     if token := getattr(pipeline.settings, key, None):
         id = getattr(pipeline, f"{role}_id")
         return None if id is None else Role(token, id)
-    config = ChatTemplates.from_bytes(beside)
+    config = ChatTemplates.from_bytes(chat_config)
     token = config.tokens.get(key)
     is_ruled_out = (
         classes.is_plain(config.family)
-        or key in config.rest()  # as null
+        or key in config.rest()  # the config sets it to null
         or (role == "pad" and "llama" in classes.family(config.family))
     )
     if not token and is_ruled_out:

@@ -1,4 +1,4 @@
-"""Any post-processor, as a flat list of the things that make up a row.
+"""Flattens any post-processor to a list of slots: the special tokens and texts that make up a row.
 
 BERT's, for a pair:
     [Special(101, 0), Content(0, 0), Special(102, 0), Content(1, 1), Special(102, 1)].
@@ -23,17 +23,20 @@ class Trim(NamedTuple):
 
 
 class Content(NamedTuple):
+    """The slot for a text's own tokens."""
+
     sequence: int  # 0 for the text, 1 for its pair
     type_id: int
-    overflow_type_id: int  # the reference's templates set type ids in the first window only
+    overflow_type_id: int  # in `tokenizers`, a template does not set the type ids of overflow rows
     trims: tuple[Trim, ...] = ()
 
 
 Slot = Special | Content
-Groups = list[list[Slot]]  # what each processor hands to the next: the reference's encodings
+Groups = list[list[Slot]]  # what each processor hands to the next: Encodings, in `tokenizers`
 
 
 def slots_of(processor: spec.PostProcessor | None, is_pair: bool, add_special: bool) -> list[Slot]:
+    """Returns the slots of a row, in order."""
     groups: Groups = [[Content(i, i, i)] for i in range(1 + is_pair)]
     for step in steps_of(processor):
         groups = _apply(step, groups, add_special)
@@ -41,18 +44,20 @@ def slots_of(processor: spec.PostProcessor | None, is_pair: bool, add_special: b
 
 
 def reserved_by(processor: spec.PostProcessor | None, is_pair: bool) -> int:
-    """The room that truncation leaves for special tokens. Each step is asked on its own."""
+    """Counts the special tokens that truncation leaves room for, asking each step on its own."""
     slots = (slot for step in steps_of(processor) for slot in slots_of(step, is_pair, True))
     return sum(isinstance(slot, Special) for slot in slots)
 
 
 def steps_of(processor: spec.PostProcessor | None) -> list[spec.PostProcessor]:
+    """Flattens nested sequences of post-processors."""
     if isinstance(processor, spec.PostProcessorSequence):
         return [step for member in processor.processors for step in steps_of(member)]
     return [] if processor is None else [processor]
 
 
 def check(processor: spec.PostProcessor | None) -> None:
+    """Raises a TokenizerError if the post-processor cannot be run."""
     reserved_by(processor, is_pair=True)
     for add_special in (True, False):
         slots_of(processor, False, add_special)
@@ -60,11 +65,11 @@ def check(processor: spec.PostProcessor | None) -> None:
 
 def _apply(step: spec.PostProcessor, groups: Groups, add_special: bool) -> Groups:
     if isinstance(step, spec.TemplateProcessing):
-        return _fill(step, groups, add_special)
+        return _apply_template(step, groups, add_special)
     if isinstance(step, spec.ByteLevel | spec.RobertaProcessing) and step.trim_offsets:
-        groups = [_trimmed(group, step.add_prefix_space) for group in groups]
+        groups = [_add_trim(group, step.add_prefix_space) for group in groups]
     if isinstance(step, spec.RobertaProcessing):
-        groups = [_typed(group, 0, overflow_too=add_special) for group in groups]
+        groups = [_set_type_id(group, 0, overflow_too=add_special) for group in groups]
     if not add_special or not groups:
         return groups
     if isinstance(step, spec.RobertaProcessing):
@@ -76,29 +81,31 @@ def _apply(step: spec.PostProcessor, groups: Groups, add_special: bool) -> Group
     return groups
 
 
-def _fill(template: spec.TemplateProcessing, groups: Groups, add_special: bool) -> Groups:
+def _apply_template(template: spec.TemplateProcessing, groups: Groups, add_special: bool) -> Groups:
     if len(groups) not in (1, 2):
-        raise _malformed(f"it follows a template of {len(groups)} pieces, but takes one or two")
+        raise _template_error(f"it follows a template of {len(groups)} parts, but takes one or two")
     filled: Groups = []
-    for piece in template.single if len(groups) == 1 else template.pair:
-        if sequence := piece.sequence:
+    for part in template.single if len(groups) == 1 else template.pair:
+        if sequence := part.sequence:
             if sequence.id not in ("A", "B")[: len(groups)]:
-                raise _malformed(f"it uses a sequence {sequence.id!r:.60} that it is not given")
-            filled.append(_typed(groups[sequence.id == "B"], sequence.type_id))
-        elif token := piece.special_token:
+                raise _template_error(
+                    f"it uses a sequence {sequence.id!r:.60} that it is not given"
+                )
+            filled.append(_set_type_id(groups[sequence.id == "B"], sequence.type_id))
+        elif token := part.special_token:
             if token.id not in template.special_tokens:
-                raise _malformed(f"{token.id!r:.60} is missing from its special_tokens")
+                raise _template_error(f"{token.id!r:.60} is missing from its special_tokens")
             if add_special:
                 ids = template.special_tokens[token.id].ids
                 filled.append([Special(id, token.type_id) for id in ids])
     return filled
 
 
-def _malformed(problem: str) -> TokenizerError:
+def _template_error(problem: str) -> TokenizerError:
     return TokenizerError(f"post_processor TemplateProcessing cannot be run: {problem}")
 
 
-def _typed(group: list[Slot], type_id: int, overflow_too: bool = False) -> list[Slot]:
+def _set_type_id(group: list[Slot], type_id: int, overflow_too: bool = False) -> list[Slot]:
     return [
         slot._replace(type_id=type_id, overflow_type_id=type_id)
         if overflow_too and isinstance(slot, Content)
@@ -107,7 +114,7 @@ def _typed(group: list[Slot], type_id: int, overflow_too: bool = False) -> list[
     ]
 
 
-def _trimmed(group: list[Slot], keeps_prefix_space: bool) -> list[Slot]:
+def _add_trim(group: list[Slot], keeps_prefix_space: bool) -> list[Slot]:
     return [
         slot._replace(trims=(*slot.trims, Trim(keeps_prefix_space, index == 0)))
         if isinstance(slot, Content)

@@ -137,7 +137,7 @@ def test_too_many_ids_for_one_array(monkeypatch):
     assert isinstance(ids, pa.ChunkedArray) and ids.type == pa.list_(pa.int32())
     assert ids.to_pylist() == reference_ids("gpt2", ROWS)
     assert max(len(chunk.values) for chunk in ids.chunks) <= 9
-    with pytest.raises(RowError, match=r"row 1: .*divide"):
+    with pytest.raises(RowError, match=r"row 1: .*split the row"):
         ours("gpt2").encode(["a", prose(20)])
     with pytest.raises(arrowtok.ArrowtokError, match="pass a Table"):
         ours("gpt2").encode_batch(pa.record_batch({"text": ROWS}))
@@ -156,7 +156,7 @@ def test_wrong_estimates_neither_overflow_nor_pin(n_jobs, monkeypatch):
         assert ids.values.buffers()[1].address == finished[-1].ctypes.data
         assert (
             len(finished[-1] if finished[-1].base is None else finished[-1].base)
-            <= len(ids.values) * id_buffer.MOST_PINNED
+            <= len(ids.values) * id_buffer.MAX_OVERALLOCATION
         )
         assert ids.to_pylist() == reference_ids("gpt2", rows)
 

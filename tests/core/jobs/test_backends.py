@@ -46,14 +46,14 @@ def test_every_backend_gives_the_same(backend, n_jobs, expected):
         assert result == tok.encode_batch(table, n_jobs=1, **options)
 
 
-def test_workers_stay_and_only_small_orders_are_pickled(monkeypatch):
+def test_workers_stay_and_only_small_requests_are_pickled(monkeypatch):
     ours("gpt2").encode(ROWS, **ON_PROCESSES)
     pids, executor, sizes = worker_pids(), pool.kept_pool()._executor, []
     submit = executor.submit
 
-    def measured(function, *order):
-        sizes.append(len(pickle.dumps(order)))
-        return submit(function, *order)
+    def measured(function, *request):
+        sizes.append(len(pickle.dumps(request)))
+        return submit(function, *request)
 
     monkeypatch.setattr(executor, "submit", measured)
     ours("gpt2").encode(ROWS, **ON_PROCESSES)
@@ -78,7 +78,7 @@ def test_no_room_for_shared_files(monkeypatch):
 
     monkeypatch.setattr(shared_files, "_anonymous_file", full)
     monkeypatch.setattr(processes, "_idle_files", {os.getpid(): []})
-    with pytest.raises(StorageError, match=r'No space.*backend="threads"'):
+    with pytest.raises(StorageError, match=r"No space.*backend='threads'"):
         ours("gpt2").encode(ROWS, **ON_PROCESSES)
 
 
@@ -91,7 +91,7 @@ def test_a_killed_worker_is_replaced(expected):
 
 def test_workers_that_keep_dying_are_an_error(monkeypatch):
     monkeypatch.setattr(pool, "_pools", {})
-    monkeypatch.setattr(pool, "_start", os._exit)
+    monkeypatch.setattr(pool, "_init_worker", os._exit)
     with pytest.raises(WorkerError, match="killed"):
         ours("gpt2").encode(ROWS, **ON_PROCESSES)
 

@@ -70,4 +70,4 @@ def test_cores_are_limited_by_the_tightest_quota(files, expected, tmp_path, monk
     for name, text in (files | {"proc/self/cgroup": "0::/job/step\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert cores._cores.__wrapped__(8) == expected
+    assert cores._apply_quota.__wrapped__(8) == expected

@@ -14,7 +14,7 @@ KIB = 1 << 10
 
 def sizes(rows, workers, cutter=None):
     block = texts.read(pa.array(rows)).blocks[0].load()
-    return [sum(part.size for part in job) for job in planner.plan([block], workers, cutter)]
+    return [planner.job_size(job) for job in planner.plan([block], workers, cutter)]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_any_division_gives_the_same_ids(name, chunks, n_jobs):
     column = pa.chunked_array(rows, pa.string())
     expected = reference_ids(name, column.to_pylist())
     with pytest.MonkeyPatch.context() as patch:
-        for constant, value in {"INLINE_BYTES": 64, "JOB_BYTES": 32, "PART_BYTES": 600}.items():
+        for constant, value in {"INLINE_BYTES": 64, "JOB_BYTES": 32, "LONG_ROW_BYTES": 600}.items():
             patch.setattr(planner, constant, value)
         patch.setattr(texts, "SMALL_CHUNK_BYTES", 1)
         patch.setattr(runner, "ROUND_BYTES", 3000)

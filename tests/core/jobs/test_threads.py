@@ -12,17 +12,17 @@ from tests.support import reference_ids
 
 @pytest.fixture(params=[0, 1, 2])
 def scarce_threads(request, monkeypatch):
-    """A new crew, in a system that refuses all but the first few threads."""
-    crew, start, allowed = threads._Crew(), threading.Thread.start, iter(range(request.param))
+    """A new pool, in a system that refuses all but the first few threads."""
+    pool, start, allowed = threads._ThreadPool(), threading.Thread.start, iter(range(request.param))
 
     def refusing(thread):
         if next(allowed, None) is None:
             raise RuntimeError("can't start new thread")
         start(thread)
 
-    monkeypatch.setattr(threads, "_crew", lambda pid: crew)
+    monkeypatch.setattr(threads, "_get_pool", lambda pid: pool)
     monkeypatch.setattr(threading.Thread, "start", refusing)
-    return crew
+    return pool
 
 
 def test_each_call_is_made_once_when_threads_are_refused(scarce_threads):
@@ -36,7 +36,7 @@ def test_each_call_is_made_once_when_threads_are_refused(scarce_threads):
         return number
 
     assert threads.run([functools.partial(call, number) for number in range(6)]) == [*range(6)]
-    scarce_threads._finish()  # by then every invitation has been taken up
+    scarce_threads._wait_until_idle()  # by then all queued work has been taken
     assert sorted(made) == [*range(6)]
 
 
@@ -86,7 +86,7 @@ late = Late()
     assert done.stdout == "[0, 0.0]\n", done.stderr
 
 
-def test_the_last_tasks_share_all_turns():
+def test_the_last_tasks_share_all_cores():
     def share(together):
         with threads.turn():
             together.wait()
@@ -98,3 +98,10 @@ def test_the_last_tasks_share_all_turns():
         for tasks, expected in (4, 1), (2, 2), (1, 4):
             together = threading.Barrier(tasks, timeout=30)
             assert list(executor.map(share, [together] * tasks)) == [expected] * tasks
+
+
+def test_prefetching_runs_only_a_little_ahead():
+    numbers = iter(range(1000))
+    with threads.running_ahead(numbers) as ahead:
+        assert [next(ahead) for _ in range(5)] == [0, 1, 2, 3, 4]
+    assert next(numbers) <= 5 + threads.ITEMS_AHEAD

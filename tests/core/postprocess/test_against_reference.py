@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import arrowtok
-from arrowtok.core.postprocess import pretruncation as clipping
+from arrowtok.core.postprocess import pretruncation
 from arrowtok.errors import InputError, TokenizerError
 from tests.loaded import WORDS, ours, prose, small
 from tests.support import tokenizer_file
@@ -82,41 +82,41 @@ PROCESSORS = {
 }
 
 
-def expected_columns(reference, pairs, chosen):
+def expected_columns(reference, pairs, keywords):
     reference.no_truncation()
     reference.no_padding()
-    if chosen["truncation"]:
+    if keywords["truncation"]:
         reference.enable_truncation(
-            chosen["max_length"],
-            stride=chosen["stride"] if chosen["return_overflowing_tokens"] else 0,
-            strategy=chosen["truncation"],
-            direction=chosen["truncation_side"],
+            keywords["max_length"],
+            stride=keywords["stride"] if keywords["return_overflowing_tokens"] else 0,
+            strategy=keywords["truncation"],
+            direction=keywords["truncation_side"],
         )
-    inputs = pairs if chosen["pair_column"] else [text for text, _ in pairs]
-    encodings = reference.encode_batch(inputs, add_special_tokens=chosen["add_special_tokens"])
-    if chosen["return_overflowing_tokens"]:
-        encodings = [window for row in encodings for window in (row, *row.overflowing)]
-    if chosen["padding"]:
+    inputs = pairs if keywords["pair_column"] else [text for text, _ in pairs]
+    encodings = reference.encode_batch(inputs, add_special_tokens=keywords["add_special_tokens"])
+    if keywords["return_overflowing_tokens"]:
+        encodings = [span for row in encodings for span in (row, *row.overflowing)]
+    if keywords["padding"]:
         longest = max(map(len, encodings))
-        length = longest if chosen["padding"] == "longest" else chosen["max_length"]
+        length = longest if keywords["padding"] == "longest" else keywords["max_length"]
         for encoding in encodings:
-            encoding.pad(length, pad_id=3, direction=chosen["padding_side"])
+            encoding.pad(length, pad_id=3, direction=keywords["padding_side"])
     columns = {name: [getattr(e, field) for e in encodings] for name, field in FIELDS.items()}
     return columns | {"offset_mapping": [list(map(list, e.offsets)) for e in encodings]}
 
 
-def assert_same(tok, reference, pairs, chosen, asked=MASKS | PLACES):
-    if chosen["truncation"] == "only_second":
-        chosen = chosen | {"pair_column": "pair"}
+def assert_same(tok, reference, pairs, keywords, asked=MASKS | PLACES):
+    if keywords["truncation"] == "only_second":
+        keywords = keywords | {"pair_column": "pair"}
     table = pa.table(list(zip(*pairs, strict=True)), names=["text", "pair"])
     try:
-        expected = expected_columns(reference, pairs, chosen)
+        expected = expected_columns(reference, pairs, keywords)
     except BaseException as refusal:  # a panic in the reference is no Exception
         assert "stride" in str(refusal) or "too short" in str(refusal)
         with pytest.raises(InputError, match=r"stride|cannot fit"):
-            tok.encode_batch(table, pad_token=3, **chosen, **asked)
+            tok.encode_batch(table, pad_token=3, **keywords, **asked)
         return
-    result = tok.encode_batch(table, pad_token=3, **chosen, **asked)
+    result = tok.encode_batch(table, pad_token=3, **keywords, **asked)
     result.validate(full=True)
     for name in FIELDS.keys() & result.column_names:
         assert result[name].to_pylist() == expected[name], name
@@ -131,8 +131,8 @@ def private_reference(name):
 @pytest.mark.parametrize("name", FAMILIES)
 @settings(max_examples=80)
 @given(rows, options)
-def test_each_family(name, pairs, chosen):
-    assert_same(ours(name), private_reference(name), pairs, chosen)
+def test_each_family(name, pairs, keywords):
+    assert_same(ours(name), private_reference(name), pairs, keywords)
 
 
 @pytest.mark.parametrize("name", PROCESSORS)
@@ -144,8 +144,8 @@ def test_each_post_processor(name, tmp_path):
 
     @settings(max_examples=40)
     @given(rows, options)
-    def compare(pairs, chosen):
-        assert_same(tok, reference, [(a[:14], b[:14]) for a, b in pairs], chosen)
+    def compare(pairs, keywords):
+        assert_same(tok, reference, [(a[:14], b[:14]) for a, b in pairs], keywords)
 
     compare()
 
@@ -153,13 +153,13 @@ def test_each_post_processor(name, tmp_path):
 @pytest.mark.parametrize("name", FAMILIES)
 @settings(max_examples=25)
 @given(st.tuples(*[st.sampled_from([1, 5, 90, 91, 150])] * 2), options, st.booleans())
-def test_clipping_long_rows_changes_nothing(name, words, chosen, with_places):
+def test_clipping_long_rows_changes_nothing(name, words, keywords, with_places):
     pairs = [(prose(words[0], 3), prose(words[1], 5)), ("a", "b"), (" " * 600 + prose(60), "")]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(clipping, "SHORT_ROW_BYTES", 0)
-        chosen = chosen | {"return_overflowing_tokens": False}
+        patch.setattr(pretruncation, "SHORT_ROW_BYTES", 0)
+        keywords = keywords | {"return_overflowing_tokens": False}
         asked = MASKS | PLACES if with_places else MASKS
-        assert_same(ours(name), private_reference(name), pairs, chosen, asked)
+        assert_same(ours(name), private_reference(name), pairs, keywords, asked)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ thread.join()
 """
 WITH_LOCKS_HELD = """
 import builtins, functools
-from arrowtok import forking
+from arrowtok.util import forking
 
 class Lazy:
     @functools.cached_property
