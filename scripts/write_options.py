@@ -1,13 +1,12 @@
-"""Writes docs/options.md from the declarations in arrowtok/options.py."""
+"""Writes docs/options.md from the declarations in arrowtok/core/options/groups.py."""
 
 import inspect
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
 import arrowtok
 from arrowtok.cli import commands
-from arrowtok.core.options.declaration import Declared, declared, title
+from arrowtok.core.options.declaration import Declaration, declared, group_by_heading
 from arrowtok.core.options.groups import (
     CallOptions,
     ChunkOptions,
@@ -22,7 +21,7 @@ PAGE = Path(__file__).parent.parent / "docs/options.md"
 INTRODUCTION = """\
 # Options
 
-<!-- Written by `python scripts/write_options.py`. Edit arrowtok/options.py instead. -->
+<!-- Written by `python scripts/write_options.py`. Edit arrowtok/core/options/groups.py. -->
 
 `help()` on a function, and `--help` on a command, show the options that it takes. Names, meanings
 and defaults are those of `transformers`, with two differences: only `input_ids` comes back unless
@@ -40,7 +39,7 @@ FUNCTIONS = {
     "mix": arrowtok.mix,
     "stats": arrowtok.stats,
 }
-ALIKE = (
+SHARED_OPTIONS = (
     "`tok.count` takes the options of `tok.encode`, and `tok.show` those of conversations too. "
     "`tokenize` and `encode_chat`\ntake those of `encode_batch`, `tok.truncate` those of "
     "`tok.chunk` but for `overlap`, and `compare` those of `stats`."
@@ -50,28 +49,26 @@ ALIKE = (
 def page() -> str:
     groups = LoadOptions, FileOptions, CallOptions, ChunkOptions, MixFileOptions, StatsOptions
     options = {(d.group, d.name): d for group in groups for d in declared(group).values()}
-    headings = list(dict.fromkeys(title(each.group) for each in options.values()))
-    ordered = sorted(options.values(), key=lambda each: headings.index(title(each.group)))
-    sections = itertools.groupby(ordered, lambda each: title(each.group))
-    lines = (line for heading, members in sections for line in _section(heading, list(members)))
-    return "\n".join([INTRODUCTION, ALIKE, *lines, ""])
+    sections = group_by_heading(options.values())
+    lines = (line for heading, members in sections.items() for line in _section(heading, members))
+    return "\n".join([INTRODUCTION, SHARED_OPTIONS, *lines, ""])
 
 
-def _section(heading: str, options: list[Declared]) -> Iterator[str]:
+def _section(heading: str, options: list[Declaration]) -> Iterator[str]:
     yield from ("", f"## {heading}", "")
     yield "| keyword | flag | default | meaning | taken by |"
     yield "| --- | --- | --- | --- | --- |"
-    for each in options:
-        meaning = " ".join(each.meaning.split())
-        if choices := formats.CHOICES.get(each.name, each.choices):
+    for option in options:
+        meaning = " ".join(option.help.split())
+        if choices := formats.CHOICES.get(option.name, option.choices):
             meaning += f" Choices: {_code(choices)}."
-        default = "" if each.option.default in (None, ()) else f"`{each.option.default!r}`"
-        cells = f"`{each.name}`", _code(each.flags), default, meaning, _code(_takers(each))
+        default = "" if option.spec.default in (None, ()) else f"`{option.spec.default!r}`"
+        cells = f"`{option.name}`", _code(option.flags), default, meaning, _code(_taken_by(option))
         yield f"| {' | '.join(cells)} |"
 
 
-def _takers(option: Declared) -> list[str]:
-    functions = [name for name, function in FUNCTIONS.items() if _documents(function, option)]
+def _taken_by(option: Declaration) -> list[str]:
+    functions = [name for name, function in FUNCTIONS.items() if _takes(function, option)]
     return functions + [
         f"arrowtok {name}"
         for name, command in commands.commands.items()
@@ -79,10 +76,10 @@ def _takers(option: Declared) -> list[str]:
     ]
 
 
-def _documents(function: object, option: Declared) -> bool:
-    """A name may mean two things, as `backend` does with and without Ray."""
+def _takes(function: object, option: Declaration) -> bool:
+    """Whether the function takes this declaration. Two may share a name, as `backend` shows."""
     text = inspect.getdoc(function) or ""
-    return f"  {option.name}=" in text and option.meaning.splitlines()[0] in text
+    return f"  {option.name}=" in text and option.help.splitlines()[0] in text
 
 
 def _code(words: list[str]) -> str:

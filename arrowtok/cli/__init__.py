@@ -8,22 +8,21 @@ import os
 
 import click
 
-from arrowtok.cli.check import check
-from arrowtok.cli.chunk import chunk
 from arrowtok.cli.decode import decode
-from arrowtok.cli.encode import count, encode
-from arrowtok.cli.failing import Commands
-from arrowtok.cli.mix import mix, show
+from arrowtok.cli.encode import chunk, count, encode
+from arrowtok.cli.error_handling import ErrorHandlingGroup
+from arrowtok.cli.mix import mix
+from arrowtok.cli.outputs import check, show
 from arrowtok.cli.stats import stats
 from arrowtok.cli.verify import verify
 from arrowtok.util.startup import keep_freed_memory, keep_pandas_out
 from arrowtok.version import __version__
 
-YOUNG_OBJECTS = 500_000
+GC_THRESHOLD = 500_000
 
 
 @click.group(
-    cls=Commands,
+    cls=ErrorHandlingGroup,
     commands=[encode, mix, show, decode, count, chunk, stats, verify, check],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
@@ -36,7 +35,7 @@ def main() -> None:
     keep_pandas_out()
     keep_freed_memory()
     # Imports make many objects that stay. Collecting often, and again at exit, would walk them all.
-    gc.set_threshold(YOUNG_OBJECTS)
+    gc.set_threshold(GC_THRESHOLD)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each core
     try:
         commands(prog_name="arrowtok")

@@ -51,7 +51,6 @@ def decode(
     """
     from arrowtok.pipeline.decode import decode_files
 
-    terminal.show_notices(quiet)
     options = parse_options(FileOptions, keywords | {"progress": not quiet})
     summary = decode_files(paths, output, tokenizer, options, output_column, skip_special_tokens)
-    terminal.show_summary(summary, as_json, quiet)
+    terminal.print_result(summary, as_json, quiet)

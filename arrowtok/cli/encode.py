@@ -1,12 +1,12 @@
-"""`arrowtok encode` and `arrowtok count`."""
+"""The commands that tokenize text: `arrowtok encode`, `count` and `chunk`."""
 
 from typing import Any
 
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.core.options.groups import CountOptions, FileOptions
-from arrowtok.util.logging import DEFAULT_TOKENIZER
+from arrowtok.core.options.groups import ChunkFileOptions, CountOptions, FileOptions
+from arrowtok.core.options.values import DEFAULT_TOKENIZER
 
 
 @flags.command(FileOptions)
@@ -22,12 +22,11 @@ def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) 
         arrowtok encode 'data/*.parquet' -o ids -t openai-community/gpt2 --append-eos
 
     The output has the rows of all inputs in order, with input_ids in place of the text. If a run
-    that writes a folder is stopped, the same command finishes it.
+    that writes a folder is interrupted, the same command resumes it.
     """
     from arrowtok.pipeline.encode import encode_files
 
-    terminal.show_notices(quiet)
-    terminal.show_result(encode_files(paths, progress=not quiet, **keywords), as_json, quiet)
+    terminal.print_result(encode_files(paths, progress=not quiet, **keywords), as_json, quiet)
 
 
 @flags.command(CountOptions)
@@ -36,12 +35,30 @@ def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) 
 @flags.as_json
 @click.option("-q", "--quiet", is_flag=True, help="Print only the number of tokens.")
 def count(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -> None:
-    """Count the tokens that encode would give, and write nothing. It also counts ids."""
+    """Count the tokens that encode would give, or those of stored ids."""
     from arrowtok.pipeline.encode import count_files
     from arrowtok.shards.detect import counted
 
-    terminal.show_notices(quiet)
     summary = counted(paths, keywords) or count_files(paths, progress=not quiet, **keywords)
-    terminal.show_summary(summary, as_json, quiet)
+    terminal.print_result(summary, as_json, quiet)
     if quiet and not as_json:
-        terminal.show(str(summary.tokens))
+        terminal.print_line(str(summary.tokens))
+
+
+@flags.command(ChunkFileOptions)
+@flags.inputs
+@flags.output
+@flags.tokenizer(default=DEFAULT_TOKENIZER)
+@flags.as_json
+@flags.quiet
+def chunk(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -> None:
+    """Split texts into chunks of at most --max-tokens, for retrieval.
+
+    \b
+        arrowtok chunk docs/ -o chunks.parquet --max-tokens 256 --document-per file
+
+    The output has a row for each chunk: row, start, end, text and tokens, after the other columns.
+    """
+    from arrowtok.pipeline.encode import chunk_files
+
+    terminal.print_result(chunk_files(paths, progress=not quiet, **keywords), as_json, quiet)

@@ -11,9 +11,9 @@ import click
 from arrowtok.cli import flags, terminal
 from arrowtok.core.options.declaration import declared
 from arrowtok.core.options.groups import SourceOptions, StatsOptions
-from arrowtok.core.options.values import DEFAULTS, parse_options, updated
+from arrowtok.core.options.values import DEFAULT_TOKENIZER, DEFAULTS, parse_options, updated
 from arrowtok.errors import StorageError
-from arrowtok.util.logging import DEFAULT_TOKENIZER, warn
+from arrowtok.util.logging import warn
 from arrowtok.util.messages import plural
 
 if TYPE_CHECKING:
@@ -48,7 +48,6 @@ def stats(
     from arrowtok.reports.files import Files
     from arrowtok.shards.detect import stored_ids_in
 
-    terminal.show_notices(quiet)
     source = updated(DEFAULTS, {name: keywords.pop(name, None) for name in declared(SourceOptions)})
     options = parse_options(StatsOptions, keywords)
     if outputs := stored_ids_in(paths, options["column"]):
@@ -59,18 +58,18 @@ def stats(
         files = Files(paths, options)
         named = naming.named([chosen(name, source)[0] for name in tokenizers or [None]])
         measure = partial(api.measure, _with_progress(files, quiet), files.name, named)
-    with _page(html) if html else nullcontext() as page:  # so that a bad path fails early
+    with _open_html(html) if html else nullcontext() as page:  # so that a bad path fails early
         compared = measure(options)
         report = compared if tokenizers[1:] else compared[next(iter(compared))]
         if page:
             page.write(report.to_html().encode())
     if rejected := report.summary["rejected_rows"][0].as_py():
-        warn(f"{plural(rejected, 'bad row')} left out")
-    _show(report.to_json() if as_json else report.to_text())
+        warn(f"{plural(rejected, 'bad row')} skipped")
+    _print_report(report.to_json() if as_json else report.to_text())
 
 
 @contextmanager
-def _page(name: str) -> Iterator[BinaryIO]:
+def _open_html(name: str) -> Iterator[BinaryIO]:
     from arrowtok.io.filesystem.atomic import atomic_file
     from arrowtok.io.filesystem.errors import quoted, storage_errors
     from arrowtok.io.filesystem.location import Location
@@ -79,7 +78,9 @@ def _page(name: str) -> Iterator[BinaryIO]:
     with storage_errors(f"write {quoted(target)}"):
         # As in `stats --html a.parquet b.parquet`, which would otherwise destroy an input.
         if not target.name.lower().endswith((".html", ".htm")) and target.exists():
-            raise StorageError(f"{quoted(target)} exists and is no .html file; name a new page")
+            raise StorageError(
+                f"{quoted(target)} exists and is not an .html file; choose another name"
+            )
         with atomic_file(target) as file:
             yield file
 
@@ -95,9 +96,9 @@ def _with_progress(files: "Files", quiet: bool) -> Generator["Batch", None, None
             bar.update(batch.input_bytes)
 
 
-def _show(text: str) -> None:
-    if "\x1b" in text:  # our own colours, which `terminal.show` would spell out
+def _print_report(text: str) -> None:
+    if "\x1b" in text:  # our own colours, which `terminal.print_line` would spell out
         click.echo(text.encode(sys.stdout.encoding, "replace"))
     else:
         for line in text.split("\n"):
-            terminal.show(line)
+            terminal.print_line(line)

@@ -1,4 +1,4 @@
-"""What the commands show: notices and progress on stderr, results on stdout."""
+"""Prints what commands show: notices and errors on stderr, results on stdout."""
 
 import json
 import logging
@@ -21,120 +21,121 @@ if TYPE_CHECKING:
 MEGABYTE = 1e6
 
 
-def tell(message: str) -> None:
-    click.echo(f"arrowtok: {printable(message)}", err=True)
-
-
-def show(line: str) -> None:
+def print_line(line: str) -> None:
+    """Prints a line to stdout, escaping control characters and what its encoding lacks."""
     encoding = sys.stdout.encoding or "utf-8"
     try:
         click.echo(printable(line).encode(encoding, "backslashreplace").decode(encoding))
     except OSError as error:
-        sys.stdout = _nowhere()  # or Python fails again as it exits
+        sys.stdout = _open_null()  # or Python fails again as it exits
         raise StorageError(f"cannot write to standard output: {error.strerror}") from None
 
 
 def replace_closed_streams() -> None:
-    sys.stdout, sys.stderr = sys.stdout or _nowhere(), sys.stderr or _nowhere()
+    sys.stdout, sys.stderr = sys.stdout or _open_null(), sys.stderr or _open_null()
 
 
-def _nowhere() -> TextIO:
+def _open_null() -> TextIO:
     return Path(os.devnull).open("w")
 
 
-class _Notices(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
         tqdm.write(printable(record.getMessage()), sys.stderr)  # above the bar, if there is one
 
 
-def show_notices(quiet: bool) -> None:
-    """Until the running command ends. Facts about the data are shown even if `quiet`."""
-    handler = _Notices()
+def log_to_stderr(quiet: bool) -> None:
+    """Prints log records until the command ends: if `quiet`, only warnings about the data."""
+    handler = _StderrHandler()
     handler.addFilter(lambda record: not quiet or hasattr(record, "is_about_data"))
     logger.addHandler(handler)
     click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
 
 
-def amounts(rows: int, text_bytes: int, tokens: int) -> str:
+def format_totals(rows: int, text_bytes: int, tokens: int) -> str:
     text = f"{text_bytes / MEGABYTE:,.2f} MB of text, " if text_bytes or not tokens else ""
-    return f"{rows:,} rows, {text}{tokens:,} tokens"
+    return f"{plural(rows, 'row')}, {text}{plural(tokens, 'token')}"
 
 
-def show_json(result: "msgspec.Struct") -> None:
+def print_json(result: "msgspec.Struct") -> None:
     import msgspec
 
-    show(json.dumps(msgspec.to_builtins(result)))
+    print_line(json.dumps(msgspec.to_builtins(result)))
 
 
-def show_summary(summary: "Summary", as_json: bool, quiet: bool) -> None:
+def print_result(result: "Summary | Preview", as_json: bool, quiet: bool) -> None:
+    """Prints the summary of a run, or the preview of a dry run."""
+    from arrowtok.shards.summary import Summary
+
     if as_json:
-        show_json(summary)
+        print_json(result)
+    elif not isinstance(result, Summary):
+        _print_preview(result)
     elif not quiet:
-        show(_first_line(summary))
-        _show_sources(summary.sources)
-        if summary.holdout:
-            show(f"held out: {_first_line(summary.holdout)}")
-        if summary.counts:
-            show(", ".join(map(_figure, summary.counts.items())))
-        if summary.tasks_left:
-            show(f"{plural(summary.tasks_left, 'task')} left for the other values of --shard")
+        _print_summary(result)
 
 
-def _first_line(summary: "Summary") -> str:
-    line = (
-        f"{amounts(summary.rows_in, summary.text_bytes, summary.tokens)} in {summary.seconds:.2f} s"
-    )
+def _print_summary(summary: "Summary") -> None:
+    print_line(_format_headline(summary))
+    _print_sources(summary.sources)
+    if summary.holdout:
+        print_line(f"held out: {_format_headline(summary.holdout)}")
+    if summary.counts:
+        print_line(", ".join(_format_counter(*counter) for counter in summary.counts.items()))
+    if summary.tasks_left:
+        print_line(f"{plural(summary.tasks_left, 'task')} left for the other values of --shard")
+
+
+def _format_headline(summary: "Summary") -> str:
+    line = format_totals(summary.rows_in, summary.text_bytes, summary.tokens)
+    line += f" in {summary.seconds:.2f} s"
     if summary.text_bytes and not summary.shards_kept:
         line += f" ({summary.text_bytes / MEGABYTE / summary.seconds:,.2f} MB/s)"
     if summary.output is None:
         return line
-    notes = {
-        f"{summary.rows_written:,} rows": summary.rows_written != summary.rows_in,
-        plural(summary.shards or 0, "shard"): summary.shards is not None,
-        f"{summary.shards_kept:,} already finished": summary.shards_kept,
-    }
-    noted = ", ".join(note for note, applies in notes.items() if applies)
-    return f"{line} -> {summary.output}{f' ({noted})' if noted else ''}"
+    notes = []
+    if summary.rows_written != summary.rows_in:
+        notes.append(plural(summary.rows_written, "row"))
+    if summary.shards is not None:
+        notes.append(plural(summary.shards, "shard"))
+    if summary.shards_kept:
+        notes.append(f"{summary.shards_kept:,} already finished")
+    line += f" -> {summary.output}"
+    return f"{line} ({', '.join(notes)})" if notes else line
 
 
-def _figure(figure: tuple[str, float]) -> str:
-    name, value = figure
+def _format_counter(name: str, value: float) -> str:
     return f"{name.replace('_', ' ')}: {value:{'.2%' if isinstance(value, float) else ','}}"
 
 
-def show_result(result: "Summary | Preview", as_json: bool, quiet: bool) -> None:
-    from arrowtok.shards.summary import Summary
-
-    if isinstance(result, Summary):
-        show_summary(result, as_json, quiet)
-    elif as_json:
-        show_json(result)
-    else:
-        _show_preview(result)
-
-
-def _show_preview(plan: "Preview") -> None:
-    rows = "" if plan.rows_in is None else f", {plan.rows_in:,} rows"
-    files = plural(plan.inputs, "file")
+def _print_preview(plan: "Preview") -> None:
+    inputs = plural(plan.inputs, "file")
+    if not plan.sources:
+        inputs += f", {plan.input_bytes / MEGABYTE:,.2f} MB"
+    if plan.rows_in is not None:
+        inputs += f", {plural(plan.rows_in, 'row')}"
     tokens = zip(plan.first_ids, plan.first_tokens, strict=False)
     lines = {
-        "inputs": files + f", {plan.input_bytes / MEGABYTE:,.2f} MB" * (not plan.sources) + rows,
-        "tasks": f"{plan.tasks:,}, of which {plan.tasks_done:,} are finished",
-        "columns": ", ".join(f"{name} ({kind})" for name, kind in plan.columns.items()),
+        "inputs": inputs,
+        "tasks": f"{plan.tasks:,}, of which {plan.tasks_done:,} finished",
+        "columns": ", ".join(f"{name} ({data_type})" for name, data_type in plan.columns.items()),
         "first row": "  ".join(f"{id} {token!r}" for id, token in tokens),
-        "estimate": f"{plan.estimated_tokens:,} tokens, "
+        "estimate": f"{plural(plan.estimated_tokens, 'token')}, "
         f"{plan.estimated_bytes / MEGABYTE:,.2f} MB -> {plan.output}",
     }
     for label, line in lines.items():
-        show(f"{label + ':':11}{line}")
-    _show_sources(plan.sources)
-    if held := plan.holdout:
-        show(f"held out:  {amounts(held.rows_in or 0, 0, held.estimated_tokens)} -> {held.output}")
+        print_line(f"{label + ':':11}{line}")
+    _print_sources(plan.sources)
+    if holdout := plan.holdout:
+        totals = format_totals(holdout.rows_in or 0, 0, holdout.estimated_tokens)
+        print_line(f"held out:  {totals} -> {holdout.output}")
 
 
-def _show_sources(shares: "list[Share]") -> None:
-    for each in shares:
-        taken = f"{each.rows:,} rows, {each.tokens:,} tokens"
-        show(f"  {each.name}: {taken}, {each.share:.2%} of the mixture, {each.epochs:,.2f} epochs")
+def _print_sources(shares: "list[Share]") -> None:
+    for source in shares:
+        print_line(
+            f"  {source.name}: {plural(source.rows, 'row')}, {plural(source.tokens, 'token')}, "
+            f"{source.share:.2%} of the mixture, {source.epochs:,.2f} epochs"
+        )

@@ -13,8 +13,7 @@ from arrowtok.core.options.groups import (
     SourceOptions,
     SpecialOptions,
 )
-from arrowtok.core.options.values import parse_options, required_columns
-from arrowtok.util.logging import DEFAULT_TOKENIZER
+from arrowtok.core.options.values import DEFAULT_TOKENIZER, parse_options, required_columns
 
 if TYPE_CHECKING:
     from arrowtok.pipeline.verify import Difference
@@ -37,7 +36,6 @@ def verify(
     from arrowtok.pipeline.verify import Difference, first_difference
     from arrowtok.shards.summary import progress_bar
 
-    terminal.show_notices(quiet)
     options = parse_options(FileOptions, {"split_special_tokens": False} | keywords)
     inputs = Inputs(paths, required_columns(options), options, passing=False, trusts_parquet=True)
     inputs.require("column", TEXT)
@@ -48,18 +46,18 @@ def verify(
             inputs, encoder, options, limit or sys.maxsize, report, choice.name
         )
     if isinstance(result, Difference):
-        _show(result, options["column"])
+        _print_difference(result, options["column"])
         sys.exit(1)
     if not quiet:
-        amounts = terminal.amounts(result.rows, result.text_bytes, result.tokens)
-        terminal.show(f"The ids are identical: {amounts}")
+        totals = terminal.format_totals(result.rows, result.text_bytes, result.tokens)
+        terminal.print_line(f"The ids are identical: {totals}")
 
 
-def _show(found: "Difference", column: str) -> None:
-    terminal.show(
+def _print_difference(found: "Difference", column: str) -> None:
+    terminal.print_line(
         f"The ids differ in {found.place.file!r}, column {column!r}, {found.place.position}, "
         f"at token {found.token} (character {found.character})"
     )
-    terminal.show(f"  text:       {found.before!r} >>> {found.after!r}")
+    terminal.print_line(f"  text:       {found.before!r} >>> {found.after!r}")
     for label, tokens in (("arrowtok:  ", found.ours), ("tokenizers:", found.theirs)):
-        terminal.show(f"  {label} {'  '.join(f'{id} {token!r}' for id, token in tokens)}")
+        terminal.print_line(f"  {label} {'  '.join(f'{id} {token!r}' for id, token in tokens)}")

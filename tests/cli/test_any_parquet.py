@@ -59,7 +59,7 @@ def test_list_views_are_decoded_beside_lists():
     assert decode(*names).to_pylist() == ["a", "bc", None, "", "d"]
 
 
-def test_only_passing_columns_keep_their_features():
+def test_only_passthrough_columns_keep_their_features():
     features = {"text": {"_type": "Value"}, "label": {"_type": "ClassLabel"}}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     pq.write_table(pa.table({"text": ["a"], "label": [0]}, metadata=metadata), "in.parquet")

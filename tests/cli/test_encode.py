@@ -26,7 +26,7 @@ def test_ids_replace_the_text_and_a_summary_is_printed(small_batches):
     assert f"{len(TEXTS)}/{len(TEXTS)}" in result.stderr
 
 
-def test_the_default_tokenizer_is_said_once_unless_quiet(monkeypatch):
+def test_the_default_tokenizer_is_reported_once_unless_quiet(monkeypatch):
     monkeypatch.setattr(loading, "DEFAULT_TOKENIZER", str(tokenizer_file("gpt2")))
     assert run("encode", SAMPLE, "-o", OUT).stderr.count("--tokenizer") == 1
     result = run("encode", SAMPLE, "-o", OUT, "--overwrite", "--quiet")
@@ -205,4 +205,4 @@ def test_an_output_may_have_the_longest_name():
     for flags in [], ["--overwrite"]:
         result = encode(parquet(text=["a"]), "-o", f"./{name}", *flags)
         assert len(written(result, name)) == 1
-        assert result.stdout.startswith("1 rows, ") and result.stdout.endswith(f"-> {name}\n")
+        assert result.stdout.startswith("1 row, ") and result.stdout.endswith(f"-> {name}\n")

@@ -37,7 +37,7 @@ def test_a_share_counts_from_zero(share):
     assert result.exit_code == 2 and "from 0 to N - 1" in result.stderr
 
 
-def test_a_refusal_speaks_in_flags():
+def test_an_error_names_flags():
     to_folder()
     assert refusal(to_folder("--keep-text")).endswith("start again with --overwrite")
 
@@ -86,7 +86,7 @@ def lose_a_token(manifest):
         (lambda manifest: manifest.update(rows=1), "not the sums"),
     ],
 )
-def test_check_doubts_the_manifest(edit, words):
+def test_check_validates_the_manifest(edit, words):
     to_folder()
     edit(manifest := manifest_of())
     Path("out", MANIFEST).write_text(json.dumps(manifest))
@@ -104,7 +104,7 @@ def test_check_names_whatever_readers_would_mix_with_the_shards():
     assert [fault["file"] for fault in verdict["problems"]] == ["copy.bak", "old"]
 
 
-def test_decode_neither_replaces_a_shard_nor_passes_over_a_missing_one():
+def test_decode_neither_replaces_a_shard_nor_skips_a_missing_one():
     to_folder()
     before = contents()
     assert "also an input" in refusal(run("decode", "out", "-o", shards_in()[0], "--overwrite"))
@@ -128,7 +128,7 @@ def test_every_format_decodes_with_its_recorded_tokenizer(format):
     assert table_in("texts").to_pydict() == {"text": TEXTS}
 
 
-def test_a_dry_run_writes_nothing_and_foretells_the_size():
+def test_a_dry_run_writes_nothing_and_estimates_the_size():
     plan = json.loads(encode(SAMPLE, "--dry-run", "--json").stdout)
     shown = encode(SAMPLE, "--dry-run", "-o", "out").stdout
     assert not list(Path().iterdir())

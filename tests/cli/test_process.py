@@ -60,7 +60,7 @@ def test_a_signal_leaves_no_file(number):
     # A shell that runs the tests in the background has SIGINT ignored.
     before = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     process = start(*encoding("-q", *[source] * 500), before=before)
-    while process.poll() is None and not any(_size(draft) for draft in Path().glob(".*")):
+    while process.poll() is None and not any(_size(temp_file) for temp_file in Path().glob(".*")):
         time.sleep(0.01)
     process.send_signal(number)
     printed, said = process.communicate()

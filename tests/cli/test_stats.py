@@ -62,12 +62,12 @@ def test_a_bad_row_stops_it_or_is_counted():
     assert not Path("report.html").exists()
     result = stats("in.jsonl", "--on-error", "skip", "--json", "--quiet")
     assert json.loads(result.stdout)["summary"]["rejected_rows"] == 1
-    assert "1 bad row left out" in result.stderr
+    assert "1 bad row skipped" in result.stderr
 
 
 def test_the_page_replaces_only_a_page():
     shutil.copy(SAMPLE, "a.parquet")
-    assert "no .html file" in refusal(stats("--html", "a.parquet", SAMPLE))
+    assert "not an .html file" in refusal(stats("--html", "a.parquet", SAMPLE))
     assert Path("a.parquet").read_bytes() == SAMPLE.read_bytes()
     Path("old.html").write_text("old")
     assert stats(SAMPLE, "--html", "old.html").exit_code == 0

@@ -1,6 +1,7 @@
-"""What follows from an option's one declaration."""
+"""Keywords, flags, help and docs all follow from an option's one declaration."""
 
 import inspect
+import re
 import runpy
 
 import pytest
@@ -31,16 +32,16 @@ FUNCTIONS = [
 ]
 
 
-def said(*arguments):
+def output_of(*arguments):
     return CliRunner().invoke(commands, arguments).output
 
 
 @pytest.mark.parametrize(("function", "group"), FUNCTIONS)
 def test_help_shows_each_option_with_its_default_and_meaning(function, group):
     parameters, text = inspect.signature(function).parameters, " ".join(function.__doc__.split())
-    for name, each in declared(group).items():
-        assert parameters[name].default == each.option.default
-        assert each.meaning and " ".join(each.meaning.split()) in text
+    for name, field in declared(group).items():
+        assert parameters[name].default == field.spec.default
+        assert field.help and " ".join(field.help.split()) in text
 
 
 @pytest.mark.parametrize(("command", "group"), [("encode", FileOptions), ("stats", StatsOptions)])
@@ -49,16 +50,25 @@ def test_every_keyword_has_its_flag(command, group):
     assert declared(group).keys() - flags <= {"progress"}  # which --quiet turns off
 
 
-def test_the_help_of_encode_leads_with_an_example_and_groups_its_flags():
-    text = said("encode", "--help")
-    places = [
-        "  arrowtok encode '",
-        "\nOptions:\n  -o",
-        "\nReading files:",
-        "--delimiter",
-        "--pack ",
+def test_the_help_of_encode_has_an_example_then_the_common_flags_then_the_groups():
+    example, common, *groups = re.split(r"\n(?=[A-Z][\w ,]+:\n)", output_of("encode", "--help"))
+    assert "  arrowtok encode '" in example and common.startswith("Common options:")
+    assert re.findall(r"(?m)^  (-[\w-]+)", common) == [
+        *("-o", "-t", "--column", "--append-eos", "--max-length", "--chat", "--overwrite"),
+        *("--format", "--pack", "-j", "--json", "-q", "-h"),
     ]
-    assert sorted(places, key=text.index) == places
+    assert any(group.startswith("Reading files:") and "--delimiter" in group for group in groups)
+
+
+@pytest.mark.parametrize("command", commands.commands)
+def test_help_lists_each_heading_and_flag_once(command):
+    entries = re.findall(r"(?m)^(?:[A-Z][\w ,]+:$|  -[\w-]+)", output_of(command, "--help"))
+    assert len(entries) == len(set(entries)) > 2
+
+
+def test_help_turns_only_the_names_of_options_into_flags():
+    text = " ".join(output_of("encode", "--help").split())
+    assert "such as bot=assistant" in text and "With --append, drop" in text
 
 
 @pytest.mark.parametrize(
@@ -80,7 +90,7 @@ def test_a_typo_gets_a_guess(keywords, guess, tmp_path):
     ("typed", "guess"), [(["--apend-eos"], "--append-eos"), (["--format", "megatrn"], "megatron")]
 )
 def test_a_mistyped_flag_gets_a_guess(typed, guess):
-    message = said("encode", "a.txt", "-o", "ids", *typed).lower()
+    message = output_of("encode", "a.txt", "-o", "ids", *typed).lower()
     assert guess in message.partition("did you mean")[2] + message.partition("possible options")[2]
 
 

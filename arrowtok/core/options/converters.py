@@ -1,124 +1,122 @@
-"""Validates and normalizes the values of options whose type alone does not describe them."""
+"""Validates and normalizes the values of options whose type alone does not describe them.
+
+Each converter takes the option's name, for messages, and the caller's value.
+"""
 
 import contextlib
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
-from arrowtok.core.options.declaration import OptionTypeError, require_text
+from arrowtok.core.options.declaration import OptionTypeError, check_unicode
 from arrowtok.errors import InputError
+from arrowtok.util.messages import option
+
+_SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 
 
-def as_given(value: Any) -> Any:
-    """For a value that is checked where it is used."""
+def unchecked(name: str, value: Any) -> Any:
+    """Accepts any value, for an option that is validated where it is used."""
     return value
 
 
-def column_names(value: Any) -> tuple[str, ...]:
+def to_column_names(name: str, value: Any) -> tuple[str, ...]:
     names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
-    if not all(isinstance(name, str) for name in names):
-        raise OptionTypeError(f"{value!r:.60} is not a column's name, or a list of names")
-    for name in names:
-        require_text("column", name)
+    if not all(isinstance(column, str) for column in names):
+        raise OptionTypeError(f"{option(name, value)} is not a column's name, or a list of names")
+    for column in names:
+        check_unicode(name, column)
     return names
 
 
-def header(value: Any) -> tuple[str, ...] | None:
+def to_header(name: str, value: Any) -> tuple[str, ...] | None:
     if isinstance(value, str):
-        raise InputError("column_names= takes a list of names, not one string")
-    return None if value is None else column_names(value)
+        raise InputError(f"{option(name)} takes a list of names, not one string")
+    return None if value is None else to_column_names(name, value)
 
 
-def lengths(value: Any) -> tuple[int, ...] | None:
+def to_strings(name: str, value: Any) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    with contextlib.suppress(TypeError):
+        return tuple(map(os.fsdecode, [value] if isinstance(value, str | os.PathLike) else value))
+    raise OptionTypeError(f"{option(name, value)} is not a str, or a list of them")
+
+
+def to_lengths(name: str, value: Any) -> tuple[int, ...] | None:
+    if value is None:
+        return None
     lengths = tuple(value) if isinstance(value, Iterable) else (value,)
-    if value is not None and not all(
-        isinstance(n, Integral) and type(n) is not bool for n in lengths
-    ):
-        raise OptionTypeError(f"max_lengths= takes whole numbers, not {value!r:.60}")
-    return None if value is None else tuple(sorted(set(map(int, lengths))))
+    if not all(isinstance(n, Integral) and type(n) is not bool for n in lengths):
+        raise OptionTypeError(f"{option(name)} takes whole numbers, not {value!r:.60}")
+    return tuple(sorted(set(map(int, lengths))))
 
 
-def roles(value: Any) -> tuple[tuple[str, str], ...] | None:
-    pairs = tuple(value.items()) if isinstance(value, Mapping) else value
-    if not isinstance(value, Mapping | None) or not all(
-        isinstance(name, str) for pair in pairs or () for name in pair
-    ):
-        raise OptionTypeError(f"roles={value!r:.60} is not a dict such as {{'bot': 'assistant'}}")
-    return tuple(sorted(pairs)) if pairs else None
+def to_roles(name: str, value: Any) -> tuple[tuple[str, str], ...] | None:
+    """Converts a dict of role aliases to sorted pairs, which can be hashed."""
+    if value is None:
+        return None
+    if isinstance(value, Mapping) and all(isinstance(r, str) for r in (*value, *value.values())):
+        return tuple(sorted(value.items())) or None
+    raise OptionTypeError(f"{option(name, value)} is not a dict such as {{'bot': 'assistant'}}")
 
 
-def shard_index(value: Any) -> tuple[int, int] | None:
+def to_shard_index(name: str, value: Any) -> tuple[int, int] | None:
     match value:
         case None:
             return None
         case (int(index), int(count)) if 0 <= index < count:
             return index, count
-    raise InputError(f"shard={value!r:.60} is not (I, N), with I from 0 to N - 1")
+    raise InputError(f"{option(name, value)} is not (I, N), with I from 0 to N - 1")
 
 
-def token_count(value: Any) -> int | None:
-    """Such as 5000, 2e9 or "1.5B"."""
+def to_token_count(name: str, value: Any) -> int | None:
+    """Parses a count such as 5000, 2e9 or "1.5B"."""
     if value is None:
         return None
     # "1,5k" and "1,500k" are decimal commas to many, so only a plain number may have groups.
     text = str(value).lower().strip()
     if re.fullmatch(r"[0-9]{1,3}([_, ][0-9]{3})+|[0-9]{1,3}(_[0-9]{3})+[kmbgt]", text):
         text = re.sub("[_, ]", "", text)
-    written = re.fullmatch(r"([0-9.]{1,20}(?:e\+?[0-9]{1,2})?) ?([kmbgt]?)", text)
+    match = re.fullmatch(r"([0-9.]{1,20}(?:e\+?[0-9]{1,2})?) ?([kmbgt]?)", text)
     with contextlib.suppress(ArithmeticError):
-        if written and 1 <= (count := Decimal(written[1]) * _SCALES[written[2]]) < 1 << 62:
+        if match and 1 <= (count := Decimal(match[1]) * _SCALES[match[2]]) < 1 << 62:
             return int(count)
-    raise InputError(f"{value!r:.60} is not a number of tokens, such as 5000, 100M or 1.5B")
+    raise InputError(f"{option(name, value)} is not a number of tokens, such as 5000, 100M or 1.5B")
 
 
-def epochs(value: Any) -> float | None:
+def to_positive_float(name: str, value: Any) -> float | None:
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise OptionTypeError(f"max_epochs={value!r:.60} is not a number above 0")
+        raise OptionTypeError(f"{option(name, value)} is not a number above 0")
     return None if value is None else float(value)
 
 
-def fraction(value: Any) -> float | None:
+def to_fraction(name: str, value: Any) -> float | None:
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise OptionTypeError(f"holdout={value!r:.60} is not a fraction between 0 and 1")
+        raise OptionTypeError(f"{option(name, value)} is not a fraction between 0 and 1")
     return None if value is None else float(value)
 
 
-def weights(value: Any) -> tuple[Any, ...] | None:
-    """Numbers, or else pairs of a name and a number."""
+def to_weights(name: str, value: Any) -> tuple[Any, ...] | None:
+    """Converts weights to a tuple of numbers, or of (input, number) pairs if they are named."""
     if value is None:
         return None
     with contextlib.suppress(TypeError, ValueError):
         if isinstance(value, Mapping):
-            pairs = [(os.fspath(name), weight) for name, weight in value.items()]
+            pairs = [(os.fspath(path), weight) for path, weight in value.items()]
         else:
             pairs = [w.rpartition("=")[::2] if isinstance(w, str) else ("", w) for w in value]
-        names, weights = [name.strip() for name, _ in pairs], [float(w) for _, w in pairs]
+        paths, weights = [path.strip() for path, _ in pairs], [float(w) for _, w in pairs]
         if not isinstance(value, str) and min(weights) >= 0 and 0 < sum(weights) < math.inf:
-            if all(names):
-                return tuple(zip(names, weights, strict=True))
-            if not any(names):
+            if all(paths):
+                return tuple(zip(paths, weights, strict=True))
+            if not any(paths):
                 return tuple(weights)
     raise OptionTypeError(
-        f"weights={value!r:.60} is not numbers from 0 up, not all 0, each with a name or none"
+        f"{option(name, value)} is invalid; pass numbers from 0 up, not all 0, "
+        "each with a name or none"
     )
-
-
-def _strings(name: str) -> Callable[[Any], tuple[str, ...]]:
-    def convert(value: Any) -> tuple[str, ...]:
-        values = [value] if isinstance(value, str | os.PathLike) else () if value is None else value
-        with contextlib.suppress(TypeError):
-            return tuple(os.fsdecode(each) for each in values)
-        raise OptionTypeError(f"{name}={value!r:.60} is not a str, or a list of them")
-
-    return convert
-
-
-# Named, because from Python 3.14 an annotation is evaluated anew for each reader.
-conditions, stages = _strings("where"), _strings("after")
-
-
-_SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}

@@ -6,7 +6,7 @@ it needs, so mypy checks each name and type, and accepts any larger group in its
 
 import functools
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from arrowtok.core.options.declaration import declared, refuse_unknown
 from arrowtok.core.options.groups import (
@@ -22,11 +22,14 @@ from arrowtok.core.options.groups import (
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.util.messages import option
 
-_DEFAULT_VALUES = {name: each.option.default for name, each in declared(Options).items()}
+Group = TypeVar("Group", bound=Mapping[str, object])
+
+DEFAULT_TOKENIZER = "openai-community/gpt2"  # code that falls back on it logs a notice
+_DEFAULT_VALUES = {name: field.spec.default for name, field in declared(Options).items()}
 
 
 class _Values(dict[str, Any]):
-    """Holds only the values that differ from their defaults. It is immutable and hashable."""
+    """An immutable, hashable dict of options that stores only the values that are not defaults."""
 
     __missing__ = _DEFAULT_VALUES.__getitem__
 
@@ -80,13 +83,13 @@ def _parse(group: Any, /, **keywords: Any) -> Options:
 _parse_cached = functools.lru_cache(maxsize=128, typed=True)(_parse)
 
 
-def updated(options: Options, values: Mapping[str, Any]) -> Options:
-    """`options | values`, for names that are known only at run time."""
-    return options | cast(Options, values)
+def updated(options: Group, values: Mapping[str, Any]) -> Group:
+    """Returns `options | values`, for names that are known only at run time."""
+    return cast(Any, options) | values
 
 
 def select(options: Mapping[str, Any], group: Any) -> dict[str, Any]:
-    """The value of every option in `group`, defaults included."""
+    """Returns the value of every option in `group`, defaults included."""
     return {name: options[name] for name in declared(group)}
 
 
@@ -97,7 +100,7 @@ def has_labels(options: ChatOptions) -> bool:
 
 
 def required_columns(options: BatchOptions) -> dict[str, str]:
-    """The input columns that must exist, by the option that names each."""
+    """Returns the input columns that must exist, by the option that names each."""
     named = {
         key: name
         for key, name in options.items()
@@ -109,12 +112,12 @@ def required_columns(options: BatchOptions) -> dict[str, str]:
 
 
 def ids_column(options: PairOptions) -> str:
-    """The name of the output column of token ids."""
+    """Returns the name of the output column of token ids."""
     return options["output_column"] or "input_ids"
 
 
 def truncation_strategy(options: LengthOptions) -> Truncation:
-    """As in transformers, max_length alone switches truncation on."""
+    """Resolves `truncation` to a strategy. As in transformers, max_length alone switches it on."""
     truncation = options["truncation"]
     if truncation is None:
         truncation = options["max_length"] is not None and options["padding"] is False
@@ -122,6 +125,6 @@ def truncation_strategy(options: LengthOptions) -> Truncation:
 
 
 def padding_strategy(options: LengthOptions) -> Padding:
-    """The named strategy that `padding` stands for."""
+    """Resolves `padding`, which may be a boolean, to a strategy."""
     padding = options["padding"]
     return "longest" if padding is True else padding or "do_not_pad"

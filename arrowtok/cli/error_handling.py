@@ -1,4 +1,4 @@
-"""Ends a command that fails or is stopped with one line, after it has cleaned up."""
+"""Turns an error or a signal into one line on stderr and an exit status, after cleanup."""
 
 import signal
 import sys
@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from arrowtok.cli.flags import all_flags, in_flags
-from arrowtok.cli.terminal import replace_closed_streams, tell
+from arrowtok.cli.terminal import replace_closed_streams
 from arrowtok.errors import ArrowtokError, exhausted
 from arrowtok.util.messages import printable, using_flags
 
@@ -23,44 +23,40 @@ STOP_SIGNALS = [
 OUT_OF_MEMORY = "out of memory; try fewer --jobs, or shorter rows"
 
 
-class Stopped(KeyboardInterrupt):
-    """Its argument is the signal."""
+class SignalInterrupt(KeyboardInterrupt):
+    """Raised for a stop signal, whose number is its argument."""
 
 
-class Commands(click.Group):
+class ErrorHandlingGroup(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _printable_usage_errors():
+        with _escape_usage_errors():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         replace_closed_streams()
-        with using_flags(all_flags()):
-            return self._invoke(ctx)
-
-    def _invoke(self, ctx: click.Context) -> Any:
         try:
-            with _signals_raising(), _printable_usage_errors():
+            with using_flags(all_flags()), _raise_on_signals(), _escape_usage_errors():
                 return super().invoke(ctx)
         except ArrowtokError as error:
-            _fail(f"error: {in_flags(str(error), self.commands.values())}", ERROR_STATUS)
+            _exit_with(f"error: {in_flags(str(error), self.commands.values())}", ERROR_STATUS)
         except Exception as error:
             if not (cause := exhausted(error)):
                 raise
-            said = OUT_OF_MEMORY if isinstance(cause, MemoryError) else str(cause)
-            _fail(f"error: {in_flags(said, self.commands.values())}", ERROR_STATUS)
+            message = OUT_OF_MEMORY if isinstance(cause, MemoryError) else str(cause)
+            _exit_with(f"error: {in_flags(message, self.commands.values())}", ERROR_STATUS)
         except KeyboardInterrupt as stop:
-            number = stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT
-            _fail(f"stopped by {signal.Signals(number).name}", SIGNAL_STATUS + number)
+            number = stop.args[0] if isinstance(stop, SignalInterrupt) else signal.SIGINT
+            _exit_with(f"stopped by {signal.Signals(number).name}", SIGNAL_STATUS + number)
 
 
-def _fail(message: str, status: int) -> NoReturn:
-    tell(message)
+def _exit_with(message: str, status: int) -> NoReturn:
+    click.echo(f"arrowtok: {printable(message)}", err=True)
     sys.exit(status)
 
 
 @contextmanager
-def _printable_usage_errors() -> Iterator[None]:
-    """Click repeats some arguments as they were given."""
+def _escape_usage_errors() -> Iterator[None]:
+    """Escapes control characters in usage errors, where Click repeats arguments as they were."""
     try:
         yield
     except click.exceptions.NoArgsIsHelpError:  # its message is our own help
@@ -70,13 +66,13 @@ def _printable_usage_errors() -> Iterator[None]:
 
 
 @contextmanager
-def _signals_raising() -> Iterator[None]:
+def _raise_on_signals() -> Iterator[None]:
     # A signal that is ignored, as under nohup, stays ignored.
-    usual = signal.SIG_DFL, signal.default_int_handler
-    numbers = [number for number in STOP_SIGNALS if signal.getsignal(number) in usual]
+    defaults = signal.SIG_DFL, signal.default_int_handler
+    numbers = [number for number in STOP_SIGNALS if signal.getsignal(number) in defaults]
     if threading.current_thread() is not threading.main_thread():
         numbers = []
-    handlers = {number: signal.signal(number, _stop) for number in numbers}
+    handlers = {number: signal.signal(number, _raise_interrupt) for number in numbers}
     try:
         yield
     finally:
@@ -84,5 +80,5 @@ def _signals_raising() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _stop(number: int, frame: FrameType | None) -> None:
-    raise Stopped(number)
+def _raise_interrupt(number: int, frame: FrameType | None) -> None:
+    raise SignalInterrupt(number)
