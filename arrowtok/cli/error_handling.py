@@ -28,6 +28,8 @@ class SignalInterrupt(KeyboardInterrupt):
 
 
 class ErrorHandlingGroup(click.Group):
+    """Runs a command with options named as flags, and reports errors without a traceback."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _escape_usage_errors():
             return super().parse_args(ctx, args)

@@ -28,12 +28,8 @@ def in_empty_folder(tmp_path, monkeypatch):
 def spelled_out(path):
     tree = ast.parse(path.read_text())
     docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-    declared_flags = {
-        node.value
-        for node in ast.walk(tree)
-        if isinstance(node, ast.keyword) and node.arg == "flag"
-    }
-    exempt = docstrings | declared_flags
+    keywords = (node for node in ast.walk(tree) if isinstance(node, ast.keyword))
+    exempt = docstrings | {node.value for node in keywords if node.arg == "flag"}
     for node in ast.walk(tree):
         is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
         if is_text and node not in exempt and (found := SPELLED_OUT.search(node.value)):

@@ -129,10 +129,8 @@ def _ranges_between(
     texts: Texts, left: _Boundary, right: _Boundary, first_row: int
 ) -> Iterator[TextRange]:
     def fragment(start: _Boundary, end: int, closes: bool) -> TextRange:
-        fragment_texts = Texts(texts.data, np.array([start.resume, end], np.int64))
-        return TextRange(
-            fragment_texts, first_row + start.row, not is_cut(start), closes, start.repeated
-        )
+        text = Texts(texts.data, np.array([start.resume, end], np.int64))
+        return TextRange(text, first_row + start.row, not is_cut(start), closes, start.repeated)
 
     def is_cut(boundary: _Boundary) -> bool:
         return boundary.end > texts.offsets[boundary.row]

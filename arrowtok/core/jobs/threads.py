@@ -42,7 +42,7 @@ class _ThreadPool:
             time.sleep(0.01)
 
     def submit(self, work: Callable[[], None]) -> bool:
-        """Queues work for a thread. Returns False if there is none to be had, as during exit."""
+        """Queues work for a thread. Returns False if no thread is idle or can be started."""
         if sys.is_finalizing():
             return False
         try:

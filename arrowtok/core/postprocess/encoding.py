@@ -79,9 +79,8 @@ def _run(
         tokens = runner.run(column, operation, shape.options["n_jobs"], shape.options["backend"])
         return tokens, column.valid
     except RowError as error:
-        raise error.moved(
-            place="" if text_input.name is None else f"column {text_input.name!r}"
-        ) from None
+        place = "" if text_input.name is None else f"column {text_input.name!r}"
+        raise error.moved(place=place) from None
 
 
 def _drop_doubled_eos(tokens: Tokens, prefix_length: int) -> Tokens:
