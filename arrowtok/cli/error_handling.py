@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from arrowtok.cli.flags import all_flags, in_flags
+from arrowtok.cli.flags import all_flags
 from arrowtok.cli.terminal import replace_closed_streams
 from arrowtok.errors import ArrowtokError, exhausted
 from arrowtok.util.messages import printable, using_flags
@@ -40,12 +40,12 @@ class ErrorHandlingGroup(click.Group):
             with using_flags(all_flags()), _raise_on_signals(), _escape_usage_errors():
                 return super().invoke(ctx)
         except ArrowtokError as error:
-            _exit_with(f"error: {in_flags(str(error), self.commands.values())}", ERROR_STATUS)
+            _exit_with(f"error: {error}", ERROR_STATUS)
         except Exception as error:
             if not (cause := exhausted(error)):
                 raise
             message = OUT_OF_MEMORY if isinstance(cause, MemoryError) else str(cause)
-            _exit_with(f"error: {in_flags(message, self.commands.values())}", ERROR_STATUS)
+            _exit_with(f"error: {message}", ERROR_STATUS)
         except KeyboardInterrupt as stop:
             number = stop.args[0] if isinstance(stop, SignalInterrupt) else signal.SIGINT
             _exit_with(f"stopped by {signal.Signals(number).name}", SIGNAL_STATUS + number)

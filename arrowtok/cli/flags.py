@@ -207,24 +207,3 @@ output = click.option(
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show only errors, and what was skipped.")
-_KEYWORD = re.compile(
-    r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
-    r"|(?<![\w/-])(?P<keyword>[a-z_]+)=(?:\.\.\.|True\b|False\b)?(?=(?P<value>[^\s,;:.)])?)"
-)
-
-
-def in_flags(message: str, commands: Any) -> str:
-    """The library advises in keywords, as in max_length=512. This gives --max-length 512."""
-    options = (each for own in commands for each in own.params if isinstance(each, click.Option))
-    flags = {each.name: [max(each.opts, key=len), *each.secondary_opts] for each in options}
-    return _in_flags(message, lambda keyword: flags.get(keyword, []))
-
-
-def _in_flags(message: str, flags_of: Callable[[str], list[str]]) -> str:
-    def replace(match: re.Match[str]) -> str:
-        for flag in flags_of(match["keyword"]) if match["keyword"] else ():
-            if flag.startswith("--no-") == match[0].endswith("=False"):
-                return flag + (" " if match["value"] else "")
-        return match[0]
-
-    return _KEYWORD.sub(replace, message)

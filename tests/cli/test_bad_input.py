@@ -5,8 +5,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from arrowtok.cli import commands
-from arrowtok.cli.flags import in_flags
 from tests.cli.running import OUT, SAMPLE, encode, parquet, refusal, run
 from tests.support import tokenizer_file
 
@@ -104,13 +102,6 @@ def test_control_characters_are_escaped():
 def test_a_malformed_tokenizer():
     Path("cut.json").write_text('{"model": ')
     assert "cut.json" in refusal(run("encode", SAMPLE, "-o", OUT, "-t", "cut.json"))
-
-
-def test_keywords_become_flags_but_quoted_names_stay():
-    message = "'column=1/a.parquet' doesn't fit: pass max_length=5, pair_column=... or pattern= too"
-    assert in_flags(message, commands.commands.values()) == (
-        "'column=1/a.parquet' doesn't fit: pass --max-length 5, --pair-column or --pattern too"
-    )
 
 
 def test_a_doubtful_quote_names_both_flags_even_if_bad_rows_are_skipped():
