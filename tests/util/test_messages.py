@@ -25,11 +25,19 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def not_messages(tree):
+    """Yields the nodes of docstrings, declared flags and regular expressions."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Expr(value) | ast.keyword("flag", value):
+                yield value
+            case ast.Call(ast.Attribute(ast.Name("re")), [pattern, *_]):
+                yield pattern
+
+
 def spelled_out(path):
     tree = ast.parse(path.read_text())
-    docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-    keywords = (node for node in ast.walk(tree) if isinstance(node, ast.keyword))
-    exempt = docstrings | {node.value for node in keywords if node.arg == "flag"}
+    exempt = set(not_messages(tree))
     for node in ast.walk(tree):
         is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
         if is_text and node not in exempt and (found := SPELLED_OUT.search(node.value)):
