@@ -1,4 +1,4 @@
-"""Divides the files into tasks of about the same size in bytes, and reads the rows of one."""
+"""Divides the input files into tasks of about the same size, and reads the rows of one task."""
 
 import bisect
 import itertools
@@ -16,14 +16,13 @@ from arrowtok.core.columns.layout import size_of
 from arrowtok.io.formats.base import BATCH_BYTES, Batch, Chunk, Extent, Place, table_bytes
 
 SMALL_CHUNK_BYTES = 32 << 10  # later stages pay for each chunk, so smaller ones are joined
-# An extent that cannot be entered midway is divided only if it is this much of the corpus. Each
-# worker then decodes it once, passing over the rows of the others, which pays only when there
-# is little else to do.
+# An extent that is not seekable is divided only if it is this much of the corpus. Each worker then
+# decodes it once and skips the rows of the others, which pays only when there is little else to do.
 DOMINANT_SHARE = 1 / 3
 
 
-class Part(msgspec.Struct, frozen=True, array_like=True):
-    """The rows of one file with positions from `start` up to `stop`. Outputs store these."""
+class FileRange(msgspec.Struct, frozen=True, array_like=True):
+    """The rows of one file with positions from `start` up to `stop`. Plans store these."""
 
     file: int
     size: int
@@ -33,47 +32,52 @@ class Part(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Task(msgspec.Struct, frozen=True):
-    parts: tuple[Part, ...]
-    size: int  # bytes of input, as stored
-    first_row: int | None = None  # counted through the corpus, where files state their rows
+    """One worker's share of the inputs. Plans store these."""
+
+    parts: tuple[FileRange, ...]
+    size: int  # in the unit of its inputs: stored bytes for files
+    first_row: int | None = None  # counted through all inputs, if they state their rows
 
 
-def plan(
+def plan_tasks(
     files: Sequence[tuple[int, list[Extent]]], rows: Sequence[int | None], task_bytes: int
 ) -> list[Task]:
-    """`files` has the size of each, and the extents of any that may be divided."""
-    dominant = DOMINANT_SHARE * sum(size for size, _ in files)
-    tasks: list[list[Part]] = [[]]
+    """Groups and divides files into tasks of about `task_bytes` each.
+
+    `files` has the size of each file, and its extents if it may be divided.
+    """
+    dominant_bytes = DOMINANT_SHARE * sum(size for size, _ in files)
+    tasks: list[list[FileRange]] = [[]]
     filled = 0
     for file, (size, extents) in enumerate(files):
-        for part in _parts(file, size, extents, task_bytes, dominant):
-            if tasks[-1] and filled + part.size > task_bytes:
+        for file_range in _divide_file(file, size, extents, task_bytes, dominant_bytes):
+            if tasks[-1] and filled + file_range.size > task_bytes:
                 tasks.append([])
                 filled = 0
-            _append(tasks[-1], part)
-            filled += part.size
+            _append_range(tasks[-1], file_range)
+            filled += file_range.size
     is_counted = None not in rows
     rows_before = [0, *itertools.accumulate(count or 0 for count in rows)]
     return [
         Task(
-            tuple(parts),
-            sum(part.size for part in parts),
-            rows_before[parts[0].file] + parts[0].start if is_counted else None,
+            tuple(ranges),
+            sum(file_range.size for file_range in ranges),
+            rows_before[ranges[0].file] + ranges[0].start if is_counted else None,
         )
-        for parts in tasks
+        for ranges in tasks
     ]
 
 
-def _parts(
-    file: int, size: int, extents: list[Extent], task_bytes: int, dominant: float
-) -> Iterator[Part]:
-    """Their sizes add up to the file's."""
+def _divide_file(
+    file: int, size: int, extents: list[Extent], task_bytes: int, dominant_bytes: float
+) -> Iterator[FileRange]:
+    """Yields ranges that cover the file, and whose sizes add up to the file's."""
     extents = [extent for extent in extents if extent.stop > extent.start]
     cuts = [(0, 0, 0)]  # the origin, the position and the stored bytes before it
     before = 0
     for extent in extents:
         length = extent.stop - extent.start
-        is_divided = extent.is_seekable or extent.size >= dominant
+        is_divided = extent.is_seekable or extent.size >= dominant_bytes
         count = max(1, min(-(-extent.size // task_bytes), length)) if is_divided else 1
         for index in range(count):
             if start := extent.start + length * index // count:
@@ -81,16 +85,17 @@ def _parts(
                 cuts.append((start if extent.is_seekable else extent.start, start, stored))
         before += extent.size
     for (origin, start, stored), (_, stop, stored_after) in itertools.pairwise(cuts):
-        yield Part(file, stored_after - stored, origin, start, stop)
+        yield FileRange(file, stored_after - stored, origin, start, stop)
     origin, start, stored = cuts[-1]
-    yield Part(file, size - stored, origin, start)
+    yield FileRange(file, size - stored, origin, start)
 
 
-def _append(parts: list[Part], part: Part) -> None:
-    if parts and parts[-1].file == part.file:
-        last = parts.pop()
-        part = msgspec.structs.replace(last, stop=part.stop, size=last.size + part.size)
-    parts.append(part)
+def _append_range(ranges: list[FileRange], new: FileRange) -> None:
+    """Adds a range to a task, merging it with the last one if both are of one file."""
+    if ranges and ranges[-1].file == new.file:
+        last = ranges.pop()
+        new = msgspec.structs.replace(last, stop=new.stop, size=last.size + new.size)
+    ranges.append(new)
 
 
 class _Cursor(NamedTuple):
@@ -102,59 +107,69 @@ class _Cursor(NamedTuple):
     rest: Iterator[Chunk]
 
 
-_parked = threading.local()  # each thread keeps at most one cursor
+_thread_state = threading.local()  # each thread keeps at most one cursor
 
 
-def batches(
-    task: Task, parts: Iterator[tuple[Part, Iterator[Chunk]]], added_row_bytes: int
-) -> Generator[Batch, None, None]:
-    """`added_row_bytes` is what a row will gain however short it is, as by padding."""
-    most_rows = max(BATCH_BYTES // 4 // (added_row_bytes + 1), 1)
-    gathered: list[Batch] = []
-    size, input_bytes = 0, task.size
-    for part, found in parts:
-        for batch in _slices(part, found, most_rows):
-            gathered.append(batch._replace(input_bytes=min(batch.input_bytes, input_bytes)))
-            input_bytes -= gathered[-1].input_bytes
-            size += table_bytes(batch.table) + added_row_bytes * len(batch.table)
-            # A bad row is reported before a later fault in the file can end the run.
-            if size >= 0.8 * BATCH_BYTES or batch.unreadable:
-                yield _joined(gathered)
-                gathered, size = [], 0
-    if gathered:
-        batch = _joined(gathered)
-        yield batch._replace(input_bytes=batch.input_bytes + input_bytes)
+def read_chunks(
+    file_range: FileRange, read: Callable[[int, int], Iterator[Chunk]], run_key: object
+) -> Iterator[Chunk]:
+    """Yields the chunks that cover a range, continuing from this thread's cursor if it can.
 
-
-def _slices(part: Part, chunks: Iterator[Chunk], most_rows: int) -> Iterator[Batch]:
-    end = np.iinfo(np.int64).max if part.stop is None else part.stop
-    for chunk in chunks:
-        first, last = np.searchsorted(chunk.positions, [part.start, end]).tolist()
-        for start in range(first, last, most_rows):
-            stop = min(start + most_rows, last)
-            share = chunk.size * (stop - start) // len(chunk.positions)
-            batch = chunk.load(start, stop)
-            own = batch.file_rows or [(0, len(batch.table) + len(batch.unreadable))]
-            yield batch._replace(input_bytes=share, file_rows=[(part.file + i, n) for i, n in own])
-
-
-def chunks(part: Part, read: Callable[[int, int], Iterator[Chunk]], run: object) -> Iterator[Chunk]:
-    """`read` gives a file's chunks from an origin, and `run` tells one run from the next."""
-    key = run, os.getpid(), part.file, part.origin
-    cursor: _Cursor | None = vars(_parked).pop("cursor", None)
-    if cursor and cursor.key == key and cursor.position <= part.start:
+    `read` gives a file's chunks from an origin, and `run_key` tells one run from the next.
+    """
+    key = run_key, os.getpid(), file_range.file, file_range.origin
+    cursor: _Cursor | None = vars(_thread_state).pop("cursor", None)
+    if cursor and cursor.key == key and cursor.position <= file_range.start:
         chunks, first = cursor.rest, [cursor.chunk]
     else:
-        chunks, first = read(part.file, part.origin), []
+        chunks, first = read(file_range.file, file_range.origin), []
     del cursor
     for chunk in itertools.chain(first, chunks):
         yield chunk
-        if part.stop is not None and chunk.stop >= part.stop:
-            _parked.cursor = _Cursor(key, part.stop, chunk, chunks)
+        if file_range.stop is not None and chunk.stop >= file_range.stop:
+            _thread_state.cursor = _Cursor(key, file_range.stop, chunk, chunks)
             return
 
 
-def _joined(batches: Sequence[Batch]) -> Batch:
+def read_batches(
+    task: Task, ranges: Iterator[tuple[FileRange, Iterator[Chunk]]], added_row_bytes: int
+) -> Generator[Batch, None, None]:
+    """Yields a task's rows in batches of about BATCH_BYTES, given the chunks of its ranges.
+
+    `added_row_bytes` is what a row will gain however short it is, as by padding.
+    """
+    max_rows = max(BATCH_BYTES // 4 // (added_row_bytes + 1), 1)
+    pending: list[Batch] = []
+    size, input_bytes = 0, task.size
+    for file_range, chunks in ranges:
+        for batch in _load_range(file_range, chunks, max_rows):
+            pending.append(batch._replace(input_bytes=min(batch.input_bytes, input_bytes)))
+            input_bytes -= pending[-1].input_bytes
+            size += table_bytes(batch.table) + added_row_bytes * len(batch.table)
+            # A bad row is reported before a later fault in the file can end the run.
+            if size >= 0.8 * BATCH_BYTES or batch.unreadable:
+                yield _concat_batches(pending)
+                pending, size = [], 0
+    if pending:
+        batch = _concat_batches(pending)
+        yield batch._replace(input_bytes=batch.input_bytes + input_bytes)
+
+
+def _load_range(file_range: FileRange, chunks: Iterator[Chunk], max_rows: int) -> Iterator[Batch]:
+    end = np.iinfo(np.int64).max if file_range.stop is None else file_range.stop
+    for chunk in chunks:
+        first, last = np.searchsorted(chunk.positions, [file_range.start, end]).tolist()
+        for start in range(first, last, max_rows):
+            stop = min(start + max_rows, last)
+            batch = chunk.load(start, stop)
+            file_rows = batch.file_rows or [(0, len(batch.table) + len(batch.unreadable))]
+            yield batch._replace(
+                input_bytes=chunk.size * (stop - start) // len(chunk.positions),
+                file_rows=[(file_range.file + offset, rows) for offset, rows in file_rows],
+            )
+
+
+def _concat_batches(batches: Sequence[Batch]) -> Batch:
     starts = [0, *itertools.accumulate(len(batch.table) for batch in batches[:-1])]
     places = [batch.place for batch in batches]
 
@@ -169,11 +184,10 @@ def _joined(batches: Sequence[Batch]) -> Batch:
     ]
     table = pa.concat_tables(batch.table for batch in batches)
     chunks = table.column(0).num_chunks if table.num_columns else 0
-    is_flat = not any("dictionary" in str(kind) for kind in table.schema.types)
+    is_flat = not any("dictionary" in str(data_type) for data_type in table.schema.types)
     if chunks > 1 and is_flat and size_of(table) < chunks * SMALL_CHUNK_BYTES:
         table = table.combine_chunks()
     counts = sum((Counter(batch.counts) for batch in batches if batch.counts), Counter[str]())
-    file_rows = [each for batch in batches for each in batch.file_rows]
-    return Batch(
-        table, place, unreadable, sum(batch.input_bytes for batch in batches), counts, file_rows
-    )
+    file_rows = [pair for batch in batches for pair in batch.file_rows]
+    input_bytes = sum(batch.input_bytes for batch in batches)
+    return Batch(table, place, unreadable, input_bytes, counts, file_rows)

@@ -1,1 +1,1 @@
-"""Runs over files, in bounded memory: encode, decode, chunk, mix and verify."""
+"""Runs over files, in bounded memory: encode, decode, chunk, mix and verify. Start at run.py."""

@@ -4,8 +4,10 @@ import functools
 import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
@@ -21,6 +23,7 @@ from arrowtok.core.options.values import (
     padding_strategy,
     required_columns,
     select,
+    truncation_strategy,
 )
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int64s
@@ -37,7 +40,7 @@ if TYPE_CHECKING:
     from arrowtok.pipeline.filters import Filter
 
 # Options that version 1 lacks are recorded only when they are set, so that its plans still match.
-_LATER = (
+_RECORDED_IF_SET = (
     "target_column", "output_column", "max_target_length", "is_split_into_words",
     "return_sequence_ids", "roles", "train_on", "add_generation_prompt",
 )  # fmt: skip
@@ -45,31 +48,50 @@ _LATER = (
 
 class Converted(NamedTuple):
     table: pa.Table
-    totals: Totals
+    totals: Totals  # without rows_written, which is counted after packing
     sources: Int64s | None = None  # the row that each came from, unless they are one for one
 
 
 @dataclass(frozen=True)
 class Conversion(ABC):
-    encoder: Encoder
+    """Makes new columns from a table of input rows."""
+
+    records_tokenizer: ClassVar[bool] = True  # in the metadata of the output's schema
+    hashes_rows: ClassVar[bool] = False  # a folder keeps the hashes, to find repeats in an append
+
+    encoder: Encoder | None
     options: Options
     schema: pa.Schema  # of the inputs
     filter: "Filter | None" = field(default=None, kw_only=True)
 
     @property
+    @abstractmethod
     def columns(self) -> list[str]:
-        """Those that it reads."""
-        return list(dict.fromkeys(columns_among(self.schema.names, self.options).values()))
+        """The input columns that it reads."""
+
+    @property
+    @abstractmethod
+    def vocab_size(self) -> int:
+        """A bound on the ids, which decides their width in a trainer's file."""
+
+    @abstractmethod
+    def convert(self, table: pa.Table, rows_before: int) -> Converted:
+        """Appends the new columns, or raises RowError. `rows_before` counts through all inputs."""
 
     @property
     def has_labels(self) -> bool:
-        """Whether it makes labels, or copies them along with ids as a mixture does."""
-        copied = self.columns if IDS in self.columns else []
-        return has_labels(self.options) or not LOSS_MASKS.isdisjoint(copied)
+        """Whether it makes labels, or passes them on along with the ids."""
+        passed_on = self.columns if IDS in self.columns else []
+        return has_labels(self.options) or not LOSS_MASKS.isdisjoint(passed_on)
+
+    @property
+    def holds_gil(self) -> bool:
+        """Whether much of its work is done in Python, so that threads would queue."""
+        return has_labels(self.options) or bool(self.encoder and self.encoder.pipeline.holds_gil)
 
     @property
     def added_row_bytes(self) -> int:
-        """What padding adds to a short row: ids, and perhaps labels and a mask."""
+        """The bytes that padding adds to a short row: ids, and perhaps labels and a mask."""
         token_bytes = 9 if has_labels(self.options) else 4
         return token_bytes * (self.options["max_length"] or 0) if self.options["padding"] else 0
 
@@ -79,10 +101,62 @@ class Conversion(ABC):
         return self.options["return_overflowing_tokens"]
 
     @property
+    def truncation_length(self) -> int | None:
+        """The length that rows are truncated to, if they are."""
+        return None
+
+    def new_fields(self, empty: pa.Table) -> list[pa.Field]:
+        """The columns that it adds to a table of those that it reads."""
+        return [f for f in self.convert(empty, 0).table.schema if f not in list(empty.schema)]
+
+    def plan_options(self) -> dict[str, Any]:
+        """The options that a folder's plan stores besides those of the record."""
+        removed = sorted(set(self.options["remove_columns"]))
+        return {"keep_text": self.options["keep_text"], "remove_columns": removed}
+
+    def filter_and_convert(self, table: pa.Table, rows_before: int) -> Converted:
+        """Converts the rows that the filter keeps, and numbers them as they were before it."""
+        if self.filter is None:
+            return self.convert(table, rows_before)
+        kept = self.filter.kept_rows(table)
+        columns = [take_rows(column, pa.array(kept)) for column in table.columns]
+        try:
+            result, totals, sources = self.convert(pa.table(columns, schema=table.schema), 0)
+        except RowError as error:
+            raise error.moved(int(kept[error.row]) - error.row) from None
+        sources = kept if sources is None else kept[sources]
+        if self.numbers_rows:
+            index = result.column_names.index(SOURCE_ROW)
+            numbers = pa.array(rows_before + sources, result[SOURCE_ROW].type)
+            result = result.set_column(index, SOURCE_ROW, numbers)
+        totals.rows = len(table)
+        totals.counts.update(+Counter(rows_filtered=len(table) - len(kept)))
+        return Converted(result, totals, sources)
+
+
+@dataclass(frozen=True)
+class TokenizerConversion(Conversion):
+    """A conversion that runs a tokenizer, on the columns that the options name."""
+
+    encoder: Encoder
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(columns_among(self.schema.names, self.options).values()))
+
+    @property
     def vocab_size(self) -> int:
         return self.encoder.pipeline.vocab_size
 
+    @property
+    def truncation_length(self) -> int | None:
+        if truncation_strategy(self.options) == "do_not_truncate":
+            return None
+        length = self.options["max_length"]
+        return self.encoder.pipeline.settings.model_max_length if length is None else length
+
     def record(self, tokenizer: TokenizerChoice) -> Record:
+        """The metadata that says how its output was made."""
         return Record(
             tokenizer=tokenizer,
             tokenizer_hash=self.encoder.source.digest,
@@ -91,52 +165,32 @@ class Conversion(ABC):
             eos_token_id=self.appended_eos(),
         )
 
-    def made(self, empty: pa.Table) -> list[pa.Field]:
-        """The columns that it adds to a table of those that it reads."""
-        return [f for f in self.convert(empty, 0).table.schema if f not in list(empty.schema)]
-
     def settings(self) -> dict[str, Any]:
-        """JSON of all that decides its output, besides the tokenizer."""
-        usual = {n: v for n, v in select(self.options, TextOptions).items() if n not in _LATER}
-        settings = usual | {n: v for n, v in self.options.items() if n in _LATER}
-        if (
-            self.options["target_column"] is not None
-            and padding_strategy(self.options) != "do_not_pad"
-        ):
+        """All that decides its output besides the tokenizer, as JSON values."""
+        options, every = self.options, select(self.options, TextOptions)
+        settings = {name: value for name, value in every.items() if name not in _RECORDED_IF_SET}
+        settings |= {name: value for name, value in options.items() if name in _RECORDED_IF_SET}
+        if options["target_column"] is not None and padding_strategy(options) != "do_not_pad":
             settings["label_pad_token_id"] = IGNORED
         return settings
 
     def appended_eos(self) -> int | None:
+        """The id of the end token that it appends to each row, if it appends one."""
         return self.encoder.eos_id(self.options) if self.options["append_eos"] else None
 
-    def convert_chosen(self, table: pa.Table, rows_before: int) -> Converted:
-        """Converts the rows that the filter keeps, and numbers them as they were."""
-        if self.filter is None:
-            return self.convert(table, rows_before)
-        kept = self.filter.kept(table)
-        columns = [take_rows(column, pa.array(kept)) for column in table.columns]
+    @contextmanager
+    def _naming_column(self) -> Iterator[None]:
         try:
-            result, totals, sources = self.convert(pa.table(columns, schema=table.schema), 0)
+            yield
         except RowError as error:
-            raise error.moved(int(kept[error.row]) - error.row) from None
-        sources = kept if sources is None else kept[sources]
-        if self.numbers_rows:
-            place = result.column_names.index(SOURCE_ROW)
-            numbers = pa.array(rows_before + sources, result[SOURCE_ROW].type)
-            result = result.set_column(place, SOURCE_ROW, numbers)
-        totals.rows = len(table)
-        totals.counts.update(+Counter(rows_filtered=len(table) - len(kept)))
-        return Converted(result, totals, sources)
-
-    @abstractmethod
-    def convert(self, table: pa.Table, rows_before: int) -> Converted:
-        """Appends the new columns. `rows_before` counts through all inputs.
-
-        A RowError marks a bad row.
-        """
+            raise error.moved(place=f"column {self.options['column']!r}") from None
 
 
-class Encoding(Conversion):
+class Encoding(TokenizerConversion):
+    """Turns text into token ids."""
+
+    hashes_rows = True
+
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
         encoded = with_columns(table, self.encoder.encode_table(table, self.options))
         sources = None
@@ -145,78 +199,73 @@ class Encoding(Conversion):
             rows = pc.add(encoded[SOURCE_ROW], rows_before)
             encoded = encoded.set_column(encoded.column_names.index(SOURCE_ROW), SOURCE_ROW, rows)
         if self.options["padding"] and "attention_mask" in encoded.column_names:
-            tokens = _total(pc.list_flatten(encoded["attention_mask"]))
+            tokens = _sum(pc.list_flatten(encoded["attention_mask"]))
         else:
             tokens = stored_ids(encoded, ids_column(self.options))
-        return Converted(encoded, self._totals(table, len(encoded), tokens), sources)
+        return Converted(encoded, self._totals(table, tokens), sources)
 
-    def _totals(self, table: pa.Table, rows: int, tokens: int) -> Totals:
+    def _totals(self, table: pa.Table, tokens: int) -> Totals:
         read = (table[name] for name in self.columns)
         size = sum(texts.read(pc.list_flatten(c) if is_list(c.type) else c).size for c in read)
         counts = Counter(
-            null_rows=_null_rows(table, self.columns),
-            empty_texts=_empty_texts(table[self.options["column"]]),
+            null_rows=_count_null_rows(table, self.columns),
+            empty_texts=_count_empty_texts(table[self.options["column"]]),
         )
-        return Totals(len(table), rows, size, tokens, +counts)
+        return Totals(len(table), text_bytes=size, tokens=tokens, counts=+counts)
 
 
 class Counting(Encoding):
-    """Stores no ids, unless the options leave no other way to count them."""
+    """Counts tokens. It stores no ids, unless the options leave no other way to count them."""
 
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
         options = self.options
-        is_shaped = (
+        if (
             options["return_overflowing_tokens"]
             or options["padding"]
             or options["is_split_into_words"]
-        )
-        if is_shaped or len(required_columns(options)) > 1:
+            or len(required_columns(options)) > 1
+        ):
             return super().convert(table, rows_before)
-        try:
+        with self._naming_column():
             counts = self.encoder.count(table[options["column"]], options)
-        except RowError as error:
-            raise error.moved(place=f"column {options['column']!r}") from None
-        return Converted(table, self._totals(table, len(table), _total(counts)))
+        return Converted(table, self._totals(table, _sum(counts)))
 
 
 class Chunking(Encoding):
+    """Divides each text into chunks of at most so many tokens, with a row for each."""
+
+    records_tokenizer = False
     numbers_rows = True
 
-    def made(self, empty: pa.Table) -> list[pa.Field]:
-        self.convert(empty, 0)
+    def new_fields(self, empty: pa.Table) -> list[pa.Field]:
+        self.convert(empty, 0)  # to check the options
         return list(chunking.SCHEMA)
 
     def settings(self) -> dict[str, Any]:
-        own, workers = select(self.options, ChunkOptions), select(self.options, WorkerOptions)
-        settings = {name: value for name, value in own.items() if name not in workers}
+        every, workers = select(self.options, ChunkOptions), select(self.options, WorkerOptions)
+        settings = {name: value for name, value in every.items() if name not in workers}
         return {"column": self.options["column"], **settings, "keep_indent": True}
 
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
-        try:
+        with self._naming_column():
             chunks = chunking.chunk(self.encoder, table[self.options["column"]], self.options)
-        except RowError as error:
-            raise error.moved(place=f"column {self.options['column']!r}") from None
         rows = chunks["row"].combine_chunks()
-        others = {n: take_rows(table[n], rows) for n in table.column_names if n not in self.columns}
-        made = {name: chunks[name] for name in chunks.column_names} | {
-            "row": pc.add(rows, rows_before)
+        columns = {
+            n: take_rows(table[n], rows) for n in table.column_names if n not in self.columns
         }
-        return Converted(
-            pa.table(others | made),
-            self._totals(table, len(chunks), _total(chunks["tokens"])),
-            rows.to_numpy(),
-        )
+        columns |= {name: chunks[name] for name in chunks.column_names}
+        columns["row"] = pc.add(rows, rows_before)
+        totals = self._totals(table, _sum(chunks["tokens"]))
+        return Converted(pa.table(columns), totals, rows.to_numpy())
 
 
-class Labelling(Conversion):
-    """Conversations and completions. Jinja is slow to import, so each method does that itself."""
+class Labelling(TokenizerConversion):
+    """Turns conversations, or prompts and completions, into ids and labels.
 
-    def _is_chat(self) -> bool:
-        from arrowtok.transforms.chat import encoding
+    Jinja is slow to import, so each method imports the chat transform itself.
+    """
 
-        chosen = columns_among(self.schema.names, self.options)
-        types = pa.schema({option: self.schema.field(name).type for option, name in chosen.items()})
-        return not encoding.is_plain_text(types, self.options)
+    hashes_rows = True
 
     def appended_eos(self) -> int | None:
         return None if self._is_chat() else super().appended_eos()
@@ -224,11 +273,9 @@ class Labelling(Conversion):
     def settings(self) -> dict[str, Any]:
         from arrowtok.transforms.chat import encoding
 
-        options, chosen = self.options, columns_among(self.schema.names, self.options)
-        is_chat = self._is_chat()
-        settings = (
-            super().settings() | chosen | {"unlabeled": options["unlabeled"], "chat": is_chat}
-        )
+        options, is_chat = self.options, self._is_chat()
+        settings = super().settings() | columns_among(self.schema.names, options)
+        settings |= {"unlabeled": options["unlabeled"], "chat": is_chat}
         if not is_chat:
             return settings
         renderer = encoding.renderer_of(self.encoder, options)
@@ -248,44 +295,54 @@ class Labelling(Conversion):
         result = done.appended_to(table)
         counts = Counter(rows_without_labels=done.unlabeled, tokens_learned=done.tokens_learned)
         counts.update(done.counts + Counter(null_rows=result[IDS].null_count))
-        return Converted(
-            result, Totals(len(table), len(result), done.text_bytes, done.tokens, counts), done.kept
-        )
+        totals = Totals(len(table), text_bytes=done.text_bytes, tokens=done.tokens, counts=counts)
+        return Converted(result, totals, done.kept)
+
+    def _is_chat(self) -> bool:
+        from arrowtok.transforms.chat import encoding
+
+        columns = columns_among(self.schema.names, self.options)
+        types = pa.schema({key: self.schema.field(name).type for key, name in columns.items()})
+        return not encoding.is_plain_text(types, self.options)
 
 
 @dataclass(frozen=True)
-class Decoding(Conversion):
+class Decoding(TokenizerConversion):
+    """Turns token ids into text."""
+
+    records_tokenizer = False
+
     output_column: str
     skip_special_tokens: bool
 
     def settings(self) -> dict[str, Any]:
         return {"decoded": self.options["column"], "skip_special_tokens": self.skip_special_tokens}
 
+    def plan_options(self) -> dict[str, Any]:
+        return {"dtype": self.options["dtype"]}
+
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
         ids = table[self.options["column"]]
-        try:
+        with self._naming_column():
             text = self.encoder.decode(ids, self.skip_special_tokens)
-        except RowError as error:
-            raise error.moved(place=f"column {self.options['column']!r}") from None
-        totals = Totals(
-            len(table), len(table), texts.read(text).size, _total(pc.list_value_length(ids))
-        )
+        tokens = _sum(pc.list_value_length(ids))
+        totals = Totals(len(table), text_bytes=texts.read(text).size, tokens=tokens)
         return Converted(table.append_column(self.output_column, text), totals)
 
 
-def _null_rows(table: pa.Table, columns: list[str]) -> int:
+def _count_null_rows(table: pa.Table, columns: list[str]) -> int:
     if len(columns) == 1 and not pa.types.is_dictionary(table[columns[0]].type):
         return table[columns[0]].null_count
-    return _total(functools.reduce(pc.or_, (table[name].is_null() for name in columns)))
+    return _sum(functools.reduce(pc.or_, (table[name].is_null() for name in columns)))
 
 
-def _empty_texts(column: pa.ChunkedArray) -> int:
+def _count_empty_texts(column: pa.ChunkedArray) -> int:
     if is_list(column.type):
-        return _total(pc.equal(pc.list_value_length(column), 0))
+        return _sum(pc.equal(pc.list_value_length(column), 0))
     if column.type not in (pa.string(), pa.large_string()):
         column = column.cast(pa.large_binary())
     return int((byte_lengths_of(column) == 0).sum()) - column.null_count
 
 
-def _total(numbers: pa.Array | pa.ChunkedArray) -> int:
+def _sum(numbers: pa.Array | pa.ChunkedArray) -> int:
     return pc.sum(numbers).as_py() or 0

@@ -16,6 +16,7 @@ from arrowtok.core.columns.texts import is_text
 from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.pipeline import row_hashes
+from arrowtok.util.messages import option
 
 _COMPARISONS: dict[str, Callable[..., Any]] = {
     "==": pc.equal, "!=": pc.not_equal, "<": pc.less, "<=": pc.less_equal,
@@ -31,16 +32,18 @@ EXACT_FLOATS = 1 << 53
 
 
 class Condition(NamedTuple):
+    """One comparison of a column with a value, such as `score >= 3`."""
+
     column: str
     operator: str
     value: str | float | bool | None
 
     @classmethod
-    def of(cls, text: str) -> Self:
+    def parse(cls, text: str) -> Self:
         if not (parts := _CONDITION.fullmatch(text)):
             raise InputError(
-                f"where={text!r:.100} is not one COLUMN OP VALUE, such as 'score >= 3', with an OP "
-                f"of {' '.join(_COMPARISONS)}; quote a value that has spaces, and give each "
+                f"{option('where', text)} is not one COLUMN OP VALUE, such as 'score >= 3', with "
+                f"an OP of {' '.join(_COMPARISONS)}; quote a value that has spaces, and give each "
                 "condition on its own"
             )
         operator, bare = parts["operator"], parts["bare"]
@@ -50,11 +53,11 @@ class Condition(NamedTuple):
         if bare and re.fullmatch(_NUMBER, bare):
             value = int(bare) if re.fullmatch(r"[-+]?[0-9]{1,30}", bare) else float(bare)
         if isinstance(value, bool | None) and operator not in ("=", "==", "!="):
-            raise InputError(f"where={text!r:.100} needs == or != for {bare}")
+            raise InputError(f"{option('where', text)} needs == or != for {bare}")
         return cls(parts["column"], "==" if operator == "=" else operator, value)
 
-    def holds(self, column: pa.ChunkedArray) -> Mask:
-        """As in SQL, a null meets no condition but `== null`."""
+    def evaluate(self, column: pa.ChunkedArray) -> Mask:
+        """Tests each row of a column. As in SQL, a null meets no condition but `== null`."""
         value = self.value
         try:
             if pa.types.is_dictionary(column.type):
@@ -62,7 +65,7 @@ class Condition(NamedTuple):
             if is_text(column.type):
                 column = column.cast(pa.large_string())
             if is_text(column.type) and not isinstance(value, str):
-                column, value = self._parsed(column)
+                column, value = self._parse_texts(column)
             if value is None:
                 return np.asarray(column.is_null(nan_is_null=True)) == (self.operator == "==")
             # 0.3 is then the same number as it is in the column, and a date is one too.
@@ -72,13 +75,13 @@ class Condition(NamedTuple):
             found = _COMPARISONS[self.operator](column, scalar)
         except (*BAD_DATA, OverflowError):
             raise InputError(
-                f"column {self.column!r} is {column.type!s:.100}, so where=... cannot compare it "
-                f"with {self.value!r}; correct the condition"
+                f"column {self.column!r} is {column.type!s:.100}, so {option('where')} cannot "
+                f"compare it with {self.value!r}; correct the condition"
             ) from None
         return np.asarray(found.fill_null(False))
 
-    def _parsed(self, texts: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Any]:
-        """A CSV's values are all text. A blank one is null."""
+    def _parse_texts(self, texts: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Any]:
+        """Makes a column of text, as in a CSV, comparable with the value. A blank is null."""
         texts, value = pc.utf8_trim_whitespace(texts), self.value
         texts = pc.if_else(pc.equal(texts, ""), None, texts)
         is_ordering = self.operator not in ("==", "!=")
@@ -88,17 +91,20 @@ class Condition(NamedTuple):
             return pc.utf8_lower(texts), json.dumps(value)
         is_number = pc.match_substring_regex(texts, f"^{_NUMBER}$")
         if is_ordering and (row := pc.index(is_number, False).as_py()) >= 0:
-            problem = f"{texts[row].as_py()!r:.40} is not a number, so where=... cannot compare it"
+            text = texts[row].as_py()
+            problem = f"{text!r:.40} is not a number, so {option('where')} cannot compare it"
             raise RowError(row, problem, f"column {self.column!r}")
         return pc.if_else(is_number, texts, "nan").cast(pa.float64()), value
 
 
 @dataclass(frozen=True)
 class Filter:
+    """Keeps the rows that meet every condition, and whose key is not excluded."""
+
     conditions: tuple[Condition, ...] = ()
     key_column: str | None = None
-    excluded: Int64s = field(default_factory=lambda: np.empty(0, np.int64))  # hashes, in order
-    nested: tuple[str, ...] = ()  # of its columns, those that are fields of the inputs' own
+    excluded: Int64s = field(default_factory=lambda: np.empty(0, np.int64))  # sorted hashes
+    nested: tuple[str, ...] = ()  # those of its columns that are fields within an input column
 
     @property
     def columns(self) -> list[str]:
@@ -106,7 +112,7 @@ class Filter:
         return list(dict.fromkeys(filter(None, names)))
 
     def settings(self) -> dict[str, Any]:
-        """JSON of what decides its rows, for the plan."""
+        """What decides the kept rows, as JSON values for the plan."""
         settings: dict[str, Any] = {}
         if self.conditions:
             settings["where"] = sorted(f"{c} {op} {json.dumps(v)}" for c, op, v in self.conditions)
@@ -115,12 +121,12 @@ class Filter:
             settings["exclude"] = f"{len(self.excluded)} of {self.key_column} ({digest})"
         return settings
 
-    def kept(self, table: pa.Table) -> Int64s:
+    def kept_rows(self, table: pa.Table) -> Int64s:
         is_kept = np.ones(len(table), bool)
         for condition in self.conditions:
-            is_kept &= condition.holds(table[condition.column])
+            is_kept &= condition.evaluate(table[condition.column])
         if self.key_column and len(self.excluded):
-            keys = row_hashes.of_keys(table[self.key_column], self.key_column)
+            keys = row_hashes.hash_keys(table[self.key_column], self.key_column)
             places = np.minimum(self.excluded.searchsorted(keys), len(self.excluded) - 1)
             is_kept &= self.excluded[places] != keys
         return np.flatnonzero(is_kept)

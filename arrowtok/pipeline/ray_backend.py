@@ -27,13 +27,13 @@ CONNECT_SECONDS = 10
 RETRIES = 5  # of one task, after its worker or node died
 TASKS_PER_CORE = 2  # the waiting half keeps cores busy, and shows an autoscaler the demand
 RESIZE_SECONDS = 5  # how often to look for nodes that have joined
-STOP_SECONDS = 2  # for a cancelled task to remove its drafts, before its worker is killed
+STOP_SECONDS = 2  # for a cancelled task to remove its temp files, before its worker is killed
 
 
 def run(
     work: Callable[[Item], Result], items: Sequence[Item], workers: int | None
 ) -> Generator[Result, None, None]:
-    """The results in any order. At most `workers` tasks run at once; None fills the cluster."""
+    """Yields `work(item)` in any order. At most `workers` run at once; None fills the cluster."""
     if not items:
         return
     waiting = list(reversed(items))
@@ -41,17 +41,17 @@ def run(
     with _cluster(running):
         # In a list, so that Ray hands over the reference and does not unpickle it for each task.
         shared = [ray.put(functools.partial(call_with_flags, current_flags(), work))]
-        task = ray.remote(num_cpus=1, max_retries=RETRIES)(_work_on)
+        task = ray.remote(num_cpus=1, max_retries=RETRIES)(_run_task)
         while waiting or running:
-            for _ in range(min(len(waiting), _limit(workers) - len(running))):
+            for _ in range(min(len(waiting), _max_running(workers) - len(running))):
                 running.append(task.remote(shared, waiting.pop(), __version__))
             finished, running[:] = ray.wait(running, timeout=RESIZE_SECONDS)
-            yield from map(_result, finished)
+            yield from map(_get_result, finished)
 
 
 @contextlib.contextmanager
 def _cluster(running: list[ray.ObjectRef]) -> Iterator[None]:
-    """The caller's connection or else one of our own. On leaving, it stops what is `running`."""
+    """Connects to Ray unless the caller has. On leaving, it stops the `running` tasks."""
     if ray.is_initialized():
         try:
             yield
@@ -72,7 +72,7 @@ def _cluster(running: list[ray.ObjectRef]) -> Iterator[None]:
 def _connect() -> None:
     address = os.environ.get("RAY_ADDRESS") or "auto"
     try:
-        _knock(address)
+        _check_reachable(address)
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, ray.exceptions.RayError) as error:
         raise WorkerError(
@@ -81,8 +81,8 @@ def _connect() -> None:
         ) from None
 
 
-def _knock(address: str) -> None:
-    """Fails at once if nothing listens there. Ray itself would keep trying for many minutes."""
+def _check_reachable(address: str) -> None:
+    """Fails at once if nothing listens at the address. Ray would keep trying for many minutes."""
     if address == "auto":
         # Ray remembers the last cluster started here, even a dead one. This call is private.
         with contextlib.suppress(AttributeError):
@@ -95,7 +95,7 @@ def _knock(address: str) -> None:
         raise ConnectionError(f"{address} does not answer: {error.strerror or error}") from None
 
 
-def _limit(workers: int | None) -> int:
+def _max_running(workers: int | None) -> int:
     if workers is not None and workers > 0:
         return workers
     cores = max(int(ray.cluster_resources().get("CPU", 0)), 1)
@@ -103,7 +103,7 @@ def _limit(workers: int | None) -> int:
     return TASKS_PER_CORE * cores if workers in (None, -1) else max(cores + 1 + (workers or 0), 1)
 
 
-def _result(task: ray.ObjectRef) -> Any:
+def _get_result(task: ray.ObjectRef) -> Any:
     try:
         return ray.get(task)
     except ray.exceptions.RayTaskError as error:
@@ -122,20 +122,20 @@ def _result(task: ray.ObjectRef) -> Any:
 
 def _cancel(running: list[ray.ObjectRef]) -> None:
     """Interrupts the tasks, then kills the workers of those that have not stopped."""
-    for force, patience in (False, 0.2), (True, STOP_SECONDS):
+    for force, timeout in (False, 0.2), (True, STOP_SECONDS):
         if running:
-            _, running = ray.wait(running, num_returns=len(running), timeout=patience)
+            _, running = ray.wait(running, num_returns=len(running), timeout=timeout)
         for task in running:
             ray.cancel(task, force=force)
 
 
-def _work_on(shared: list[ray.ObjectRef], item: object, version: str) -> object:
-    """Runs on a worker."""
+def _run_task(shared: list[ray.ObjectRef], item: object, version: str) -> object:
+    """Runs one task on a Ray worker, and names the node in errors about storage."""
     node = f"the Ray node {socket.gethostname()}"
     if version != __version__:
         raise InputError(f"{node} has arrowtok {__version__}; install {version} there")
     try:
-        return _fetched(shared[0])(item)
+        return _get_cached(shared[0])(item)
     except (StorageError, FileNotFoundError) as error:
         raise StorageError(
             f"{error} (on {node}; every node must reach the inputs and the output under the same "
@@ -144,5 +144,5 @@ def _work_on(shared: list[ray.ObjectRef], item: object, version: str) -> object:
 
 
 @functools.lru_cache(1)
-def _fetched(work: ray.ObjectRef) -> Any:
+def _get_cached(work: ray.ObjectRef) -> Any:
     return ray.get(work)

@@ -16,6 +16,8 @@ CHARACTER_BYTES = 4  # at most
 
 
 class Shown(msgspec.Struct, frozen=True):
+    """The text at a place in an output, and the input row that it came from."""
+
     row: int  # of the output
     token: int  # of the output: the one that was asked for, or the row's first
     source_file: str | None
@@ -26,20 +28,25 @@ class Shown(msgspec.Struct, frozen=True):
 
 
 def shown(name: str, row: int | None, token: int | None, tokenizer: Any) -> Shown:
+    """Decodes a row of an output, or the text around one token, and traces its origin."""
     data = TokenData(stored := Stored(name, tokenizer))
     row = data._row_of_token(token) if token is not None else row or 0
     ids, first = data[row], data._first_token(row)
-    own = 0 if token is None else token - first
+    offset = 0 if token is None else token - first
     encoder = stored.encoder(tokenizer)
     (whole,) = encoder.decode([ids.tolist()]).to_pylist()
-    cuts = (0, 0, len(ids)) if token is None else (own - CONTEXT_TOKENS, own, own + CONTEXT_TOKENS)
+    cuts = (
+        (0, 0, len(ids))
+        if token is None
+        else (offset - CONTEXT_TOKENS, offset, offset + CONTEXT_TOKENS)
+    )
     start, middle, stop = (_text_offset(encoder, ids, whole, cut) for cut in cuts)
     before, text = whole[start:middle], whole[middle:stop]
     try:
         origin = data.origin(row) if token is None else data._origin_of_token(token)
     except InputError as error:
-        return Shown(row, first + own, None, None, str(error), before, text)
-    return Shown(row, first + own, *origin, None, before, text)
+        return Shown(row, first + offset, None, None, str(error), before, text)
+    return Shown(row, first + offset, *origin, None, before, text)
 
 
 def _text_offset(encoder: Encoder, ids: Int64s, text: str, token: int) -> int:

@@ -1,19 +1,23 @@
 """Compares our ids with those of the reference, Hugging Face `tokenizers`."""
 
-from collections.abc import Iterator
+import contextlib
+import importlib.util
+import io
+import os
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.options.groups import Options
+from arrowtok.core.options.groups import Options, SourceOptions, SpecialOptions
 from arrowtok.errors import ArrowtokError, InputError, RowError, TokenizerError
 from arrowtok.io.formats.base import Place
 from arrowtok.io.inputs.corpus import Inputs
 from arrowtok.loading import Source
+from arrowtok.loading.files import TOKENIZER_JSON
 from arrowtok.loading.overrides import FLAGS
-from arrowtok.pipeline import auto_tokenizer
-from arrowtok.pipeline.rows import described
+from arrowtok.pipeline.bad_rows import BadRow
 from arrowtok.shards.summary import Report, Totals
-from arrowtok.util.logging import warn, warn_once
+from arrowtok.util.logging import inform, warn, warn_once
 from arrowtok.util.messages import plural
 
 REFERENCE_VERSION = "0.23.3"
@@ -23,6 +27,8 @@ CONTEXT_CHARACTERS = 40
 
 
 class Difference(NamedTuple):
+    """The first place at which our ids differ from the reference's."""
+
     place: Place
     token: int  # the place in the row of the first id that differs
     character: int  # where the reference says that token starts
@@ -33,6 +39,7 @@ class Difference(NamedTuple):
 
 
 def reference_for(source: Source) -> Any:
+    """Loads the same tokenizer in `tokenizers`, with no truncation or padding."""
     try:
         import tokenizers
     except ImportError:
@@ -64,10 +71,10 @@ def reference_for(source: Source) -> Any:
 def first_difference(
     inputs: Inputs, encoder: Encoder, options: Options, limit: int, report: Report, name: str
 ) -> Difference | Totals:
-    """Looks at the first `limit` rows. Gives their totals if they all agree."""
+    """Compares the first `limit` rows. Returns the first difference, or else their totals."""
     reference, totals = reference_for(encoder.source), Totals()
     reference.encode_special_tokens = bool(options["split_special_tokens"])
-    auto, rebuilt, first_rebuilt = auto_tokenizer.loaded(name, options), 0, None
+    auto, rebuilt, first_rebuilt = _load_auto_tokenizer(name, options), 0, None
     for batch in inputs.batches():
         if batch.unreadable and batch.unreadable[0][0] < limit - totals.rows:
             raise InputError(str(batch.unreadable[0][1]))
@@ -78,18 +85,18 @@ def first_difference(
             theirs = list(_reference_ids(reference, texts, options))
         except RowError as error:
             raise InputError(
-                described(batch.place(error.row), error.place, error.problem)
+                str(BadRow(batch.place(error.row), error.problem, error.place))
             ) from None
         done = Totals(input_bytes=batch.input_bytes)
-        for row, (text, own, expected) in enumerate(zip(texts, ours, theirs, strict=True)):
-            if own.as_py() != expected:
-                return _explained(
-                    batch.place(row), text or "", own.as_py() or [], reference, options
+        for row, (text, ids, expected) in enumerate(zip(texts, ours, theirs, strict=True)):
+            if ids.as_py() != expected:
+                return _describe_difference(
+                    batch.place(row), text or "", ids.as_py() or [], reference, options
                 )
             done.rows += 1
             done.text_bytes += len((text or "").encode())
             done.tokens += len(expected or [])
-        if auto is not None and (rows := auto_tokenizer.differing(auto, texts, theirs, options)):
+        if auto is not None and (rows := _find_differing_rows(auto, texts, theirs, options)):
             rebuilt, first_rebuilt = rebuilt + len(rows), first_rebuilt or batch.place(rows[0])
         totals.add(done)
         report(done)
@@ -105,7 +112,7 @@ def first_difference(
 
 
 def _reference_ids(
-    reference: Any, texts: list[str | None], options: Options
+    reference: Any, texts: list[str | None], options: SpecialOptions
 ) -> Iterator[list[int] | None]:
     present = [text for text in texts if text is not None]
     try:
@@ -119,8 +126,8 @@ def _reference_ids(
     return (None if text is None else next(found).ids for text in texts)
 
 
-def _explained(
-    place: Place, text: str, ours: list[int], reference: Any, options: Options
+def _describe_difference(
+    place: Place, text: str, ours: list[int], reference: Any, options: SpecialOptions
 ) -> Difference:
     encoding = reference.encode(text, add_special_tokens=options["add_special_tokens"])
     theirs, offsets = encoding.ids, encoding.offsets
@@ -132,3 +139,38 @@ def _explained(
     around = slice(max(token - CONTEXT_TOKENS, 0), token + CONTEXT_TOKENS + 1)
     shown = ([(id, reference.id_to_token(id)) for id in ids[around]] for ids in (ours, theirs))
     return Difference(place, token, character, before, after, *shown)
+
+
+def _load_auto_tokenizer(name: str, options: SourceOptions) -> Any:
+    """Loads AutoTokenizer, which rebuilds some tokenizers and then differs from their own file.
+
+    Returns None unless `transformers` is installed and takes such a name.
+    """
+    folder = name.removesuffix(TOKENIZER_JSON) or "."
+    if not importlib.util.find_spec("transformers") or os.path.isfile(folder):  # noqa: PTH113
+        return None
+    settings = {"revision": options["revision"], "subfolder": options["subfolder"] or ""}
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            from transformers import AutoTokenizer
+
+            return AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **settings)
+    except Exception as error:  # a folder need not have what it wants
+        inform(f"not comparing with AutoTokenizer, which fails ({error!s:.100})")
+        return None
+
+
+def _find_differing_rows(
+    theirs: Any, texts: Sequence[str | None], ours: Sequence[Any], options: SpecialOptions
+) -> list[int]:
+    """The rows for which a `transformers` tokenizer gives other ids than ours."""
+    rows = [row for row, text in enumerate(texts) if text is not None]
+    settings = {
+        "add_special_tokens": options["add_special_tokens"],
+        "split_special_tokens": options["split_special_tokens"],
+    }
+    found = (
+        theirs([texts[row] for row in rows], verbose=False, **settings)["input_ids"] if rows else []
+    )
+    return [row for row, ids in zip(rows, found, strict=True) if ids != ours[row]]

@@ -12,12 +12,13 @@ from arrowtok.io import formats
 from arrowtok.io.filesystem.errors import quoted, storage_errors
 from arrowtok.io.filesystem.location import Location
 from arrowtok.shards.blocks import IdFile
-from arrowtok.shards.folder import MANIFEST, PLAN, Folder, stem, whole_task
+from arrowtok.shards.folder import MANIFEST, PLAN, Folder, complete_task
 from arrowtok.shards.manifest import Manifest, Plan, Shard, StoredFile
 from arrowtok.shards.metadata import MalformedError
 from arrowtok.shards.pinned import has_checksum
 from arrowtok.shards.summary import Totals, progress_bar
 from arrowtok.util.executor import Executor
+from arrowtok.util.messages import plural
 
 DATASET_CARD = "README.md"
 
@@ -28,6 +29,8 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class Verdict(msgspec.Struct, frozen=True):
+    """The result of `arrowtok check`."""
+
     ok: bool
     problems: list[Problem]
     shards: int = 0
@@ -37,6 +40,7 @@ class Verdict(msgspec.Struct, frozen=True):
 
 
 def check(name: str, location: Location, progress: bool) -> Verdict:
+    """Checks a folder's manifest, and the checksums, rows and tokens of each shard."""
     folder = Folder(location)
     with storage_errors(f"read {quoted(name)}"):
         try:
@@ -44,20 +48,22 @@ def check(name: str, location: Location, progress: bool) -> Verdict:
         except MalformedError:
             return Verdict(False, [Problem(MANIFEST, "is damaged")])
         if manifest is None:
-            return Verdict(False, [_unfinished(folder, name)])
+            return Verdict(False, [_describe_unfinished(folder, name)])
         if not _agrees_with_plan(manifest, folder):
             return Verdict(False, [Problem(MANIFEST, f"does not agree with {PLAN}")])
         sizes = folder.sizes()
     _require_known_format(manifest)
     format, shards = manifest.format, manifest.shards
     column = manifest.options.get("output_column") or IDS
-    if problems := list(faults_of_manifest(manifest)):
+    if problems := list(check_manifest(manifest)):
         return Verdict(False, problems)
     with (
         Executor(usable_cores(), "arrowtok-check") as threads,
         progress_bar(manifest.rows, 0, progress) as report,
     ):
-        faults = threads.map(lambda shard: _faults(folder, shard, format, sizes, column), shards)
+        faults = threads.map(
+            lambda shard: _check_shard(folder, shard, format, sizes, column), shards
+        )
         for shard, found in zip(shards, faults, strict=True):
             problems += found
             report(Totals(rows=shard.rows, tokens=shard.tokens))
@@ -72,7 +78,7 @@ def check(name: str, location: Location, progress: bool) -> Verdict:
     return Verdict(not problems, problems, count, *totals)
 
 
-def _unfinished(folder: Folder, name: str) -> Problem:
+def _describe_unfinished(folder: Folder, name: str) -> Problem:
     plan = folder.plan()
     if plan is None:
         raise InputError(
@@ -80,11 +86,11 @@ def _unfinished(folder: Folder, name: str) -> Problem:
             if folder.location.exists()
             else f"there is no folder {quoted(name)}"
         )
-    finished = folder.whole_tasks(plan)
+    finished = folder.finished_tasks(plan)
     left = [n for n in range(len(plan.tasks)) if n not in finished]
     first = f", the first being task {left[0]}" if left else ""
     return Problem(
-        MANIFEST, f"is missing: {len(left):,} of {len(plan.tasks):,} tasks are left{first}"
+        MANIFEST, f"is missing: {len(left):,} of {plural(len(plan.tasks), 'task')} left{first}"
     )
 
 
@@ -99,18 +105,19 @@ def _require_known_format(plan: Plan) -> None:
 
 
 def _agrees_with_plan(manifest: Manifest, folder: Folder) -> bool:
-    """A finished folder is whole without its plan."""
+    """Whether the manifest repeats the plan. A finished folder needs no readable plan."""
     with suppress(MalformedError):
         if plan := folder.plan():
             return all(getattr(manifest, n) == getattr(plan, n) for n in Plan.__struct_fields__)
     return True
 
 
-def faults_of_manifest(manifest: Manifest) -> Iterator[Problem]:
+def check_manifest(manifest: Manifest) -> Iterator[Problem]:
+    """Yields each way in which a manifest contradicts itself. It reads no file."""
     by_task: dict[int, list[Shard]] = {}
     for shard in manifest.shards:
         by_task.setdefault(shard.task, []).append(shard)
-        name = stem(manifest, shard.task, shard.part)
+        name = manifest.shard_stem(shard.task, shard.part)
         suffixes = formats.FORMATS[manifest.format].writes
         files = [name + suffix for suffix in suffixes if shard.files or shard.rows]
         if [file.name for file in shard.files] != files:
@@ -119,16 +126,16 @@ def faults_of_manifest(manifest: Manifest) -> Iterator[Problem]:
     if places != sorted(set(places)):
         yield Problem(MANIFEST, "lists shards twice or out of order")
     for number in range(len(manifest.tasks)):
-        if not whole_task(by_task.get(number, [])):
+        if not complete_task(by_task.get(number, [])):
             yield Problem(MANIFEST, f"lacks shards of task {number}")
     if Manifest.of(manifest, manifest.shards) != manifest:
         yield Problem(MANIFEST, "has totals that are not the sums of its shards")
 
 
-def _faults(
+def _check_shard(
     folder: Folder, shard: Shard, format: str, sizes: dict[str, int], column: str
 ) -> list[Problem]:
-    faults = ((file.name, _fault(folder, file, sizes)) for file in shard.all_files)
+    faults = ((file.name, _check_file(folder, file, sizes)) for file in shard.all_files)
     if (problems := [Problem(name, fault) for name, fault in faults if fault]) or not shard.files:
         return problems
     try:
@@ -139,24 +146,24 @@ def _faults(
         return [Problem(shard.files[0].name, f"is damaged: {error}")]
     if (rows, tokens) == (shard.rows, shard.tokens):
         return []
-    found = f"has {rows:,} rows and {tokens:,} tokens, not {shard.rows:,} and {shard.tokens:,}"
-    return [Problem(shard.files[0].name, found)]
+    found = f"has {plural(rows, 'row')} and {plural(tokens, 'token')}"
+    return [Problem(shard.files[0].name, f"{found}, not {shard.rows:,} and {shard.tokens:,}")]
 
 
-def _fault(
+def _check_file(
     folder: Folder, file: StoredFile, sizes: dict[str, int], is_quick: bool = False
 ) -> str | None:
     if file.name not in sizes:  # so a name that leads out of the folder is never opened
         return "is missing"
     if sizes[file.name] != file.size:
-        return f"has {sizes[file.name]:,} bytes, not {file.size:,}"
+        return f"has {plural(sizes[file.name], 'byte')}, not {file.size:,}"
     is_same = has_checksum(folder.location / file.name, file, is_quick)
     return None if is_same else "has the wrong checksum"
 
 
-def damage(folder: Folder, manifest: Manifest) -> list[Problem]:
-    """By the sizes and checksums alone."""
+def find_damaged_files(folder: Folder, manifest: Manifest) -> list[Problem]:
+    """Checks only the sizes and the quickest checksums of a folder's shards."""
     files, sizes = [file for shard in manifest.shards for file in shard.files], folder.sizes()
     with Executor(usable_cores(), "arrowtok-check") as threads:
-        faults = list(threads.map(lambda file: _fault(folder, file, sizes, True), files))
+        faults = list(threads.map(lambda file: _check_file(folder, file, sizes, True), files))
     return [Problem(file.name, fault) for file, fault in zip(files, faults, strict=True) if fault]

@@ -1,8 +1,8 @@
-"""A folder of shards: its names, its bookkeeping, and who may write to it.
+"""A folder of shards: its layout, its metadata directory, and who may write to it.
 
 Runs share a folder without locks. Those with the same plan write the same bytes to the same names.
 Those with different plans write to different names, as each name holds the plan's id, and a run
-that finds its plan replaced takes back what it has just written, and stops. Of the appends that
+that finds its plan replaced removes what it has just written, and stops. Of the appends that
 start from one plan, only the one that creates that plan's marker may replace it.
 """
 
@@ -12,232 +12,73 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import msgspec
 
 from arrowtok.errors import AlreadyExistsError, InputError, StorageError
-from arrowtok.io.filesystem.atomic import atomic_file
+from arrowtok.io.filesystem.atomic import atomic_file, remove_stale_drafts
 from arrowtok.io.filesystem.errors import quoted, storage_errors
 from arrowtok.io.filesystem.listing import each
 from arrowtok.io.filesystem.location import Info, Location
-from arrowtok.io.formats import FORMATS
+from arrowtok.io.shard_names import SHARD_NAME, STEM_PATTERN, SUFFIX_PATTERN
 from arrowtok.shards.manifest import (
     APPENDED_VERSION,
-    ID_DIGITS,
+    InputFile,
     Manifest,
+    MixtureInput,
     Plan,
     Shard,
     StoredFile,
 )
-from arrowtok.shards.metadata import parsed
-
-Document = TypeVar("Document", bound=Plan)
+from arrowtok.shards.metadata import parse_versioned
+from arrowtok.shards.plan_changes import describe_changes
+from arrowtok.util.messages import option
 
 # `datasets` skips a folder whose name starts with two underscores. Arrow and Spark do too.
-BOOKS = "__arrowtok__"
-PLAN, MANIFEST = f"{BOOKS}/plan.json", f"{BOOKS}/manifest.json"
-DONE, REJECTED, ORIGINS = f"{BOOKS}/done", f"{BOOKS}/rejected", f"{BOOKS}/origins"
+METADATA_DIR = "__arrowtok__"
+PLAN, MANIFEST = f"{METADATA_DIR}/plan.json", f"{METADATA_DIR}/manifest.json"
+DONE = f"{METADATA_DIR}/done"  # the record of each finished shard
+REJECTED = f"{METADATA_DIR}/rejected"
+ORIGINS = f"{METADATA_DIR}/origins"
+HASHES = f"{METADATA_DIR}/hashes"
+APPENDS = f"{METADATA_DIR}/appends"  # under the id of each plan that was extended, what was added
 CARD = ".huggingface.yaml"  # only where an append has added columns
-HASHES = f"{BOOKS}/hashes"
-APPENDS = f"{BOOKS}/appends"  # under the id of each plan that was extended, what the next adds
-MOST_SORTED_TASKS = 99_999  # with more, names get a sixth digit
-_ENDINGS = [ending for format in FORMATS.values() for ending in format.writes]
-OURS = re.compile(
-    rf"(?P<books>{BOOKS}/\w+/)?part-(?P<task>\d{{5,}})-\d{{5,}}-(?P<id>[0-9a-f]{{{ID_DIGITS}}})"
-    rf"(?(books)\.(?:jsonl?|runs|hashes)|({'|'.join(map(re.escape, _ENDINGS))}))"
-)
-_APPENDED = "inputs", "tasks", "earlier"  # the fields of a plan that an append adds to
 PLAN_HEAD_BYTES = 100  # they hold its id
 
-
-def stem(plan: Plan, task: int, part: int) -> str:
-    """Names sort in the order of the rows."""
-    digits = max(len(str(len(plan.tasks))), 5)
-    return f"part-{task:0{digits}}-{part:05}-{plan.id_of(task)}"
+# A shard's file, or one of the files about it in the metadata directory.
+_SHARD_PATH = re.compile(
+    rf"(?P<metadata>{METADATA_DIR}/\w+/)?{STEM_PATTERN}"
+    rf"(?(metadata)\.(?:jsonl?|runs|hashes)|(?:{SUFFIX_PATTERN}))"
+)
+_APPENDED_FIELDS = "inputs", "tasks", "earlier"  # of a plan
 
 
 @dataclass(frozen=True)
 class Folder:
+    """Reads and changes the files of a folder of shards. It keeps no state but the location."""
+
     location: Location
 
     def __str__(self) -> str:
         return str(self.location)
 
+    # Reading
+
     def plan(self) -> Plan | None:
-        return self._document(PLAN, Plan)
+        """Reads the stored plan. None if no run has begun the folder."""
+        return self._read_plan(PLAN, Plan)
 
     def manifest(self) -> Manifest | None:
-        return self._document(MANIFEST, Manifest)
-
-    def file(self, name: str, overwrite: bool = True) -> AbstractContextManager[BinaryIO]:
-        return atomic_file(self.location / name, overwrite=overwrite, drafts=self.location / BOOKS)
-
-    def write(self, name: str, content: msgspec.Struct, overwrite: bool = True) -> None:
-        fields = msgspec.to_builtins(content)
-        with self.file(name, overwrite) as file:
-            try:
-                text = msgspec.json.format(json.dumps(fields).encode(), indent=1)
-            except msgspec.DecodeError:  # Python indents slowly, but takes names that are not UTF-8
-                text = json.dumps(fields, indent=1).encode()
-            file.write(text + b"\n")
-
-    def plan_to_follow(self, plan: Plan, overwrite: bool) -> Plan:
-        """The stored plan if `plan` continues it. Writes nothing, and raises if it may not."""
-        if self.location.info().kind not in ("folder", "missing"):
-            raise StorageError(f"{quoted(self)} is a file; name a folder, or end it in .parquet")
-        names = [name for name in self.location.children() if not name.startswith((".", "_"))]
-        if not (self.location / PLAN).exists():
-            if foreign := sorted(n for n in names if not (overwrite and OURS.fullmatch(n))):
-                raise StorageError(
-                    f"{quoted(self)} holds other files, such as {foreign[0]!r}, which readers "
-                    "would mix with the shards; choose a new or empty folder"
-                )
-            return plan
-        begun = None if overwrite else self.plan()
-        return self.require_continued(plan, begun or plan)
-
-    def require_continued(self, plan: Plan, begun: Plan) -> Plan:
-        old = begun.relaxed_for(plan)
-        if changes := plan.changes_since(old):
-            adding = "" if plan.sources or plan.inputs == old.inputs else "pass append=True, "
-            raise InputError(
-                f"{quoted(self)} was begun differently: {'; '.join(changes)}. Pass the inputs and "
-                f"options as they were, {adding}"
-                "choose another output, or start again with overwrite=True"
-            )
-        return old
-
-    def claim(self, plan: Plan, overwrite: bool, drops_append: bool = False) -> Plan:
-        """Makes the folder ours, or joins those who follow the same plan. Gives that plan.
-
-        `plan` has been through `plan_to_follow` or `replace_plan`.
-        """
-        for folder in DONE, REJECTED:
-            (self.location / folder).make_folder()
-        if overwrite and (markers := (self.location / APPENDS).children()):
-            for name in CARD, *(f"{APPENDS}/{marker}" for marker in markers):
-                (self.location / name).remove()
-        if overwrite or self.plan() != plan:
-            if replaces := overwrite or self.follows(plan):
-                (self.location / MANIFEST).remove()
-            try:
-                self.write(PLAN, plan, replaces)
-            except AlreadyExistsError:  # another run was quicker
-                return self.plan_to_follow(plan, overwrite)
-        # A shard of another plan with no record here was brought by the user.
-        others = self._recorded_ids() - plan.ids
-        if self._addition(plan) or (others and plan.earlier and not drops_append):
-            raise self.unfinished_append()
-        self.sweep(
-            plan, lambda name: name["id"] not in plan.ids and (overwrite or name["id"] in others)
-        )
-        return plan
-
-    def latest(self, plan: Plan) -> Plan:
-        """The plan that the markers lead to. A run that was paused may have stored an older one."""
-        while plan.earlier and (other := self._addition(base := plan.before_last_append())):
-            if other.id == plan.id:
-                break
-            plan = base
-        while added := self._addition(plan):
-            joined = {name: getattr(plan, name) + getattr(added, name) for name in _APPENDED}
-            plan = msgspec.structs.replace(added, **joined)
-        return plan
-
-    def replace_plan(self, stored: Plan, base: Plan, plan: Plan, drops_append: bool) -> None:
-        """Begins the append that extends `base` to `plan`, or goes back to `base` if they are one.
-
-        `stored` is the plan that the run read.
-        """
-        marker, dropped = f"{APPENDS}/{base.id}", self._addition(base)
-        if not self.follows(plan):  # as it may, for a fellow share
-            self.confirm(stored)
-        if (manifest := self.manifest()) and manifest.id not in plan.ids:  # it has just finished
-            raise self.unfinished_append()
-        if plan.id != base.id:
-            (self.location / APPENDS).make_folder()
-            added = {name: getattr(plan, name)[len(getattr(base, name)) :] for name in _APPENDED}
-            with suppress(AlreadyExistsError):
-                self.write(marker, msgspec.structs.replace(plan, **added), drops_append)
-        elif drops_append:
-            (self.location / marker).remove()
-        if self.latest(plan).id != plan.id:
-            raise self.unfinished_append()
-        (self.location / MANIFEST).remove()
-        self.write(PLAN, plan)
-        if (latest := self.latest(plan)).id != plan.id:
-            self.write(PLAN, latest)
-            self._restore_manifest(latest)
-            raise self.unfinished_append()
-        if drops_append:
-            gone = {stored.id, dropped.id if dropped else ""} - plan.ids
-            self.sweep(plan, lambda name: name["id"] in gone)
-
-    def _addition(self, plan: Plan) -> Plan | None:
-        return self._document(f"{APPENDS}/{plan.id}", Plan)
-
-    def unfinished_append(self) -> StorageError:
-        return StorageError(
-            f"another append to {quoted(self)} is at work, or was interrupted; let it end or run "
-            "its command again, or drop it by passing overwrite=True with append=True"
-        )
-
-    def release_if_unused(self, plan: Plan) -> bool:
-        """After a failure with nothing finished, a corrected command need not overwrite."""
-        if not self.follows(plan) or plan.id in self._recorded_ids():
-            return False
-        if plan.earlier:
-            self.replace_plan(plan, base := plan.before_last_append(), base, drops_append=True)
-            self._restore_manifest(base)
-        else:
-            self.sweep(plan, lambda name: name["id"] == plan.id)
-            (self.location / PLAN).remove()
-        return True
-
-    def follows(self, plan: Plan) -> bool:
-        return plan.id.encode() in ((self.location / PLAN).content(PLAN_HEAD_BYTES) or b"")
-
-    def confirm(self, plan: Plan, written: Collection[str] = ()) -> None:
-        """Raises, and removes what was `written`, if another run has taken the folder over."""
-        if self.follows(plan):
-            return
-        if (stored := self.plan()) and plan.id in stored.ids:  # an append, which keeps our shards
-            if MANIFEST in written:
-                (self.location / MANIFEST).remove()
-            self._restore_manifest(stored)
-        else:
-            for name in written:
-                if not (stored and (match := OURS.fullmatch(name)) and match["id"] in stored.ids):
-                    (self.location / name).remove()
-        raise StorageError(
-            f"{quoted(self)} no longer holds this run's plan: it was deleted, or another run has "
-            "overwritten it or appended to it meanwhile; to go on, run the same command again"
-        )
-
-    def _restore_manifest(self, plan: Plan) -> None:
-        whole = self.whole_tasks(plan)
-        shards = [shard for number in sorted(whole) for shard in whole[number]]
-        if len(whole) == len(plan.tasks) and any(shard.files for shard in shards):
-            self.write(MANIFEST, Manifest.of(plan, shards))
-
-    def _recorded_ids(self) -> set[str]:
-        records = (OURS.fullmatch(name) for name, _ in self._entries([DONE]))
-        return {record["id"] for record in records if record}
-
-    def sweep(self, plan: Plan, is_unwanted: Callable[[re.Match[str]], bool]) -> None:
-        """Removes files with names of our making, records last. All others stay."""
-        names = [name for name, _ in self._entries(["", REJECTED, ORIGINS, HASHES, DONE])]
-        self.confirm(plan)  # after the listing, so that no later owner's file is in it
-        for name in names:
-            if (match := OURS.fullmatch(name)) and is_unwanted(match):
-                (self.location / name).remove()
+        """Reads the manifest. None unless the folder is finished."""
+        return self._read_plan(MANIFEST, Manifest)
 
     def sizes(self) -> dict[str, int]:
-        """Of the shards, and of the other files that their records name."""
-        return {name: entry.size for name, entry in self._entries(["", REJECTED, ORIGINS, HASHES])}
+        """The size of each shard's file, and of each other file that a record may name."""
+        return {name: info.size for name, info in self._list(["", REJECTED, ORIGINS, HASHES])}
 
-    def content_of(self, file: StoredFile) -> bytes:
+    def read_verified(self, file: StoredFile) -> bytes:
+        """Reads a file of the folder, and raises unless it has the recorded checksum."""
         with storage_errors(f"read {quoted(self)}"):
             content = (self.location / file.name).content() or b""
         if hashlib.sha256(content).hexdigest() != file.sha256:
@@ -247,44 +88,233 @@ class Folder:
             )
         return content
 
-    def record(self, name: str) -> Shard | None:
-        """One that is damaged counts as missing, so its shard is written again."""
+    def read_record(self, stem: str) -> Shard | None:
+        """Reads a shard's record. A damaged one counts as missing, so the shard is redone."""
         with suppress(ValueError, RecursionError, msgspec.ValidationError):
-            if content := (self.location / f"{DONE}/{name}.json").content():
+            if content := (self.location / record_path(stem)).content():
                 return msgspec.convert(json.loads(content), Shard)
         return None
 
     def finished_shards(self, plan: Plan) -> dict[int, list[Shard]]:
-        """For each task that has any: those whose files are there, with the recorded sizes."""
+        """The recorded shards whose files are there with the recorded sizes, by task."""
         records = (self.location / DONE).children()
         endings = tuple(f"{id}.json" for id in plan.ids)
-        names = sorted(name.removesuffix(".json") for name in records if name.endswith(endings))
+        stems = sorted(name.removesuffix(".json") for name in records if name.endswith(endings))
         sizes = self.sizes()
         shards: dict[int, list[Shard]] = {}
-        for shard in filter(None, each(self.record, names, self.location.is_local)):
+        for shard in filter(None, each(self.read_record, stems, self.location.is_local)):
             if all(sizes.get(file.name) == file.size for file in shard.all_files):
                 shards.setdefault(shard.task, []).append(shard)
         return shards
 
-    def whole_tasks(self, plan: Plan) -> dict[int, list[Shard]]:
-        finished = self.finished_shards(plan).items()
-        return {number: whole for number, shards in finished if (whole := whole_task(shards))}
+    def finished_tasks(self, plan: Plan) -> dict[int, list[Shard]]:
+        """The shards of each task that has all of its shards, in the order of the tasks."""
+        finished = sorted(self.finished_shards(plan).items())
+        return {task: shards for task, found in finished if (shards := complete_task(found))}
 
-    def _entries(self, folders: list[str]) -> Iterator[tuple[str, Info]]:
+    # Writing
+
+    def create(self, name: str, overwrite: bool = True) -> AbstractContextManager[BinaryIO]:
+        """Opens a temp file, which is renamed to `name` if the block ends without an error."""
+        temp_dir = self.location / METADATA_DIR
+        return atomic_file(self.location / name, overwrite=overwrite, drafts=temp_dir)
+
+    def write_json(self, name: str, content: msgspec.Struct, overwrite: bool = True) -> None:
+        fields = msgspec.to_builtins(content)
+        with self.create(name, overwrite) as file:
+            try:
+                text = msgspec.json.format(json.dumps(fields).encode(), indent=1)
+            except msgspec.DecodeError:  # Python indents slowly, but takes names that are not UTF-8
+                text = json.dumps(fields, indent=1).encode()
+            file.write(text + b"\n")
+
+    def remove_temp_files(self, is_shared: bool = False) -> None:
+        """Removes the temp files of killed runs. `is_shared` if other machines may be writing."""
+        remove_stale_drafts(self.location / METADATA_DIR, is_shared)
+
+    def remove_shards(self, plan: Plan, is_unwanted: Callable[[re.Match[str]], bool]) -> None:
+        """Removes the unwanted files among those with names of shards, records last."""
+        names = [name for name, _ in self._list(["", REJECTED, ORIGINS, HASHES, DONE])]
+        self.require_plan(plan)  # after the listing, so that no later owner's file is in it
+        for name in names:
+            if (match := _SHARD_PATH.fullmatch(name)) and is_unwanted(match):
+                (self.location / name).remove()
+
+    # Ownership
+
+    def choose_plan(self, plan: Plan, overwrite: bool) -> Plan:
+        """The stored plan if `plan` continues it, or else `plan`. Raises if neither will do."""
+        if self.location.info().kind not in ("folder", "missing"):
+            raise StorageError(f"{quoted(self)} is a file; name a folder, or end it in .parquet")
+        names = [name for name in self.location.children() if not name.startswith((".", "_"))]
+        if not (self.location / PLAN).exists():
+            if foreign := [n for n in names if not (overwrite and SHARD_NAME.fullmatch(n))]:
+                raise StorageError(
+                    f"{quoted(self)} holds other files, such as {min(foreign)!r}, which readers "
+                    "would mix with the shards; choose a new or empty folder"
+                )
+            return plan
+        stored = None if overwrite else self.plan()
+        return self.require_resumable(plan, stored or plan)
+
+    def require_resumable(self, plan: Plan, stored: Plan) -> Plan:
+        """Raises unless `plan` continues the stored plan. Returns the plan to follow."""
+        stored = stored.relaxed_for(plan)
+        if changes := describe_changes(stored, plan):
+            ways = "Pass the inputs and options as they were, "
+            if not plan.sources and plan.inputs != stored.inputs:
+                ways += f"pass {option('append', True)}, "
+            raise InputError(
+                f"cannot resume {quoted(self)}: the settings changed ({'; '.join(changes)}). "
+                f"{ways}choose another output, or start again with {option('overwrite', True)}"
+            )
+        return stored
+
+    def claim(self, plan: Plan, overwrite: bool, drops_append: bool = False) -> Plan:
+        """Stores the plan, or joins the runs that follow an equal one. Returns the plan to follow.
+
+        `plan` has been through `choose_plan` or `replace_plan`.
+        """
+        for folder in DONE, REJECTED:
+            (self.location / folder).make_folder()
+        if overwrite and (markers := (self.location / APPENDS).children()):
+            for name in CARD, *(f"{APPENDS}/{marker}" for marker in markers):
+                (self.location / name).remove()
+        if overwrite or self.plan() != plan:
+            if replaces := overwrite or self._has_plan(plan):
+                (self.location / MANIFEST).remove()
+            try:
+                self.write_json(PLAN, plan, replaces)
+            except AlreadyExistsError:  # another run was quicker
+                return self.choose_plan(plan, overwrite)
+        # A shard of another plan with no record here was brought by the user.
+        others = self._recorded_ids() - plan.ids
+        if self._read_marker(plan) or (others and plan.earlier and not drops_append):
+            raise self.unfinished_append_error()
+        self.remove_shards(
+            plan, lambda name: name["id"] not in plan.ids and (overwrite or name["id"] in others)
+        )
+        return plan
+
+    def release_if_unused(self, plan: Plan) -> bool:
+        """Withdraws a plan with no finished shard, so a corrected command need not overwrite."""
+        if not self._has_plan(plan) or plan.id in self._recorded_ids():
+            return False
+        if plan.earlier:
+            self.replace_plan(plan, base := plan.before_last_append(), base, drops_append=True)
+            self._restore_manifest(base)
+        else:
+            self.remove_shards(plan, lambda name: name["id"] == plan.id)
+            (self.location / PLAN).remove()
+        return True
+
+    def require_plan(self, plan: Plan, written: Collection[str] = ()) -> None:
+        """Raises, and removes the `written` files, if another run has taken the folder over."""
+        if self._has_plan(plan):
+            return
+        if (stored := self.plan()) and plan.id in stored.ids:  # an append, which keeps our shards
+            if MANIFEST in written:
+                (self.location / MANIFEST).remove()
+            self._restore_manifest(stored)
+        else:
+            for name in written:
+                match = _SHARD_PATH.fullmatch(name)
+                if not (stored and match and match["id"] in stored.ids):
+                    (self.location / name).remove()
+        raise StorageError(
+            f"{quoted(self)} no longer holds this run's plan: it was deleted, or another run has "
+            "overwritten it or appended to it meanwhile; to go on, run the same command again"
+        )
+
+    # Ownership during appends
+
+    def latest_plan(self, plan: Plan) -> Plan:
+        """Follows the append markers from a plan. A paused run may have stored an outdated one."""
+        while plan.earlier and (other := self._read_marker(base := plan.before_last_append())):
+            if other.id == plan.id:
+                break
+            plan = base
+        while added := self._read_marker(plan):
+            joined = {name: getattr(plan, name) + getattr(added, name) for name in _APPENDED_FIELDS}
+            plan = msgspec.structs.replace(added, **joined)
+        return plan
+
+    def replace_plan(self, stored: Plan, base: Plan, plan: Plan, drops_append: bool) -> None:
+        """Begins the append that extends `base` to `plan`, or goes back to `base` if they are one.
+
+        `stored` is the plan that the run read.
+        """
+        marker, dropped = f"{APPENDS}/{base.id}", self._read_marker(base)
+        if not self._has_plan(plan):  # another share of the same append may have stored it
+            self.require_plan(stored)
+        if (manifest := self.manifest()) and manifest.id not in plan.ids:  # it has just finished
+            raise self.unfinished_append_error()
+        if plan.id != base.id:
+            (self.location / APPENDS).make_folder()
+            added = {n: getattr(plan, n)[len(getattr(base, n)) :] for n in _APPENDED_FIELDS}
+            with suppress(AlreadyExistsError):
+                self.write_json(marker, msgspec.structs.replace(plan, **added), drops_append)
+        elif drops_append:
+            (self.location / marker).remove()
+        if self.latest_plan(plan).id != plan.id:
+            raise self.unfinished_append_error()
+        (self.location / MANIFEST).remove()
+        self.write_json(PLAN, plan)
+        if (latest := self.latest_plan(plan)).id != plan.id:
+            self.write_json(PLAN, latest)
+            self._restore_manifest(latest)
+            raise self.unfinished_append_error()
+        if drops_append:
+            dropped_ids = {stored.id, dropped.id if dropped else ""} - plan.ids
+            self.remove_shards(plan, lambda name: name["id"] in dropped_ids)
+
+    def unfinished_append_error(self) -> StorageError:
+        return StorageError(
+            f"another append to {quoted(self)} is running, or was interrupted; let it end or run "
+            f"its command again, or drop it by passing {option('overwrite', True)} with "
+            f"{option('append', True)}"
+        )
+
+    def _read_marker(self, plan: Plan) -> Plan | None:
+        """Reads what an append has added to this plan. None if none has begun."""
+        return self._read_plan(f"{APPENDS}/{plan.id}", Plan)
+
+    def _has_plan(self, plan: Plan) -> bool:
+        return plan.id.encode() in ((self.location / PLAN).content(PLAN_HEAD_BYTES) or b"")
+
+    def _restore_manifest(self, plan: Plan) -> None:
+        finished = self.finished_tasks(plan)
+        shards = [shard for task in finished.values() for shard in task]
+        if len(finished) == len(plan.tasks) and any(shard.files for shard in shards):
+            self.write_json(MANIFEST, Manifest.of(plan, shards))
+
+    def _recorded_ids(self) -> set[str]:
+        records = (_SHARD_PATH.fullmatch(name) for name, _ in self._list([DONE]))
+        return {record["id"] for record in records if record}
+
+    def _list(self, folders: list[str]) -> Iterator[tuple[str, Info]]:
         for folder in folders:
             location = self.location / folder if folder else self.location
-            for name, entry in location.children().items():
-                yield f"{folder}/{name}".removeprefix("/"), entry
+            for name, info in location.children().items():
+                yield f"{folder}/{name}".removeprefix("/"), info
 
-    def _document(self, name: str, kind: type[Document]) -> Document | None:
+    def _read_plan(self, name: str, struct: Any) -> Any:
+        def choose_type(fields: dict[str, Any]) -> Any:
+            return struct[MixtureInput if fields.get("sources") else InputFile]
+
         location = self.location / name
         with storage_errors(f"read {quoted(location)}"):
-            content = location.content()
-        return None if content is None else parsed(content, kind, APPENDED_VERSION, location)
+            if (content := location.content()) is None:
+                return None
+        return parse_versioned(content, choose_type, APPENDED_VERSION, location)
 
 
-def whole_task(shards: list[Shard]) -> list[Shard] | None:
-    """A task's shards in order, if they cover all its rows."""
+def record_path(stem: str) -> str:
+    return f"{DONE}/{stem}.json"
+
+
+def complete_task(shards: list[Shard]) -> list[Shard] | None:
+    """A task's shards in order, or None unless they cover all its rows."""
     row = 0
     for part, shard in enumerate(shards):
         if (shard.part, shard.first_row) != (part, row):
@@ -292,4 +322,13 @@ def whole_task(shards: list[Shard]) -> list[Shard] | None:
         if shard.is_last:
             return shards[: part + 1]
         row += shard.rows_in
+    return None
+
+
+def plan_of_shard(file: Location) -> Plan | None:
+    """The plan of the folder that a file is a shard of. None for any other file."""
+    if name := SHARD_NAME.fullmatch(file.name):
+        plan = Folder(file.ancestor(1)).plan()
+        if plan and name["id"] in plan.ids:
+            return plan
     return None

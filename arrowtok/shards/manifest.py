@@ -1,18 +1,20 @@
-"""What a folder of shards says about itself. docs/formats.md describes each field."""
+"""The plan and the manifest of a folder of shards. docs/formats.md describes each field."""
 
 import hashlib
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 import xxhash
+from msgspec.structs import replace
 
 from arrowtok.io.filesystem.errors import storage_errors
 from arrowtok.io.filesystem.listing import Entry, each
 from arrowtok.io.formats import by_name
+from arrowtok.io.shard_names import PLAN_ID_DIGITS
 from arrowtok.io.tasks import Task
 from arrowtok.shards.metadata import Record, TokenizerChoice
 from arrowtok.shards.summary import Share, Totals
@@ -20,33 +22,50 @@ from arrowtok.shards.tokenizer_hash import Identity
 from arrowtok.version import __version__
 
 FORMAT_VERSION = 1
-APPENDED_VERSION = (
-    2  # its shards have several ids, which a reader of version 1 would take for strays
-)
+# The shards of an appended folder have several ids, which a reader of version 1 takes for strays.
+APPENDED_VERSION = 2
 RULES = 3  # raised when a release gives other rows for the same plan
-ID_DIGITS = 8
-SHOWN_CHANGES = 5
-BAD_ROW_RULES = "on_error", "max_row_bytes"
+BAD_ROW_OPTIONS = "on_error", "max_row_bytes"
 CHECKED_BYTES = 8 << 30  # of local files, read whole in a few seconds
 END_BYTES = 64 << 10
 BLOCK_BYTES = 1 << 20
 
 
-class File(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How a rerun knows an input. Which values are present depends on the other inputs."""
+class InputFile(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The fingerprint by which a rerun recognizes an input file."""
+
+    unit: ClassVar[str] = "bytes"
 
     name: str  # without credentials, and only for messages: inputs may move between runs
     size: int
     stamp: str  # a checksum of both ends
-    checksum: str | None = None  # of all of it
-    revision: str | None = None  # in place of that, the store's ETag or time of change
+    checksum: str | None = None  # of the whole file, if it was read whole
+    revision: str | None = None  # otherwise, the store's ETag or time of change
 
     @property
     def identity(self) -> tuple[int, str, str | None]:
         return self.size, self.stamp, self.checksum or self.revision
 
 
-class Earlier(msgspec.Struct, frozen=True):
+class MixtureInput(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The fingerprint by which a rerun recognizes a source of a mixture."""
+
+    unit: ClassVar[str] = "tokens"
+
+    name: str
+    tokens: int = msgspec.field(name="size")
+    short_checksum: str = msgspec.field(name="stamp")
+    checksum: str | None = None
+
+    @property
+    def identity(self) -> tuple[int, str, str | None]:
+        return self.tokens, self.short_checksum, self.checksum
+
+
+Input = TypeVar("Input", bound=InputFile | MixtureInput)
+
+
+class EarlierPlan(msgspec.Struct, frozen=True):
     """A plan as it was before an append."""
 
     id: str
@@ -56,7 +75,7 @@ class Earlier(msgspec.Struct, frozen=True):
     columns: dict[str, str] = {}
 
 
-class Stretch(msgspec.Struct, frozen=True, array_like=True):
+class OriginRange(msgspec.Struct, frozen=True, array_like=True):
     """Consecutive rows of one input file. What 0.1.0 did not record is None."""
 
     file: str | None
@@ -64,8 +83,8 @@ class Stretch(msgspec.Struct, frozen=True, array_like=True):
     rows: int
 
 
-class Plan(msgspec.Struct, frozen=True, kw_only=True):
-    """All that decides a folder's content. A rerun follows the stored one."""
+class Plan(msgspec.Struct, Generic[Input], frozen=True, kw_only=True):
+    """All that decides a folder's content. A rerun follows the stored plan."""
 
     format_version: int = FORMAT_VERSION
     id: str = ""  # a digest of the rest, and a part of every shard's name
@@ -75,33 +94,41 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     tokenizer_identity: Identity | None = None
     format: str
     format_settings: dict[str, Any]
-    options: dict[str, Any]  # a later release's own must be null or false by default
+    options: dict[str, Any]  # an option that a later release adds must be null or false by default
     columns: dict[str, str]
-    inputs: list[File]
+    inputs: list[Input]
     task_bytes: int
     tasks: list[Task]
     eos_token_id: int | None = None
     rules: int = 1
     input_counts: dict[str, int] = {}
-    earlier: list[Earlier] = []
-    sources: list[Share] = []  # this and the next are those of a mixture
-    origin_files: list[Stretch] = []
+    earlier: list[EarlierPlan] = []
+    sources: list[Share] = []  # only in a mixture
+    origin_files: list[OriginRange] = []  # only in a mixture
 
     @property
     def ids(self) -> set[str]:
-        return {self.id, *(each.id for each in self.earlier)}
+        """The ids that the folder's shards may have: this plan's, and those before appends."""
+        return {self.id, *(earlier.id for earlier in self.earlier)}
 
     @property
-    def own_tasks(self) -> range:
-        """Those of the last append, or else all."""
+    def latest_tasks(self) -> range:
+        """The numbers of the tasks that the last append added, or of all if there was none."""
         return range(self.earlier[-1].tasks if self.earlier else 0, len(self.tasks))
 
-    def id_of(self, task: int) -> str:
-        return next((each.id for each in self.earlier if task < each.tasks), self.id)
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"format": self.format} | self.format_settings | self.options
 
-    def before_last_append(self) -> "Plan":
+    def shard_stem(self, task: int, part: int) -> str:
+        """A shard's name without its suffix. Names sort in the order of the rows."""
+        digits = max(len(str(len(self.tasks))), 5)
+        id = next((earlier.id for earlier in self.earlier if task < earlier.tasks), self.id)
+        return f"part-{task:0{digits}}-{part:05}-{id}"
+
+    def before_last_append(self) -> Self:
         *earlier, last = self.earlier
-        return msgspec.structs.replace(
+        return replace(
             self,
             format_version=APPENDED_VERSION if earlier else FORMAT_VERSION,
             id=last.id,
@@ -113,67 +140,51 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         )
 
     def is_outdated(self, finished: Sequence[list["Shard"]]) -> bool:
-        """Whether an earlier release began it, and may have given other rows than this one does.
+        """Whether an earlier release began the folder, and may have given other rows.
 
         `finished` has the shards of each task that has any.
         """
-        if self.rules == RULES or self.sources or not finished:
-            return self.rules != RULES and bool(self.sources)  # whose rows are drawn otherwise
-        kinds = {self.options.get("input_format") or by_name(file.name) for file in self.inputs}
-        counts = totals_of(shard for shards in finished for shard in shards).counts
+        if self.rules == RULES:
+            return False
+        if self.sources:  # earlier releases drew a mixture's rows in another way
+            return True
+        if not finished:
+            return False
+        formats = {self.options.get("input_format") or by_name(file.name) for file in self.inputs}
+        counts = sum_shards(itertools.chain(*finished)).counts
         return bool(
             self.options.get("chat")
-            or (counts["null_rows"] and not kinds <= {"parquet", "arrow"})  # perhaps with no key
+            or (counts["null_rows"] and not formats <= {"parquet", "arrow"})  # perhaps with no key
             or counts["rows_within_quotes"] + counts["rows_like_header"]
             # The rest of a task is found by counting its rows.
-            or (kinds & {"csv", "tsv"} and not all(shards[-1].is_last for shards in finished))
+            or (formats & {"csv", "tsv"} and not all(shards[-1].is_last for shards in finished))
         )
 
     def record(self) -> Record:
-        known = {name: getattr(self, name) for name in Record.__struct_fields__}
-        return msgspec.structs.replace(Record(**known), format_version=FORMAT_VERSION)
+        """The metadata that each of the folder's shards carries."""
+        fields = {name: getattr(self, name) for name in Record.__struct_fields__}
+        return replace(Record(**fields), format_version=FORMAT_VERSION)
 
-    def identified(self) -> "Plan":
-        stamps = [file.identity for file in self.inputs]
+    def with_id(self) -> Self:
+        """A copy whose id is the digest of all that decides its shards."""
+        inputs = [file.identity for file in self.inputs]
         # A shard that was finished without a failure is the one that skipping would give.
-        settings = self._settings() | {"on_error": self.options["on_error"] == "null"}
-        deciding = self.tokenizer_hash, settings, self.columns, stamps, self.tasks
+        settings = self.settings | {"on_error": self.options["on_error"] == "null"}
+        deciding = self.tokenizer_hash, settings, self.columns, inputs, self.tasks
         digest = hashlib.sha256(msgspec.json.encode(deciding, order="deterministic"))
-        return msgspec.structs.replace(self, id=digest.hexdigest()[:ID_DIGITS])
+        return replace(self, id=digest.hexdigest()[:PLAN_ID_DIGITS])
 
-    def relaxed_for(self, new: "Plan") -> "Plan":
-        """Under on_error="fail", no shard has met a bad row, so a rerun may skip such rows."""
+    def relaxed_for(self, new: "Plan") -> Self:
+        """A copy with the new plan's rules for bad rows, if no shard can have met such a row."""
         if self.options.get("on_error") != "fail":
             return self
-        rules = {name: value for name, value in new.options.items() if name in BAD_ROW_RULES}
-        return msgspec.structs.replace(self, options=self.options | rules)
-
-    def changes_since(self, old: "Plan") -> list[str]:
-        """Why this plan cannot continue the old one."""
-        changes = []
-        if self.tokenizer_hash != old.tokenizer_hash:
-            names = (f"{p.tokenizer.name!r} (hash {p.tokenizer_hash[:12]})" for p in (old, self))
-            changes.append("the tokenizer was " + " and is now ".join(names))
-        if self.format != old.format:
-            return [*changes, f"the format was {old.format} and is now {self.format}"]
-        was, now = old._settings(), self._settings()
-        if self.eos_token_id == old.eos_token_id is not None and "eos_token" in was:
-            now["eos_token"] = was["eos_token"]  # one token, however it is named
-        if "return_token_type_ids" in was:  # whose default depends on the tokenizer
-            for settings, plan in (was, old), (now, self):
-                settings["return_token_type_ids"] = "token_type_ids" in plan.columns
-        changes += _changed("option", was, now)
-        changes += _changed_inputs(old.inputs, self.inputs, "tokens" if old.sources else "bytes")
-        changes = changes or _changed("column", old.columns, self.columns)
-        if len(changes) > SHOWN_CHANGES:
-            changes[SHOWN_CHANGES:] = [f"and {len(changes) - SHOWN_CHANGES} more"]
-        return changes
-
-    def _settings(self) -> dict[str, Any]:
-        return {"format": self.format} | self.format_settings | self.options
+        rules = {name: value for name, value in new.options.items() if name in BAD_ROW_OPTIONS}
+        return replace(self, options=self.options | rules)
 
 
 class StoredFile(msgspec.Struct, frozen=True):
+    """A file of the folder, with its checksums."""
+
     name: str  # relative to the folder
     size: int
     sha256: str
@@ -181,7 +192,7 @@ class StoredFile(msgspec.Struct, frozen=True):
 
 
 class Shard(msgspec.Struct, frozen=True, kw_only=True):
-    """The record of a finished shard. A task gives one or more, its parts."""
+    """The record of a finished shard. A task gives one or more shards, numbered by `part`."""
 
     task: int
     part: int
@@ -205,8 +216,8 @@ class Shard(msgspec.Struct, frozen=True, kw_only=True):
         return [*self.files, *filter(None, [self.rejected, self.origins, self.hashes])]
 
 
-class Manifest(Plan, frozen=True, kw_only=True):
-    """The plan of a finished folder, and what came of it."""
+class Manifest(Plan[Input], frozen=True, kw_only=True):
+    """The plan of a finished folder, with its shards and their totals."""
 
     rows: int
     tokens: int
@@ -216,8 +227,8 @@ class Manifest(Plan, frozen=True, kw_only=True):
     shards: list[Shard]
 
     @classmethod
-    def of(cls, plan: Plan, shards: list[Shard]) -> "Manifest":
-        totals = totals_of(shards)
+    def of(cls, plan: Plan[Input], shards: list[Shard]) -> Self:
+        totals = sum_shards(shards)
         return cls(
             **{name: getattr(plan, name) for name in Plan.__struct_fields__},
             rows=totals.rows_written,
@@ -229,7 +240,8 @@ class Manifest(Plan, frozen=True, kw_only=True):
         )
 
 
-def totals_of(shards: Iterable[Shard]) -> Totals:
+def sum_shards(shards: Iterable[Shard]) -> Totals:
+    """Adds up the figures in the records of shards."""
     totals = Totals()
     for shard in shards:
         amounts = shard.rows_in, shard.rows, shard.text_bytes, shard.tokens_in
@@ -237,99 +249,62 @@ def totals_of(shards: Iterable[Shard]) -> Totals:
     return totals
 
 
-def stamped(entries: Sequence[Entry]) -> list[File]:
-    """Local files are read whole, in order, as long as they fit into CHECKED_BYTES.
+def stamped(entries: Sequence[Entry]) -> list[InputFile]:
+    """Fingerprints the input files.
 
-    So is a file whose store gives no ETag or time of change.
+    Local files are read whole, in order, as long as they fit into CHECKED_BYTES. So is a file
+    whose store gives no ETag or time of change.
     """
-    left, whole = CHECKED_BYTES, set()
+    budget, whole = CHECKED_BYTES, set()
     for entry in entries:
-        if entry.location.is_local and entry.size <= left:
+        if entry.location.is_local and entry.size <= budget:
             whole.add(entry)
-            left -= entry.size
+            budget -= entry.size
     is_brief = all(entry.location.is_local and entry.size <= BLOCK_BYTES for entry in entries)
-    return each(lambda entry: _stamped(entry, entry in whole), entries, is_brief)
+    return each(lambda entry: _fingerprint(entry, entry in whole), entries, is_brief)
 
 
-def as_recorded(entries: Sequence[Entry], files: list[File], earlier: list[File]) -> list[File]:
-    """Gives each file that equals an earlier one the identity of that one."""
-    alike: dict[tuple[int, str], list[File]] = {}
-    for old in earlier:
-        alike.setdefault((old.size, old.stamp), []).append(old)
+def match_fingerprints(
+    entries: Sequence[Entry], files: list[InputFile], stored: list[InputFile]
+) -> list[InputFile]:
+    """Gives each file that equals a stored input the stored fingerprint, which may be weaker."""
+    by_ends: dict[tuple[int, str], list[InputFile]] = {}
+    for old in stored:
+        by_ends.setdefault(old.identity[:2], []).append(old)
 
-    def recorded(entry: Entry, file: File, in_its_place: File | None) -> File:
-        candidates = alike.get((file.size, file.stamp), [])
+    def match(entry: Entry, file: InputFile, at_same_index: InputFile | None) -> InputFile:
+        candidates = by_ends.get(file.identity[:2], [])
         # Two copies of one file may have been recorded in different ways.
-        candidates = sorted(candidates, key=lambda old: old is not in_its_place)
+        candidates = sorted(candidates, key=lambda old: old is not at_same_index)
         if not file.checksum and any(old.checksum for old in candidates):
-            file = _stamped(entry, is_whole=True)
+            file = _fingerprint(entry, is_whole=True)
         revisions = None, entry.state and entry.state.revision
         for old in candidates:
             if old.checksum == file.checksum if old.checksum else old.revision in revisions:
-                return msgspec.structs.replace(old, name=file.name)
+                return replace(old, name=file.name)
         return file
 
-    return list(map(recorded, entries, files, itertools.chain(earlier, itertools.repeat(None))))
+    return list(map(match, entries, files, itertools.chain(stored, itertools.repeat(None))))
 
 
-def _stamped(entry: Entry, is_whole: bool) -> File:
-    def small(content: bytes) -> File:
-        stamp = xxhash.xxh3_64_hexdigest(content)
-        return File(entry.name, len(content), stamp, stamp)
+def _fingerprint(entry: Entry, is_whole: bool) -> InputFile:
+    def of_content(content: bytes) -> InputFile:
+        checksum = xxhash.xxh3_64_hexdigest(content)
+        return InputFile(entry.name, len(content), checksum, checksum)
 
     if entry.location.is_local and entry.size <= 2 * END_BYTES:
         with suppress(OSError):
             if len(content := entry.location.start(entry.size + 1)) == entry.size:
-                return small(content)
+                return of_content(content)
     with storage_errors(f"read {entry}"), entry.open() as file:
         if (size := file.size()) <= 2 * END_BYTES:
-            return small(file.read())
+            return of_content(file.read())
         ends = file.read_at(END_BYTES, 0) + file.read_at(END_BYTES, size - END_BYTES)
-        stamp = xxhash.xxh3_64_hexdigest(ends)
+        of_ends = xxhash.xxh3_64_hexdigest(ends)
         if not is_whole and entry.state and entry.state.revision:
-            return File(entry.name, size, stamp, revision=entry.state.revision)
+            return InputFile(entry.name, size, of_ends, revision=entry.state.revision)
         checksum, block = xxhash.xxh3_64(), memoryview(bytearray(BLOCK_BYTES))
         file.seek(0)
         while count := file.readinto(block):
             checksum.update(block[:count])
-        return File(entry.name, size, stamp, checksum.hexdigest())
-
-
-def _changed(kind: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    return [
-        f"{kind} {name} was {old.get(name)!r:.100} and is now {new.get(name)!r:.100}"
-        for name in old | new
-        if old.get(name) != new.get(name) and (name in old or new[name] is not False)
-    ]
-
-
-def _changed_inputs(old: list[File], new: list[File], unit: str) -> list[str]:
-    was, now = ([(file.size, file.stamp) for file in files] for files in (old, new))
-    if was == now:
-        return [
-            f"input {file.name!r} has "
-            + ("other content" if before.checksum else "another ETag or modification time")
-            for file, before in zip(new, old, strict=True)
-            if file.identity != before.identity
-        ]
-    if sorted(was) == sorted(now):
-        return ["the inputs come in another order"]
-    gone, come = _unmatched(old, Counter(now)), _unmatched(new, Counter(was))
-    changes = []
-    for name, size in come.items():
-        if name not in gone:
-            changes.append(f"input {name!r} is new")
-        elif size == gone[name]:
-            changes.append(f"input {name!r} has other content")
-        else:
-            changes.append(f"input {name!r} had {gone[name]:,} {unit} and has {size:,}")
-    return changes + [f"input {name!r} is missing" for name in gone if name not in come]
-
-
-def _unmatched(files: list[File], others: Counter[tuple[int, str]]) -> dict[str, int]:
-    sizes = {}
-    for file in files:
-        others[file.size, file.stamp] -= 1
-        if others[file.size, file.stamp] < 0:
-            sizes[file.name] = file.size
-    return sizes
+        return InputFile(entry.name, size, of_ends, checksum.hexdigest())

@@ -15,31 +15,35 @@ from arrowtok.core.columns.layout import offsets_of
 from arrowtok.kernels.arrays import Int64s
 
 UNKNOWN = -1
-_NOTHING = np.empty(0, np.int64)
+_EMPTY = np.empty(0, np.int64)
 
 
 class Origins(NamedTuple):
+    """The origin of each row of a shard, or of each run of its tokens."""
+
     numbers: Int64s
     lengths: Int64s | None = None  # of each run of tokens; None if there is a number for each row
 
     @classmethod
-    def joined(cls, parts: Sequence["Origins"]) -> "Origins":
-        """All have lengths, or none has."""
-        lengths = [part.lengths for part in parts if part.lengths is not None]
-        numbers = np.concatenate([_NOTHING, *(part.numbers for part in parts)])
+    def concat(cls, origins: Sequence["Origins"]) -> "Origins":
+        """Joins origins end to end. Either all of them have lengths, or none has."""
+        lengths = [item.lengths for item in origins if item.lengths is not None]
+        numbers = np.concatenate([_EMPTY, *(item.numbers for item in origins)])
         return cls(numbers, np.concatenate(lengths) if lengths else None)
 
     def by_token(self, row_lengths: Int64s) -> "Origins":
+        """The origins as runs of tokens, given the length of each row."""
         return self if self.lengths is not None else Origins(self.numbers, row_lengths)
 
     def shifted(self, first: int) -> "Origins":
+        """The origins with `first` added to each known number."""
         return self._replace(
             numbers=np.where(self.numbers == UNKNOWN, UNKNOWN, self.numbers + first)
         )
 
     def to_bytes(self) -> bytes:
-        """Differences compress better, and so do their bytes when each plane is kept together."""
-        lengths = _NOTHING if self.lengths is None else self.lengths
+        """Serializes the numbers as differences, by byte plane, which compresses best."""
+        lengths = _EMPTY if self.lengths is None else self.lengths
         words = np.concatenate([np.diff(self.numbers, prepend=0), lengths]).astype("<i8")
         head = np.array([len(self.numbers), len(lengths)], "<i8").tobytes()
         planes = np.ascontiguousarray(words.view(np.uint8).reshape(-1, 8).T)
@@ -54,38 +58,39 @@ class Origins(NamedTuple):
 
 
 class Runs:
-    """Origins by token, ready to be cut up."""
+    """Looks up the origins of tokens, given those of runs of tokens."""
 
     def __init__(self, origins: Origins) -> None:
         assert origins.lengths is not None
         self._numbers, self._edges = origins.numbers, offsets_of(origins.lengths)
 
     def at(self, token: int) -> int:
+        """The origin of one token."""
         return int(self._numbers[self._edges.searchsorted(token, "right") - 1])
 
-    def taken(self, starts: Int64s, lengths: Int64s) -> Origins:
-        """Of these stretches of tokens, end to end."""
+    def take(self, starts: Int64s, lengths: Int64s) -> Origins:
+        """The origins of these ranges of tokens, end to end."""
         edges, stops = self._edges, starts + lengths
         firsts = edges.searchsorted(starts, "right") - 1
         counts = (edges.searchsorted(stops) - firsts) * (lengths > 0)
-        stretch = np.repeat(np.arange(len(counts)), counts)
-        runs = firsts[stretch] + np.arange(len(stretch)) - offsets_of(counts)[stretch]
-        ends = np.minimum(edges[runs + 1], stops[stretch])
-        return Origins(self._numbers[runs], ends - np.maximum(edges[runs], starts[stretch]))
+        ranges = np.repeat(np.arange(len(counts)), counts)
+        runs = firsts[ranges] + np.arange(len(ranges)) - offsets_of(counts)[ranges]
+        ends = np.minimum(edges[runs + 1], stops[ranges])
+        return Origins(self._numbers[runs], ends - np.maximum(edges[runs], starts[ranges]))
 
 
-class Trail:
-    """Follows the rows of one shard as they are written."""
+class OriginTracker:
+    """Collects the origins of one shard's rows as they are converted and packed."""
 
     def __init__(self) -> None:
-        self.numbers: list[Int64s] = [_NOTHING]  # of the converted rows, as `Rows` counts them
-        self.lengths: list[Int64s] = [_NOTHING]  # theirs, if they are packed
-        self.pieces: list[tuple[Int64s, Int64s]] = []  # starts and lengths, where packing reorders
+        self.numbers: list[Int64s] = [_EMPTY]  # of the converted rows, through all inputs
+        self.lengths: list[Int64s] = [_EMPTY]  # of the converted rows, if they are packed
+        self.segments: list[tuple[Int64s, Int64s]] = []  # starts and lengths, if packing reorders
 
-    def packed(self, before: Origins) -> Origins:
-        own = before.by_token(np.concatenate(self.lengths))
-        return (
-            Runs(own).taken(*map(np.concatenate, zip(*self.pieces, strict=True)))
-            if self.pieces
-            else own
-        )
+    def after_packing(self, before: Origins) -> Origins:
+        """The origins of the packed tokens, given those of the rows before packing."""
+        origins = before.by_token(np.concatenate(self.lengths))
+        if not self.segments:
+            return origins
+        starts, lengths = map(np.concatenate, zip(*self.segments, strict=True))
+        return Runs(origins).take(starts, lengths)

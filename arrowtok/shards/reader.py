@@ -1,4 +1,4 @@
-"""A finished output, or other programs' files of ids: the files, the tokenizer and the origins."""
+"""Opens stored token ids: a finished folder, one file, or other programs' files."""
 
 import dataclasses
 import functools
@@ -22,17 +22,18 @@ from arrowtok.io.inputs import splits
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.shards import check
 from arrowtok.shards.blocks import IdFile
-from arrowtok.shards.folder import OURS, Folder
-from arrowtok.shards.manifest import Manifest, Plan, Shard, Stretch
-from arrowtok.shards.metadata import Record, TokenizerChoice, record_in
+from arrowtok.shards.folder import Folder, plan_of_shard
+from arrowtok.shards.manifest import Manifest, OriginRange, Plan, Shard
+from arrowtok.shards.metadata import Record, TokenizerChoice, read_record
 from arrowtok.shards.origins import UNKNOWN, Origins
 from arrowtok.shards.pinned import PinnedFile, changed, checksum_of
-from arrowtok.shards.tokenizer_match import Recorded
+from arrowtok.shards.tokenizer_match import RecordedTokenizer
 from arrowtok.transforms.packing.tables import MASK
+from arrowtok.util.messages import option
 
 
-class Part(NamedTuple):
-    """A shard that has rows."""
+class ShardFile(NamedTuple):
+    """The ids of one shard that has rows, with its record if it is in a folder of ours."""
 
     file: IdFile
     shard: Shard | None = None
@@ -48,8 +49,10 @@ class Part(NamedTuple):
 
 
 class Stored:
+    """Stored token ids, as a list of shards, with their recorded tokenizer and origins."""
+
     def __init__(self, name: Any, tokenizer: Any = None, dtype: str | None = None) -> None:
-        """`tokenizer` and `dtype` are used only for flat files with no index."""
+        """Opens a path or a URL. `tokenizer` and `dtype` are for flat files with no index."""
         if not isinstance(name, str | os.PathLike):
             raise InputTypeError(f"expected the path or URL of an output, not {name!r:.60}")
         self.location = Location.of(name)
@@ -57,21 +60,21 @@ class Stored:
         self.folder, self._tokenizer, self._dtype = Folder(self.location), tokenizer, dtype
         with storage_errors(f"read {self}"):
             kind = self.location.info().kind
-            self.manifest = self._manifest() if kind == "folder" else None
+            self.manifest = self._read_manifest() if kind == "folder" else None
             if self.manifest:
                 self._plan: Plan | None = self.manifest
                 self.record: Record | None = self.manifest.record()
-                self.parts = self._parts(self.manifest)
+                self.parts = self._open_shards(self.manifest)
             else:
-                self.parts = list(map(Part, self._files(kind)))
+                self.parts = list(map(ShardFile, self._open_files(kind)))
                 file = self.parts[0].file
-                self._plan = _plan_beside(file.location)
-                own = record_in(file.schema.metadata or {}, self.name)
-                self.record = own or (self._plan.record() if self._plan else None)
+                self._plan = plan_of_shard(file.location)
+                record = read_record(file.schema.metadata or {}, self.name)
+                self.record = record or (self._plan.record() if self._plan else None)
         self.first_tokens = offsets_of(np.array([part.tokens for part in self.parts], np.int64))
 
     def reference(self) -> tuple[Any, ...]:
-        """The arguments with which `reopened` gives the same ids, or raises."""
+        """The arguments with which another process can reopen the same ids."""
         tokenizer = next(filter(None, (part.file.encoder for part in self.parts)), None)
         return self.location.url, tokenizer, self._dtype, *self._digests()
 
@@ -79,12 +82,13 @@ class Stored:
     def reopened(
         cls, url: str, tokenizer: Any, dtype: str | None, content: str, files: str
     ) -> "Stored":
+        """Opens what `reference` describes, and raises if it has changed since."""
         stored = cls(url, tokenizer, dtype)
         content_now, files_now = stored._digests()
         if content_now != content:
             raise changed(stored)
         if files_now != files:  # perhaps only a copy, which the manifest's checksums will tell
-            for file in stored._pinned():
+            for file in stored._pinned_files():
                 file.distrust()
         return stored
 
@@ -93,12 +97,12 @@ class Stored:
 
     @functools.cached_property
     def first_rows(self) -> Int64s:
-        """Cumulative row offset of each part. Files with no index are scanned for it."""
+        """Cumulative row offset of each shard. Files with no index are scanned for it."""
         scanned = [part.file for part in self.parts if not part.file.has_index and part.tokens]
         if scanned and not any(file.has_delimiter() for file in scanned):
             raise InputError(
                 f"{self} has no index and no end-of-text token, so its rows are unknown; pass the "
-                "tokenizer=... that wrote it"
+                f"{option('tokenizer')} that wrote it"
             )
         return offsets_of(np.array([part.rows for part in self.parts], np.int64))
 
@@ -108,10 +112,12 @@ class Stored:
 
     @property
     def options(self) -> dict[str, Any]:
+        """The options that the output records. Empty for another program's files."""
         return self.record.options if self.record else {}
 
     @property
     def has_eos_first(self) -> bool:
+        """Whether the end token comes before each document, as in llm.c's files."""
         is_recorded = bool(self._plan and self._plan.format_settings.get("eos_first"))
         return is_recorded or self.leading_eos is not None
 
@@ -137,36 +143,35 @@ class Stored:
         """Whether some rows are packed, and nothing stores where their documents begin."""
         if self.options.get("has_lost_boundaries"):  # a mixture of such rows
             return True
-        return self._records_packing and not all(map(_has_pieces, self.parts))
+        return self._records_packing and not all(map(_has_segments, self.parts))
 
     @property
     def tokenizer_hash(self) -> str:
         return self.record.tokenizer_hash if self.record else ""
 
     @property
-    def recorded(self) -> Recorded:
+    def recorded(self) -> RecordedTokenizer:
+        """The tokenizer that the output records."""
         record = self.record or Record(tokenizer=TokenizerChoice(""), tokenizer_hash="", options={})
-        return Recorded(record, self.folder if self.manifest else None)
+        return RecordedTokenizer(self.name, record, self.folder if self.manifest else None)
 
-    def encoder(self, named: Any = None) -> Encoder:
-        if named is not None:
-            if (source := self.recorded.matching(load.remembered(named).source)) is None:
-                raise InputError(
-                    f"{self} was encoded with another tokenizer, "
-                    f"{self.recorded.record.tokenizer.name!r}; name that one, or leave out "
-                    "tokenizer=..."
-                )
-            return Encoder(source)
-        if (source := self.recorded.source()) is None:
-            raise InputError(f"the tokenizer of {self} is not at hand; name it with tokenizer=...")
+    def encoder(self, tokenizer: Any = None) -> Encoder:
+        """Loads the recorded tokenizer, or checks the one that the caller named against it."""
+        if tokenizer is not None:
+            return Encoder(self.recorded.require_match(load.remembered(tokenizer).source))
+        if (source := self.recorded.load()) is None:
+            raise InputError(
+                f"cannot load the tokenizer of {self}; name it with {option('tokenizer')}"
+            )
         return Encoder(source)
 
-    def require_whole(self) -> None:
-        """Reads every byte."""
-        for problem in check.damage(self.folder, self.manifest) if self.manifest else ():
-            raise self._damaged(problem.file, problem.problem)
+    def verify_checksums(self) -> None:
+        """Reads every byte of a folder's shards, and raises if one is damaged."""
+        if self.manifest and (problems := check.find_damaged_files(self.folder, self.manifest)):
+            raise self._damaged_error(problems[0].file, problems[0].problem)
 
     def checksum(self) -> str:
+        """A SHA-256 of the content: from the manifest, or else by reading every file."""
         if self.manifest:
             sums = [file.sha256 for shard in self.manifest.shards for file in shard.files]
             return hashlib.sha256("".join(sums).encode()).hexdigest()
@@ -177,7 +182,7 @@ class Stored:
         return checksum.hexdigest()
 
     def require_boundaries(self) -> None:
-        """Raises unless it stores where each document begins, and which tokens are padding."""
+        """Raises unless the output stores where documents begin, and which tokens are padding."""
         options = self.options
         if not self.has_index:
             raise InputError(
@@ -197,12 +202,12 @@ class Stored:
             )
         if options.get("target_column"):
             raise InputError(
-                f"the labels of {self} are those of target_column=..., and not one for each id; "
-                "read its rows with datasets"
+                f"the labels of {self} are those of {option('target_column')}, and not one for "
+                "each id; read its rows with datasets"
             )
 
-    def document_starts(self, part: Part) -> Int64s | None:
-        """The token at which each document of a part begins. None if each row is one document."""
+    def document_starts(self, part: ShardFile) -> Int64s | None:
+        """The token at which each document of a shard begins. None if rows are documents."""
         found = [part.file.piece_lengths()]
         if part.shard and part.shard.origins:
             found.append(self.origins(part).lengths)
@@ -210,12 +215,12 @@ class Stored:
         return np.unique(np.concatenate(starts)) if starts else None
 
     @functools.cached_property
-    def stretches(self) -> list[Stretch]:
-        """The rows of the inputs, in the order in which origins count them."""
+    def stretches(self) -> list[OriginRange]:
+        """The ranges of rows of the input files, in the order in which origins count them."""
         manifest = self.manifest
         if manifest is None or manifest.sources:
             return list(manifest.origin_files) if manifest else []
-        stretches: list[Stretch] = []
+        stretches: list[OriginRange] = []
         seen: dict[int, int | None] = {}  # by file: its rows so far, if that is known
         rows = 0
         for shard in manifest.shards:
@@ -223,22 +228,23 @@ class Stored:
             if not shard.is_last:
                 continue
             parts = manifest.tasks[shard.task].parts
-            counted = shard.file_rows or [(parts[0].file, rows)] * (len(parts) == 1)
-            if not counted:  # 0.1.0 did not record how a task's rows divide among its files
-                stretches.append(Stretch(None, None, rows))
+            file_rows = shard.file_rows or [(parts[0].file, rows)] * (len(parts) == 1)
+            if not file_rows:  # 0.1.0 did not record how a task's rows divide among its files
+                stretches.append(OriginRange(None, None, rows))
                 seen |= dict.fromkeys(part.file for part in parts)
-            for file, count in counted:
+            for file, count in file_rows:
                 stretches.append(
-                    Stretch(manifest.inputs[file].name, first := seen.get(file, 0), count)
+                    OriginRange(manifest.inputs[file].name, first := seen.get(file, 0), count)
                 )
                 seen[file] = None if first is None else first + count
             rows = 0
         return stretches
 
-    def origins(self, part: Part) -> Origins:
+    def origins(self, part: ShardFile) -> Origins:
+        """The origins of a shard's rows or tokens, as numbers through all inputs."""
         shard = part.shard
         if shard and shard.origins:
-            content = self.folder.content_of(shard.origins)
+            content = self.folder.read_verified(shard.origins)
             return Origins.from_bytes(content).shifted(part.first_origin)
         # A mixture keeps these runs, and with them the boundaries, in any format.
         if (lengths := part.file.piece_lengths()) is not None:
@@ -248,53 +254,45 @@ class Stored:
             return Origins(part.first_origin + np.arange(part.rows))
         return Origins(np.full(part.rows, UNKNOWN))
 
-    def documents(self) -> Int64s | None:
-        """The origin of each row, if some rows may share one."""
-        is_mixed = self.manifest and self.manifest.sources
-        if not is_mixed and not self.options.get("return_overflowing_tokens"):
-            return None
-        parts = list(map(self.origins, self.parts))
-        if any(part.lengths is not None for part in parts):
-            return None
-        numbers = Origins.joined(parts).numbers
-        return np.where(numbers == UNKNOWN, -1 - np.arange(len(numbers)), numbers)
-
-    def _manifest(self) -> Manifest | None:
+    def _read_manifest(self) -> Manifest | None:
         manifest = self.folder.manifest()
         if manifest is None and self.folder.plan():
-            raise InputError(f"{self} is unfinished; run the command that began it again")
+            raise InputError(
+                f"{self} is unfinished; to finish it, repeat the command that wrote it"
+            )
         return manifest
 
-    def _parts(self, manifest: Manifest) -> list[Part]:
-        for problem in check.faults_of_manifest(manifest):
-            raise self._damaged(problem.file, problem.problem)
+    def _open_shards(self, manifest: Manifest) -> list[ShardFile]:
+        if problem := next(check.check_manifest(manifest), None):
+            raise self._damaged_error(problem.file, problem.problem)
         shards, before, sizes = [], 0, self.folder.sizes()
         for shard in manifest.shards:
-            for file in (file for file in shard.files if sizes.get(file.name) != file.size):
-                raise self._damaged(file.name, "is missing or has the wrong size")
+            for file in shard.files:
+                if sizes.get(file.name) != file.size:
+                    raise self._damaged_error(file.name, "is missing or has the wrong size")
             if shard.files:
                 shards.append((shard, before))
             before += 0 if manifest.sources else shard.rows_in
         column = manifest.options.get("output_column") or IDS
         endings = formats.FORMATS[manifest.format].writes
 
-        def part(shard: Shard, first_origin: int) -> Part:
+        def open_shard(shard: Shard, first_origin: int) -> ShardFile:
             pinned = [PinnedFile(self.location / file.name, file) for file in shard.files]
             files = dict(zip(endings, pinned, strict=True))
             ids = IdFile(pinned[0].location, manifest.format, column, files=files)
-            return Part(ids, shard, first_origin)
+            return ShardFile(ids, shard, first_origin)
 
-        return listing.each(lambda pair: part(*pair), shards, self.location.is_local)
+        return listing.each(lambda pair: open_shard(*pair), shards, self.location.is_local)
 
-    def _files(self, kind: str) -> list[IdFile]:
-        """Those of anything but a folder with a manifest."""
+    def _open_files(self, kind: str) -> list[IdFile]:
+        """Opens a file, a glob, or a folder that has no manifest."""
         flat = ids.flat_files(self.location)
         if not flat and kind == "missing":
             name = self.name if self.location.is_local else self.location.url
             (found,) = listing.find([name], None)  # a glob, or else it raises
             matches = (file for entry in found.files for file in ids.flat_files(entry.location))
             flat = list(dict.fromkeys(matches))
-            if shard := next(filter(_plan_beside, flat), None):
+            if shard := next(filter(plan_of_shard, flat), None):
                 raise InputError(f"{self} matches shards of {quoted(shard.ancestor(1))}; name that")
         elif kind == "folder" and len({splits.split_words(file.name) for file in flat}) > 1:
             raise InputError(
@@ -307,8 +305,8 @@ class Stored:
                     f"{self} is not a folder that arrowtok wrote, and has no trainers' files; "
                     "name one, or a file of ids"
                 )
-            return [self._table_file()]
-        files = listing.each(self._flat_file, flat, self.location.is_local)
+            return [self._open_table_file()]
+        files = listing.each(self._open_flat_file, flat, self.location.is_local)
         if file := next((file for file in files if file.format != files[0].format), None):
             raise InputError(
                 f"{self} has {files[0].location.name!r} in the format {files[0].format}, and "
@@ -319,39 +317,32 @@ class Stored:
             return [dataclasses.replace(file, encoder=encoder) for file in files]
         return files
 
-    def _flat_file(self, location: Location) -> IdFile:
+    def _open_flat_file(self, location: Location) -> IdFile:
         return IdFile(location, ids.format_of(location), IDS, dtype=self._dtype)
 
-    def _table_file(self) -> IdFile:
+    def _open_table_file(self) -> IdFile:
         with self.location.open() as content:
             format = "arrow" if content.read(6) == b"ARROW1" else "parquet"
         file = IdFile(self.location, format, IDS)
-        record = record_in(file.stored_schema.metadata or {}, self.name)
+        record = read_record(file.stored_schema.metadata or {}, self.name)
         file.column = (record and record.options.get("output_column")) or IDS
         return file
 
-    def _pinned(self) -> list[PinnedFile]:
+    def _pinned_files(self) -> list[PinnedFile]:
         return [file for part in self.parts for file in part.file.files.values()]
 
     def _digests(self) -> tuple[str, str]:
-        """Of the content as far as it is known without reading it, and of the files' states."""
-        states = [(file.location.name, file.fingerprint) for file in self._pinned()]
+        """Hashes the content, as far as that needs no reading, and the files' fingerprints."""
+        states = [(file.location.name, file.fingerprint) for file in self._pinned_files()]
         files = hashlib.sha256(ascii(states).encode()).hexdigest()
         return self.manifest.id + self.checksum() if self.manifest else files, files
 
-    def _damaged(self, file: str, problem: str) -> StorageError:
+    def _damaged_error(self, file: str, problem: str) -> StorageError:
         return StorageError(f"{self} is damaged: {file!r} {problem}; see arrowtok check")
 
 
-def _has_pieces(part: Part) -> bool:
-    """Whether a part of packed rows stores the boundaries within them."""
+def _has_segments(part: ShardFile) -> bool:
+    """Whether a shard of packed rows stores the boundaries within them."""
     if formats.writer_class(part.file.format).indexes_documents:
         return True
     return bool(part.shard and part.shard.origins) or SEQ_LENGTHS in part.file.schema.names
-
-
-def _plan_beside(file: Location) -> Plan | None:
-    """For a shard that is named alone. A flat one says nothing of its tokenizer."""
-    name = OURS.fullmatch(file.name)
-    plan = Folder(file.ancestor(1)).plan() if name else None
-    return plan if name and plan and name["id"] in plan.ids else None

@@ -17,11 +17,13 @@ LOG_SECONDS = 30  # between updates of the bar when stderr is a file
 
 @dataclass
 class Totals:
+    """The running counts of some work: a batch, a shard, a task or a whole run."""
+
     rows: int = 0  # of the input, rejected ones included
     rows_written: int = 0
     text_bytes: int = 0
     tokens: int = 0
-    counts: Counter[str] = field(default_factory=Counter)  # a stage's own figures
+    counts: Counter[str] = field(default_factory=Counter)  # figures that only some stages have
     rows_rejected: int = 0
     ids: int = 0  # as written, with padding
     input_bytes: int = 0  # as stored, for progress
@@ -33,19 +35,18 @@ class Totals:
         self.counts.update(other.counts)
 
     def figures(self, options: Mapping[str, Any]) -> dict[str, int | float]:
-        """The counts of all stages, and what follows from them."""
+        """The counts for a summary or a manifest, with the fill rate if rows were packed."""
         counts = {name: int(number) for name, number in sorted(self.counts.items())}
-        return {
-            **counts,
-            **(figures(counts, Packing(options["pack"])) if "pack" in options else {}),
-        }
+        if "pack" not in options:
+            return {**counts}
+        return counts | figures(counts, Packing(options["pack"]))
 
 
-Report = Callable[[Totals], None]  # is told of each further piece of work that is done
+Report = Callable[[Totals], None]  # a progress callback, given each increment
 
 
-def ignore(done: Totals) -> None:
-    """Reports to nobody."""
+def no_report(done: Totals) -> None:
+    """A progress callback that does nothing."""
 
 
 class Share(msgspec.Struct, frozen=True):
@@ -59,15 +60,18 @@ class Share(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
-    """rows_in = rows_out + rows_rejected + counts["rows_filtered"], with shards that were kept."""
+    """The result of a run, including the shards that earlier runs had finished.
+
+    rows_in = rows_out + rows_rejected + counts["rows_filtered"].
+    """
 
     rows_in: int
     rows_out: int  # rows of the input that were converted
     rows_rejected: int
-    rows_written: int  # which windows, packing and nulls for rejected rows make another number
+    rows_written: int  # differs from rows_out with overflow rows, packing or nulled rows
     text_bytes: int
     tokens: int  # before padding and packing
-    counts: dict[str, int | float]  # docs/corpora.md lists them
+    counts: dict[str, int | float]  # figures that only some runs have, such as null_rows
     seconds: float
     output: str | None = None
     rejected: str | None = None  # where the rejected rows are listed
@@ -79,7 +83,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     holdout: "Summary | None" = None
 
     @classmethod
-    def of(cls, totals: Totals, options: Mapping[str, Any], **of_output: Any) -> Self:
+    def of(cls, totals: Totals, options: Mapping[str, Any], **fields: Any) -> Self:
         return cls(
             rows_in=totals.rows,
             rows_out=totals.rows - totals.rows_rejected - totals.counts["rows_filtered"],
@@ -89,7 +93,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
             tokens=totals.tokens,
             counts=totals.figures(options),
             seconds=0,
-            **of_output,
+            **fields,
         )
 
 
@@ -113,7 +117,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
 
 @contextmanager
 def progress_bar(rows: int | None, size: int, shown: bool) -> Iterator[Report]:
-    """Counts rows if their number is known, and otherwise the `size` bytes of input.
+    """Yields a callback that draws progress: in rows if their number is known, or else in bytes.
 
     The bar appears with the first batch, so that an early error stands alone.
     """
@@ -138,7 +142,7 @@ def progress_bar(rows: int | None, size: int, shown: bool) -> Iterator[Report]:
         bar.update(position - bar.n)
 
     try:
-        yield report if shown else ignore
+        yield report if shown else no_report
     finally:
         if bar is not None:
             bar.close()

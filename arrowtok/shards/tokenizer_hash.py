@@ -14,7 +14,7 @@ from arrowtok.core.postprocess.special_tokens import role_of
 from arrowtok.engine.table_cache import tables_for
 from arrowtok.loading import Source, byte_alphabet, spec
 
-# What only some runs depend on, and the options that make them.
+# Each default that only some runs depend on, with the options of those runs.
 _USED_BY = {
     "bos_token": ("chat",),
     "eos_token": ("append_eos", "chat"),
@@ -28,17 +28,20 @@ _USED_BY = {
 
 
 class Identity(msgspec.Struct, frozen=True):
+    """The hash of a tokenizer's behaviour, and the defaults that only some runs depend on."""
+
     ids: str  # the SHA-256 of all that decides the ids of a text or a pair
     defaults: dict[str, Any] = {}  # by the keys of _USED_BY
 
     def gives_rows_of(self, other: "Identity", options: Mapping[str, Any]) -> bool:
         """Whether a run with these recorded options writes the same with both tokenizers."""
-        given = {name for name, value in options.items() if value is not None}
-        given |= {"model_max_length"} if "max_length" in given else set()
+        explicit = {name for name, value in options.items() if value is not None}
+        if "max_length" in explicit:
+            explicit.add("model_max_length")
         used = (
             name
             for name, users in _USED_BY.items()
-            if any(map(options.get, users)) and (name not in given or options.get("chat"))
+            if any(map(options.get, users)) and (name not in explicit or options.get("chat"))
         )
         return self.ids == other.ids and all(
             self.defaults.get(name) == other.defaults.get(name) for name in used
@@ -46,10 +49,12 @@ class Identity(msgspec.Struct, frozen=True):
 
 
 def identity_of(source: Source) -> Identity:
-    """It parses the tokenizer once on each machine. Loading never asks for it."""
-    own = tables_for(source, _identity)
+    """Computes a tokenizer's identity. It is cached on disk, as it takes a full parse."""
+    cached = tables_for(source, _identity)
     roles = {f"{name}_token": role_of(source, name) for name in ("bos", "eos", "pad")}
-    return Identity(own.ids, own.defaults | {key: role and role.id for key, role in roles.items()})
+    return Identity(
+        cached.ids, cached.defaults | {key: role and role.id for key, role in roles.items()}
+    )
 
 
 def _identity(tokenizer: spec.Spec) -> Identity:
@@ -60,10 +65,10 @@ def _identity(tokenizer: spec.Spec) -> Identity:
         for add_special in (False, True)
     ]
     deciding = {
-        "model": _model(tokenizer, hidden),
-        "added_tokens": _added_tokens(tokenizer),
-        "normalizer": [*map(_step, spec.steps_in(tokenizer.normalizer))],
-        "pre_tokenizer": [*map(_step, spec.steps_in(tokenizer.pre_tokenizer))],
+        "model": _canonical_model(tokenizer, hidden),
+        "added_tokens": _canonical_added_tokens(tokenizer),
+        "normalizer": [*map(_canonical_step, spec.steps_in(tokenizer.normalizer))],
+        "pre_tokenizer": [*map(_canonical_step, spec.steps_in(tokenizer.pre_tokenizer))],
         "frames": [[(type(slot).__name__, *slot[:2]) for slot in frame] for frame in frames],
         "split_special_tokens": settings.split_special_tokens,
     }
@@ -85,8 +90,8 @@ def _hash(value: object) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(value, order="deterministic")).hexdigest()
 
 
-def _step(step: Any) -> object:
-    """Without what only offsets depend on, and with one spelling for each default."""
+def _canonical_step(step: Any) -> object:
+    """A step in canonical form: one spelling for each default, and nothing about offsets."""
     match step:
         case spec.ByteLevel():
             return "ByteLevel", step.add_prefix_space, step.use_regex
@@ -97,7 +102,7 @@ def _step(step: Any) -> object:
     return step
 
 
-def _added_tokens(tokenizer: spec.Spec) -> list[object]:
+def _canonical_added_tokens(tokenizer: spec.Spec) -> list[object]:
     tokens = tokenizer.added_tokens
     has_normalizer = any(spec.steps_in(tokenizer.normalizer))
     # Without a normalizer, the flag only says which of two kinds is looked for first.
@@ -133,7 +138,7 @@ def _may_be_missed(token: spec.AddedToken, splits_special: bool) -> bool:
     return token.single_word or (token.special and splits_special) or is_respelled
 
 
-def _model(tokenizer: spec.Spec, hidden: set[str]) -> object:
+def _canonical_model(tokenizer: spec.Spec, hidden: set[str]) -> object:
     model = tokenizer.model
     if not isinstance(model, spec.BPE):
         return model

@@ -24,8 +24,8 @@ def jsonl(name="in.jsonl", rows=ROWS):
 
 
 def encode(inputs="in.jsonl", output="out", tokenizer="gpt2", **keywords):
-    usual = {} if str(output).endswith(".parquet") else {"shard_bytes": 12_000}
-    return encode_files(inputs, output, tokenizer_file(tokenizer), **usual | keywords)
+    defaults = {} if str(output).endswith(".parquet") else {"shard_bytes": 12_000}
+    return encode_files(inputs, output, tokenizer_file(tokenizer), **defaults | keywords)
 
 
 def table_in(folder="out", format="parquet"):
@@ -41,7 +41,7 @@ def shards_in(folder="out"):
 
 
 def contents(folder="out"):
-    """Every file, bookkeeping and drafts included."""
+    """Every file, with the metadata directory and temp files."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 

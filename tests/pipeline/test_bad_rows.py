@@ -33,7 +33,7 @@ def rejected(summary):
 
 
 def test_the_default_names_the_line():
-    with pytest.raises(ArrowtokError, match=r"'in\.jsonl', line 101: .*on_error=skip"):
+    with pytest.raises(ArrowtokError, match=r"'in\.jsonl', line 101: .*on_error='skip'"):
         encode(jsonl(rows=[*ROWS[:100], "{broken", *ROWS[100:]]))
 
 

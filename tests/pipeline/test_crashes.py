@@ -25,7 +25,7 @@ pytestmark = [
 
 INPUTS, SHARD_BYTES = ["a.jsonl", "b.jsonl.gz"], 20_000
 ON_POOL = "--backend", "processes", "-j", 2
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def command(*flags, output="out"):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.002)
@@ -70,7 +70,7 @@ def has_ended(process):
         return True
 
 
-# Each file is synced as a draft, and its folder after the rename: the plan, then a shard and its
+# Each file is synced as a temp file, and its folder after the rename: the plan, then a shard and its
 # record in turn.
 @pytest.mark.parametrize("sync", [1, 3, 5, 100])
 def test_sigkill_at_a_chosen_moment(whole, sync):

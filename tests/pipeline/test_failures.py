@@ -34,12 +34,12 @@ PLACES = {
         (selection.Selection, "conformed", pa.ArrowMemoryError("malloc of size 64 failed")),
         (json_values, "_array", pa.ArrowMemoryError("realloc failed")),
         (text_stream._View, "read", OSError("ZSTD: Allocation error : not enough memory")),
-        (writer._Hashed, "write", MemoryError()),
+        (writer._ChecksumFile, "write", MemoryError()),
     ],
     "disk": [
         (os, "fsync", NO_ROOM),
         (os, "replace", NO_ROOM),
-        (writer._Hashed, "write", NO_ROOM),
+        (writer._ChecksumFile, "write", NO_ROOM),
         (text_stream._View, "read", OSError(errno.EIO, "Input/output error")),
     ],
 }
@@ -81,7 +81,7 @@ def test_a_run_ends_clean_or_in_a_clear_error_and_a_rerun_clean(kind, command):
                     first: lambda v=victim, c=broken: v.write_bytes(c),
                     first + span: lambda v=victim, c=whole: v.write_bytes(c),
                 }
-                at_calls(patches, run_module, "sift", actions)
+                at_calls(patches, run_module, "convert_range", actions)
             else:
                 owner, name, error = generator.choice(PLACES[kind])
 
@@ -114,7 +114,7 @@ def test_a_remote_input_that_is_edited_and_restored(output):
     memory.pipe("/edited.jsonl", content)
     with pytest.MonkeyPatch.context() as patches:
         actions = {n - 1: lambda c=c: memory.pipe("/edited.jsonl", c) for n, c in writes.items()}
-        at_calls(patches, run_module, "sift", actions)
+        at_calls(patches, run_module, "convert_range", actions)
         with pytest.raises(InputError, match="was changed during the run"):
             encode("memory://edited.jsonl", output, n_jobs=1)
     memory.pipe("/edited.jsonl", content)

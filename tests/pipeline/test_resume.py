@@ -7,8 +7,8 @@ import pytest
 
 from arrowtok import ArrowtokError
 from arrowtok.pipeline.conversions import Encoding
-from arrowtok.shards import manifest as stamps
-from arrowtok.shards.folder import BOOKS, DONE, MANIFEST, PLAN, Folder
+from arrowtok.shards import manifest
+from arrowtok.shards.folder import DONE, MANIFEST, METADATA_DIR, PLAN, Folder
 from tests.pipeline.folders import (
     ROWS,
     contents,
@@ -37,7 +37,7 @@ def converted(monkeypatch):
 
 def before_write(monkeypatch, number, action):
     """Acts just before that record, plan or manifest is written."""
-    write, written = Folder.write, []
+    write, written = Folder.write_json, []
 
     def interrupted(*arguments, **keywords):
         written.append(arguments)
@@ -45,7 +45,7 @@ def before_write(monkeypatch, number, action):
             action()
         write(*arguments, **keywords)
 
-    monkeypatch.setattr(Folder, "write", interrupted)
+    monkeypatch.setattr(Folder, "write_json", interrupted)
 
 
 def press_control_c():
@@ -91,7 +91,7 @@ def test_a_missing_or_damaged_shard_is_redone_alone(name, damage, converted):
     encode(jsonl(name), shard_bytes=10_000)
     whole, rows = contents(), manifest_of()["shards"][0]["rows"]
     damage(shards_in()[0])
-    Path("out", BOOKS, ".arrowtok-0123456789abcdef.tmp").write_text("left by a killed run")
+    Path("out", METADATA_DIR, ".arrowtok-0123456789abcdef.tmp").write_text("left by a killed run")
     converted.clear()
     encode(name, shard_bytes=10_000, n_jobs=1)
     assert contents() == whole and sum(converted) == rows
@@ -124,7 +124,7 @@ def test_a_changed_command_is_refused(keywords, words):
 
 @pytest.mark.parametrize("on_error", ["skip", "null"])
 def test_a_run_that_met_a_bad_row_goes_on_as_its_message_advises(on_error):
-    with pytest.raises(ArrowtokError, match="on_error=skip"):
+    with pytest.raises(ArrowtokError, match="on_error='skip'"):
         encode(jsonl(rows=[*ROWS, "{broken"]), n_jobs=1)
     assert encode(on_error=on_error).shards_kept and is_whole()
     encode(output="fresh", on_error=on_error)
@@ -155,8 +155,8 @@ def edit_the_middle():
     os.utime("in.jsonl", (1, 1))
 
 
-def test_an_edit_between_the_stamped_ends_is_refused(monkeypatch):
-    monkeypatch.setattr(stamps, "END_BYTES", 10)
+def test_an_edit_between_the_fingerprinted_ends_is_refused(monkeypatch):
+    monkeypatch.setattr(manifest, "END_BYTES", 10)
     encode(jsonl(), shard=(0, 2))
     edit_the_middle()
     with pytest.raises(ArrowtokError, match=r"input 'in\.jsonl' has other content"):
@@ -165,13 +165,13 @@ def test_an_edit_between_the_stamped_ends_is_refused(monkeypatch):
 
 def test_beyond_the_checked_bytes_such_an_edit_is_seen_by_its_time(monkeypatch, caplog):
     inputs = [jsonl("first.jsonl"), jsonl()]
-    monkeypatch.setattr(stamps, "END_BYTES", 10)
-    monkeypatch.setattr(stamps, "CHECKED_BYTES", Path("first.jsonl").stat().st_size)
+    monkeypatch.setattr(manifest, "END_BYTES", 10)
+    monkeypatch.setattr(manifest, "CHECKED_BYTES", Path("first.jsonl").stat().st_size)
     encode(inputs, shard=(0, 3))
     os.utime("first.jsonl", (1, 1))
     encode(inputs, shard=(1, 3))
     assert not caplog.text
-    with pytest.raises(ArrowtokError, match=r"differently: input 'new\.jsonl' is new\. "):
+    with pytest.raises(ArrowtokError, match=r"changed \(input 'new\.jsonl' is new\)\. "):
         encode([jsonl("new.jsonl", ROWS[:5]), *inputs])
     edit_the_middle()
     with pytest.raises(ArrowtokError, match=r"'in\.jsonl' has another ETag or modification time"):
@@ -215,11 +215,11 @@ def test_a_newer_format_is_refused_and_a_damaged_manifest_is_written_again():
         encode()
 
 
-def test_a_share_leaves_a_fresh_draft_whose_lock_it_may_not_see():
+def test_a_share_leaves_a_fresh_temp_file_whose_lock_it_may_not_see():
     encode(jsonl(), shard=(0, 3))
-    fresh, old = (Path("out", BOOKS, f".arrowtok-{digit * 16}.tmp") for digit in "01")
-    for draft in fresh, old:
-        draft.touch()
+    fresh, old = (Path("out", METADATA_DIR, f".arrowtok-{digit * 16}.tmp") for digit in "01")
+    for file in fresh, old:
+        file.touch()
     os.utime(old, (0, 0))
     encode(shard=(1, 3))
     assert fresh.exists() and not old.exists()

@@ -157,7 +157,7 @@ def completions(output="out", **options):
 
 @pytest.mark.parametrize("options", [{}, {"format": "bin", "ids_only": True}])
 def test_a_conversation_that_does_not_fit_is_a_bad_row(options):
-    with pytest.raises(arrowtok.InputError, match=r"row 1: .*pack_strategy='bfd'.*on_error=skip"):
+    with pytest.raises(arrowtok.InputError, match=r"row 1: .*pack_strategy='bfd'.*on_error='skip'"):
         completions(pack=3, **options)
     summary = completions(pack=3, on_error="skip", **options)
     assert sorted(decoded("out")) == ["One a", "Two a b"]
@@ -264,7 +264,7 @@ def test_other_settings_do_not_resume_a_folder():
 
 @pytest.mark.slow
 def test_shards_do_not_depend_on_the_workers(monkeypatch):
-    monkeypatch.setattr("arrowtok.pipeline.run.LEAST_TASK_BYTES", 1000)
+    monkeypatch.setattr("arrowtok.pipeline.run.MIN_TASK_BYTES", 1000)
     flags = [*WITH_EOS, "--pack", 64, "--format", "megatron", "--shard-size", 2000]
     encode("one", *flags, "--jobs", 1, source=SAMPLE)
     encode("three", *flags, "--jobs", 3, "--backend", "processes", source=SAMPLE)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -17,7 +17,7 @@ from arrowtok.core.columns.finder import folded
 from arrowtok.core.columns.id_lists import is_ids
 from arrowtok.core.columns.texts import is_text
 from arrowtok.core.options.declaration import one_of
-from arrowtok.core.options.groups import Options
+from arrowtok.core.options.groups import Options, ReadOptions
 from arrowtok.core.postprocess.pretokenized import is_words
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats, tasks
@@ -29,22 +29,20 @@ from arrowtok.io.formats.records import TextReader
 from arrowtok.io.formats.schemas import EXTRA_COLUMN, Surveys, unified
 from arrowtok.io.formats.selection import FILTER, Selection
 from arrowtok.io.inputs import discovery, small_files
-from arrowtok.io.tasks import Part, Task
-from arrowtok.kernels.arrays import Int64s
-from arrowtok.shards.manifest import stamped
-from arrowtok.shards.origins import Origins
+from arrowtok.io.tasks import FileRange, Task
+from arrowtok.util.messages import option
 
 Name = str | os.PathLike[str]
 Names = Name | Iterable[Name]
 
-USUAL_SCAN_BYTES = 128 << 20
+DEFAULT_SCAN_BYTES = 128 << 20
 SAMPLE_BYTES = 8 << 20  # shared by the files when they are too large to scan whole
 SHOWN_COLUMNS = 50
 SMALL_FILES_AT_ONCE = 128
 
 
 class UnknownFormatError(InputError):
-    """Neither the name nor the content tells what the file is."""
+    """Neither the name nor the content of a file tells its format."""
 
 
 class Content(NamedTuple):
@@ -57,11 +55,14 @@ class Content(NamedTuple):
 TEXT = Content("text", is_text)
 WORDS = Content("lists of words", is_words)
 ID_LISTS = Content("lists of integers", is_ids)
-ANYTHING = Content("anything", lambda kind: True)
+ANYTHING = Content("anything", lambda data_type: True)
 
 
 class Inputs:
-    """It holds nothing open, so there may be many thousands of files. Workers get its pickle."""
+    """The listed input files, with their common schema. It plans tasks and reads their rows.
+
+    It holds nothing open, so there may be many thousands of files. Workers get its pickle.
+    """
 
     def __init__(
         self,
@@ -72,38 +73,41 @@ class Inputs:
         filtered: Sequence[str] = (),
         **selection: Any,
     ) -> None:
-        """`wanted` maps an option to the column that it chose, as in {"column": "meta.text"}.
+        """Lists the files and infers their schema.
 
-        Such a column is null where it is missing, unless it is then required. `exclude` is the
-        output, `filtered` has the columns that choose rows, and the other keywords are fields of a
-        Selection.
+        `wanted` maps an option to the column that it chose, as in {"column": "meta.text"}. Such a
+        column is null where it is missing, unless it is then required. `exclude` is the output,
+        `filtered` has the columns that filter rows, and other keywords are fields of a Selection.
         """
-        _check_reading(options)
-        self.selection = self._unsurveyed = Selection(options, {}, **selection)
-        self.entries, skipped = discovery.corpus(
-            _listed_names(names), options, exclude, self._format
+        _check_read_options(options)
+        self.selection = self._base_selection = Selection(options, {}, **selection)
+        self.entries, skipped = discovery.list_files(
+            _parse_names(names), options, exclude, self._sniff_format
         )
         self.size = sum(entry.size for entry in self.entries)
         self.counts = +Counter(files_skipped=skipped)  # about whole files
-        self._filtered = filtered
+        self._filter_columns = filtered
         self.select(wanted)
 
     def select(self, wanted: Mapping[str, str], scans_all: bool = False) -> None:
-        """Looks into the files for these columns, and finds the schema of the corpus."""
+        """Selects the wanted columns, and infers the common schema of the files."""
         self._wanted = wanted
-        names = {name: option for option, name in wanted.items()}
-        names |= {name: FILTER for name in self._filtered if name not in names}
-        self.selection = replace(self._unsurveyed, wanted=names)
-        surveys = self._surveyed(self.entries, scans_all)
-        self._rows, self._surveys = [survey.rows for _, survey in surveys], _distinct(surveys)
+        names = {name: key for key, name in wanted.items()}
+        names |= {name: FILTER for name in self._filter_columns if name not in names}
+        self.selection = replace(self._base_selection, wanted=names)
+        surveys = self._infer_schemas(self.entries, scans_all)
+        self._rows, self._surveys = (
+            [survey.rows for _, survey in surveys],
+            _distinct_schemas(surveys),
+        )
         self.rows = None if None in self._rows else sum(filter(None, self._rows))
         self._unmerged, self.selection = self.selection, unified(self.selection, self._surveys)
         self.schema: pa.Schema = self.selection.schema
         for name in self._unmerged.removed:
-            self._require_removed(name)
+            self._check_removed(name)
 
-    def fit(self, output: Entry, stored: pa.Schema) -> None:
-        """Takes in the columns that earlier inputs gave the output, as if they were read too."""
+    def merge_schema(self, output: Entry, stored: pa.Schema) -> None:
+        """Widens the schema by the columns that earlier inputs gave the output."""
         names = {name for _, survey in self._surveys for name in survey.schema.names}
         has_extra = EXTRA_COLUMN in stored.names and EXTRA_COLUMN not in names
         if has_extra:
@@ -121,19 +125,21 @@ class Inputs:
 
     @property
     def metadata(self) -> list[tuple[str, dict[bytes, bytes]]]:
-        """What the files say of themselves. Of files that say the same, the first is named."""
+        """Each distinct schema metadata of the files, with the first file that has it."""
         return [(entry.name, survey.schema.metadata or {}) for entry, survey in self._surveys]
 
-    def has(self, option: str) -> bool:
+    def has(self, option_name: str) -> bool:
         """Whether any file was seen to hold the column that this option chose."""
-        return any(self._wanted[option] in survey.schema.names for _, survey in self._surveys)
+        name = self._wanted[option_name]
+        return any(name in survey.schema.names for _, survey in self._surveys)
 
     def is_nested(self, name: str) -> bool:
-        tops = (top for _, survey in self._surveys for top, _ in survey.columns)
-        return folded(name).strip('"') not in map(folded, tops)
+        """Whether a selected name is a field within a column, rather than a column."""
+        return folded(name).strip('"') not in self._folded_names()
 
-    def require(self, option: str, content: Content, name: str | None = None) -> None:
-        name = name or self._wanted[option]
+    def require(self, option_name: str, content: Content, name: str | None = None) -> None:
+        """Raises unless every file has the column that an option chose, with that content."""
+        name = name or self._wanted[option_name]
         for entry, survey in self._surveys:
             if not survey.columns:  # its rows are all bad, and will be reported one by one
                 continue
@@ -145,34 +151,29 @@ class Inputs:
             else:
                 continue
             raise error(
-                f"{entry}: {problem}; choose one with {option}= from: "
-                f"{_listed(survey)}{survey.advice}"
+                f"{entry}: {problem}; choose one with {option(option_name)} from: "
+                f"{_format_columns(survey)}{survey.advice}"
             )
 
     def read_only_wanted(self) -> None:
-        """For a run that turns out to keep no other column."""
+        """Stops reading passthrough columns, for a run that turns out to keep none."""
         schema = pa.schema(field for field in self.schema if field.name in self.selection.wanted)
         self.selection = replace(self.selection, passing=False, schema=schema, extra=None)
 
-    def described(self) -> dict[str, Any]:
-        """Its fields of a Plan."""
-        return {"inputs": stamped(self.entries)}
+    def subset(self, indexes: list[int]) -> Self:
+        """A copy that has only the files with these indexes."""
+        subset = copy.copy(self)
+        # The files are renumbered, so nothing that is cached by number may be reused.
+        subset.entries = with_states([self.entries[index] for index in indexes])
+        subset._rows = [self._rows[index] for index in indexes]
+        return subset
 
-    def origins(self, numbers: Int64s, first: int) -> Origins:
-        """Of the rows with these numbers, counted from a shard's `first`."""
-        return Origins(numbers - first)
-
-    def only(self, kept: list[int]) -> "Inputs":
-        own = copy.copy(self)
-        # They are numbered anew, so nothing that is cached of the others may serve.
-        own.entries = with_states([self.entries[index] for index in kept])
-        own._rows = [self._rows[index] for index in kept]
-        return own
-
-    def whole(self) -> Task:
+    def single_task(self) -> Task:
+        """One task that covers all the files."""
         return self.plan(self.size)[0]
 
     def plan(self, task_bytes: int) -> list[Task]:
+        """Divides the files into tasks of about `task_bytes` each."""
         large = [entry for entry in self.entries if entry.size > task_bytes]
         is_local = all(entry.location.is_local for entry in large)
         extents = dict(zip(large, each(self._extents, large, is_local), strict=True))
@@ -180,104 +181,114 @@ class Inputs:
             (entry.size, extents[entry] if entry.size > task_bytes else [])
             for entry in self.entries
         ]
-        return tasks.plan(sizes, self._rows, task_bytes)
+        return tasks.plan_tasks(sizes, self._rows, task_bytes)
 
     def batches(
         self, task: Task | None = None, added_row_bytes: int = 0
     ) -> Generator[Batch, None, None]:
-        """The rows of a task, or all of them."""
-        task = task or self.whole()
-        return tasks.batches(task, self._parts(task), added_row_bytes)
+        """Yields the rows of a task, or of all the files."""
+        task = task or self.single_task()
+        return tasks.read_batches(task, self._read_ranges(task), added_row_bytes)
 
     def require_unchanged(self, task: Task) -> None:
-        """What was read of the task's files counts only if nobody wrote to them meanwhile."""
-        entries = [self.entries[file] for file in {part.file for part in task.parts}]
+        """Raises if one of the task's files has changed since it was listed."""
+        entries = [self.entries[file] for file in {file_range.file for file_range in task.parts}]
         each(Entry.require_unchanged, entries, all(entry.location.is_local for entry in entries))
 
-    def _parts(self, task: Task) -> Iterator[tuple[Part, Iterator[Chunk]]]:
-        def format_if_small(part: Part) -> str | None:
-            is_whole = part.start == 0 and part.stop is None
+    def _read_ranges(self, task: Task) -> Iterator[tuple[FileRange, Iterator[Chunk]]]:
+        """Yields each range of a task with its chunks. Adjacent small files become one range."""
+
+        def format_if_small(file_range: FileRange) -> str | None:
+            is_whole = file_range.start == 0 and file_range.stop is None
             return (
-                small_files.format_of(self.entries[part.file], self.selection) if is_whole else None
+                small_files.format_of(self.entries[file_range.file], self.selection)
+                if is_whole
+                else None
             )
 
-        for format, run in itertools.groupby(task.parts, format_if_small):
-            while parts := list(itertools.islice(run, SMALL_FILES_AT_ONCE)):
-                if format and parts[1:] and (chunk := self._together(parts)):
-                    yield Part(parts[0].file, chunk.size), iter([chunk])
+        for format, group in itertools.groupby(task.parts, format_if_small):
+            while ranges := list(itertools.islice(group, SMALL_FILES_AT_ONCE)):
+                if format and ranges[1:] and (chunk := self._read_together(ranges)):
+                    yield FileRange(ranges[0].file, chunk.size), iter([chunk])
                     continue
-                for part in parts:
-                    yield part, tasks.chunks(part, self._chunks, self.entries[0].search)
+                for file_range in ranges:
+                    yield (
+                        file_range,
+                        tasks.read_chunks(file_range, self._read_chunks, self.entries[0].search),
+                    )
 
-    def _together(self, parts: list[Part]) -> Chunk | None:
-        entries = [self.entries[part.file] for part in parts]
-        with self._opened(entries[0]) as reader:
+    def _read_together(self, ranges: list[FileRange]) -> Chunk | None:
+        entries = [self.entries[file_range.file] for file_range in ranges]
+        with self._open(entries[0]) as reader:
             if not isinstance(reader, TextReader):
                 return None
-            return small_files.together(reader, entries, lambda i: self._chunks(parts[i].file, 0))
+            return small_files.read_together(
+                reader, entries, lambda i: self._read_chunks(ranges[i].file, 0)
+            )
 
-    def _chunks(self, file: int, origin: int) -> Iterator[Chunk]:
-        with self._opened(self.entries[file]) as reader:
+    def _read_chunks(self, file: int, origin: int) -> Iterator[Chunk]:
+        with self._open(self.entries[file]) as reader:
             yield from reader.chunks(origin)
 
     def _extents(self, entry: Entry) -> list[Extent]:
-        with self._opened(entry) as reader:
+        with self._open(entry) as reader:
             return reader.extents()
 
     @contextmanager
-    def _opened(self, entry: Entry) -> Iterator[BaseReader]:
-        """Whatever goes wrong within is given the name of the file."""
+    def _open(self, entry: Entry) -> Iterator[BaseReader]:
+        """Opens a file with its format's reader. Errors within the block name the file."""
         with storage_errors(f"read {entry}"), entry.open() as file:
-            format = _format_of(entry, file, self.selection)
+            format = _detect_format(entry, file, self.selection)
             reader = formats.module_of(format or "json").Reader(entry, file, self.selection, format)
             with storage_errors(f"read {entry}", reader.damaged):
                 if not format and not reader.is_recognized():
                     raise UnknownFormatError(
-                        f"cannot tell the format of {entry}; name it with input_format= from: "
-                        + ", ".join(formats.CHOICES["input_format"])
+                        f"cannot tell the format of {entry}; {discovery.format_advice()}"
                     )
                 yield reader
 
-    def _format(self, entry: Entry) -> str | None:
-        """By its content, for a file whose name does not tell."""
-        with suppress(UnknownFormatError), self._opened(entry) as reader:
+    def _sniff_format(self, entry: Entry) -> str | None:
+        """Detects a file's format by its content. None if it is in no known format."""
+        with suppress(UnknownFormatError), self._open(entry) as reader:
             return reader.format or "json"
         return None
 
-    def _surveyed(self, entries: list[Entry], scans_all: bool) -> Surveys:
+    def _infer_schemas(self, entries: list[Entry], scans_all: bool) -> Surveys:
         total, options = sum(entry.size for entry in entries), self.selection.options
-        budget = options["scan_bytes"] or USUAL_SCAN_BYTES
-        # By format: the survey of the last small file that was new, and a test for its like.
+        budget = options["scan_bytes"] or DEFAULT_SCAN_BYTES
+        # By format: the schema of the last small file that differed, and a test for a match.
         latest: dict[str | None, tuple[Survey, Callable[[bytes], bool]]] = {}
 
-        def survey(entry: Entry) -> Survey:
+        def infer(entry: Entry) -> Survey:
             if (format := small_files.format_of(entry, self.selection)) in latest:
-                like, is_like = latest[format]
-                if (content := small_files.plain_content(entry)) and is_like(content):
-                    return like
+                previous, matches = latest[format]
+                if (content := small_files.read_plain(entry)) and matches(content):
+                    return previous
             share = budget * entry.size // max(total, 1)
             if not self.selection.passing or total > budget:
                 share = min(budget, SAMPLE_BYTES) // len(entries)
-            with self._opened(entry) as reader:
+            with self._open(entry) as reader:
                 found = reader.survey(sys.maxsize if scans_all else share)
                 if format and isinstance(reader, TextReader) and entries[1:]:
                     latest[format] = found, reader.is_like(found)
                 return found
 
         is_local = all(entry.location.is_local for entry in entries)
-        return list(zip(entries, each(survey, entries, is_local), strict=True))
+        return list(zip(entries, each(infer, entries, is_local), strict=True))
 
-    def _require_removed(self, removed: str) -> None:
-        names = {folded(name) for _, survey in self._surveys for name, _ in survey.columns}
-        is_known = removed in self._wanted.values() or folded(removed) in names
+    def _folded_names(self) -> set[str]:
+        return {folded(name) for _, survey in self._surveys for name, _ in survey.columns}
+
+    def _check_removed(self, removed: str) -> None:
+        is_known = removed in self._wanted.values() or folded(removed) in self._folded_names()
         if self._surveys and self._is_complete and not is_known:
             entry, survey = self._surveys[0]
             raise InputError(
-                f"{entry} has no column {removed!r} to remove; it has {_listed(survey)}"
+                f"{entry} has no column {removed!r} to remove; it has {_format_columns(survey)}"
             )
 
 
-def _format_of(entry: Entry, file: pa.NativeFile, selection: Selection) -> str | None:
+def _detect_format(entry: Entry, file: pa.NativeFile, selection: Selection) -> str | None:
     start = file.read_at(len(formats.LFS_POINTER), 0) if file.size() else b""
     if start == formats.LFS_POINTER:
         raise InputError(f"{entry} is only a Git LFS pointer; fetch it with: git lfs pull")
@@ -292,50 +303,55 @@ def _format_of(entry: Entry, file: pa.NativeFile, selection: Selection) -> str |
     return selection.options["input_format"] or by_content or formats.by_name(entry.location.name)
 
 
-def _listed_names(inputs: Names) -> list[Name]:
-    is_one = isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable)
-    names: list[Any] = [inputs] if is_one else list(inputs)  # type: ignore[arg-type]
+def _parse_names(inputs: Names) -> list[Name]:
+    if isinstance(inputs, str | os.PathLike):
+        return [inputs]
+    names = list(inputs) if isinstance(inputs, Iterable) else []
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         raise InputTypeError(f"inputs must be one or more paths or URLs, not {inputs!r:.60}")
     return names
 
 
-def _check_reading(options: Options) -> None:
+def _check_read_options(options: ReadOptions) -> None:
     if options["input_format"] is not None:
         one_of("input_format", options["input_format"], formats.CHOICES["input_format"])
-    if (mark := options["delimiter"]) is not None and (
-        len(mark.encode()) != 1 or mark in '"\r\n\0'
-    ):
+    mark = options["delimiter"]
+    if mark is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):
         raise InputError(
-            f"delimiter={mark!r} must be one ASCII character, and not a quote or a line break"
+            f"{option('delimiter', mark)} must be one ASCII character, "
+            "and not a quote or a line break"
         )
     if options["separator"] == "":
-        raise InputError("separator='' cannot divide anything; give the text between documents")
+        raise InputError(
+            f"{option('separator', '')} divides nothing; give the text between documents"
+        )
     if options["separator"] and options["document_per"]:
-        raise InputError("pass only one of separator= and document_per=")
+        raise InputError(f"pass only one of {option('separator')} and {option('document_per')}")
     try:
         if (name := options["encoding"]) is not None:
             "a".encode(name)  # unlike a look-up, this refuses codecs such as base64
             codecs.getincrementaldecoder(name)
     except (LookupError, ValueError):
         raise InputError(
-            f"encoding={name!r} is unknown; use a name such as utf-8, cp1252 or shift_jis"
+            f"{option('encoding', name)} is unknown; use a name such as utf-8, cp1252 or shift_jis"
         ) from None
 
 
-def _distinct(surveys: Surveys) -> Surveys:
-    """The first file of each kind. One with no columns is empty, and agrees with any."""
-    kinds: dict[object, tuple[Entry, Survey]] = {}
+def _distinct_schemas(surveys: Surveys) -> Surveys:
+    """The first file with each schema. A file with no columns is empty, and agrees with any."""
+    first_files: dict[object, tuple[Entry, Survey]] = {}
     for _, alike in itertools.groupby(surveys, lambda pair: id(pair[1])):  # small files share one
         entry, survey = next(alike)
         if survey.columns or not survey.is_complete:
             schema = survey.schema
             metadata = tuple((schema.metadata or {}).items())
-            kind = tuple(schema), metadata, survey._replace(schema=None, rows=None)
-            kinds.setdefault(kind, (entry, survey))
-    return list(kinds.values())
+            key = tuple(schema), metadata, survey._replace(schema=None, rows=None)
+            first_files.setdefault(key, (entry, survey))
+    return list(first_files.values())
 
 
-def _listed(survey: Survey) -> str:
-    shown = [f"{name!r} ({kind:.200})" if kind else repr(name) for name, kind in survey.columns]
-    return ", ".join(shown[:SHOWN_COLUMNS] + ["..."] * (len(shown) > SHOWN_COLUMNS))
+def _format_columns(survey: Survey) -> str:
+    shown = [f"{name!r} ({type_:.200})" if type_ else repr(name) for name, type_ in survey.columns]
+    if len(shown) > SHOWN_COLUMNS:
+        shown[SHOWN_COLUMNS:] = ["..."]
+    return ", ".join(shown)

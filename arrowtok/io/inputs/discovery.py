@@ -4,57 +4,68 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from arrowtok.core.options.groups import Options
+from arrowtok.core.options.groups import ReadOptions
 from arrowtok.errors import InputError
 from arrowtok.io import formats
 from arrowtok.io.filesystem import duplicates
 from arrowtok.io.filesystem.listing import Entry, each, find, some, with_states
 from arrowtok.io.filesystem.location import Location
 from arrowtok.io.inputs import splits
-from arrowtok.shards.folder import OURS
+from arrowtok.io.shard_names import SHARD_NAME
 from arrowtok.util.logging import warn
+from arrowtok.util.messages import option
 
-FormatOf = Callable[[Entry], str | None]
+FormatSniffer = Callable[[Entry], str | None]
 
 
-def corpus(
+def format_advice() -> str:
+    """The end of a message about a file in no known format."""
+    choices = ", ".join(formats.CHOICES["input_format"])
+    return f"name the format with {option('input_format')} from: {choices}"
+
+
+def list_files(
     names: Sequence[str | os.PathLike[str]],
-    options: Options,
+    options: ReadOptions,
     exclude: Location | None,
-    by_content: FormatOf,
+    sniff_format: FormatSniffer,
 ) -> tuple[list[Entry], int]:
-    """The files to read, and how many were skipped. A file that is named is always read."""
+    """Lists the files to read, and counts those skipped. A file that is named is always read."""
     found = find(names, exclude)
-    if (options["split"] or options["config"]) and not any(given.is_folder for given, *_ in found):
-        raise InputError("split=... and config=... choose within a folder; name the dataset's own")
-    kinds: dict[Entry, str | None] = {}
-    chosen, in_no_split = [], []
-    for given, files, _, described in found:
-        if not given.is_named:
-            kinds |= _kinds(files, options, by_content)
-            if not (files := [file for file in files if kinds[file]]):
-                raise InputError(
-                    f"{given} has no file in a known format; name one with input_format= from: "
-                    + ", ".join(formats.CHOICES["input_format"])
+    if (options["split"] or options["config"]) and not any(root.is_folder for root, *_ in found):
+        raise InputError(
+            f"{option('split')} and {option('config')} choose within a folder; "
+            "name the dataset's folder"
+        )
+    file_formats: dict[Entry, str | None] = {}
+    selected, in_no_split = [], []
+    for root, files, _, described in found:
+        if not root.is_named:
+            file_formats |= _detect_formats(files, options, sniff_format)
+            if not (files := [file for file in files if file_formats[file]]):
+                raise InputError(f"{root} has no file in a known format; {format_advice()}")
+            if root.is_folder:
+                splits.refuse_nested_datasets(root, [d for d in described if d != root], files)
+                files, others = splits.select_split(
+                    root, files, options["split"], options["config"]
                 )
-            if given.is_folder:
-                splits.require_none_below(given, [d for d in described if d != given], files)
-                files, others = splits.chosen(given, files, options["split"], options["config"])
                 in_no_split += others
-            _require_one_version(given, files)
-        chosen.append(files)
-    listed = [file for files in chosen for file in files]
+            _require_one_version(root, files)
+        selected.append(files)
+    listed = [file for files in selected for file in files]
     entries = with_states(listed)
-    repeats = _repeats(entries)
+    repeats = _find_copies(entries)
     kept = {file for index, file in enumerate(listed) if index not in repeats}
-    for (given, *_), files in zip(found, chosen, strict=True):
-        _require_one_format(given, {file: kinds.get(file) for file in files if file in kept})
+    for (root, *_), files in zip(found, selected, strict=True):
+        _require_one_format(root, {file: file_formats.get(file) for file in files if file in kept})
     copied = [listed[index] for index in sorted(repeats) if listed[index].size]
     skipped = {
-        "in no data format": [file for file, kind in kinds.items() if not kind],
-        "named with a leading _": _outside([f for own in found for f in own.underscored], kept),
+        "in no data format": [file for file, format in file_formats.items() if not format],
+        "named with a leading _": _not_among(
+            [f for match in found for f in match.underscored], kept
+        ),
         "in no split": in_no_split,
-        "the same as another input": _outside(copied, kept),
+        "the same as another input": _not_among(copied, kept),
     }
     if reasons := [f"{some(files)} ({reason})" for reason, files in skipped.items() if files]:
         warn(f"skipping {', '.join(reasons)}")
@@ -62,20 +73,22 @@ def corpus(
     return entries, sum(map(len, skipped.values()))
 
 
-def _kinds(files: list[Entry], options: Options, by_content: FormatOf) -> dict[Entry, str | None]:
-    """Files of one kind may be read together. One that is not data has none."""
+def _detect_formats(
+    files: list[Entry], options: ReadOptions, sniff_format: FormatSniffer
+) -> dict[Entry, str | None]:
+    """The format of each file, or None if it is not data. Only one may be read at a time."""
 
-    def kind(file: Entry) -> str | None:
+    def detect(file: Entry) -> str | None:
         format = options["input_format"] or formats.by_name(file.name)
-        if not format and (format := by_content(file)):
-            # Nothing tells whether a.jsonl.old is a part of the corpus, so it is a kind apart.
+        if not format and (format := sniff_format(file)):
+            # Nothing tells whether a.jsonl.old is a part of the corpus, so it counts as a format.
             format = formats.name_parts(file.name)[1] or format
         return "json" if format == "jsonl" else format
 
-    return dict(zip(files, each(kind, files, files[0].location.is_local), strict=True))
+    return dict(zip(files, each(detect, files, files[0].location.is_local), strict=True))
 
 
-def _require_one_version(given: Entry, files: list[Entry]) -> None:
+def _require_one_version(root: Entry, files: list[Entry]) -> None:
     """Refuses names that differ only in their format or compression."""
     first: dict[tuple[str, ...], Entry] = {}
     for file in files:
@@ -83,19 +96,19 @@ def _require_one_version(given: Entry, files: list[Entry]) -> None:
         stem += "" if formats.by_name(file.name) else ending
         if (other := first.setdefault((stem, *re.findall(r"\.\d+", outer)), file)) != file:
             raise InputError(
-                f"{given} has {other} beside {file}, which may hold the same rows; choose with a "
+                f"{root} has {other} beside {file}, which may hold the same rows; choose with a "
                 f"glob: {_globs([other], files)} or {_globs([file], files)}"
             )
 
 
-def _require_one_format(given: Entry, kinds: dict[Entry, str | None]) -> None:
-    by_kind: dict[str | None, list[Entry]] = {}
-    for file, kind in kinds.items():
-        by_kind.setdefault(kind, []).append(file)
-    if len(by_kind) > 1:
-        globs = " or ".join(_globs(files, list(kinds)) for files in by_kind.values())
+def _require_one_format(root: Entry, file_formats: dict[Entry, str | None]) -> None:
+    by_format: dict[str | None, list[Entry]] = {}
+    for file, format in file_formats.items():
+        by_format.setdefault(format, []).append(file)
+    if len(by_format) > 1:
+        globs = " or ".join(_globs(files, list(file_formats)) for files in by_format.values())
         raise InputError(
-            f"{given} has files in {len(by_kind)} formats; choose with a glob, or give several: "
+            f"{root} has files in {len(by_format)} formats; choose with a glob, or give several: "
             + globs
         )
 
@@ -112,8 +125,8 @@ def _globs(files: list[Entry], among: list[Entry]) -> str:
     return " ".join(globs)
 
 
-def _repeats(entries: list[Entry]) -> set[int]:
-    """The indexes of the files that were found, and whose content is read under another name."""
+def _find_copies(entries: list[Entry]) -> set[int]:
+    """The indexes of files in folders or globs whose content is read under another name."""
     if all(entry.is_named for entry in entries):
         return set()
     repeats = set()
@@ -122,15 +135,17 @@ def _repeats(entries: list[Entry]) -> set[int]:
         seen = set()
         for index in group:
             name = entries[index].location.name
-            shard = name if OURS.fullmatch(name) else ""  # two shards of one output may be equal
+            shard = (
+                name if SHARD_NAME.fullmatch(name) else ""
+            )  # two shards of one output may be equal
             if shard in seen and not entries[index].is_named:
                 repeats.add(index)
             seen.add(shard)
     return repeats
 
 
-def _outside(files: Iterable[Entry], kept: set[Entry]) -> list[Entry]:
-    """Without those that another input names or covers."""
+def _not_among(files: Iterable[Entry], kept: set[Entry]) -> list[Entry]:
+    """The files that no other input names or covers."""
     by_path = {os.path.normpath(file.location.address): file for file in files}
     for file in kept if by_path else ():
         by_path.pop(os.path.normpath(file.location.address), None)

@@ -1,7 +1,7 @@
 """Reads many small text files as one. Setting up a reader costs far more than such a file's rows.
 
-Only files in plain UTF-8 whose rows are all sound go this way. If one is not, they are all read
-in the ordinary way, which then gives the same rows and says what is wrong.
+Only files in plain UTF-8 whose rows are all valid go this way. If one is not, the general reader
+reads them all, and gives the same rows or says what is wrong.
 """
 
 import bisect
@@ -21,18 +21,19 @@ from arrowtok.io.formats.records import TextReader
 from arrowtok.io.formats.selection import Selection
 
 # A file that begins like this is not what its name says.
-_OTHER_STARTS = formats.LFS_POINTER, *(m for each in formats.FORMATS.values() for m in each.magic)
+_OTHER_STARTS = formats.LFS_POINTER, *(m for f in formats.FORMATS.values() for m in f.magic)
 
 
 def format_of(entry: Entry, selection: Selection) -> str | None:
-    """None unless the file is small and local."""
+    """The format of a small local file, by its name. None for any other file."""
     is_small = 0 < entry.size < text_stream.HEAD_BYTES and entry.location.is_local
     if not is_small or selection.format_of or selection.options["encoding"]:
         return None
     return selection.options["input_format"] or formats.by_name(entry.name)
 
 
-def plain_content(entry: Entry) -> bytes | None:
+def read_plain(entry: Entry) -> bytes | None:
+    """Reads a whole file, or returns None unless it is plain UTF-8 of its listed size."""
     with suppress(OSError):
         content = entry.location.start(entry.size + 1)
         is_plain = text_stream.is_plain(content) and not content.startswith(_OTHER_STARTS)
@@ -40,20 +41,23 @@ def plain_content(entry: Entry) -> bytes | None:
     return None
 
 
-def together(
-    reader: TextReader, entries: Sequence[Entry], alone: Callable[[int], Iterator[Chunk]]
+def read_together(
+    reader: TextReader, entries: Sequence[Entry], read_alone: Callable[[int], Iterator[Chunk]]
 ) -> Chunk | None:
-    """`reader` is that of the first. `alone` reads one of them, to find a row's place in it."""
+    """Reads the files as one chunk, or returns None if the general reader must read them.
+
+    `reader` is that of the first file. `read_alone` reads one file, to find a row's place in it.
+    """
     if reader.selection.spellings:  # two keys of one table would become one column
         return None
     records: list[bytes] = []
-    firsts = []
+    first_rows = []
     for entry in entries:
-        content = plain_content(entry)
-        if not content or len(content) > reader.row_limit or not (own := reader.split(content)):
+        content = read_plain(entry)
+        if not content or len(content) > reader.row_limit or not (rows := reader.split(content)):
             return None
-        firsts.append(len(records))
-        records += own
+        first_rows.append(len(records))
+        records += rows
     if len(records) > reader.most_rows:
         return None
     try:
@@ -66,15 +70,15 @@ def together(
 
     @functools.lru_cache(1)
     def places_in(file: int) -> list[Place]:
-        batches = (chunk.load(0, len(chunk.positions)) for chunk in alone(file))
+        batches = (chunk.load(0, len(chunk.positions)) for chunk in read_alone(file))
         return [batch.place(row) for batch in batches for row in range(len(batch.table))]
 
     def place(row: int) -> Place:
-        file = bisect.bisect_right(firsts, row) - 1
-        return places_in(file)[row - firsts[file]]
+        file = bisect.bisect_right(first_rows, row) - 1
+        return places_in(file)[row - first_rows[file]]
 
     def load(start: int, stop: int) -> Batch:
-        rows = np.diff(np.clip([*firsts, len(table)], start, stop)).tolist()
+        rows = np.diff(np.clip([*first_rows, len(table)], start, stop)).tolist()
         return Batch(
             table[start:stop], lambda row: place(start + row), file_rows=[*enumerate(rows)]
         )

@@ -1,6 +1,6 @@
 """The files of one split of a dataset's folder, as `datasets` resolves them.
 
-It resolves them among empty files with the same names, so a remote folder is listed only once.
+`datasets` is run among empty files with the same names, so a remote folder is listed only once.
 """
 
 import re
@@ -13,6 +13,7 @@ from typing import Any
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.errors import storage_errors
 from arrowtok.io.filesystem.listing import Entry
+from arrowtok.util.messages import option
 from arrowtok.util.startup import let_pandas_in
 
 Splits = dict[str, list[str]]  # the paths of each one's files, within the folder
@@ -28,49 +29,50 @@ _FRONT_MATTER = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
 _CONFIGS = re.compile(r"^configs *:", re.MULTILINE)
 
 
-def chosen(
+def select_split(
     folder: Entry, files: list[Entry], split: str | None, config: str | None
 ) -> tuple[list[Entry], list[Entry]]:
-    """The files to read, and those that the names of the others leave in no split."""
+    """Returns the files of the chosen split, and the files that are in no split."""
     start = len(folder.child("").location.address)
     by_path = {file.location.address[start:]: file for file in files}
-    card = _card(folder)
+    card = _read_card(folder)
     if config and not card:
-        _choice(folder, "config", config, ["default"])
-    is_dict = _text(folder, "dataset_dict.json")
+        _choose(folder, "config", config, ["default"])
+    is_dict = _read_text(folder, "dataset_dict.json")
     if is_dict or (not card and all(map(_PARTITION.search, by_path))):
         splits: Splits = {}
         for path in by_path:
             name = path.partition("/")[0] if is_dict else _PARTITION.findall(path)[0]
             splits.setdefault(name, []).append(path)
     elif card or split or len(set(map(split_words, by_path))) > 1:
-        splits = _resolved(folder, by_path, card, config)
+        splits = _resolve_splits(folder, by_path, card, config)
     else:
         return files, []
-    if not (paths := splits[name := _choice(folder, "split", split, splits)]):
+    if not (paths := splits[name := _choose(folder, "split", split, splits)]):
         raise InputError(
             f"{folder} lacks data files of the split {name!r}; fetch them, choose another "
-            "split=... or config=..., or name the files with a glob"
+            f"{option('split')} or {option('config')}, or name the files with a glob"
         )
-    placed = {path for own in splits.values() for path in own}
+    placed = {path for split_paths in splits.values() for path in split_paths}
     others = [] if card else [file for path, file in by_path.items() if path not in placed]
     # A word in a name may be chance, as in "test-drive.txt", so it alone drops no other file.
     if others and not split and not _SHARDED.match(paths[0]):
         raise InputError(
             f"by its name, {by_path[paths[0]]} is in a split, and {others[0]} is in none; read "
-            f"every file with the glob {folder.child('**')}, or the split with split={name!r}"
+            f"every file with the glob {folder.child('**')}, or the split with "
+            f"{option('split', name)}"
         )
     return [by_path[path] for path in paths], others
 
 
-def require_none_below(folder: Entry, described: list[Entry], files: list[Entry]) -> None:
-    """A dataset within a folder would otherwise be read whole, with its tests and its samples."""
+def refuse_nested_datasets(folder: Entry, described: list[Entry], files: list[Entry]) -> None:
+    """Refuses a dataset inside the folder, which would be read with its tests and its samples."""
     for inner in described:
-        if _card(inner) or _text(inner, "dataset_dict.json"):
+        if _read_card(inner) or _read_text(inner, "dataset_dict.json"):
             start = inner.child("").location.address
-            own = [file for file in files if file.location.address.startswith(start)]
+            within = [file for file in files if file.location.address.startswith(start)]
             with suppress(InputError):
-                if len(chosen(inner, own, None, None)[0]) == len(own):
+                if len(select_split(inner, within, None, None)[0]) == len(within):
                     continue
             raise InputError(
                 f"{inner} is a dataset with splits or configs of its own; name it apart, or read "
@@ -78,35 +80,39 @@ def require_none_below(folder: Entry, described: list[Entry], files: list[Entry]
             )
 
 
-def _card(folder: Entry) -> str:
-    """Its YAML, if that has configs."""
-    front = _FRONT_MATTER.match(_text(folder, "README.md"))
-    cards = _text(folder, ".huggingface.yaml"), front[1] if front else ""
+def _read_card(folder: Entry) -> str:
+    """The YAML of a folder's dataset card, or "" unless it declares configs."""
+    front = _FRONT_MATTER.match(_read_text(folder, "README.md"))
+    cards = _read_text(folder, ".huggingface.yaml"), front[1] if front else ""
     return next(filter(_CONFIGS.search, cards), "")
 
 
 def split_words(path: str) -> tuple[str, ...]:
+    """The words in a path that may name a split. Paths of one split have the same words."""
     return *_SHARDED.findall(path), "", *_SPLIT_WORD.findall(path)
 
 
-def _text(folder: Entry, name: str) -> str:
+def _read_text(folder: Entry, name: str) -> str:
     with storage_errors(f"read {folder.child(name)}"):
         return (folder.child(name).location.content() or b"").decode("utf-8-sig", "replace")
 
 
-def _choice(folder: Entry, option: str, given: str | None, choices: Collection[str]) -> str:
-    if given is None and len(choices) == 1:
+def _choose(folder: Entry, name: str, choice: str | None, choices: Collection[str]) -> str:
+    """Validates the choice of a split or a config. It may be left out if there is only one."""
+    if choice is None and len(choices) == 1:
         return next(iter(choices))
-    if given is None or given not in choices:
-        problem = f"has no {option} {given!r}" if given else f"has {len(choices)} {option}s"
+    if choice is None or choice not in choices:
+        problem = f"has no {name} {choice!r}" if choice else f"has {len(choices)} {name}s"
         raise InputError(
-            f"{folder} {problem}; choose one with {option}= from: {', '.join(map(repr, choices))}, "
-            f"or read every file with the glob {folder.child('**')}"
+            f"{folder} {problem}; choose one with {option(name)} from: "
+            f"{', '.join(map(repr, choices))}, or read every file with the glob "
+            f"{folder.child('**')}"
         )
-    return given
+    return choice
 
 
-def _resolved(folder: Entry, paths: Collection[str], card: str, config: str | None) -> Splits:
+def _resolve_splits(folder: Entry, paths: Collection[str], card: str, config: str | None) -> Splits:
+    """Asks `datasets` which paths belong to which split."""
     let_pandas_in()
     import yaml
 
@@ -123,12 +129,14 @@ def _resolved(folder: Entry, paths: Collection[str], card: str, config: str | No
             if card and (configs := MetadataConfigs.from_dataset_card_data(yaml.safe_load(card))):
                 names = {str(name): name for name in configs}  # YAML reads 2024 as a number
                 default = configs.get_default_config_name()
-                given = config or (None if default is None else str(default))
-                settings = configs[names[_choice(folder, "config", given, names)]]
-            base = _within(str(settings.get("data_dir") or ""))
+                choice = config or (None if default is None else str(default))
+                settings = configs[names[_choose(folder, "config", choice, names)]]
+            base = _check_inside(str(settings.get("data_dir") or ""))
             declared = settings.get("data_files")
             patterns = sanitize_patterns(declared or get_data_patterns(str(root / base)))
-            return {str(name): _matches(own, root, base) for name, own in patterns.items()}
+            return {
+                str(name): _match_patterns(globs, root, base) for name, globs in patterns.items()
+            }
         except InputError:
             raise
         except (
@@ -145,21 +153,21 @@ def _resolved(folder: Entry, paths: Collection[str], card: str, config: str | No
             ) from None
 
 
-def _matches(patterns: list[str], root: Path, base: str) -> list[str]:
+def _match_patterns(patterns: list[str], root: Path, base: str) -> list[str]:
     from datasets.data_files import contains_wildcards, resolve_pattern
 
     found = []
     for pattern in patterns:
         try:
-            found += resolve_pattern(_within(pattern), str(root / base))
+            found += resolve_pattern(_check_inside(pattern), str(root / base))
         except FileNotFoundError:
             if not contains_wildcards(pattern):
                 return []  # so that the split is refused, if it is the one to read
     return list(dict.fromkeys(Path(path).relative_to(root).as_posix() for path in found))
 
 
-def _within(path: str) -> str:
-    """A card may come from anyone, and must not lead out of its folder."""
+def _check_inside(path: str) -> str:
+    """Refuses a path that leads out of the folder, as a card may come from anyone."""
     if re.search(r"^[/~]|:|(^|/)\.\.(/|$)", path):
         raise ValueError(f"{path!r} is outside the folder")
     return path

@@ -17,6 +17,8 @@ from arrowtok.shards.reader import Stored
 
 
 class Block(NamedTuple):
+    """The mapped rows of one block of a source's file."""
+
     ids: np.ndarray
     table: pa.RecordBatch | None
     column: str
@@ -26,28 +28,28 @@ class Block(NamedTuple):
 
 
 @dataclass
-class Mapped:
-    """Its pickle holds no rows: a worker maps the files again."""
+class MappedRows:
+    """The rows of all sources, numbered through. Its pickle holds none: workers map the files."""
 
     sources: list[Stored]
-    files: list[list[IdFile]]  # of each source, all of which can be mapped
+    files: list[list[IdFile]]  # of each source. All of them can be mapped.
 
     def __getstate__(self) -> dict[str, Any]:
         return {"sources": self.sources, "files": self.files}
 
     @functools.cached_property
     def first_rows(self) -> Int64s:
-        """Of each source, and then the number of rows."""
+        """Cumulative row offset of each source."""
         return offsets_of(np.array([source.first_rows[-1] for source in self.sources], np.int64))
 
     @property
     def blocks(self) -> list[Block]:
-        return self._opened[0]
+        return self._mapping[0]
 
     @property
     def starts(self) -> Int64s:
-        """Where each row begins, if the ids of all blocks were joined."""
-        return self._opened[1]
+        """Cumulative token offset of each row."""
+        return self._mapping[1]
 
     def rows_of(self, source: int) -> slice:
         return slice(*self.first_rows[source : source + 2].tolist())
@@ -56,13 +58,13 @@ class Mapped:
         return [block for block in self.blocks if block.source == source]
 
     def columns(self, source: int, name: str) -> Iterator[tuple[slice, pa.Array]]:
-        """The rows of each block that has this column, with their values."""
+        """Yields the rows and the values of a column, for each of a source's blocks that has it."""
         for block in self.blocks_of(source):
             if block.table is not None and name in block.table.column_names:
                 yield block.rows, block.table[name]
 
     @functools.cached_property
-    def _opened(self) -> tuple[list[Block], Int64s]:
+    def _mapping(self) -> tuple[list[Block], Int64s]:
         blocks, first, starts = [], 0, np.zeros(self.first_rows[-1] + 1, np.int64)
         for index, (source, files) in enumerate(zip(self.sources, self.files, strict=True)):
             for file in files:
@@ -78,7 +80,10 @@ class Mapped:
         return blocks, starts
 
     def largest_id(self, limit: int, trusts_records: bool) -> int:
-        """Raises past `limit`. The ids of a source that records no tokenizer may be anything."""
+        """Scans for the largest id, and raises unless all are below `limit`.
+
+        With `trusts_records`, it skips the sources that record a tokenizer.
+        """
         largest = 0
         for block in self.blocks:
             source = self.sources[block.source]

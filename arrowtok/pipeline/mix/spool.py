@@ -1,4 +1,4 @@
-"""A folder for one run's copies of what cannot be mapped. A killed run's goes at the next run."""
+"""The spool: a temp folder for copies of sources that cannot be mapped into memory."""
 
 import shutil
 import tempfile
@@ -6,40 +6,43 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from arrowtok.core.options.groups import Options
+from arrowtok.core.options.groups import ShardOptions
 from arrowtok.io.filesystem.atomic import local_draft, remove_stale_drafts
 from arrowtok.io.filesystem.errors import storage_errors
 from arrowtok.io.filesystem.location import Location
-from arrowtok.pipeline.outputs import SingleFile
-from arrowtok.shards.folder import BOOKS
-from arrowtok.shards.writer import Shards
+from arrowtok.pipeline.outputs.base import StoredOutput
+from arrowtok.shards.folder import METADATA_DIR
 
-PREFIX = "spool-"  # and then the name of a draft, whose lock shows that the run is alive
+PREFIX = "spool-"  # and then the name of a temp file, whose lock shows that the run is alive
 
 
 @contextmanager
-def spool_for(target: SingleFile | Shards, options: Options) -> Iterator[Path]:
-    """It is made when needed. Within the output, Ray's nodes see it."""
+def open_spool(target: StoredOutput, options: ShardOptions) -> Iterator[Path]:
+    """Yields the spool's path, and removes it afterwards, along with those of killed runs.
+
+    The folder is made by whoever first writes to it. It lies within the output if that is a local
+    folder, so that Ray's nodes see it.
+    """
     output = Path(target.location.address)
-    is_inside = isinstance(target, Shards) and target.location.is_local and not options["dry_run"]
+    is_inside = target.is_folder and target.location.is_local and not options["dry_run"]
     is_inside = is_inside and not output.is_file()
-    parent = output / BOOKS if is_inside else Path(tempfile.gettempdir())
-    made = [folder for folder in (parent, output) if is_inside and not folder.exists()]
+    parent = output / METADATA_DIR if is_inside else Path(tempfile.gettempdir())
+    created = [folder for folder in (parent, output) if is_inside and not folder.exists()]
     try:
         with ExitStack() as stack:
             with storage_errors(f"write to {str(parent)!r}"):
                 parent.mkdir(parents=True, exist_ok=True)
                 _remove_stale(parent, options)
-                draft, _ = stack.enter_context(local_draft(parent))
-            yield parent / f"{PREFIX}{draft.name}"
+                lock_file, _ = stack.enter_context(local_draft(parent))
+            yield parent / f"{PREFIX}{lock_file.name}"
     finally:
         _remove_stale(parent, options)
-        with suppress(OSError):  # unless they are empty
-            for folder in made:
+        with suppress(OSError):  # only empty folders go
+            for folder in created:
                 folder.rmdir()
 
 
-def _remove_stale(parent: Path, options: Options) -> None:
+def _remove_stale(parent: Path, options: ShardOptions) -> None:
     remove_stale_drafts(Location.of(parent), is_shared=bool(options["shard"]))
     for folder in parent.glob(f"{PREFIX}.arrowtok-*"):
         if not (parent / folder.name.removeprefix(PREFIX)).exists():

@@ -3,8 +3,8 @@ import pytest
 from arrowtok.core.options.values import DEFAULTS
 from arrowtok.errors import InputError
 from arrowtok.io.formats import writer_class
-from arrowtok.pipeline.encode import checked_options
-from arrowtok.pipeline.run import written_columns
+from arrowtok.pipeline.encode import parse_file_options
+from arrowtok.pipeline.prepare import written_columns
 
 PADDED = {"padding": "max_length", "max_length": 8}
 
@@ -35,8 +35,8 @@ def test_a_width_that_is_too_narrow_is_refused(format):
     [
         ("parquet", {"pack_strategy": "wrapped"}, {}, "needs pack"),
         ("parquet", {"pack": 8}, PADDED, "padding"),
-        ("parquet", {"dtype": "uint16"}, {}, "format=bin"),
-        ("megatron", {"llmc_header": True}, {}, "format=bin"),
+        ("parquet", {"dtype": "uint16"}, {}, "format='bin'"),
+        ("megatron", {"llmc_header": True}, {}, "format='bin'"),
         ("megatron", {"dtype": "uint32"}, {}, "uint16 or int32"),
         ("bin", {"dtype": "int32", "llmc_header": True}, {}, "header allows"),
         ("bin", {"eos_first": True}, {}, "append_eos"),
@@ -46,7 +46,7 @@ def test_a_width_that_is_too_narrow_is_refused(format):
 )
 def test_settings_that_conflict(format, settings, options, message):
     with pytest.raises(InputError, match=message):
-        checked_options({"format": format} | settings | options)
+        parse_file_options({"format": format} | settings | options)
 
 
 def test_labels_are_lost_only_by_agreement():
@@ -70,4 +70,4 @@ def test_other_columns_are_left_out_in_silence(caplog):
 
 def test_padded_conversations_are_not_packed():
     with pytest.raises(InputError, match="cannot go with padding"):
-        checked_options({"chat": True, "pack": 8} | PADDED)
+        parse_file_options({"chat": True, "pack": 8} | PADDED)

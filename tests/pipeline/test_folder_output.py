@@ -85,7 +85,7 @@ def test_bytes_depend_on_neither_workers_nor_shares(options):
     assert contents("one") == contents("three") == contents("shared") and is_whole("shared")
 
 
-def test_windows_name_their_row_through_all_inputs():
+def test_overflow_rows_name_their_row_through_all_inputs():
     options = {"max_length": 16, "return_overflowing_tokens": True}
     rows = [*ROWS[:50], "{broken", *ROWS[51:]]
     encode(jsonl(rows=rows), on_error="skip", **options)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from tests.pipeline.test_files import write
 
 import arrowtok
 from arrowtok import ArrowtokError
@@ -16,7 +17,6 @@ from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.io.row_hashes import hash_rows
 from arrowtok.shards import manifest
 from tests.pipeline.folders import contents, encode, is_whole, jsonl, table_in
-from tests.pipeline.test_files import write
 
 LINES = [f"The ferry leaves pier {i} at nine." for i in range(900)]
 NEW = [f"The train leaves track {i} at ten." for i in range(900)]

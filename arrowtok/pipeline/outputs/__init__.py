@@ -1,0 +1,1 @@
+"""Where a run's rows go: one Parquet file, or a folder of shards, new or existing."""
