@@ -39,7 +39,7 @@ def decode_files(
     inputs = _list_id_files(names, options, output.location if output.is_folder else None)
     output.check_writable(inputs.entries)
     recorded = _read_recorded_tokenizers(inputs)
-    encoder, choice = _choose_tokenizer(recorded, tokenizer, options)
+    encoder, choice = _resolve_tokenizer(recorded, tokenizer, options)
     inputs.selection = replace(inputs.selection, encoder=encoder)
     encoded = recorded[0].record.options if recorded else {}
     column = output_column or ("text" if "chat" in encoded else str(encoded.get("column", "text")))
@@ -94,7 +94,7 @@ def _is_finished(folder: Folder) -> bool:
     return all(file.name in present for shard in manifest.shards for file in shard.files)
 
 
-def _choose_tokenizer(
+def _resolve_tokenizer(
     recorded: list[RecordedTokenizer], name: str | None, options: SourceOptions
 ) -> tuple[Encoder, TokenizerChoice]:
     """Loads the named tokenizer or else the recorded one, and checks it against the records."""

@@ -81,16 +81,13 @@ def _stratify(inputs: Inputs) -> list[tuple[Task, int]]:
     for task in inputs.plan(max(inputs.size // STRATA, MIN_STRATUM_BYTES)):
         by_type: dict[tuple[str | None, str], list[FileRange]] = {}
         for file_range in task.parts:
-            name = inputs.entries[file_range.file].name
-            if (
-                file_range.origin != file_range.start
-                and inputs.entries[file_range.file].size > MAX_SKIPPED_BYTES
-            ):
+            entry = inputs.entries[file_range.file]
+            if file_range.origin != file_range.start and entry.size > MAX_SKIPPED_BYTES:
                 found[-1] = found[-1][0], found[-1][1] + file_range.size
             else:
-                ending = PurePath(name).suffix.lower()
-                compression = ending if ending in formats.COMPRESSED else ""
-                by_type.setdefault((formats.by_name(name), compression), []).append(file_range)
+                ending = PurePath(entry.name).suffix.lower()
+                key = formats.by_name(entry.name), ending if ending in formats.COMPRESSED else ""
+                by_type.setdefault(key, []).append(file_range)
         for ranges in by_type.values():
             size = sum(file_range.size for file_range in ranges)
             found.append((Task(tuple(ranges), size), size))

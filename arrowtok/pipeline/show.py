@@ -15,7 +15,7 @@ CONTEXT_TOKENS = 128
 CHARACTER_BYTES = 4  # at most
 
 
-class Shown(msgspec.Struct, frozen=True):
+class TracedText(msgspec.Struct, frozen=True):
     """The text at a place in an output, and the input row that it came from."""
 
     row: int  # of the output
@@ -27,7 +27,7 @@ class Shown(msgspec.Struct, frozen=True):
     text: str
 
 
-def shown(name: str, row: int | None, token: int | None, tokenizer: Any) -> Shown:
+def shown(name: str, row: int | None, token: int | None, tokenizer: Any) -> TracedText:
     """Decodes a row of an output, or the text around one token, and traces its origin."""
     data = TokenData(stored := Stored(name, tokenizer))
     row = data._row_of_token(token) if token is not None else row or 0
@@ -45,8 +45,8 @@ def shown(name: str, row: int | None, token: int | None, tokenizer: Any) -> Show
     try:
         origin = data.origin(row) if token is None else data._origin_of_token(token)
     except InputError as error:
-        return Shown(row, first + offset, None, None, str(error), before, text)
-    return Shown(row, first + offset, *origin, None, before, text)
+        return TracedText(row, first + offset, None, None, str(error), before, text)
+    return TracedText(row, first + offset, *origin, None, before, text)
 
 
 def _text_offset(encoder: Encoder, ids: Int64s, text: str, token: int) -> int:

@@ -28,7 +28,7 @@ class Problem(msgspec.Struct, frozen=True):
     problem: str
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class CheckResult(msgspec.Struct, frozen=True):
     """The result of `arrowtok check`."""
 
     ok: bool
@@ -39,24 +39,24 @@ class Verdict(msgspec.Struct, frozen=True):
     rows_rejected: int = 0
 
 
-def check(name: str, location: Location, progress: bool) -> Verdict:
+def check(name: str, location: Location, progress: bool) -> CheckResult:
     """Checks a folder's manifest, and the checksums, rows and tokens of each shard."""
     folder = Folder(location)
     with storage_errors(f"read {quoted(name)}"):
         try:
             manifest = folder.manifest()
         except MalformedError:
-            return Verdict(False, [Problem(MANIFEST, "is damaged")])
+            return CheckResult(False, [Problem(MANIFEST, "is damaged")])
         if manifest is None:
-            return Verdict(False, [_describe_unfinished(folder, name)])
+            return CheckResult(False, [_describe_unfinished(folder, name)])
         if not _agrees_with_plan(manifest, folder):
-            return Verdict(False, [Problem(MANIFEST, f"does not agree with {PLAN}")])
+            return CheckResult(False, [Problem(MANIFEST, f"does not agree with {PLAN}")])
         sizes = folder.sizes()
     _require_known_format(manifest)
     format, shards = manifest.format, manifest.shards
     column = manifest.options.get("output_column") or IDS
     if problems := list(check_manifest(manifest)):
-        return Verdict(False, problems)
+        return CheckResult(False, problems)
     with (
         Executor(usable_cores(), "arrowtok-check") as threads,
         progress_bar(manifest.rows, 0, progress) as report,
@@ -75,7 +75,7 @@ def check(name: str, location: Location, progress: bool) -> Verdict:
     ]
     count = sum(bool(shard.files) for shard in shards)
     totals = manifest.rows, manifest.tokens, manifest.rows_rejected
-    return Verdict(not problems, problems, count, *totals)
+    return CheckResult(not problems, problems, count, *totals)
 
 
 def _describe_unfinished(folder: Folder, name: str) -> Problem:

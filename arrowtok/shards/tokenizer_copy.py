@@ -27,7 +27,7 @@ def remove_tokenizer(folder: Folder) -> None:
         (folder.location / name).remove()
 
 
-def load_tokenizer(folder: Folder, name: str) -> Source | None:
+def read_tokenizer(folder: Folder, name: str) -> Source | None:
     """Reads the folder's copy, if it has one. The caller checks that it is the recorded one."""
     with suppress(OSError, msgspec.DecodeError):
         content, recipe = ((folder.location / file).content() or b"" for file in (CONTENT, RECIPE))

@@ -16,7 +16,7 @@ from arrowtok.io.filesystem.errors import quoted
 from arrowtok.loading import Source
 from arrowtok.shards.folder import Folder
 from arrowtok.shards.metadata import Record, describe_tokenizer
-from arrowtok.shards.tokenizer_copy import load_tokenizer
+from arrowtok.shards.tokenizer_copy import read_tokenizer
 from arrowtok.shards.tokenizer_hash import Identity, identity_of
 from arrowtok.util.messages import option
 
@@ -41,10 +41,12 @@ class RecordedTokenizer(NamedTuple):
         """Returns the reading of `source` that gave the output's ids, or raises."""
         if match := self.matching(source):
             return match
+        alternative = alternative or f"leave out {option('tokenizer')}"
+        offered = describe_tokenizer(source.name, source.digest)
         raise InputError(
-            f"{quoted(self.output)} was encoded with {self.record.describe_tokenizer()}, not with "
-            f"{describe_tokenizer(source.name, source.digest)}; name the one that was used, or "
-            + (alternative or f"leave out {option('tokenizer')}")
+            f"{quoted(self.output)} was encoded with another tokenizer, "
+            f"{self.record.describe_tokenizer()}, not {offered}; "
+            f"name the one that was used, or {alternative}"
         )
 
     def for_resuming(self, source: Source) -> Source | None:
@@ -82,7 +84,7 @@ class RecordedTokenizer(NamedTuple):
 
     def load_copy(self) -> Source | None:
         """Loads the folder's copy of the tokenizer. None if it is missing, damaged or another."""
-        copy = self.folder and load_tokenizer(self.folder, self.record.tokenizer.name)
+        copy = self.folder and read_tokenizer(self.folder, self.record.tokenizer.name)
         try:
             return self._verify(copy) if copy else None
         except ArrowtokError:

@@ -70,7 +70,7 @@ def has_ended(process):
         return True
 
 
-# Each file is synced as a temp file, and its folder after the rename: the plan, then a shard and its
+# Each temp file is synced, and its folder after the rename: the plan, then a shard and its
 # record in turn.
 @pytest.mark.parametrize("sync", [1, 3, 5, 100])
 def test_sigkill_at_a_chosen_moment(whole, sync):

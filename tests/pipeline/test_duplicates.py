@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from tests.pipeline.test_files import write
 
 import arrowtok
 from arrowtok import ArrowtokError
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.io.row_hashes import hash_rows
 from arrowtok.shards import manifest
+from tests.io.inputs.test_discovery import write
 from tests.pipeline.folders import contents, encode, is_whole, jsonl, table_in
 
 LINES = [f"The ferry leaves pier {i} at nine." for i in range(900)]

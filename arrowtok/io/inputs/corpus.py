@@ -214,7 +214,7 @@ class Inputs:
                 for file_range in ranges:
                     yield (
                         file_range,
-                        tasks.read_chunks(file_range, self._read_chunks, self.entries[0].search),
+                        tasks.read_chunks(file_range, self._chunks, self.entries[0].search),
                     )
 
     def _read_together(self, ranges: list[FileRange]) -> Chunk | None:
@@ -223,10 +223,10 @@ class Inputs:
             if not isinstance(reader, TextReader):
                 return None
             return small_files.read_together(
-                reader, entries, lambda i: self._read_chunks(ranges[i].file, 0)
+                reader, entries, lambda i: self._chunks(ranges[i].file, 0)
             )
 
-    def _read_chunks(self, file: int, origin: int) -> Iterator[Chunk]:
+    def _chunks(self, file: int, origin: int) -> Iterator[Chunk]:
         with self._open(self.entries[file]) as reader:
             yield from reader.chunks(origin)
 

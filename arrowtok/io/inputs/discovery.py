@@ -31,8 +31,8 @@ def list_files(
     sniff_format: FormatSniffer,
 ) -> tuple[list[Entry], int]:
     """Lists the files to read, and counts those skipped. A file that is named is always read."""
-    found = find(names, exclude)
-    if (options["split"] or options["config"]) and not any(root.is_folder for root, *_ in found):
+    found, split, config = find(names, exclude), options["split"], options["config"]
+    if (split or config) and not any(root.is_folder for root, *_ in found):
         raise InputError(
             f"{option('split')} and {option('config')} choose within a folder; "
             "name the dataset's folder"
@@ -46,9 +46,7 @@ def list_files(
                 raise InputError(f"{root} has no file in a known format; {format_advice()}")
             if root.is_folder:
                 splits.refuse_nested_datasets(root, [d for d in described if d != root], files)
-                files, others = splits.select_split(
-                    root, files, options["split"], options["config"]
-                )
+                files, others = splits.select_split(root, files, split, config)
                 in_no_split += others
             _require_one_version(root, files)
         selected.append(files)
@@ -59,11 +57,10 @@ def list_files(
     for (root, *_), files in zip(found, selected, strict=True):
         _require_one_format(root, {file: file_formats.get(file) for file in files if file in kept})
     copied = [listed[index] for index in sorted(repeats) if listed[index].size]
+    underscored = [file for match in found for file in match.underscored]
     skipped = {
         "in no data format": [file for file, format in file_formats.items() if not format],
-        "named with a leading _": _not_among(
-            [f for match in found for f in match.underscored], kept
-        ),
+        "named with a leading _": _not_among(underscored, kept),
         "in no split": in_no_split,
         "the same as another input": _not_among(copied, kept),
     }

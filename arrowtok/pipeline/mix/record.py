@@ -37,8 +37,8 @@ def resolve_tokenizer(
     unrecorded = [source for source in sources if not source.tokenizer_hash]
     if common.record.tokenizer_hash and unrecorded and tokenizer is None:
         raise InputError(
-            f"{unrecorded[0]} records no tokenizer; if it was encoded like {common.output!r}, say "
-            f"so with {option('tokenizer', common.record.tokenizer.name)}"
+            f"{unrecorded[0]} records no tokenizer; if it was encoded like {common.output!r}, "
+            f"name {common.record.tokenizer.name!r} with {option('tokenizer')}"
         )
     choice, digest = common.record.tokenizer, common.record.tokenizer_hash
     identity = common.record.tokenizer_identity

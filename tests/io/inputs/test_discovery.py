@@ -157,12 +157,17 @@ def test_a_layout_gives_the_files_that_datasets_would(names, card, choice, tmp_p
 @pytest.mark.parametrize(
     ("names", "card", "choice", "words"),
     [
-        ([*SHARDED, "data/test-00000-of-00001.parquet"], None, {}, "split= from: 'train', 'test'"),
-        (["x/train.jsonl", "x/eval_set.jsonl"], None, {}, "split= from"),
+        (
+            [*SHARDED, "data/test-00000-of-00001.parquet"],
+            None,
+            {},
+            "split=... from: 'train', 'test'",
+        ),
+        (["x/train.jsonl", "x/eval_set.jsonl"], None, {}, "split=... from"),
         (["a.txt", "b.txt", "test-drive.txt"], None, {}, "'in/a.txt' is in none"),
         (["a.jsonl"], None, {"split": "test"}, "no split 'test'"),
         (["a.jsonl"], None, {"config": "en"}, "no config 'en'"),
-        (CONFIGS, CARD.format(default=""), {}, "config= from: 'en', 'de'"),
+        (CONFIGS, CARD.format(default=""), {}, "config=... from: 'en', 'de'"),
         (CONFIGS[1:], CARD.format(default=""), {"config": "en", "split": "train"}, "lacks data"),
         (["a.jsonl"], "---\nconfigs: [\n---\n", {}, "cannot tell the splits"),
         (["a.jsonl"], "---\nconfigs:\n- {config_name: a, data_files: ../*}\n---\n", {}, "outside"),

@@ -255,13 +255,13 @@ def damaged():
         (
             lambda: source("b", tokenizer="smollm2", overwrite=True),
             {},
-            "'a' was.*'b' with.*one tokenizer",
+            "'a' and 'b' were.*one tokenizer",
         ),
         (lambda: Path("b/__arrowtok__/manifest.json").unlink(), {}, "'b' is unfinished"),
         (lambda: shards_in("b")[0].unlink(), {}, "'b' is damaged: 'part-0.*missing"),
         (damaged, {}, "'b' is damaged: 'part-0.*checksum"),
         (lambda: shutil.rmtree("b"), {}, "'b'"),
-        (int, {"weights": [1]}, "2 inputs and 1 weights"),
+        (int, {"weights": [1]}, "2 inputs and 1 weight;"),
         (int, {"weights": [1, -1]}, "weights"),
         (int, {"tokens": "many"}, "not a number of tokens"),
         (int, {"tokens": "900T"}, "tokens"),
@@ -386,3 +386,22 @@ def test_a_killed_run_leaves_no_copy_after_a_rerun(output, tmp_path, monkeypatch
     start("mix", "a", "-o", *output, before=before, TMPDIR=temporary).communicate()
     assert list(Path().rglob("spool*"))
     assert run("mix", "a", "-o", *output).exit_code == 0 and not list(Path().rglob("spool*"))
+
+
+def test_the_plan_knows_a_source_by_its_tokens():
+    tokens = sum(map(len, source("a", 50)))
+    mix("a", "out")
+    (stored,) = manifest_of()["inputs"]
+    assert list(stored) == ["name", "size", "stamp", "checksum"] and stored["size"] == tokens
+    source("a", 60, overwrite=True)
+    with pytest.raises(ArrowtokError, match=f"input 'a' had {tokens:,} tokens and has"):
+        mix("a", "out")
+
+
+def test_mix_and_encode_do_not_resume_each_other():
+    source("a", 50), source("b", 50), mix("a", "out")
+    for append in False, True:
+        with pytest.raises(ArrowtokError, match=r"cannot resume '.*out'"):
+            encode("a.jsonl", append=append)
+    with pytest.raises(ArrowtokError, match=r"cannot resume '.*b'"):
+        mix("a", "b")

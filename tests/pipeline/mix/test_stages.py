@@ -102,7 +102,7 @@ def test_the_hash_of_a_document_never_changes():
     ],
 )
 @pytest.mark.parametrize(("tokenizer", "end"), [("gpt2", EOS), ("bert-base-uncased", {})])
-def test_windows_and_padding_leave_a_document_on_its_side(output, keywords, tokenizer, end):
+def test_overflow_rows_and_padding_leave_a_document_on_its_side(output, keywords, tokenizer, end):
     jsonl("a.jsonl", [{"id": row, "text": text} for row, text in enumerate(texts_of("a", 200))])
     encode("a.jsonl", "whole", tokenizer, **end)
     keywords = keywords | {"pad_token": 0} if "padding" in keywords else keywords
@@ -227,3 +227,10 @@ def test_packed_rows_are_shuffled():
     is_long = np.array([row[0] == 64 for row in rows_in("out")])
     assert all(0.3 < quarter.mean() < 0.7 for quarter in np.split(is_long, 4))
     assert not list(Path("out").rglob("spool*"))
+
+
+def test_a_named_tokenizer_must_be_that_of_the_earlier_stage():
+    source("a", 50), mix("a", "first")
+    table = pa.table({"input_ids": [[1, 2]]})
+    with pytest.raises(ArrowtokError, match=r"'first' was encoded with .*name the one"):
+        mix(table, "second", after="first", tokenizer=tokenizer_file("smollm2"))
