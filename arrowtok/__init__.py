@@ -20,11 +20,11 @@ _MODULES = {
     "pipeline.encode": ["encode_files"],
     "shards.summary": ["Preview", "Summary"],
     "reports.api": ["compare", "stats"],
-    "reports.reports": ["Comparison", "Stats"],
+    "reports.results": ["Comparison", "Stats"],
     "reports.view": ["TokenView"],
-    "integrations.datasets.function": ["encode_batch"],
+    "integrations.datasets.encode_batch": ["encode_batch"],
     "integrations.datasets.packing": ["pack"],
-    "integrations.datasets.whole": ["tokenize"],
+    "integrations.datasets.tokenize": ["tokenize"],
     "integrations.transformers.api": ["AutoTokenizer", "accelerate", "explain"],
     "pipeline.mix.api": ["mix"],
     "shards.token_data": ["TokenData", "read"],
@@ -66,14 +66,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from arrowtok.integrations.datasets.function import encode_batch
+    from arrowtok.integrations.datasets.encode_batch import encode_batch
     from arrowtok.integrations.datasets.packing import pack
-    from arrowtok.integrations.datasets.whole import tokenize
+    from arrowtok.integrations.datasets.tokenize import tokenize
     from arrowtok.integrations.transformers.api import AutoTokenizer, accelerate, explain
     from arrowtok.pipeline.encode import encode_files
     from arrowtok.pipeline.mix.api import mix
     from arrowtok.reports.api import compare, stats
-    from arrowtok.reports.reports import Comparison, Stats
+    from arrowtok.reports.results import Comparison, Stats
     from arrowtok.reports.view import TokenView
     from arrowtok.shards.sampler import BatchSampler
     from arrowtok.shards.summary import Preview, Summary

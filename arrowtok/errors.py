@@ -58,7 +58,7 @@ class RowError(InputError):
         return f"{self.place}{', ' if self.place else ''}row {self.row}: {self.problem}"
 
 
-def exhausted(error: BaseException) -> Exception | None:
+def as_resource_error(error: BaseException) -> Exception | None:
     """Returns the error to raise instead if `error` means a lack of memory or threads.
 
     Callers use it to avoid blaming the data for such a failure.

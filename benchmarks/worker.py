@@ -113,7 +113,7 @@ def load_twice(engine: str, tokenizer: str) -> None:
     pa.array(WARM_UP).to_numpy(zero_copy_only=False)
     _, first = load(engine, tokenizer)
     if compiled := sys.modules.get("arrowtok.engine.table_cache"):
-        compiled._tables_for.cache_clear()  # or the second load would find the first in memory
+        compiled._load_tables.cache_clear()  # or the second load would find the first in memory
     _, second = load(engine, tokenizer)
     print(json.dumps([first["load_seconds"], second["load_seconds"]]))
 

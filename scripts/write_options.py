@@ -6,7 +6,7 @@ from pathlib import Path
 
 import arrowtok
 from arrowtok.cli import commands
-from arrowtok.core.options.declaration import Declaration, declared, group_by_heading
+from arrowtok.core.options.declaration import Declaration, get_declarations, group_by_heading
 from arrowtok.core.options.groups import (
     CallOptions,
     ChunkOptions,
@@ -48,7 +48,7 @@ SHARED_OPTIONS = (
 
 def page() -> str:
     groups = LoadOptions, FileOptions, CallOptions, ChunkOptions, MixFileOptions, StatsOptions
-    options = {(d.group, d.name): d for group in groups for d in declared(group).values()}
+    options = {(d.group, d.name): d for group in groups for d in get_declarations(group).values()}
     sections = group_by_heading(options.values())
     lines = (line for heading, members in sections.items() for line in _section(heading, members))
     return "\n".join([INTRODUCTION, SHARED_OPTIONS, *lines, ""])

@@ -15,7 +15,7 @@ from arrowtok.cli.mix import mix
 from arrowtok.cli.outputs import check, show
 from arrowtok.cli.stats import stats
 from arrowtok.cli.verify import verify
-from arrowtok.util.startup import keep_freed_memory, keep_pandas_out
+from arrowtok.util.startup import block_pandas, keep_freed_memory
 from arrowtok.version import __version__
 
 GC_THRESHOLD = 500_000
@@ -32,7 +32,7 @@ def commands() -> None:
 
 
 def main() -> None:
-    keep_pandas_out()
+    block_pandas()
     keep_freed_memory()
     # Imports make many objects that stay. Collecting often, and again at exit, would walk them all.
     gc.set_threshold(GC_THRESHOLD)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.core.options.declaration import declared
+from arrowtok.core.options.declaration import get_declarations
 from arrowtok.core.options.groups import (
     BadRowOptions,
     FileOptions,
@@ -30,7 +30,7 @@ from arrowtok.core.options.values import parse_options
 @click.option("--skip-special-tokens", is_flag=True, help="Leave special tokens out of the text.")
 @click.option(
     "--dtype",
-    type=click.Choice(declared(FileOptions)["dtype"].choices),
+    type=click.Choice(get_declarations(FileOptions)["dtype"].choices),
     help="The type of ids in a bare flat file.  [default: the narrowest that fits the tokenizer]",
 )
 @flags.as_json

@@ -37,9 +37,11 @@ def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) 
 def count(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) -> None:
     """Count the tokens that encode would give, or those of stored ids."""
     from arrowtok.pipeline.encode import count_files
-    from arrowtok.shards.detect import counted
+    from arrowtok.shards.detect import count_stored_ids
 
-    summary = counted(paths, keywords) or count_files(paths, progress=not quiet, **keywords)
+    summary = count_stored_ids(paths, keywords) or count_files(
+        paths, progress=not quiet, **keywords
+    )
     terminal.print_result(summary, as_json, quiet)
     if quiet and not as_json:
         terminal.print_line(str(summary.tokens))

@@ -12,7 +12,7 @@ import click
 
 from arrowtok.cli.flags import all_flags
 from arrowtok.cli.terminal import replace_closed_streams
-from arrowtok.errors import ArrowtokError, exhausted
+from arrowtok.errors import ArrowtokError, as_resource_error
 from arrowtok.util.messages import printable, using_flags
 
 ERROR_STATUS = 2  # as for diff and grep, 1 is kept for an answer: `verify` or `check` found a fault
@@ -42,7 +42,7 @@ class ErrorHandlingGroup(click.Group):
         except ArrowtokError as error:
             _exit_with(f"error: {error}", ERROR_STATUS)
         except Exception as error:
-            if not (cause := exhausted(error)):
+            if not (cause := as_resource_error(error)):
                 raise
             message = OUT_OF_MEMORY if isinstance(cause, MemoryError) else str(cause)
             _exit_with(f"error: {message}", ERROR_STATUS)

@@ -9,7 +9,12 @@ import click
 from click.core import ParameterSource
 
 from arrowtok.cli import terminal
-from arrowtok.core.options.declaration import Declaration, declared, group_by_heading, one_of
+from arrowtok.core.options.declaration import (
+    Declaration,
+    check_choice,
+    get_declarations,
+    group_by_heading,
+)
 from arrowtok.core.options.groups import Options
 from arrowtok.io import formats
 from arrowtok.util.messages import current_flags, option, using_flags
@@ -84,7 +89,7 @@ class Flag(click.Option):
         settings: dict[str, Any] = {"multiple": spec.repeats}
         if choices:
             settings["metavar"] = f"[{'|'.join(choices)}]"
-            settings["type"] = _as_click_type(lambda text: one_of(name, text, choices))
+            settings["type"] = _as_click_type(lambda text: check_choice(name, text, choices))
             if bool in declaration.types:
                 settings |= {"is_flag": False, "flag_value": choices[0]}
         elif bool in declaration.types:
@@ -127,7 +132,9 @@ class Command(click.Command):
     @property
     def params(self) -> list[click.Parameter]:
         """The flags are built on first use, since a run needs those of only one command."""
-        declarations = (field for group in self.groups for field in declared(group).values())
+        declarations = (
+            field for group in self.groups for field in get_declarations(group).values()
+        )
         self._params += [Flag(field) for field in declarations if field.flags]
         self.groups = ()
         return self._params
@@ -186,7 +193,7 @@ def command(*groups: Any) -> Callable[[Callable[..., Any]], click.Command]:
 
 def all_flags() -> dict[str, tuple[str, ...]]:
     """Returns the long flags of each keyword that commands share, for `messages.option`."""
-    fields = declared(Options).values()
+    fields = get_declarations(Options).values()
     flags = {field.name: tuple(field.flags[-1].split("/")) for field in fields if field.flags}
     return flags | {"tokenizer": ("--tokenizer",), "output": ("--output",)}
 

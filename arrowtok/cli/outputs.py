@@ -17,11 +17,11 @@ def check(output: str, as_json: bool, quiet: bool) -> None:
 
     Names each file that is missing, damaged or unexpected, and then exits with status 1.
     """
-    from arrowtok.pipeline.encode import located
+    from arrowtok.pipeline.encode import locate_output
     from arrowtok.shards import check as checking
 
-    name, location = located(output)
-    verdict = checking.check(name, location, progress=not quiet)
+    name, location = locate_output(output)
+    verdict = checking.check_folder(name, location, progress=not quiet)
     if as_json:
         terminal.print_json(verdict)
     elif verdict.problems:
@@ -55,7 +55,7 @@ def show(
         raise click.UsageError("pass either --row or --token")
     from arrowtok.pipeline import show as tracing
 
-    found = tracing.shown(output, row, token, tokenizer)
+    found = tracing.trace_text(output, row, token, tokenizer)
     if as_json:
         terminal.print_json(found)
         return

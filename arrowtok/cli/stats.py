@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from arrowtok.cli import flags, terminal
-from arrowtok.core.options.declaration import declared
+from arrowtok.core.options.declaration import get_declarations
 from arrowtok.core.options.groups import SourceOptions, StatsOptions
 from arrowtok.core.options.values import DEFAULT_TOKENIZER, DEFAULTS, parse_options, updated
 from arrowtok.errors import StorageError
@@ -17,8 +17,7 @@ from arrowtok.util.logging import warn
 from arrowtok.util.messages import plural
 
 if TYPE_CHECKING:
-    from arrowtok.reports.batches import Batch
-    from arrowtok.reports.files import Files
+    from arrowtok.reports.files import FileReader
 
 
 @flags.command(SourceOptions, StatsOptions)
@@ -43,21 +42,27 @@ def stats(
     **keywords: Any,
 ) -> None:
     """Report lengths, common tokens and the cost of each max-length."""
-    from arrowtok.pipeline.encode import chosen
+    from arrowtok.pipeline.encode import load_tokenizer
     from arrowtok.reports import api, naming
-    from arrowtok.reports.files import Files
-    from arrowtok.shards.detect import stored_ids_in
+    from arrowtok.reports.files import FileReader
+    from arrowtok.shards.detect import open_stored_ids
 
-    source = updated(DEFAULTS, {name: keywords.pop(name, None) for name in declared(SourceOptions)})
+    source = updated(
+        DEFAULTS, {name: keywords.pop(name, None) for name in get_declarations(SourceOptions)}
+    )
     options = parse_options(StatsOptions, keywords)
-    if outputs := stored_ids_in(paths, options["column"]):
+    if outputs := open_stored_ids(paths, options["column"]):
         measure = partial(
-            api.of_ids, outputs, [chosen(name, source)[0] for name in tokenizers] or [None]
+            api.compare_stored_ids,
+            outputs,
+            [load_tokenizer(name, source)[0] for name in tokenizers] or [None],
         )
     else:
-        files = Files(paths, options)
-        named = naming.named([chosen(name, source)[0] for name in tokenizers or [None]])
-        measure = partial(api.measure, _with_progress(files, quiet), files.name, named)
+        files = FileReader(paths, options)
+        named = naming.load_by_name(
+            [load_tokenizer(name, source)[0] for name in tokenizers or [None]]
+        )
+        measure = partial(api.compare_batches, _with_progress(files, quiet), files.name, named)
     with _open_html(html) if html else nullcontext() as page:  # so that a bad path fails early
         compared = measure(options)
         report = compared if tokenizers[1:] else compared[next(iter(compared))]
@@ -85,7 +90,7 @@ def _open_html(name: str) -> Iterator[BinaryIO]:
             yield file
 
 
-def _with_progress(files: "Files", quiet: bool) -> Generator["Batch", None, None]:
+def _with_progress(files: "FileReader", quiet: bool) -> Generator["TextBatch", None, None]:
     from tqdm import tqdm
 
     # The bar shows only on a terminal, and leaves it to the report.

@@ -32,17 +32,19 @@ def verify(
     Shows the first difference, and exits with status 1 if there is one.
     """
     from arrowtok.io.inputs.corpus import TEXT, Inputs
-    from arrowtok.pipeline.encode import chosen
-    from arrowtok.pipeline.verify import Difference, first_difference
+    from arrowtok.pipeline.encode import load_tokenizer
+    from arrowtok.pipeline.verify import Difference, find_first_difference
     from arrowtok.shards.summary import progress_bar
 
     options = parse_options(FileOptions, {"split_special_tokens": False} | keywords)
-    inputs = Inputs(paths, required_columns(options), options, passing=False, trusts_parquet=True)
+    inputs = Inputs(
+        paths, required_columns(options), options, passthrough=False, trusts_parquet=True
+    )
     inputs.require("column", TEXT)
     rows = min((count for count in (inputs.rows, limit) if count is not None), default=None)
-    encoder, choice = chosen(tokenizer, options)
+    encoder, choice = load_tokenizer(tokenizer, options)
     with progress_bar(rows, inputs.size, not quiet) as report:
-        result = first_difference(
+        result = find_first_difference(
             inputs, encoder, options, limit or sys.maxsize, report, choice.name
         )
     if isinstance(result, Difference):

@@ -21,8 +21,13 @@ from arrowtok.core.options.values import (
 )
 from arrowtok.core.postprocess import encoding, pretokenized, templates
 from arrowtok.core.postprocess.encoding import Input
-from arrowtok.core.postprocess.shape import ShapeOptions, require_one_template, resolve, token_id
-from arrowtok.engine.table_cache import pipeline_for, tables_for
+from arrowtok.core.postprocess.shape import (
+    ShapeOptions,
+    check_supports_targets,
+    resolve_shape,
+    token_id,
+)
+from arrowtok.engine.table_cache import load_engine, load_tables
 from arrowtok.errors import InputError, RowError, TokenizerError
 from arrowtok.loading import Source
 from arrowtok.util.messages import option
@@ -36,13 +41,13 @@ class Encoder:
     """Encodes and decodes columns. It is thread-safe and fork-safe, and pickles as its source."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.pipeline = source, pipeline_for(source)
+        self.source, self.engine = source, load_engine(source)
         try:
-            templates.check(self.pipeline.post_processor)
+            templates.check(self.engine.post_processor)
         except TokenizerError as error:
             raise TokenizerError(f"{source.name}: {error}") from None
-        self.runner = Runner(source, self.pipeline)
-        self.shape = functools.lru_cache(32)(functools.partial(resolve, source, self.pipeline))
+        self.runner = Runner(source, self.engine)
+        self.shape = functools.lru_cache(32)(functools.partial(resolve_shape, source, self.engine))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.source,)
@@ -50,7 +55,7 @@ class Encoder:
     def encode(self, texts: Any, options: EncodeOptions) -> Column:
         shape = self.shape(options, False)
         if shape.is_engine_only and (batch := to_small_batch(texts)):
-            return encoding.encode_small_batch(self.pipeline, shape, batch)
+            return encoding.encode_small_batch(self.engine, shape, batch)
         column = as_column(texts)
         columns = encoding.encode(self.runner, shape, [Input(column)])
         return results.chunked_like(column, columns[IDS])
@@ -58,7 +63,7 @@ class Encoder:
     def encode_one(self, text: str, options: EncodeOptions) -> list[int]:
         shape = self.shape(options, False)
         if shape.is_engine_only and (batch := to_small_batch([text])):
-            self.pipeline.run(shape.operation, batch, out := IdBuffer(len(batch.data), 0))
+            self.engine.run(shape.operation, batch, out := IdBuffer(len(batch.data), 0))
             return out.array[: out.used].tolist()
         ids = self.encode([text], options).values  # its `to_numpy` would import pandas
         return np.frombuffer(ids.buffers()[1] or b"", np.int32, len(ids), 4 * ids.offset).tolist()
@@ -66,13 +71,13 @@ class Encoder:
     def count(self, texts: Any, options: EncodeOptions) -> Column:
         shape = self.shape(options, False)
         if shape.is_engine_only and (batch := to_small_batch(texts)):
-            return encoding.count_small_batch(self.pipeline, shape, batch)
+            return encoding.count_small_batch(self.engine, shape, batch)
         column = as_column(texts)
         return results.chunked_like(column, encoding.count(self.runner, shape, Input(column)))
 
     def eos_id(self, options: TokenOptions) -> int:
         """Returns the id that `append_eos` appends."""
-        return token_id(self.source, self.pipeline, "eos", options["eos_token"])
+        return token_id(self.source, self.engine, "eos", options["eos_token"])
 
     def encode_columns(
         self, texts: Any, pairs: Any, options: BatchOptions, targets: Any = None
@@ -95,7 +100,7 @@ class Encoder:
         return {options["output_column"]: columns.pop(IDS), **columns}
 
     def _encode_labels(self, targets: Any, options: BatchOptions) -> Column:
-        require_one_template(self.source)
+        check_supports_targets(self.source)
         target_options = updated(DEFAULTS, select(options, EncodeOptions))
         if truncation_strategy(options) != "do_not_truncate":
             target_options = target_options | {"truncation": True}
@@ -108,12 +113,12 @@ class Encoder:
     def encode_table(self, table: Table, options: BatchOptions) -> dict[str, Column]:
         """Encodes the columns of a table that the options name, and returns the new columns."""
         inputs = {
-            keyword: finder.column_in(table, name, keyword)
+            keyword: finder.find_table_column(table, name, keyword)
             for keyword, name in required_columns(options).items()
         }
-        return self.encode_found(inputs, options, table.schema)
+        return self.encode_inputs(inputs, options, table.schema)
 
-    def encode_found(
+    def encode_inputs(
         self, inputs: dict[str, Any], options: BatchOptions, present: Any = ()
     ) -> dict[str, Column]:
         """Encodes input columns, keyed by the option that names each.
@@ -123,7 +128,7 @@ class Encoder:
         for keyword, column in inputs.items() if present else ():
             wants_words = options["is_split_into_words"] and keyword != "target_column"
             if isinstance(column, Column) and not wants_words and not is_text(column.type):
-                raise finder.not_text(required_columns(options)[keyword], keyword, present)
+                raise finder.not_text_error(required_columns(options)[keyword], keyword, present)
         return self.encode_columns(
             inputs["column"], inputs.get("pair_column"), options, inputs.get("target_column")
         )
@@ -134,16 +139,16 @@ class Encoder:
         from arrowtok.engine.decoders import Decoder
 
         column = id_lists.as_column(ids)
-        decoder = tables_for(self.source, Decoder)
+        decoder = load_tables(self.source, Decoder)
         decoded = []
         known = decoder.known if skip_unknown else None
-        for block in id_lists.blocks(column, self.pipeline.vocab_size, known):
+        for block in id_lists.blocks(column, self.engine.vocab_size, known):
             try:
                 texts = decoder.decode(block.ids, block.offsets, skip_special_tokens)
-                decoded.append(results.strings(texts, block.valid))
+                decoded.append(results.string_column(texts, block.valid))
             except RowError as error:
                 raise error.moved(block.first_row) from None
-        return results.joined_strings(column, decoded)
+        return results.concat_strings(column, decoded)
 
 
 def _to_input(texts: Any, name: str | None, options: ShapeOptions) -> Input:

@@ -7,21 +7,22 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from arrowtok.core.encoder import Encoder
+from arrowtok.core.options.values import DEFAULT_TOKENIZER
 from arrowtok.errors import InputTypeError
-from arrowtok.loading import locate
+from arrowtok.loading import load_source
 from arrowtok.loading.resolve import fingerprint_files
-from arrowtok.util.logging import DEFAULT_TOKENIZER, warn_once
+from arrowtok.util.logging import warn_once
 from arrowtok.util.messages import option
 
 _refresh_counts = Counter[str]()  # by Hub id
 
 
-def encoder_for(tokenizer: Any, **options: Any) -> Encoder:
+def load_encoder(tokenizer: Any, **options: Any) -> Encoder:
     """Gives the Encoder of a Tokenizer, or loads one. The arguments are as for `arrowtok.load`."""
     if isinstance(encoder := getattr(tokenizer, "_encoder", tokenizer), Encoder):
         refuse_load_options(options)
         return encoder
-    return Encoder(locate(tokenizer, **options))
+    return Encoder(load_source(tokenizer, **options))
 
 
 def refuse_load_options(options: Mapping[str, Any]) -> None:
@@ -33,7 +34,7 @@ def refuse_load_options(options: Mapping[str, Any]) -> None:
             )
 
 
-def remembered(tokenizer: Any, refresh: bool = False) -> Encoder:
+def load_cached(tokenizer: Any, refresh: bool = False) -> Encoder:
     """Loads an Encoder, or the default for None, and reuses it until its files change.
 
     Only a request shows that a Hub id has moved, and `refresh` makes that request.
@@ -42,7 +43,7 @@ def remembered(tokenizer: Any, refresh: bool = False) -> Encoder:
         warn_once(f"using {DEFAULT_TOKENIZER}; choose another tokenizer with {option('tokenizer')}")
         tokenizer = DEFAULT_TOKENIZER
     if not isinstance(tokenizer, str | os.PathLike):
-        return encoder_for(tokenizer)  # only reading all of a live object shows a change in it
+        return load_encoder(tokenizer)  # only reading all of a live object shows a change in it
     name = os.fspath(tokenizer)
     if fingerprint := fingerprint_files(name):
         return _load_version(name, fingerprint)
@@ -52,4 +53,4 @@ def remembered(tokenizer: Any, refresh: bool = False) -> Encoder:
 
 @functools.lru_cache(maxsize=8)
 def _load_version(name: str, version: Hashable) -> Encoder:
-    return encoder_for(name)
+    return load_encoder(name)

@@ -14,7 +14,7 @@ from arrowtok.core.options.groups import Options
 from arrowtok.core.options.values import DEFAULTS
 from arrowtok.core.postprocess.shape import Shape, ShapeOptions
 from arrowtok.core.postprocess.templates import Content, Special
-from arrowtok.engine.table_cache import tables_for
+from arrowtok.engine.table_cache import load_tables
 from arrowtok.errors import ArrowtokError
 
 _PAD_VALUES = {"token_type_ids": 0, "attention_mask": 0, "special_tokens_mask": 1}
@@ -86,7 +86,7 @@ class RowLayout(NamedTuple):
         return columns
 
 
-def are_few(texts: list[str]) -> bool:
+def is_small_batch(texts: list[str]) -> bool:
     """Whether a batch is small enough for this fast path."""
     return len(texts) <= FEW_ROWS and sum(map(len, texts)) <= FEW_CHARACTERS
 
@@ -106,7 +106,7 @@ def decode_lists(encoder: Encoder, rows: list[Any], skips_special: bool) -> list
     offsets = np.array([0, *accumulate(map(len, rows))], np.int64)
     try:
         ids = np.frombuffer(array("i", flat), np.int32)
-        data, ends = tables_for(encoder.source, _decoder_class()).decode(
+        data, ends = load_tables(encoder.source, _decoder_class()).decode(
             ids, offsets, skips_special
         )
     except (ArrowtokError, OverflowError):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.core.postprocess import templates
-from arrowtok.engine.table_cache import tables_for
+from arrowtok.engine.table_cache import load_tables
 from arrowtok.kernels.arrays import Int64s, frozen
 from arrowtok.kernels.models.pieces import Pieces
 from arrowtok.loading import Source, byte_alphabet, spec
@@ -24,7 +24,7 @@ class Vocabulary:
     def __init__(self, tokenizer: spec.Spec) -> None:
         vocab, added = spec.ids_by_token(tokenizer.model), tokenizer.added_tokens
         # A template may add an id that no token has, and the kernel that counts checks no bounds.
-        slots = templates.slots_of(tokenizer.post_processor, is_pair=False, add_special=True)
+        slots = templates.build_slots(tokenizer.post_processor, is_pair=False, add_special=True)
         template_ids = [slot.id for slot in slots if isinstance(slot, templates.Special)]
         size = max([*vocab.values(), *(token.id for token in added), *template_ids], default=-1) + 1
         tokens, spellings, kinds = [""] * size, [b""] * size, [ORDINARY] * size
@@ -50,7 +50,7 @@ class Vocabulary:
 
     @staticmethod
     def of(source: Source) -> "Vocabulary":
-        return tables_for(source, Vocabulary)
+        return load_tables(source, Vocabulary)
 
     @property
     def pieces(self) -> Pieces:
@@ -81,7 +81,7 @@ class Vocabulary:
 class _TokenSpeller:
     def __init__(self, tokenizer: spec.Spec) -> None:
         model = tokenizer.model
-        stages = [*spec.steps_in(tokenizer.normalizer), *spec.steps_in(tokenizer.pre_tokenizer)]
+        stages = [*spec.iter_steps(tokenizer.normalizer), *spec.iter_steps(tokenizer.pre_tokenizer)]
         self._is_byte_level = any(isinstance(stage, spec.ByteLevel) for stage in stages)
         self.space = next(filter(None, map(_space_mark, stages)), " ")
         self._falls_back = bool(getattr(model, "byte_fallback", False))
@@ -93,7 +93,7 @@ class _TokenSpeller:
         if self._falls_back and token in _FALLBACK_BYTES:
             return _FALLBACK_BYTES[token], BYTE_FALLBACK
         token = token.removeprefix(self._prefix).removesuffix(self._suffix) or token
-        if self._is_byte_level and (data := byte_alphabet.unspell(token)) is not None:
+        if self._is_byte_level and (data := byte_alphabet.token_to_bytes(token)) is not None:
             is_whole = not _UNDECODED.search(data.decode(errors="surrogateescape"))
             return data, ORDINARY if is_whole else FRAGMENT
         return token.replace(self.space, " ").encode(), ORDINARY

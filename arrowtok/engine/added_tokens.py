@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from arrowtok.engine.interfaces import Boundary
 from arrowtok.engine.lookups import build_trie, character_ranges, covering_ranges
 from arrowtok.engine.unicode.sets import CharSet, rust_set
-from arrowtok.engine.window import Boundary
 from arrowtok.kernels.arrays import Bytes, frozen
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.kernels.split import added_tokens as kernels

@@ -9,7 +9,7 @@ from arrowtok.engine.lookups import character_ranges
 from arrowtok.engine.models.base import Model
 from arrowtok.engine.strings import pack_text
 from arrowtok.engine.unicode.sets import CharSet, rust_set
-from arrowtok.engine.worker import NO_OFFSET_ARRAYS, NOTHING, WINDOW_BYTES
+from arrowtok.engine.worker import EMPTY_ARRAY, NO_OFFSET_ARRAYS, WINDOW_BYTES
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.encode.offsets import OffsetTables, count_blanks
 from arrowtok.loading import spec
@@ -30,7 +30,7 @@ class OffsetBuffer:
 
     def __init__(self, size: int, trims: bool) -> None:
         """`size` is the number of bytes of text that will be encoded."""
-        self.array, self.offset_arrays, self.used = NOTHING, NO_OFFSET_ARRAYS, 0
+        self.array, self.offset_arrays, self.used = EMPTY_ARRAY, NO_OFFSET_ARRAYS, 0
         self._size, self._widths = size, (1, 2, 1, 2 * trims)
 
     def grow(self, at_least: int, bytes_left: int) -> None:

@@ -5,9 +5,9 @@ from typing import Literal
 
 from arrowtok.engine import models, normalizers, pre_tokenizers
 from arrowtok.engine.added_tokens import AddedTokens
+from arrowtok.engine.interfaces import Boundary
 from arrowtok.engine.normalizers.characters import Rewrite
 from arrowtok.engine.pre_tokenizers.rewriting import WordMarker
-from arrowtok.engine.window import Boundary
 from arrowtok.kernels.encode.offsets import init_origins
 from arrowtok.kernels.encode.stages import run_stages
 from arrowtok.kernels.runtime.steps import Step

@@ -12,8 +12,8 @@ import functools
 from itertools import pairwise
 from typing import NamedTuple
 
+from arrowtok.engine.interfaces import ALWAYS_SPLIT, Boundary
 from arrowtok.engine.preprocessor import Preprocessor
-from arrowtok.engine.window import ALWAYS_SPLIT, Boundary
 from arrowtok.kernels.arrays import Bytes, as_bytes
 from arrowtok.kernels.bpe.cuts import JoinFilter, can_cut_at
 

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.engine import Engine
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.runtime.library import hash_sources
 from arrowtok.loading import Source
@@ -59,7 +59,7 @@ def _deserialize(stored: memoryview) -> Any:
 
 
 @contextlib.contextmanager
-def parsing_once() -> Iterator[None]:
+def parse_once() -> Iterator[None]:
     """Parses each tokenizer at most once inside the block, however many tables are built.
 
     A parsed tokenizer is too large to keep for longer.
@@ -71,13 +71,13 @@ def parsing_once() -> Iterator[None]:
         _parse.reset(token)
 
 
-def tables_for(source: Source, build: Callable[[Spec], Tables]) -> Tables:
+def load_tables(source: Source, build: Callable[[Spec], Tables]) -> Tables:
     """Returns `build(source.spec())`, from the cache if it is there. The result must pickle."""
-    return _tables_for(source, build)
+    return _load_tables(source, build)
 
 
 @functools.lru_cache(KEPT_IN_PROCESS)
-def _tables_for(source: Source, build: Callable[[Spec], Any]) -> Any:
+def _load_tables(source: Source, build: Callable[[Spec], Any]) -> Any:
     name = f"tables/{source.digest[:32]}-{build.__module__}.{build.__qualname__}-{_version()}"
     if stored := disk_cache.read(name):
         return _deserialize(stored)
@@ -91,6 +91,6 @@ def _tables_for(source: Source, build: Callable[[Spec], Any]) -> Any:
     return _deserialize(disk_cache.read(name) or memoryview(b"".join(parts)))
 
 
-def pipeline_for(source: Source) -> Pipeline:
+def load_engine(source: Source) -> Engine:
     """Returns the tokenizer's engine, from the cache if it is there."""
-    return _tables_for(source, Pipeline)
+    return _load_tables(source, Engine)

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from arrowtok.engine.interfaces import Texts
 from arrowtok.engine.piece_cache import Logs, PieceCache
 from arrowtok.engine.scratch import Scratch
-from arrowtok.engine.window import Texts
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int32s, Int64s
 from arrowtok.kernels.encode import rows
@@ -16,14 +16,14 @@ from arrowtok.kernels.runtime.steps import Step
 
 WINDOW_BYTES = 64 << 10  # what the stages make of it stays in the core's own cache
 KEPT_PROGRAMS = 16
-NOTHING: Int32s = np.empty(0, np.int32)
-NO_OFFSET_ARRAYS = NOTHING, NOTHING, NOTHING
+EMPTY_ARRAY: Int32s = np.empty(0, np.int32)
+NO_OFFSET_ARRAYS = EMPTY_ARRAY, EMPTY_ARRAY, EMPTY_ARRAY
 
 
 class Operation(NamedTuple):
     """What to compute for each row: ids, a count of ids, or ids with offsets."""
 
-    kind: Literal["encode", "count", "trace"]
+    kind: Literal["encode", "count", "offsets"]
     split_special_tokens: bool = False
     before: tuple[int, ...] = ()  # ids around each row; only "encode" adds them
     after: tuple[int, ...] = ()

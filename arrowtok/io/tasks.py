@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import size_of
-from arrowtok.io.formats.base import BATCH_BYTES, Batch, Chunk, Extent, Place, table_bytes
+from arrowtok.core.columns.layout import size_in_bytes
+from arrowtok.io.formats.interfaces import BATCH_BYTES, Batch, Chunk, Extent, Place, table_bytes
 
 SMALL_CHUNK_BYTES = 32 << 10  # later stages pay for each chunk, so smaller ones are joined
 # An extent that is not seekable is divided only if it is this much of the corpus. Each worker then
@@ -185,7 +185,7 @@ def _concat_batches(batches: Sequence[Batch]) -> Batch:
     table = pa.concat_tables(batch.table for batch in batches)
     chunks = table.column(0).num_chunks if table.num_columns else 0
     is_flat = not any("dictionary" in str(data_type) for data_type in table.schema.types)
-    if chunks > 1 and is_flat and size_of(table) < chunks * SMALL_CHUNK_BYTES:
+    if chunks > 1 and is_flat and size_in_bytes(table) < chunks * SMALL_CHUNK_BYTES:
         table = table.combine_chunks()
     counts = sum((Counter(batch.counts) for batch in batches if batch.counts), Counter[str]())
     file_rows = [pair for batch in batches for pair in batch.file_rows]

@@ -24,12 +24,12 @@ from arrowtok.loading.source import Recipe, Source
 from arrowtok.loading.spec import MAX_ID
 from arrowtok.util.messages import option
 
-__all__ = ["Source", "locate"]
+__all__ = ["Source", "load_source"]
 
 _LOOKS_LIKE_A_PATH = re.compile(r"^[./~]|[\\:]|/.*/|/$|\.(json|model|tiktoken|gguf)$")
 
 
-def locate(
+def load_source(
     tokenizer: Any,
     *,
     revision: str | None = None,
@@ -116,14 +116,14 @@ def _drop_none(**options: Any) -> dict[str, Any]:
 
 def _check_strings(**options: Any) -> None:
     for name, value in options.items():
-        if value is not None and not config.is_text(value):
+        if value is not None and not config.is_valid_text(value):
             raise InputTypeError(f"{option(name, value)} is not a non-empty string")
 
 
 def _check_special_tokens(special_tokens: Any) -> dict[str, int]:
     special_tokens = special_tokens or {}
     if not isinstance(special_tokens, Mapping) or not all(
-        config.is_text(text) and type(id) is int and 0 <= id <= MAX_ID
+        config.is_valid_text(text) and type(id) is int and 0 <= id <= MAX_ID
         for text, id in special_tokens.items()
     ):
         raise InputTypeError(

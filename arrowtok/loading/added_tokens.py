@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
 from arrowtok.loading import byte_alphabet, spec
-from arrowtok.loading.components import check_vocab_size
+from arrowtok.loading.errors import check_vocab_size
 
 
 def add_to_spec(
@@ -39,13 +39,13 @@ def add_to_spec(
 
 def is_ambiguous_in_bytes(text: str) -> bool:
     """Whether a byte-level vocabulary reads the text as other bytes, as it reads "é" as 0xE9."""
-    return byte_alphabet.unspell(text) not in (None, text.encode())
+    return byte_alphabet.token_to_bytes(text) not in (None, text.encode())
 
 
 def check_round_trip(tokenizer: spec.Spec, texts: Iterable[str]) -> None:
     """Refuses a new token that would not decode to its own text."""
     stages = tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder
-    if any(isinstance(step, spec.ByteLevel) for stage in stages for step in spec.steps_in(stage)):
+    if any(isinstance(step, spec.ByteLevel) for stage in stages for step in spec.iter_steps(stage)):
         known = {token.content for token in tokenizer.added_tokens}
         for text in texts:
             if text not in known and is_ambiguous_in_bytes(text):

@@ -9,12 +9,12 @@ ALPHABET = "".join(chr(b if b in _VISIBLE else 256 + _HIDDEN.index(b)) for b in 
 _ENCODING = codecs.charmap_build(ALPHABET)
 
 
-def spell(data: bytes) -> str:
+def bytes_to_token(data: bytes) -> str:
     """Writes bytes as a token of a byte-level vocabulary."""
     return codecs.charmap_decode(data, "strict", ALPHABET)[0]
 
 
-def unspell(token: str) -> bytes | None:
+def token_to_bytes(token: str) -> bytes | None:
     """Reads a byte-level token as bytes. None if it has a character outside the alphabet."""
     try:
         return codecs.charmap_encode(token, "strict", _ENCODING)[0]

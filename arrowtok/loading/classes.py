@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from arrowtok.errors import TokenizerError
-from arrowtok.loading import spec, tokenizer_json
+from arrowtok.loading import spec
+from arrowtok.loading.parsers import tokenizer_json
 
-PLAIN_CLASS = "PreTrainedTokenizerFast"  # both 4.57 and 5 know this name
+GENERIC_CLASS = "PreTrainedTokenizerFast"  # both 4.57 and 5 know this name
 
 # A class rebuilds parts of its pipeline from these keys of tokenizer_config.json.
 _PIPELINE_KEYS = "add_prefix_space", "do_lower_case", "strip_accents", "tokenize_chinese_chars"
@@ -32,7 +33,7 @@ def family(name: str) -> str:
     return re.sub(r"[-_]|tokenizer(fast)?$", "", name.lower())
 
 
-def is_plain(name: str) -> bool:
+def is_generic(name: str) -> bool:
     """Whether the class runs tokenizer.json as it is, and has no defaults of its own."""
     return family(name) in ("pretrained", "tokenizersbackend")
 
@@ -63,7 +64,7 @@ def _sets_language(config: Mapping[str, Any]) -> bool:
 def infer_config(normalizer: object, pre_tokenizer: object) -> dict[str, bool]:
     """Infers keys such as `do_lower_case` from a pipeline, leaving out those that do not apply."""
     config = {"do_lower_case": False}
-    for step in *spec.steps_in(normalizer), *spec.steps_in(pre_tokenizer):
+    for step in *spec.iter_steps(normalizer), *spec.iter_steps(pre_tokenizer):
         adds_space = None
         match step:
             case spec.BertNormalizer(lowercase=lowercase, strip_accents=strips):
@@ -85,7 +86,7 @@ def infer_config(normalizer: object, pre_tokenizer: object) -> dict[str, bool]:
 
 def find_conflict(header: tokenizer_json.Header, config: Mapping[str, Any]) -> str | None:
     """Says why the config's class may give other ids than tokenizer.json does, if it may."""
-    if is_plain(class_name(config)):
+    if is_generic(class_name(config)):
         return None
     if _sets_language(config):
         return "its special tokens depend on a language"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from arrowtok.loading import files
 
-ROLES = ("bos_token", "eos_token", "pad_token")
+TOKEN_ROLES = ("bos_token", "eos_token", "pad_token")
 SIDES = ("padding_side", "truncation_side")
 EXTRA_TOKENS, ADDITIONAL_TOKENS = "extra_special_tokens", "additional_special_tokens"
 
@@ -30,7 +30,9 @@ def resolve_config(find: files.FindFile) -> Config:
         added_ids = files.read_json(find(files.ADDED_TOKENS))
     # GPT-2, T5 and BERT name no special tokens in their files, but their models know the ids.
     model = {} if "eos_token" in settings else files.read_json(find(files.MODEL_CONFIG))
-    role_ids = {role: model[f"{role}_id"] for role in ROLES if is_count(model.get(f"{role}_id"))}
+    role_ids = {
+        role: model[f"{role}_id"] for role in TOKEN_ROLES if is_count(model.get(f"{role}_id"))
+    }
     return Config({"model_type": model.get("model_type")} | values, settings, role_ids, added_ids)
 
 
@@ -47,7 +49,7 @@ def _merge_tokens_map(values: dict[str, Any], tokens_map: dict[str, Any]) -> dic
 def parse_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     """Extracts the fields of spec.Settings that a config sets to something usable."""
     settings: dict[str, Any] = {side: "left" for side in SIDES if values.get(side) == "left"}
-    settings |= {role: text for role in ROLES if (text := token_text(values.get(role)))}
+    settings |= {role: text for role in TOKEN_ROLES if (text := token_text(values.get(role)))}
     # `transformers` writes 1e30 for "no limit".
     if is_count(length := values.get("model_max_length")) and length:
         settings["model_max_length"] = length
@@ -57,10 +59,10 @@ def parse_settings(values: Mapping[str, Any]) -> dict[str, Any]:
 def token_text(token: Any) -> str | None:
     """The text of a token that a config writes as a string or as {"content": ...}."""
     text = token.get("content") if isinstance(token, dict) else token
-    return text if is_text(text) else None
+    return text if is_valid_text(text) else None
 
 
-def is_text(value: Any) -> bool:
+def is_valid_text(value: Any) -> bool:
     """Whether the value is a non-empty string without a lone surrogate."""
     return isinstance(value, str) and "" != value == value.encode(errors="ignore").decode()
 

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
 from arrowtok.loading import added_tokens, spec
-from arrowtok.loading.chat_templates import ChatTemplates
 from arrowtok.loading.overrides import parse_special_tokens
+from arrowtok.loading.parsers.tokenizer_json import Header
 from arrowtok.loading.source import Recipe, Source
-from arrowtok.loading.tokenizer_json import Header
+from arrowtok.loading.tokenizer_metadata import TokenizerMetadata
 from arrowtok.util.messages import option
 
 _JSON_FORMATS = "tokenizer.json", "live object"
@@ -27,7 +27,7 @@ def add_tokens(source: Source, texts: Sequence[str], special: bool) -> Source:
     tokenizer = added_tokens.add_to_spec(tokenizer, [], new)
     fields = _json_fields(source, tokenizer) | {"added_tokens": tokenizer.added_tokens}
     if special:
-        metadata = ChatTemplates.from_bytes(source.chat)
+        metadata = TokenizerMetadata.from_bytes(source.chat)
         metadata = replace(metadata, extra_tokens=[*metadata.extra_tokens, *texts])
         source = dataclasses.replace(source, chat=metadata.to_bytes())
     return _replace_content(source, fields, tokenizer.settings)
@@ -61,7 +61,7 @@ def set_prefix_space(source: Source, value: bool) -> Source:
             f"{option('add_prefix_space')} applies only to a ByteLevel pre-tokenizer, and "
             f"{source.name} has none; leave it out"
         )
-    if value and not isinstance(next(spec.steps_in(tokenizer.pre_tokenizer)), spec.ByteLevel):
+    if value and not isinstance(next(spec.iter_steps(tokenizer.pre_tokenizer)), spec.ByteLevel):
         raise TokenizerError(
             f"{source.name} splits text before its ByteLevel step, so "
             f"{option('add_prefix_space', True)} would put a space before every piece; leave it "

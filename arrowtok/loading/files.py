@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from arrowtok.errors import StorageError, TokenizerError
-from arrowtok.loading.components import printable
+from arrowtok.loading.errors import describe_error
 
 FindFile = Callable[[str], Path | None]  # finds a file by name, in one folder or Hub repository
 
@@ -63,7 +63,7 @@ def read_json(path: Path | None) -> dict[str, Any]:
     try:
         config = json.loads(content)  # Python wrote these files, so they may hold Infinity
     except (ValueError, RecursionError) as error:
-        problem = printable(error)
+        problem = describe_error(error)
     else:
         if isinstance(config, dict):
             return config

@@ -14,11 +14,11 @@ from huggingface_hub import constants, errors
 
 from arrowtok.errors import ArrowtokError, StorageError
 from arrowtok.loading import files
-from arrowtok.loading.components import UncachedFileError, printable
+from arrowtok.loading.errors import UncachedFileError, describe_error
 from arrowtok.util import disk_cache
 from arrowtok.util.logging import warn_once
 from arrowtok.util.messages import option
-from arrowtok.util.retries import status_of, with_retries
+from arrowtok.util.retries import get_http_status, with_retries
 
 NOT_FOUND = 404
 
@@ -68,7 +68,9 @@ class Repository:
         try:
             return self._fetch(path, self.commit)
         except Exception as error:
-            if status_of(error) != NOT_FOUND or isinstance(error, errors.RepositoryNotFoundError):
+            if get_http_status(error) != NOT_FOUND or isinstance(
+                error, errors.RepositoryNotFoundError
+            ):
                 raise
             if isinstance(error, errors.EntryNotFoundError):
                 with contextlib.suppress(errors.EntryNotFoundError):  # so that its cache knows
@@ -104,11 +106,11 @@ class Repository:
             for name in files.CLASS_CONFIGS:
                 path = str(self._folder / name)
                 cached = hub.try_to_load_from_cache(self._id, path, revision=self._revision)
-                if status_of(error) == NOT_FOUND or isinstance(cached, str):
+                if get_http_status(error) == NOT_FOUND or isinstance(cached, str):
                     try:
                         return self._fetch_latest(name)
                     except Exception as other:
-                        if status_of(other) != NOT_FOUND:
+                        if get_http_status(other) != NOT_FOUND:
                             raise
             raise
 
@@ -127,7 +129,7 @@ class Repository:
         except Exception as error:
             if not cached:
                 raise
-            self._failure = None if status_of(error) else error
+            self._failure = None if get_http_status(error) else error
             warn_once(
                 f"using the cached commit {commit} of {self._id!r}: {_describe_failure(error)}"
             )
@@ -171,12 +173,12 @@ class Repository:
             problem = f"is gated: accept its terms on its Hub page, then {sign_in}"
         elif isinstance(error, errors.RevisionNotFoundError):
             problem = f"has no revision {self._revision!r} on the Hub; pass a branch, tag or commit"
-        elif isinstance(error, errors.EntryNotFoundError) and status_of(error) == NOT_FOUND:
+        elif isinstance(error, errors.EntryNotFoundError) and get_http_status(error) == NOT_FOUND:
             problem = (
                 f"has no {self._folder / files.TOKENIZER_JSON} on the Hub (pass "
                 f"{option('subfolder')} if it is in one), and {files.NO_CONFIG_MESSAGE}"
             )
-        elif status_of(error) in (401, 403, 404):
+        elif get_http_status(error) in (401, 403, 404):
             problem = (
                 "is not a file, a folder or a model that the Hub shows you; check the spelling, "
                 f"and if it is private, {sign_in}"
@@ -188,12 +190,12 @@ class Repository:
             )
         else:
             problem = (
-                f"is not a file or folder, and the Hub could not be reached ({printable(error)}); "
+                f"is not a file or folder, and the Hub could not be reached ({describe_error(error)}); "
                 "check the network, or pass the path of a local copy"
             )
         return StorageError(f"tokenizer {self._id!r} {problem}")
 
 
 def _describe_failure(error: Exception) -> str:
-    status = status_of(error)
+    status = get_http_status(error)
     return f"the Hub answered {status}" if status else "the Hub did not answer"

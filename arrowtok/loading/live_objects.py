@@ -4,10 +4,10 @@ from typing import Any
 
 from arrowtok.errors import InputTypeError, TokenizerError
 from arrowtok.loading import config, files
-from arrowtok.loading.components import printable
+from arrowtok.loading.errors import describe_error
 from arrowtok.loading.overrides import find_overrides
+from arrowtok.loading.parsers.tokenizer_json import Header
 from arrowtok.loading.source import Recipe
-from arrowtok.loading.tokenizer_json import Header
 
 
 def snapshot(tokenizer: Any) -> tuple[bytes, Recipe]:
@@ -22,8 +22,8 @@ def snapshot(tokenizer: Any) -> tuple[bytes, Recipe]:
     try:
         content = backend.to_str().encode()
     except Exception as error:  # `tokenizers` raises nothing narrower
-        raise TokenizerError(f"cannot read this {class_name}: {printable(error)}") from None
-    names = *config.ROLES, *config.SIDES, "model_max_length"
+        raise TokenizerError(f"cannot read this {class_name}: {describe_error(error)}") from None
+    names = *config.TOKEN_ROLES, *config.SIDES, "model_max_length"
     settings = config.parse_settings({name: getattr(tokenizer, name, None) for name in names})
     # `transformers` overwrites its backend's flag with its own on every call.
     flag = getattr(backend, "encode_special_tokens", False)
@@ -50,7 +50,7 @@ def load_auto_tokenizer(
         tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False, **options)
     except Exception as error:  # it raises whatever its converters do
         raise refusal(
-            f"AutoTokenizer fails ({printable(error)}). Load it there first, and pass the object"
+            f"AutoTokenizer fails ({describe_error(error)}). Load it there first, and pass the object"
         ) from error
     class_name = type(tokenizer).__name__
     if not hasattr(tokenizer, "backend_tokenizer"):

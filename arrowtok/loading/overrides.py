@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
 from arrowtok.loading import classes, spec
-from arrowtok.loading.components import printable
 from arrowtok.loading.config import ADDITIONAL_TOKENS, EXTRA_TOKENS, Config, is_count
-from arrowtok.loading.tokenizer_json import Header
+from arrowtok.loading.errors import describe_error
+from arrowtok.loading.parsers.tokenizer_json import Header
 
-FLAGS = "single_word", "lstrip", "rstrip", "normalized", "special"
+ADDED_TOKEN_FLAGS = "single_word", "lstrip", "rstrip", "normalized", "special"
 # In the order in which `transformers` gives new tokens their ids.
 _ROLE_KEYS = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 
@@ -160,7 +160,7 @@ def _parse_tokens_decoder(values: Mapping[str, Any]) -> list[spec.AddedToken]:
         msgspec.json.encode(tokens)  # which refuses half a surrogate pair
     except (msgspec.ValidationError, UnicodeError) as error:
         raise TokenizerError(
-            f"added_tokens_decoder in tokenizer_config.json is malformed ({printable(error)}); "
+            f"added_tokens_decoder in tokenizer_config.json is malformed ({describe_error(error)}); "
             "fix or remove it"
         ) from None
     return [token.to_added_token(id) for id, token in sorted(tokens.items()) if token.content]

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from arrowtok.errors import StorageError, TokenizerError
-from arrowtok.loading import chat_templates, classes, files, live_objects
-from arrowtok.loading.chat_templates import MORE_FOLDER, ChatTemplates
+from arrowtok.loading import classes, files, live_objects, tokenizer_metadata
 from arrowtok.loading.config import Config, resolve_config
 from arrowtok.loading.files import TOKENIZER_CONFIG, TOKENIZER_JSON
 from arrowtok.loading.overrides import find_model_overrides, find_overrides
 from arrowtok.loading.parsers.sentencepiece_proto import PieceType, parse_proto
+from arrowtok.loading.parsers.tokenizer_json import Header
 from arrowtok.loading.source import Recipe, Source
-from arrowtok.loading.tokenizer_json import Header
+from arrowtok.loading.tokenizer_metadata import TEMPLATES_DIR, TokenizerMetadata
 from arrowtok.util.messages import option
 
 _RANK_LINE = re.compile(rb"\s*[A-Za-z0-9+/]+=* \d+\r?(\n|$)")
@@ -40,7 +40,7 @@ class Resolved(NamedTuple):
 
     content: bytes
     recipe: Recipe
-    metadata: ChatTemplates = ChatTemplates()
+    metadata: TokenizerMetadata = TokenizerMetadata()
     legacy: tuple[bytes, Recipe] | None = None  # see Source.legacy
 
 
@@ -52,13 +52,13 @@ class _Folder(NamedTuple):
     location: str  # for AutoTokenizer
     auto_options: dict[str, Any]
 
-    def read_metadata(self, values: dict[str, Any]) -> ChatTemplates:
-        return chat_templates.from_files(values, self.find, self.template_names)
+    def read_metadata(self, values: dict[str, Any]) -> TokenizerMetadata:
+        return tokenizer_metadata.from_files(values, self.find, self.template_names)
 
 
 def from_object(tokenizer: Any) -> Resolved:
     """Resolves a `transformers` or `tokenizers` object."""
-    return Resolved(*live_objects.snapshot(tokenizer), chat_templates.from_object(tokenizer))
+    return Resolved(*live_objects.snapshot(tokenizer), tokenizer_metadata.from_object(tokenizer))
 
 
 def from_hub(
@@ -89,7 +89,7 @@ def fingerprint_files(name: str) -> tuple[tuple[int, ...], ...]:
     """The inode, size and times of each file that `from_path` may read. Empty for a Hub id."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
     names = [TOKENIZER_JSON, *files.CLASS_CONFIGS, *files.LEGACY_CONFIGS]
-    names += chat_templates.TEMPLATE_JINJA, chat_templates.TEMPLATE_JSON
+    names += tokenizer_metadata.TEMPLATE_JINJA, tokenizer_metadata.TEMPLATE_JSON
     with contextlib.suppress(OSError, ValueError):
         if not path.is_dir():
             folder, paths = path.parent, [path]
@@ -97,7 +97,7 @@ def fingerprint_files(name: str) -> tuple[tuple[int, ...], ...]:
             folder, paths = path, []
         else:  # `transformers` may read any file
             folder, paths = path, sorted(filter(Path.is_file, path.iterdir()))
-        optional = [*(folder / file for file in names), *sorted(folder.glob(f"{MORE_FOLDER}/*"))]
+        optional = [*(folder / file for file in names), *sorted(folder.glob(f"{TEMPLATES_DIR}/*"))]
         statuses = map(Path.stat, itertools.chain(paths, filter(os.path.exists, optional)))
         return tuple((s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses)
     return ()
@@ -108,7 +108,7 @@ def _local_folder(path: Path) -> _Folder:
         file = path / name  # a broken link is a file that cannot be read, not an absent one
         return file if os.path.lexists(file) and not os.path.isdir(file) else None  # noqa: PTH112
 
-    templates = path / MORE_FOLDER
+    templates = path / TEMPLATES_DIR
     names = [file.stem for file in templates.glob("*.jinja")] if os.path.isdir(templates) else []  # noqa: PTH112
     return _Folder(find, names, str(path), {})
 
@@ -232,5 +232,5 @@ def _apply_config(content: bytes, recipe: Recipe, config: Config, folder: _Folde
         recipe, settings=config.settings, role_ids=config.role_ids, overrides=overrides
     )
     # Its class reads this kind of file, and would not read the tokenizer.json that `save` writes.
-    metadata = folder.read_metadata(config.values | {"tokenizer_class": classes.PLAIN_CLASS})
+    metadata = folder.read_metadata(config.values | {"tokenizer_class": classes.GENERIC_CLASS})
     return Resolved(content, configured, metadata, legacy=(content, recipe))

@@ -8,10 +8,10 @@ import msgspec
 from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
-from arrowtok.loading import added_tokens, tokenizer_json
-from arrowtok.loading.components import printable
+from arrowtok.loading import added_tokens
+from arrowtok.loading.errors import describe_error
 from arrowtok.loading.overrides import ConfigOverrides
-from arrowtok.loading.parsers import sentencepiece, tekken, tiktoken
+from arrowtok.loading.parsers import sentencepiece, tekken, tiktoken, tokenizer_json
 from arrowtok.loading.spec import Spec
 
 Format = Literal["tokenizer.json", "live object", "SentencePiece", "tiktoken", "tekken"]
@@ -68,9 +68,7 @@ class Source:
         """The tokens and settings that the config adds, which may be none."""
         return self.decode_recipe().overrides or ConfigOverrides()
 
-    amendments, former = overrides, property(lambda self: self.legacy)
-
-    def unamended(self) -> "Source":
+    def without_overrides(self) -> "Source":
         """This source without its config overrides, as outputs of format version 1 hash it."""
         if not (recipe := self.decode_recipe()).overrides:
             return self
@@ -83,7 +81,7 @@ class Source:
         try:
             spec = _parse(self.content, recipe, overrides)
         except TokenizerError as error:
-            raise TokenizerError(f"{printable(self.name)}: {error}") from None
+            raise TokenizerError(f"{describe_error(self.name)}: {error}") from None
         texts = {token.id: token.content for token in spec.added_tokens}
         roles = {role: texts[id] for role, id in recipe.role_ids.items() if id in texts}
         settings = roles | overrides.settings | recipe.settings
@@ -92,7 +90,7 @@ class Source:
 
 def _parse(content: bytes, recipe: Recipe, overrides: ConfigOverrides) -> Spec:
     if recipe.format == "tokenizer.json":
-        return tokenizer_json.read(content, extra_tokens=overrides.added_tokens)
+        return tokenizer_json.parse(content, extra_tokens=overrides.added_tokens)
     if recipe.format == "SentencePiece":
         spec = sentencepiece.parse(content)
     elif recipe.format == "tiktoken":
@@ -100,5 +98,5 @@ def _parse(content: bytes, recipe: Recipe, overrides: ConfigOverrides) -> Spec:
     elif recipe.format == "tekken":
         spec = tekken.parse(content)
     else:
-        spec = tokenizer_json.read(content, live=True)
+        spec = tokenizer_json.parse(content, live=True)
     return added_tokens.add_to_spec(spec, overrides.numbered_tokens, overrides.added_tokens)

@@ -334,12 +334,12 @@ class Spec(Struct, frozen=True):
     control_ids: list[Id] = []  # special when decoding, yet never looked for in text
 
 
-def steps_in(stage: object) -> Iterator[object]:
+def iter_steps(stage: object) -> Iterator[object]:
     """Yields the components of a normalizer, pre-tokenizer or decoder, flattening Sequences."""
     match stage:
         case NormalizerSequence(steps) | PreTokenizerSequence(steps) | DecoderSequence(steps):
             for step in steps:
-                yield from steps_in(step)
+                yield from iter_steps(step)
         case None:
             return
         case _:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from arrowtok.core.columns.tables import IDS, SOURCE_ROW
 from arrowtok.errors import InputError, RowError
 from arrowtok.io.filesystem.errors import quoted
-from arrowtok.io.formats.base import Batch, Place, Rejection
+from arrowtok.io.formats.interfaces import Batch, Place, Rejection
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.pipeline.conversions import Conversion, Converted
 from arrowtok.pipeline.rows import RowRange

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns import texts
-from arrowtok.core.columns.layout import byte_lengths_of, is_list
-from arrowtok.core.columns.tables import IDS, SOURCE_ROW, stored_ids, take_rows, with_columns
+from arrowtok.core.columns.layout import is_list, string_lengths
+from arrowtok.core.columns.tables import IDS, SOURCE_ROW, count_table_ids, take_rows, with_columns
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import ChunkOptions, Options, TextOptions, WorkerOptions
 from arrowtok.core.options.values import (
@@ -27,13 +27,13 @@ from arrowtok.core.options.values import (
 )
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.kernels.tokens.labels import IGNORED
+from arrowtok.kernels.tokens.labels import IGNORE_INDEX
 from arrowtok.shards.metadata import Record, TokenizerChoice
 from arrowtok.shards.summary import Totals
 from arrowtok.shards.tokenizer_hash import identity_of
 from arrowtok.transforms import chunking
 from arrowtok.transforms.chat import values
-from arrowtok.transforms.chat.options import chosen_columns, columns_among
+from arrowtok.transforms.chat.options import choose_column_names, take_input_columns
 from arrowtok.transforms.packing.tables import LOSS_MASKS
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Conversion(ABC):
     @property
     def holds_gil(self) -> bool:
         """Whether much of its work is done in Python, so that threads would queue."""
-        return has_labels(self.options) or bool(self.encoder and self.encoder.pipeline.holds_gil)
+        return has_labels(self.options) or bool(self.encoder and self.encoder.engine.holds_gil)
 
     @property
     def added_row_bytes(self) -> int:
@@ -142,18 +142,18 @@ class TokenizerConversion(Conversion):
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(columns_among(self.schema.names, self.options).values()))
+        return list(dict.fromkeys(choose_column_names(self.schema.names, self.options).values()))
 
     @property
     def vocab_size(self) -> int:
-        return self.encoder.pipeline.vocab_size
+        return self.encoder.engine.vocab_size
 
     @property
     def truncation_length(self) -> int | None:
         if truncation_strategy(self.options) == "do_not_truncate":
             return None
         length = self.options["max_length"]
-        return self.encoder.pipeline.settings.model_max_length if length is None else length
+        return self.encoder.engine.settings.model_max_length if length is None else length
 
     def record(self, tokenizer: TokenizerChoice) -> Record:
         """The metadata that says how its output was made."""
@@ -171,7 +171,7 @@ class TokenizerConversion(Conversion):
         settings = {name: value for name, value in every.items() if name not in _RECORDED_IF_SET}
         settings |= {name: value for name, value in options.items() if name in _RECORDED_IF_SET}
         if options["target_column"] is not None and padding_strategy(options) != "do_not_pad":
-            settings["label_pad_token_id"] = IGNORED
+            settings["label_pad_token_id"] = IGNORE_INDEX
         return settings
 
     def appended_eos(self) -> int | None:
@@ -201,7 +201,7 @@ class Encoding(TokenizerConversion):
         if self.options["padding"] and "attention_mask" in encoded.column_names:
             tokens = _sum(pc.list_flatten(encoded["attention_mask"]))
         else:
-            tokens = stored_ids(encoded, ids_column(self.options))
+            tokens = count_table_ids(encoded, ids_column(self.options))
         return Converted(encoded, self._totals(table, tokens), sources)
 
     def _totals(self, table: pa.Table, tokens: int) -> Totals:
@@ -274,13 +274,13 @@ class Labelling(TokenizerConversion):
         from arrowtok.transforms.chat import encoding
 
         options, is_chat = self.options, self._is_chat()
-        settings = super().settings() | columns_among(self.schema.names, options)
+        settings = super().settings() | choose_column_names(self.schema.names, options)
         settings |= {"unlabeled": options["unlabeled"], "chat": is_chat}
         if not is_chat:
             return settings
-        renderer = encoding.renderer_of(self.encoder, options)
+        renderer = encoding.get_renderer(self.encoder, options)
         templates = "".join(dict.fromkeys([renderer.template, renderer.tool_template]))
-        if renderer.last_resort and not renderer.has_stops():
+        if renderer.fallback_stop_token and not renderer.has_stop_token():
             settings["closes_turns"] = True
         return settings | {
             "chat_template_hash": hashlib.sha256(templates.encode()).hexdigest(),
@@ -291,8 +291,8 @@ class Labelling(TokenizerConversion):
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
         from arrowtok.transforms.chat import encoding
 
-        done = encoding.encode(self.encoder, chosen_columns(table, self.options), self.options)
-        result = done.appended_to(table)
+        done = encoding.encode(self.encoder, take_input_columns(table, self.options), self.options)
+        result = done.append_to(table)
         counts = Counter(rows_without_labels=done.unlabeled, tokens_learned=done.tokens_learned)
         counts.update(done.counts + Counter(null_rows=result[IDS].null_count))
         totals = Totals(len(table), text_bytes=done.text_bytes, tokens=done.tokens, counts=counts)
@@ -301,7 +301,7 @@ class Labelling(TokenizerConversion):
     def _is_chat(self) -> bool:
         from arrowtok.transforms.chat import encoding
 
-        columns = columns_among(self.schema.names, self.options)
+        columns = choose_column_names(self.schema.names, self.options)
         types = pa.schema({key: self.schema.field(name).type for key, name in columns.items()})
         return not encoding.is_plain_text(types, self.options)
 
@@ -341,7 +341,7 @@ def _count_empty_texts(column: pa.ChunkedArray) -> int:
         return _sum(pc.equal(pc.list_value_length(column), 0))
     if column.type not in (pa.string(), pa.large_string()):
         column = column.cast(pa.large_binary())
-    return int((byte_lengths_of(column) == 0).sum()) - column.null_count
+    return int((string_lengths(column) == 0).sum()) - column.null_count
 
 
 def _sum(numbers: pa.Array | pa.ChunkedArray) -> int:

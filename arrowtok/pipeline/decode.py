@@ -10,11 +10,11 @@ from arrowtok.core.options.values import DEFAULTS, select, updated
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.io.filesystem.errors import quoted, storage_errors
 from arrowtok.io.filesystem.location import Location
-from arrowtok.io.formats import ids
+from arrowtok.io.formats import flat_files
 from arrowtok.io.inputs.corpus import ID_LISTS
 from arrowtok.io.shard_names import SHARD_NAME
 from arrowtok.pipeline.conversions import Decoding
-from arrowtok.pipeline.encode import chosen, open_output
+from arrowtok.pipeline.encode import load_tokenizer, open_output
 from arrowtok.pipeline.prepare import prepare_file_run
 from arrowtok.pipeline.run import execute
 from arrowtok.pipeline.sources import FileSource
@@ -52,12 +52,15 @@ def decode_files(
 
 
 def _list_id_files(names: Sequence[str], options: Options, exclude: Location | None) -> FileSource:
-    wanted, flat = {"column": options["column"]}, [ids.flat_files(Location.of(n)) for n in names]
+    wanted, flat = (
+        {"column": options["column"]},
+        [flat_files.find_flat_files(Location.of(n)) for n in names],
+    )
     if all(flat):
         if options["column"] != IDS:
             raise InputError(f"a flat file has only {IDS}; leave out {option('column')}")
         urls = [file.url for files in flat for file in files]
-        return FileSource(urls, wanted, options, format_of=ids.format_of)
+        return FileSource(urls, wanted, options, format_of=flat_files.detect_flat_format)
     if any(flat) or options["dtype"]:
         raise InputError(
             f"decode flat files apart from other inputs; {option('dtype')} is only for them"
@@ -99,8 +102,8 @@ def _resolve_tokenizer(
 ) -> tuple[Encoder, TokenizerChoice]:
     """Loads the named tokenizer or else the recorded one, and checks it against the records."""
     if not recorded:
-        return chosen(name, options)
-    named = chosen(name, options) if name else None
+        return load_tokenizer(name, options)
+    named = load_tokenizer(name, options) if name else None
     common = require_one_tokenizer(recorded, named[0].source if named else None)
     encoder, choice = named or _load_recorded(common, options)
     source = common.require_match(encoder.source, "decode the column with Tokenizer.decode")
@@ -115,7 +118,7 @@ def _load_recorded(
         return Encoder(copy), choice
     values = {name: value or getattr(choice, name) for name, value in overrides.items()}
     try:
-        return chosen(choice.name, updated(DEFAULTS, values))
+        return load_tokenizer(choice.name, updated(DEFAULTS, values))
     except ArrowtokError as error:
         raise InputError(
             f"the tokenizer that {quoted(recorded.output)} records cannot be loaded, so name it "

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import size_of
+from arrowtok.core.columns.layout import size_in_bytes
 from arrowtok.core.columns.tables import take_rows
 from arrowtok.core.options.values import ids_column
 from arrowtok.io import formats
-from arrowtok.io.formats.base import Batch
+from arrowtok.io.formats.interfaces import Batch
 from arrowtok.io.inputs.corpus import Inputs
 from arrowtok.io.tasks import FileRange, Task
 from arrowtok.pipeline.outputs.base import StoredOutput
@@ -86,7 +86,10 @@ def _stratify(inputs: Inputs) -> list[tuple[Task, int]]:
                 found[-1] = found[-1][0], found[-1][1] + file_range.size
             else:
                 ending = PurePath(entry.name).suffix.lower()
-                key = formats.by_name(entry.name), ending if ending in formats.COMPRESSED else ""
+                key = (
+                    formats.detect_by_name(entry.name),
+                    ending if ending in formats.COMPRESSION_SUFFIXES else "",
+                )
                 by_type.setdefault(key, []).append(file_range)
         for ranges in by_type.values():
             size = sum(file_range.size for file_range in ranges)
@@ -123,7 +126,7 @@ class _Sampler:
                 small.append(batch)
             else:
                 found.append(self._scale_up(sample, batch))
-            stored, read = stored + batch.input_bytes, read + size_of(batch.table)
+            stored, read = stored + batch.input_bytes, read + size_in_bytes(batch.table)
             if read >= (enough if stored >= MIN_STORED_BYTES else MAX_READ_BYTES):
                 break
         scale = size / stored if stored else 1
@@ -135,7 +138,7 @@ class _Sampler:
 
         Scattered rows compress worse, so the first batch of each bucket is converted whole.
         """
-        scale = size_of(batch.table) / max(size_of(sample.table), 1)
+        scale = size_in_bytes(batch.table) / max(size_in_bytes(sample.table), 1)
         tokens, size = self._measure([sample])
         bucket = round(math.log((size + 1) / (tokens + 1), ALIKE))
         if bucket in self._corrections:
@@ -154,7 +157,7 @@ class _Sampler:
 def _sample_rows(batch: Batch) -> Batch:
     """Takes rows from all over a large batch. A small batch is returned as it is."""
     table = batch.table
-    step = min(size_of(table) // CONVERTED_BYTES, len(table) // 64)
+    step = min(size_in_bytes(table) // CONVERTED_BYTES, len(table) // 64)
     if step < 2 or batch.unreadable:
         return batch
     # Rows may take turns, as titles and bodies do, so each step has an offset of its own.

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from arrowtok.core import load
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.options.declaration import documented
+from arrowtok.core.options.declaration import document_options
 from arrowtok.core.options.groups import ChunkFileOptions, FileOptions, Options, SourceOptions
 from arrowtok.core.options.values import has_labels, padding_strategy, parse_options, select
 from arrowtok.core.vocabulary import Vocabulary
-from arrowtok.engine.table_cache import parsing_once
+from arrowtok.engine.table_cache import parse_once
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats
 from arrowtok.io.filesystem.location import Location, is_url
@@ -33,7 +33,7 @@ from arrowtok.pipeline.run import FileRun, Output, execute
 from arrowtok.pipeline.sources import FileSource, list_inputs
 from arrowtok.shards.metadata import TokenizerChoice
 from arrowtok.shards.summary import Preview, Summary
-from arrowtok.transforms.chat.options import dated, options_of
+from arrowtok.transforms.chat.options import parse_chat_options, with_template_date
 from arrowtok.util.logging import inform
 from arrowtok.util.messages import option
 
@@ -45,7 +45,7 @@ _END_OF_TEXT = re.compile(
 )
 
 
-@documented(FileOptions, formats.CHOICES)
+@document_options(FileOptions, formats.CHOICES)
 def encode_files(
     inputs: Names, output: Name, tokenizer: Any = None, **options: Unpack[FileOptions]
 ) -> Summary | Preview:
@@ -90,19 +90,19 @@ def chunk_files(
 def count_files(inputs: Names, tokenizer: Any = None, **options: Any) -> Summary:
     """Counts the tokens that `encode_files` would give, and writes nothing."""
     parsed = parse_file_options(options)
-    files, filter = list_inputs(inputs, parsed, passing=False)
+    files, filter = list_inputs(inputs, parsed, passthrough=False)
     return execute(_load_and_prepare(Counting, files, filter, tokenizer, parsed), Output())
 
 
 def parse_file_options(keywords: Any) -> Options:
     """Validates the keywords of `encode_files`, before any file or tokenizer is opened."""
-    options = options_of(FileOptions, keywords)
+    options = parse_chat_options(FileOptions, keywords)
     is_plain = not has_labels(options) and padding_strategy(options) == "do_not_pad"
     check_output_options(options, ends_in_eos=options["append_eos"] and is_plain)
     return options
 
 
-def located(output: Name) -> tuple[str, Location]:
+def locate_output(output: Name) -> tuple[str, Location]:
     """Returns an output's name for messages, without credentials, and its location."""
     if not isinstance(output, str | os.PathLike):
         raise InputTypeError(f"the output must be a path or a URL, not {output!r:.60}")
@@ -114,18 +114,18 @@ def located(output: Name) -> tuple[str, Location]:
 
 def open_output(output: Name, options: Options) -> StoredOutput:
     """One Parquet file if the name ends in .parquet, and otherwise a folder of shards."""
-    name, location = located(output)
+    name, location = locate_output(output)
     if location.name.lower().endswith(".parquet"):
         return FileOutput(name, location, options)
     return (AppendOutput if options["append"] else FolderOutput)(name, location, options)
 
 
-def chosen(tokenizer: Any, options: SourceOptions) -> tuple[Encoder, TokenizerChoice]:
+def load_tokenizer(tokenizer: Any, options: SourceOptions) -> tuple[Encoder, TokenizerChoice]:
     """Loads the tokenizer, and returns it with its name and revision for the manifest."""
     if tokenizer is None:
         tokenizer = load.DEFAULT_TOKENIZER
         inform(f"using {tokenizer}; choose another tokenizer with {option('tokenizer')}")
-    encoder = load.encoder_for(tokenizer, **select(options, SourceOptions))
+    encoder = load.load_encoder(tokenizer, **select(options, SourceOptions))
     name = os.fspath(tokenizer) if isinstance(tokenizer, str | os.PathLike) else encoder.source.name
     choice = TokenizerChoice(name, options["revision"], options["pattern"], options["subfolder"])
     return encoder, choice
@@ -136,7 +136,7 @@ def find_end_of_text_tokens(vocabulary: Vocabulary) -> list[str]:
     return [token for token in vocabulary.special_tokens if _END_OF_TEXT.search(token)]
 
 
-@parsing_once()
+@parse_once()
 def _load_and_prepare(
     conversion_class: type[TokenizerConversion],
     inputs: FileSource,
@@ -145,9 +145,9 @@ def _load_and_prepare(
     options: Options,
 ) -> FileRun:
     """`conversion_class` is for plain text. Conversations and completions are always labelled."""
-    encoder, choice = chosen(tokenizer, options)
+    encoder, choice = load_tokenizer(tokenizer, options)
     if has_labels(options):
-        conversion_class, options = Labelling, dated(options)
+        conversion_class, options = Labelling, with_template_date(options)
     conversion = conversion_class(encoder, options, inputs.schema, filter=filter)
     return prepare_file_run(inputs, conversion, choice)
 

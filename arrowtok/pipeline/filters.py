@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowtok.core.columns.layout import BAD_DATA, Mask
+from arrowtok.core.columns.layout import BAD_DATA_ERRORS, Mask
 from arrowtok.core.columns.texts import is_text
 from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import Int64s
@@ -73,7 +73,7 @@ class Condition(NamedTuple):
             is_cast &= isinstance(value, str) == pa.types.is_temporal(column.type)
             scalar = pa.scalar(value).cast(column.type) if is_cast else pa.scalar(value)
             found = _COMPARISONS[self.operator](column, scalar)
-        except (*BAD_DATA, OverflowError):
+        except (*BAD_DATA_ERRORS, OverflowError):
             raise InputError(
                 f"column {self.column!r} is {column.type!s:.100}, so {option('where')} cannot "
                 f"compare it with {self.value!r}; correct the condition"

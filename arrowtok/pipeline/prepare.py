@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from arrowtok.core.columns.tables import IDS, SOURCE_ROW, no_rows
+from arrowtok.core.columns.tables import IDS, SOURCE_ROW, make_empty_table
 from arrowtok.core.options.groups import Options
 from arrowtok.core.options.values import padding_strategy, truncation_strategy
 from arrowtok.errors import InputError
 from arrowtok.io import formats
-from arrowtok.io.formats.schemas import agreed_metadata
+from arrowtok.io.formats.schemas import common_metadata
 from arrowtok.pipeline.conversions import Conversion, TokenizerConversion
 from arrowtok.pipeline.run import ConversionT, FileRun, Run, SourceT
 from arrowtok.pipeline.sources import FileSource
@@ -22,7 +22,9 @@ def prepare_file_run(
     inputs: FileSource, conversion: TokenizerConversion, tokenizer: TokenizerChoice
 ) -> FileRun:
     """Settles a run over files, which then read no column that the run does not need."""
-    run = prepare_run(inputs, conversion, conversion.record(tokenizer), inputs.selection.passing)
+    run = prepare_run(
+        inputs, conversion, conversion.record(tokenizer), inputs.selection.passthrough
+    )
     if not run.passthrough:
         inputs.read_only_wanted()
     return run
@@ -42,7 +44,7 @@ def prepare_run(
             conversion = replace(conversion, options=options | {"max_length": length})
     writer = formats.writer_class(options["format"]).of(options, conversion.vocab_size)
     # Converting no rows also finds bad options, before the slow work.
-    empty = no_rows(pa.schema(map(conversion.schema.field, conversion.columns)))
+    empty = make_empty_table(pa.schema(map(conversion.schema.field, conversion.columns)))
     new = conversion.new_fields(empty)
     schema, passthrough = _row_schema(conversion, new) if has_output else (pa.schema([]), [])
     names = [field.name for field in new]
@@ -146,4 +148,4 @@ def _row_schema(conversion: Conversion, new: list[pa.Field]) -> tuple[pa.Schema,
     fields = [*map(schema.field, passthrough), *(field for field in new if field.name in kept)]
     if options["on_error"] == "null":
         fields = [field.with_nullable(True) for field in fields]
-    return pa.schema(fields, agreed_metadata(passthrough, [schema])), passthrough
+    return pa.schema(fields, common_metadata(passthrough, [schema])), passthrough

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.core.columns import texts
-from arrowtok.core.columns.layout import BAD_DATA, Column, chunks_of
+from arrowtok.core.columns.layout import BAD_DATA_ERRORS, Column, flatten_chunks
 from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.io.row_hashes import hash_rows
@@ -41,12 +41,12 @@ def hash_keys(column: Column, name: str) -> Int64s:
     """Hashes keys by their text, so the number 7 and a CSV's "7" are one. A null gives 0."""
     try:
         keys = column if texts.is_text(column.type) else column.cast(pa.large_string())
-    except BAD_DATA:
+    except BAD_DATA_ERRORS:
         raise InputError(
             f"column {name!r} is {column.type!s:.100}, which is no key; use text or numbers"
         ) from None
     hashes = np.asarray(keys.is_valid()).astype(np.int64)
-    _update_hashes(pa.chunked_array(chunks_of([keys]), keys.type), hashes)
+    _update_hashes(pa.chunked_array(flatten_chunks([keys]), keys.type), hashes)
     return hashes
 
 
@@ -77,7 +77,7 @@ def group_by_file(
 def _update_hashes(column: pa.ChunkedArray, hashes: Int64s) -> None:
     """Mixes the value of each row into its hash, in place."""
     if not texts.is_text(column.type) or isinstance(column.type, pa.JsonType):
-        rows = [_canonical_bytes(row) for chunk in column.chunks for row in values.rows_of(chunk)]
+        rows = [_canonical_bytes(row) for chunk in column.chunks for row in values.to_python(chunk)]
         column = pa.array(rows, pa.large_binary())
     for block in texts.read(column).blocks:
         view, hashes = hashes[: block.rows], hashes[block.rows :]

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from arrowtok.core.columns.layout import size_of
+from arrowtok.core.columns.layout import size_in_bytes
 from arrowtok.errors import ArrowtokError
-from arrowtok.io.formats.base import Batch, Rejection
+from arrowtok.io.formats.interfaces import Batch, Rejection
 from arrowtok.io.tasks import Task
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class TaskRows:
     def take(self, *, rows: float = math.inf, size: float = math.inf) -> Iterator[RowRange]:
         """Yields the next rows: at most `rows` of them, and about `size` bytes in memory."""
         while rows > 0 and size > 0 and (rest := self._peek()):
-            stored_bytes = size_of(rest.batch.table) / _count_rows(rest.batch)
+            stored_bytes = size_in_bytes(rest.batch.table) / _count_rows(rest.batch)
             row_bytes = 1 + self._added_row_bytes + stored_bytes
             taken = math.ceil(min(rest.rows, rows, size / row_bytes))
             rows, size, cut = rows - taken, size - taken * row_bytes, rest.start + taken

@@ -18,11 +18,11 @@ from typing import Any, Generic, Self, TypeVar
 import msgspec
 import pyarrow as pa
 
-from arrowtok.core.columns.tables import stored_ids
-from arrowtok.core.jobs.threads import running_ahead, share_of_turns, turn
+from arrowtok.core.columns.tables import count_table_ids
+from arrowtok.core.jobs.threads import cores_for_task, hold_core, prefetch_items
 from arrowtok.core.options.groups import Options
 from arrowtok.core.options.values import ids_column, updated
-from arrowtok.io.formats.base import BaseWriter
+from arrowtok.io.formats.interfaces import BaseWriter
 from arrowtok.io.tasks import Task
 from arrowtok.pipeline.bad_rows import ConvertedRange, convert_range
 from arrowtok.pipeline.conversions import Conversion, TokenizerConversion
@@ -31,9 +31,9 @@ from arrowtok.pipeline.sources import FileSource, RowSource
 from arrowtok.pipeline.workers import Assignment, Result, run_on_workers
 from arrowtok.shards.metadata import Record
 from arrowtok.shards.origins import OriginTracker
-from arrowtok.shards.summary import Report, Summary, Totals, progress_bar
+from arrowtok.shards.summary import ProgressCallback, Summary, Totals, progress_bar
 from arrowtok.shards.writer import OpenRejected, Sinks
-from arrowtok.transforms.packing.stream import packed
+from arrowtok.transforms.packing.stream import pack_stream
 from arrowtok.transforms.packing.tables import Packing, token_counts
 from arrowtok.util.logging import warn
 from arrowtok.util.messages import plural
@@ -76,7 +76,7 @@ def execute(run: "Run", output: "Output") -> Summary:
 
 
 # It gets a task's number and rows. It must be picklable, and safe to repeat.
-TaskWork = Callable[["Run", int, TaskRows, Report], Result]
+TaskWork = Callable[["Run", int, TaskRows, ProgressCallback], Result]
 
 
 def run_tasks(
@@ -93,7 +93,9 @@ def run_tasks(
         yield from run_on_workers(do_task, tasks, run.options, run.conversion.holds_gil, report)
 
 
-def _do_task(run: "Run", work: TaskWork[Result], report: Report, assignment: Assignment) -> Result:
+def _do_task(
+    run: "Run", work: TaskWork[Result], report: ProgressCallback, assignment: Assignment
+) -> Result:
     run = run.with_options(n_jobs=assignment.n_jobs, backend=assignment.backend)
     with run.read(assignment.task) as rows:
         return work(run, assignment.number, rows, report)
@@ -107,10 +109,12 @@ class Output:
         """Prepares the output, and yields the tasks that are left to do, by their numbers."""
         yield dict(enumerate(run.plan_tasks()))
 
-    def write_task(self, run: "Run", number: int, rows: TaskRows, report: Report) -> Totals:
+    def write_task(
+        self, run: "Run", number: int, rows: TaskRows, report: ProgressCallback
+    ) -> Totals:
         """Converts and writes all the rows of one task. It runs on a worker."""
         totals = Totals()
-        with turn():
+        with hold_core():
             for converted in map(run.convert, rows.take()):
                 totals.add(converted.totals)
                 report(converted.totals)
@@ -184,7 +188,7 @@ class Run(Generic[SourceT, ConversionT]):
 
     def convert(self, rows: RowRange) -> ConvertedRange:
         """Converts a range of rows, and applies `on_error` to the bad ones."""
-        share = share_of_turns()
+        share = cores_for_task()
         run = self.with_options(n_jobs=share) if share > 1 and self.options["n_jobs"] == 1 else self
         return convert_range(
             rows, run.conversion, self.row_schema, self._find_unpackable, self.inputs.can_skip_rows
@@ -195,7 +199,7 @@ class Run(Generic[SourceT, ConversionT]):
         rows: Iterator[RowRange],
         sinks: Sinks,
         open_rejected: OpenRejected,
-        report: Report,
+        report: ProgressCallback,
         is_threaded: bool = False,
         origins: OriginTracker | None = None,
     ) -> Totals:
@@ -223,16 +227,16 @@ class Run(Generic[SourceT, ConversionT]):
         def count_written(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
             for table in filter(len, tables):  # `datasets` cannot read past an empty row group
                 totals.rows_written += len(table)
-                totals.ids += stored_ids(table, ids_column(self.options))
+                totals.ids += count_table_ids(table, ids_column(self.options))
                 yield table
 
-        ahead: Any = running_ahead if is_threaded else nullcontext
-        with turn(), ExitStack() as threads:
+        ahead: Any = prefetch_items if is_threaded else nullcontext
+        with hold_core(), ExitStack() as threads:
             rows = threads.enter_context(ahead(rows))
             tables = track(threads.enter_context(ahead(map(self.convert, rows))))
             if self.packing:
                 segments = origins.segments if origins else None
-                tables = packed(tables, self.packing, totals.counts, segments)
+                tables = pack_stream(tables, self.packing, totals.counts, segments)
             schema = self.schema
             new_columns = {*schema.names} - {*self.passthrough}
             self.writer.write(count_written(tables), sinks, schema, new_columns)
@@ -241,7 +245,7 @@ class Run(Generic[SourceT, ConversionT]):
     def _find_unpackable(self, table: pa.Table) -> dict[int, str]:
         if self.packing is None:
             return {}
-        return self.packing.misfits(table, self.new_columns, "pack_strategy")
+        return self.packing.find_unpackable(table, self.new_columns, "pack_strategy")
 
 
 FileRun = Run[FileSource, TokenizerConversion]  # any run but a mixture

@@ -8,7 +8,7 @@ import numpy as np
 from arrowtok.core.encoder import Encoder
 from arrowtok.errors import InputError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.reader import StoredIds
 from arrowtok.shards.token_data import TokenData
 
 CONTEXT_TOKENS = 128
@@ -27,9 +27,9 @@ class TracedText(msgspec.Struct, frozen=True):
     text: str
 
 
-def shown(name: str, row: int | None, token: int | None, tokenizer: Any) -> TracedText:
+def trace_text(name: str, row: int | None, token: int | None, tokenizer: Any) -> TracedText:
     """Decodes a row of an output, or the text around one token, and traces its origin."""
-    data = TokenData(stored := Stored(name, tokenizer))
+    data = TokenData(stored := StoredIds(name, tokenizer))
     row = data._row_of_token(token) if token is not None else row or 0
     ids, first = data[row], data._first_token(row)
     offset = 0 if token is None else token - first

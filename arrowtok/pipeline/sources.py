@@ -12,14 +12,14 @@ from arrowtok.core.options.groups import Options
 from arrowtok.core.options.values import DEFAULTS, has_labels, required_columns
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.location import Location
-from arrowtok.io.formats.base import Batch
+from arrowtok.io.formats.interfaces import Batch
 from arrowtok.io.inputs.corpus import ANYTHING, TEXT, WORDS, Inputs, Name, Names
 from arrowtok.io.tasks import Task
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.pipeline import row_hashes
-from arrowtok.shards.manifest import InputFile, Plan, match_fingerprints, stamped
+from arrowtok.shards.manifest import InputFile, Plan, fingerprint_files, match_fingerprints
 from arrowtok.shards.origins import Origins
-from arrowtok.transforms.chat.options import MESSAGES, SHAREGPT_COLUMN, USUAL_COLUMNS
+from arrowtok.transforms.chat.options import MESSAGES_COLUMN, OPTIONAL_COLUMNS, SHAREGPT_COLUMN
 from arrowtok.util.messages import option
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class FileSource(Inputs):
         return Origins(numbers - first)
 
     def plan_fields(self) -> dict[str, Any]:
-        return {"inputs": stamped(self.entries)}
+        return {"inputs": fingerprint_files(self.entries)}
 
     def match_inputs(self, plan: Plan, stored: Plan) -> list[InputFile]:
         return match_fingerprints(self.entries, plan.inputs, stored.inputs)
@@ -108,9 +108,9 @@ def list_inputs(
 def _list_files(
     names: Names, options: Options, output: Location | None, **selection: Any
 ) -> FileSource:
-    wanted = (USUAL_COLUMNS if has_labels(options) else {}) | required_columns(options)
+    wanted = (OPTIONAL_COLUMNS if has_labels(options) else {}) | required_columns(options)
     inputs = FileSource(names, wanted, options, output, **selection)
-    if options["messages_column"] == MESSAGES and not inputs.has("messages_column"):
+    if options["messages_column"] == MESSAGES_COLUMN and not inputs.has("messages_column"):
         inputs.select(wanted | {"messages_column": SHAREGPT_COLUMN})
         if inputs.has("messages_column"):
             return inputs

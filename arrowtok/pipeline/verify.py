@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import Options, SourceOptions, SpecialOptions
 from arrowtok.errors import ArrowtokError, InputError, RowError, TokenizerError
-from arrowtok.io.formats.base import Place
+from arrowtok.io.formats.interfaces import Place
 from arrowtok.io.inputs.corpus import Inputs
 from arrowtok.loading import Source
 from arrowtok.loading.files import TOKENIZER_JSON
-from arrowtok.loading.overrides import FLAGS
+from arrowtok.loading.overrides import ADDED_TOKEN_FLAGS
 from arrowtok.pipeline.bad_rows import BadRow
-from arrowtok.shards.summary import Report, Totals
+from arrowtok.shards.summary import ProgressCallback, Totals
 from arrowtok.util.logging import inform, warn, warn_once
 from arrowtok.util.messages import plural
 
@@ -56,10 +56,12 @@ def reference_for(source: Source) -> Any:
             f"tokenizers cannot load {source.name!r} ({str(error)[:200]}); "
             "verify needs a tokenizer.json"
         ) from None
-    added = source.amendments().added_tokens
+    added = source.overrides().added_tokens
     reference.add_tokens(
         [
-            tokenizers.AddedToken(token.content, **{flag: getattr(token, flag) for flag in FLAGS})
+            tokenizers.AddedToken(
+                token.content, **{flag: getattr(token, flag) for flag in ADDED_TOKEN_FLAGS}
+            )
             for token in added
         ]
     )
@@ -68,8 +70,13 @@ def reference_for(source: Source) -> Any:
     return reference
 
 
-def first_difference(
-    inputs: Inputs, encoder: Encoder, options: Options, limit: int, report: Report, name: str
+def find_first_difference(
+    inputs: Inputs,
+    encoder: Encoder,
+    options: Options,
+    limit: int,
+    report: ProgressCallback,
+    name: str,
 ) -> Difference | Totals:
     """Compares the first `limit` rows. Returns the first difference, or else their totals."""
     reference, totals = reference_for(encoder.source), Totals()

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from arrowtok.core.jobs.cores import usable_memory, worker_count
-from arrowtok.core.jobs.pool import Pool, Shared
+from arrowtok.core.jobs.pool import Pool, SharedObject
 from arrowtok.core.jobs.shared_files import SharedFile
-from arrowtok.core.jobs.threads import taking_turns
+from arrowtok.core.jobs.threads import core_limited_executor
 from arrowtok.core.options.groups import ClusterOptions
 from arrowtok.engine.piece_cache import cache_budget
 from arrowtok.io.tasks import Task
-from arrowtok.shards.summary import Report, Totals
+from arrowtok.shards.summary import ProgressCallback, Totals
 from arrowtok.util.logging import warn_once
 from arrowtok.util.messages import plural
 
@@ -42,7 +42,7 @@ class Assignment(NamedTuple):
 
 Result = TypeVar("Result")
 # It must be picklable and safe to repeat, and must not catch what its Report raises.
-Work = Callable[[Report, Assignment], Result]
+Work = Callable[[ProgressCallback, Assignment], Result]
 Results = Generator[Result, None, None]
 
 
@@ -51,7 +51,7 @@ def run_on_workers(
     tasks: Mapping[int, Task],
     options: ClusterOptions,
     holds_gil: bool,
-    report: Report,
+    report: ProgressCallback,
 ) -> Results[Result]:
     """Yields the result of `work` for each task, in any order. Closing it stops the workers."""
     size = sum(task.size for task in tasks.values())
@@ -89,7 +89,7 @@ def _choose_workers(options: ClusterOptions, size: int, holds_gil: bool) -> tupl
 
 
 def _on_threads(
-    work: Work[Result], assignments: list[Assignment], report: Report, count: int
+    work: Work[Result], assignments: list[Assignment], report: ProgressCallback, count: int
 ) -> Results[Result]:
     lock, stopping = threading.Lock(), threading.Event()
 
@@ -102,7 +102,7 @@ def _on_threads(
     # Spare threads keep the cores busy while shards are synced. But in a file that is not
     # seekable, each thread reads past the rows of all others.
     is_seekable = all(r.origin == r.start for a in assignments for r in a.task.parts)
-    with taking_turns(2 * count if is_seekable else count, count) as threads:
+    with core_limited_executor(2 * count if is_seekable else count, count) as threads:
         try:
             futures = [threads.submit(work, report_or_stop, a) for a in assignments]
             yield from (future.result() for future in as_completed(futures))
@@ -111,11 +111,11 @@ def _on_threads(
 
 
 def _on_processes(
-    work: Work[Result], assignments: list[Assignment], report: Report, count: int
+    work: Work[Result], assignments: list[Assignment], report: ProgressCallback, count: int
 ) -> Results[Result]:
     # The run has a pool to itself, so that its workers start where it does, and end with it.
     pool, log = Pool(), SharedFile()
-    shared = Shared(functools.partial, work, functools.partial(_log_progress, log.path))
+    shared = SharedObject(functools.partial, work, functools.partial(_log_progress, log.path))
     with log.path.open("rb") as entries:
 
         def read_progress() -> None:
@@ -133,7 +133,7 @@ def _on_processes(
 
 
 def _on_ray(
-    work: Work[Result], assignments: list[Assignment], report: Report, n_jobs: int | None
+    work: Work[Result], assignments: list[Assignment], report: ProgressCallback, n_jobs: int | None
 ) -> Results[Result]:
     from arrowtok.pipeline import ray_backend
 
@@ -144,7 +144,7 @@ def _on_ray(
             yield result
 
 
-def _call_shared(shared: Shared[Any], assignment: Assignment) -> Any:
+def _call_shared(shared: SharedObject[Any], assignment: Assignment) -> Any:
     return shared.get()(assignment)
 
 

@@ -6,24 +6,24 @@ from typing import Any, Unpack
 
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.jobs.cores import worker_count
-from arrowtok.core.options.declaration import LARGEST, declared, documented
+from arrowtok.core.options.declaration import MAX_INT32, document_options, get_declarations
 from arrowtok.core.options.groups import BatchOptions, Options, StatsOptions
 from arrowtok.core.options.values import parse_options
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats
 from arrowtok.reports import files, ids, metrics, naming
-from arrowtok.reports.batches import STEP_BYTES, Batch, ColumnNames, read_batches
+from arrowtok.reports.batches import STEP_BYTES, ColumnNames, TextBatch, read_batches
 from arrowtok.reports.corpus_counts import CorpusCounts
-from arrowtok.reports.reports import Comparison, Stats
+from arrowtok.reports.results import Comparison, Stats
 from arrowtok.reports.stats_report import DataLabel
 from arrowtok.reports.token_counts import TokenCounts
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.reader import StoredIds
 from arrowtok.util.messages import option
 
 _WORKER_BYTES = 4 << 20
 
 
-@documented(StatsOptions, formats.CHOICES)
+@document_options(StatsOptions, formats.CHOICES)
 def stats(data: Any, tokenizer: Any = None, **options: Unpack[StatsOptions]) -> Stats:
     """Computes statistics on how a tokenizer encodes a corpus, in one pass and bounded memory.
 
@@ -34,33 +34,38 @@ def stats(data: Any, tokenizer: Any = None, **options: Unpack[StatsOptions]) -> 
     return comparison[next(iter(comparison))]
 
 
-@documented(StatsOptions, formats.CHOICES)
+@document_options(StatsOptions, formats.CHOICES)
 def compare(data: Any, tokenizers: Any, **options: Unpack[StatsOptions]) -> Comparison:
     """Computes `stats` for a list of tokenizers, or a dict by name. It reads `data` once."""
-    if unused := options.keys() & declared(BatchOptions).keys() - declared(StatsOptions).keys():
+    if (
+        unused := options.keys()
+        & get_declarations(BatchOptions).keys() - get_declarations(StatsOptions).keys()
+    ):
         raise InputTypeError(
             f"{option(min(unused))} does not apply: statistics cover whole rows, and "
             f"{option('max_lengths', [512, 2048])} shows what truncation and padding would do"
         )
     checked = parse_options(StatsOptions, options)
     if outputs := ids.find_outputs(data, checked):
-        return of_ids(outputs, tokenizers, checked)
+        return compare_stored_ids(outputs, tokenizers, checked)
     if reader := files.open_files(data, checked):
-        return measure(reader.batches(), reader.name, naming.named(tokenizers), checked)
-    return measure(
-        read_batches(data, ColumnNames.of(checked)), None, naming.named(tokenizers), checked
+        return compare_batches(
+            reader.batches(), reader.name, naming.load_by_name(tokenizers), checked
+        )
+    return compare_batches(
+        read_batches(data, ColumnNames.of(checked)), None, naming.load_by_name(tokenizers), checked
     )
 
 
-def of_ids(outputs: list[Stored], tokenizers: Any, options: Options) -> Comparison:
+def compare_stored_ids(outputs: list[StoredIds], tokenizers: Any, options: Options) -> Comparison:
     """Computes the statistics of stored ids, whose tokenizer `tokenizers` may name again."""
     encoders = ids.match_encoders(outputs, tokenizers)
     stream = ids.read_batches(outputs, next(iter(encoders.values())), options["group_by"])
-    return measure(stream, outputs[0].name, encoders, options)
+    return compare_batches(stream, outputs[0].name, encoders, options)
 
 
-def measure(
-    stream: Generator[Batch, None, None],
+def compare_batches(
+    stream: Generator[TextBatch, None, None],
     name: str | None,
     encoders: Mapping[str, Encoder],
     options: Options,
@@ -70,8 +75,10 @@ def measure(
     # Truncation keeps the template's tokens, so no shorter limit can be met.
     least = max(1, *(len(tokens.template_ids) for tokens in counts))
     for limit in options["max_lengths"] or ():
-        if not least <= limit <= LARGEST:
-            raise InputError(f"{option('max_lengths', limit)} is not between {least} and {LARGEST}")
+        if not least <= limit <= MAX_INT32:
+            raise InputError(
+                f"{option('max_lengths', limit)} is not between {least} and {MAX_INT32}"
+            )
     step_bytes = max(STEP_BYTES, worker_count(options["n_jobs"]) * _WORKER_BYTES)
     corpus = CorpusCounts(counts, options["max_groups"], step_bytes)
     with closing(stream):

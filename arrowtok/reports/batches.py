@@ -18,7 +18,7 @@ STEP_BYTES = 16 << 20
 CONVERTED_ROWS = 1000  # at once, where the size of the rows is not known
 
 
-class Batch(NamedTuple):
+class TextBatch(NamedTuple):
     """Some rows of the data of a report."""
 
     texts: Column
@@ -46,19 +46,23 @@ class ColumnNames(NamedTuple):
     def select(self, names: Iterable[Any]) -> list[str]:
         """Picks the top-level columns to read from `names`, and raises if one is missing."""
         names = list(names)
-        keys = [finder.keys_for(name, key, names) for key, name in self.by_option.items()]
+        keys = [
+            finder.require_root_columns(name, key, names) for key, name in self.by_option.items()
+        ]
         return list(dict.fromkeys(itertools.chain(*keys)))
 
-    def to_batch(self, table: pa.Table | pa.RecordBatch) -> Batch:
+    def to_batch(self, table: pa.Table | pa.RecordBatch) -> TextBatch:
         self.select(table.schema.names)
         name = self.group_by
-        groups = None if name is None else finder.column_in(table, name, "group_by")
-        if not texts.is_text((column := finder.column_in(table, self.column, "column")).type):
-            raise finder.not_text(self.column, "column", table.schema)
-        return Batch(column, groups)
+        groups = None if name is None else finder.find_table_column(table, name, "group_by")
+        if not texts.is_text(
+            (column := finder.find_table_column(table, self.column, "column")).type
+        ):
+            raise finder.not_text_error(self.column, "column", table.schema)
+        return TextBatch(column, groups)
 
 
-def read_batches(data: Any, columns: ColumnNames) -> Generator[Batch, None, None]:
+def read_batches(data: Any, columns: ColumnNames) -> Generator[TextBatch, None, None]:
     """Reads texts, a table, a data frame, a dataset or a stream as batches."""
     if isinstance(data, Mapping) and data and all(map(_is_dataset, data.values())):
         yield from _read_splits(data, columns)
@@ -69,14 +73,14 @@ def read_batches(data: Any, columns: ColumnNames) -> Generator[Batch, None, None
         elif pa.types.is_struct(chunk.type):
             yield columns.to_batch(pa.table(chunk.flatten(), [field.name for field in chunk.type]))
         elif columns.group_by is None:
-            yield Batch(chunk)
+            yield TextBatch(chunk)
         else:
             raise InputTypeError(
                 f"{option('group_by')} needs a table, a dataset or files, not texts alone"
             )
 
 
-def _read_splits(splits: Mapping[str, Any], columns: ColumnNames) -> Iterator[Batch]:
+def _read_splits(splits: Mapping[str, Any], columns: ColumnNames) -> Iterator[TextBatch]:
     """Reads a DatasetDict. Each split is a group, unless the user groups by a column."""
     for name, split in splits.items():
         for batch in read_batches(split, columns):
@@ -114,8 +118,8 @@ def _to_arrow(data: Any, columns: ColumnNames) -> Iterable[Any]:
         try:
             return pa.RecordBatchReader.from_stream(data)
         except pa.ArrowInvalid:  # it is one column
-            return [layout.imported(data)]
-    if (column := layout.imported(data)) is not None:
+            return [layout.import_column(data)]
+    if (column := layout.import_column(data)) is not None:
         return [column]
     if isinstance(data, Mapping):
         return [_to_table({name: data[name] for name in columns.select(data)})]
@@ -213,6 +217,6 @@ def _to_table(columns: dict[str, Any]) -> pa.Table:
         raise InputTypeError("expected a dict of columns, not one row: put it in a list, [row]")
     try:
         return pa.table(columns)
-    except (*layout.BAD_DATA, UnicodeError, TypeError, OverflowError) as error:
+    except (*layout.BAD_DATA_ERRORS, UnicodeError, TypeError, OverflowError) as error:
         listed = " and ".join(map(repr, columns))
         raise InputError(f"Arrow cannot hold the values of {listed}: {str(error)!r:.300}") from None

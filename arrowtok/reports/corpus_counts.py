@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from arrowtok.core.columns import layout, texts
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.reports.batches import Batch
+from arrowtok.reports.batches import TextBatch
 from arrowtok.reports.token_counts import TokenCounts, grow
 from arrowtok.util.messages import option
 
@@ -50,7 +50,7 @@ def _as_text(values: layout.Column) -> layout.Column:
         names = values.cast(pa.large_string())
         names.validate(full=True)  # Parquet's reader lets any bytes pass as a string
         return names
-    except layout.BAD_DATA as error:
+    except layout.BAD_DATA_ERRORS as error:
         raise InputTypeError(
             f"cannot group by a column of {str(values.type)!r:.200} ({error}); choose one of text, "
             f"numbers or dates with {option('group_by')}"
@@ -67,7 +67,7 @@ class CorpusCounts:
         self.rows, self.null_rows, self.empty_rows, self.bytes = np.zeros((4, 0), np.int64)
         self._reserve_groups()
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: TextBatch) -> None:
         """Counts a batch. Its texts are encoded, unless it brings their ids."""
         self.is_grouped |= batch.groups is not None
         self.rejected_rows += batch.rejected
@@ -114,7 +114,7 @@ class CorpusCounts:
             try:
                 self._add_block(block, groups[first : first + block.rows], token_counts)
             except RowError as error:
-                row = first + layout.row_among_all(error.row, block.valid)
+                row = first + layout.nth_valid_row(error.row, block.valid)
                 raise RowError(row, error.problem) from None
             first += block.rows
 
@@ -131,7 +131,7 @@ class CorpusCounts:
         np.add.at(self.empty_rows, groups[sizes == 0], 1)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
         present = pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers)
-        for start, stop in layout.spans_within(offsets, self._step_bytes):
+        for start, stop in layout.split_by_size(offsets, self._step_bytes):
             try:
                 for counts in token_counts:
                     counts.add(present[start:stop], groups[start:stop])

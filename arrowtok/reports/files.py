@@ -7,15 +7,15 @@ from typing import Any
 import pyarrow as pa
 
 from arrowtok.core.columns import layout
-from arrowtok.core.jobs.threads import running_ahead
-from arrowtok.core.options.declaration import declared, one_of
+from arrowtok.core.jobs.threads import prefetch_items
+from arrowtok.core.options.declaration import check_choice, get_declarations
 from arrowtok.core.options.groups import Options, ReadOptions
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats
-from arrowtok.io.filesystem.errors import without_credentials
-from arrowtok.io.formats import base
+from arrowtok.io.filesystem.errors import strip_credentials
+from arrowtok.io.formats import interfaces
 from arrowtok.io.inputs.corpus import TEXT, Inputs, Name
-from arrowtok.reports.batches import Batch, ColumnNames
+from arrowtok.reports.batches import ColumnNames, TextBatch
 from arrowtok.util.bisection import failing_rows
 from arrowtok.util.messages import option
 
@@ -34,31 +34,31 @@ def as_paths(data: Any) -> Sequence[Name] | None:
 def _is_data_path(item: object) -> bool:
     if not isinstance(item, str) or "\n" in item:
         return False
-    if not (formats.by_name(item) or item.lower().endswith(formats.COMPRESSED)):
+    if not (formats.detect_by_name(item) or item.lower().endswith(formats.COMPRESSION_SUFFIXES)):
         return False
     # Links on the web are common as texts, and must not be fetched unasked.
     is_remote = item.startswith(("s3://", "gs://", "hf://"))
     return is_remote or os.path.isfile(item)  # noqa: PTH113 (pathlib's raises for a long text)
 
 
-class Files:
+class FileReader:
     """Reads the texts and groups of input files, ahead of the consumer in a thread."""
 
     def __init__(self, names: Sequence[Name], options: Options) -> None:
-        self._skips = one_of("on_error", options["on_error"], ["fail", "skip"]) == "skip"
+        self._skips = check_choice("on_error", options["on_error"], ["fail", "skip"]) == "skip"
         self._columns = ColumnNames.of(options)
-        self.inputs = Inputs(names, self._columns.by_option, options, passing=False)
+        self.inputs = Inputs(names, self._columns.by_option, options, passthrough=False)
         self.inputs.require("column", TEXT)
         if options["group_by"] is not None and not self.inputs.has("group_by"):
             self.inputs.require("group_by", TEXT)  # which lists the columns that there are
-        first = without_credentials(os.fspath(names[0]))
+        first = strip_credentials(os.fspath(names[0]))
         self.name = first if len(names) == 1 else f"{first} and {len(names) - 1:,} more"
 
-    def batches(self) -> Generator[Batch, None, None]:
-        with running_ahead(map(self._convert, self.inputs.batches())) as batches:
+    def batches(self) -> Generator[TextBatch, None, None]:
+        with prefetch_items(map(self._convert, self.inputs.batches())) as batches:
             yield from batches
 
-    def _convert(self, read: base.Batch) -> Batch:
+    def _convert(self, read: interfaces.Batch) -> TextBatch:
         if read.unreadable and not self._skips:
             raise InputError(
                 f"{read.unreadable[0][1]}; pass {option('on_error', 'skip')} to skip it"
@@ -80,10 +80,10 @@ def _utf8_error(texts: layout.Column) -> pa.ArrowInvalid | None:
     return None
 
 
-def open_files(data: Any, options: Options) -> Files | None:
+def open_files(data: Any, options: Options) -> FileReader | None:
     """Opens the files that `data` names. For other data it gives None, and refuses file options."""
     if (names := as_paths(data)) is not None:
-        return Files(names, options)
-    if unused := options.keys() & {"on_error", *declared(ReadOptions)}:
+        return FileReader(names, options)
+    if unused := options.keys() & {"on_error", *get_declarations(ReadOptions)}:
         raise InputTypeError(f"{option(min(unused))} applies only when the data is files")
     return None

@@ -11,27 +11,27 @@ from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import StatsOptions
 from arrowtok.errors import InputError
 from arrowtok.reports import naming
-from arrowtok.reports.batches import Batch
+from arrowtok.reports.batches import TextBatch
 from arrowtok.reports.files import as_paths
-from arrowtok.shards.detect import stored_ids_in
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.detect import open_stored_ids
+from arrowtok.shards.reader import StoredIds
 from arrowtok.shards.token_data import TokenData
 
 BATCH_IDS = 1 << 22
 
 
-def find_outputs(data: Any, options: StatsOptions) -> list[Stored]:
+def find_outputs(data: Any, options: StatsOptions) -> list[StoredIds]:
     """Finds the outputs of ids that `data` is or names. Other data has none."""
     if isinstance(data, TokenData):
         return [data._stored]
     names = [] if options["input_format"] else as_paths(data)
-    return stored_ids_in(names, options["column"]) if names else []
+    return open_stored_ids(names, options["column"]) if names else []
 
 
-def match_encoders(outputs: list[Stored], tokenizers: Any) -> Mapping[str, Encoder]:
+def match_encoders(outputs: list[StoredIds], tokenizers: Any) -> Mapping[str, Encoder]:
     """Loads the tokenizers, or for [None] the outputs' own, and checks that they made the ids."""
     is_default = isinstance(tokenizers, list | tuple) and list(tokenizers) == [None]
-    encoders = naming.named([outputs[0].encoder()] if is_default else tokenizers)
+    encoders = naming.load_by_name([outputs[0].encoder()] if is_default else tokenizers)
     for name, encoder in encoders.items():
         sources = set()
         for output in outputs:
@@ -47,20 +47,20 @@ def match_encoders(outputs: list[Stored], tokenizers: Any) -> Mapping[str, Encod
 
 
 def read_batches(
-    outputs: list[Stored], encoder: Encoder, group_by: str | None
-) -> Generator[Batch, None, None]:
+    outputs: list[StoredIds], encoder: Encoder, group_by: str | None
+) -> Generator[TextBatch, None, None]:
     """Reads the outputs as batches that have both the ids and their decoded texts."""
     for file in (part.file for output in outputs for part in output.parts):
         for number in range(len(file.first_rows) - 1):
             ids, offsets, table = file.block(number, with_others=group_by is not None)
             groups = None
             if group_by is not None:
-                groups = finder.column_in(
+                groups = finder.find_table_column(
                     pa.table({}) if table is None else table, group_by, "group_by"
                 )
-            for start, stop in layout.spans_within(offsets, BATCH_IDS):
-                values = results.int32s(ids[offsets[start] : offsets[stop]].astype(np.int32))
+            for start, stop in layout.split_by_size(offsets, BATCH_IDS):
+                values = results.int32_array(ids[offsets[start] : offsets[stop]].astype(np.int32))
                 valid = None if table is None else layout.valid_rows(table[file.column][start:stop])
-                rows = results.lists(values, np.diff(offsets[start : stop + 1]), valid)
+                rows = results.list_column(values, np.diff(offsets[start : stop + 1]), valid)
                 texts = encoder.decode(rows, skip_special_tokens=True)
-                yield Batch(texts, None if groups is None else groups[start:stop], ids=rows)
+                yield TextBatch(texts, None if groups is None else groups[start:stop], ids=rows)

@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.load import remembered
+from arrowtok.core.load import load_cached
 from arrowtok.errors import InputError, InputTypeError
 
 
@@ -18,14 +18,14 @@ def display_name(encoder: Encoder) -> str:
     return path.name if path.is_absolute() else name
 
 
-def named(tokenizers: Any) -> dict[str, Encoder]:
+def load_by_name(tokenizers: Any) -> dict[str, Encoder]:
     """Loads a list or dict of tokenizers, by name. A repeated name gets a number: "gpt2 (2)"."""
     if isinstance(tokenizers, str) or not isinstance(tokenizers, Iterable):
         raise InputTypeError("compare takes a list of tokenizers, or a dict of them by name")
     if isinstance(tokenizers, Mapping):
-        pairs = [(str(name), remembered(tokenizer)) for name, tokenizer in tokenizers.items()]
+        pairs = [(str(name), load_cached(tokenizer)) for name, tokenizer in tokenizers.items()]
     else:
-        pairs = [(display_name(encoder), encoder) for encoder in map(remembered, tokenizers)]
+        pairs = [(display_name(encoder), encoder) for encoder in map(load_cached, tokenizers)]
     if not pairs:
         raise InputError("there is nothing to compare: pass at least one tokenizer")
     by_name: dict[str, Encoder] = {}

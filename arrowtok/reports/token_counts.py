@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from arrowtok.core.columns.layout import Column, chunks_of
+from arrowtok.core.columns.layout import Column, flatten_chunks
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.jobs import threads
 from arrowtok.core.jobs.cores import worker_count
@@ -37,7 +37,7 @@ class TokenCounts:
         self._encoder, self._options = encoder, options
         self._workers = worker_count(options["n_jobs"])
         self.vocabulary = Vocabulary.of(encoder.source)
-        self.model_max_length = encoder.pipeline.settings.model_max_length
+        self.model_max_length = encoder.engine.settings.model_max_length
         self.template_ids = encoder.encode([""], options).flatten().to_numpy()  # in every row
         size = len(self.vocabulary.kinds)
         self._id_counts = np.zeros((self._workers, size), np.int64)
@@ -54,7 +54,7 @@ class TokenCounts:
 
     def add_encoded(self, ids: Column, groups: Int64s) -> None:
         """Counts rows of ids, of which none is null."""
-        for lists in filter(len, chunks_of([ids])):
+        for lists in filter(len, flatten_chunks([ids])):
             row_groups, groups = groups[: len(lists)], groups[len(lists) :]
             offsets = lists.offsets.to_numpy().astype(np.int64)
             self._add_ids(lists.values.to_numpy(), offsets, row_groups)

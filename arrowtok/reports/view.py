@@ -94,9 +94,9 @@ def show_text(encoder: Encoder, text: str, options: Options) -> TokenView:
 
 def show_chat(encoder: Encoder, messages: list[Any], options: Options) -> TokenView:
     """Renders and encodes one conversation, as a view whose `learned` column is the loss mask."""
-    from arrowtok.transforms.chat.encoding import one  # Jinja is slow to import
+    from arrowtok.transforms.chat.encoding import encode_conversation  # Jinja is slow to import
 
-    text, plain, loss_mask = one(encoder, messages, options)
+    text, plain, loss_mask = encode_conversation(encoder, messages, options)
     view = show_text(encoder, text, plain)
     view.table = view.table.append_column("learned", pa.array(loss_mask))
     return view

@@ -11,8 +11,8 @@ from arrowtok.errors import InputError, StorageError
 from arrowtok.io import formats
 from arrowtok.io.filesystem.errors import quoted, storage_errors
 from arrowtok.io.filesystem.location import Location
-from arrowtok.shards.blocks import IdFile
 from arrowtok.shards.folder import MANIFEST, PLAN, Folder, complete_task
+from arrowtok.shards.id_file import IdFile
 from arrowtok.shards.manifest import Manifest, Plan, Shard, StoredFile
 from arrowtok.shards.metadata import MalformedError
 from arrowtok.shards.pinned import has_checksum
@@ -39,7 +39,7 @@ class CheckResult(msgspec.Struct, frozen=True):
     rows_rejected: int = 0
 
 
-def check(name: str, location: Location, progress: bool) -> CheckResult:
+def check_folder(name: str, location: Location, progress: bool) -> CheckResult:
     """Checks a folder's manifest, and the checksums, rows and tokens of each shard."""
     folder = Folder(location)
     with storage_errors(f"read {quoted(name)}"):

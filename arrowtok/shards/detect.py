@@ -8,16 +8,16 @@ from typing import Any
 
 import msgspec
 
-from arrowtok.core.columns.finder import roots
+from arrowtok.core.columns.finder import find_root_columns
 from arrowtok.core.columns.tables import IDS
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.io.filesystem.errors import storage_errors
 from arrowtok.io.filesystem.location import Location
-from arrowtok.io.formats import TABLE_FORMATS, ids
-from arrowtok.shards.blocks import IdFile
+from arrowtok.io.formats import TABLE_FORMATS, flat_files
 from arrowtok.shards.folder import Folder
-from arrowtok.shards.metadata import KEY
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.id_file import IdFile
+from arrowtok.shards.metadata import RECORD_KEY
+from arrowtok.shards.reader import StoredIds
 from arrowtok.shards.summary import Summary, Totals
 from arrowtok.util.messages import option
 
@@ -25,10 +25,10 @@ _ALLOWED_OPTIONS = {"tokenizer", "n_jobs", "backend", "max_memory"}  # when coun
 _TABLES_BY_SUFFIX = {format.writes[0]: name for name, format in TABLE_FORMATS.items()}
 
 
-def stored_ids_in(names: Sequence[str | os.PathLike[str]], text_column: str) -> list[Stored]:
+def open_stored_ids(names: Sequence[str | os.PathLike[str]], text_column: str) -> list[StoredIds]:
     """Opens the inputs as stored ids, or returns none unless all have ids and no `text_column`."""
     return (
-        list(map(Stored, names))
+        list(map(StoredIds, names))
         if all(_holds_only_ids(name, text_column) for name in names)
         else []
     )
@@ -41,21 +41,23 @@ def _holds_only_ids(name: str | os.PathLike[str], text_column: str) -> bool:
             plan = Folder(location).plan()
             columns = list(plan.columns) if plan else []
             has_ids = plan is not None and (plan.options.get("output_column") or IDS) in columns
-            return has_ids and not roots(text_column, columns)
+            return has_ids and not find_root_columns(text_column, columns)
         if kind == "file" and (
             format := _TABLES_BY_SUFFIX.get("." + location.name.rpartition(".")[2])
         ):
             schema = IdFile(location, format, IDS).stored_schema
-            return KEY in (schema.metadata or {}) and not roots(text_column, schema.names)
-        return kind == "file" and bool(ids.flat_files(location))
+            return RECORD_KEY in (schema.metadata or {}) and not find_root_columns(
+                text_column, schema.names
+            )
+        return kind == "file" and bool(flat_files.find_flat_files(location))
     return False  # reading it as text will say what is wrong
 
 
-def counted(names: Sequence[str], keywords: dict[str, Any]) -> Summary | None:
+def count_stored_ids(names: Sequence[str], keywords: dict[str, Any]) -> Summary | None:
     """Counts the rows and tokens of stored ids, or returns None if the inputs are text."""
     started = time.perf_counter()
     is_text = keywords.keys() & {"chat", "messages_column", "prompt_column", "input_format"}
-    if is_text or not (outputs := stored_ids_in(names, keywords.get("column", "text"))):
+    if is_text or not (outputs := open_stored_ids(names, keywords.get("column", "text"))):
         return None
     if unusable := keywords.keys() - _ALLOWED_OPTIONS:
         raise InputError(

@@ -17,10 +17,10 @@ from typing import Any, BinaryIO
 import msgspec
 
 from arrowtok.errors import AlreadyExistsError, InputError, StorageError
-from arrowtok.io.filesystem.atomic import atomic_file, remove_stale_drafts
+from arrowtok.io.filesystem.atomic import atomic_file, remove_stale_temp_files
 from arrowtok.io.filesystem.errors import quoted, storage_errors
-from arrowtok.io.filesystem.listing import each
-from arrowtok.io.filesystem.location import Info, Location
+from arrowtok.io.filesystem.listing import map_concurrently
+from arrowtok.io.filesystem.location import FileInfo, Location
 from arrowtok.io.shard_names import SHARD_NAME, STEM_PATTERN, SUFFIX_PATTERN
 from arrowtok.shards.manifest import (
     APPENDED_VERSION,
@@ -102,7 +102,9 @@ class Folder:
         stems = sorted(name.removesuffix(".json") for name in records if name.endswith(endings))
         sizes = self.sizes()
         shards: dict[int, list[Shard]] = {}
-        for shard in filter(None, each(self.read_record, stems, self.location.is_local)):
+        for shard in filter(
+            None, map_concurrently(self.read_record, stems, self.location.is_local)
+        ):
             if all(sizes.get(file.name) == file.size for file in shard.all_files):
                 shards.setdefault(shard.task, []).append(shard)
         return shards
@@ -117,7 +119,7 @@ class Folder:
     def create(self, name: str, overwrite: bool = True) -> AbstractContextManager[BinaryIO]:
         """Opens a temp file, which is renamed to `name` if the block ends without an error."""
         temp_dir = self.location / METADATA_DIR
-        return atomic_file(self.location / name, overwrite=overwrite, drafts=temp_dir)
+        return atomic_file(self.location / name, overwrite=overwrite, temp_dir=temp_dir)
 
     def write_json(self, name: str, content: msgspec.Struct, overwrite: bool = True) -> None:
         fields = msgspec.to_builtins(content)
@@ -130,7 +132,7 @@ class Folder:
 
     def remove_temp_files(self, is_shared: bool = False) -> None:
         """Removes the temp files of killed runs. `is_shared` if other machines may be writing."""
-        remove_stale_drafts(self.location / METADATA_DIR, is_shared)
+        remove_stale_temp_files(self.location / METADATA_DIR, is_shared)
 
     def remove_shards(self, plan: Plan, is_unwanted: Callable[[re.Match[str]], bool]) -> None:
         """Removes the unwanted files among those with names of shards, records last."""
@@ -292,7 +294,7 @@ class Folder:
         records = (_SHARD_PATH.fullmatch(name) for name, _ in self._list([DONE]))
         return {record["id"] for record in records if record}
 
-    def _list(self, folders: list[str]) -> Iterator[tuple[str, Info]]:
+    def _list(self, folders: list[str]) -> Iterator[tuple[str, FileInfo]]:
         for folder in folders:
             location = self.location / folder if folder else self.location
             for name, info in location.children().items():

@@ -12,8 +12,8 @@ import xxhash
 from msgspec.structs import replace
 
 from arrowtok.io.filesystem.errors import storage_errors
-from arrowtok.io.filesystem.listing import Entry, each
-from arrowtok.io.formats import by_name
+from arrowtok.io.filesystem.listing import FileEntry, map_concurrently
+from arrowtok.io.formats import detect_by_name
 from arrowtok.io.shard_names import PLAN_ID_DIGITS
 from arrowtok.io.tasks import Task
 from arrowtok.shards.metadata import Record, TokenizerChoice
@@ -150,7 +150,9 @@ class Plan(msgspec.Struct, Generic[Input], frozen=True, kw_only=True):
             return True
         if not finished:
             return False
-        formats = {self.options.get("input_format") or by_name(file.name) for file in self.inputs}
+        formats = {
+            self.options.get("input_format") or detect_by_name(file.name) for file in self.inputs
+        }
         counts = sum_shards(itertools.chain(*finished)).counts
         return bool(
             self.options.get("chat")
@@ -249,7 +251,7 @@ def sum_shards(shards: Iterable[Shard]) -> Totals:
     return totals
 
 
-def stamped(entries: Sequence[Entry]) -> list[InputFile]:
+def fingerprint_files(entries: Sequence[FileEntry]) -> list[InputFile]:
     """Fingerprints the input files.
 
     Local files are read whole, in order, as long as they fit into CHECKED_BYTES. So is a file
@@ -261,18 +263,18 @@ def stamped(entries: Sequence[Entry]) -> list[InputFile]:
             whole.add(entry)
             budget -= entry.size
     is_brief = all(entry.location.is_local and entry.size <= BLOCK_BYTES for entry in entries)
-    return each(lambda entry: _fingerprint(entry, entry in whole), entries, is_brief)
+    return map_concurrently(lambda entry: _fingerprint(entry, entry in whole), entries, is_brief)
 
 
 def match_fingerprints(
-    entries: Sequence[Entry], files: list[InputFile], stored: list[InputFile]
+    entries: Sequence[FileEntry], files: list[InputFile], stored: list[InputFile]
 ) -> list[InputFile]:
     """Gives each file that equals a stored input the stored fingerprint, which may be weaker."""
     by_ends: dict[tuple[int, str], list[InputFile]] = {}
     for old in stored:
         by_ends.setdefault(old.identity[:2], []).append(old)
 
-    def match(entry: Entry, file: InputFile, at_same_index: InputFile | None) -> InputFile:
+    def match(entry: FileEntry, file: InputFile, at_same_index: InputFile | None) -> InputFile:
         candidates = by_ends.get(file.identity[:2], [])
         # Two copies of one file may have been recorded in different ways.
         candidates = sorted(candidates, key=lambda old: old is not at_same_index)
@@ -287,14 +289,14 @@ def match_fingerprints(
     return list(map(match, entries, files, itertools.chain(stored, itertools.repeat(None))))
 
 
-def _fingerprint(entry: Entry, is_whole: bool) -> InputFile:
+def _fingerprint(entry: FileEntry, is_whole: bool) -> InputFile:
     def of_content(content: bytes) -> InputFile:
         checksum = xxhash.xxh3_64_hexdigest(content)
         return InputFile(entry.name, len(content), checksum, checksum)
 
     if entry.location.is_local and entry.size <= 2 * END_BYTES:
         with suppress(OSError):
-            if len(content := entry.location.start(entry.size + 1)) == entry.size:
+            if len(content := entry.location.read_start(entry.size + 1)) == entry.size:
                 return of_content(content)
     with storage_errors(f"read {entry}"), entry.open() as file:
         if (size := file.size()) <= 2 * END_BYTES:

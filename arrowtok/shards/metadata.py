@@ -11,7 +11,7 @@ from arrowtok.io.filesystem.errors import quoted
 from arrowtok.shards.tokenizer_hash import Identity
 from arrowtok.version import __version__
 
-KEY = b"arrowtok"
+RECORD_KEY = b"arrowtok"
 FORMAT_VERSION = 1
 
 
@@ -46,7 +46,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         fields = msgspec.to_builtins(self)
         if self.tokenizer_identity is None:  # a later shard of an older folder is like its first
             del fields["tokenizer_identity"]
-        return {KEY: json.dumps(fields)}
+        return {RECORD_KEY: json.dumps(fields)}
 
 
 def describe_tokenizer(name: str, digest: str) -> str:
@@ -75,6 +75,6 @@ def parse_versioned(
 
 def read_record(metadata: Mapping[bytes, bytes], place: object) -> Record | None:
     """Parses the record in a schema's metadata. None for a file that another program wrote."""
-    if (content := metadata.get(KEY)) is None:
+    if (content := metadata.get(RECORD_KEY)) is None:
         return None
     return parse_versioned(content, lambda fields: Record, FORMAT_VERSION, place)

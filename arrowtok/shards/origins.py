@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import offsets_of
+from arrowtok.core.columns.layout import lengths_to_offsets
 from arrowtok.kernels.arrays import Int64s
 
 UNKNOWN = -1
@@ -57,12 +57,12 @@ class Origins(NamedTuple):
         return cls(words[:numbers].cumsum(), words[numbers:] if lengths else None)
 
 
-class Runs:
+class OriginRuns:
     """Looks up the origins of tokens, given those of runs of tokens."""
 
     def __init__(self, origins: Origins) -> None:
         assert origins.lengths is not None
-        self._numbers, self._edges = origins.numbers, offsets_of(origins.lengths)
+        self._numbers, self._edges = origins.numbers, lengths_to_offsets(origins.lengths)
 
     def at(self, token: int) -> int:
         """The origin of one token."""
@@ -74,7 +74,7 @@ class Runs:
         firsts = edges.searchsorted(starts, "right") - 1
         counts = (edges.searchsorted(stops) - firsts) * (lengths > 0)
         ranges = np.repeat(np.arange(len(counts)), counts)
-        runs = firsts[ranges] + np.arange(len(ranges)) - offsets_of(counts)[ranges]
+        runs = firsts[ranges] + np.arange(len(ranges)) - lengths_to_offsets(counts)[ranges]
         ends = np.minimum(edges[runs + 1], stops[ranges])
         return Origins(self._numbers[runs], ends - np.maximum(edges[runs], starts[ranges]))
 
@@ -93,4 +93,4 @@ class OriginTracker:
         if not self.segments:
             return origins
         starts, lengths = map(np.concatenate, zip(*self.segments, strict=True))
-        return Runs(origins).take(starts, lengths)
+        return OriginRuns(origins).take(starts, lengths)

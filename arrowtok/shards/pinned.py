@@ -33,7 +33,7 @@ class PinnedFile:
         if now != self.fingerprint and now[0] in self._inodes:
             self._verify(now)
 
-    def distrust(self) -> None:
+    def discard_fingerprint(self) -> None:
         """Discards the fingerprint, so that the next use compares the checksum."""
         self.fingerprint = (None,)
 
@@ -41,7 +41,7 @@ class PinnedFile:
         """Accepts a new fingerprint if the checksum still matches, and raises otherwise."""
         exists = fingerprint[-1] is not None or self.location.exists()
         if not (exists and self.recorded and has_checksum(self.location, self.recorded)):
-            raise changed(quoted(self.location))
+            raise changed_error(quoted(self.location))
         self.fingerprint = fingerprint
         self._inodes.add(fingerprint[0])
 
@@ -57,7 +57,7 @@ class PinnedFile:
             return None, self.location.state()
 
 
-def changed(name: object) -> InputError:
+def changed_error(name: object) -> InputError:
     """Builds the error for a file or folder that changed after it was opened."""
     return InputError(f"{name} has changed since it was opened; read it again")
 
@@ -67,10 +67,10 @@ def has_checksum(location: Location, file: StoredFile, is_quick: bool = True) ->
     is_quick = is_quick and file.xxh3 is not None
     algorithm, recorded = (xxhash.xxh3_64, file.xxh3) if is_quick else (hashlib.sha256, file.sha256)
     with storage_errors(f"read {quoted(location)}"):
-        return checksum_of(location, algorithm()) == recorded
+        return compute_checksum(location, algorithm()) == recorded
 
 
-def checksum_of(location: Location, checksum: Any) -> str:
+def compute_checksum(location: Location, checksum: Any) -> str:
     """Feeds a file's content into the hash object `checksum`, and returns the hex digest."""
     block = memoryview(bytearray(READ_BYTES))
     with location.open() as content:

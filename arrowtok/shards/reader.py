@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrowtok.core import load
-from arrowtok.core.columns.layout import offsets_of
+from arrowtok.core.columns.layout import lengths_to_offsets
 from arrowtok.core.columns.tables import IDS, SEQ_LENGTHS
 from arrowtok.core.encoder import Encoder
 from arrowtok.errors import InputError, InputTypeError, StorageError
@@ -17,16 +17,16 @@ from arrowtok.io import formats
 from arrowtok.io.filesystem import listing
 from arrowtok.io.filesystem.errors import quoted, storage_errors
 from arrowtok.io.filesystem.location import Location, is_url
-from arrowtok.io.formats import ids
+from arrowtok.io.formats import flat_files
 from arrowtok.io.inputs import splits
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.shards import check
-from arrowtok.shards.blocks import IdFile
 from arrowtok.shards.folder import Folder, plan_of_shard
+from arrowtok.shards.id_file import IdFile
 from arrowtok.shards.manifest import Manifest, OriginRange, Plan, Shard
 from arrowtok.shards.metadata import Record, TokenizerChoice, read_record
 from arrowtok.shards.origins import UNKNOWN, Origins
-from arrowtok.shards.pinned import PinnedFile, changed, checksum_of
+from arrowtok.shards.pinned import PinnedFile, changed_error, compute_checksum
 from arrowtok.shards.tokenizer_match import RecordedTokenizer
 from arrowtok.transforms.packing.tables import MASK
 from arrowtok.util.messages import option
@@ -48,7 +48,7 @@ class ShardFile(NamedTuple):
         return self.shard.tokens if self.shard else int(self.file.first_tokens[-1])
 
 
-class Stored:
+class StoredIds:
     """Stored token ids, as a list of shards, with their recorded tokenizer and origins."""
 
     def __init__(self, name: Any, tokenizer: Any = None, dtype: str | None = None) -> None:
@@ -71,7 +71,9 @@ class Stored:
                 self._plan = plan_of_shard(file.location)
                 record = read_record(file.schema.metadata or {}, self.name)
                 self.record = record or (self._plan.record() if self._plan else None)
-        self.first_tokens = offsets_of(np.array([part.tokens for part in self.parts], np.int64))
+        self.first_tokens = lengths_to_offsets(
+            np.array([part.tokens for part in self.parts], np.int64)
+        )
 
     def reference(self) -> tuple[Any, ...]:
         """The arguments with which another process can reopen the same ids."""
@@ -79,17 +81,17 @@ class Stored:
         return self.location.url, tokenizer, self._dtype, *self._digests()
 
     @classmethod
-    def reopened(
+    def reopen(
         cls, url: str, tokenizer: Any, dtype: str | None, content: str, files: str
-    ) -> "Stored":
+    ) -> "StoredIds":
         """Opens what `reference` describes, and raises if it has changed since."""
         stored = cls(url, tokenizer, dtype)
         content_now, files_now = stored._digests()
         if content_now != content:
-            raise changed(stored)
+            raise changed_error(stored)
         if files_now != files:  # perhaps only a copy, which the manifest's checksums will tell
             for file in stored._pinned_files():
-                file.distrust()
+                file.discard_fingerprint()
         return stored
 
     def __str__(self) -> str:
@@ -104,7 +106,7 @@ class Stored:
                 f"{self} has no index and no end-of-text token, so its rows are unknown; pass the "
                 f"{option('tokenizer')} that wrote it"
             )
-        return offsets_of(np.array([part.rows for part in self.parts], np.int64))
+        return lengths_to_offsets(np.array([part.rows for part in self.parts], np.int64))
 
     @property
     def has_index(self) -> bool:
@@ -158,7 +160,7 @@ class Stored:
     def encoder(self, tokenizer: Any = None) -> Encoder:
         """Loads the recorded tokenizer, or checks the one that the caller named against it."""
         if tokenizer is not None:
-            return Encoder(self.recorded.require_match(load.remembered(tokenizer).source))
+            return Encoder(self.recorded.require_match(load.load_cached(tokenizer).source))
         if (source := self.recorded.load()) is None:
             raise InputError(
                 f"cannot load the tokenizer of {self}; name it with {option('tokenizer')}"
@@ -178,7 +180,7 @@ class Stored:
         checksum = hashlib.sha256()
         with storage_errors(f"read {self}"):
             for part in self.parts:
-                checksum_of(part.file.location, checksum)
+                compute_checksum(part.file.location, checksum)
         return checksum.hexdigest()
 
     def require_boundaries(self) -> None:
@@ -208,19 +210,19 @@ class Stored:
 
     def document_starts(self, part: ShardFile) -> Int64s | None:
         """The token at which each document of a shard begins. None if rows are documents."""
-        found = [part.file.piece_lengths()]
+        found = [part.file.segment_lengths()]
         if part.shard and part.shard.origins:
             found.append(self.origins(part).lengths)
-        starts = [offsets_of(lengths) for lengths in found if lengths is not None]
+        starts = [lengths_to_offsets(lengths) for lengths in found if lengths is not None]
         return np.unique(np.concatenate(starts)) if starts else None
 
     @functools.cached_property
-    def stretches(self) -> list[OriginRange]:
+    def origin_ranges(self) -> list[OriginRange]:
         """The ranges of rows of the input files, in the order in which origins count them."""
         manifest = self.manifest
         if manifest is None or manifest.sources:
             return list(manifest.origin_files) if manifest else []
-        stretches: list[OriginRange] = []
+        origin_ranges: list[OriginRange] = []
         seen: dict[int, int | None] = {}  # by file: its rows so far, if that is known
         rows = 0
         for shard in manifest.shards:
@@ -230,15 +232,15 @@ class Stored:
             parts = manifest.tasks[shard.task].parts
             file_rows = shard.file_rows or [(parts[0].file, rows)] * (len(parts) == 1)
             if not file_rows:  # 0.1.0 did not record how a task's rows divide among its files
-                stretches.append(OriginRange(None, None, rows))
+                origin_ranges.append(OriginRange(None, None, rows))
                 seen |= dict.fromkeys(part.file for part in parts)
             for file, count in file_rows:
-                stretches.append(
+                origin_ranges.append(
                     OriginRange(manifest.inputs[file].name, first := seen.get(file, 0), count)
                 )
                 seen[file] = None if first is None else first + count
             rows = 0
-        return stretches
+        return origin_ranges
 
     def origins(self, part: ShardFile) -> Origins:
         """The origins of a shard's rows or tokens, as numbers through all inputs."""
@@ -247,7 +249,7 @@ class Stored:
             content = self.folder.read_verified(shard.origins)
             return Origins.from_bytes(content).shifted(part.first_origin)
         # A mixture keeps these runs, and with them the boundaries, in any format.
-        if (lengths := part.file.piece_lengths()) is not None:
+        if (lengths := part.file.segment_lengths()) is not None:
             return Origins(np.full(len(lengths), UNKNOWN), lengths)
         is_reordered = "pack" in self.options or self.options.get("return_overflowing_tokens")
         if shard and shard.rows == shard.rows_in and not is_reordered:
@@ -282,15 +284,19 @@ class Stored:
             ids = IdFile(pinned[0].location, manifest.format, column, files=files)
             return ShardFile(ids, shard, first_origin)
 
-        return listing.each(lambda pair: open_shard(*pair), shards, self.location.is_local)
+        return listing.map_concurrently(
+            lambda pair: open_shard(*pair), shards, self.location.is_local
+        )
 
     def _open_files(self, kind: str) -> list[IdFile]:
         """Opens a file, a glob, or a folder that has no manifest."""
-        flat = ids.flat_files(self.location)
+        flat = flat_files.find_flat_files(self.location)
         if not flat and kind == "missing":
             name = self.name if self.location.is_local else self.location.url
-            (found,) = listing.find([name], None)  # a glob, or else it raises
-            matches = (file for entry in found.files for file in ids.flat_files(entry.location))
+            (found,) = listing.expand_paths([name], None)  # a glob, or else it raises
+            matches = (
+                file for entry in found.files for file in flat_files.find_flat_files(entry.location)
+            )
             flat = list(dict.fromkeys(matches))
             if shard := next(filter(plan_of_shard, flat), None):
                 raise InputError(f"{self} matches shards of {quoted(shard.ancestor(1))}; name that")
@@ -306,23 +312,23 @@ class Stored:
                     "name one, or a file of ids"
                 )
             return [self._open_table_file()]
-        files = listing.each(self._open_flat_file, flat, self.location.is_local)
+        files = listing.map_concurrently(self._open_flat_file, flat, self.location.is_local)
         if file := next((file for file in files if file.format != files[0].format), None):
             raise InputError(
                 f"{self} has {files[0].location.name!r} in the format {files[0].format}, and "
                 f"{file.location.name!r} in {file.format}; choose one with a glob"
             )
         if self._tokenizer is not None and not all(file.has_index for file in files):
-            encoder = load.remembered(self._tokenizer)
+            encoder = load.load_cached(self._tokenizer)
             return [dataclasses.replace(file, encoder=encoder) for file in files]
         return files
 
     def _open_flat_file(self, location: Location) -> IdFile:
-        return IdFile(location, ids.format_of(location), IDS, dtype=self._dtype)
+        return IdFile(location, flat_files.detect_flat_format(location), IDS, dtype=self._dtype)
 
     def _open_table_file(self) -> IdFile:
         with self.location.open() as content:
-            format = "arrow" if content.read(6) == b"ARROW1" else "parquet"
+            format = formats.detect_table_format(content, self.location.name)
         file = IdFile(self.location, format, IDS)
         record = read_record(file.stored_schema.metadata or {}, self.name)
         file.column = (record and record.options.get("output_column")) or IDS

@@ -14,9 +14,9 @@ from arrowtok.core.columns.tables import IDS, LABELS
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.errors import quoted
 from arrowtok.kernels.arrays import Int64s, Text, frozen
-from arrowtok.kernels.tokens.labels import IGNORED
-from arrowtok.kernels.tokens.samples import gather, mark_documents
-from arrowtok.shards.blocks import Block, IdFile
+from arrowtok.kernels.tokens.labels import IGNORE_INDEX
+from arrowtok.kernels.tokens.samples import gather_samples, mark_documents
+from arrowtok.shards.id_file import Block, IdFile
 from arrowtok.shards.indexes import resolve_index
 from arrowtok.transforms.packing.tables import LOSS_MASKS, MASK
 from arrowtok.util.messages import option
@@ -29,7 +29,7 @@ POSITIONS = "position_ids"
 
 
 class _Integers(NamedTuple):
-    """An array of any integer type, as `gather` takes it."""
+    """An array of any integer type, as `gather_samples` takes it."""
 
     values: Text
     width: int
@@ -91,15 +91,15 @@ class Samples:
         (ids, labels, positions), masks = batch.reshape(3, -1), {}
         for shard, number, offset in self._data._blocks_touched(firsts, length):
             tokens, where = self._tokens(shard, number), (offset, first_tokens, length)
-            gather(*tokens.ids, *where, ids)
-            gather(*tokens.labels, *where, labels)
+            gather_samples(*tokens.ids, *where, ids)
+            gather_samples(*tokens.labels, *where, labels)
             mark_documents(tokens.starts, tokens.size, *where, positions, labels)
             for name, mask in tokens.masks.items():
                 if name not in masks:
                     masks[name] = np.ones_like(ids)
-                gather(*mask, *where, masks[name])
+                gather_samples(*mask, *where, masks[name])
         for values in masks.values():
-            labels[values == 0] = IGNORED
+            labels[values == 0] = IGNORE_INDEX
         return dict(zip((IDS, LABELS, POSITIONS), batch, strict=True))
 
     def _load(self, shard: int, number: int) -> _Tokens:
@@ -131,7 +131,7 @@ def _per_token_values(file: IdFile, block: Block, name: str) -> NDArray[Any]:
     """Flattens a column of a block, and raises unless it has one value for each id."""
     assert block.table is not None
     values = pc.list_flatten(column := block.table[name])
-    if values.null_count or (layout.lengths_of(column) != np.diff(block.offsets)).any():
+    if values.null_count or (layout.list_lengths(column) != np.diff(block.offsets)).any():
         raise InputError(
             f"{quoted(file.location)} has a column {name!r} without one value for each id; "
             f"make a copy without it, by mix with {option('remove_columns', name)}"

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import msgspec
 
-from arrowtok.transforms.packing.stream import figures
+from arrowtok.transforms.packing.stream import packing_figures
 from arrowtok.transforms.packing.tables import Packing
 
 LOG_SECONDS = 30  # between updates of the bar when stderr is a file
@@ -39,10 +39,10 @@ class Totals:
         counts = {name: int(number) for name, number in sorted(self.counts.items())}
         if "pack" not in options:
             return {**counts}
-        return counts | figures(counts, Packing(options["pack"]))
+        return counts | packing_figures(counts, Packing(options["pack"]))
 
 
-Report = Callable[[Totals], None]  # a progress callback, given each increment
+ProgressCallback = Callable[[Totals], None]  # a progress callback, given each increment
 
 
 def no_report(done: Totals) -> None:
@@ -116,7 +116,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @contextmanager
-def progress_bar(rows: int | None, size: int, shown: bool) -> Iterator[Report]:
+def progress_bar(rows: int | None, size: int, shown: bool) -> Iterator[ProgressCallback]:
     """Yields a callback that draws progress: in rows if their number is known, or else in bytes.
 
     The bar appears with the first batch, so that an early error stands alone.

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from arrowtok.core.columns.layout import offsets_of
+from arrowtok.core.columns.layout import lengths_to_offsets
 from arrowtok.core.options.groups import TrainerOptions
 from arrowtok.core.options.values import parse_options
 from arrowtok.errors import InputError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.shards.indexes import resolve_index
-from arrowtok.shards.origins import UNKNOWN, Runs
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.origins import UNKNOWN, OriginRuns
+from arrowtok.shards.reader import StoredIds
 from arrowtok.shards.samples import Samples
-from arrowtok.transforms.packing.tables import checked_count
+from arrowtok.transforms.packing.tables import check_count
 from arrowtok.util.messages import plural
 
 Loaded = TypeVar("Loaded")
@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 class TokenData:
     """Rows of ids, as a sequence of int64 arrays. It is picklable, and a dataset to PyTorch."""
 
-    def __init__(self, stored: Stored) -> None:
+    def __init__(self, stored: StoredIds) -> None:
         self._stored = stored
         self._block = self._cached(lambda shard, number: stored.parts[shard].file.block(number))
         self._ids = self._cached(lambda shard, number: stored.parts[shard].file.tokens(number))
@@ -62,7 +62,7 @@ class TokenData:
 
     def windows(self, length: int) -> "IdSamples":
         """Cuts all rows, end to end, into arrays of `length` ids. The remainder is left out."""
-        return IdSamples(self, checked_count("length", length))
+        return IdSamples(self, check_count("length", length))
 
     def samples(self, length: int) -> Samples:
         """Cuts all rows, end to end, into dicts of `length` input_ids, labels and position_ids.
@@ -70,7 +70,7 @@ class TokenData:
         Positions restart, and the label is -100, at a sample's first token and at each document's.
         Stored labels and masks are honoured. Labels are not shifted, as in transformers.
         """
-        return Samples(self, checked_count("length", length))
+        return Samples(self, check_count("length", length))
 
     def origin(self, row: int) -> Origin:
         """Returns where a row's text came from; for a packed row, that of its first token."""
@@ -115,7 +115,7 @@ class TokenData:
         )
         if (origins := self._origins(shard)).lengths is None:
             return self.origin(self._row_of_token(token))
-        return self._origin_of_input_row(Runs(origins).at(offset))
+        return self._origin_of_input_row(OriginRuns(origins).at(offset))
 
     def _blocks_touched(self, firsts: list[int], length: int) -> Iterator[tuple[int, int, int]]:
         """Yields the shard, number and first token of each block that these samples touch."""
@@ -133,15 +133,15 @@ class TokenData:
 
     @functools.cached_property
     def _first_origins(self) -> Int64s:
-        return offsets_of(
-            np.array([file_range.rows for file_range in self._stored.stretches], np.int64)
+        return lengths_to_offsets(
+            np.array([file_range.rows for file_range in self._stored.origin_ranges], np.int64)
         )
 
     def _origin_of_input_row(self, number: int) -> Origin:
         """Returns the file and row of an input row, given its number among all inputs."""
         if number != UNKNOWN:
             index, row = _locate(self._first_origins, number)
-            file_range = self._stored.stretches[index]
+            file_range = self._stored.origin_ranges[index]
             if file_range.file is not None and file_range.first_row is not None:
                 return Origin(file_range.file, file_range.first_row + row)
         raise InputError(
@@ -177,11 +177,11 @@ def read(
     tokenizer's special tokens divide it into rows, and either gives the width of its ids.
     """
     options = parse_options(TrainerOptions, {"dtype": dtype})
-    return TokenData(Stored(output, tokenizer, options["dtype"]))
+    return TokenData(StoredIds(output, tokenizer, options["dtype"]))
 
 
 def _reopen(*reference: Any) -> TokenData:
-    return TokenData(Stored.reopened(*reference))
+    return TokenData(StoredIds.reopen(*reference))
 
 
 def _locate(firsts: Int64s, index: int) -> tuple[int, int]:

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from arrowtok.core.postprocess import templates
-from arrowtok.core.postprocess.special_tokens import role_of
-from arrowtok.engine.table_cache import tables_for
+from arrowtok.core.postprocess.special_tokens import find_role
+from arrowtok.engine.table_cache import load_tables
 from arrowtok.loading import Source, byte_alphabet, spec
 
 # Each default that only some runs depend on, with the options of those runs.
@@ -50,8 +50,8 @@ class Identity(msgspec.Struct, frozen=True):
 
 def identity_of(source: Source) -> Identity:
     """Computes a tokenizer's identity. It is cached on disk, as it takes a full parse."""
-    cached = tables_for(source, _identity)
-    roles = {f"{name}_token": role_of(source, name) for name in ("bos", "eos", "pad")}
+    cached = load_tables(source, _identity)
+    roles = {f"{name}_token": find_role(source, name) for name in ("bos", "eos", "pad")}
     return Identity(
         cached.ids, cached.defaults | {key: role and role.id for key, role in roles.items()}
     )
@@ -60,15 +60,15 @@ def identity_of(source: Source) -> Identity:
 def _identity(tokenizer: spec.Spec) -> Identity:
     settings, hidden = tokenizer.settings, _hidden_from_model(tokenizer)
     frames = [
-        templates.slots_of(tokenizer.post_processor, is_pair, add_special)
+        templates.build_slots(tokenizer.post_processor, is_pair, add_special)
         for is_pair in (False, True)
         for add_special in (False, True)
     ]
     deciding = {
         "model": _canonical_model(tokenizer, hidden),
         "added_tokens": _canonical_added_tokens(tokenizer),
-        "normalizer": [*map(_canonical_step, spec.steps_in(tokenizer.normalizer))],
-        "pre_tokenizer": [*map(_canonical_step, spec.steps_in(tokenizer.pre_tokenizer))],
+        "normalizer": [*map(_canonical_step, spec.iter_steps(tokenizer.normalizer))],
+        "pre_tokenizer": [*map(_canonical_step, spec.iter_steps(tokenizer.pre_tokenizer))],
         "frames": [[(type(slot).__name__, *slot[:2]) for slot in frame] for frame in frames],
         "split_special_tokens": settings.split_special_tokens,
     }
@@ -104,7 +104,7 @@ def _canonical_step(step: Any) -> object:
 
 def _canonical_added_tokens(tokenizer: spec.Spec) -> list[object]:
     tokens = tokenizer.added_tokens
-    has_normalizer = any(spec.steps_in(tokenizer.normalizer))
+    has_normalizer = any(spec.iter_steps(tokenizer.normalizer))
     # Without a normalizer, the flag only says which of two kinds is looked for first.
     is_moot = not has_normalizer and len({token.normalized for token in tokens}) == 1
     # Of two tokens that normalize to one text, the first counts.
@@ -122,7 +122,7 @@ def _hidden_from_model(tokenizer: spec.Spec) -> set[str]:
         return set()
     if model.continuing_subword_prefix or model.end_of_word_suffix:
         return set()
-    if model.ignore_merges and any(spec.steps_in(tokenizer.normalizer)):
+    if model.ignore_merges and any(spec.iter_steps(tokenizer.normalizer)):
         return set()
     return {
         token.content
@@ -134,7 +134,7 @@ def _hidden_from_model(tokenizer: spec.Spec) -> set[str]:
 
 
 def _may_be_missed(token: spec.AddedToken, splits_special: bool) -> bool:
-    is_respelled = byte_alphabet.unspell(token.content) not in (None, token.content.encode())
+    is_respelled = byte_alphabet.token_to_bytes(token.content) not in (None, token.content.encode())
     return token.single_word or (token.special and splits_special) or is_respelled
 
 

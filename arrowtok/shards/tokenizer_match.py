@@ -56,12 +56,12 @@ class RecordedTokenizer(NamedTuple):
             source = special_tokens.without_inference(source)
         if self.record.tokenizer_hash == source.digest:
             return source
-        overrides = source.amendments()
+        overrides = source.overrides()
         # 0.1.0 read fewer settings from the same files, and its folders keep to them.
-        if source.unamended().digest == self.record.tokenizer_hash and not (
+        if source.without_overrides().digest == self.record.tokenizer_hash and not (
             overrides.added_tokens or overrides.numbered_tokens
         ):
-            return source.unamended()
+            return source.without_overrides()
         identity = self._identity(source)
         if identity is None or not identity_of(source).gives_rows_of(identity, self.record.options):
             return None
@@ -78,7 +78,7 @@ class RecordedTokenizer(NamedTuple):
         choice = self.record.tokenizer
         options = {name: getattr(choice, name) for name in SourceOptions.__annotations__}
         try:
-            return self._verify(load.encoder_for(choice.name, **options).source)
+            return self._verify(load.load_encoder(choice.name, **options).source)
         except ArrowtokError:
             return None
 
@@ -105,10 +105,12 @@ class RecordedTokenizer(NamedTuple):
 
     def _find_reading(self, source: Source) -> Source | None:
         """Finds the recorded hash among what each release makes of the files of `source`."""
-        for reading in filter(None, (source, source.former)):
+        for reading in filter(None, (source, source.legacy)):
             if reading.digest == self.record.tokenizer_hash:
                 return reading
-            if (without_overrides := reading.unamended()).digest == self.record.tokenizer_hash:
+            if (
+                without_overrides := reading.without_overrides()
+            ).digest == self.record.tokenizer_hash:
                 return without_overrides
         return None
 

@@ -8,7 +8,12 @@ from arrowtok.core import small_batches
 from arrowtok.core.columns import id_lists
 from arrowtok.core.encoder import OUTPUT_VERSION, Encoder
 from arrowtok.core.load import refuse_load_options
-from arrowtok.core.options.declaration import declared, documented, refuse_unknown, switch
+from arrowtok.core.options.declaration import (
+    check_bool,
+    check_known_options,
+    document_options,
+    get_declarations,
+)
 from arrowtok.core.options.groups import (
     BatchOptions,
     ChunkOptions,
@@ -19,12 +24,12 @@ from arrowtok.core.options.groups import (
 )
 from arrowtok.core.options.values import parse_options
 from arrowtok.errors import InputTypeError
-from arrowtok.integrations.datasets.returning import for_map
-from arrowtok.loading import Source, config, editing, locate
+from arrowtok.integrations.datasets.list_proxy import wrap_for_map
+from arrowtok.loading import Source, config, editing, load_source
 from arrowtok.tokenizer import call
 from arrowtok.tokenizer.compat import TransformersCompat
 from arrowtok.transforms import chunking
-from arrowtok.transforms.chat.options import options_of
+from arrowtok.transforms.chat.options import parse_chat_options
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -57,9 +62,9 @@ class Tokenizer(TransformersCompat):
     @property
     def vocab_size(self) -> int:
         """The largest id plus one, added tokens included."""
-        return self._encoder.pipeline.vocab_size
+        return self._encoder.engine.vocab_size
 
-    @documented(EncodeOptions)
+    @document_options(EncodeOptions)
     def encode(self, texts: Any, text_pair: Any = None, **options: Unpack[EncodeOptions]) -> Any:
         """The ids of each text, as Arrow `list<int32>`. A null row stays null. A str gives a list.
 
@@ -70,22 +75,22 @@ class Tokenizer(TransformersCompat):
         if not isinstance(texts, str) and not is_words:
             if text_pair is not None:
                 raise InputTypeError("for a column of pairs, use tok(texts, pairs) or encode_batch")
-            return for_map(
+            return wrap_for_map(
                 texts, self._encoder.encode(texts, parse_options(EncodeOptions, options))
             )
         if is_words or text_pair is not None or "return_tensors" in options:
             return self(texts, text_pair, **options)["input_ids"]
         return self._encoder.encode_one(texts, parse_options(EncodeOptions, options))
 
-    @documented(EncodeOptions)
+    @document_options(EncodeOptions)
     def count(self, texts: Any, **options: Unpack[EncodeOptions]) -> Any:
         """The length of each row that `encode` would give, as Arrow `int64`. A str gives an int."""
         checked = parse_options(EncodeOptions, options)
         if isinstance(texts, str):
             return self._encoder.count([texts], checked)[0].as_py()
-        return for_map(texts, self._encoder.count(texts, checked))
+        return wrap_for_map(texts, self._encoder.count(texts, checked))
 
-    @documented(ChunkOptions)
+    @document_options(ChunkOptions)
     def chunk(self, texts: Any, **options: Unpack[ChunkOptions]) -> "pa.Table":
         """Slices of the texts, as a table of row, start, end (in characters), text and tokens.
 
@@ -95,24 +100,24 @@ class Tokenizer(TransformersCompat):
         column = [texts] if isinstance(texts, str) else texts
         return chunking.chunk(self._encoder, column, parse_options(ChunkOptions, options))
 
-    @documented(TruncateOptions)
+    @document_options(TruncateOptions)
     def truncate(self, texts: Any, **options: Unpack[TruncateOptions]) -> Any:
         """As much of the start of each text as fits, as Arrow `string`. A str gives a str."""
         checked = parse_options(TruncateOptions, options)
         if isinstance(texts, str):
             return chunking.truncate(self._encoder, [texts], checked)[0].as_py()
-        return for_map(texts, chunking.truncate(self._encoder, texts, checked))
+        return wrap_for_map(texts, chunking.truncate(self._encoder, texts, checked))
 
     def with_tokens(self, tokens: Iterable[str], special: bool = False) -> "Tokenizer":
         """A new Tokenizer that also has these tokens. Each new one gets the next free id."""
         is_collection = isinstance(tokens, Iterable) and not isinstance(tokens, str)
         texts: list[Any] = list(tokens) if is_collection else [tokens]
-        if not all(map(config.is_text, texts)):
+        if not all(map(config.is_valid_text, texts)):
             raise InputTypeError(f"with_tokens takes a list of non-empty str, not {texts!a:.60}")
-        special = switch("special", special)
+        special = check_bool("special", special)
         return Tokenizer(editing.add_tokens(self._encoder.source, texts, special))
 
-    @documented(BatchOptions)
+    @document_options(BatchOptions)
     def encode_batch(self, batch: Any, /, *more: Any, **options: Unpack[BatchOptions]) -> Any:
         """Appends `input_ids`, and whatever else is asked for, to a Table or RecordBatch.
 
@@ -121,9 +126,9 @@ class Tokenizer(TransformersCompat):
         """
         from arrowtok.integrations.datasets.batches import encode_mapped
 
-        return encode_mapped(self._encoder, batch, options_of(BatchOptions, options), *more)
+        return encode_mapped(self._encoder, batch, parse_chat_options(BatchOptions, options), *more)
 
-    @documented(BatchOptions)
+    @document_options(BatchOptions)
     def encode_chat(self, messages: Any, /, *more: Any, **options: Unpack[BatchOptions]) -> Any:
         """A pa.Table of `input_ids`, and `labels` that are -100 outside the assistant's turns.
 
@@ -131,7 +136,7 @@ class Tokenizer(TransformersCompat):
         dicts. It may be a table with such a column, or with prompts and completions. It is also a
         function for `datasets.map`, like `encode_batch` with chat=True.
         """
-        from arrowtok.integrations.datasets.chats import encode_chat
+        from arrowtok.integrations.datasets.encode_chat import encode_chat
 
         return encode_chat(self._encoder, messages, more, options)
 
@@ -150,24 +155,24 @@ class Tokenizer(TransformersCompat):
         `skip_unknown_ids` leaves out -100, and any other id that no token has.
         """
         skip_flags = (
-            switch("skip_special_tokens", skip_special_tokens),
-            switch("skip_unknown_ids", skip_unknown_ids),
+            check_bool("skip_special_tokens", skip_special_tokens),
+            check_bool("skip_unknown_ids", skip_unknown_ids),
         )
-        if (row := id_lists.one_row(ids)) is not None:
+        if (row := id_lists.as_single_row(ids)) is not None:
             text = small_batches.decode(self._encoder, row, *skip_flags)
             return self._clean_up_spaces(text, clean_up_tokenization_spaces)
         if clean_up_tokenization_spaces:
             raise InputTypeError("clean_up_tokenization_spaces needs one row, or batch_decode")
-        return for_map(ids, self._encoder.decode(ids, *skip_flags))
+        return wrap_for_map(ids, self._encoder.decode(ids, *skip_flags))
 
-    @documented(ShowOptions)
+    @document_options(ShowOptions)
     def show(self, text: Any, **options: Unpack[ShowOptions]) -> "TokenView":
         """Shows the tokens of one text, or those of a conversation with its loss mask."""
         from arrowtok.reports.view import show_chat, show_text
 
         if isinstance(text, list) and text and isinstance(text[0], Mapping):
             return show_chat(
-                self._encoder, text, options_of(ShowOptions, {**options, "chat": True})
+                self._encoder, text, parse_chat_options(ShowOptions, {**options, "chat": True})
             )
         return show_text(self._encoder, text, parse_options(EncodeOptions, options))
 
@@ -175,7 +180,7 @@ class Tokenizer(TransformersCompat):
         """Describes each stage of this tokenizer, and the code path that runs it."""
         from arrowtok.tokenizer.explain import explain
 
-        return explain(self._encoder.source, self._encoder.pipeline)
+        return explain(self._encoder.source, self._encoder.engine)
 
     def __repr__(self) -> str:
         name = self._encoder.source.name
@@ -188,9 +193,9 @@ class Tokenizer(TransformersCompat):
         return hash(self.fingerprint)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from arrowtok.integrations.datasets.fingerprints import named_contents
+        from arrowtok.integrations.datasets.fingerprints import digests_for_fingerprint
 
-        return _unpickled, (self._encoder.source, OUTPUT_VERSION, *named_contents())
+        return _unpickled, (self._encoder.source, OUTPUT_VERSION, *digests_for_fingerprint())
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -205,19 +210,19 @@ def _unpickled(source: Source, output_version: int, *contents: str) -> Tokenizer
 sys.modules["arrowtok.sources.source"] = sys.modules[Source.__module__]
 
 
-@documented(LoadOptions)
+@document_options(LoadOptions)
 def load(tokenizer: Any, **options: Unpack[LoadOptions]) -> Tokenizer:
     """Loads a tokenizer, or refuses one that cannot be run exactly.
 
     `tokenizer` is a Hub id, a folder, a file (tokenizer.json, a SentencePiece model or a tiktoken
     rank file), a live `transformers` or `tokenizers` object, or a Tokenizer.
     """
-    refuse_unknown(options, LoadOptions)
+    check_known_options(options, LoadOptions)
     checked: dict[str, Any] = {
-        name: declared(LoadOptions)[name].checked(value) if name in _SETTINGS else value
+        name: get_declarations(LoadOptions)[name].validate(value) if name in _SETTINGS else value
         for name, value in options.items()
     }
     if isinstance(tokenizer, Tokenizer):
         refuse_load_options(checked)
         return tokenizer
-    return Tokenizer(locate(tokenizer, **checked))
+    return Tokenizer(load_source(tokenizer, **checked))

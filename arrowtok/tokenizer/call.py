@@ -8,20 +8,23 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.core.columns import results
-from arrowtok.core.columns.layout import Column, lengths_of
+from arrowtok.core.columns.layout import Column, list_lengths
 from arrowtok.core.columns.tables import IDS, LABELS, SOURCE_ROW
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.options.declaration import declared, refuse_unknown
+from arrowtok.core.options.declaration import check_known_options, get_declarations
 from arrowtok.core.options.groups import BatchOptions, CallOptions, Options, ResultOptions
 from arrowtok.core.options.values import padding_strategy, parse_options, truncation_strategy
-from arrowtok.core.postprocess.shape import require_one_template
-from arrowtok.core.small_batches import RowLayout, are_few
-from arrowtok.core.traits import get_attributes
+from arrowtok.core.postprocess.shape import check_supports_targets
+from arrowtok.core.small_batches import RowLayout, is_small_batch
 from arrowtok.core.vocabulary import Vocabulary
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.integrations.transformers.batch_encoding import BatchEncoding
+from arrowtok.tokenizer.attributes import get_attributes
 
-_COLUMN_OPTIONS, _CALL_OPTIONS = declared(BatchOptions).keys(), declared(CallOptions).keys()
+_COLUMN_OPTIONS, _CALL_OPTIONS = (
+    get_declarations(BatchOptions).keys(),
+    get_declarations(CallOptions).keys(),
+)
 MAX_CACHED_PLANS = 64
 _plans = weakref.WeakKeyDictionary[Encoder, dict[Any, tuple[Options, RowLayout | None]]]()
 
@@ -33,15 +36,15 @@ def call(
     if inputs[0] is None and targets[0] is None:
         raise InputError("there is nothing to encode; pass text= or text_target=")
     if not keywords.keys() <= _CALL_OPTIONS:
-        refuse_unknown(keywords, CallOptions)
+        check_known_options(keywords, CallOptions)
     if targets[0] is not None:
-        require_one_template(encoder.source)
+        check_supports_targets(encoder.source)
     target_length = keywords.get("max_target_length")
     if inputs[0] is None:
         return _encode(encoder, *targets, keywords, target_length)
     encoded = _encode(encoder, *inputs, keywords, None)
     if targets[0] is not None:
-        encoded[LABELS] = _encode(encoder, *targets, keywords, target_length).unread(IDS)
+        encoded[LABELS] = _encode(encoder, *targets, keywords, target_length).raw_column(IDS)
     return encoded
 
 
@@ -51,7 +54,7 @@ def _encode(
     """Encodes one text or a batch. `target_length`, if there is one, replaces max_length."""
     options, layout = _get_plan(encoder, keywords, target_length)
     tensors = keywords.get("return_tensors")
-    if layout and type(text) is str and pair is None and are_few([text]):
+    if layout and type(text) is str and pair is None and is_small_batch([text]):
         rows = layout.columns(encoder, [text])
         row: dict[str, Any] = {
             name: column[0] if tensors is None else np.array(column, np.int64)
@@ -74,7 +77,7 @@ def _encode(
         )
     columns = {name: column for name, column in result.items() if name != SOURCE_ROW}
     if keywords.get("return_length"):
-        columns["length"] = pa.array(lengths_of(result[IDS]))
+        columns["length"] = pa.array(list_lengths(result[IDS]))
     if options["return_overflowing_tokens"]:
         columns[SOURCE_ROW] = result[SOURCE_ROW]
     encoded = BatchEncoding(
@@ -112,7 +115,7 @@ def _parse_call_options(
     options, attributes = parse_options(BatchOptions, passed), get_attributes(encoder.source)
     truncation, padding = truncation_strategy(options), padding_strategy(options)
     # Without a length from the caller or the model, `transformers` neither cuts nor pads to one.
-    if options["max_length"] is None and encoder.pipeline.settings.model_max_length is None:
+    if options["max_length"] is None and encoder.engine.settings.model_max_length is None:
         truncation = "do_not_truncate"
         padding = "do_not_pad" if padding == "max_length" else padding
     inputs, pad_id = attributes.input_names, attributes.ids.get("pad")
@@ -160,4 +163,4 @@ def _encode_details(
     options = options | {"return_word_ids": True, "return_sequence_ids": True}
     columns = encoder.encode_columns(texts, pairs, options | {"return_offsets_mapping": True})
     tokens = Vocabulary.of(encoder.source).tokens.take(columns[IDS].flatten())
-    return columns | {"tokens": results.lists(tokens, lengths_of(columns[IDS]), None)}
+    return columns | {"tokens": results.list_column(tokens, list_lengths(columns[IDS]), None)}

@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterable
 from typing import Any, Unpack
 
-from arrowtok.core.columns.id_lists import one_row
+from arrowtok.core.columns.id_lists import as_single_row
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.options.declaration import documented, switch
+from arrowtok.core.options.declaration import check_bool, document_options
 from arrowtok.core.options.groups import BatchOptions, CallOptions
 from arrowtok.core.options.values import parse_options
 from arrowtok.core.postprocess import templates
-from arrowtok.core.traits import Attributes, get_attributes
 from arrowtok.core.vocabulary import Vocabulary
 from arrowtok.errors import InputTypeError
 from arrowtok.integrations.transformers.batch_encoding import BatchEncoding
-from arrowtok.loading.chat_templates import ChatTemplates
+from arrowtok.loading.tokenizer_metadata import TokenizerMetadata
 from arrowtok.tokenizer import call
+from arrowtok.tokenizer.attributes import Attributes, get_attributes
 from arrowtok.tokenizer.padding import pad_rows
 
 NO_LIMIT = int(1e30)  # as `transformers` spells it
@@ -35,7 +35,7 @@ def _id_property(role: str) -> Any:
 
 
 def _setting_property(name: str) -> Any:
-    return property(lambda self: getattr(self._encoder.pipeline.settings, name))
+    return property(lambda self: getattr(self._encoder.engine.settings, name))
 
 
 class TransformersCompat:
@@ -79,7 +79,7 @@ class TransformersCompat:
 
     @property
     def model_max_length(self) -> int:
-        return self._encoder.pipeline.settings.model_max_length or NO_LIMIT
+        return self._encoder.engine.settings.model_max_length or NO_LIMIT
 
     @property
     def model_input_names(self) -> list[str]:
@@ -88,7 +88,7 @@ class TransformersCompat:
     @property
     def chat_template(self) -> str | dict[str, str] | None:
         """The chat template, a dict by name if there are several, or None."""
-        by_name = ChatTemplates.from_bytes(self._encoder.source.chat).templates
+        by_name = TokenizerMetadata.from_bytes(self._encoder.source.chat).templates
         return by_name["default"] if by_name.keys() == {"default"} else by_name or None
 
     @property
@@ -104,7 +104,7 @@ class TransformersCompat:
         return self.convert_tokens_to_ids(self.all_special_tokens)
 
     def __len__(self) -> int:
-        return self._encoder.pipeline.vocab_size
+        return self._encoder.engine.vocab_size
 
     def get_vocab(self) -> dict[str, int]:
         return dict(self._vocabulary.ids)
@@ -131,7 +131,7 @@ class TransformersCompat:
         return [self.id_to_token(id) for id in ids if id not in skipped]
 
     def num_special_tokens_to_add(self, pair: bool = False) -> int:
-        return templates.reserved_by(self._encoder.pipeline.post_processor, pair)
+        return templates.count_special_tokens(self._encoder.engine.post_processor, pair)
 
     def get_special_tokens_mask(
         self,
@@ -146,7 +146,7 @@ class TransformersCompat:
         special = set(self.all_special_ids)
         return [int(id in special) for id in token_ids_0]
 
-    @documented(CallOptions)
+    @document_options(CallOptions)
     def __call__(
         self,
         text: Any = None,
@@ -197,8 +197,8 @@ class TransformersCompat:
         clean_up_tokenization_spaces: bool | None = None,
     ) -> list[str]:
         """Decodes each row to a str, skipping -100 and any other id that no token has."""
-        rows = sequences if (row := one_row(sequences)) is None else [row]
-        skips = switch("skip_special_tokens", skip_special_tokens)
+        rows = sequences if (row := as_single_row(sequences)) is None else [row]
+        skips = check_bool("skip_special_tokens", skip_special_tokens)
         texts = self._encoder.decode(rows, skips, True).to_pylist()
         return [self._clean_up_spaces(text, clean_up_tokenization_spaces) for text in texts]
 

@@ -2,8 +2,8 @@
 
 from arrowtok.core.postprocess import templates
 from arrowtok.core.postprocess.templates import Special
-from arrowtok.engine.decoders import plan, steps, vocabulary
-from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.decoders import steps, tables, vocabulary
+from arrowtok.engine.engine import Engine
 from arrowtok.errors import TokenizerError
 from arrowtok.loading import Source, spec
 from arrowtok.util.messages import printable
@@ -14,20 +14,20 @@ _REGEX_NOTE = (
 )
 
 
-def explain(source: Source, pipeline: Pipeline) -> str:
-    processors = templates.steps_of(pipeline.post_processor)
+def explain(source: Source, engine: Engine) -> str:
+    processors = templates.flatten_steps(engine.post_processor)
     rows = [
         ("stage", "component", "path"),
-        *pipeline.stages(),
+        *engine.stages(),
         *(("post-processor", _type_name(step), "whole arrays") for step in processors),
         *_decoder_rows(source.spec()),
     ]
     widths = [max(len(row[index]) for row in rows) for index in range(2)]
     lines = [
-        f"{source.name}: {pipeline.vocab_size:,} ids",
+        f"{source.name}: {engine.vocab_size:,} ids",
         *(f"  {stage:{widths[0]}}  {name:{widths[1]}}  {path}" for stage, name, path in rows),
-        f"A row is: {_describe_template(pipeline.post_processor)}",
-        *([_REGEX_NOTE] if pipeline.holds_gil else []),
+        f"A row is: {_describe_template(engine.post_processor)}",
+        *([_REGEX_NOTE] if engine.holds_gil else []),
     ]
     return "\n".join(map(printable, lines))
 
@@ -41,7 +41,7 @@ def _decoder_rows(tokenizer: spec.Spec) -> list[tuple[str, str, str]]:
         members = list(steps.flatten(tokenizer.decoder))
     except TokenizerError as error:
         return [("decoder", "refused", str(error))]
-    table = plan.table_for(members, *vocabulary.tokens_and_flags(tokenizer))
+    table = tables.build_table(members, *vocabulary.list_tokens_and_flags(tokenizer))
     names = list(map(_type_name, members)) if tokenizer.decoder else []
     return [
         ("decoder", name, "Python" if table is None else "kernel") for name in names or ["none"]
@@ -49,5 +49,5 @@ def _decoder_rows(tokenizer: spec.Spec) -> list[tuple[str, str, str]]:
 
 
 def _describe_template(processor: spec.PostProcessor | None) -> str:
-    slots = templates.slots_of(processor, is_pair=False, add_special=True)
+    slots = templates.build_slots(processor, is_pair=False, add_special=True)
     return ", ".join(f"id {slot.id}" if isinstance(slot, Special) else "the text" for slot in slots)

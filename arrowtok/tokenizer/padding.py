@@ -7,10 +7,10 @@ from arrowtok.core.columns.tables import IDS
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import Options
 from arrowtok.core.options.values import padding_strategy
-from arrowtok.core.postprocess.shape import Padding
-from arrowtok.core.traits import get_attributes
+from arrowtok.core.postprocess.shape import PaddingRule
 from arrowtok.errors import InputError
 from arrowtok.integrations.transformers.batch_encoding import BatchEncoding
+from arrowtok.tokenizer.attributes import get_attributes
 
 MASK = "attention_mask"
 
@@ -48,8 +48,8 @@ def pad_rows(encoder: Encoder, rows: Any, options: Options, tensors: Any) -> Bat
     return BatchEncoding(columns).convert_to_tensors(tensors)
 
 
-def _resolve_padding(encoder: Encoder, options: Options) -> Padding | None:
-    has_length = options["max_length"] is not None or encoder.pipeline.settings.model_max_length
+def _resolve_padding(encoder: Encoder, options: Options) -> PaddingRule | None:
+    has_length = options["max_length"] is not None or encoder.engine.settings.model_max_length
     if padding_strategy(options) == "max_length" and not has_length:
         return None
     pad = get_attributes(encoder.source).ids.get("pad")

@@ -7,20 +7,20 @@ from typing import Any
 
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.postprocess import templates
-from arrowtok.core.traits import Attributes, get_attributes
 from arrowtok.errors import InputTypeError
 from arrowtok.io.filesystem.atomic import atomic_file
 from arrowtok.io.filesystem.errors import quoted, storage_errors
 from arrowtok.io.filesystem.location import Location
 from arrowtok.loading import classes, editing, spec
-from arrowtok.loading.chat_templates import (
-    MORE_FOLDER,
+from arrowtok.loading.files import TOKENIZER_CONFIG, TOKENIZER_JSON
+from arrowtok.loading.overrides import ADDED_TOKEN_FLAGS
+from arrowtok.loading.tokenizer_metadata import (
     TEMPLATE_JINJA,
     TEMPLATE_JSON,
-    ChatTemplates,
+    TEMPLATES_DIR,
+    TokenizerMetadata,
 )
-from arrowtok.loading.files import TOKENIZER_CONFIG, TOKENIZER_JSON
-from arrowtok.loading.overrides import FLAGS
+from arrowtok.tokenizer.attributes import Attributes, get_attributes
 
 
 def save(encoder: Encoder, name: str | os.PathLike[str]) -> None:
@@ -28,18 +28,18 @@ def save(encoder: Encoder, name: str | os.PathLike[str]) -> None:
     if not isinstance(name, str | os.PathLike):
         raise InputTypeError(f"save takes the path of a folder, not {name!r:.60}")
     source, folder = encoder.source, Location.of(name)
-    metadata = ChatTemplates.from_bytes(source.chat)
+    metadata = TokenizerMetadata.from_bytes(source.chat)
     tokenizer = source.spec()
     content = editing.to_tokenizer_json(source, tokenizer)
     config = _build_config(tokenizer, get_attributes(source), metadata)
     files = {TOKENIZER_JSON: content, TOKENIZER_CONFIG: json.dumps(config, indent=2).encode()}
     for title, template in metadata.templates.items():
-        file = TEMPLATE_JINJA if title == "default" else f"{MORE_FOLDER}/{Path(title).name}.jinja"
+        file = TEMPLATE_JINJA if title == "default" else f"{TEMPLATES_DIR}/{Path(title).name}.jinja"
         files[file] = template.encode()
     with storage_errors(f"write to {quoted(folder)}"):
         stale = [
-            f"{MORE_FOLDER}/{file}"
-            for file in (folder / MORE_FOLDER).children()
+            f"{TEMPLATES_DIR}/{file}"
+            for file in (folder / TEMPLATES_DIR).children()
             if file.endswith(".jinja")
         ]
         for file in {TEMPLATE_JINJA, TEMPLATE_JSON, *stale} - files.keys():  # or they get loaded
@@ -51,7 +51,7 @@ def save(encoder: Encoder, name: str | os.PathLike[str]) -> None:
 
 
 def _build_config(
-    tokenizer: spec.Spec, attributes: Attributes, metadata: ChatTemplates
+    tokenizer: spec.Spec, attributes: Attributes, metadata: TokenizerMetadata
 ) -> dict[str, Any]:
     """Builds the content of tokenizer_config.json."""
     added, settings = tokenizer.added_tokens, tokenizer.settings
@@ -72,7 +72,8 @@ def _build_config(
             t for t in attributes.special_tokens if t not in named.values()
         ],
         "added_tokens_decoder": {
-            token.id: {key: getattr(token, key) for key in ("content", *FLAGS)} for token in added
+            token.id: {key: getattr(token, key) for key in ("content", *ADDED_TOKEN_FLAGS)}
+            for token in added
         },
         "model_input_names": attributes.input_names,
         "clean_up_tokenization_spaces": attributes.cleans_up,
@@ -91,17 +92,17 @@ def _align_with_class(
     config = config | {k: v for k, v in actual.items() if isinstance(config.get(k), bool)}
     has_custom_code = config.pop("auto_map", None)  # which is not among the files
     name = classes.class_name(config)
-    is_generic = has_custom_code or not name or classes.is_plain(name)
+    is_generic = has_custom_code or not name or classes.is_generic(name)
     if isinstance(tokenizer.pre_tokenizer, spec.ByteLevel):  # 4.57 resets it if the key is absent
         config["add_prefix_space"] = tokenizer.pre_tokenizer.add_prefix_space
     elif config.pop("add_prefix_space", None) is False:  # with it, 4.57 wants a SentencePiece model
-        steps = spec.steps_in(tokenizer.pre_tokenizer)
+        steps = spec.iter_steps(tokenizer.pre_tokenizer)
         is_generic = is_generic or any(isinstance(step, spec.Metaspace) for step in steps)
     if is_generic:
         for key in "add_bos_token", "add_eos_token":
             config.pop(key, None)
-        return config | {"tokenizer_class": classes.PLAIN_CLASS}
-    slots = templates.slots_of(tokenizer.post_processor, is_pair=False, add_special=True)
+        return config | {"tokenizer_class": classes.GENERIC_CLASS}
+    slots = templates.build_slots(tokenizer.post_processor, is_pair=False, add_special=True)
     for role, ends in ("bos", slots[:1]), ("eos", slots[-1:]):  # 4.57 makes a template of these
         ids = [slot.id for slot in ends if isinstance(slot, templates.Special)]
         config[f"add_{role}_token"] = attributes.ids.get(role) in ids

@@ -19,8 +19,8 @@ from arrowtok.core.columns.layout import Column
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import Options, TruncateOptions
 from arrowtok.core.postprocess import templates
+from arrowtok.engine.interfaces import Texts
 from arrowtok.engine.unicode.sets import CODE_POINTS, CharSet, property_set, rust_set
-from arrowtok.engine.window import Texts
 from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import Bytes, Int64s, frozen
 from arrowtok.kernels.io.scanning import copy_records
@@ -63,15 +63,15 @@ def truncate(encoder: Encoder, column: Any, options: Options) -> Column:
         valid = np.zeros(len(lengths), bool)
         valid[rows - done] = True
         data = np.frombuffer(table["text"].chunk(0).buffers()[2] or b"", np.uint8)
-        arrays.append(results.strings(Texts(data, layout.offsets_of(lengths)), valid))
+        arrays.append(results.string_column(Texts(data, layout.lengths_to_offsets(lengths)), valid))
         done += len(lengths)
-    return results.joined_strings(source, [*arrays, pa.nulls(len(source) - done, pa.string())])
+    return results.concat_strings(source, [*arrays, pa.nulls(len(source) - done, pa.string())])
 
 
 def _text_budget(encoder: Encoder, options: TruncateOptions) -> int:
     """The tokens that `max_tokens` leaves for text, beside the special tokens."""
-    slots = templates.slots_of(
-        encoder.pipeline.post_processor, False, options["add_special_tokens"]
+    slots = templates.build_slots(
+        encoder.engine.post_processor, False, options["add_special_tokens"]
     )
     added = sum(isinstance(slot, templates.Special) for slot in slots)
     if options["max_tokens"] is None:
@@ -92,7 +92,7 @@ def _chunk_batches(
     for block in texts.read(column).blocks:
         data, offsets = block.load()
         numbers = np.arange(block.rows) if block.valid is None else np.flatnonzero(block.valid)
-        for start, stop in layout.spans_within(offsets, BATCH_BYTES) if len(numbers) else ():
+        for start, stop in layout.split_by_size(offsets, BATCH_BYTES) if len(numbers) else ():
             rows, bounds = first_row + numbers[start:stop], offsets[start : stop + 1]
             batch = Texts(data[bounds[0] : bounds[-1]], bounds - bounds[0])
             try:
@@ -107,22 +107,24 @@ class _Chunker:
 
     def __init__(self, encoder: Encoder, batch: Texts, options: Options) -> None:
         self._encoder, self._data, self._options = encoder, frozen(batch.data), options
-        operation = encoder.shape(options, False).operation._replace(kind="trace")
+        operation = encoder.shape(options, False).operation._replace(kind="offsets")
         column = texts.read(_as_array(batch))
         tokens = encoder.runner.run(column, operation, options["n_jobs"], options["backend"])
         classes = np.empty(len(batch.data), np.uint8)
         byte_offsets = np.empty(len(batch.data) + 1, np.int64)
-        characters = chunks.classify(self._data, _character_classes(), classes, byte_offsets)
+        characters = chunks.classify_characters(
+            self._data, _character_classes(), classes, byte_offsets
+        )
         self._byte_offsets = byte_offsets[: characters + 1]
         rows = self._byte_offsets.searchsorted(batch.offsets)
-        firsts, spans = layout.offsets_of(tokens.counts), frozen(tokens.spans.ravel())
-        self._traced = chunks.Traced(classes, rows, firsts, spans)
+        firsts, spans = layout.lengths_to_offsets(tokens.counts), frozen(tokens.spans.ravel())
+        self._traced = chunks.TokenizedTexts(classes, rows, firsts, spans)
 
     def find_chunks(self, numbers: Int64s, budget: int, first_only: bool) -> pa.Table:
         """Returns the chunks as a table of SCHEMA, in which the rows have these `numbers`."""
         found = np.concatenate([np.empty((0, 4), np.int64), *self._search(budget, first_only)])
         row, start, stop, tokens = found[np.argsort(found[:, 0], kind="stable")].T
-        first, text = self._traced.rows[row], results.strings(self._slices(start, stop), None)
+        first, text = self._traced.rows[row], results.string_column(self._slices(start, stop), None)
         return pa.table([numbers[row], start - first, stop - first, text, tokens], schema=SCHEMA)
 
     def _search(self, budget: int, first_only: bool) -> Iterator[Int64s]:
@@ -135,7 +137,7 @@ class _Chunker:
         rows = np.arange(len(starts))
         while len(rows):
             found = np.empty((quota[rows].sum(), chunks.FIELDS), np.int64)
-            count = chunks.propose(
+            count = chunks.propose_chunks(
                 traced, progress, rows, budget, overlap, first_only, found.ravel()
             )
             row, start, fresh, stop, following = found[:count].T

@@ -8,8 +8,6 @@ from arrowtok.util.messages import printable
 # With no handler set up, Python prints warnings to stderr as bare lines.
 logger = logging.getLogger("arrowtok")
 
-DEFAULT_TOKENIZER = "openai-community/gpt2"  # whoever falls back on it says so
-
 
 def warn(message: str) -> None:
     """Logs a warning about the run's data, which commands show even with --quiet."""

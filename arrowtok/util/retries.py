@@ -27,7 +27,7 @@ def with_retries(
         try:
             return request()
         except Exception as error:
-            status = status_of(error)
+            status = get_http_status(error)
             if not (status in RETRYABLE_STATUSES if status else is_transient(error)):
                 raise
             deadline = time.monotonic() + max(wait, min(_retry_after(error), MAX_RETRY_AFTER))
@@ -37,7 +37,7 @@ def with_retries(
     return request()
 
 
-def interruptibly(request: Callable[[], Result]) -> Result:
+def call_interruptibly(request: Callable[[], Result]) -> Result:
     """Calls `request` on another thread, so that Ctrl-C works while it blocks in native code."""
     future: Future[Result] = Future()
 
@@ -73,7 +73,7 @@ def _retry_after(error: Exception) -> int:
     return int(reset[1]) if reset else 0
 
 
-def status_of(error: BaseException) -> int | None:
+def get_http_status(error: BaseException) -> int | None:
     """Returns the HTTP status behind an error, or None if no server answered."""
     return _status(_find_response(error))
 

@@ -14,7 +14,7 @@ class _NoPandas:
             raise ModuleNotFoundError("the arrowtok command runs without pandas", name=name)
 
 
-def keep_pandas_out() -> None:
+def block_pandas() -> None:
     """Makes `import pandas` fail in this process.
 
     Many PyArrow calls import pandas if they can, only to ask whether an argument is one of its
@@ -23,7 +23,7 @@ def keep_pandas_out() -> None:
     sys.meta_path.insert(0, _NoPandas())
 
 
-def let_pandas_in() -> None:
+def unblock_pandas() -> None:
     """Allows `import pandas` again, for the rare run that needs `datasets`."""
     sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _NoPandas)]
 

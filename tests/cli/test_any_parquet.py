@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrowtok.io.filesystem import text_stream
-from arrowtok.io.formats import base
+from arrowtok.io.formats import interfaces as base
+from arrowtok.io.formats import tables
 from tests.cli.running import OUT, encode, parquet, run, written
 from tests.support import tokenizer_file
 
@@ -20,7 +21,7 @@ def decode(*names):
 
 @pytest.mark.parametrize(
     ("default", "flag"),
-    [("USUAL_ROW_BYTES", "--max-row-bytes"), ("USUAL_EXPANSION", "--max-expansion")],
+    [("DEFAULT_MAX_ROW_BYTES", "--max-row-bytes"), ("DEFAULT_MAX_EXPANSION", "--max-expansion")],
 )
 @pytest.mark.parametrize(
     "command",
@@ -29,8 +30,8 @@ def decode(*names):
 )
 def test_a_limit_applies_only_if_it_is_given(command, default, flag, monkeypatch):
     monkeypatch.setattr(base if "ROW" in default else text_stream, default, 1)
-    monkeypatch.setattr(base, "EXPANSION_FLOOR", 0)
-    monkeypatch.setattr(base, "BATCH_BYTES", 0)
+    monkeypatch.setattr(tables, "EXPANSION_FLOOR", 0)
+    monkeypatch.setattr(tables, "BATCH_BYTES", 0)
     ids = {"input_ids": [[64]]} if command[0] == "decode" else {}
     given = parquet(text=["a " * 1000], **ids), "-t", tokenizer_file("gpt2")
     assert flag in run(*command, *given, flag, 1).stderr

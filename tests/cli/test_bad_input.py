@@ -69,7 +69,7 @@ def test_files_are_checked_before_the_tokenizer_is_loaded():
 
 
 def test_existing_ids_are_neither_lost_nor_doubled():
-    assert "--remove-column 'input_ids'" in refusal(encode(parquet(text=["a"], input_ids=[[1]])))
+    assert "--remove-column input_ids" in refusal(encode(parquet(text=["a"], input_ids=[[1]])))
 
 
 def test_columns_must_agree_between_files():

@@ -59,7 +59,7 @@ def test_files_of_different_tokenizers_are_refused():
 
 def test_kept_text_is_not_replaced_unasked():
     encode(SAMPLE, "-o", IDS, "--keep-text")
-    assert "--remove-column 'text'" in refusal(decode(IDS))
+    assert "--remove-column text" in refusal(decode(IDS))
 
 
 def test_an_unknown_id_is_named_by_file_column_and_row(small_batches):

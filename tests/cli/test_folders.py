@@ -19,9 +19,7 @@ def test_shares_are_summed_up_and_checked():
     first = to_folder("--shard", "1/2")
     assert "tasks left for" in first.stdout
     unfinished = run("check", "out")
-    assert (
-        unfinished.exit_code == 1 and "tasks are left, the first being task 0" in unfinished.stdout
-    )
+    assert unfinished.exit_code == 1 and "tasks left, the first being task 0" in unfinished.stdout
     assert "unfinished" in run("decode", "out", "-o", OUT).stderr
     assert "already finished" in to_folder().stdout
     summary, verdict = (
@@ -153,4 +151,4 @@ def test_count_agrees_with_encode(flags):
     )
     quiet = run(*counting, "--quiet")
     assert counted == encoded and quiet.stdout == f"{encoded[-1]}\n"
-    assert f"1 of {len(TEXTS) + 2} rows were rejected" in quiet.stderr
+    assert f"rejected 1 of {len(TEXTS) + 2} rows" in quiet.stderr

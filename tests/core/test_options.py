@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import arrowtok
 from arrowtok.cli import commands
-from arrowtok.core.options.declaration import declared
+from arrowtok.core.options.declaration import get_declarations
 from arrowtok.core.options.groups import (
     BatchOptions,
     EncodeOptions,
@@ -39,7 +39,7 @@ def output_of(*arguments):
 @pytest.mark.parametrize(("function", "group"), FUNCTIONS)
 def test_help_shows_each_option_with_its_default_and_meaning(function, group):
     parameters, text = inspect.signature(function).parameters, " ".join(function.__doc__.split())
-    for name, field in declared(group).items():
+    for name, field in get_declarations(group).items():
         assert parameters[name].default == field.spec.default
         assert field.help and " ".join(field.help.split()) in text
 
@@ -47,7 +47,7 @@ def test_help_shows_each_option_with_its_default_and_meaning(function, group):
 @pytest.mark.parametrize(("command", "group"), [("encode", FileOptions), ("stats", StatsOptions)])
 def test_every_keyword_has_its_flag(command, group):
     flags = {flag.name for flag in commands.commands[command].params}
-    assert declared(group).keys() - flags <= {"progress"}  # which --quiet turns off
+    assert get_declarations(group).keys() - flags <= {"progress"}  # which --quiet turns off
 
 
 def test_the_help_of_encode_has_an_example_then_the_common_flags_then_the_groups():

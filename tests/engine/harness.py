@@ -7,11 +7,11 @@ import random
 
 import numpy as np
 
-from arrowtok.engine.table_cache import pipeline_for
-from arrowtok.engine.window import Texts
+from arrowtok.engine.interfaces import Texts
+from arrowtok.engine.table_cache import load_engine
 from arrowtok.engine.worker import Operation
 from arrowtok.kernels.arrays import as_bytes
-from arrowtok.loading import locate
+from arrowtok.loading import load_source
 from tests.support import tokenizer_file
 
 # One or two of each class that a split pattern or a normalizer tells apart.
@@ -32,7 +32,7 @@ class GrowingBuffer:
 
 @functools.cache
 def cached_engine(name):
-    return pipeline_for(locate(tokenizer_file(name)))
+    return load_engine(load_source(tokenizer_file(name)))
 
 
 def with_fresh_caches(name):
@@ -74,7 +74,7 @@ def assert_same_ids(engine, reference, rows):
 
 def assert_same_offsets(engine, reference, rows):
     """Compares ids, offsets and word numbers. The reference must not trim offsets."""
-    result = engine.trace(as_texts(rows))
+    result = engine.encode_with_offsets(as_texts(rows))
     fields = (by_row(field, result.counts) for field in (result.ids, result.spans, result.words))
     expected = reference.encode_batch(rows, add_special_tokens=False)
     theirs = [(e.ids, [list(span) for span in e.offsets], e.word_ids) for e in expected]

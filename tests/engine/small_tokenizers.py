@@ -3,7 +3,7 @@
 import json
 import random
 
-from arrowtok.loading.byte_alphabet import ALPHABET, spell
+from arrowtok.loading.byte_alphabet import ALPHABET, bytes_to_token
 
 LETTERS = "abcAé中😀1'.# ▁\n"
 UNKNOWN = "<unk>"
@@ -72,7 +72,7 @@ def bpe(rng, letters, alphabet):
         start + letter + end for letter in letters for start in ("", prefix) for end in ("", suffix)
     ]
     merges, sample = [], "".join(rng.choices(LETTERS[:3] + "é中中", k=300))
-    sample = sample if alphabet is letters else spell(sample.encode())
+    sample = sample if alphabet is letters else bytes_to_token(sample.encode())
     for _ in range(150):
         left, right = rng.choice(symbols), rng.choice(symbols)
         if coin(rng):  # a pair that text really has
@@ -143,7 +143,7 @@ def small_tokenizer(seed):
     letters = alphabet = list(LETTERS)
     if rng.random() < 0.35:
         steps.append(byte_level(rng))
-        letters = list(spell(LETTERS.encode()))
+        letters = list(bytes_to_token(LETTERS.encode()))
         alphabet = sorted(set(ALPHABET) - {rng.choice(["z", None, None])})
     normalizers = [normalizer(rng) for _ in range(rng.choice([0, 0, 1, 2]))]
     model = rng.choice([bpe, bpe, bpe, wordpiece, unigram, wordlevel])(rng, letters, alphabet)

@@ -11,8 +11,8 @@ from tokenizers import decoders as d
 
 from arrowtok.engine.decoders import Decoder
 from arrowtok.errors import RowError, TokenizerError
-from arrowtok.loading import tokenizer_json
 from arrowtok.loading.byte_alphabet import ALPHABET
+from arrowtok.loading.parsers import tokenizer_json
 from tests import support
 
 WORDS = [
@@ -64,7 +64,7 @@ def small(chain):
 
 
 def ours(reference):
-    return Decoder(tokenizer_json.read(reference.to_str().encode()))
+    return Decoder(tokenizer_json.parse(reference.to_str().encode()))
 
 
 def decode(decoder, rows, skip=False):
@@ -146,7 +146,7 @@ def test_the_buffer_grows_as_needed_and_pins_little(token, count):
 
 def test_an_unknown_decoder_stops_only_decoding():
     file = json.loads(small(None).to_str()) | {"decoder": {"type": "Morse"}}
-    spec = tokenizer_json.read(json.dumps(file).encode())
+    spec = tokenizer_json.parse(json.dumps(file).encode())
     with pytest.raises(TokenizerError, match="decoder 'Morse' is not supported"):
         Decoder(spec)
 
@@ -154,7 +154,7 @@ def test_an_unknown_decoder_stops_only_decoding():
 @pytest.mark.parametrize("name", support.BYTE_LEVEL + support.OTHER_FAMILIES)
 def test_real_tokenizers(name):
     reference = support.reference(name)
-    decoder = Decoder(tokenizer_json.read(support.tokenizer_file(name).read_bytes()))
+    decoder = Decoder(tokenizer_json.parse(support.tokenizer_file(name).read_bytes()))
     assert decoder._table is not None
     size = reference.get_vocab_size()
     texts = ["Hello, world! I don't know.", " naïve 東京 🧿\n\tx  y", "नमस्ते दुनिया, привет", ""]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from arrowtok.engine import scratch, worker
-from arrowtok.engine.window import Texts
+from arrowtok.engine.interfaces import Texts
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import frozen
 from tests.engine.harness import (
@@ -68,4 +68,4 @@ def test_text_between_unreadable_pages(name):
 @pytest.mark.parametrize("start", ["", "a"])
 def test_a_short_first_window_does_not_inflate_the_offset_buffer(start):
     texts = as_texts([start, " word" * 20_000, *[" word" * 100] * 1000])
-    assert len(cached_engine("gpt2").trace(texts).ids.base) < len(texts.data)
+    assert len(cached_engine("gpt2").encode_with_offsets(texts).ids.base) < len(texts.data)

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from arrowtok.engine import worker
+from arrowtok.engine.engine import Engine
 from arrowtok.engine.piece_cache import BUDGET_VARIABLE
-from arrowtok.engine.pipeline import Pipeline
 from arrowtok.errors import InputError, RowError, TokenizerError
 from arrowtok.loading import spec
 from tests.engine.harness import assert_same_ids, cached_engine, encode, with_fresh_caches
@@ -105,7 +105,7 @@ def test_whole_words_that_the_cache_cannot_hold_are_refused(monkeypatch):
     monkeypatch.setattr("arrowtok.engine.piece_cache.MAX_SEED_SIZE", 50)
     vocab = {f"word{id}": id for id in range(10)}
     with pytest.raises(TokenizerError, match="fewer or shorter tokens"):
-        Pipeline(spec.Spec(spec.WordLevel(vocab, "word0")))
+        Engine(spec.Spec(spec.WordLevel(vocab, "word0")))
 
 
 def test_a_bad_budget_is_explained(monkeypatch):

@@ -5,9 +5,9 @@ import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.engine import Engine
 from arrowtok.errors import RowError, TokenizerError
-from arrowtok.loading.tokenizer_json import read
+from arrowtok.loading.parsers.tokenizer_json import parse
 from tests.engine.harness import (
     as_texts,
     assert_rows_equal,
@@ -24,7 +24,7 @@ many = settings(max_examples=2000 if THOROUGH else 80)
 
 
 def both(content):
-    return Pipeline(read(content.encode())), tokenizers.Tokenizer.from_str(content)
+    return Engine(parse(content.encode())), tokenizers.Tokenizer.from_str(content)
 
 
 def with_model(model, **others):
@@ -41,7 +41,7 @@ def bpe(tokens, merges, **flags):
 
 
 def tokens_may_overlap(reference):
-    """As docs/supported.md says, the reference's offsets then do, and ours do not."""
+    """As docs/loading.md says, the reference's offsets then do, and ours do not."""
     tokens = reference.get_added_tokens_decoder().values()
     normalize = reference.normalizer.normalize_str if reference.normalizer else str
     texts = (normalize(token.content) if token.normalized else token.content for token in tokens)
@@ -79,7 +79,7 @@ def test_halves_of_a_cut_row_give_the_ids_of_the_whole(seed):
     engine, _ = both(small_tokenizer(seed))
     for row in random_rows(seed, 25, PARTS, 20):
         data = as_texts([row]).data
-        if cut := engine.cut_near(data, len(data) // 3):
+        if cut := engine.find_split_point(data, len(data) // 3):
             halves = [data[: cut.end].tobytes(), data[cut.resume :].tobytes()]
             whole, first, second = encode(engine, [row, *halves])
             assert first + second[cut.repeated :] == whole, halves
@@ -144,4 +144,4 @@ def test_unknown_text_with_no_unknown_token_names_its_row(model):
 @pytest.mark.parametrize("merge", ["a c", "a b"])
 def test_a_merge_outside_the_vocabulary_is_refused(merge):
     with pytest.raises(TokenizerError, match="BPE merge 1"):
-        Pipeline(read(with_model(bpe(["a", "b", "aa"], ["a a", merge])).encode()))
+        Engine(parse(with_model(bpe(["a", "b", "aa"], ["a a", merge])).encode()))

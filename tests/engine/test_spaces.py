@@ -5,9 +5,9 @@ import random
 import pytest
 import tokenizers
 
-from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.engine import Engine
 from arrowtok.engine.spaces import use_plain_spaces
-from arrowtok.loading.tokenizer_json import read
+from arrowtok.loading.parsers.tokenizer_json import parse
 from tests.engine.harness import assert_same_ids, assert_same_offsets, random_rows
 from tests.support import THOROUGH, tokenizer_file
 
@@ -57,7 +57,7 @@ def content(rng, normalizers, pre_tokenizer):
 def test_ids_and_offsets_are_the_references(front):
     for seed in range(300 if THOROUGH else 12):
         described = content(random.Random(seed), *front)
-        pair = Pipeline(read(described.encode())), tokenizers.Tokenizer.from_str(described)
+        pair = Engine(parse(described.encode())), tokenizers.Tokenizer.from_str(described)
         rows = random_rows(seed, 60, PARTS, 25)
         assert_same_ids(*pair, rows)
         assert_same_offsets(*pair, rows)
@@ -65,5 +65,5 @@ def test_ids_and_offsets_are_the_references(front):
 
 @pytest.mark.parametrize(("name", "swaps"), [("llama-2", True), ("gemma-3", True), ("gpt2", False)])
 def test_published_tokenizers_read_spaces(name, swaps):
-    tokenizer = read(tokenizer_file(name).read_bytes())
+    tokenizer = parse(tokenizer_file(name).read_bytes())
     assert (" the" in use_plain_spaces(tokenizer).model.vocab) == swaps

@@ -10,7 +10,7 @@ from tests.support import BYTE_LEVEL, OTHER_FAMILIES
 )
 def test_ordinary_rows_can_be_cut(name, unit):
     engine, data = cached_engine(name), as_texts([unit * 20]).data
-    cuts = [engine.cut_near(data, position) for position in range(40, 70)]
+    cuts = [engine.find_split_point(data, position) for position in range(40, 70)]
     if name in ("t5-base", "xlm-roberta") and " " not in unit:
         cuts = list(filter(None, cuts))  # Unigram can be cut only at whitespace
     for cut in cuts:
@@ -20,4 +20,4 @@ def test_ordinary_rows_can_be_cut(name, unit):
 
 
 def test_a_row_with_no_safe_place_is_not_cut():
-    assert cached_engine("gpt2").cut_near(as_texts(["=" * 9000]).data, 100) is None
+    assert cached_engine("gpt2").find_split_point(as_texts(["=" * 9000]).data, 100) is None

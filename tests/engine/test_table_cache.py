@@ -4,8 +4,8 @@ import stat
 import pytest
 
 from arrowtok.engine import table_cache
-from arrowtok.engine.pipeline import Pipeline
-from arrowtok.loading import Source, locate
+from arrowtok.engine.engine import Engine
+from arrowtok.loading import Source, load_source
 from arrowtok.util import disk_cache
 from tests.engine.harness import encode
 from tests.support import reference_ids, tokenizer_file
@@ -16,13 +16,13 @@ ROWS = ["Tables come from the cache.", "中文"]
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """Loads GPT-2 as a new process would, and says whether its file was parsed."""
-    source, parse, parsed = locate(tokenizer_file("gpt2")), Source.spec, []
+    source, parse, parsed = load_source(tokenizer_file("gpt2")), Source.spec, []
     monkeypatch.setattr(disk_cache, "_usable", lambda: ([tmp_path], tmp_path))
     monkeypatch.setattr(Source, "spec", lambda self: parsed.append(self) or parse(self))
 
     def load():
         parsed.clear()
-        engine = table_cache._tables_for.__wrapped__(source, Pipeline)
+        engine = table_cache._load_tables.__wrapped__(source, Engine)
         assert encode(engine, ROWS) == reference_ids("gpt2", ROWS)
         return bool(parsed)
 
@@ -34,12 +34,12 @@ def test_tables_are_built_once(load):
 
 
 def test_a_job_parses_once_for_all_its_tables(monkeypatch):
-    source, parse, parsed = locate(tokenizer_file("gpt2")), Source.spec, []
+    source, parse, parsed = load_source(tokenizer_file("gpt2")), Source.spec, []
     monkeypatch.setattr(disk_cache, "_usable", lambda: ([], None))
     monkeypatch.setattr(Source, "spec", lambda self: parsed.append(self) or parse(self))
-    with table_cache.parsing_once():
-        for build in Pipeline, bool:
-            table_cache._tables_for.__wrapped__(source, build)
+    with table_cache.parse_once():
+        for build in Engine, bool:
+            table_cache._load_tables.__wrapped__(source, build)
     assert len(parsed) == 1
 
 

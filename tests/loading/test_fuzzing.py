@@ -11,7 +11,7 @@ import pytest
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 import arrowtok
-from arrowtok.loading import locate
+from arrowtok.loading import load_source
 from tests.loading.parsers.test_sentencepiece import trained
 
 ROUNDS = int(os.environ.get("ARROWTOK_FUZZ_ROUNDS", "60"))
@@ -106,7 +106,7 @@ def test_tokenizer_config(tmp_path):
     rng = random.Random(0)
     for _ in range(ROUNDS):
         (tmp_path / "tokenizer_config.json").write_bytes(with_a_value_changed(config, rng))
-        assert isinstance(locate(tmp_path).spec().settings.eos_token, str | None)
+        assert isinstance(load_source(tmp_path).spec().settings.eos_token, str | None)
 
 
 def test_rank_file(tmp_path):

@@ -14,7 +14,7 @@ from huggingface_hub import hf_hub_download, hf_hub_url, utils
 
 import arrowtok
 from arrowtok.errors import ArrowtokError, StorageError
-from arrowtok.loading import locate
+from arrowtok.loading import load_source
 from arrowtok.util import disk_cache
 from arrowtok.util import retries as retrying
 
@@ -130,7 +130,7 @@ def hub(tmp_path, monkeypatch, only_loopback):
 
 
 def eos_of(id, **options):
-    return locate(id, **options).spec().settings.eos_token
+    return load_source(id, **options).spec().settings.eos_token
 
 
 def unplug(server):
@@ -139,18 +139,18 @@ def unplug(server):
 
 
 def test_a_cached_tokenizer_costs_one_request_and_none_if_pinned(hub):
-    first = locate("team/model")
+    first = load_source("team/model")
     hub.requests.clear()
-    assert locate("team/model", revision=OLD) == first
+    assert load_source("team/model", revision=OLD) == first
     assert not hub.requests
-    assert locate("team/model") == first
+    assert load_source("team/model") == first
     assert len(hub.requests) == 1
 
 
 def test_a_template_is_fetched_and_missing_files_are_cached(hub):
-    assert TEMPLATE.encode() in locate("team/model", revision=NEW).chat
+    assert TEMPLATE.encode() in load_source("team/model", revision=NEW).chat
     hub.requests.clear()
-    locate("team/model", revision=NEW)
+    load_source("team/model", revision=NEW)
     assert not hub.requests
 
 
@@ -162,7 +162,7 @@ def test_a_moved_branch_is_followed(hub):
 
 
 def test_resolving_a_branch_is_retried_and_its_failure_logged(hub, caplog):
-    locate("team/model")
+    load_source("team/model")
     hub.branches["main"], hub.failures["tokenizer.json"] = NEW, [429] * 7
     assert eos_of("team/model") == "old" and "answered 429" in caplog.text
     assert eos_of("team/model") == "new"
@@ -171,7 +171,7 @@ def test_resolving_a_branch_is_retried_and_its_failure_logged(hub, caplog):
 @pytest.mark.parametrize("failure", ["offline mode", "refused", "silent"])
 @pytest.mark.parametrize("id", ["team/model", "team/mirrored"])
 def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, caplog, id, failure):
-    first = locate(id)
+    first = load_source(id)
     if failure == "offline mode":
         configure(monkeypatch, HF_HUB_OFFLINE=True)
     elif failure == "refused":
@@ -179,7 +179,7 @@ def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, caplog, id, fa
     else:
         configure(monkeypatch, HF_HUB_ETAG_TIMEOUT=0.05)
         hub.awake.clear()
-    again = locate(id)
+    again = load_source(id)
     assert (again, again.chat) == (first, first.chat)
     assert failure != "offline mode" or not caplog.text
 
@@ -187,10 +187,10 @@ def test_the_cache_serves_when_the_hub_does_not(hub, monkeypatch, caplog, id, fa
 def test_with_no_cache_and_no_hub_the_error_says_which(hub, monkeypatch):
     unplug(hub)
     with pytest.raises(StorageError, match=r"'team/model'.*could not be reached"):
-        locate("team/model")
+        load_source("team/model")
     configure(monkeypatch, HF_HUB_OFFLINE=True)
     with pytest.raises(StorageError, match="unset HF_HUB_OFFLINE"):
-        locate("team/model")
+        load_source("team/model")
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_with_no_cache_and_no_hub_the_error_says_which(hub, monkeypatch):
 )
 def test_each_failure_has_its_own_message(hub, id, options, message, requests):
     with pytest.raises(StorageError, match=message):
-        locate(id, **options)
+        load_source(id, **options)
     assert len(hub.requests) == requests
 
 
@@ -228,14 +228,14 @@ def test_an_unwritable_cache_still_works(hub, tmp_path):
 def test_a_subfolder(hub):
     assert eos_of("team/nested", subfolder="inner") == "old"
     assert all("/inner/" in path for path in hub.requests)
-    pinned = locate("team/nested", subfolder="inner/", revision=OLD)
+    pinned = load_source("team/nested", subfolder="inner/", revision=OLD)
     assert pinned.spec().settings.eos_token == "old"
 
 
 @pytest.mark.parametrize("name", COMMITS[NEW])
 def test_transient_errors_are_retried(hub, name):
     hub.failures[name] = [429, 503, 500]
-    source = locate("team/model", revision=NEW)
+    source = load_source("team/model", revision=NEW)
     assert source.spec().settings.eos_token == "new" and TEMPLATE.encode() in source.chat
 
 
@@ -243,11 +243,11 @@ def test_a_config_that_may_exist_is_never_taken_for_absent(hub, monkeypatch):
     hf_hub_download("team/model", "tokenizer.json")
     configure(monkeypatch, HF_HUB_OFFLINE=True)
     with pytest.raises(StorageError, match=r"tokenizer_config\.json .* not in the cache"):
-        locate("team/model")
+        load_source("team/model")
     configure(monkeypatch, HF_HUB_OFFLINE=False)
     hub.failures["tokenizer_config.json"] = [503] * 99
     with pytest.raises(StorageError, match="503"):
-        locate("team/model")
+        load_source("team/model")
     hub.failures = {"tokenizer.json": [503]}  # only resolving the branch fails
     assert eos_of("team/model") == "old"
 
@@ -257,7 +257,7 @@ def test_a_hidden_repository_leaves_no_trace(hub, tmp_path, headers):
     hf_hub_download("team/model", "tokenizer.json")
     before, hub.hidden = set(tmp_path.rglob("*")), headers
     with pytest.raises(StorageError, match=r"tokenizer_config\.json .* answered 404"):
-        locate("team/model")
+        load_source("team/model")
     assert set(tmp_path.rglob("*")) == before
     hub.hidden = None
     assert eos_of("team/model") == "old"
@@ -265,20 +265,20 @@ def test_a_hidden_repository_leaves_no_trace(hub, tmp_path, headers):
 
 def test_a_mirrors_404_is_not_final(hub, tmp_path):
     hub.failures["chat_template.jinja"] = [404]
-    assert TEMPLATE.encode() not in locate("team/mirrored", revision=NEW).chat
+    assert TEMPLATE.encode() not in load_source("team/mirrored", revision=NEW).chat
     assert not list(tmp_path.rglob(".no_exist"))
-    assert TEMPLATE.encode() in locate("team/mirrored", revision=NEW).chat
+    assert TEMPLATE.encode() in load_source("team/mirrored", revision=NEW).chat
 
 
 def test_a_deleted_branch_is_not_served_from_the_cache(hub):
-    locate("team/model")
+    load_source("team/model")
     del hub.branches["main"]
     with pytest.raises(StorageError, match="has no revision"):
-        locate("team/model")
+        load_source("team/model")
 
 
 def test_a_branch_that_moved_is_followed_though_one_request_fails(hub, monkeypatch):
-    locate("team/model")
+    load_source("team/model")
     hub.branches["main"] = NEW
 
     def failing_once(*arguments, **options):
@@ -293,13 +293,13 @@ def test_a_branch_that_moved_is_followed_though_one_request_fails(hub, monkeypat
 def test_a_config_that_could_not_be_fetched_is_an_error(hub, name):
     hub.failures[name] = [503] * 99
     with pytest.raises(StorageError, match=f"{name} .* answered 503.* pass the folder"):
-        locate("team/model")
+        load_source("team/model")
 
 
 def test_offline_the_older_configs_need_not_be_known(hub, monkeypatch):
     hub.failures["added_tokens.json"] = [503] * 99
     with pytest.raises(StorageError):
-        locate("team/model")
+        load_source("team/model")
     configure(monkeypatch, HF_HUB_OFFLINE=True)
     assert eos_of("team/model") == "old"
 

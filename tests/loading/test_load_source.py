@@ -8,7 +8,7 @@ import tokenizers
 
 import arrowtok
 from arrowtok import errors
-from arrowtok.loading import files, locate
+from arrowtok.loading import files, load_source
 from arrowtok.loading.spec import Settings
 from tests import support
 
@@ -48,16 +48,16 @@ def folder_with(path, **configs):
 )
 def test_settings_come_from_the_config_files(tmp_path, configs, settings):
     folder_with(tmp_path, **configs)
-    assert locate(tmp_path).spec().settings == settings
-    assert locate(str(tmp_path / "tokenizer.json")) == locate(tmp_path)
-    assert locate(tmp_path, eos_token="<s>").spec().settings.eos_token == "<s>"
+    assert load_source(tmp_path).spec().settings == settings
+    assert load_source(str(tmp_path / "tokenizer.json")) == load_source(tmp_path)
+    assert load_source(tmp_path, eos_token="<s>").spec().settings.eos_token == "<s>"
 
 
 def test_a_source_is_its_content_wherever_it_is(tmp_path):
-    here, there = (locate(folder_with(tmp_path / name)) for name in ("here", "there"))
+    here, there = (load_source(folder_with(tmp_path / name)) for name in ("here", "there"))
     assert here == there
     assert pickle.loads(pickle.dumps(here)).spec() == here.spec()
-    assert here.digest != locate(tmp_path / "here", eos_token="</s>").digest
+    assert here.digest != load_source(tmp_path / "here", eos_token="</s>").digest
     program = "import sys, pickle, arrowtok; "
     program += "sys.stdout.buffer.write(pickle.dumps(arrowtok.load(sys.argv[1])._encoder.source))"
     command = [sys.executable, "-c", program, tmp_path / "there"]
@@ -87,13 +87,13 @@ def test_bad_paths_and_options(tmp_path, name, options, error, message):
     with (tmp_path / "huge.json").open("wb") as file:
         file.truncate(files.MAX_FILE_BYTES + 1)
     with pytest.raises(error, match=message):
-        locate(f"{tmp_path}/{name}", **options).spec()
+        load_source(f"{tmp_path}/{name}", **options).spec()
 
 
 @pytest.mark.parametrize("thing", [None, 3, b"gpt2", {"model": {}}])
 def test_other_objects_are_refused(thing):
     with pytest.raises(errors.InputTypeError, match=type(thing).__name__):
-        locate(thing)
+        load_source(thing)
 
 
 def test_a_live_object_gives_its_own_ids_as_it_was_when_loaded():
@@ -119,5 +119,5 @@ def test_a_transformers_object():
     )
     live.add_special_tokens({"pad_token": "<pad>"})
     settings = Settings(eos_token="</s>", pad_token="<pad>", padding_side="left")
-    assert locate(live).spec().settings == settings
+    assert load_source(live).spec().settings == settings
     assert arrowtok.load(live).encode(["a <pad>"]).to_pylist() == live(["a <pad>"]).input_ids

@@ -8,7 +8,7 @@ import tokenizers
 
 import arrowtok
 from arrowtok.errors import TokenizerError
-from arrowtok.loading import locate
+from arrowtok.loading import load_source
 from tests.loaded import small
 
 TEXTS = ["a <s> ab<new>  <later> b</s>", "<new><pad>"]
@@ -67,34 +67,36 @@ def test_as_in_transformers(case, tmp_path):
     ],
 )
 def test_the_default_side_of_a_class(config, side, tmp_path):
-    assert locate(folder_with(tmp_path, {}, config)).spec().settings.padding_side == side
+    assert load_source(folder_with(tmp_path, {}, config)).spec().settings.padding_side == side
 
 
 @pytest.mark.parametrize("key", ["model_max_length", "max_len"])
 def test_a_length_may_be_a_float(key, tmp_path):
-    assert locate(folder_with(tmp_path, {}, {key: 512.0})).spec().settings.model_max_length == 512
+    assert (
+        load_source(folder_with(tmp_path, {}, {key: 512.0})).spec().settings.model_max_length == 512
+    )
 
 
 def test_the_saved_side_of_a_bare_file_and_of_an_object(tmp_path):
     path = small(tmp_path, padding=PADDING)
     for source in path, tokenizers.Tokenizer.from_file(str(path)):
-        assert locate(source).spec().settings.padding_side == "left"
+        assert load_source(source).spec().settings.padding_side == "left"
 
 
 def test_a_config_that_adds_nothing_leaves_the_fingerprint(tmp_path):
-    plain = locate(folder_with(tmp_path, {}, {}))
+    plain = load_source(folder_with(tmp_path, {}, {}))
     listed = {"added_tokens_decoder": {"259": {"content": "<s>", "special": True}}}
-    assert locate(folder_with(tmp_path, {}, listed)) == plain
-    overridden = locate(folder_with(tmp_path, *CASES["new tokens"]))
-    assert overridden != plain == overridden.unamended()
+    assert load_source(folder_with(tmp_path, {}, listed)) == plain
+    overridden = load_source(folder_with(tmp_path, *CASES["new tokens"]))
+    assert overridden != plain == overridden.without_overrides()
 
 
 @pytest.mark.parametrize("listed", [[1], {"x": {"content": "a"}}, {"1": {"content": "\ud800"}}])
 def test_a_malformed_list_is_refused(listed, tmp_path):
     with pytest.raises(TokenizerError, match="added_tokens_decoder"):
-        locate(folder_with(tmp_path, {}, {"added_tokens_decoder": listed}))
+        load_source(folder_with(tmp_path, {}, {"added_tokens_decoder": listed}))
 
 
 def test_a_recipe_keeps_its_stored_field_names(tmp_path):
-    stored = msgspec.msgpack.decode(locate(folder_with(tmp_path, {}, {"max_len": 7})).recipe)
+    stored = msgspec.msgpack.decode(load_source(folder_with(tmp_path, {}, {"max_len": 7})).recipe)
     assert stored["amendments"] == {"settings": {"model_max_length": 7}}

@@ -265,4 +265,4 @@ def test_add_prefix_space_reaches_a_post_processor_without_a_type(tmp_path):
     roberta |= {"trim_offsets": True, "add_prefix_space": False}
     tok = arrowtok.load(configured(tmp_path, {"post_processor": roberta}), add_prefix_space=True)
     assert tok.tokenize("a", add_special_tokens=True) == ["<s>", "Ġa", "</s>"]
-    assert tok._encoder.pipeline.post_processor.add_prefix_space
+    assert tok._encoder.engine.post_processor.add_prefix_space

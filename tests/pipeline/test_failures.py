@@ -15,8 +15,8 @@ import pytest
 
 from arrowtok.core.jobs import runner
 from arrowtok.errors import InputError, WorkerError
-from arrowtok.io.filesystem import text_stream
-from arrowtok.io.formats import json_values, selection
+from arrowtok.io.filesystem import ranges
+from arrowtok.io.formats import column_selection, json_values
 from arrowtok.pipeline import run as run_module
 from arrowtok.shards import writer
 from arrowtok.util.executor import Executor
@@ -31,16 +31,20 @@ PLACES = {
     "threads": [(threading.Thread, "start", NO_THREAD)],
     "memory": [
         (runner.Runner, "run", MemoryError()),
-        (selection.Selection, "conformed", pa.ArrowMemoryError("malloc of size 64 failed")),
+        (
+            column_selection.ColumnSelection,
+            "conform",
+            pa.ArrowMemoryError("malloc of size 64 failed"),
+        ),
         (json_values, "_array", pa.ArrowMemoryError("realloc failed")),
-        (text_stream._View, "read", OSError("ZSTD: Allocation error : not enough memory")),
+        (ranges.RangeReader, "read", OSError("ZSTD: Allocation error : not enough memory")),
         (writer._ChecksumFile, "write", MemoryError()),
     ],
     "disk": [
         (os, "fsync", NO_ROOM),
         (os, "replace", NO_ROOM),
         (writer._ChecksumFile, "write", NO_ROOM),
-        (text_stream._View, "read", OSError(errno.EIO, "Input/output error")),
+        (ranges.RangeReader, "read", OSError(errno.EIO, "Input/output error")),
     ],
 }
 

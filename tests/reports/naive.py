@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import arrowtok
-from arrowtok.loading.byte_alphabet import unspell
+from arrowtok.loading.byte_alphabet import token_to_bytes
 from tests import support
 
 SAMPLE = support.ROOT / "data" / "sample.parquet"
@@ -73,7 +73,7 @@ class Naive:
             elif re.fullmatch("<0x..>", tokens[id]):
                 kinds["byte_fallback"] += count
             elif is_byte_level:
-                data = unspell(tokens[id]) or b""
+                data = token_to_bytes(tokens[id]) or b""
                 kinds["fragment"] += count * (data.decode(errors="ignore").encode() != data)
         total = sum(self.lengths)
         size = sum(len(text.encode()) for text in self.texts if text)

@@ -139,7 +139,7 @@ def test_show_keeps_characters_whole(tokenizer, monkeypatch):
     monkeypatch.setattr(tracing, "CONTEXT_TOKENS", 5)
     text = "a😀🦩𠜎 b 🦩c"
     encode(jsonl("a.jsonl", [{"text": text}]), "a", tokenizer, add_special_tokens=False)
-    shown = [tracing.shown("a", None, token, None) for token in range(read("a").tokens)]
+    shown = [tracing.trace_text("a", None, token, None) for token in range(read("a").tokens)]
     assert len(shown) > len(text)
     assert all(each.text and each.before + each.text in text for each in shown)
     assert {each.text[0] for each in shown} >= set("a😀🦩𠜎c")

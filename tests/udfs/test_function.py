@@ -7,7 +7,7 @@ import pytest
 
 import arrowtok
 from arrowtok.core.jobs import processes, threads
-from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.engine import Engine
 from arrowtok_udfs._function import Function
 from tests.loaded import ours, prose
 from tests.support import reference_ids
@@ -34,6 +34,6 @@ def test_a_large_batch_starts_no_pool(monkeypatch):
 
 def test_each_task_of_a_worker_reuses_its_tables():
     pickled = pickle.dumps(Function(ours("gpt2"), "count", {}))
-    first, second = (pickle.loads(pickled).tokenizer._encoder.pipeline for _ in range(2))
-    assert isinstance(first, Pipeline)
+    first, second = (pickle.loads(pickled).tokenizer._encoder.engine for _ in range(2))
+    assert isinstance(first, Engine)
     assert first is second

@@ -41,7 +41,7 @@ def encode(seed):
         tok.encode(texts(seed := seed + 2), n_jobs=2)
 
 def check():
-    cache = tok._encoder.pipeline._caches[0]
+    cache = tok._encoder.engine._caches[0]
     logs = cache.logs
     assert tok.encode(rows, n_jobs=2).to_pylist() == expected
     tok.encode(texts(-2))

@@ -25,7 +25,7 @@ class IdBlock(NamedTuple):
 
 def as_column(ids: Any) -> Column:
     """Converts whatever a user may pass as rows of ids to an Arrow column."""
-    if (column := layout.imported(ids)) is not None:
+    if (column := layout.import_column(ids)) is not None:
         return column
     if hasattr(ids, "tolist"):  # a NumPy or PyTorch matrix
         ids = ids.tolist()
@@ -45,7 +45,7 @@ def as_column(ids: Any) -> Column:
         return _convert_item_by_item(rows)
 
 
-def one_row(ids: Any) -> list[Any] | None:
+def as_single_row(ids: Any) -> list[Any] | None:
     """Returns `ids` as a list if it is one id or one flat sequence of ids, or else None.
 
     An empty list counts as a column of no rows.
@@ -58,7 +58,7 @@ def one_row(ids: Any) -> list[Any] | None:
         and hasattr(ids, "tolist")
     ):
         listed = ids.tolist()
-        return one_row(listed) if listed != [] else []
+        return as_single_row(listed) if listed != [] else []
     if isinstance(ids, Integral):
         return [ids]
     is_flat = isinstance(ids, list | tuple) and ids and isinstance(ids[0], Integral)
@@ -104,8 +104,8 @@ def blocks(column: Column, vocab_size: int, known: Mask | None = None) -> Iterat
         layout.check(array, first_row, full=True)
         if pa.types.is_null(array.type):
             array = pa.nulls(len(array), pa.list_(pa.int32()))
-        offsets = layout.offsets_of(layout.lengths_of(array))
-        for start, stop in layout.spans_within(offsets, BLOCK_IDS):
+        offsets = layout.lengths_to_offsets(layout.list_lengths(array))
+        for start, stop in layout.split_by_size(offsets, BLOCK_IDS):
             rows, row_offsets = array[start:stop], offsets[start : stop + 1] - offsets[start]
             values = rows.flatten()
             if known is not None and len(values) and not values.null_count:
@@ -113,7 +113,7 @@ def blocks(column: Column, vocab_size: int, known: Mask | None = None) -> Iterat
                 is_kept = known[np.minimum(found, len(known) - 1)]
                 values, row_offsets = (
                     values.filter(is_kept),
-                    layout.offsets_of(is_kept)[row_offsets],
+                    layout.lengths_to_offsets(is_kept)[row_offsets],
                 )
             try:
                 ids = _to_valid_ids(values, row_offsets, vocab_size)
@@ -127,9 +127,13 @@ def _join_small_chunks(column: Column) -> list[pa.Array]:
     if isinstance(column, pa.Array):
         return [column]
     is_fragmented = len(column) < 16 * column.num_chunks and column.num_chunks > 1
-    if not is_fragmented or pa.types.is_null(column.type) or layout.problem_of(column, full=True):
+    if (
+        not is_fragmented
+        or pa.types.is_null(column.type)
+        or layout.find_corruption(column, full=True)
+    ):
         return column.chunks
-    size = layout.lengths_of(column).sum()
+    size = layout.list_lengths(column).sum()
     return [pa.concat_arrays(column.chunks)] if size <= BLOCK_IDS else column.chunks
 
 

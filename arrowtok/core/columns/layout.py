@@ -20,7 +20,7 @@ _WITH_OFFSETS, _FEW_CHUNKS = (pa.ListArray, pa.StringArray), 16
 _OFFSET_BYTES = {pa.string(): 4, pa.binary(): 4, pa.large_string(): 8, pa.large_binary(): 8}
 
 # Not ArrowException itself, which also stands for a lack of memory.
-BAD_DATA = (
+BAD_DATA_ERRORS = (
     pa.ArrowInvalid,
     pa.ArrowTypeError,
     pa.ArrowNotImplementedError,
@@ -30,7 +30,7 @@ BAD_DATA = (
 )
 
 
-def imported(data: Any) -> Column | None:
+def import_column(data: Any) -> Column | None:
     """Returns `data` as a PyArrow column if it is one or has the PyCapsule interface, or None."""
     if isinstance(data, Column):
         return data
@@ -39,27 +39,27 @@ def imported(data: Any) -> Column | None:
             return pa.array(data)
         if hasattr(data, "__arrow_c_stream__"):
             return pa.chunked_array(data)
-    except (*BAD_DATA, UnicodeError) as error:
+    except (*BAD_DATA_ERRORS, UnicodeError) as error:
         raise InputError(f"Arrow cannot read this {type(data).__name__}: {error}") from None
     return None
 
 
 def check(array: pa.Array, first_row: int = 0, full: bool = False) -> None:
     """Raises a RowError for the first corrupt row. Unless `full`, only buffer ends are checked."""
-    if (problem := problem_of(array, full)) is None:
+    if (problem := find_corruption(array, full)) is None:
         return
-    corrupt_rows = (row for row, _ in failing_rows(array, lambda rows: problem_of(rows, True)))
+    corrupt_rows = (row for row, _ in failing_rows(array, lambda rows: find_corruption(rows, True)))
     row = next(corrupt_rows, max(len(array) - 1, 0))  # a wrong null count shows in no single row
     raise RowError(
         first_row + row, f"the Arrow data is corrupt ({problem}); read it again from its source"
     )
 
 
-def problem_of(column: Column, full: bool = False) -> str | None:
+def find_corruption(column: Column, full: bool = False) -> str | None:
     """Returns what Arrow's validation finds wrong with a column, or None."""
     try:
         column.validate(full=full)
-    except BAD_DATA as error:
+    except BAD_DATA_ERRORS as error:
         return str(error)
     return None
 
@@ -75,7 +75,7 @@ def valid_rows(array: pa.Array) -> Mask | None:
     return np.unpackbits(bitmap, count=skipped + count, bitorder="little")[skipped:].view(bool)
 
 
-def size_of(data: Column | pa.Table | pa.RecordBatch) -> int:
+def size_in_bytes(data: Column | pa.Table | pa.RecordBatch) -> int:
     """Returns the size in bytes. Old PyArrow cannot measure views, so their whole buffers count."""
     try:
         return data.nbytes
@@ -83,9 +83,11 @@ def size_of(data: Column | pa.Table | pa.RecordBatch) -> int:
         return data.get_total_buffer_size()
 
 
-def leaves(data_type: pa.DataType) -> int:
+def count_leaves(data_type: pa.DataType) -> int:
     """Counts the leaf columns of a possibly nested type."""
-    return sum(leaves(data_type.field(index).type) for index in range(data_type.num_fields)) or 1
+    return (
+        sum(count_leaves(data_type.field(index).type) for index in range(data_type.num_fields)) or 1
+    )
 
 
 def has_dictionary(data_type: pa.DataType) -> bool:
@@ -94,7 +96,7 @@ def has_dictionary(data_type: pa.DataType) -> bool:
     return pa.types.is_dictionary(data_type) or any(map(has_dictionary, children))
 
 
-def looked_up_bytes(array: pa.Array) -> Int64s:
+def measure_dictionary_strings(array: pa.Array) -> Int64s:
     """Measures, for each row, the bytes of the strings that it takes from dictionaries."""
     data_type, sizes = array.type, np.zeros(len(array), np.int64)
     if pa.types.is_dictionary(data_type) and data_type.value_type in _OFFSET_BYTES:
@@ -108,10 +110,14 @@ def looked_up_bytes(array: pa.Array) -> Int64s:
         indices, valid = array.indices.fill_null(0).to_numpy(), np.asarray(array.indices.is_valid())
         return sizes + (offsets[1:][indices] - offsets[indices]) * valid
     if pa.types.is_struct(data_type):
-        return sum(map(looked_up_bytes, array.flatten()), sizes)
+        return sum(map(measure_dictionary_strings, array.flatten()), sizes)
     if isinstance(data_type, _LISTS) and has_dictionary(data_type):
         lists = array.view(pa.list_(data_type.field(0))) if pa.types.is_map(data_type) else array
-        return np.diff(offsets_of(looked_up_bytes(lists.flatten()))[offsets_of(lengths_of(lists))])
+        return np.diff(
+            lengths_to_offsets(measure_dictionary_strings(lists.flatten()))[
+                lengths_to_offsets(list_lengths(lists))
+            ]
+        )
     return sizes
 
 
@@ -119,14 +125,14 @@ def is_list(data_type: pa.DataType) -> bool:
     return isinstance(data_type, _LISTS) and not pa.types.is_map(data_type)
 
 
-def lengths_of(lists: Column) -> Int64s:
+def list_lengths(lists: Column) -> Int64s:
     """Returns the number of items in each list. A null row has 0."""
     if (lengths := _lengths_from_offsets(lists)) is not None:
         return lengths
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
 
 
-def byte_lengths_of(texts: Column) -> Int64s:
+def string_lengths(texts: Column) -> Int64s:
     """Returns the length of each string in bytes. A null row has 0."""
     if (lengths := _lengths_from_offsets(texts)) is not None:
         return lengths
@@ -154,14 +160,14 @@ def _lengths_from_offsets(column: Column) -> Int64s | None:
     return lengths if valid is None else lengths * valid
 
 
-def offsets_of(lengths: NDArray[Any]) -> Int64s:
+def lengths_to_offsets(lengths: NDArray[Any]) -> Int64s:
     """Converts n lengths to n + 1 offsets that start at 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
-def spread(values: NDArray[Any], valid: Mask | None) -> NDArray[Any]:
+def fill_null_rows(values: NDArray[Any], valid: Mask | None) -> NDArray[Any]:
     """Expands the values of the valid rows to all rows, with zeros for the null ones."""
     if valid is None:
         return values
@@ -170,12 +176,12 @@ def spread(values: NDArray[Any], valid: Mask | None) -> NDArray[Any]:
     return all_rows
 
 
-def row_among_all(row: int, valid: Mask | None) -> int:
+def nth_valid_row(row: int, valid: Mask | None) -> int:
     """Converts an index among the valid rows to an index among all rows."""
     return row if valid is None else int(np.flatnonzero(valid)[row])
 
 
-def spans_within(offsets: Int64s, limit: int) -> Iterator[tuple[int, int]]:
+def split_by_size(offsets: Int64s, limit: int) -> Iterator[tuple[int, int]]:
     """Splits rows into (start, stop) ranges of at most `limit` items, or of one larger row."""
     start = 0
     while start < len(offsets) - 1:
@@ -184,6 +190,6 @@ def spans_within(offsets: Int64s, limit: int) -> Iterator[tuple[int, int]]:
         start = stop
 
 
-def chunks_of(columns: list[Column]) -> list[pa.Array]:
+def flatten_chunks(columns: list[Column]) -> list[pa.Array]:
     """Returns the chunks of all the columns as one list of arrays."""
     return [chunk for column in columns for chunk in getattr(column, "chunks", [column])]

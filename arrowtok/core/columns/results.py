@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from arrowtok.core.columns import layout
 from arrowtok.core.columns.layout import Column, Mask
-from arrowtok.engine.window import Texts
+from arrowtok.engine.interfaces import Texts
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int32s, Int64s
 
@@ -18,12 +18,12 @@ _INT32 = pa.int32()
 _list_type = functools.cache(pa.list_)
 
 
-def int32s(values: Int32s) -> pa.Array:
+def int32_array(values: Int32s) -> pa.Array:
     """Wraps a NumPy array as an Arrow array over the same memory."""
     return pa.Array.from_buffers(_INT32, len(values), [None, pa.py_buffer(values)], 0)
 
 
-def lists(values: pa.Array, lengths: Int64s, valid: Mask | None) -> Column:
+def list_column(values: pa.Array, lengths: Int64s, valid: Mask | None) -> Column:
     """Builds a list column. `lengths` has an entry for every row, which is 0 for a null."""
     list_type = _list_type(values.type)
     if valid is None and len(values) <= MAX_ITEMS:
@@ -37,10 +37,10 @@ def lists(values: pa.Array, lengths: Int64s, valid: Mask | None) -> Column:
         items = values if stop - start == len(values) else values[start:stop]
         return pa.Array.from_buffers(list_type, rows, buffers, children=[items])
 
-    return _build_chunks(layout.offsets_of(lengths), valid, chunk)
+    return _build_chunks(layout.lengths_to_offsets(lengths), valid, chunk)
 
 
-def strings(texts: Texts, valid: Mask | None) -> Column:
+def string_column(texts: Texts, valid: Mask | None) -> Column:
     """Builds a string column. `texts` has every row, and a null row is empty."""
 
     def chunk(buffers: list[pa.Buffer], rows: int, start: int, stop: int) -> pa.Array:
@@ -69,7 +69,7 @@ def _build_chunks(
 
     if offsets.item(-1) - offsets.item(0) <= MAX_ITEMS:
         return chunk(0, len(offsets) - 1)
-    return pa.chunked_array([chunk(*span) for span in layout.spans_within(offsets, MAX_ITEMS)])
+    return pa.chunked_array([chunk(*span) for span in layout.split_by_size(offsets, MAX_ITEMS)])
 
 
 def chunked_like(source: Column, result: Column) -> Column:
@@ -79,9 +79,9 @@ def chunked_like(source: Column, result: Column) -> Column:
     return result
 
 
-def joined_strings(source: Column, columns: list[Column]) -> Column:
+def concat_strings(source: Column, columns: list[Column]) -> Column:
     """Concatenates string columns to one array, unless `source` is chunked or it is too large."""
-    column = pa.chunked_array(layout.chunks_of(columns), pa.string())
+    column = pa.chunked_array(layout.flatten_chunks(columns), pa.string())
     if isinstance(source, pa.ChunkedArray) or column.nbytes > MAX_ITEMS:
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

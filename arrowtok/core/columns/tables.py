@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import Column, chunks_of, lengths_of
+from arrowtok.core.columns.layout import Column, flatten_chunks, list_lengths
 from arrowtok.errors import InputError
 
 Table = TypeVar("Table", pa.Table, pa.RecordBatch)
@@ -13,16 +13,16 @@ IDS, LABELS, SOURCE_ROW = "input_ids", "labels", "overflow_to_sample_mapping"
 SEQ_LENGTHS = "seq_lengths"
 
 
-def no_rows(schema: pa.Schema) -> pa.Table:
+def make_empty_table(schema: pa.Schema) -> pa.Table:
     """Makes an empty table. Unlike `schema.empty_table()`, this works for every type."""
     return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
-def stored_ids(table: pa.Table | pa.RecordBatch, name: str = IDS) -> int:
+def count_table_ids(table: pa.Table | pa.RecordBatch, name: str = IDS) -> int:
     """Counts the ids in a table's list column. A table without that column has 0."""
     if name not in table.schema.names:
         return 0
-    return int(lengths_of(table[name]).sum())
+    return int(list_lengths(table[name]).sum())
 
 
 def with_columns(table: Table, columns: dict[str, Column]) -> Table:
@@ -57,12 +57,12 @@ def take_rows(column: Column, rows: pa.Array) -> Column:
         return column[first : last + 1].take(indices - first)
     except pa.ArrowNotImplementedError:  # string views, alone or nested
         chunks = [column[row : row + 1] for row in rows.to_pylist()]
-        joined = pa.concat_arrays(chunks_of(chunks))
+        joined = pa.concat_arrays(flatten_chunks(chunks))
         return joined if isinstance(column, pa.Array) else pa.chunked_array([joined])
     except (pa.ArrowInvalid, pa.ArrowCapacityError):
         if len(rows) == 1:
             raise
         half = len(rows) // 2
         return pa.chunked_array(
-            chunks_of([take_rows(column, rows[:half]), take_rows(column, rows[half:])])
+            flatten_chunks([take_rows(column, rows[:half]), take_rows(column, rows[half:])])
         )

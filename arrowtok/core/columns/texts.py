@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from arrowtok.core.columns import layout
 from arrowtok.core.columns.layout import Column, Mask
-from arrowtok.engine.window import Texts
+from arrowtok.engine.interfaces import Texts
 from arrowtok.errors import InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s, as_bytes
 
@@ -53,7 +53,7 @@ class TextColumn(NamedTuple):
 
 def as_column(texts: Any) -> Column:
     """Converts whatever a user may pass as texts to an Arrow column."""
-    if (column := layout.imported(texts)) is not None:
+    if (column := layout.import_column(texts)) is not None:
         return column
     if isinstance(texts, np.ndarray):
         texts = texts.tolist()
@@ -85,7 +85,7 @@ def _is_short(rows: list[Any]) -> bool:
 def _to_binary_array(rows: list[str | None]) -> pa.Array:
     """Does what `pa.array` does, without its import of pandas, which takes longer than encoding."""
     encoded = [row.encode() if row else b"" for row in rows]
-    offsets = layout.offsets_of(np.fromiter(map(len, encoded), np.int64, len(rows)))
+    offsets = layout.lengths_to_offsets(np.fromiter(map(len, encoded), np.int64, len(rows)))
     valid = np.packbits(np.array([row is not None for row in rows], bool), bitorder="little")
     buffers = map(pa.py_buffer, (valid, offsets, b"".join(encoded)))
     return pa.Array.from_buffers(pa.large_binary(), len(rows), [*buffers])
@@ -160,7 +160,7 @@ def _join_small_chunks(column: Column) -> Iterator[pa.Array]:
     """Yields the chunks, with small ones joined: a shuffled dataset has one for each row."""
     if isinstance(column, pa.Array):
         yield column
-    elif column.num_chunks < 2 or layout.problem_of(column):
+    elif column.num_chunks < 2 or layout.find_corruption(column):
         yield from column.chunks
     elif pa.types.is_dictionary(column.type):
         for _, group in itertools.groupby(column.chunks, _dictionary_identity):
@@ -169,7 +169,7 @@ def _join_small_chunks(column: Column) -> Iterator[pa.Array]:
             yield pa.DictionaryArray.from_arrays(indices, chunks[0].dictionary, safe=False)
     elif column.type.id in _VIEWS:
         is_fragmented = len(column) < column.num_chunks * SMALL_CHUNK_ROWS
-        should_join = is_fragmented and not layout.problem_of(column, full=True)
+        should_join = is_fragmented and not layout.find_corruption(column, full=True)
         yield from [pa.concat_arrays(column.chunks)] if should_join else column.chunks
     elif column.type.id in _OFFSET_TYPES:
         yield from _join_string_chunks(column)
@@ -267,8 +267,8 @@ def _lazy_blocks(
     def load(rows: slice) -> Texts:
         return _plain_block(convert(rows)).load()
 
-    offsets = layout.offsets_of(lengths)
-    for start, stop in layout.spans_within(offsets, COPY_BYTES):
+    offsets = layout.lengths_to_offsets(lengths)
+    for start, stop in layout.split_by_size(offsets, COPY_BYTES):
         rows, size = slice(start, stop), int(offsets[stop] - offsets[start])
         mask = None if valid is None else valid[rows]
         yield Block(stop - start, mask, size, functools.partial(load, rows))

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from arrowtok.core.options.groups import Backend as Backend
 from arrowtok.util.startup import visible_cores
 
 _ROOT = Path("/")

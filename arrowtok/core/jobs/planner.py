@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok.engine.pipeline import Pipeline
-from arrowtok.engine.window import Texts
+from arrowtok.engine.engine import Engine
+from arrowtok.engine.interfaces import Texts
 
 INLINE_BYTES = 64 << 10
 JOB_BYTES = 32 << 10  # the least that is worth a worker
@@ -49,7 +49,7 @@ class _Boundary(NamedTuple):
     repeated: int = 0
 
 
-def plan(blocks: list[Texts], workers: int, cutter: Pipeline | None) -> list[Job]:
+def plan(blocks: list[Texts], workers: int, cutter: Engine | None) -> list[Job]:
     """Splits text into jobs, in order. `cutter` finds safe cuts; None keeps rows whole."""
     size = sum(TextRange(texts, 0).size for texts in blocks)
     count = 1 if size < INLINE_BYTES else min(workers, size // JOB_BYTES)
@@ -95,7 +95,7 @@ def _row_start(texts: Texts, row: int) -> _Boundary:
     return _Boundary(row, texts.offsets.item(row), texts.offsets.item(row))
 
 
-def _find_boundary(texts: Texts, position: int, slack: float, cutter: Pipeline | None) -> _Boundary:
+def _find_boundary(texts: Texts, position: int, slack: float, cutter: Engine | None) -> _Boundary:
     """Finds the row start nearest to `position`, or a cut if that is over `slack` bytes away."""
     row = int(texts.offsets.searchsorted(position, "right")) - 1
     before, after = position - texts.offsets.item(row), texts.offsets.item(row + 1) - position
@@ -105,7 +105,7 @@ def _find_boundary(texts: Texts, position: int, slack: float, cutter: Pipeline |
     return _row_start(texts, row if before <= after else row + 1)
 
 
-def _cut_long_rows(texts: Texts, cutter: Pipeline) -> Iterator[_Boundary]:
+def _cut_long_rows(texts: Texts, cutter: Engine) -> Iterator[_Boundary]:
     for row in np.flatnonzero(np.diff(texts.offsets) > LONG_ROW_BYTES).tolist():
         begin, end = texts.offsets[row : row + 2].tolist()
         for position in range(begin + LONG_ROW_BYTES, end - LONG_ROW_BYTES // 4, LONG_ROW_BYTES):
@@ -114,13 +114,13 @@ def _cut_long_rows(texts: Texts, cutter: Pipeline) -> Iterator[_Boundary]:
 
 
 def _find_cut(
-    texts: Texts, row: int, position: int, reach: int, cutter: Pipeline
+    texts: Texts, row: int, position: int, reach: int, cutter: Engine
 ) -> _Boundary | None:
     """Finds a safe cut at most about `reach` bytes after `position`, or returns None."""
     begin, end = texts.offsets[row : row + 2].tolist()
     for attempt in range(CUT_ATTEMPTS):
         near = position - begin + reach * attempt // CUT_ATTEMPTS
-        if (cut := cutter.cut_near(texts.data[begin:end], near)) and cut.end < end - begin:
+        if (cut := cutter.find_split_point(texts.data[begin:end], near)) and cut.end < end - begin:
             return _Boundary(row, begin + cut.end, begin + cut.resume, cut.repeated)
     return None
 

@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from arrowtok.core.jobs.shared_files import SharedFile
-from arrowtok.errors import WorkerError, exhausted
+from arrowtok.errors import WorkerError, as_resource_error
 from arrowtok.util.logging import warn_once
 from arrowtok.util.messages import call_with_flags, current_flags, option
-from arrowtok.util.startup import keep_freed_memory, keep_pandas_out
+from arrowtok.util.startup import block_pandas, keep_freed_memory
 
 if TYPE_CHECKING:
     from joblib.externals.loky import ProcessPoolExecutor
@@ -53,7 +53,7 @@ class Pool:
     def is_started(self) -> bool:
         return self._executor is not None
 
-    def repays(self, seconds: float) -> bool:
+    def is_worthwhile(self, seconds: float) -> bool:
         """Whether to use the pool for work that it would shorten by `seconds`.
 
         The savings add up over calls, so many small calls justify a start as one large call does.
@@ -112,7 +112,9 @@ class Pool:
                 self.stop(executor)
             except (Exception, KeyboardInterrupt) as error:
                 self.stop(executor)  # its work might never end, or write to a file that is reused
-                if isinstance(error, BlockingIOError) or isinstance(exhausted(error), WorkerError):
+                if isinstance(error, BlockingIOError) or isinstance(
+                    as_resource_error(error), WorkerError
+                ):
                     raise _cannot_start_error() from None
                 raise
             failures.append(min(unfinished, default=0))
@@ -178,13 +180,13 @@ def _advice() -> str:
 _pools: dict[int, Pool] = {}
 
 
-def kept_pool() -> Pool:
+def get_global_pool() -> Pool:
     """Returns the pool that calls share. Workers do not survive a fork, so each process has one."""
     pid = os.getpid()
     return _pools.get(pid) or _pools.setdefault(pid, Pool())
 
 
-class Shared(Generic[Result]):
+class SharedObject(Generic[Result]):
     """A large object, such as a tokenizer, that each worker builds once and then caches."""
 
     def __init__(self, make: Callable[..., Result], *arguments: Any) -> None:
@@ -211,7 +213,7 @@ def _init_worker(parent: int) -> None:
             time.sleep(POLL_SECONDS)
         os._exit(1)
 
-    keep_pandas_out()
+    block_pandas()
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":

@@ -13,12 +13,12 @@ import numpy as np
 
 from arrowtok.core.jobs import shared_files, work
 from arrowtok.core.jobs.planner import Job, TextRange
-from arrowtok.core.jobs.pool import CACHED_OBJECTS, Shared, kept_pool
+from arrowtok.core.jobs.pool import CACHED_OBJECTS, SharedObject, get_global_pool
 from arrowtok.core.jobs.shared_files import ArrayLocation, SharedFile
 from arrowtok.core.jobs.work import Tokens
-from arrowtok.engine.pipeline import Pipeline
-from arrowtok.engine.table_cache import pipeline_for
-from arrowtok.engine.window import Texts
+from arrowtok.engine.engine import Engine
+from arrowtok.engine.interfaces import Texts
+from arrowtok.engine.table_cache import load_engine
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import RowError, StorageError
 from arrowtok.kernels.arrays import as_bytes
@@ -41,7 +41,7 @@ class _Request(NamedTuple):
 
     operation: Operation
     ids_per_byte: float
-    pipeline: Shared[Pipeline]
+    engine: SharedObject[Engine]
     text_file: Path
     texts: list[ArrayLocation]  # the data and the offsets of each range
     ranges: list[tuple[Any, ...]]  # the other fields of each range
@@ -65,7 +65,7 @@ def run(
             for job, (text, result) in zip(jobs, files, strict=True)
         )
         # An error is raised only when no job is left that could write to these files.
-        futures = dict(kept_pool().completed(_run_in_worker, requests, len(jobs)))
+        futures = dict(get_global_pool().completed(_run_in_worker, requests, len(jobs)))
         answers = [futures[index].result() for index in range(len(jobs))]
         overheads.append(time.perf_counter() - started - max(seconds for _, seconds in answers))
         results = [
@@ -81,16 +81,16 @@ def run(
     ]
 
 
-def seconds_per_byte(pipeline: Pipeline, job: Job) -> float:
+def seconds_per_byte(engine: Engine, job: Job) -> float:
     """Measures the tokenizer's speed on the start of a job's text."""
     data, offsets = max(job, key=lambda text_range: text_range.size).texts
     start = data[offsets[0] : min(offsets[-1], offsets[0] + PROBE_BYTES)]
     sample = np.frombuffer(start.tobytes().decode(errors="ignore").encode(), np.uint8)
     with contextlib.suppress(RowError):  # loads the kernels
-        pipeline.count(Texts(_WARM_UP, np.array([0, len(_WARM_UP)], np.int64)))
+        engine.count(Texts(_WARM_UP, np.array([0, len(_WARM_UP)], np.int64)))
     started = time.perf_counter()
     with contextlib.suppress(RowError):
-        pipeline.count(Texts(sample, np.array([0, len(sample)], np.int64)))
+        engine.count(Texts(sample, np.array([0, len(sample)], np.int64)))
     return (time.perf_counter() - started) / max(len(sample), PROBE_BYTES // 2)
 
 
@@ -102,8 +102,8 @@ def _borrow_files(idle: list[tuple[SharedFile, SharedFile]]) -> tuple[SharedFile
 
 
 @functools.lru_cache(CACHED_OBJECTS)
-def _share_pipeline(source: Source, pid: int) -> Shared[Pipeline]:
-    return Shared(pipeline_for, source)
+def _share_pipeline(source: Source, pid: int) -> SharedObject[Engine]:
+    return SharedObject(load_engine, source)
 
 
 def _write_texts(job: Job, file: SharedFile) -> list[ArrayLocation]:
@@ -114,7 +114,7 @@ def _write_texts(job: Job, file: SharedFile) -> list[ArrayLocation]:
 
 
 def _run_in_worker(request: _Request) -> tuple[list[ArrayLocation], float]:
-    pipeline = request.pipeline.get()
+    engine = request.engine.get()
     arrays = shared_files.read(request.text_file, request.texts)
     job = [
         TextRange(Texts(data, offsets.copy()), *fields)
@@ -122,7 +122,7 @@ def _run_in_worker(request: _Request) -> tuple[list[ArrayLocation], float]:
     ]
     started = time.perf_counter()
     out = work.make_job_buffer(request.operation, job, request.ids_per_byte)
-    tokens = work.run_job(pipeline, request.operation, job, out)
+    tokens = work.run_job(engine, request.operation, job, out)
     if request.operation.kind == "encode":
         tokens = tokens._replace(ids=out.array[: out.used])
     seconds = time.perf_counter() - started

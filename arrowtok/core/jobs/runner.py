@@ -15,8 +15,8 @@ from arrowtok.core.jobs.cores import worker_count
 from arrowtok.core.jobs.planner import Job, TextRange, job_size
 from arrowtok.core.jobs.work import Tokens
 from arrowtok.core.options.groups import Backend
-from arrowtok.engine.pipeline import Pipeline
-from arrowtok.engine.window import Texts
+from arrowtok.engine.engine import Engine
+from arrowtok.engine.interfaces import Texts
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int32s
@@ -31,9 +31,9 @@ PARALLEL_COPY_IDS = 1 << 18
 class Runner:
     """Runs one tokenizer over columns. The rates that it measures affect speed, never a result."""
 
-    def __init__(self, source: Source, pipeline: Pipeline) -> None:
-        self.source, self.pipeline = source, pipeline
-        self._ids_per_byte = pipeline.ids_per_byte
+    def __init__(self, source: Source, engine: Engine) -> None:
+        self.source, self.engine = source, engine
+        self._ids_per_byte = engine.ids_per_byte
         self._seconds_per_byte = 0.0
 
     def run(
@@ -48,17 +48,17 @@ class Runner:
             workers = 1 if column.size < planner.INLINE_BYTES else worker_count(n_jobs)
             if workers == 1 and column.size <= planner.LONG_ROW_BYTES and len(column.blocks) == 1:
                 all_rows = TextRange(column.blocks[0].load(), 0)
-                tokens = work.run_range(self.pipeline, operation, all_rows, out)
+                tokens = work.run_range(self.engine, operation, all_rows, out)
             else:
                 tokens = self._run_rounds(column, operation, workers, backend, out)
         except RowError as error:
-            row = layout.row_among_all(error.row, column.valid)
+            row = layout.nth_valid_row(error.row, column.valid)
             raise RowError(row, error.problem, error.place) from None
         if operation.kind == "encode" and column.size >= planner.INLINE_BYTES:
             special_ids = len(tokens.counts) * len(operation.before + operation.after)
             self._ids_per_byte = (out.used - special_ids) / max(column.size - out.bytes_later, 1)
         ids = out.finish() if operation.kind == "encode" else tokens.ids
-        return Tokens(layout.spread(tokens.counts, column.valid), ids, *tokens[2:])
+        return Tokens(layout.fill_null_rows(tokens.counts, column.valid), ids, *tokens[2:])
 
     def _run_rounds(
         self,
@@ -68,7 +68,7 @@ class Runner:
         backend: Backend,
         out: IdBuffer,
     ) -> Tokens:
-        cutter = None if operation.kind == "trace" else self.pipeline
+        cutter = None if operation.kind == "offsets" else self.engine
         results, rows = [], 0
         for blocks in _load_rounds(column.blocks):
             size = sum(TextRange(texts, 0).size for texts in blocks)
@@ -89,7 +89,7 @@ class Runner:
         self, jobs: list[Job], operation: Operation, backend: Backend, out: IdBuffer
     ) -> Tokens:
         if len(jobs) == 1:
-            return work.run_job(self.pipeline, operation, jobs[0], out)
+            return work.run_job(self.engine, operation, jobs[0], out)
         if backend == "processes" or (backend == "auto" and self._prefers_processes(jobs)):
             return self._run_on_processes(jobs, operation, out)
         # The first job writes in place. Where the others' ids go is known only when it ends.
@@ -98,7 +98,7 @@ class Runner:
         def run(number: int) -> Tokens:
             if number:
                 buffers[number] = work.make_job_buffer(operation, jobs[number], self._ids_per_byte)
-            return work.run_job(self.pipeline, operation, jobs[number], buffers[number])
+            return work.run_job(self.engine, operation, jobs[number], buffers[number])
 
         results = threads.run([functools.partial(run, number) for number in range(len(jobs))])
         if operation.kind == "encode":
@@ -108,15 +108,15 @@ class Runner:
 
     def _prefers_processes(self, jobs: list[Job]) -> bool:
         """Whether processes would be faster than threads, which needs work that holds the GIL."""
-        if not self.pipeline.holds_gil:
+        if not self.engine.holds_gil:
             return False
         from arrowtok.core.jobs import pool, processes
 
         if not self._seconds_per_byte:
-            self._seconds_per_byte = processes.seconds_per_byte(self.pipeline, jobs[0])
+            self._seconds_per_byte = processes.seconds_per_byte(self.engine, jobs[0])
         sizes = [*map(job_size, jobs)]
         saving = (sum(sizes) - max(sizes)) * self._seconds_per_byte
-        return pool.kept_pool().repays(saving - min(processes.overheads.copy()))
+        return pool.get_global_pool().is_worthwhile(saving - min(processes.overheads.copy()))
 
     def _run_on_processes(self, jobs: list[Job], operation: Operation, out: IdBuffer) -> Tokens:
         from arrowtok.core.jobs import processes
@@ -135,7 +135,7 @@ def _load_rounds(blocks: list[Block]) -> Iterator[list[Texts]]:
     size = 0
     for block in blocks:
         data, offsets = block.load()
-        for start, stop in layout.spans_within(offsets, ROUND_BYTES):
+        for start, stop in layout.split_by_size(offsets, ROUND_BYTES):
             pending.append(Texts(data, offsets[start : stop + 1]))
             size += offsets.item(stop) - offsets.item(start)
             if size >= ROUND_BYTES // 2:

@@ -125,25 +125,25 @@ class _CoreLimit:
         self.users.pop()
 
 
-def taking_turns(threads: int, cores: int) -> Executor:
+def core_limited_executor(threads: int, cores: int) -> Executor:
     """Makes an executor of which only `cores` threads compute at once, while others do I/O."""
     limit = _CoreLimit(cores)
     return Executor(threads, "arrowtok-task", lambda: setattr(_thread_state, "limit", limit))
 
 
-def turn() -> contextlib.AbstractContextManager[object]:
+def hold_core() -> contextlib.AbstractContextManager[object]:
     """Returns the context in which a thread of a core-limited executor holds one of its cores."""
     return getattr(_thread_state, "limit", contextlib.nullcontext())
 
 
-def share_of_turns() -> int:
+def cores_for_task() -> int:
     """Returns how many cores this thread may use, which is more than 1 when few tasks are left."""
     limit = getattr(_thread_state, "limit", None)
     return limit.count // max(len(limit.users), 1) if limit else 1
 
 
 @contextlib.contextmanager
-def running_ahead(items: Iterator[Result]) -> Iterator[Iterator[Result]]:
+def prefetch_items(items: Iterator[Result]) -> Iterator[Iterator[Result]]:
     """Prefetches a few items of an iterator on another thread. Errors pass through in order."""
 
     def results() -> Iterator[Result]:

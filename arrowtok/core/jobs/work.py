@@ -6,8 +6,8 @@ import numpy as np
 
 from arrowtok.core.columns.id_buffer import IdBuffer
 from arrowtok.core.jobs.planner import Job, TextRange
-from arrowtok.engine.pipeline import Pipeline
-from arrowtok.engine.worker import NOTHING, Operation
+from arrowtok.engine.engine import Engine
+from arrowtok.engine.worker import EMPTY_ARRAY, Operation
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int32s, Int64s
 
@@ -15,14 +15,14 @@ from arrowtok.kernels.arrays import Int32s, Int64s
 class Tokens(NamedTuple):
     """The engine's output for some rows: a count for each row, and flat arrays by token.
 
-    Only the operation "trace" fills all the arrays.
+    Only the operation "offsets" fills all the arrays.
     """
 
     counts: Int64s
-    ids: Int32s = NOTHING
-    spans: Int32s = NOTHING
-    words: Int32s = NOTHING
-    blanks: Int32s = NOTHING
+    ids: Int32s = EMPTY_ARRAY
+    spans: Int32s = EMPTY_ARRAY
+    words: Int32s = EMPTY_ARRAY
+    blanks: Int32s = EMPTY_ARRAY
 
 
 def concat(results: list[Tokens]) -> Tokens:
@@ -49,33 +49,31 @@ def make_job_buffer(operation: Operation, job: Job, ids_per_byte: float) -> IdBu
     return make_buffer(operation, size, rows, ids_per_byte)
 
 
-def run_job(pipeline: Pipeline, operation: Operation, job: Job, out: IdBuffer) -> Tokens:
+def run_job(engine: Engine, operation: Operation, job: Job, out: IdBuffer) -> Tokens:
     """Runs a job, with a count for each row or fragment. "encode" writes its ids only to `out`."""
     results = []
     for text_range in job:
         try:
-            results.append(run_range(pipeline, operation, text_range, out))
+            results.append(run_range(engine, operation, text_range, out))
         except RowError as error:
             raise error.moved(text_range.first_row) from None
     return concat(results)
 
 
-def run_range(
-    pipeline: Pipeline, operation: Operation, text_range: TextRange, out: IdBuffer
-) -> Tokens:
+def run_range(engine: Engine, operation: Operation, text_range: TextRange, out: IdBuffer) -> Tokens:
     if operation.kind == "count":
         return Tokens(
-            pipeline.count(text_range.texts, operation.split_special_tokens) - text_range.repeated
+            engine.count(text_range.texts, operation.split_special_tokens) - text_range.repeated
         )
-    if operation.kind == "trace":
-        return Tokens(*pipeline.trace(text_range.texts, operation.split_special_tokens))
+    if operation.kind == "offsets":
+        return Tokens(*engine.encode_with_offsets(text_range.texts, operation.split_special_tokens))
     if not text_range.opens:
         operation = operation._replace(before=())
     if not text_range.closes:
         operation = operation._replace(after=())
     start = out.used
     out.bytes_later -= text_range.size
-    counts = pipeline.run(operation, text_range.texts, out)
+    counts = engine.run(operation, text_range.texts, out)
     if text_range.repeated:
         out.array[start : out.used - text_range.repeated] = out.array[
             start + text_range.repeated : out.used

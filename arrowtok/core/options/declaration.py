@@ -17,7 +17,7 @@ from arrowtok.util.messages import option
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-LARGEST = (1 << 31) - 1
+MAX_INT32 = (1 << 31) - 1
 _TYPE_NAMES = {bool: "True or False", int: "an integer", str: "a str", type(None): "None"}
 
 
@@ -31,7 +31,7 @@ class Option(NamedTuple):
     default: Any = None
     metavar: str = "NAME"  # it also tells the command line how to parse the value
     min: int | None = None
-    max: float = LARGEST
+    max: float = MAX_INT32
     convert: Callable[[str, Any], Any] | None = None  # gets (name, value); replaces the type check
     flag: str | None = None  # by default the name with dashes; "" for no flag
     repeats: bool = False  # the flag may be passed several times
@@ -68,7 +68,7 @@ class Declaration(NamedTuple):
         default = f"--{self.name.replace('_', '-')}"
         return (default if self.spec.flag is None else self.spec.flag).split()
 
-    def checked(self, value: Any) -> Any:
+    def validate(self, value: Any) -> Any:
         """Validates a caller's value for this option, and returns it in normal form."""
         name, spec, choices = self.name, self.spec, self.choices
         if getattr(value, "ndim", None) == 0:  # a NumPy scalar
@@ -78,13 +78,13 @@ class Declaration(NamedTuple):
         if spec.convert:
             return spec.convert(name, value)
         if isinstance(value, str) and choices:
-            return one_of(name, value, choices)
+            return check_choice(name, value, choices)
         types = [member for member in self.types if member in _TYPE_NAMES]
         if type(value) not in types and not (isinstance(value, str) and str in types):
             expected = " or ".join([*map(repr, choices), *map(_TYPE_NAMES.__getitem__, types)])
             raise OptionTypeError(f"{option(name, value)} is not {expected}")
         if type(value) is int and spec.min is not None and not spec.min <= value <= spec.max:
-            if spec.max <= LARGEST:
+            if spec.max <= MAX_INT32:
                 raise InputError(f"{option(name, value)} is not between {spec.min} and {spec.max}")
             expected = "a positive integer" if spec.min else "0 or a positive integer"
             raise InputError(f"{option(name, value)} is not {expected}")
@@ -92,7 +92,7 @@ class Declaration(NamedTuple):
 
 
 @functools.cache
-def declared(group: Any) -> dict[str, Declaration]:
+def get_declarations(group: Any) -> dict[str, Declaration]:
     """Returns the declarations of a TypedDict's options by name, inherited ones first."""
     candidates = _groups_in(group.__module__)
     # A TypedDict forgets its bases, but shares their annotations.
@@ -129,14 +129,14 @@ def check_unicode(name: str, value: str) -> None:
         )
 
 
-def switch(name: str, value: Any) -> bool:
+def check_bool(name: str, value: Any) -> bool:
     """Validates a boolean argument that is no declared option, so that "false" is not true."""
     if value is True or value is False:
         return value
-    return Declaration(name, bool, Option(), None).checked(value)
+    return Declaration(name, bool, Option(), None).validate(value)
 
 
-def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
     """Returns the choice that equals `value`, or raises an error that suggests the closest."""
     if isinstance(value, str) and value in choices:
         return choices[choices.index(value)]  # transformers' enums equal their text
@@ -146,10 +146,10 @@ def one_of(name: str, value: object, choices: Sequence[str]) -> str:
     raise InputError(message)
 
 
-def refuse_unknown(names: Collection[str], group: Any) -> None:
+def check_known_options(names: Collection[str], group: Any) -> None:
     """Raises an error that suggests the closest option, if a keyword is not in `group`."""
-    if unknown := set(names).difference(declared(group)):
-        name, known = min(unknown), sorted(declared(group))
+    if unknown := set(names).difference(get_declarations(group)):
+        name, known = min(unknown), sorted(get_declarations(group))
         guess = _find_closest(name, known)
         advice = f"did you mean {guess}?" if guess else f"there are: {', '.join(known)}"
         raise InputTypeError(f"unknown option {name!r}; {advice}")
@@ -159,7 +159,7 @@ def _find_closest(word: str, words: Sequence[str]) -> str | None:
     return next(iter(difflib.get_close_matches(word.lower(), words, n=1, cutoff=0.75)), None)
 
 
-def documented(
+def document_options(
     group: Any, choices: Mapping[str, Sequence[str]] = {}
 ) -> Callable[[Function], Function]:
     """Spells `**options` out in a function's signature and docstring, for help() and notebooks."""
@@ -167,7 +167,7 @@ def documented(
     def document(function: Any) -> Any:
         signature, lines = inspect.signature(function), [inspect.getdoc(function) or ""]
         *parameters, _ = signature.parameters.values()
-        for heading, members in group_by_heading(declared(group).values()).items():
+        for heading, members in group_by_heading(get_declarations(group).values()).items():
             lines += ["", f"{heading}:"]
             for member in members:
                 name, default = member.name, member.spec.default

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
-from arrowtok.core.options.declaration import declared, refuse_unknown
+from arrowtok.core.options.declaration import check_known_options, get_declarations
 from arrowtok.core.options.groups import (
     BatchOptions,
     ChatOptions,
@@ -25,7 +25,7 @@ from arrowtok.util.messages import option
 Group = TypeVar("Group", bound=Mapping[str, object])
 
 DEFAULT_TOKENIZER = "openai-community/gpt2"  # code that falls back on it logs a notice
-_DEFAULT_VALUES = {name: field.spec.default for name, field in declared(Options).items()}
+_DEFAULT_VALUES = {name: field.spec.default for name, field in get_declarations(Options).items()}
 
 
 class _Values(dict[str, Any]):
@@ -64,13 +64,17 @@ def parse_options(group: Any, keywords: Mapping[str, Any]) -> Options:
 
 def _parse(group: Any, /, **keywords: Any) -> Options:
     if group is EncodeOptions:
-        table_only = keywords.keys() & declared(BatchOptions).keys() - declared(group).keys()
+        table_only = (
+            keywords.keys() & get_declarations(BatchOptions).keys() - get_declarations(group).keys()
+        )
         if table_only:
             raise InputTypeError(
                 f"{min(table_only)} needs a table: use tok.encode_batch(table, ...)"
             )
-    refuse_unknown(keywords, group)
-    options = updated(DEFAULTS, {n: declared(group)[n].checked(v) for n, v in keywords.items()})
+    check_known_options(keywords, group)
+    options = updated(
+        DEFAULTS, {n: get_declarations(group)[n].validate(v) for n, v in keywords.items()}
+    )
     if options["n_jobs"] == 0:
         raise InputError(
             f"{option('n_jobs', 0)} leaves no worker: pass {option('n_jobs', 1)} for one, "
@@ -90,7 +94,7 @@ def updated(options: Group, values: Mapping[str, Any]) -> Group:
 
 def select(options: Mapping[str, Any], group: Any) -> dict[str, Any]:
     """Returns the value of every option in `group`, defaults included."""
-    return {name: options[name] for name in declared(group)}
+    return {name: options[name] for name in get_declarations(group)}
 
 
 def has_labels(options: ChatOptions) -> bool:

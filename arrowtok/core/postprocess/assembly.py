@@ -12,10 +12,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from arrowtok.core.columns import results
-from arrowtok.core.columns.layout import Column, Mask, offsets_of
+from arrowtok.core.columns.layout import Column, Mask, lengths_to_offsets
 from arrowtok.core.jobs.work import Tokens
 from arrowtok.core.postprocess.overflow import Spans
-from arrowtok.core.postprocess.shape import Padding, Shape
+from arrowtok.core.postprocess.shape import PaddingRule, Shape
 from arrowtok.core.postprocess.templates import Content, Special, Trim
 from arrowtok.kernels.arrays import Int32s, Int64s, frozen
 from arrowtok.kernels.tokens.runs import copy_runs
@@ -46,34 +46,34 @@ class Assembly:
         self._contents = []
         runs = [(run, slot) for run, slot in enumerate(shape.slots, 1) if isinstance(slot, Content)]
         for (run, slot), spans in zip(runs, text_spans, strict=True):
-            starts = spans.starts + offsets_of(tokens[slot.sequence].counts)[sources]
+            starts = spans.starts + lengths_to_offsets(tokens[slot.sequence].counts)[sources]
             self._contents.append((run, slot, spans._replace(starts=starts)))
             self._runs[:, run] = spans.lengths
         if shape.padding:
             self._pad(shape.padding)
         if self._valid is not None:
             self._runs[~self._valid] = 0
-        offsets = offsets_of(self._runs.ravel())
+        offsets = lengths_to_offsets(self._runs.ravel())
         self._run_starts = offsets[:-1].reshape(self._runs.shape)
         self._total = offsets.item(-1)
         self._lengths = np.diff(offsets[:: self._runs.shape[1]])
 
-    def _pad(self, padding: Padding) -> None:
+    def _pad(self, padding: PaddingRule) -> None:
         lengths = self._runs.sum(axis=1)
         target = lengths.max(initial=0) if padding.length is None else padding.length
         missing = np.maximum(target + -target % padding.multiple - lengths, 0)
-        padding.require_room(int(missing.sum()))
+        padding.check_memory(int(missing.sum()))
         self._runs[:, 0 if padding.side == "left" else -1] = missing
 
     def column(self, name: str) -> Column:
         """Builds a list column from the method of the same name."""
-        return results.lists(getattr(self, name)(), self._lengths, self._valid)
+        return results.list_column(getattr(self, name)(), self._lengths, self._valid)
 
     def input_ids(self) -> pa.Array:
         pad = self._shape.padding.id if self._shape.padding else 0
         ids = [slot.id if isinstance(slot, Special) else 0 for slot in self._shape.slots]
         values = self._expand_runs(self._constants(ids, pad, np.int32))
-        return results.int32s(self._copy_texts(values, lambda tokens: tokens.ids))
+        return results.int32_array(self._copy_texts(values, lambda tokens: tokens.ids))
 
     def token_type_ids(self) -> pa.Array:
         types = [slot.type_id for slot in self._shape.slots]
@@ -109,7 +109,7 @@ class Assembly:
                 firsts = self._run_starts[self._runs[:, run] > 0, run]
                 for trim in slot.trims:
                     _trim(offsets, blanks, firsts, trim)
-        return pa.FixedSizeListArray.from_arrays(results.int32s(offsets.ravel()), 2)
+        return pa.FixedSizeListArray.from_arrays(results.int32_array(offsets.ravel()), 2)
 
     def _constants(self, slot_values: list[int], pad_value: int, dtype: type) -> NDArray[Any]:
         constants: NDArray[Any] = np.empty(self._runs.shape, dtype)

@@ -17,8 +17,8 @@ from arrowtok.core.postprocess import overflow, pretokenized
 from arrowtok.core.postprocess.assembly import Assembly
 from arrowtok.core.postprocess.pretruncation import Clipper
 from arrowtok.core.postprocess.shape import Shape
-from arrowtok.engine.pipeline import Pipeline
-from arrowtok.engine.window import Texts
+from arrowtok.engine.engine import Engine
+from arrowtok.engine.interfaces import Texts
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError, RowError
 from arrowtok.kernels.arrays import Int64s
@@ -40,7 +40,7 @@ def encode(runner: Runner, shape: Shape, inputs: list[Input]) -> dict[str, Colum
     tokens, valid = _run(runner, shape, shape.operation, inputs[0])
     if shape.trailing_eos is not None:
         tokens = _drop_doubled_eos(tokens, len(shape.operation.before))
-    return {IDS: results.lists(results.int32s(tokens.ids), tokens.counts, valid)}
+    return {IDS: results.list_column(results.int32_array(tokens.ids), tokens.counts, valid)}
 
 
 def count(runner: Runner, shape: Shape, text_input: Input) -> Column:
@@ -52,14 +52,14 @@ def count(runner: Runner, shape: Shape, text_input: Input) -> Column:
     return pa.array(counts, mask=None if valid is None else ~valid)
 
 
-def encode_small_batch(pipeline: Pipeline, shape: Shape, batch: Texts) -> Column:
+def encode_small_batch(engine: Engine, shape: Shape, batch: Texts) -> Column:
     out = IdBuffer(len(batch.data), 0)
-    counts = pipeline.run(shape.operation, batch, out)
-    return results.lists(results.int32s(out.finish()), counts, None)
+    counts = engine.run(shape.operation, batch, out)
+    return results.list_column(results.int32_array(out.finish()), counts, None)
 
 
-def count_small_batch(pipeline: Pipeline, shape: Shape, batch: Texts) -> Column:
-    counts = pipeline.run(shape.operation, batch, IdBuffer(len(batch.data), 0))
+def count_small_batch(engine: Engine, shape: Shape, batch: Texts) -> Column:
+    counts = engine.run(shape.operation, batch, IdBuffer(len(batch.data), 0))
     return pa.Array.from_buffers(_INT64, len(counts), [None, pa.py_buffer(counts)], 0)
 
 
@@ -135,12 +135,16 @@ def _make_clipper(runner: Runner, shape: Shape) -> Clipper | None:
     """Makes a Clipper if the ends of long rows can be dropped before encoding, or returns None."""
     rule = shape.truncating
     # Offsets and words count from the start of a text, so then that start must be read.
-    if rule is None or rule.overflows or (rule.side == "left" and shape.operation.kind == "trace"):
+    if (
+        rule is None
+        or rule.overflows
+        or (rule.side == "left" and shape.operation.kind == "offsets")
+    ):
         return None
     if shape.options["is_split_into_words"]:
         return None
     # A clipped text must still be too long, even after an EOS at its end is dropped.
-    return Clipper(runner.pipeline, rule.room + 2, rule.side, shape.operation.split_special_tokens)
+    return Clipper(runner.engine, rule.room + 2, rule.side, shape.operation.split_special_tokens)
 
 
 def _depends_on_whole_lengths(counts: list[Int64s], shape: Shape) -> bool:

@@ -1,8 +1,8 @@
 """The columns that a tokenizer's model takes: `model_input_names` in `transformers`."""
 
-from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.engine import Engine
 from arrowtok.loading import Source, classes
-from arrowtok.loading.chat_templates import ChatTemplates
+from arrowtok.loading.tokenizer_metadata import TokenizerMetadata
 
 # The model types and tokenizer classes for which `transformers` 5 returns token_type_ids.
 _WITH_TOKEN_TYPES = {
@@ -14,13 +14,13 @@ _WITH_TOKEN_TYPES = {
 }  # fmt: skip
 
 
-def input_names(source: Source, pipeline: Pipeline) -> tuple[str, ...]:
+def input_names(source: Source, engine: Engine) -> tuple[str, ...]:
     """Returns the input names from the config, or else by the tokenizer's class.
 
     With no config, a WordPiece tokenizer is taken for BERT's.
     """
-    config = ChatTemplates.from_bytes(source.chat)
+    config = TokenizerMetadata.from_bytes(source.chat)
     family = classes.family(config.family)
-    is_typed = family in _WITH_TOKEN_TYPES if family else pipeline.stages()[-1][1] == "WordPiece"
+    is_typed = family in _WITH_TOKEN_TYPES if family else engine.stages()[-1][1] == "WordPiece"
     types = ["token_type_ids"] if is_typed else []
     return tuple(config.input_names or ["input_ids", *types, "attention_mask"])

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok.core.columns.layout import Mask, offsets_of
-from arrowtok.core.postprocess.shape import Truncating
+from arrowtok.core.columns.layout import Mask, lengths_to_offsets
+from arrowtok.core.postprocess.shape import TruncationRule
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.util.messages import option, plural
@@ -22,7 +22,7 @@ class Spans(NamedTuple):
     numbers: Int64s  # 0 for what truncation keeps, then counting the overflow
 
 
-def truncate_lengths(counts: list[Int64s], rule: Truncating | None) -> list[Int64s]:
+def truncate_lengths(counts: list[Int64s], rule: TruncationRule | None) -> list[Int64s]:
     """Returns how many tokens truncation keeps of each text, given each text's token counts."""
     if rule is None:
         return counts
@@ -48,7 +48,7 @@ def truncate_lengths(counts: list[Int64s], rule: Truncating | None) -> list[Int6
 
 
 def find_spans(
-    counts: list[Int64s], kept: list[Int64s], rule: Truncating | None, sequences: list[int]
+    counts: list[Int64s], kept: list[Int64s], rule: TruncationRule | None, sequences: list[int]
 ) -> tuple[Int64s, list[Spans]]:
     """Returns the source row of each row of the result, and the Spans of each of `sequences`."""
     if rule is None or not rule.overflows:
@@ -89,7 +89,7 @@ def _combine_spans(sizes: list[Int64s], rows: int) -> tuple[Int64s, list[Int64s]
     for size in sizes:
         totals.append(totals[-1] * size)
     sources = np.repeat(np.arange(rows), totals[-1])
-    index = np.arange(len(sources)) - offsets_of(totals[-1])[sources]
+    index = np.arange(len(sources)) - lengths_to_offsets(totals[-1])[sources]
     numbers: list[Int64s] = []
     for size, earlier in zip(sizes[::-1], totals[-2::-1], strict=True):
         size = size[sources]
@@ -100,7 +100,7 @@ def _combine_spans(sizes: list[Int64s], rows: int) -> tuple[Int64s, list[Int64s]
     return sources, numbers
 
 
-def _make_spans(counts: Int64s, kept: Int64s, numbers: Int64s, rule: Truncating) -> Spans:
+def _make_spans(counts: Int64s, kept: Int64s, numbers: Int64s, rule: TruncationRule) -> Spans:
     starts = numbers * np.maximum(kept - rule.stride, 0)
     lengths = np.where((kept == 0) & (numbers > 0), counts, np.minimum(kept, counts - starts))
     return Spans(counts - starts - lengths if rule.side == "left" else starts, lengths, numbers)

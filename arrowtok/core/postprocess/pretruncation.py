@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
-from arrowtok.core.columns.layout import offsets_of
+from arrowtok.core.columns.layout import lengths_to_offsets
 from arrowtok.core.columns.texts import Block, TextColumn
 from arrowtok.core.options.groups import Side
-from arrowtok.engine.pipeline import Pipeline
-from arrowtok.engine.window import Texts
+from arrowtok.engine.engine import Engine
+from arrowtok.engine.interfaces import Texts
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Bytes, frozen
 
@@ -19,10 +19,10 @@ REACH_GROWTH = 3
 class Clipper:
     """Shortens long rows, keeping enough text that `keep` tokens at the kept end are unchanged."""
 
-    def __init__(self, pipeline: Pipeline, keep: int, side: Side, split_special: bool) -> None:
-        self._pipeline, self._keep, self._side = pipeline, keep, side
+    def __init__(self, engine: Engine, keep: int, side: Side, split_special: bool) -> None:
+        self._engine, self._keep, self._side = engine, keep, side
         self._split_special = split_special
-        self._first_reach = int(1.5 * keep / pipeline.ids_per_byte) + 64
+        self._first_reach = int(1.5 * keep / engine.ids_per_byte) + 64
         self._long_row_bytes = max(SHORT_ROW_BYTES, 4 * self._first_reach)
         self.has_clipped = False
 
@@ -47,19 +47,20 @@ class Clipper:
             return texts
         self.has_clipped = True
         return Texts(
-            frozen(np.concatenate([*kept_bytes, data[done : offsets[-1]]])), offsets_of(lengths)
+            frozen(np.concatenate([*kept_bytes, data[done : offsets[-1]]])),
+            lengths_to_offsets(lengths),
         )
 
     def _clip_row(self, row: Bytes) -> Bytes:
         reach, is_left = self._first_reach, self._side == "left"
         while reach < len(row) // 2:
-            if cut := self._pipeline.cut_near(row, len(row) - reach if is_left else reach):
+            if cut := self._engine.find_split_point(row, len(row) - reach if is_left else reach):
                 kept, repeated = (
                     (row[cut.resume :], cut.repeated) if is_left else (row[: cut.end], 0)
                 )
                 texts = Texts(kept, np.array([0, len(kept)], np.int64))
                 try:
-                    if self._pipeline.count(texts, self._split_special)[0] - repeated >= self._keep:
+                    if self._engine.count(texts, self._split_special)[0] - repeated >= self._keep:
                         return kept
                 except RowError:
                     break  # encoding the whole row reports it, with the right row and byte

@@ -15,15 +15,15 @@ from arrowtok.core.options.groups import (
 from arrowtok.core.options.values import padding_strategy, truncation_strategy
 from arrowtok.core.postprocess import templates
 from arrowtok.core.postprocess.model_inputs import input_names
-from arrowtok.core.postprocess.special_tokens import role_of
+from arrowtok.core.postprocess.special_tokens import find_role
 from arrowtok.core.postprocess.templates import Content, Slot, Special
-from arrowtok.engine.pipeline import Pipeline
-from arrowtok.engine.table_cache import tables_for
+from arrowtok.engine.engine import Engine
+from arrowtok.engine.table_cache import load_tables
 from arrowtok.engine.worker import Operation
 from arrowtok.errors import InputError
-from arrowtok.kernels.tokens.labels import IGNORED
+from arrowtok.kernels.tokens.labels import IGNORE_INDEX
 from arrowtok.loading import Source, classes, spec
-from arrowtok.loading.chat_templates import ChatTemplates
+from arrowtok.loading.tokenizer_metadata import TokenizerMetadata
 from arrowtok.util.messages import option, plural
 
 MAX_PADDED_LENGTH = 1 << 24
@@ -33,7 +33,7 @@ class ShapeOptions(TokenOptions, LengthOptions, ResultOptions, WorkerOptions):
     """The options that decide what the output rows hold, and on which workers they are made."""
 
 
-class Truncating(NamedTuple):
+class TruncationRule(NamedTuple):
     """How to truncate rows, with the tokenizer's defaults filled in."""
 
     strategy: Truncation
@@ -43,7 +43,7 @@ class Truncating(NamedTuple):
     overflows: bool
 
 
-class Padding(NamedTuple):
+class PaddingRule(NamedTuple):
     """How to pad rows, with the tokenizer's defaults filled in."""
 
     id: int
@@ -51,7 +51,7 @@ class Padding(NamedTuple):
     multiple: int
     side: Side
 
-    def require_room(self, tokens: int) -> None:
+    def check_memory(self, tokens: int) -> None:
         """Refuses padding that exceeds memory, which the system would grant and then kill for."""
         if tokens > MAX_PADDED_LENGTH and 8 * tokens > usable_memory():
             raise InputError(
@@ -65,8 +65,8 @@ class Shape(NamedTuple):
 
     options: ShapeOptions
     slots: list[Slot]
-    truncating: Truncating | None
-    padding: Padding | None
+    truncating: TruncationRule | None
+    padding: PaddingRule | None
     # Set if append_eos puts its token straight after a text, which may end in that token itself.
     trailing_eos: int | None
     columns: list[str]  # those to make besides input_ids
@@ -85,30 +85,32 @@ class Shape(NamedTuple):
 
     def for_labels(self) -> "Shape":
         """Returns a copy that pads with the label that the loss ignores."""
-        return self._replace(padding=self.padding and self.padding._replace(id=IGNORED))
+        return self._replace(padding=self.padding and self.padding._replace(id=IGNORE_INDEX))
 
 
-def resolve(source: Source, pipeline: Pipeline, options: ShapeOptions, is_pair: bool) -> Shape:
+def resolve_shape(source: Source, engine: Engine, options: ShapeOptions, is_pair: bool) -> Shape:
     """Builds the Shape for these options, or raises if the tokenizer cannot meet them."""
-    processor, settings = pipeline.post_processor, pipeline.settings
-    slots = templates.slots_of(processor, is_pair, options["add_special_tokens"])
-    reserved = templates.reserved_by(processor, is_pair) if options["add_special_tokens"] else 0
+    processor, settings = engine.post_processor, engine.settings
+    slots = templates.build_slots(processor, is_pair, options["add_special_tokens"])
+    reserved = (
+        templates.count_special_tokens(processor, is_pair) if options["add_special_tokens"] else 0
+    )
     trailing_eos = None
     if options["append_eos"]:
-        eos = token_id(source, pipeline, "eos", options["eos_token"])
+        eos = token_id(source, engine, "eos", options["eos_token"])
         last = slots[-1] if slots else None
         if not (isinstance(last, Special) and last.id == eos):
             trailing_eos = eos if isinstance(last, Content) else None
             slots.append(Special(eos, last.type_id if last else 0))
             reserved += 1
     truncating = _resolve_truncation(options, settings, reserved, is_pair)
-    padding = _resolve_padding(source, pipeline, options)
-    columns = _extra_columns(options, is_pair and "token_type_ids" in input_names(source, pipeline))
+    padding = _resolve_padding(source, engine, options)
+    columns = _extra_columns(options, is_pair and "token_type_ids" in input_names(source, engine))
 
     split = options["split_special_tokens"]
     is_traced = options["return_offsets_mapping"] or options["return_word_ids"]
     operation = Operation(
-        "trace" if is_traced else "encode",
+        "offsets" if is_traced else "encode",
         settings.split_special_tokens if split is None else split,
     )
     contents = [index for index, slot in enumerate(slots) if isinstance(slot, Content)]
@@ -152,7 +154,7 @@ def _resolve_max_length(options: ShapeOptions, settings: spec.Settings, purpose:
 
 def _resolve_truncation(
     options: ShapeOptions, settings: spec.Settings, reserved: int, is_pair: bool
-) -> Truncating | None:
+) -> TruncationRule | None:
     strategy = truncation_strategy(options)
     if strategy == "do_not_truncate":
         return None
@@ -173,13 +175,13 @@ def _resolve_truncation(
             f"of text that {option('max_length', length)} has room for"
         )
     side = options["truncation_side"] or settings.truncation_side
-    return Truncating(strategy, room, side, options["stride"], overflows)
+    return TruncationRule(strategy, room, side, options["stride"], overflows)
 
 
-def _resolve_padding(source: Source, pipeline: Pipeline, options: ShapeOptions) -> Padding | None:
+def _resolve_padding(source: Source, engine: Engine, options: ShapeOptions) -> PaddingRule | None:
     if padding_strategy(options) == "do_not_pad":
         return None
-    settings, multiple = pipeline.settings, options["pad_to_multiple_of"] or 1
+    settings, multiple = engine.settings, options["pad_to_multiple_of"] or 1
     if truncation_strategy(options) != "do_not_truncate":
         limit = _resolve_max_length(options, settings, "truncation")
         if limit % multiple:
@@ -195,36 +197,36 @@ def _resolve_padding(source: Source, pipeline: Pipeline, options: ShapeOptions) 
             f"rows can be padded to at most {MAX_PADDED_LENGTH:,} tokens; "
             f"lower {option('max_length')} or {option('pad_to_multiple_of')}"
         )
-    id = token_id(source, pipeline, "pad", options["pad_token"])
-    return Padding(id, length, multiple, options["padding_side"] or settings.padding_side)
+    id = token_id(source, engine, "pad", options["pad_token"])
+    return PaddingRule(id, length, multiple, options["padding_side"] or settings.padding_side)
 
 
-def require_one_template(source: Source) -> None:
+def check_supports_targets(source: Source) -> None:
     """Refuses targets if the tokenizer marks them with a language other than that of inputs."""
-    if classes.has_target_template(ChatTemplates.from_bytes(source.chat).rest()):
+    if classes.has_target_template(TokenizerMetadata.from_bytes(source.chat).other_config()):
         raise InputError(
             f"{source.name} marks targets with another language than inputs; encode them with "
             "arrowtok.AutoTokenizer and text_target=..."
         )
 
 
-def token_id(source: Source, pipeline: Pipeline, role: str, token: str | int | None) -> int:
+def token_id(source: Source, engine: Engine, role: str, token: str | int | None) -> int:
     """Returns the id of the token that a call passes for a role, or else of the tokenizer's own."""
     name = f"{role}_token"
     if token is None:
-        if default := role_of(source, role):
+        if default := find_role(source, role):
             return default.id
         problem, advice = f"has no {name}", f"{option(name)} with a"
-        if configured := getattr(pipeline.settings, name):
+        if configured := getattr(engine.settings, name):
             problem = f"has the {name} {configured!r:.60}, which is not in its vocabulary"
-        elif eos := role_of(source, "eos"):
+        elif eos := find_role(source, "eos"):
             advice = f"{option(name, eos.token)}, or another"
         raise InputError(f"{source.name} {problem}; pass {advice} token's text or id")
     if isinstance(token, str):
-        id = pipeline.eos_id if token == pipeline.settings.eos_token else _look_up(source, token)
+        id = engine.eos_id if token == engine.settings.eos_token else _look_up(source, token)
     else:
         id = token
-    if id is None or id >= pipeline.vocab_size:
+    if id is None or id >= engine.vocab_size:
         raise InputError(f"{option(name, token)} is not in the vocabulary of {source.name}")
     return id
 
@@ -232,7 +234,7 @@ def token_id(source: Source, pipeline: Pipeline, role: str, token: str | int | N
 @functools.lru_cache(256)
 def _look_up(source: Source, text: str) -> int | None:
     """Looks a token's id up, first among the added tokens, which need no parsed vocabulary."""
-    if (id := tables_for(source, _added_ids).get(text)) is not None:
+    if (id := load_tables(source, _added_ids).get(text)) is not None:
         return id
     return spec.ids_by_token(source.spec().model).get(text)
 

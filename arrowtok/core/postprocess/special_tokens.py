@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from arrowtok.core.postprocess import templates
-from arrowtok.engine.table_cache import pipeline_for, tables_for
+from arrowtok.engine.table_cache import load_engine, load_tables
 from arrowtok.loading import Source, classes, spec
-from arrowtok.loading.chat_templates import ChatTemplates
+from arrowtok.loading.tokenizer_metadata import TokenizerMetadata
 
 END_OF_TEXT = "<|endoftext|>"
 _CONVENTIONAL_NAMES = {
@@ -21,7 +21,7 @@ _CONVENTIONAL_NAMES = {
     "cls": {"[CLS]", "<cls>"},
     "mask": {"[MASK]", "<mask>"},
 }
-NAMES = tuple(_CONVENTIONAL_NAMES)
+ROLE_NAMES = tuple(_CONVENTIONAL_NAMES)
 
 
 class Role(NamedTuple):
@@ -31,7 +31,7 @@ class Role(NamedTuple):
     id: int
 
 
-class Evidence:
+class SpecialTokenTable:
     """The special tokens in a tokenizer's own file, and the roles that can be inferred from it.
 
     It is cached on disk, so that looking a role up needs no parsing.
@@ -44,7 +44,7 @@ class Evidence:
         self.ids |= {token.content: token.id for token in tokenizer.added_tokens}
         controls |= {token.id for token in tokenizer.added_tokens if token.special}
         special = {id: text for text, id in self.ids.items() if id in controls}
-        slots = templates.slots_of(tokenizer.post_processor, is_pair=False, add_special=True)
+        slots = templates.build_slots(tokenizer.post_processor, is_pair=False, add_special=True)
         template = [
             special.get(s.id, "") if isinstance(s, templates.Special) else None for s in slots
         ]
@@ -75,33 +75,33 @@ def _infer_roles(special: set[str], template: list[str | None]) -> dict[str, str
     return roles
 
 
-def role_of(source: Source, role: str) -> Role | None:
+def find_role(source: Source, role: str) -> Role | None:
     """Finds a role's token from the options or config, else the template or conventional name."""
     return _find_role_cached(source, source.chat, role)
 
 
 def without_inference(source: Source) -> Source:
     """Returns a copy of the source that has only the roles that its options and config name."""
-    config = replace(ChatTemplates.from_bytes(source.chat), family=classes.PLAIN_CLASS)
+    config = replace(TokenizerMetadata.from_bytes(source.chat), family=classes.GENERIC_CLASS)
     return dataclasses.replace(source, chat=config.to_bytes())
 
 
 @functools.lru_cache(16)
 def _find_role_cached(source: Source, chat_config: bytes, role: str) -> Role | None:
     """Takes `chat_config` for the cache key, since sources that differ only there are equal."""
-    pipeline, key = pipeline_for(source), f"{role}_token"
-    if token := getattr(pipeline.settings, key, None):
-        id = getattr(pipeline, f"{role}_id")
+    engine, key = load_engine(source), f"{role}_token"
+    if token := getattr(engine.settings, key, None):
+        id = getattr(engine, f"{role}_id")
         return None if id is None else Role(token, id)
-    config = ChatTemplates.from_bytes(chat_config)
+    config = TokenizerMetadata.from_bytes(chat_config)
     token = config.tokens.get(key)
     is_ruled_out = (
-        classes.is_plain(config.family)
-        or key in config.rest()  # the config sets it to null
+        classes.is_generic(config.family)
+        or key in config.other_config()  # the config sets it to null
         or (role == "pad" and "llama" in classes.family(config.family))
     )
     if not token and is_ruled_out:
         return None
-    evidence = tables_for(source, Evidence)
+    evidence = load_tables(source, SpecialTokenTable)
     token = token or evidence.inferred.get(role)
     return Role(token, evidence.ids[token]) if token in evidence.ids else None

@@ -35,32 +35,34 @@ Slot = Special | Content
 Groups = list[list[Slot]]  # what each processor hands to the next: Encodings, in `tokenizers`
 
 
-def slots_of(processor: spec.PostProcessor | None, is_pair: bool, add_special: bool) -> list[Slot]:
+def build_slots(
+    processor: spec.PostProcessor | None, is_pair: bool, add_special: bool
+) -> list[Slot]:
     """Returns the slots of a row, in order."""
     groups: Groups = [[Content(i, i, i)] for i in range(1 + is_pair)]
-    for step in steps_of(processor):
+    for step in flatten_steps(processor):
         groups = _apply(step, groups, add_special)
     return [slot for group in groups for slot in group]
 
 
-def reserved_by(processor: spec.PostProcessor | None, is_pair: bool) -> int:
+def count_special_tokens(processor: spec.PostProcessor | None, is_pair: bool) -> int:
     """Counts the special tokens that truncation leaves room for, asking each step on its own."""
-    slots = (slot for step in steps_of(processor) for slot in slots_of(step, is_pair, True))
+    slots = (slot for step in flatten_steps(processor) for slot in build_slots(step, is_pair, True))
     return sum(isinstance(slot, Special) for slot in slots)
 
 
-def steps_of(processor: spec.PostProcessor | None) -> list[spec.PostProcessor]:
+def flatten_steps(processor: spec.PostProcessor | None) -> list[spec.PostProcessor]:
     """Flattens nested sequences of post-processors."""
     if isinstance(processor, spec.PostProcessorSequence):
-        return [step for member in processor.processors for step in steps_of(member)]
+        return [step for member in processor.processors for step in flatten_steps(member)]
     return [] if processor is None else [processor]
 
 
 def check(processor: spec.PostProcessor | None) -> None:
     """Raises a TokenizerError if the post-processor cannot be run."""
-    reserved_by(processor, is_pair=True)
+    count_special_tokens(processor, is_pair=True)
     for add_special in (True, False):
-        slots_of(processor, False, add_special)
+        build_slots(processor, False, add_special)
 
 
 def _apply(step: spec.PostProcessor, groups: Groups, add_special: bool) -> Groups:

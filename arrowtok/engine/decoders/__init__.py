@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.engine.decoders import plan, steps, vocabulary
-from arrowtok.engine.window import Texts
+from arrowtok.engine.decoders import steps, tables, vocabulary
+from arrowtok.engine.interfaces import Texts
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, frozen
 from arrowtok.kernels.tokens.decode import FULL, MISSING, SLOT, SPECIAL, DecodeTable, decode_rows
@@ -24,8 +24,8 @@ class Decoder:
 
     def __init__(self, spec: Spec) -> None:
         self._steps = list(steps.flatten(spec.decoder))
-        tokens, self._flags = vocabulary.tokens_and_flags(spec)
-        self._table = plan.table_for(self._steps, tokens, self._flags)
+        tokens, self._flags = vocabulary.list_tokens_and_flags(spec)
+        self._table = tables.build_table(self._steps, tokens, self._flags)
         self._tokens = tokens if self._table is None else []
 
     @property

@@ -11,12 +11,12 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from arrowtok.engine import regex
+from arrowtok.engine.interfaces import Texts
 from arrowtok.engine.scratch import call
-from arrowtok.engine.window import Texts
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.loading import spec
-from arrowtok.loading.byte_alphabet import unspell
+from arrowtok.loading.byte_alphabet import token_to_bytes
 
 # With no decoder, the reference joins tokens with spaces. No token begins with a lone surrogate.
 SPACED = spec.WordPieceDecoder(prefix="\ud800", cleanup=False)
@@ -65,7 +65,7 @@ def rewrite(step: spec.Decoder, tokens: list[str], first: bool, last: bool) -> l
 
 
 def byte_level_text(token: str) -> bytes:
-    data = unspell(token)
+    data = token_to_bytes(token)
     return token.encode() if data is None else data
 
 

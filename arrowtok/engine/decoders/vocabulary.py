@@ -8,7 +8,7 @@ from arrowtok.kernels.tokens.decode import MISSING, SPECIAL
 from arrowtok.loading.spec import Spec
 
 
-def tokens_and_flags(spec: Spec) -> tuple[list[str], Bytes]:
+def list_tokens_and_flags(spec: Spec) -> tuple[list[str], Bytes]:
     """Lists each id's token and flags, and a last MISSING entry for every id out of range."""
     vocab = spec.model.vocab
     if isinstance(vocab, list):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from arrowtok.engine.interfaces import Normalizer
 from arrowtok.engine.normalizers.bert import build_bert_normalizer
 from arrowtok.engine.normalizers.characters import (
     Rewrite,
@@ -15,7 +16,6 @@ from arrowtok.engine.normalizers.splice import Prepend, Replace, Strip
 from arrowtok.engine.scratch import call
 from arrowtok.engine.strings import pack_text
 from arrowtok.engine.unicode.normalization import load_mapping
-from arrowtok.engine.window import Normalizer
 from arrowtok.kernels.encode.stages import run_stages
 from arrowtok.loading import spec
 

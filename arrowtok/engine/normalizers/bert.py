@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from arrowtok.engine.interfaces import Boundary, Normalizer
 from arrowtok.engine.normalizers.characters import (
     Rewrite,
     build_character_map,
@@ -12,7 +13,6 @@ from arrowtok.engine.normalizers.characters import (
 )
 from arrowtok.engine.normalizers.normal_forms import NormalForm
 from arrowtok.engine.unicode.normalization import Mapping, combining_ranks, load_mapping
-from arrowtok.engine.window import Boundary, Normalizer
 from arrowtok.kernels.normalize.quick_check import FLAGGED, rewrite_in_sequence, run_quick_check
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.loading import spec

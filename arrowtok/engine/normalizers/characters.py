@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
+from arrowtok.engine.interfaces import Boundary
 from arrowtok.engine.lookups import covering_ranges
 from arrowtok.engine.unicode.normalization import Mapping
 from arrowtok.engine.unicode.sets import CODE_POINTS
-from arrowtok.engine.window import Boundary
 from arrowtok.kernels.arrays import Bytes, Int64s, as_bytes, frozen
 from arrowtok.kernels.normalize.quick_check import QuickCheck
 from arrowtok.kernels.normalize.rewrite import WIDE_COPY, CharacterMap, replace_characters
@@ -61,7 +61,9 @@ def build_byte_level_map() -> CharacterMap:
     lengths = 2 * _utf8_lengths(np.arange(CODE_POINTS))
     kept = [byte for byte in range(0x80) if byte_alphabet.ALPHABET[byte] == chr(byte)]
     lengths[kept] = 1
-    return _pack_map(np.flatnonzero(lengths > 1), lengths, byte_alphabet.spell(data).encode())
+    return _pack_map(
+        np.flatnonzero(lengths > 1), lengths, byte_alphabet.bytes_to_token(data).encode()
+    )
 
 
 def compose_mappings(*mappings: Mapping) -> Mapping:

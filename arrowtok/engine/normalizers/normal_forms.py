@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
+from arrowtok.engine.interfaces import Boundary
 from arrowtok.engine.normalizers.characters import build_quick_check, characters_below
 from arrowtok.engine.unicode import normalization
 from arrowtok.engine.unicode.normalization import Mapping
-from arrowtok.engine.window import Boundary
 from arrowtok.kernels.arrays import Int32s, Int64s, frozen
 from arrowtok.kernels.normalize.normal_forms import (
     CODE,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from arrowtok.engine.interfaces import Boundary
 from arrowtok.engine.normalizers.characters import build_quick_check
 from arrowtok.engine.unicode.normalization import grapheme_classes
 from arrowtok.engine.unicode.sets import CODE_POINTS
-from arrowtok.engine.window import Boundary
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import Int64s, as_bytes, frozen
 from arrowtok.kernels.normalize.graphemes import ATTACHES, HANGUL, PREPENDS, TAKES

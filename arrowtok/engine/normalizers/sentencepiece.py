@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from arrowtok.engine.added_tokens import AddedTokens
+from arrowtok.engine.interfaces import Boundary, Normalizer
 from arrowtok.engine.lookups import build_trie
 from arrowtok.engine.strings import pack_text
-from arrowtok.engine.window import Boundary, Normalizer
 from arrowtok.kernels.normalize.sentencepiece import PrefixRules, apply_longest_rules
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.loading import spec

@@ -3,8 +3,8 @@
 import numpy as np
 
 from arrowtok.engine import regex
+from arrowtok.engine.interfaces import Boundary
 from arrowtok.engine.unicode.sets import CharSet, rust_set
-from arrowtok.engine.window import Boundary
 from arrowtok.kernels.arrays import Bytes, as_bytes, frozen
 from arrowtok.kernels.normalize.splice import (
     BYTE_AFTER,

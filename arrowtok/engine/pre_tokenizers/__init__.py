@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from arrowtok.engine import regex
+from arrowtok.engine.interfaces import PreTokenizer
 from arrowtok.engine.pre_tokenizers.rewriting import ByteCharacters, WordMarker
 from arrowtok.engine.pre_tokenizers.split import Runs, Split
 from arrowtok.engine.pre_tokenizers.vector import GPT2, VectorPattern, find_grammar
 from arrowtok.engine.regex.tree import Repeat
 from arrowtok.engine.unicode.sets import CharSet, rust_set
-from arrowtok.engine.window import PreTokenizer
 from arrowtok.kernels.split.edges import UNLIMITED
 from arrowtok.loading import spec
 

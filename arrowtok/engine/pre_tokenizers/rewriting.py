@@ -3,7 +3,7 @@
 import functools
 
 from arrowtok.engine import normalizers
-from arrowtok.engine.window import Boundary, Normalizer
+from arrowtok.engine.interfaces import Boundary, Normalizer
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.kernels.split import markers
 from arrowtok.kernels.split.markers import Marker, rewrite_pieces, write_word_markers

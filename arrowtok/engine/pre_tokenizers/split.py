@@ -3,9 +3,9 @@
 from itertools import product
 from typing import Literal, Protocol
 
+from arrowtok.engine.interfaces import ALWAYS_SPLIT, Boundary
 from arrowtok.engine.lookups import build_character_set
 from arrowtok.engine.unicode.sets import CharSet
-from arrowtok.engine.window import ALWAYS_SPLIT, Boundary
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.kernels.split.edges import (
     GAPS,

@@ -15,7 +15,7 @@ from arrowtok.core.options.values import has_labels, required_columns
 from arrowtok.errors import InputError, RowError
 from arrowtok.integrations.datasets import fingerprints, private_api
 from arrowtok.integrations.datasets.private_api import MapCall
-from arrowtok.transforms.chat.options import chosen_columns, columns_among
+from arrowtok.transforms.chat.options import choose_column_names, take_input_columns
 from arrowtok.util.logging import warn_once
 from arrowtok.util.messages import plural
 
@@ -60,8 +60,8 @@ def encode_arrow(encoder: Encoder, table: Table, options: Options) -> tuple[Tabl
         return with_columns(table, columns), list(columns)
     from arrowtok.transforms.chat import encoding  # Jinja is slow to import
 
-    encoded = encoding.encode_and_warn(encoder, chosen_columns(table, options), options)
-    return encoded.appended_to(table), list(encoded.columns)
+    encoded = encoding.encode_and_warn(encoder, take_input_columns(table, options), options)
+    return encoded.append_to(table), list(encoded.columns)
 
 
 def _encode_values(encoder: Encoder, values: list[Any], options: Options) -> Any:
@@ -109,20 +109,28 @@ def _options_for_inputs(count: int, options: BatchOptions) -> list[str]:
 
 def _encode_mapping(encoder: Encoder, batch: Mapping[str, Any], options: Options) -> Any:
     """Encodes a dict, or a lazy row or batch, whose Arrow columns are read without converting."""
-    names = columns_among(batch, options)
-    keys = [key for option, name in names.items() for key in finder.keys_for(name, option, batch)]
+    names = choose_column_names(batch, options)
+    keys = [
+        key
+        for option, name in names.items()
+        for key in finder.require_root_columns(name, option, batch)
+    ]
     found: dict[str, Any] = {key: private_api.arrow_column(batch, key) for key in keys}
     is_row, wants_dict = private_api.is_lazy_row(batch), False
     if any(column is None for column in found.values()):
         call = private_api.running_map()
-        first = next(finder.column_in(batch, names[o], o) for o in _MAIN_COLUMNS if o in names)
+        first = next(
+            finder.find_table_column(batch, names[o], o) for o in _MAIN_COLUMNS if o in names
+        )
         if call and call.batch is batch:
             is_row, wants_dict = not call.batched, call.is_stream
         else:
             is_row, wants_dict = is_row or _is_single_row(first, options), True
         wants_dict = wants_dict and type(batch) is dict and type(first) in _PLAIN
         found = {key: _as_column(call, key, batch[key], is_row) for key in keys}
-    inputs = {option: finder.column_in(found, name, option) for option, name in names.items()}
+    inputs = {
+        option: finder.find_table_column(found, name, option) for option, name in names.items()
+    }
     columns, rows = _encode(encoder, inputs, options, is_row, batch)
     if rows is not None:
         columns = _repeat_other_columns(batch, rows, columns) | columns
@@ -132,7 +140,7 @@ def _encode_mapping(encoder: Encoder, batch: Mapping[str, Any], options: Options
 
 def _encode_frame(encoder: Encoder, frame: Any, options: Options) -> Any:
     """Encodes a pandas or Polars DataFrame, and returns one of the same library."""
-    columns, rows = _encode(encoder, chosen_columns(frame, options), options, False)
+    columns, rows = _encode(encoder, take_input_columns(frame, options), options, False)
     if hasattr(frame, "with_columns"):
         import polars as pl
 
@@ -157,7 +165,7 @@ def _encode(
             raise InputError("unlabeled='drop' leaves rows out; use batched=True")
         warn_once("map is many times faster with batched=True")
     if not has_labels(options):
-        columns = encoder.encode_found(inputs, options, present)
+        columns = encoder.encode_inputs(inputs, options, present)
         return columns, np.asarray(columns[SOURCE_ROW]) if SOURCE_ROW in columns else None
     from arrowtok.transforms.chat import encoding
 

@@ -13,18 +13,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.load import remembered
+from arrowtok.core.load import load_cached
 from arrowtok.core.options.groups import ChatOptions
 from arrowtok.errors import ArrowtokError, InputError
 from arrowtok.integrations.datasets import private_api, private_hashing
-from arrowtok.loading import Source, locate
-from arrowtok.loading.chat_templates import is_jinja
+from arrowtok.loading import Source, load_source
+from arrowtok.loading.tokenizer_metadata import is_jinja
 from arrowtok.transforms.chat.options import read_template
 
 _checked = threading.local()
 
 
-def named_contents(function: object = None) -> tuple[str, ...]:
+def digests_for_fingerprint(function: object = None) -> tuple[str, ...]:
     """Digests of the tokenizers and templates that a `map` names, while it is being hashed.
 
     If `function` is the one being mapped and no tokenizer is named, the default tokenizer counts.
@@ -38,7 +38,7 @@ def named_contents(function: object = None) -> tuple[str, ...]:
         names = [None]
     try:
         sources = [
-            remembered(name, refresh=hashing.is_fingerprint).source
+            load_cached(name, refresh=hashing.is_fingerprint).source
             for name in names
             if isinstance(name, str | os.PathLike | None)
         ]
@@ -93,7 +93,7 @@ def _digests(objects: list[Any]) -> Iterator[str]:
             yield _digest(obj) if is_jinja(obj) else obj
         elif type(obj).__module__ == "tokenizers" or hasattr(type(obj), "backend_tokenizer"):
             with contextlib.suppress(ArrowtokError):
-                yield _digest(locate(obj))
+                yield _digest(load_source(obj))
 
 
 def _digest(content: Source | str) -> str:

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import BAD_DATA
+from arrowtok.core.columns.layout import BAD_DATA_ERRORS
 from arrowtok.core.columns.tables import IDS
 from arrowtok.core.options.groups import Strategy
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.integrations.datasets import private_api
-from arrowtok.integrations.datasets.whole import ROW_NUMBER, copy_format, with_row_numbers
+from arrowtok.integrations.datasets.tokenize import ROW_NUMBER, copy_format, with_row_numbers
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.transforms.packing.report import PackReport
 from arrowtok.transforms.packing.tables import (
     Packing,
-    checked_count,
+    check_count,
     pack_batch,
     pack_batches,
     token_counts,
@@ -82,7 +82,7 @@ def pack(
     """
     packing = Packing(length, strategy)
     if batch_size is not None:
-        batch_size = checked_count("batch_size", batch_size)
+        batch_size = check_count("batch_size", batch_size)
     packed, report = _pack_any(data, packing, batch_size, return_report)
     return (packed, report) if return_report else packed
 
@@ -174,7 +174,7 @@ def _as_array(name: str, values: list[Any]) -> pa.Array:
         return pa.nulls(len(values))
     try:
         return pa.array([v.tolist() if hasattr(v, "tolist") else v for v in values])
-    except (*BAD_DATA, OverflowError) as error:
+    except (*BAD_DATA_ERRORS, OverflowError) as error:
         raise InputError(f"column {name!r} has no one type ({error}); cast or drop it") from None
 
 

@@ -212,7 +212,7 @@ class LazyColumns(MutableMapping[str, Any]):
     def as_python(self, name: str, column: Any) -> list[Any]:
         return column.to_pylist()
 
-    def unread(self, name: str) -> Any:
+    def raw_column(self, name: str) -> Any:
         """Returns a column as it is held, without converting Arrow to Python."""
         return self._columns[name]
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.core.columns import compute as pc
-from arrowtok.core.columns.layout import is_list, lengths_of
-from arrowtok.core.options.declaration import one_of
+from arrowtok.core.columns.layout import is_list, list_lengths
+from arrowtok.core.options.declaration import check_choice
 from arrowtok.errors import InputError
 from arrowtok.integrations.datasets.private_api import LazyColumns
 from arrowtok.util.extras import require
@@ -67,7 +67,7 @@ class BatchEncoding(LazyColumns):
 
     def convert_to_tensors(self, tensor_type: Any = None) -> Self:
         if tensor_type is not None:
-            is_torch = one_of("return_tensors", tensor_type, ["np", "pt"]) == "pt"
+            is_torch = check_choice("return_tensors", tensor_type, ["np", "pt"]) == "pt"
             for name, value in self._columns.items():
                 self._columns[name] = _tensor(name, value) if is_torch else as_array(name, value)
         return self
@@ -162,7 +162,7 @@ def as_lists(name: str, column: Any) -> list[Any]:
 def row_lengths(column: Any) -> np.ndarray:
     """The lengths of a column without nulls. For few rows, Arrow's function is too slow."""
     if not isinstance(column, pa.ListArray):
-        return lengths_of(column)
+        return list_lengths(column)
     offsets = column.offsets.to_numpy()
     return offsets[1:] - offsets[:-1]
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from arrowtok.core.columns.tables import IDS, SOURCE_ROW
 from arrowtok.core.options.groups import BatchOptions
 from arrowtok.core.options.values import parse_options
-from arrowtok.core.small_batches import are_few
+from arrowtok.core.small_batches import is_small_batch
 from arrowtok.errors import ArrowtokError
 from arrowtok.integrations.transformers import private_api
 from arrowtok.integrations.transformers.batch_encoding import as_array, as_lists, row_lengths
@@ -203,7 +203,7 @@ class _Call:
         encoder, layout = self._snapshot.encoder, self._snapshot.layout(self._options)
         wants_lists = self._keywords["return_tensors"] is None
         columns: dict[str, Any]
-        if layout and wants_lists and batch.pairs is None and are_few(batch.texts):
+        if layout and wants_lists and batch.pairs is None and is_small_batch(batch.texts):
             columns = layout.columns(encoder, batch.texts)
             lengths = [*map(len, columns[IDS])]
         else:

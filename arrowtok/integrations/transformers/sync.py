@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import tokenizers
 
 from arrowtok.core.encoder import Encoder
-from arrowtok.core.load import encoder_for
+from arrowtok.core.load import load_encoder
 from arrowtok.core.options.values import DEFAULTS
 from arrowtok.core.small_batches import RowLayout
 from arrowtok.integrations.transformers.watcher import Watcher
@@ -79,7 +79,7 @@ class Snapshot:
         # Without the last call's settings, the tables that an earlier process stored are found.
         content = backend.to_str()
         self._content = '{"version":"1.0",' + content[content.index('"added_tokens":') :]
-        self.encoder: Encoder = encoder_for(SimpleNamespace(to_str=lambda: self._content))
+        self.encoder: Encoder = load_encoder(SimpleNamespace(to_str=lambda: self._content))
         self.matches_original: dict[Hashable, bool] = {}  # by a call's options
         self.layout = functools.lru_cache(32)(functools.partial(RowLayout.of, self.encoder))
         self._copy_lock = threading.Lock()

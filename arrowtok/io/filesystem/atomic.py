@@ -25,7 +25,7 @@ MAX_MOVE_BYTES = 5 * 10**9  # S3 moves by copying, which it refuses for larger o
 STALE_SECONDS = 3600  # the age that shows a temp file to be stale where a lock cannot
 
 
-def already_exists(target: object) -> AlreadyExistsError:
+def already_exists_error(target: object) -> AlreadyExistsError:
     """Builds the error for an output that exists and may not be replaced."""
     return AlreadyExistsError(
         f"{quoted(target)} already exists; pass {option('overwrite', True)} to replace it"
@@ -33,20 +33,22 @@ def already_exists(target: object) -> AlreadyExistsError:
 
 
 def atomic_file(
-    target: Location, *, overwrite: bool = True, drafts: Location | None = None
+    target: Location, *, overwrite: bool = True, temp_dir: Location | None = None
 ) -> AbstractContextManager[BinaryIO]:
     """Opens a temp file to write, which becomes `target` if the block ends without an error.
 
-    The temp file lies in the folder `drafts`, or else beside the target.
+    The temp file lies in the folder `temp_dir`, or else beside the target.
     """
     if not target.is_local:
-        folder = drafts.path if drafts else target.path.rpartition("/")[0]
+        folder = temp_dir.path if temp_dir else target.path.rpartition("/")[0]
         return _write_and_upload(target, overwrite, folder)
     path = Path(os.path.realpath(target.path))  # a symbolic link is written through
-    return _write_and_rename(target, path, overwrite, Path(drafts.path) if drafts else path.parent)
+    return _write_and_rename(
+        target, path, overwrite, Path(temp_dir.path) if temp_dir else path.parent
+    )
 
 
-def remove_stale_drafts(folder: Location, is_shared: bool = False) -> None:
+def remove_stale_temp_files(folder: Location, is_shared: bool = False) -> None:
     """Removes the temp files in a folder that no live process is writing.
 
     An upload has no lock. With `is_shared`, other machines are writing there, and their locks may
@@ -70,7 +72,7 @@ def remove_stale_drafts(folder: Location, is_shared: bool = False) -> None:
 def _write_and_rename(
     target: Location, path: Path, overwrite: bool, temp_dir: Path
 ) -> Iterator[BinaryIO]:
-    with local_draft(temp_dir) as (temp, file):
+    with local_temp_file(temp_dir) as (temp, file):
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -86,7 +88,7 @@ def _write_and_rename(
                 os.link(temp, path)  # unlike a rename, it fails if the file has appeared meanwhile
             except OSError:
                 if path.exists():  # else this file system has no links
-                    raise already_exists(target) from None
+                    raise already_exists_error(target) from None
                 temp.replace(path)
     with suppress(OSError):  # not every system can sync a folder
         folder = os.open(path.parent, os.O_RDONLY)
@@ -97,7 +99,7 @@ def _write_and_rename(
 
 
 @contextmanager
-def local_draft(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+def local_temp_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
     """Creates a temp file in a local folder, yields its path and the open file, and removes it.
 
     The file is locked. The lock ends with the process, however that ends, and so marks it as live.
@@ -132,7 +134,7 @@ def _write_and_upload(target: Location, overwrite: bool, temp_dir: str) -> Itera
     with tempfile.TemporaryFile() as file:
         yield file
         if not overwrite and target.exists():
-            raise already_exists(target)
+            raise already_exists_error(target)
         # Arrow completes an upload that is cut short, so it goes to another name first.
         is_movable = file.seek(0, os.SEEK_END) <= MAX_MOVE_BYTES
         upload = f"{temp_dir}/{_temp_name()}" if is_movable else target.path

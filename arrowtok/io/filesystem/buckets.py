@@ -9,7 +9,7 @@ from urllib.parse import urlencode, urlsplit
 import pyarrow as pa
 import pyarrow.fs
 
-from arrowtok.util.retries import interruptibly, with_retries
+from arrowtok.util.retries import call_interruptibly, with_retries
 
 Result = TypeVar("Result")
 
@@ -42,7 +42,7 @@ def request(scheme: str, call: Callable[[], Result]) -> Result:
     """Makes a request to a bucket: with retries for S3, and interruptibly for Google's client."""
     if scheme == "s3":
         return with_retries(call, lambda error: bool(_S3_TRANSIENT.search(str(error))))
-    return interruptibly(call)
+    return call_interruptibly(call)
 
 
 def open_file(scheme: str, store: pyarrow.fs.FileSystem, path: str) -> pa.NativeFile:

@@ -7,13 +7,15 @@ import xxhash
 
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.errors import storage_errors
-from arrowtok.io.filesystem.listing import Entry, each
+from arrowtok.io.filesystem.listing import FileEntry, map_concurrently
 from arrowtok.io.filesystem.text_stream import BLOCK_BYTES, HEAD_BYTES, TextStream
 
 GROWTH = 32  # of the prefix that is compared, from one round to the next
 
 
-def identical(entries: Sequence[Entry], is_compressed: Callable[[Entry], bool]) -> list[list[int]]:
+def find_identical(
+    entries: Sequence[FileEntry], is_compressed: Callable[[FileEntry], bool]
+) -> list[list[int]]:
     """Returns the indexes of each group of equal files, comparing decompressed content."""
     is_local = all(entry.location.is_local for entry in entries)
     sizes_comparable = not any(map(is_compressed, entries))
@@ -30,7 +32,7 @@ def identical(entries: Sequence[Entry], is_compressed: Callable[[Entry], bool]) 
     while groups:
         indexes = [index for group in groups for index in group]
         is_brief = is_local and limit == HEAD_BYTES
-        digests = dict(zip(indexes, each(digest, indexes, is_brief), strict=True))
+        digests = dict(zip(indexes, map_concurrently(digest, indexes, is_brief), strict=True))
         groups = [
             alike for group in groups for alike in _group_by_key(group, map(digests.get, group))
         ]
@@ -47,17 +49,17 @@ def _group_by_key(indexes: Iterable[int], keys: Iterable[Hashable]) -> list[list
     return [group for group in groups.values() if group[1:]]
 
 
-def _hash_start(entry: Entry, is_compressed: bool, limit: int) -> tuple[bytes, bool]:
+def _hash_start(entry: FileEntry, is_compressed: bool, limit: int) -> tuple[bytes, bool]:
     """Returns the hash of a file's first `limit` bytes, and whether the file ends before them."""
     checksum = xxhash.xxh3_128()
-    for block in blocks(entry, is_compressed, min(limit, BLOCK_BYTES)):
+    for block in read_blocks(entry, is_compressed, min(limit, BLOCK_BYTES)):
         checksum.update(block[:limit])
         if (limit := limit - len(block)) <= 0:
             break
     return checksum.digest(), limit > 0
 
 
-def blocks(entry: Entry, is_compressed: bool, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+def read_blocks(entry: FileEntry, is_compressed: bool, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     """Yields a file's content in blocks, decompressed if `is_compressed`."""
     with storage_errors(f"read {entry}"), entry.open() as file:
         if is_compressed:

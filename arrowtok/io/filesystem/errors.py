@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from arrowtok.errors import ArrowtokError, StorageError, exhausted
+from arrowtok.errors import ArrowtokError, StorageError, as_resource_error
 from arrowtok.util.messages import option
-from arrowtok.util.retries import status_of
+from arrowtok.util.retries import get_http_status
 
 # A password may hold "/", as Amazon's do. Digits alone before one are a port.
 USER_INFO = r"[^/@:\s]*(?::(?!\d*/)[^@\s]*)?@(?:[^/@\s]*@)*"
@@ -25,7 +25,7 @@ def quoted(place: object) -> str:
     return repr(str(place))
 
 
-def without_credentials(message: str) -> str:
+def strip_credentials(message: str) -> str:
     """Removes the user, password and query of each URL in a message."""
     return _CREDENTIALS.sub("", message) if "://" in message else message
 
@@ -41,9 +41,9 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
     except (ArrowtokError, MemoryError):
         raise
     except Exception as error:
-        if exhaustion := exhausted(error):
+        if exhaustion := as_resource_error(error):
             raise exhaustion from None
-        if isinstance(status := status_of(error), int) and status >= 400:
+        if isinstance(status := get_http_status(error), int) and status >= 400:
             from http.client import responses  # which imports ssl
 
             answer = f"{status} {responses.get(status, '')}".strip()
@@ -55,7 +55,7 @@ def storage_errors(action: str, advice: str = "") -> Iterator[None]:
             raise
         if number := _error_number(error):
             raise StorageError(f"cannot {action}: {os.strerror(number)}") from None
-        detail = " ".join(without_credentials(str(error)).split()).rstrip(".")[:300]
+        detail = " ".join(strip_credentials(str(error)).split()).rstrip(".")[:300]
         if advice and not from_client and not _FROM_BUCKET.search(detail):
             detail = f"{advice} ({detail})"
         raise StorageError(f"cannot {action}: {detail or type(error).__name__}") from None

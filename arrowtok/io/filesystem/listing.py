@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.errors import quoted, storage_errors
-from arrowtok.io.filesystem.location import FileState, Info, Location, pin_revisions
+from arrowtok.io.filesystem.location import FileInfo, FileState, Location, pin_revisions
 from arrowtok.util.executor import Executor
 from arrowtok.util.messages import option
 
@@ -36,7 +36,7 @@ _NOT_DATA = re.compile(
 )
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     """An input file or folder, with what was known of it when it was listed."""
 
     name: str  # as the user would spell it, without credentials
@@ -68,12 +68,12 @@ class Entry(NamedTuple):
             f"again with {option('overwrite', True)}"
         )
 
-    def child(self, name: str) -> "Entry":
+    def child(self, name: str) -> "FileEntry":
         location = self.location / name
         prefix = self.name if self.name[-1:] in ("", "/") else f"{self.name}/"
-        return Entry(prefix + name if location.is_local else str(location), location)
+        return FileEntry(prefix + name if location.is_local else str(location), location)
 
-    def with_info(self, info: Info | None = None) -> "Entry":
+    def with_info(self, info: FileInfo | None = None) -> "FileEntry":
         """Returns the entry with its size and state, from `info` or else from a new look-up."""
         with storage_errors(f"read {self}"):
             info = self.location.info() if info is None or info.kind == "missing" else info
@@ -92,25 +92,29 @@ class Entry(NamedTuple):
 class Listing(NamedTuple):
     """The files that one of the user's paths or globs stands for."""
 
-    given: Entry  # a file, a folder, or else a glob
-    files: list[Entry]
-    underscored: list[Entry]  # skipped, as by Arrow and Spark, though they may be data
-    described: list[Entry]  # the folders that have a README.md, or are a saved DatasetDict
+    given: FileEntry  # a file, a folder, or else a glob
+    files: list[FileEntry]
+    underscored: list[FileEntry]  # skipped, as by Arrow and Spark, though they may be data
+    described: list[FileEntry]  # the folders that have a README.md, or are a saved DatasetDict
 
 
-def find(names: Sequence[str | os.PathLike[str]], exclude: Location | None) -> list[Listing]:
+def expand_paths(
+    names: Sequence[str | os.PathLike[str]], exclude: Location | None
+) -> list[Listing]:
     """Expands each path or glob into its data files, leaving out the output at `exclude`."""
     return list(map(_Search(exclude).expand, names, pin_revisions(names)))
 
 
-def with_states(entries: Sequence[Entry]) -> list[Entry]:
+def with_states(entries: Sequence[FileEntry]) -> list[FileEntry]:
     """Returns the entries with their states at the start of a run, and a new `search` id."""
     search = uuid.uuid4().int
     is_known = all(entry.state for entry in entries)
-    return each(lambda entry: _with_state(entry)._replace(search=search), entries, is_known)
+    return map_concurrently(
+        lambda entry: _with_state(entry)._replace(search=search), entries, is_known
+    )
 
 
-def _with_state(entry: Entry) -> Entry:
+def _with_state(entry: FileEntry) -> FileEntry:
     """Asks for a remote file's state: a listing may be old, and reports times differently."""
     if entry.state:
         return entry
@@ -119,12 +123,14 @@ def _with_state(entry: Entry) -> Entry:
     return entry._replace(state=state, size=state.size if state else entry.size)
 
 
-def some(entries: Sequence[Entry]) -> str:
+def describe_entries(entries: Sequence[FileEntry]) -> str:
     """Names the first entry and counts the others, as in "'a.txt' and 2 more"."""
     return f"{entries[0]} and {len(entries) - 1:,} more" if entries[1:] else str(entries[0])
 
 
-def each(work: Callable[[Item], Result], items: Iterable[Item], is_brief: bool) -> list[Result]:
+def map_concurrently(
+    work: Callable[[Item], Result], items: Iterable[Item], is_brief: bool
+) -> list[Result]:
     """Maps `work` over the items in threads, or inline if it `is_brief`, like a local look-up."""
     with Executor(CONCURRENT_REQUESTS, "arrowtok-requests") as threads:
         return list(map(work, items) if is_brief else threads.map(work, items))
@@ -137,9 +143,9 @@ class _Search:
         self._exclude = exclude.resolved() if exclude else ""
 
     def expand(self, name: str | os.PathLike[str], location: Location) -> Listing:
-        entry = Entry(os.fspath(name) if location.is_local else str(location), location)
-        self._underscored: list[Entry] = []
-        self._described: list[Entry] = []
+        entry = FileEntry(os.fspath(name) if location.is_local else str(location), location)
+        self._underscored: list[FileEntry] = []
+        self._described: list[FileEntry] = []
         with storage_errors(f"read {entry}"):
             is_glob = _WILDCARD.search(entry.name) and not location.exists()
             matches = self._glob(entry) if is_glob else [entry := entry.with_info()]
@@ -148,11 +154,15 @@ class _Search:
                 return Listing(entry, [entry], [], [])
             files = [file for match in matches for file in self._walk(match)]
         if not files:
-            hint = f"; name {some(self._underscored)} to have it read" if self._underscored else ""
+            hint = (
+                f"; name {describe_entries(self._underscored)} to have it read"
+                if self._underscored
+                else ""
+            )
             raise InputError(f"{entry} {'matches' if is_glob else 'holds'} no data files{hint}")
         return Listing(entry, files, self._underscored, self._described)
 
-    def _walk(self, entry: Entry, ancestors: tuple[str, ...] = ()) -> Iterator[Entry]:
+    def _walk(self, entry: FileEntry, ancestors: tuple[str, ...] = ()) -> Iterator[FileEntry]:
         """Yields the entry if it is a file, or else the data files under it."""
         if not entry.is_folder:
             yield entry
@@ -164,17 +174,17 @@ class _Search:
             for child in self._children(entry, names, infos):
                 yield from self._walk(child, (*ancestors, path))
 
-    def _glob(self, glob: Entry) -> list[Entry]:
+    def _glob(self, glob: FileEntry) -> list[FileEntry]:
         path = glob.name.replace(os.sep, "/") if glob.location.is_local else glob.location.address
         parts = path.rstrip("/").split("/")
         fixed = list(itertools.takewhile(lambda part: not _WILDCARD.search(part), parts))
         patterns = [part for part in parts[len(fixed) :] if part not in ("", ".")]
         root = glob.location.ancestor(len(patterns))
-        top = Entry("".join(f"{part}/" for part in fixed) if root.is_local else str(root), root)
+        top = FileEntry("".join(f"{part}/" for part in fixed) if root.is_local else str(root), root)
         matches = set(self._match(top.with_info(), patterns)) if root.exists() else ()
         return sorted(matches, key=lambda match: natural_order(match.name))
 
-    def _match(self, entry: Entry, patterns: list[str]) -> Iterator[Entry]:
+    def _match(self, entry: FileEntry, patterns: list[str]) -> Iterator[FileEntry]:
         """Yields the entries below `entry` that match a glob, given as a pattern for each level."""
         if patterns in ([], ["**"], ["**", "*"]):
             yield entry
@@ -196,7 +206,7 @@ class _Search:
                 yield from self._match(child, rest)
 
     def _visible_names(
-        self, folder: Entry, names: Iterable[str], infos: Mapping[str, Info]
+        self, folder: FileEntry, names: Iterable[str], infos: Mapping[str, FileInfo]
     ) -> list[str]:
         """Sorts the names, without those of hidden files and of files that are not data."""
         visible = []
@@ -210,25 +220,25 @@ class _Search:
         return visible
 
     def _children(
-        self, folder: Entry, names: list[str], infos: Mapping[str, Info]
-    ) -> Iterator[Entry]:
+        self, folder: FileEntry, names: list[str], infos: Mapping[str, FileInfo]
+    ) -> Iterator[FileEntry]:
         """Yields the named children of a folder, except the run's output."""
         for name in names:
             child = folder.child(name).with_info(info := infos.get(name))
             if not self._is_output(child, name, info):
                 yield child
 
-    def _is_output(self, child: Entry, name: str, info: Info | None) -> bool:
+    def _is_output(self, child: FileEntry, name: str, info: FileInfo | None) -> bool:
         may_be_output = self._exclude.endswith(name) or bool(info and info.is_link)
         return may_be_output and child.location.resolved() == self._exclude
 
 
-def _list_folder(folder: Entry) -> dict[str, Info]:
+def _list_folder(folder: FileEntry) -> dict[str, FileInfo]:
     with storage_errors(f"list {folder}"):
         return folder.location.children(may_be_cached=True)
 
 
-def _saved_dataset_names(folder: Entry, names: Mapping[str, Info]) -> list[str]:
+def _saved_dataset_names(folder: FileEntry, names: Mapping[str, FileInfo]) -> list[str]:
     """Lists what `save_to_disk` put in this folder, in order, without the caches beside it."""
     is_dict = "dataset_dict.json" in names
     if not is_dict and not ("state.json" in names and "dataset_info.json" in names):

@@ -19,7 +19,7 @@ import pyarrow.fs
 
 from arrowtok.errors import InputError, StorageError
 from arrowtok.io.filesystem import buckets
-from arrowtok.io.filesystem.errors import USER_INFO, storage_errors, without_credentials
+from arrowtok.io.filesystem.errors import USER_INFO, storage_errors, strip_credentials
 from arrowtok.io.filesystem.ranges import ranged_file
 from arrowtok.util.retries import with_retries
 
@@ -61,7 +61,7 @@ class FileState(NamedTuple):
         return next(map(str, filter(None, self.versions)), None)
 
 
-class Info(NamedTuple):
+class FileInfo(NamedTuple):
     """What a file system reports about a path."""
 
     kind: str  # "file", "folder", "other" or "missing"
@@ -154,23 +154,23 @@ class Location:
         is_bucket = self.scheme in buckets.SCHEMES
         return buckets.request(self.scheme, call) if is_bucket else with_retries(call)
 
-    def info(self) -> Info:
+    def info(self) -> FileInfo:
         """Looks the path up, bypassing any cached listing."""
         if self.snapshot:
             folder, _, name = self.snapshot.path_of(self.address).rpartition("/")
             if not name:
-                return Info("folder")
+                return FileInfo("folder")
             found = self.snapshot.children(folder, recursive=False)
-            return _hub_info(found[name]) if name in found else Info("missing")
+            return _hub_info(found[name]) if name in found else FileInfo("missing")
         if web := self._web():
             state = FileState(*web.stat(is_new_run=True))
-            return Info("file", state.size, state=state)
+            return FileInfo("file", state.size, state=state)
         if not self.is_local:
             return _remote_info(self._request(self._uncached().get_file_info, self.path))
         try:
             return _local_info(os.stat(self.address))  # noqa: PTH116 (pathlib's is slow)
         except (FileNotFoundError, NotADirectoryError):
-            return Info("missing")
+            return FileInfo("missing")
 
     def exists(self) -> bool:
         with suppress(FileNotFoundError):
@@ -207,7 +207,7 @@ class Location:
 
         return WebFile(store, self.path)
 
-    def children(self, may_be_cached: bool = False) -> dict[str, Info]:
+    def children(self, may_be_cached: bool = False) -> dict[str, FileInfo]:
         """Lists a folder by name. A folder that does not exist is empty."""
         if self.snapshot:
             files = self.snapshot.children(self.snapshot.path_of(self.address), recursive=True)
@@ -221,7 +221,9 @@ class Location:
         infos = {}
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.path) as entries:
             for entry in entries:
-                infos[entry.name] = Info("missing")  # a broken link, or a file that has just moved
+                infos[entry.name] = FileInfo(
+                    "missing"
+                )  # a broken link, or a file that has just moved
                 with suppress(OSError):
                     infos[entry.name] = _local_info(entry.stat(), entry.is_symlink())
         return infos
@@ -240,7 +242,7 @@ class Location:
         with pa.memory_map(os.fsencode(self.path)) if is_mapped else self.open() as file:
             return file.read_buffer()
 
-    def start(self, size: int) -> bytes:
+    def read_start(self, size: int) -> bytes:
         """Reads the first bytes of a local file in the fewest system calls, for tiny files."""
         descriptor = os.open(self.address, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         try:
@@ -281,7 +283,7 @@ class Location:
     def __str__(self) -> str:
         if self.is_local:
             return self.address
-        chain = without_credentials(self.tail) if self.tail.startswith("::") else ""
+        chain = strip_credentials(self.tail) if self.tail.startswith("::") else ""
         return f"{self.scheme}://{self.address}{chain}"
 
 
@@ -301,21 +303,27 @@ def pin_revisions(names: Iterable[str | os.PathLike[str]]) -> list[Location]:
     return locations
 
 
-def _hub_info(file: "File | None") -> Info:
-    return Info("file", file[0], state=FileState(file[0], file[1:])) if file else Info("folder")
+def _hub_info(file: "File | None") -> FileInfo:
+    return (
+        FileInfo("file", file[0], state=FileState(file[0], file[1:]))
+        if file
+        else FileInfo("folder")
+    )
 
 
-def _local_info(status: os.stat_result, is_link: bool = False) -> Info:
+def _local_info(status: os.stat_result, is_link: bool = False) -> FileInfo:
     kind = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}.get(stat.S_IFMT(status.st_mode), "other")
     state = FileState(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
     inode = (status.st_dev, status.st_ino) if status.st_ino else None
-    return Info(kind, status.st_size, status.st_mtime, is_link, state, inode)
+    return FileInfo(kind, status.st_size, status.st_mtime, is_link, state, inode)
 
 
-def _remote_info(info: pyarrow.fs.FileInfo) -> Info:
+def _remote_info(info: pyarrow.fs.FileInfo) -> FileInfo:
     if info.type == pyarrow.fs.FileType.NotFound:
-        return Info("missing")
-    return Info("file" if info.is_file else "folder", info.size or 0, (info.mtime_ns or 0) / 1e9)
+        return FileInfo("missing")
+    return FileInfo(
+        "file" if info.is_file else "folder", info.size or 0, (info.mtime_ns or 0) / 1e9
+    )
 
 
 # Connections do not survive a fork, so the process is a part of each key.
@@ -341,6 +349,6 @@ def _fsspec_filesystem(location: Location, process: int) -> tuple[pyarrow.fs.Fil
                 location.url, **(web if location.scheme in WEB_SCHEMES else chained)
             )
     except (ImportError, ValueError) as error:  # fsspec names the package to install
-        problem = without_credentials(str(error))
+        problem = strip_credentials(str(error))
         raise StorageError(f"cannot reach {str(location)!r}: {problem}") from None
     return pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(filesystem)), path

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem import compression
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.io.filesystem.ranges import RangeReader
 from arrowtok.util.messages import option
 
@@ -35,7 +35,7 @@ class TextStream:
 
     def __init__(
         self,
-        entry: Entry,
+        entry: FileEntry,
         file: pa.NativeFile,
         encoding: str | None,
         max_expansion: int | None,
@@ -108,7 +108,7 @@ class TextStream:
             yield stored, content
 
 
-def is_plain(content: bytes) -> bool:
+def is_plain_utf8(content: bytes) -> bool:
     """Whether a TextStream would give these bytes unchanged, and no line ends in a bare CR."""
     if _COMPRESSED.match(content) or json.detect_encoding(content) != "utf-8":
         return False
@@ -116,7 +116,7 @@ def is_plain(content: bytes) -> bool:
 
 
 def check_expansion(
-    entry: Entry,
+    entry: FileEntry,
     stored: int,
     expanded: int,
     max_expansion: int | None,

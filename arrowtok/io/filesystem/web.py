@@ -19,7 +19,7 @@ import pyarrow as pa
 from fsspec.asyn import sync
 
 from arrowtok.io.filesystem.ranges import PARTIAL_CONTENT, range_header, ranged_file
-from arrowtok.util.retries import status_of, with_retries
+from arrowtok.util.retries import get_http_status, with_retries
 
 VALIDATORS = "ETag", "Last-Modified"
 TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=60)
@@ -102,7 +102,7 @@ class WebFile:
             return self._store.info(self._url)
         except FileNotFoundError as error:
             cause = error.__cause__
-            if cause and status_of(cause) != NOT_FOUND:
+            if cause and get_http_status(cause) != NOT_FOUND:
                 raise cause from None
             raise
 

@@ -12,7 +12,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arrowtok.core.options.declaration import one_of
+from arrowtok.core.options.declaration import check_choice
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -59,30 +59,30 @@ CHOICES = {
 FLAT_FORMATS = {name: FORMATS[name] for name in CHOICES["format"] if FORMATS[name].is_flat}
 TABLE_FORMATS = {name: FORMATS[name] for name in CHOICES["format"] if name not in FLAT_FORMATS}
 
-COMPRESSED = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4")
+COMPRESSION_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4")
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"  # stands in for a file of any format
 MAGIC_BYTES = 64  # no format's magic is longer
 _BY_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.reads}
 
 
-def module_of(name: str) -> Any:
+def load_module(name: str) -> Any:
     """Imports the module that implements a format."""
     return importlib.import_module(f"{__name__}.{FORMATS[name].module}")
 
 
 def writer_class(name: str) -> Any:
     """Returns the Writer of an output format, and raises if there is no such format."""
-    return module_of(one_of("format", name, CHOICES["format"])).Writer
+    return load_module(check_choice("format", name, CHOICES["format"])).Writer
 
 
 def is_mappable(name: str) -> bool:
     """Whether a local file in this output format can be memory-mapped, and so read row by row."""
-    return name in FLAT_FORMATS or module_of(name).BlockReader.is_mappable
+    return name in FLAT_FORMATS or load_module(name).BlockReader.is_mappable
 
 
-def by_name(file_name: str) -> str | None:
+def detect_by_name(file_name: str) -> str | None:
     """Returns the input format that a file's suffix stands for, if any."""
-    return _BY_SUFFIX.get(name_parts(file_name)[1].lower())
+    return _BY_SUFFIX.get(split_file_name(file_name)[1].lower())
 
 
 def detect_by_content(file: "pa.NativeFile") -> str | None:
@@ -96,22 +96,22 @@ def detect_by_content(file: "pa.NativeFile") -> str | None:
 
 def detect_table_format(file: "pa.NativeFile", file_name: str) -> str:
     """Returns the format of a file that must be a table. An unknown file is tried as Parquet."""
-    name = detect_by_content(file) or by_name(file_name)
+    name = detect_by_content(file) or detect_by_name(file_name)
     return name if name in TABLE_FORMATS else "parquet"
 
 
 def is_compressed(file_name: str) -> bool:
     """Whether the name ends in a suffix of compression."""
-    return file_name.lower().endswith(COMPRESSED)
+    return file_name.lower().endswith(COMPRESSION_SUFFIXES)
 
 
-def name_parts(file_name: str) -> tuple[str, str, str]:
+def split_file_name(file_name: str) -> tuple[str, str, str]:
     """Splits a name into its stem, its format's suffix, and any of compression or of a number.
 
     For example, "a.jsonl.1.gz" gives ("a", ".jsonl", ".1.gz").
     """
     stem, outer = file_name, ""
-    while (suffix := _suffix(stem)).lower() in COMPRESSED or suffix[1:].isdecimal():
+    while (suffix := _suffix(stem)).lower() in COMPRESSION_SUFFIXES or suffix[1:].isdecimal():
         stem, outer = stem.removesuffix(suffix), suffix + outer
     return stem.removesuffix(suffix), suffix, outer
 

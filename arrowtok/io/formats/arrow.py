@@ -12,18 +12,18 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import has_dictionary, looked_up_bytes
+from arrowtok.core.columns.layout import has_dictionary, measure_dictionary_strings
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.errors import storage_errors
-from arrowtok.io.filesystem.listing import Entry
-from arrowtok.io.formats.base import (
+from arrowtok.io.filesystem.listing import FileEntry
+from arrowtok.io.formats.interfaces import (
     BATCH_BYTES,
     BaseWriter,
     Chunk,
     Extent,
+    InferredSchema,
     Names,
     Place,
-    Survey,
     table_bytes,
 )
 from arrowtok.io.formats.tables import (
@@ -48,7 +48,7 @@ ByteRange = tuple[int, int]  # where a message starts and stops
 class Reader(TableReader):
     damaged = "it is not an Arrow file, or is cut off or damaged"
 
-    def survey(self, budget: int) -> Survey:
+    def infer_schema(self, budget: int) -> InferredSchema:
         ipc = _IpcFile(self.entry, self.file)
         # Reading finds this too, but only at the end.
         is_stream = self.file.read_at(4, 0) == END_MARKER[:4]
@@ -76,7 +76,7 @@ class Reader(TableReader):
             rows = ipc.batch(start, stop, message)
             rows = _validate_batch(rows.select(sorted({path[0] for path in paths.values()})))
             encoded = (column for column in rows.columns if has_dictionary(column.type))
-            self._check_dictionaries(sum(int(looked_up_bytes(c).sum()) for c in encoded))
+            self._check_dictionaries(sum(int(measure_dictionary_strings(c).sum()) for c in encoded))
             for offset, table in _validated_slices(rows):
                 place = functools.partial(_place, self.entry, origin, row + offset)
                 spread = (
@@ -95,7 +95,7 @@ class Writer(BaseWriter):
         self, tables: Iterable[pa.Table], sinks: Sequence[BinaryIO], schema: pa.Schema, added: Names
     ) -> None:
         # The format allows a column one dictionary, and each batch of the input has its own.
-        stored = pa.schema(map(spelled_out, schema), schema.metadata)
+        stored = pa.schema(map(without_dictionaries, schema), schema.metadata)
         writer = pa.ipc.new_file(sinks[0], stored)
         for table in tables:
             writer.write_table(table if table.schema == stored else table.cast(stored))
@@ -132,7 +132,7 @@ class BlockReader(BaseBlockReader):
 class _IpcFile:
     """The messages of an Arrow file, which its footer lists, or of a stream, in sequence."""
 
-    def __init__(self, entry: Entry, file: pa.NativeFile) -> None:
+    def __init__(self, entry: FileEntry, file: pa.NativeFile) -> None:
         self._entry, self._data, self.memory = entry, file, None
         if entry.location.is_local and file.size():  # a mapped batch takes no memory
             with Path(entry.location.path).open("rb") as local:
@@ -211,7 +211,7 @@ class _IpcFile:
         return dictionaries, batches
 
 
-def _missing_end_error(entry: Entry) -> InputError:
+def _missing_end_error(entry: FileEntry) -> InputError:
     return InputError(
         f"{entry} is an Arrow stream that does not end in its end marker, so it may be cut off; "
         "write it again, and close the writer"
@@ -293,18 +293,18 @@ def _validate_columns(columns: Iterable[pa.Array]) -> None:
                 raise
 
 
-def _place(entry: Entry, origin: int, first_row: int, row: int) -> Place:
+def _place(entry: FileEntry, origin: int, first_row: int, row: int) -> Place:
     return Place(entry.name, _rows_before(entry, origin) + first_row + row)
 
 
 @functools.lru_cache(1)
-def _rows_before(entry: Entry, origin: int) -> int:
+def _rows_before(entry: FileEntry, origin: int) -> int:
     """Counts the rows before byte `origin`, to report a row of a task that starts there."""
     with storage_errors(f"read {entry}"), entry.open() as file:
         earlier = itertools.takewhile(lambda m: m[0][0] < origin, _IpcFile(entry, file).messages())
         return sum(_message_sizes(message)[0] for _, message in earlier)
 
 
-def spelled_out(field: pa.Field) -> pa.Field:
+def without_dictionaries(field: pa.Field) -> pa.Field:
     """Returns the field with each dictionary type, at any depth, replaced by that of its values."""
     return map_dictionaries(field, lambda data_type: data_type.value_type)

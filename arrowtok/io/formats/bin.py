@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.errors import InputError
-from arrowtok.io.formats.base import Names
 from arrowtok.io.formats.flat_reader import (
     Delimiters,
     FlatReader,
@@ -21,6 +20,7 @@ from arrowtok.io.formats.flat_reader import (
     infer_dtype,
 )
 from arrowtok.io.formats.flat_writer import FlatWriter
+from arrowtok.io.formats.interfaces import Names
 
 HEADER = struct.Struct("<3i1012x")  # magic, version, number of ids
 HEADER_STARTS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}

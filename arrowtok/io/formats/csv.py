@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.csv
 
 from arrowtok.core.columns import compute as pc
-from arrowtok.io.formats.base import SpellOption, Survey
 from arrowtok.io.formats.csv_header import NO_DELIMITER, Header, find_header, next_ids
 from arrowtok.io.formats.framing import (
     Bounds,
@@ -21,7 +20,8 @@ from arrowtok.io.formats.framing import (
     find_all,
     joined_bytes,
 )
-from arrowtok.io.formats.records import Problems, TextReader
+from arrowtok.io.formats.interfaces import InferredSchema, SpellOption
+from arrowtok.io.formats.text_reader import Problems, TextReader
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.io.scanning import find_plain_rows
 from arrowtok.util.messages import option, plural
@@ -47,7 +47,7 @@ class Reader(TextReader):
         schema = pa.schema((name, pa.string()) for name in self._header.names)
         return self.selection.column_paths(self.entry, schema)
 
-    def survey(self, budget: int) -> Survey:
+    def infer_schema(self, budget: int) -> InferredSchema:
         header = self._header
         advice = (
             f"; if those are not the columns, see {option('delimiter')}, {option('header_line')} "
@@ -56,7 +56,7 @@ class Reader(TextReader):
         if line := header.rival_line:
             advice = f"; line {line} may be data, but if it is the header, pass "
             advice += option("header_line", line)
-        return Survey(
+        return InferredSchema(
             pa.schema((name, pa.string()) for name in self._paths),
             tuple((name, "") for name in header.names),
             is_typed=False,

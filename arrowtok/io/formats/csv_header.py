@@ -10,11 +10,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from arrowtok.core.columns.finder import folded
+from arrowtok.core.columns.finder import fold_name
 from arrowtok.core.options.groups import ReadOptions
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.text_stream import TextStream
-from arrowtok.io.formats.selection import Selection
+from arrowtok.io.formats.column_selection import ColumnSelection
 from arrowtok.util.messages import option
 
 DELIMITERS = ",;\t|"
@@ -62,7 +62,7 @@ class _Row(NamedTuple):
 _Parses = Mapping[str, list[_Row]]  # the first rows, as each possible delimiter divides them
 
 
-def find_header(stream: TextStream, default_delimiter: str, selection: Selection) -> Header:
+def find_header(stream: TextStream, default_delimiter: str, selection: ColumnSelection) -> Header:
     """Finds the header of a CSV file, and raises if it is missing or ambiguous."""
     options = selection.options
     delimiters = default_delimiter + DELIMITERS.replace(default_delimiter, "")
@@ -113,15 +113,15 @@ def _header_from_options(parses: _Parses, default_delimiter: str, options: ReadO
 
 
 def _choose_header_row(
-    stream: TextStream, parses: _Parses, selection: Selection
+    stream: TextStream, parses: _Parses, selection: ColumnSelection
 ) -> tuple[_Row, str, int | None]:
     """Returns the header's row, its delimiter, and any later line that might be the header."""
-    wanted = {folded(name).strip('"') for name in selection.wanted}
+    wanted = {fold_name(name).strip('"') for name in selection.wanted}
     named = [
         (row, delimiter)
         for delimiter, rows in parses.items()
         for row in (rows[:1] if selection.options["header_line"] else rows)
-        if wanted & set(map(folded, row.cells))
+        if wanted & set(map(fold_name, row.cells))
     ]
     candidates = [pair for pair in named if _can_be_header(*pair, parses, wanted)]
     rival_line = None
@@ -170,9 +170,9 @@ def _can_be_header(row: _Row, delimiter: str, parses: _Parses, wanted: set[str])
     above, below = rows[: rows.index(row)], rows[rows.index(row) + 1 :]
     if not above:
         return True
-    names = list(map(folded, row.cells))
+    names = list(map(fold_name, row.cells))
     column = next(index for index, name in enumerate(names) if name in wanted)
-    alike = [list(map(folded, other.cells)) for other in below if len(other.cells) == len(names)]
+    alike = [list(map(fold_name, other.cells)) for other in below if len(other.cells) == len(names)]
     is_value = any(cells[column] == names[column] and cells != names for cells in alike)
     if is_value or 2 * len(alike) < max(len(below), 1):
         return False

@@ -11,13 +11,13 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from arrowtok.io.formats.flat_files import sibling
 from arrowtok.io.formats.flat_reader import (
     FlatReader,
     Layout,
     LayoutError,
 )
 from arrowtok.io.formats.flat_writer import DocumentWriter
-from arrowtok.io.formats.ids import sibling
 from arrowtok.kernels.arrays import Int64s
 
 TYPES = {b"2": "uint16", b"4": "uint32"}  # by their width in bytes

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from arrowtok.core.columns import layout, results
 from arrowtok.core.columns.tables import IDS
 from arrowtok.core.options.values import DEFAULTS
-from arrowtok.core.postprocess.special_tokens import role_of
+from arrowtok.core.postprocess.special_tokens import find_role
 from arrowtok.errors import InputError, StorageError
 from arrowtok.io.filesystem.ranges import read_exactly
 from arrowtok.io.formats import FORMATS
-from arrowtok.io.formats.base import BaseReader, Batch, Chunk, Place, Survey
-from arrowtok.io.formats.ids import sibling
+from arrowtok.io.formats.flat_files import sibling
+from arrowtok.io.formats.interfaces import BaseReader, Batch, Chunk, InferredSchema, Place
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.util.messages import option, plural
 
@@ -86,28 +86,28 @@ class FlatReader(BaseReader):
     def delimiters(self) -> Delimiters:
         """The tokens that divide documents: the tokenizer's, or those that the header implies."""
         encoder, implied = self.selection.encoder, self.file_layout.delimiters
-        if implied and (encoder is None or encoder.pipeline.vocab_size == implied.vocab_size):
+        if implied and (encoder is None or encoder.engine.vocab_size == implied.vocab_size):
             found = implied
         elif encoder is None:
             raise self._unknown_rows_error("no index")
         else:
-            eos = role.id if (role := role_of(encoder.source, "eos")) else None
+            eos = role.id if (role := find_role(encoder.source, "eos")) else None
             bos = next((id for id in encoder.encode([""], DEFAULTS)[0].as_py() if id != eos), None)
-            found = Delimiters(encoder.pipeline.vocab_size, bos, eos)
+            found = Delimiters(encoder.engine.vocab_size, bos, eos)
         if found.eos is None or not (count := self.id_count):
             return found
         # llm.c's documents run across shards, so a shard need not start with the token.
         is_llmc = implied is not None and self._read(count - 1, count)[0] != found.eos
         return found._replace(is_eos_first=bool(is_llmc or self._read(0, 1)[0] == found.eos))
 
-    def survey(self, budget: int) -> Survey:
+    def infer_schema(self, budget: int) -> InferredSchema:
         _ = self.file_layout  # a damaged file is refused before any work
-        return Survey(pa.schema([(IDS, pa.list_(pa.int64()))]), ((IDS, "ids"),))
+        return InferredSchema(pa.schema([(IDS, pa.list_(pa.int64()))]), ((IDS, "ids"),))
 
     def chunks(self, origin: int) -> Iterator[Chunk]:
         row = 0
         for ids, offsets in self.rows():
-            column = results.lists(pa.array(ids.astype(np.int64)), np.diff(offsets), None)
+            column = results.list_column(pa.array(ids.astype(np.int64)), np.diff(offsets), None)
             load = functools.partial(self._batch, pa.table({IDS: column}), row)
             yield Chunk(np.arange(row, row := row + len(column)), row, ids.nbytes, load)
 
@@ -116,7 +116,7 @@ class FlatReader(BaseReader):
         if (offsets := self.file_layout.offsets) is None:
             yield from self._split_at_delimiters()
             return
-        for first, last in layout.spans_within(offsets, CHUNK_IDS):
+        for first, last in layout.split_by_size(offsets, CHUNK_IDS):
             yield self._read(offsets[first], offsets[last]), offsets[first : last + 1]
 
     def _unknown_rows_error(self, reason: str) -> InputError:
@@ -165,7 +165,7 @@ class FlatReader(BaseReader):
             return "uint16"
         if (encoder := self.selection.encoder) is None:
             raise self._unknown_rows_error("no index and no header")
-        if encoder.pipeline.vocab_size > 1 << 16:
+        if encoder.engine.vocab_size > 1 << 16:
             return "uint32"
         sample = read_array(self.file, 0, min(size // 2, CHUNK_IDS), "uint16")
         if len(sample) > 1 and not sample[1::2].any():

@@ -13,7 +13,7 @@ from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns import layout
 from arrowtok.core.columns.tables import IDS, SEQ_LENGTHS
 from arrowtok.errors import InputError
-from arrowtok.io.formats.base import BaseWriter, Names, WriterOptions
+from arrowtok.io.formats.interfaces import BaseWriter, Names, WriterOptions
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.util.messages import option
 
@@ -38,7 +38,7 @@ class FlatWriter(BaseWriter):
 
     def flatten_ids(self, table: pa.Table) -> tuple[NDArray[Any], Int64s]:
         """Returns a table's ids in the width to write, and each row's length. Null is empty."""
-        items, lengths = pc.list_flatten(table[IDS]), layout.lengths_of(table[IDS])
+        items, lengths = pc.list_flatten(table[IDS]), layout.list_lengths(table[IDS])
         if items.null_count:
             raise InputError(f"{IDS} has a null among its ids, which no trainer's file can hold")
         ids = items.to_numpy()
@@ -87,4 +87,6 @@ class DocumentWriter(FlatWriter):
                 lengths = pc.list_flatten(table[SEQ_LENGTHS]).to_numpy()
             documents.append(lengths[lengths > 0])
         ends.write(np.concatenate(rows).cumsum().astype("<u8").data)
-        self.write_index(layout.offsets_of(np.concatenate(documents)), [index, *others], schema)
+        self.write_index(
+            layout.lengths_to_offsets(np.concatenate(documents)), [index, *others], schema
+        )

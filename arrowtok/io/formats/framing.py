@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.kernels.arrays import Bytes, Int64s, frozen
-from arrowtok.kernels.io.scanning import LINE_FEED, RETURN, copy_records, find_marks
+from arrowtok.kernels.io.scanning import LINE_FEED, RETURN, copy_records, find_separators
 
 TYPICAL_SPACING = 64  # bytes between two matches; closer ones cost a second search
 NON_BLANK = re.compile(rb"[^\s\x1a]")  # DOS programs end a file with 0x1a
@@ -97,14 +97,14 @@ class LineFramer(Framer):
 def find_all(needle: bytes, data: bytes) -> Int64s:
     """Returns the offset of each occurrence of `needle` in the data."""
     positions = np.empty(len(data) // TYPICAL_SPACING + 1, np.int64)
-    if (count := find_marks(_uint8(data), _uint8(needle), positions)) > len(positions):
-        find_marks(_uint8(data), _uint8(needle), positions := np.empty(count, np.int64))
+    if (count := find_separators(_uint8(data), _uint8(needle), positions)) > len(positions):
+        find_separators(_uint8(data), _uint8(needle), positions := np.empty(count, np.int64))
     return positions[:count]
 
 
 def count_all(needle: bytes, data: Any) -> int:
     """Counts the occurrences of `needle` in the data."""
-    return find_marks(_uint8(data), _uint8(needle), np.empty(0, np.int64))
+    return find_separators(_uint8(data), _uint8(needle), np.empty(0, np.int64))
 
 
 def joined_bytes(texts: pa.Array) -> pa.Buffer:

@@ -14,12 +14,13 @@ import msgspec
 import pyarrow as pa
 from msgspec import Raw
 
-from arrowtok.core.columns.finder import Path, roots
+from arrowtok.core.columns.finder import FieldPath, find_root_columns
 from arrowtok.core.columns.texts import is_text
 from arrowtok.io.filesystem.text_stream import HEAD_BYTES
 from arrowtok.io.formats import json_values
-from arrowtok.io.formats.base import Survey
+from arrowtok.io.formats.column_selection import FILTER, REQUIRED_OPTIONS, TEXT_OPTIONS
 from arrowtok.io.formats.framing import NON_BLANK, Framer, LineFramer, joined_bytes
+from arrowtok.io.formats.interfaces import InferredSchema
 from arrowtok.io.formats.json_rows import (
     Row,
     ValueFramer,
@@ -32,11 +33,12 @@ from arrowtok.io.formats.json_rows import (
     value_at,
 )
 from arrowtok.io.formats.json_values import NULL
-from arrowtok.io.formats.records import Problems, TextReader
 from arrowtok.io.formats.schemas import JSON_TEXT, MAX_KEYS, limit_nested_keys, merge_types
-from arrowtok.io.formats.selection import FILTER, REQUIRED_OPTIONS, TEXT_OPTIONS
+from arrowtok.io.formats.text_reader import Problems, TextReader
 
-WantedColumn = tuple[Path | None, list[Raw]]  # where a wanted column is, and its value in each row
+WantedColumn = tuple[
+    FieldPath | None, list[Raw]
+]  # where a wanted column is, and its value in each row
 
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*(\{|\]\s*\Z)")
 _OPEN_OBJECT = re.compile(rb"\{[ \t\r]*\n")
@@ -68,7 +70,7 @@ class Reader(TextReader):
             return ValueFramer(is_array=True)
         return ValueFramer(is_array=False) if _OPEN_OBJECT.match(head) else LineFramer(b"{")
 
-    def survey(self, budget: int) -> Survey:
+    def infer_schema(self, budget: int) -> InferredSchema:
         seen, framer = _SeenColumns(), self.framer()
         # Arrays cost more to set up than a tiny file costs to parse.
         if self.stream.is_short and framer.is_by_line and (rows := parse_lines(self.stream.head)):
@@ -77,7 +79,9 @@ class Reader(TextReader):
             self._scan(framer, budget, seen)
         columns = tuple((key, str(seen.types.get(key, ""))) for key in seen.keys)
         schema = pa.schema(seen.types)
-        return Survey(schema, columns, is_typed=False, is_complete=seen.is_complete, has_keys=True)
+        return InferredSchema(
+            schema, columns, is_typed=False, is_complete=seen.is_complete, has_keys=True
+        )
 
     def split(self, content: bytes) -> list[bytes] | None:
         if not content.startswith(b"{"):
@@ -86,20 +90,20 @@ class Reader(TextReader):
             return [content]  # unless it is one object, it will not parse
         return [line + b"\n" for line in content.split(b"\n") if NON_BLANK.search(line)]
 
-    def is_like(self, survey: Survey) -> Callable[[bytes], bool]:
+    def schema_matcher(self, inferred: InferredSchema) -> Callable[[bytes], bool]:
         seen = _SeenColumns(
-            dict(survey.columns), {field.name: field.type for field in survey.schema}
+            dict(inferred.columns), {field.name: field.type for field in inferred.schema}
         )
         wanted = frozenset(self.selection.wanted)
-        if not (survey.is_complete and wanted <= seen.keys.keys() & seen.types):
-            return super().is_like(survey)
+        if not (inferred.is_complete and wanted <= seen.keys.keys() & seen.types):
+            return super().schema_matcher(inferred)
         try:
             types = self._allowed_types(seen) | {
                 k: v for k, v in seen.types.items() if k in wanted and v != JSON_TEXT
             }
             check = json_values.schema_decoder(tuple(types.items()), wanted)
         except ValueError:  # msgspec takes no key that needs an escape
-            return super().is_like(survey)
+            return super().schema_matcher(inferred)
 
         def matches(content: bytes) -> bool:
             try:
@@ -216,7 +220,7 @@ class Reader(TextReader):
 
     def _find_wanted(self, name: str, rows: Sequence[Row], keys: Collection[str]) -> WantedColumn:
         """Finds a wanted column in rows that may each spell or nest its key differently."""
-        heads = roots(name, keys)
+        heads = find_root_columns(name, keys)
         if not heads and name not in keys:
             return None, [NULL] * len(rows)
         if heads == [name]:

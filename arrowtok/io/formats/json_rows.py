@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Raw
 
-from arrowtok.core.columns.finder import Path, folded, roots
+from arrowtok.core.columns.finder import FieldPath, find_root_columns, fold_name
 from arrowtok.io.formats.framing import NON_BLANK, Bounds, Framer, bytes_and_offsets
 from arrowtok.io.formats.json_values import NULL
-from arrowtok.io.formats.records import Problems
+from arrowtok.io.formats.text_reader import Problems
 from arrowtok.kernels.arrays import Int64s
 
 Row = dict[str, Raw]
@@ -122,7 +122,9 @@ def normalize_keys(rows: Sequence[Row], names: Collection[str]) -> Sequence[Row]
     """Renames a row's key to one of `names` if it differs from that only in case or padding."""
     keys = keys_of(rows)
     for name in names:
-        if others := {key for key in keys if folded(key) == folded(name) and key not in names}:
+        if others := {
+            key for key in keys if fold_name(key) == fold_name(name) and key not in names
+        }:
             rows = [
                 {name if key in others else key: value for key, value in row.items()}
                 if name not in row and len(others & row.keys()) == 1
@@ -142,7 +144,7 @@ def parse_object(value: Raw) -> Row:
         return _parse_leniently(bytes(value).decode())
 
 
-def value_at(row: Row, path: Path) -> Raw:
+def value_at(row: Row, path: FieldPath) -> Raw:
     """Returns the value at a path of nested keys, which must exist."""
     value = row[path[0]]
     for key in path[1:]:
@@ -155,7 +157,7 @@ def null_parent(name: str, row: Row) -> Raw:
 
     As in Parquet, such a null makes each of the object's fields null, rather than missing.
     """
-    for key in roots(name, row):
+    for key in find_root_columns(name, row):
         if row[key] == NULL:
             return row[key]
         rest = name.split(".", key.count(".") + 1)[-1]

@@ -18,13 +18,13 @@ import pyarrow.json
 from msgspec import Raw
 
 from arrowtok.core.columns import compute as pc
-from arrowtok.core.columns.layout import BAD_DATA
+from arrowtok.core.columns.layout import BAD_DATA_ERRORS
 from arrowtok.core.columns.texts import is_text
+from arrowtok.io.formats.column_selection import ColumnSelection
 from arrowtok.io.formats.framing import bytes_and_offsets, joined_bytes, string_array
 from arrowtok.io.formats.schemas import JSON_TEXT, MAX_KEYS
-from arrowtok.io.formats.selection import Selection
 from arrowtok.kernels.arrays import as_bytes
-from arrowtok.kernels.io.json_field import take_field
+from arrowtok.kernels.io.json_field import extract_field
 from arrowtok.kernels.memory import BLOCK
 from arrowtok.util.bisection import failing_rows
 
@@ -43,7 +43,13 @@ NULL = Raw(b"null")  # this very object stands for a missing key
 
 _QUOTE, _NULL = b'"n'
 _decode_strings = msgspec.json.Decoder(list[str | None]).decode
-_CONVERSION_ERRORS = (ValueError, OverflowError, RecursionError, msgspec.DecodeError, *BAD_DATA)
+_CONVERSION_ERRORS = (
+    ValueError,
+    OverflowError,
+    RecursionError,
+    msgspec.DecodeError,
+    *BAD_DATA_ERRORS,
+)
 
 
 def infer_column_type(values: Sequence[Raw]) -> pa.DataType:
@@ -160,7 +166,7 @@ def _holds(target: pa.DataType, data_type: pa.DataType | None) -> bool:
 
 
 def parse_with_arrow(
-    records: pa.Array, selection: Selection, is_by_line: bool
+    records: pa.Array, selection: ColumnSelection, is_by_line: bool
 ) -> dict[str, Any] | None:
     """Parses records by Arrow's parser, which releases the GIL. Returns None at any doubt."""
     schema = pa.schema(
@@ -178,7 +184,7 @@ def parse_with_arrow(
             pyarrow.json.ParseOptions(
                 explicit_schema=schema,
                 newlines_in_values=not is_by_line,
-                unexpected_field_behavior="error" if selection.passing else "ignore",
+                unexpected_field_behavior="error" if selection.passthrough else "ignore",
             ),
         )
         table.validate(full=True)  # half a surrogate pair can come out as invalid UTF-8
@@ -192,7 +198,9 @@ def parse_with_arrow(
     return columns
 
 
-def _extract_text(records: pa.Array, selection: Selection) -> tuple[pa.Buffer, dict[str, pa.Array]]:
+def _extract_text(
+    records: pa.Array, selection: ColumnSelection
+) -> tuple[pa.Buffer, dict[str, pa.Array]]:
     """Takes the text column out of the records, and returns the remaining JSON and that column.
 
     The text is most of a row, and a kernel reads it several times as fast as Arrow's parser.
@@ -204,7 +212,10 @@ def _extract_text(records: pa.Array, selection: Selection) -> tuple[pa.Buffer, d
     (text, bounds), key = bytes_and_offsets(records), as_bytes(names[0].encode())
     values, rest = np.empty(len(text) + BLOCK, np.uint8), np.empty(len(text), np.uint8)
     offsets = np.empty(len(bounds), np.int64)
-    if b"\\" in key.tobytes() or (size := take_field(text, bounds, key, values, offsets, rest)) < 0:
+    if (
+        b"\\" in key.tobytes()
+        or (size := extract_field(text, bounds, key, values, offsets, rest)) < 0
+    ):
         return content, {}
     if 2 * offsets[-1] < len(values):
         values = values[: offsets[-1]].copy()

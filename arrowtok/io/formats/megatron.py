@@ -11,8 +11,8 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import offsets_of
-from arrowtok.io.formats.base import Names
+from arrowtok.core.columns.layout import lengths_to_offsets
+from arrowtok.io.formats.flat_files import sibling
 from arrowtok.io.formats.flat_reader import (
     FlatReader,
     Layout,
@@ -20,7 +20,7 @@ from arrowtok.io.formats.flat_reader import (
     read_array,
 )
 from arrowtok.io.formats.flat_writer import FlatWriter
-from arrowtok.io.formats.ids import sibling
+from arrowtok.io.formats.interfaces import Names
 from arrowtok.kernels.arrays import Int64s
 
 MAGIC, VERSION = b"MMIDIDX\0\0", 1
@@ -47,8 +47,8 @@ class Writer(FlatWriter):
             bin.write(ids.data)
             row_lengths.append(lengths)
         rows = np.concatenate(row_lengths)
-        lengths, boundaries = rows[rows > 0], offsets_of(rows > 0)
-        starts = offsets_of(lengths)[:-1] * np.dtype(self.dtype).itemsize
+        lengths, boundaries = rows[rows > 0], lengths_to_offsets(rows > 0)
+        starts = lengths_to_offsets(lengths)[:-1] * np.dtype(self.dtype).itemsize
         index.write(
             HEADER.pack(MAGIC, VERSION, TYPE_CODES[self.dtype], len(lengths), len(boundaries))
         )
@@ -74,7 +74,7 @@ def _read_index(file: pa.NativeFile, bin_size: int) -> tuple[str, Int64s]:
     lengths = read_array(file, HEADER.size, sequences, "int32")
     starts = read_array(file, HEADER.size + 4 * sequences, sequences, "int64")
     boundaries = read_array(file, HEADER.size + 12 * sequences, boundary_count, "int64")
-    offsets, width = offsets_of(lengths), np.dtype(dtype).itemsize
+    offsets, width = lengths_to_offsets(lengths), np.dtype(dtype).itemsize
     if (lengths < 0).any() or (starts != offsets[:-1] * width).any():
         raise LayoutError("the lengths and the starts in its index disagree")
     if offsets[-1] * width != bin_size:

@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from arrowtok.io.formats.flat_files import sibling
 from arrowtok.io.formats.flat_reader import (
     FlatReader,
     Layout,
     LayoutError,
 )
 from arrowtok.io.formats.flat_writer import DocumentWriter
-from arrowtok.io.formats.ids import sibling
 from arrowtok.kernels.arrays import Int64s
 
 TYPES = "uint8", "uint16", "uint32", "int64"

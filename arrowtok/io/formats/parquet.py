@@ -11,11 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from arrowtok.core.columns.layout import has_dictionary, looked_up_bytes
+from arrowtok.core.columns.layout import has_dictionary, measure_dictionary_strings
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.text_stream import DEFAULT_MAX_EXPANSION
 from arrowtok.io.formats import parquet_ids, parquet_texts
-from arrowtok.io.formats.base import BaseWriter, Chunk, Extent, Names, Place, Survey, table_bytes
+from arrowtok.io.formats.interfaces import (
+    BaseWriter,
+    Chunk,
+    Extent,
+    InferredSchema,
+    Names,
+    Place,
+    table_bytes,
+)
 from arrowtok.io.formats.tables import BaseBlockReader, TableReader, concatenated_error
 from arrowtok.util.messages import plural
 
@@ -57,7 +65,7 @@ class Reader(TableReader):
     def _column_paths(self) -> list[list[str]]:
         return self._parquet.reader.column_paths
 
-    def survey(self, budget: int) -> Survey:
+    def infer_schema(self, budget: int) -> InferredSchema:
         if self._is_concatenated():
             raise concatenated_error(self.entry)
         return self._select_schema(self._parquet.schema_arrow, self._parquet.metadata.num_rows)
@@ -157,7 +165,7 @@ class Reader(TableReader):
         settings = {"read_dictionary": [leaf], "arrow_extensions_enabled": False}
         reader, entries = self._open(metadata=self._parquet.metadata, **settings).reader, 0
         for step in reader.iter_batches(INDEX_STEP_ROWS, [group], [leaf], use_threads=False):
-            sizes = looked_up_bytes(column := step.column(0))
+            sizes = measure_dictionary_strings(column := step.column(0))
             self._check_dictionaries(int(sizes.sum()))
             yield int(sizes.max(initial=0))
             while column.type.num_fields:
@@ -323,7 +331,7 @@ def _step_sizes(rows: pa.RecordBatch) -> tuple[int, int]:
     size, dictionary_bytes = rows.get_total_buffer_size(), 0
     for column in rows.columns:
         if has_dictionary(column.type):
-            size += int(looked_up_bytes(column).sum())
+            size += int(measure_dictionary_strings(column).sum())
         if isinstance(column, pa.DictionaryArray):
             dictionary_bytes += column.dictionary.get_total_buffer_size()
     return size - dictionary_bytes, dictionary_bytes

@@ -20,7 +20,7 @@ from arrowtok.io.formats import parquet_texts as page
 from arrowtok.io.formats import thrift
 from arrowtok.io.formats.thrift import I16, I32
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, frozen
-from arrowtok.kernels.io.parquet import number_values, write_runs
+from arrowtok.kernels.io.parquet import encode_dictionary, write_runs
 
 MAGIC = b"PAR1"
 GROUP_ROWS = 1 << 20
@@ -113,7 +113,7 @@ def _encode_lists(column: pa.ChunkedArray, field: pa.Field) -> _ColumnChunk | No
     """Encodes a column of token lists, or returns None if it is better left to PyArrow."""
     if field.type not in (pa.list_(pa.int32()), pa.list_(pa.int8())):
         return None
-    lengths = layout.lengths_of(column)
+    lengths = layout.list_lengths(column)
     if not MIN_IDS <= lengths.sum() <= MAX_IDS or (items := pc.list_flatten(column)).null_count:
         return None
     if not (encoded := _dictionary_encode(items.to_numpy().astype(np.int32, copy=False))):
@@ -121,9 +121,9 @@ def _encode_lists(column: pa.ChunkedArray, field: pa.Field) -> _ColumnChunk | No
     dictionary, indexes, width = encoded
     # How much of a row is there: 0 for null, then 1 for its list, its item, and the item's value.
     depths = column.is_valid().to_numpy() * (1 + 2 * (lengths > 0)) - (not field.nullable)
-    counts, offsets = np.maximum(lengths, 1), layout.offsets_of(lengths)
+    counts, offsets = np.maximum(lengths, 1), layout.lengths_to_offsets(lengths)
     pages: list[tuple[thrift.Struct, list[Any]]] = []
-    for start, stop in layout.spans_within(offsets, PAGE_IDS):
+    for start, stop in layout.split_by_size(offsets, PAGE_IDS):
         page_indexes, rows = (
             indexes[offsets[start] * width : offsets[stop] * width],
             slice(start, stop),
@@ -158,7 +158,7 @@ def _dictionary_encode(values: Int32s) -> tuple[Int32s, Bytes, int] | None:
     while True:
         numbers, dictionary = np.zeros(spread, np.int32), np.empty(spread, np.int32)
         indexes = np.empty(width * len(values) + 8, np.uint8)
-        count = number_values(frozen(values), least, numbers, dictionary, width, indexes)
+        count = encode_dictionary(frozen(values), least, numbers, dictionary, width, indexes)
         if count <= 1 << (8 * width):
             return dictionary[:count], indexes[:-8], width
         width += 1
@@ -170,7 +170,7 @@ def _repetition_levels(counts: Int64s) -> bytes:
         runs = np.stack([np.ones_like(counts), counts - 1], 1).ravel()
         return _encode_runs(runs, np.arange(len(runs)) & 1)
     bits = np.ones(counts.sum(), np.bool_)
-    bits[layout.offsets_of(counts)[:-1]] = False
+    bits[layout.lengths_to_offsets(counts)[:-1]] = False
     packed = np.packbits(bits, bitorder="little").tobytes()
     return _length_prefixed(thrift.varint((len(packed) << 1) | 1) + packed)
 

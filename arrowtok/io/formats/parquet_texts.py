@@ -16,7 +16,7 @@ from arrowtok.core.columns import layout
 from arrowtok.io.formats import thrift
 from arrowtok.kernels.arrays import Bytes, Int64s
 from arrowtok.kernels.io import snappy
-from arrowtok.kernels.io.parquet import close_up_strings, read_runs
+from arrowtok.kernels.io.parquet import read_runs, strip_length_prefixes
 
 CODECS = "SNAPPY", "ZSTD", "UNCOMPRESSED"
 HEADER_BYTES = 16 << 10  # statistics in a header may hold two whole texts
@@ -129,7 +129,7 @@ def _read_page(
 def _decode_plain(page: Bytes, count: int) -> pa.Array:
     _require(0 <= 4 * count <= len(page))
     offsets = np.empty(count + 1, np.int32)
-    _require(close_up_strings(page, offsets))
+    _require(strip_length_prefixes(page, offsets))
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(page[: offsets[-1]])]
     return pa.Array.from_buffers(pa.string(), count, buffers)
 
@@ -154,11 +154,11 @@ def _steps(
     strings: pa.Array, indexes: Int64s, valid: layout.Mask, step_bytes: int
 ) -> Iterator[pa.Array]:
     offsets = np.frombuffer(strings.buffers()[1], np.int32)
-    lengths = layout.spread(offsets[indexes + 1] - offsets[indexes], valid)
+    lengths = layout.fill_null_rows(offsets[indexes + 1] - offsets[indexes], valid)
     # Texts seldom repeat, so even a dictionary mostly lists them in the order of the rows.
     is_in_order = valid.all() and (np.diff(indexes) == 1).all()
-    indexes = layout.spread(indexes, valid)
-    for start, stop in layout.spans_within(layout.offsets_of(lengths + 4), step_bytes):
+    indexes = layout.fill_null_rows(indexes, valid)
+    for start, stop in layout.split_by_size(layout.lengths_to_offsets(lengths + 4), step_bytes):
         if is_in_order:
             yield strings.slice(indexes[start], stop - start)
         else:

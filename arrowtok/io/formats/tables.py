@@ -8,13 +8,20 @@ from typing import ClassVar
 import pyarrow as pa
 
 from arrowtok.core.columns import compute as pc
-from arrowtok.core.columns.finder import Path
+from arrowtok.core.columns.finder import FieldPath
 from arrowtok.core.columns.layout import has_dictionary
 from arrowtok.errors import InputError
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.io.filesystem.location import Location
 from arrowtok.io.filesystem.text_stream import check_expansion
-from arrowtok.io.formats.base import BATCH_BYTES, BaseReader, Batch, Chunk, Place, Survey
+from arrowtok.io.formats.interfaces import (
+    BATCH_BYTES,
+    BaseReader,
+    Batch,
+    Chunk,
+    InferredSchema,
+    Place,
+)
 from arrowtok.kernels.arrays import Int64s
 
 # Columns of repeated values compress very well, so they get more room than text does.
@@ -26,7 +33,7 @@ class TableReader(BaseReader):
 
     _dictionary_bytes = 0  # bytes that the rows so far take from dictionaries
 
-    def _select_schema(self, schema: pa.Schema, rows: int | None = None) -> Survey:
+    def _select_schema(self, schema: pa.Schema, rows: int | None = None) -> InferredSchema:
         """Returns the selected columns of the schema that the file declares."""
         fields = []
         for name, (top, *nested) in self.selection.column_paths(self.entry, schema).items():
@@ -35,12 +42,12 @@ class TableReader(BaseReader):
                 field = field.type.field(key).with_nullable(True)
             fields.append(map_dictionaries(field, without_views).with_name(name))
         columns = tuple((field.name, str(field.type)) for field in schema)
-        return Survey(pa.schema(fields, schema.metadata), columns, rows)
+        return InferredSchema(pa.schema(fields, schema.metadata), columns, rows)
 
     def _table_chunk(
         self,
         table: pa.Table,
-        paths: Mapping[str, Path],
+        paths: Mapping[str, FieldPath],
         positions: Int64s,
         size: int,
         place: Callable[[int], Place],
@@ -53,7 +60,7 @@ class TableReader(BaseReader):
                 name: pc.struct_field(rows[top], nested) if nested else rows[top]
                 for name, (top, *nested) in paths.items()
             }
-            selected = self.selection.conformed(self.entry, columns, stop - start)
+            selected = self.selection.conform(self.entry, columns, stop - start)
             return Batch(selected, lambda row: place(start + row))
 
         return Chunk(positions[:-1], int(positions[-1]), size, load)
@@ -104,7 +111,7 @@ class BaseBlockReader(ABC):
         """Reads one block, with at least these columns."""
 
 
-def concatenated_error(entry: Entry) -> InputError:
+def concatenated_error(entry: FileEntry) -> InputError:
     """Builds the error for a file that is several files end to end."""
     return InputError(
         f"{entry} is several files joined end to end, as by `cat`, which this format does not "

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.core.columns import compute as pc
-from arrowtok.io.formats.base import Survey
 from arrowtok.io.formats.framing import (
     NON_BLANK,
     Bounds,
@@ -18,7 +17,8 @@ from arrowtok.io.formats.framing import (
     find_all,
     joined_bytes,
 )
-from arrowtok.io.formats.records import Problems, TextReader
+from arrowtok.io.formats.interfaces import InferredSchema
+from arrowtok.io.formats.text_reader import Problems, TextReader
 
 PARAGRAPH_BREAK = rb"\n[ \t\r]*\n"
 
@@ -34,9 +34,9 @@ class Reader(TextReader):
     def trims(self) -> bool:  # type: ignore[override]
         return self.options["document_per"] != "file"
 
-    def survey(self, budget: int) -> Survey:
+    def infer_schema(self, budget: int) -> InferredSchema:
         schema = pa.schema([(self._column, pa.string())])
-        return Survey(schema, ((self._column, "string"),), is_typed=False)
+        return InferredSchema(schema, ((self._column, "string"),), is_typed=False)
 
     def framer(self) -> Framer:
         if separator := self.options["separator"]:
@@ -59,7 +59,7 @@ class Reader(TextReader):
         )
         return [document.strip(b"\r\n") for document in documents if NON_BLANK.search(document)]
 
-    def is_like(self, survey: Survey) -> Callable[[bytes], bool]:
+    def schema_matcher(self, inferred: InferredSchema) -> Callable[[bytes], bool]:
         return lambda content: True
 
     def parse(self, records: pa.LargeStringArray) -> tuple[Mapping[str, Any], Problems]:

@@ -13,21 +13,21 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from arrowtok.core.columns.finder import folded
+from arrowtok.core.columns.finder import fold_name
 from arrowtok.core.columns.id_lists import is_ids
 from arrowtok.core.columns.texts import is_text
-from arrowtok.core.options.declaration import one_of
+from arrowtok.core.options.declaration import check_choice
 from arrowtok.core.options.groups import Options, ReadOptions
 from arrowtok.core.postprocess.pretokenized import is_words
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats, tasks
 from arrowtok.io.filesystem.errors import storage_errors
-from arrowtok.io.filesystem.listing import Entry, each, with_states
+from arrowtok.io.filesystem.listing import FileEntry, map_concurrently, with_states
 from arrowtok.io.filesystem.location import Location
-from arrowtok.io.formats.base import BaseReader, Batch, Chunk, Extent, Survey
-from arrowtok.io.formats.records import TextReader
-from arrowtok.io.formats.schemas import EXTRA_COLUMN, Surveys, unified
-from arrowtok.io.formats.selection import FILTER, Selection
+from arrowtok.io.formats.column_selection import FILTER, ColumnSelection
+from arrowtok.io.formats.interfaces import BaseReader, Batch, Chunk, Extent, InferredSchema
+from arrowtok.io.formats.schemas import EXTRA_COLUMN, FileSchemas, unify_schemas
+from arrowtok.io.formats.text_reader import TextReader
 from arrowtok.io.inputs import discovery, small_files
 from arrowtok.io.tasks import FileRange, Task
 from arrowtok.util.messages import option
@@ -80,7 +80,7 @@ class Inputs:
         `filtered` has the columns that filter rows, and other keywords are fields of a Selection.
         """
         _check_read_options(options)
-        self.selection = self._base_selection = Selection(options, {}, **selection)
+        self.selection = self._base_selection = ColumnSelection(options, {}, **selection)
         self.entries, skipped = discovery.list_files(
             _parse_names(names), options, exclude, self._sniff_format
         )
@@ -95,70 +95,75 @@ class Inputs:
         names = {name: key for key, name in wanted.items()}
         names |= {name: FILTER for name in self._filter_columns if name not in names}
         self.selection = replace(self._base_selection, wanted=names)
-        surveys = self._infer_schemas(self.entries, scans_all)
-        self._rows, self._surveys = (
-            [survey.rows for _, survey in surveys],
-            _distinct_schemas(surveys),
+        file_schemas = self._infer_schemas(self.entries, scans_all)
+        self._rows, self._file_schemas = (
+            [inferred.rows for _, inferred in file_schemas],
+            _distinct_schemas(file_schemas),
         )
         self.rows = None if None in self._rows else sum(filter(None, self._rows))
-        self._unmerged, self.selection = self.selection, unified(self.selection, self._surveys)
+        self._unmerged, self.selection = (
+            self.selection,
+            unify_schemas(self.selection, self._file_schemas),
+        )
         self.schema: pa.Schema = self.selection.schema
         for name in self._unmerged.removed:
             self._check_removed(name)
 
-    def merge_schema(self, output: Entry, stored: pa.Schema) -> None:
+    def merge_schema(self, output: FileEntry, stored: pa.Schema) -> None:
         """Widens the schema by the columns that earlier inputs gave the output."""
-        names = {name for _, survey in self._surveys for name in survey.schema.names}
+        names = {name for _, inferred in self._file_schemas for name in inferred.schema.names}
         has_extra = EXTRA_COLUMN in stored.names and EXTRA_COLUMN not in names
         if has_extra:
             stored = stored.remove(stored.get_field_index(EXTRA_COLUMN))
-        elif self._unmerged.passes(EXTRA_COLUMN) and not self._is_complete:
+        elif self._unmerged.is_passthrough(EXTRA_COLUMN) and not self._is_complete:
             self.select(self._wanted, scans_all=True)  # so that it needs no such column
         columns = tuple((field.name, str(field.type)) for field in stored)
-        earlier = output, Survey(stored, columns, is_complete=not has_extra)
-        self.selection = unified(self._unmerged, [earlier, *self._surveys])
+        earlier = output, InferredSchema(stored, columns, is_complete=not has_extra)
+        self.selection = unify_schemas(self._unmerged, [earlier, *self._file_schemas])
         self.schema = self.selection.schema
 
     @property
     def _is_complete(self) -> bool:
-        return all(survey.is_complete for _, survey in self._surveys)
+        return all(inferred.is_complete for _, inferred in self._file_schemas)
 
     @property
     def metadata(self) -> list[tuple[str, dict[bytes, bytes]]]:
         """Each distinct schema metadata of the files, with the first file that has it."""
-        return [(entry.name, survey.schema.metadata or {}) for entry, survey in self._surveys]
+        return [
+            (entry.name, inferred.schema.metadata or {}) for entry, inferred in self._file_schemas
+        ]
 
     def has(self, option_name: str) -> bool:
         """Whether any file was seen to hold the column that this option chose."""
         name = self._wanted[option_name]
-        return any(name in survey.schema.names for _, survey in self._surveys)
+        return any(name in inferred.schema.names for _, inferred in self._file_schemas)
 
     def is_nested(self, name: str) -> bool:
         """Whether a selected name is a field within a column, rather than a column."""
-        return folded(name).strip('"') not in self._folded_names()
+        return fold_name(name).strip('"') not in self._folded_names()
 
     def require(self, option_name: str, content: Content, name: str | None = None) -> None:
         """Raises unless every file has the column that an option chose, with that content."""
         name = name or self._wanted[option_name]
-        for entry, survey in self._surveys:
-            if not survey.columns:  # its rows are all bad, and will be reported one by one
+        for entry, inferred in self._file_schemas:
+            if not inferred.columns:  # its rows are all bad, and will be reported one by one
                 continue
-            if name not in survey.schema.names:
+            if name not in inferred.schema.names:
                 error: type[Exception] = InputError
                 problem = f"there is no column {name!r}"
-            elif not content.fits(survey.schema.field(name).type):
+            elif not content.fits(inferred.schema.field(name).type):
                 error, problem = InputTypeError, f"column {name!r} does not hold {content.name}"
             else:
                 continue
             raise error(
                 f"{entry}: {problem}; choose one with {option(option_name)} from: "
-                f"{_format_columns(survey)}{survey.advice}"
+                f"{_format_columns(inferred)}{inferred.advice}"
             )
 
     def read_only_wanted(self) -> None:
         """Stops reading passthrough columns, for a run that turns out to keep none."""
         schema = pa.schema(field for field in self.schema if field.name in self.selection.wanted)
-        self.selection = replace(self.selection, passing=False, schema=schema, extra=None)
+        self.selection = replace(self.selection, passthrough=False, schema=schema, extra=None)
 
     def subset(self, indexes: list[int]) -> Self:
         """A copy that has only the files with these indexes."""
@@ -176,7 +181,7 @@ class Inputs:
         """Divides the files into tasks of about `task_bytes` each."""
         large = [entry for entry in self.entries if entry.size > task_bytes]
         is_local = all(entry.location.is_local for entry in large)
-        extents = dict(zip(large, each(self._extents, large, is_local), strict=True))
+        extents = dict(zip(large, map_concurrently(self._extents, large, is_local), strict=True))
         sizes = [
             (entry.size, extents[entry] if entry.size > task_bytes else [])
             for entry in self.entries
@@ -193,7 +198,9 @@ class Inputs:
     def require_unchanged(self, task: Task) -> None:
         """Raises if one of the task's files has changed since it was listed."""
         entries = [self.entries[file] for file in {file_range.file for file_range in task.parts}]
-        each(Entry.require_unchanged, entries, all(entry.location.is_local for entry in entries))
+        map_concurrently(
+            FileEntry.require_unchanged, entries, all(entry.location.is_local for entry in entries)
+        )
 
     def _read_ranges(self, task: Task) -> Iterator[tuple[FileRange, Iterator[Chunk]]]:
         """Yields each range of a task with its chunks. Adjacent small files become one range."""
@@ -230,16 +237,18 @@ class Inputs:
         with self._open(self.entries[file]) as reader:
             yield from reader.chunks(origin)
 
-    def _extents(self, entry: Entry) -> list[Extent]:
+    def _extents(self, entry: FileEntry) -> list[Extent]:
         with self._open(entry) as reader:
             return reader.extents()
 
     @contextmanager
-    def _open(self, entry: Entry) -> Iterator[BaseReader]:
+    def _open(self, entry: FileEntry) -> Iterator[BaseReader]:
         """Opens a file with its format's reader. Errors within the block name the file."""
         with storage_errors(f"read {entry}"), entry.open() as file:
             format = _detect_format(entry, file, self.selection)
-            reader = formats.module_of(format or "json").Reader(entry, file, self.selection, format)
+            reader = formats.load_module(format or "json").Reader(
+                entry, file, self.selection, format
+            )
             with storage_errors(f"read {entry}", reader.damaged):
                 if not format and not reader.is_recognized():
                     raise UnknownFormatError(
@@ -247,60 +256,61 @@ class Inputs:
                     )
                 yield reader
 
-    def _sniff_format(self, entry: Entry) -> str | None:
+    def _sniff_format(self, entry: FileEntry) -> str | None:
         """Detects a file's format by its content. None if it is in no known format."""
         with suppress(UnknownFormatError), self._open(entry) as reader:
             return reader.format or "json"
         return None
 
-    def _infer_schemas(self, entries: list[Entry], scans_all: bool) -> Surveys:
+    def _infer_schemas(self, entries: list[FileEntry], scans_all: bool) -> FileSchemas:
         total, options = sum(entry.size for entry in entries), self.selection.options
         budget = options["scan_bytes"] or DEFAULT_SCAN_BYTES
         # By format: the schema of the last small file that differed, and a test for a match.
-        latest: dict[str | None, tuple[Survey, Callable[[bytes], bool]]] = {}
+        latest: dict[str | None, tuple[InferredSchema, Callable[[bytes], bool]]] = {}
 
-        def infer(entry: Entry) -> Survey:
+        def infer(entry: FileEntry) -> InferredSchema:
             if (format := small_files.format_of(entry, self.selection)) in latest:
                 previous, matches = latest[format]
                 if (content := small_files.read_plain(entry)) and matches(content):
                     return previous
             share = budget * entry.size // max(total, 1)
-            if not self.selection.passing or total > budget:
+            if not self.selection.passthrough or total > budget:
                 share = min(budget, SAMPLE_BYTES) // len(entries)
             with self._open(entry) as reader:
-                found = reader.survey(sys.maxsize if scans_all else share)
+                found = reader.infer_schema(sys.maxsize if scans_all else share)
                 if format and isinstance(reader, TextReader) and entries[1:]:
-                    latest[format] = found, reader.is_like(found)
+                    latest[format] = found, reader.schema_matcher(found)
                 return found
 
         is_local = all(entry.location.is_local for entry in entries)
-        return list(zip(entries, each(infer, entries, is_local), strict=True))
+        return list(zip(entries, map_concurrently(infer, entries, is_local), strict=True))
 
     def _folded_names(self) -> set[str]:
-        return {folded(name) for _, survey in self._surveys for name, _ in survey.columns}
+        return {
+            fold_name(name) for _, inferred in self._file_schemas for name, _ in inferred.columns
+        }
 
     def _check_removed(self, removed: str) -> None:
-        is_known = removed in self._wanted.values() or folded(removed) in self._folded_names()
-        if self._surveys and self._is_complete and not is_known:
-            entry, survey = self._surveys[0]
+        is_known = removed in self._wanted.values() or fold_name(removed) in self._folded_names()
+        if self._file_schemas and self._is_complete and not is_known:
+            entry, inferred = self._file_schemas[0]
             raise InputError(
-                f"{entry} has no column {removed!r} to remove; it has {_format_columns(survey)}"
+                f"{entry} has no column {removed!r} to remove; it has {_format_columns(inferred)}"
             )
 
 
-def _detect_format(entry: Entry, file: pa.NativeFile, selection: Selection) -> str | None:
+def _detect_format(entry: FileEntry, file: pa.NativeFile, selection: ColumnSelection) -> str | None:
     start = file.read_at(len(formats.LFS_POINTER), 0) if file.size() else b""
     if start == formats.LFS_POINTER:
         raise InputError(f"{entry} is only a Git LFS pointer; fetch it with: git lfs pull")
     if selection.format_of:
         return selection.format_of(entry.location)
-    known = (name for name, format in formats.FORMATS.items() if start.startswith(format.magic))
-    by_content = next(known, None)
-    # Text may begin with these letters. Parquet goes on with a page, or at least ends with them.
-    is_doubtful = by_content == "parquet" and not start.startswith(b"PAR1\x15")
-    if is_doubtful and file.read_at(4, file.size() - 4) != b"PAR1":
-        by_content = None
-    return selection.options["input_format"] or by_content or formats.by_name(entry.location.name)
+    by_content = formats.detect_by_content(file)
+    return (
+        selection.options["input_format"]
+        or by_content
+        or formats.detect_by_name(entry.location.name)
+    )
 
 
 def _parse_names(inputs: Names) -> list[Name]:
@@ -314,7 +324,7 @@ def _parse_names(inputs: Names) -> list[Name]:
 
 def _check_read_options(options: ReadOptions) -> None:
     if options["input_format"] is not None:
-        one_of("input_format", options["input_format"], formats.CHOICES["input_format"])
+        check_choice("input_format", options["input_format"], formats.CHOICES["input_format"])
     mark = options["delimiter"]
     if mark is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):
         raise InputError(
@@ -337,21 +347,25 @@ def _check_read_options(options: ReadOptions) -> None:
         ) from None
 
 
-def _distinct_schemas(surveys: Surveys) -> Surveys:
+def _distinct_schemas(file_schemas: FileSchemas) -> FileSchemas:
     """The first file with each schema. A file with no columns is empty, and agrees with any."""
-    first_files: dict[object, tuple[Entry, Survey]] = {}
-    for _, alike in itertools.groupby(surveys, lambda pair: id(pair[1])):  # small files share one
-        entry, survey = next(alike)
-        if survey.columns or not survey.is_complete:
-            schema = survey.schema
+    first_files: dict[object, tuple[FileEntry, InferredSchema]] = {}
+    for _, alike in itertools.groupby(
+        file_schemas, lambda pair: id(pair[1])
+    ):  # small files share one
+        entry, inferred = next(alike)
+        if inferred.columns or not inferred.is_complete:
+            schema = inferred.schema
             metadata = tuple((schema.metadata or {}).items())
-            key = tuple(schema), metadata, survey._replace(schema=None, rows=None)
-            first_files.setdefault(key, (entry, survey))
+            key = tuple(schema), metadata, inferred._replace(schema=None, rows=None)
+            first_files.setdefault(key, (entry, inferred))
     return list(first_files.values())
 
 
-def _format_columns(survey: Survey) -> str:
-    shown = [f"{name!r} ({type_:.200})" if type_ else repr(name) for name, type_ in survey.columns]
+def _format_columns(inferred: InferredSchema) -> str:
+    shown = [
+        f"{name!r} ({type_:.200})" if type_ else repr(name) for name, type_ in inferred.columns
+    ]
     if len(shown) > SHOWN_COLUMNS:
         shown[SHOWN_COLUMNS:] = ["..."]
     return ", ".join(shown)

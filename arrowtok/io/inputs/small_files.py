@@ -15,34 +15,34 @@ import pyarrow as pa
 from arrowtok.errors import InputError
 from arrowtok.io import formats
 from arrowtok.io.filesystem import text_stream
-from arrowtok.io.filesystem.listing import Entry
-from arrowtok.io.formats.base import Batch, Chunk, Place
-from arrowtok.io.formats.records import TextReader
-from arrowtok.io.formats.selection import Selection
+from arrowtok.io.filesystem.listing import FileEntry
+from arrowtok.io.formats.column_selection import ColumnSelection
+from arrowtok.io.formats.interfaces import Batch, Chunk, Place
+from arrowtok.io.formats.text_reader import TextReader
 
 # A file that begins like this is not what its name says.
 _OTHER_STARTS = formats.LFS_POINTER, *(m for f in formats.FORMATS.values() for m in f.magic)
 
 
-def format_of(entry: Entry, selection: Selection) -> str | None:
+def format_of(entry: FileEntry, selection: ColumnSelection) -> str | None:
     """The format of a small local file, by its name. None for any other file."""
     is_small = 0 < entry.size < text_stream.HEAD_BYTES and entry.location.is_local
     if not is_small or selection.format_of or selection.options["encoding"]:
         return None
-    return selection.options["input_format"] or formats.by_name(entry.name)
+    return selection.options["input_format"] or formats.detect_by_name(entry.name)
 
 
-def read_plain(entry: Entry) -> bytes | None:
+def read_plain(entry: FileEntry) -> bytes | None:
     """Reads a whole file, or returns None unless it is plain UTF-8 of its listed size."""
     with suppress(OSError):
-        content = entry.location.start(entry.size + 1)
-        is_plain = text_stream.is_plain(content) and not content.startswith(_OTHER_STARTS)
+        content = entry.location.read_start(entry.size + 1)
+        is_plain = text_stream.is_plain_utf8(content) and not content.startswith(_OTHER_STARTS)
         return content if is_plain and len(content) == entry.size else None
     return None
 
 
 def read_together(
-    reader: TextReader, entries: Sequence[Entry], read_alone: Callable[[int], Iterator[Chunk]]
+    reader: TextReader, entries: Sequence[FileEntry], read_alone: Callable[[int], Iterator[Chunk]]
 ) -> Chunk | None:
     """Reads the files as one chunk, or returns None if the general reader must read them.
 
@@ -58,7 +58,7 @@ def read_together(
             return None
         first_rows.append(len(records))
         records += rows
-    if len(records) > reader.most_rows:
+    if len(records) > reader.max_rows:
         return None
     try:
         columns, problems = reader.parse(pa.array(records, pa.large_binary()).cast("large_string"))
@@ -66,7 +66,7 @@ def read_together(
         return None
     if problems:
         return None
-    table = reader.selection.conformed(entries[0], columns, len(records))
+    table = reader.selection.conform(entries[0], columns, len(records))
 
     @functools.lru_cache(1)
     def places_in(file: int) -> list[Place]:

@@ -12,9 +12,9 @@ from typing import Any
 
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.errors import storage_errors
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.util.messages import option
-from arrowtok.util.startup import let_pandas_in
+from arrowtok.util.startup import unblock_pandas
 
 Splits = dict[str, list[str]]  # the paths of each one's files, within the folder
 
@@ -30,8 +30,8 @@ _CONFIGS = re.compile(r"^configs *:", re.MULTILINE)
 
 
 def select_split(
-    folder: Entry, files: list[Entry], split: str | None, config: str | None
-) -> tuple[list[Entry], list[Entry]]:
+    folder: FileEntry, files: list[FileEntry], split: str | None, config: str | None
+) -> tuple[list[FileEntry], list[FileEntry]]:
     """Returns the files of the chosen split, and the files that are in no split."""
     start = len(folder.child("").location.address)
     by_path = {file.location.address[start:]: file for file in files}
@@ -65,7 +65,9 @@ def select_split(
     return [by_path[path] for path in paths], others
 
 
-def refuse_nested_datasets(folder: Entry, described: list[Entry], files: list[Entry]) -> None:
+def refuse_nested_datasets(
+    folder: FileEntry, described: list[FileEntry], files: list[FileEntry]
+) -> None:
     """Refuses a dataset inside the folder, which would be read with its tests and its samples."""
     for inner in described:
         if _read_card(inner) or _read_text(inner, "dataset_dict.json"):
@@ -80,7 +82,7 @@ def refuse_nested_datasets(folder: Entry, described: list[Entry], files: list[En
             )
 
 
-def _read_card(folder: Entry) -> str:
+def _read_card(folder: FileEntry) -> str:
     """The YAML of a folder's dataset card, or "" unless it declares configs."""
     front = _FRONT_MATTER.match(_read_text(folder, "README.md"))
     cards = _read_text(folder, ".huggingface.yaml"), front[1] if front else ""
@@ -92,12 +94,12 @@ def split_words(path: str) -> tuple[str, ...]:
     return *_SHARDED.findall(path), "", *_SPLIT_WORD.findall(path)
 
 
-def _read_text(folder: Entry, name: str) -> str:
+def _read_text(folder: FileEntry, name: str) -> str:
     with storage_errors(f"read {folder.child(name)}"):
         return (folder.child(name).location.content() or b"").decode("utf-8-sig", "replace")
 
 
-def _choose(folder: Entry, name: str, choice: str | None, choices: Collection[str]) -> str:
+def _choose(folder: FileEntry, name: str, choice: str | None, choices: Collection[str]) -> str:
     """Validates the choice of a split or a config. It may be left out if there is only one."""
     if choice is None and len(choices) == 1:
         return next(iter(choices))
@@ -111,9 +113,11 @@ def _choose(folder: Entry, name: str, choice: str | None, choices: Collection[st
     return choice
 
 
-def _resolve_splits(folder: Entry, paths: Collection[str], card: str, config: str | None) -> Splits:
+def _resolve_splits(
+    folder: FileEntry, paths: Collection[str], card: str, config: str | None
+) -> Splits:
     """Asks `datasets` which paths belong to which split."""
-    let_pandas_in()
+    unblock_pandas()
     import yaml
 
     with tempfile.TemporaryDirectory() as temporary:

@@ -83,7 +83,7 @@ def _is_key(text: Bytes, start: int, stop: int, key: Bytes) -> bool:
 
 
 @kernel
-def take_field(
+def extract_field(
     text: Bytes, bounds: Int64s, key: Bytes, values: Bytes, offsets: Int64s, rest: Bytes
 ) -> int:
     """Moves the string under `key` from each record to `values`, and copies the rest to `rest`.

@@ -13,7 +13,7 @@ from arrowtok.kernels.runtime.decorators import kernel
 
 
 @kernel
-def close_up_strings(page: Bytes, offsets: Int32s) -> bool:
+def strip_length_prefixes(page: Bytes, offsets: Int32s) -> bool:
     """Removes the 4-byte length before each PLAIN string, in place. False for a bad page."""
     position = size = 0
     store(offsets, 0, 0)
@@ -70,7 +70,7 @@ def write_runs(counts: Int64s, levels: Int64s, page: Bytes) -> int:
 
 
 @kernel
-def number_values(
+def encode_dictionary(
     values: Int32s, minimum: int, numbers: Int32s, dictionary: Int32s, width: int, indexes: Bytes
 ) -> int:
     """Dictionary-encodes values, as indexes of `width` bytes. Returns the dictionary's size.

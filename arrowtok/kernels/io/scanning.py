@@ -20,7 +20,7 @@ LINE_FEED, RETURN, SPACE, QUOTE = b'\n\r "'
 
 
 @kernel
-def find_marks(text: Bytes, separator: Bytes, places: Int64s) -> int:
+def find_separators(text: Bytes, separator: Bytes, places: Int64s) -> int:
     """Counts the occurrences of `separator`, none overlapping, and lists as many as fit."""
     first, last, reach = load(separator, 0), load(separator, len(separator) - 1), len(separator) - 1
     count = free = 0

@@ -23,7 +23,7 @@ FIELDS = 5  # of a proposal
 MAX_MARGIN, ROOM_PER_MARGIN = 2, 24  # tokens that a proposal leaves free, so that most pass
 
 
-class Traced(NamedTuple):
+class TokenizedTexts(NamedTuple):
     """Texts with the class of each character and the offsets of each token."""
 
     classes: Bytes  # of each character
@@ -42,7 +42,7 @@ class Progress(NamedTuple):
 
 
 @kernel
-def classify(text: Bytes, table: Bytes, classes: Bytes, places: Int64s) -> int:
+def classify_characters(text: Bytes, table: Bytes, classes: Bytes, places: Int64s) -> int:
     """Stores each character's class and byte position. Returns the number of characters."""
     position = count = flag_halves = 0
     while position < len(text):
@@ -72,7 +72,7 @@ def _skip_spaces_back(classes: Bytes, start: int, position: int) -> int:
 
 
 @inline
-def _chunk_start(texts: Traced, row: int, position: int) -> int:
+def _chunk_start(texts: TokenizedTexts, row: int, position: int) -> int:
     """Returns the next non-space character, or the start of its line if that lies on the way."""
     classes = texts.classes
     start = text = _skip_spaces(classes, position, load(texts.rows, row + 1))
@@ -111,7 +111,7 @@ def _score_cut(classes: Bytes, start: int, position: int, end: int) -> int:
 
 
 @routine
-def _token_at(texts: Traced, row: int, position: int) -> int:
+def _token_at(texts: TokenizedTexts, row: int, position: int) -> int:
     """Returns the first of the row's tokens that ends after `position`."""
     low, high = load(texts.firsts, row), load(texts.firsts, row + 1)
     position -= load(texts.rows, row)
@@ -125,20 +125,22 @@ def _token_at(texts: Traced, row: int, position: int) -> int:
 
 
 @inline
-def _token_start(texts: Traced, row: int, token: int) -> int:
+def _token_start(texts: TokenizedTexts, row: int, token: int) -> int:
     if token >= load(texts.firsts, row + 1):
         return load(texts.rows, row + 1)
     return load(texts.rows, row) + load(texts.spans, 2 * max(token, load(texts.firsts, row)))
 
 
 @inline
-def _reach(texts: Traced, row: int, start: int, tokens: int) -> int:
+def _reach(texts: TokenizedTexts, row: int, start: int, tokens: int) -> int:
     """Returns the position that lies `tokens` tokens after `start`."""
     return _token_start(texts, row, _token_at(texts, row, start) + tokens)
 
 
 @routine
-def _choose_cut(texts: Traced, row: int, start: int, earliest: int, reach: int, room: int) -> int:
+def _choose_cut(
+    texts: TokenizedTexts, row: int, start: int, earliest: int, reach: int, room: int
+) -> int:
     """Returns the best-scoring cut in the second half of the reach, and the last one on a tie.
 
     `room` is what the next chunk has for new text.
@@ -166,7 +168,7 @@ def _choose_cut(texts: Traced, row: int, start: int, earliest: int, reach: int, 
 
 
 @routine
-def _overlap_start(texts: Traced, row: int, start: int, stop: int, overlap: int) -> int:
+def _overlap_start(texts: TokenizedTexts, row: int, start: int, stop: int, overlap: int) -> int:
     """Returns where the next chunk starts, at most `overlap` tokens before `stop`.
 
     It starts at a word, if that keeps most of the overlap. It lies after the first non-space
@@ -186,8 +188,8 @@ def _overlap_start(texts: Traced, row: int, start: int, stop: int, overlap: int)
 
 
 @kernel
-def propose(
-    texts: Traced,
+def propose_chunks(
+    texts: TokenizedTexts,
     progress: Progress,
     rows: Int64s,
     room: int,

@@ -6,12 +6,12 @@ from arrowtok.kernels.models.pieces import Pieces
 from arrowtok.kernels.runtime.decorators import inline, kernel
 from arrowtok.kernels.utf8 import is_continuation
 
-IGNORED = -100  # what PyTorch's loss leaves out
+IGNORE_INDEX = -100  # what PyTorch's loss leaves out
 _ONES = 0x0101010101010101  # the lowest bit of each byte
 
 
 @kernel
-def label_by_spelling(
+def label_by_token_bytes(
     token_bytes: Pieces,
     ids: Int32s,
     id_offsets: Int64s,
@@ -35,7 +35,7 @@ def label_by_spelling(
         span, last_span = span_offsets[row], span_offsets[row + 1]
         token, last_token = id_offsets[row], id_offsets[row + 1]
         for index in range(token, last_token):
-            store(labels, index, IGNORED)
+            store(labels, index, IGNORE_INDEX)
         token += opening
         difference = 0
         while token < last_token and position < stop and difference == 0:
@@ -79,7 +79,7 @@ def label_by_offsets(
         for token in range(id_offsets[row], id_offsets[row + 1]):
             span = _first_unfinished(spans, span, last_span, offsets[place, 0])
             is_trained_on = span < last_span and offsets[place, 1] > spans[span, 0]
-            labels[token] = ids[token] if is_trained_on else IGNORED
+            labels[token] = ids[token] if is_trained_on else IGNORE_INDEX
             place += 1
 
 

@@ -15,7 +15,7 @@ from arrowtok.kernels.arrays import Bytes, Int64s
 from arrowtok.kernels.runtime.decorators import inline, kernel
 
 SEGMENT_BITS = 32
-MAX_PIECES = 1 << SEGMENT_BITS
+MAX_SEGMENTS = 1 << SEGMENT_BITS
 
 
 @inline
@@ -56,7 +56,7 @@ def assign_bins(lengths: Int64s, capacity: int, bins: Int64s, heap: Int64s, stac
         if fitting > 0:
             fitting -= 1
             room = stack[fitting] >> SEGMENT_BITS
-            bins[segment] = bins[stack[fitting] % MAX_PIECES]
+            bins[segment] = bins[stack[fitting] % MAX_SEGMENTS]
         else:
             room = capacity
             bins[segment] = opened
@@ -68,7 +68,7 @@ def assign_bins(lengths: Int64s, capacity: int, bins: Int64s, heap: Int64s, stac
 
 
 @kernel
-def copy_pieces(
+def copy_segments(
     source: Bytes, starts: Int64s, lengths: Int64s, target: Bytes, places: Int64s, width: int
 ) -> None:
     """Copies lengths[i] items of `width` bytes from starts[i] to places[i], for each i."""

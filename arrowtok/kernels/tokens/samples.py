@@ -7,7 +7,7 @@ A sample may run over several blocks, so a kernel fills only the part that lies 
 from arrowtok.kernels.arrays import Int64s, Text
 from arrowtok.kernels.memory import load, store
 from arrowtok.kernels.runtime.decorators import inline, kernel
-from arrowtok.kernels.tokens.labels import IGNORED
+from arrowtok.kernels.tokens.labels import IGNORE_INDEX
 
 
 @inline
@@ -20,7 +20,7 @@ def _widen(values: Text, width: int, sign: int, target: Int64s) -> None:
 
 
 @kernel
-def gather(
+def gather_samples(
     values: Text, width: int, sign: int, offset: int, firsts: Int64s, length: int, batch: Int64s
 ) -> None:
     """Copies a block's tokens into the samples of a batch, as int64.
@@ -79,5 +79,5 @@ def mark_documents(
             for index in range(len(run)):
                 store(run, index, position + index)
             if position == 0:
-                labels[place + token] = IGNORED
+                labels[place + token] = IGNORE_INDEX
             token, position, following = end, 0, following + 1

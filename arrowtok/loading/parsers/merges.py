@@ -10,7 +10,7 @@ from collections.abc import Container
 from typing import Any
 
 from arrowtok.errors import TokenizerError
-from arrowtok.loading.components import check_merge_count
+from arrowtok.loading.errors import check_merge_count
 
 MAX_TOKEN_LENGTH = 4096  # trying every cut takes time in proportion to its square
 

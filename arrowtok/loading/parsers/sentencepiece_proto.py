@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from arrowtok.errors import TokenizerError
-from arrowtok.loading.components import check_vocab_size
+from arrowtok.loading.errors import check_vocab_size
 
 _ALGORITHMS = {1: "unigram", 2: "bpe", 3: "word", 4: "char"}
 _VARINT, _SIZED = 0, 2

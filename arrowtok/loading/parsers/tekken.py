@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
 from arrowtok.loading import spec
-from arrowtok.loading.byte_alphabet import spell
-from arrowtok.loading.components import printable
+from arrowtok.loading.byte_alphabet import bytes_to_token
+from arrowtok.loading.errors import describe_error
 from arrowtok.loading.parsers import tiktoken
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=spec.MAX_ID + 1)]
@@ -51,12 +51,12 @@ def parse(content: bytes) -> spec.Spec:
     try:
         file = msgspec.json.decode(content, type=_File)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise TokenizerError(f"malformed tekken.json: {printable(error)}") from None
+        raise TokenizerError(f"malformed tekken.json: {describe_error(error)}") from None
     size, first = file.config.default_vocab_size, file.config.default_num_special_tokens
     names = [token.token_str for token in file.special_tokens or ()] or _FIRST_SPECIAL_TOKENS
     names = [*names[:first], *(f"<SPECIAL_{id}>" for id in range(len(names), first))]
     ids = {
-        spell(token.token_bytes): first + token.rank
+        bytes_to_token(token.token_bytes): first + token.rank
         for token in file.vocab
         if first + token.rank < size
     }

@@ -4,7 +4,7 @@ import binascii
 
 from arrowtok.errors import TokenizerError
 from arrowtok.loading import spec
-from arrowtok.loading.byte_alphabet import ALPHABET, spell
+from arrowtok.loading.byte_alphabet import ALPHABET, bytes_to_token
 from arrowtok.loading.parsers.merges import derive_merges
 from arrowtok.loading.parsers.tiktoken_dialect import to_oniguruma
 
@@ -55,5 +55,5 @@ def _parse_ranks(content: bytes) -> dict[str, int]:
             raise TokenizerError(f"line {number} is not a token in base64 and a rank") from None
         if not 0 <= rank <= spec.MAX_ID:
             raise TokenizerError(f"line {number}: a rank must be from 0 to {spec.MAX_ID:,}")
-        ranks[spell(token)] = rank
+        ranks[bytes_to_token(token)] = rank
     return ranks

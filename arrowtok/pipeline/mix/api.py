@@ -11,8 +11,8 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from arrowtok.core.columns.results import MAX_ITEMS
-from arrowtok.core.columns.tables import IDS, stored_ids
-from arrowtok.core.options.declaration import documented
+from arrowtok.core.columns.tables import IDS, count_table_ids
+from arrowtok.core.options.declaration import document_options
 from arrowtok.core.options.groups import MixFileOptions, MixOptions, Options
 from arrowtok.core.options.values import parse_options, select, updated
 from arrowtok.errors import InputError
@@ -33,9 +33,9 @@ from arrowtok.pipeline.mix.spool import open_spool
 from arrowtok.pipeline.outputs.base import StoredOutput
 from arrowtok.pipeline.prepare import check_output_options, prepare_run
 from arrowtok.pipeline.run import Run, execute
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.reader import StoredIds
 from arrowtok.shards.summary import Preview, Summary, Totals
-from arrowtok.transforms.packing.report import labels_learned
+from arrowtok.transforms.packing.report import count_trained_tokens
 from arrowtok.transforms.packing.tables import SEQ_LENGTHS
 from arrowtok.util.messages import option
 
@@ -60,14 +60,14 @@ class Copying(Conversion):
         return list(empty.schema)
 
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
-        counts = +Counter(tokens_learned=labels_learned(table))
-        return Converted(table, Totals(len(table), tokens=stored_ids(table), counts=counts))
+        counts = +Counter(tokens_learned=count_trained_tokens(table))
+        return Converted(table, Totals(len(table), tokens=count_table_ids(table), counts=counts))
 
 
 MixRun = Run[Mixture, Copying]
 
 
-@documented(MixFileOptions, formats.CHOICES)
+@document_options(MixFileOptions, formats.CHOICES)
 def mix(
     inputs: Any,
     output: Name,
@@ -123,7 +123,7 @@ def _parse_options(keywords: dict[str, Any]) -> Options:
     return updated(options, {"holdout_by": holdout_by, "backend": backend})
 
 
-def _require_no_overlap(stored: list[Stored], targets: list[StoredOutput], spool: Path) -> None:
+def _require_no_overlap(stored: list[StoredIds], targets: list[StoredOutput], spool: Path) -> None:
     """Raises if an output lies within an input or the other output, or contains one."""
     outputs = [(f"{target.location.resolved()}/", target.name) for target in targets]
     inputs = [
@@ -141,7 +141,7 @@ def _require_no_overlap(stored: list[Stored], targets: list[StoredOutput], spool
 
 
 def _prepare_runs(
-    stored: list[Stored], after: list[Stored], tokenizer: Any, spool: Path, options: Options
+    stored: list[StoredIds], after: list[StoredIds], tokenizer: Any, spool: Path, options: Options
 ) -> list[MixRun]:
     """Selects the rows, and returns the run of the output and then that of any holdout."""
     record, encoder = resolve_tokenizer(stored, after, tokenizer)
@@ -161,7 +161,7 @@ def _prepare_runs(
     is_uint16 = all(
         s.manifest and s.manifest.format_settings.get("dtype") == "uint16" for s in stored
     )
-    limit = encoder.pipeline.vocab_size if encoder else UINT16_IDS if is_uint16 else 0
+    limit = encoder.engine.vocab_size if encoder else UINT16_IDS if is_uint16 else 0
     largest = rows.largest_id(limit or MAX_ITEMS, trusts_records=bool(limit))
     limit = limit or largest + 1
 
@@ -196,7 +196,7 @@ def _prepare_runs(
     return [prepare(selection.select_training(rows, partition, options), options, facts), *holdout]
 
 
-def _check_packing(stored: list[Stored], schema: pa.Schema, options: MixFileOptions) -> None:
+def _check_packing(stored: list[StoredIds], schema: pa.Schema, options: MixFileOptions) -> None:
     """Refuses packed sources where the output would pack them again, or lose their boundaries."""
     if options["pack"] and SEQ_LENGTHS in schema.names:
         raise InputError(f"the inputs are packed already; mix them without {option('pack')}")

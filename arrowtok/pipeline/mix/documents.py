@@ -21,7 +21,7 @@ from arrowtok.kernels.tokens.documents import add_hashes, find_equal
 from arrowtok.pipeline import row_hashes
 from arrowtok.pipeline.mix.mapped import Block, MappedRows
 from arrowtok.shards.origins import UNKNOWN, Origins
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.reader import StoredIds
 from arrowtok.transforms.packing.tables import MASK
 from arrowtok.util.executor import Executor
 from arrowtok.util.messages import option
@@ -62,7 +62,7 @@ def find_unpadded_spans(rows: MappedRows) -> Spans:
     skips, positions = np.zeros(len(lengths), np.int64), np.zeros(len(lengths), np.int64)
     for source in range(len(rows.sources)):
         for selected, masks in rows.columns(source, MASK):
-            offsets = layout.offsets_of(layout.lengths_of(masks))
+            offsets = layout.lengths_to_offsets(layout.list_lengths(masks))
             ones = np.flatnonzero(pc.list_flatten(masks).to_numpy(zero_copy_only=False))
             before = ones.searchsorted(offsets)
             lengths[selected] = np.minimum(np.diff(before), lengths[selected])
@@ -84,7 +84,7 @@ def hash_spans(rows: MappedRows, spans: Spans, options: JobOptions) -> Int64s:
     ranges = [
         (block, slice(first, min(first + SPAN_ROWS, block.rows.start + stop)))
         for block in rows.blocks
-        for start, stop in layout.spans_within(
+        for start, stop in layout.split_by_size(
             starts[block.rows.start : block.rows.stop + 1], SPAN_TOKENS
         )
         for first in range(block.rows.start + start, block.rows.start + stop, SPAN_ROWS)
@@ -149,7 +149,7 @@ def hash_column(rows: MappedRows, column: str) -> Int64s:
     return keys
 
 
-def has_overflow_rows(source: Stored) -> bool:
+def has_overflow_rows(source: StoredIds) -> bool:
     is_recorded = source.options.get("return_overflowing_tokens")
     return bool(is_recorded) or SOURCE_ROW in source.parts[0].file.schema.names
 
@@ -173,7 +173,7 @@ def _find_continuations(rows: MappedRows, number: int) -> np.ndarray | None:
 
 
 def _trim_overflow(
-    spans: Spans, later: np.ndarray, source: Stored, encoder: Encoder | None
+    spans: Spans, later: np.ndarray, source: StoredIds, encoder: Encoder | None
 ) -> None:
     """Trims from spans what overflow rows repeat, so they hash as the whole document does."""
     skips, lengths, positions = spans
@@ -186,11 +186,11 @@ def _trim_overflow(
         repeated = (opening + recorded["stride"]) * later
         skips += repeated
         lengths[:] = np.maximum(lengths - repeated - (len(slots) - opening - 1) * ~is_last, 0)
-    before = layout.offsets_of(lengths)[:-1]
+    before = layout.lengths_to_offsets(lengths)[:-1]
     positions[:] = before - np.maximum.accumulate(before * ~later)
 
 
-def _require_whole_documents(mixture: Stored, keys: Int64s) -> None:
+def _require_whole_documents(mixture: StoredIds, keys: Int64s) -> None:
     """Refuses packed or overflow rows in a mixture from before 0.2.0, as its origins show them."""
     origins = _all_origins(mixture)
     is_known = origins.numbers != UNKNOWN
@@ -201,12 +201,12 @@ def _require_whole_documents(mixture: Stored, keys: Int64s) -> None:
         raise _unknown_documents_error(mixture, "are parts of documents, or hold several")
 
 
-def _all_origins(source: Stored) -> Origins:
+def _all_origins(source: StoredIds) -> Origins:
     return Origins.concat(list(map(source.origins, source.parts)))
 
 
 def _unknown_documents_error(
-    source: Stored, why: str, way: str = "mix the folders that encode wrote"
+    source: StoredIds, why: str, way: str = "mix the folders that encode wrote"
 ) -> InputError:
     return InputError(
         f"the rows of {source} {why}, so their documents cannot be told apart for "

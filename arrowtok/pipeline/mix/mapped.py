@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import offsets_of
+from arrowtok.core.columns.layout import lengths_to_offsets
 from arrowtok.core.columns.tables import IDS
 from arrowtok.errors import InputError
 from arrowtok.kernels.arrays import Int64s, frozen
-from arrowtok.shards.blocks import IdFile
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.id_file import IdFile
+from arrowtok.shards.reader import StoredIds
 
 
 class Block(NamedTuple):
@@ -31,7 +31,7 @@ class Block(NamedTuple):
 class MappedRows:
     """The rows of all sources, numbered through. Its pickle holds none: workers map the files."""
 
-    sources: list[Stored]
+    sources: list[StoredIds]
     files: list[list[IdFile]]  # of each source. All of them can be mapped.
 
     def __getstate__(self) -> dict[str, Any]:
@@ -40,7 +40,9 @@ class MappedRows:
     @functools.cached_property
     def first_rows(self) -> Int64s:
         """Cumulative row offset of each source."""
-        return offsets_of(np.array([source.first_rows[-1] for source in self.sources], np.int64))
+        return lengths_to_offsets(
+            np.array([source.first_rows[-1] for source in self.sources], np.int64)
+        )
 
     @property
     def blocks(self) -> list[Block]:
@@ -76,7 +78,7 @@ class MappedRows:
                     )
                     starts[first : rows.stop + 1] = starts[first] + block.offsets
                     first = rows.stop
-                file.forget()
+                file.free_offsets()
         return blocks, starts
 
     def largest_id(self, limit: int, trusts_records: bool) -> int:

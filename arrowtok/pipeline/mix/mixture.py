@@ -11,15 +11,15 @@ import pyarrow as pa
 
 from arrowtok.core.columns import layout, results
 from arrowtok.core.columns.tables import IDS, take_rows
-from arrowtok.io.formats.base import Batch, Place
+from arrowtok.io.formats.interfaces import Batch, Place
 from arrowtok.io.tasks import FileRange, Task
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.tokens.runs import copy_runs
 from arrowtok.pipeline.mix.mapped import MappedRows
 from arrowtok.pipeline.mix.selection import Selection, cut_into_shards, row_lengths
 from arrowtok.shards.manifest import MixtureInput, Plan
-from arrowtok.shards.origins import Origins, Runs
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.origins import OriginRuns, Origins
+from arrowtok.shards.reader import StoredIds
 from arrowtok.util import forking
 
 BATCH_TOKENS, BATCH_ROWS = 1 << 20, 1 << 18
@@ -48,7 +48,7 @@ class Mixture:
         return {name: getattr(self, name) for name in names}
 
     @property
-    def sources(self) -> list[Stored]:
+    def sources(self) -> list[StoredIds]:
         return self.mapped.sources
 
     @property
@@ -68,7 +68,7 @@ class Mixture:
             MixtureInput(source.name, int(source.first_tokens[-1]), checksum[:16], checksum)
             for source, checksum in zip(self.sources, self.checksums, strict=True)
         ]
-        ranges = [found for source in self.sources for found in source.stretches]
+        ranges = [found for source in self.sources for found in source.origin_ranges]
         return {"inputs": inputs, "sources": self.selection.shares, "origin_files": ranges}
 
     def match_inputs(self, plan: Plan, stored: Plan) -> list[MixtureInput]:
@@ -98,8 +98,8 @@ class Mixture:
         part = task.parts[0]
         for first in range(part.start, part.stop or 0, BATCH_ROWS):
             rows = order[first : min(first + BATCH_ROWS, part.stop or 0)]
-            offsets = layout.offsets_of(row_lengths(starts, rows))
-            for start, stop in layout.spans_within(offsets, BATCH_TOKENS):
+            offsets = layout.lengths_to_offsets(row_lengths(starts, rows))
+            for start, stop in layout.split_by_size(offsets, BATCH_TOKENS):
                 table, size = self._gather(rows[start:stop]), int(offsets[stop] - offsets[start])
                 place = functools.partial(self._place, rows[start:stop])
                 yield Batch(table, place, input_bytes=size)
@@ -114,7 +114,7 @@ class Mixture:
         blocks, starts = self.mapped.blocks, self.mapped.starts
         firsts = [*(block.rows.start for block in blocks), len(starts) - 1]
         lengths, by_number = row_lengths(starts, rows), np.argsort(rows)
-        offsets, ordered = layout.offsets_of(lengths), rows[by_number]
+        offsets, ordered = layout.lengths_to_offsets(lengths), rows[by_number]
         ids = np.empty(offsets[-1], np.uint16 if self.is_uint16 else np.int32)
         edges, valid = ordered.searchsorted(firsts), np.ones(len(rows), bool)
         others: dict[str, list[Any]] = {name: [] for name in self.schema.names if name != IDS}
@@ -139,32 +139,33 @@ class Mixture:
                     )
         inverse = pa.array(np.argsort(by_number)) if others else None
         columns = {
-            name: take_rows(pa.chunked_array(layout.chunks_of(arrays)), inverse)
+            name: take_rows(pa.chunked_array(layout.flatten_chunks(arrays)), inverse)
             for name, arrays in others.items()
         }
         return pa.table(
-            columns | {IDS: results.lists(pa.array(ids), lengths, None if valid.all() else valid)}
+            columns
+            | {IDS: results.list_column(pa.array(ids), lengths, None if valid.all() else valid)}
         )
 
     def origins(self, numbers: Int64s, first: int) -> Origins:
         with _cache_lock:
             rows, starts, known = self.selection.rows[numbers], self.mapped.starts, self._origins
-        if isinstance(known, Runs):
+        if isinstance(known, OriginRuns):
             return known.take(starts[rows], row_lengths(starts, rows))
         return Origins(known.numbers[rows])
 
     @functools.cached_property
-    def _origins(self) -> Origins | Runs:
+    def _origins(self) -> Origins | OriginRuns:
         """The origins of all sources: by row, or by token if some are packed."""
         parts, before = [], 0
         for source in self.sources:
             parts += [source.origins(part).shifted(before) for part in source.parts]
-            before += sum(found.rows for found in source.stretches)
+            before += sum(found.rows for found in source.origin_ranges)
         if all(part.lengths is None for part in parts):
             return Origins.concat(parts)
         rows = np.cumsum([part.rows for source in self.sources for part in source.parts])[:-1]
         lengths = np.split(np.diff(self.mapped.starts), rows)
-        return Runs(Origins.concat(list(map(Origins.by_token, parts, lengths))))
+        return OriginRuns(Origins.concat(list(map(Origins.by_token, parts, lengths))))
 
 
 def _make_task(start: int, stop: int, tokens: int) -> Task:

@@ -15,7 +15,7 @@ from arrowtok.pipeline.mix.documents import Documents, KeyIndex
 from arrowtok.pipeline.mix.mapped import MappedRows
 from arrowtok.pipeline.mix.sources import weights_of
 from arrowtok.pipeline.mix.stages import HoldoutRule
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.reader import StoredIds
 from arrowtok.util.messages import option, plural
 
 
@@ -32,7 +32,7 @@ class Partition(NamedTuple):
 def partition_rows(
     rows: MappedRows,
     checksums: list[str],
-    after: list[Stored],
+    after: list[StoredIds],
     encoder: Encoder | None,
     options: MixFileOptions,
 ) -> Partition:

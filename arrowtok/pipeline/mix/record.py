@@ -9,7 +9,7 @@ from arrowtok.core import load
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import MixOptions
 from arrowtok.core.options.values import DEFAULTS
-from arrowtok.core.postprocess.special_tokens import role_of
+from arrowtok.core.postprocess.special_tokens import find_role
 from arrowtok.core.vocabulary import Vocabulary
 from arrowtok.errors import InputError
 from arrowtok.pipeline.encode import find_end_of_text_tokens
@@ -17,7 +17,7 @@ from arrowtok.pipeline.mix.documents import has_overflow_rows
 from arrowtok.pipeline.mix.mapped import MappedRows
 from arrowtok.pipeline.mix.sources import weights_of
 from arrowtok.shards.metadata import Record, TokenizerChoice
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.reader import StoredIds
 from arrowtok.shards.tokenizer_hash import identity_of
 from arrowtok.shards.tokenizer_match import require_one_tokenizer
 from arrowtok.transforms.packing.tables import MASK
@@ -27,7 +27,7 @@ SAMPLED_ROWS = 1000
 
 
 def resolve_tokenizer(
-    sources: list[Stored], after: list[Stored], tokenizer: Any
+    sources: list[StoredIds], after: list[StoredIds], tokenizer: Any
 ) -> tuple[Record, Encoder | None]:
     """Checks that the sources and earlier stages share a tokenizer, and loads it if it can.
 
@@ -47,7 +47,7 @@ def resolve_tokenizer(
     if tokenizer is None:
         found = next(filter(None, (source.recorded.load() for source in sources)), None)
     else:
-        found = load.remembered(tokenizer).source
+        found = load.load_cached(tokenizer).source
     if found:
         found = common.require_match(found)
         identity = identity or identity_of(found)
@@ -86,12 +86,12 @@ def describe_rows(
 
 
 def _common_end_token(
-    rows: MappedRows, sources: dict[int, Stored], encoder: Encoder | None
+    rows: MappedRows, sources: dict[int, StoredIds], encoder: Encoder | None
 ) -> int | None:
     """The token that ends the documents of these sources, if any. Raises if they differ."""
     known = {source.record.eos_token_id for source in sources.values() if source.record}
     if encoder:
-        vocabulary, eos = Vocabulary.of(encoder.source), role_of(encoder.source, "eos")
+        vocabulary, eos = Vocabulary.of(encoder.source), find_role(encoder.source, "eos")
         known |= {eos and eos.id, *map(vocabulary.ids.get, find_end_of_text_tokens(vocabulary))}
     ends = {_end_token(rows, number, encoder, known): source for number, source in sources.items()}
     if len(ends) > 1:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok.core.columns.layout import offsets_of
+from arrowtok.core.columns.layout import lengths_to_offsets
 from arrowtok.core.jobs.cores import usable_memory
 from arrowtok.core.options.groups import MixOptions
 from arrowtok.errors import InputError
@@ -85,7 +85,7 @@ class _Pool:
             taken.append(np.tile(rows, rounds - levels) if rounds > levels + 1 else rows)
         if rest:
             shuffle(rows := self._round(rounds), seed)
-            ends = offsets_of(self._partition.tokens[rows])
+            ends = lengths_to_offsets(self._partition.tokens[rows])
             more = int(ends.searchsorted(rest))
             taken.append(np.sort(rows[: more - int(rest - ends[more - 1] < ends[more] - rest)]))
         return taken
@@ -127,7 +127,7 @@ def select_holdout(rows: MappedRows, partition: Partition, options: MixOptions) 
 
 def cut_into_shards(starts: Int64s, rows: Int64s, shard_tokens: int) -> tuple[list[int], list[int]]:
     """Cumulative row and token offsets of shards, whose sizes are as even as whole rows allow."""
-    ends = offsets_of(row_lengths(starts, rows))
+    ends = lengths_to_offsets(row_lengths(starts, rows))
     count = max(min(round(ends[-1] / shard_tokens), len(rows)), 1)
     targets = np.arange(1, count) * (ends[-1] / count)
     cuts = ends.searchsorted(targets)

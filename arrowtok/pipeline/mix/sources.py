@@ -17,11 +17,11 @@ from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats
 from arrowtok.io.filesystem.errors import storage_errors
 from arrowtok.io.filesystem.location import Location
-from arrowtok.io.formats.schemas import agreed_metadata
+from arrowtok.io.formats.schemas import common_metadata
 from arrowtok.io.shard_names import SHARD_NAME
-from arrowtok.shards.blocks import IdFile
 from arrowtok.shards.folder import MANIFEST, plan_of_shard
-from arrowtok.shards.reader import Stored
+from arrowtok.shards.id_file import IdFile
+from arrowtok.shards.reader import StoredIds
 from arrowtok.transforms.packing.tables import SEQ_LENGTHS
 from arrowtok.util.executor import Executor
 from arrowtok.util.logging import warn
@@ -41,7 +41,7 @@ TOKEN_COLUMNS = (
 )
 
 
-def open_sources(inputs: Any, spool: Path, tokenizer: Any = None) -> list[Stored]:
+def open_sources(inputs: Any, spool: Path, tokenizer: Any = None) -> list[StoredIds]:
     """Opens each input of a mixture. A table or a dataset is first written to the spool."""
     is_one = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "column_names")
     if not is_one and not (isinstance(inputs, Sequence) and inputs):
@@ -51,10 +51,10 @@ def open_sources(inputs: Any, spool: Path, tokenizer: Any = None) -> list[Stored
     sources = [
         _spool_table(item, number, spool)
         if hasattr(item, "column_names")
-        else Stored(item, tokenizer)
+        else StoredIds(item, tokenizer)
         for number, item in enumerate([inputs] if is_one else inputs)
     ]
-    by_path: dict[str, Stored] = {}
+    by_path: dict[str, StoredIds] = {}
     for source in sources:
         for path in dict.fromkeys(part.file.location.resolved() for part in source.parts):
             if (other := by_path.setdefault(path, source)) is not source:
@@ -66,7 +66,7 @@ def open_sources(inputs: Any, spool: Path, tokenizer: Any = None) -> list[Stored
     return sources
 
 
-def _require_finished(source: Stored) -> None:
+def _require_finished(source: StoredIds) -> None:
     """Refuses a shard of an unfinished folder, of which a shell's glob would find only some."""
     if source.manifest or not SHARD_NAME.fullmatch(source.location.name):
         return
@@ -77,7 +77,7 @@ def _require_finished(source: Stored) -> None:
             )
 
 
-def order_weights(sources: list[Stored], weights: Any) -> tuple[float, ...] | None:
+def order_weights(sources: list[StoredIds], weights: Any) -> tuple[float, ...] | None:
     """Puts named weights in the order of the sources, and checks that each source has one."""
     if weights and isinstance(weights[0], tuple):
         by_source = {_find_source(sources, name): weight for name, weight in weights}
@@ -98,7 +98,7 @@ def weights_of(options: MixOptions) -> list[float]:
     return [float(weight) for weight in options["weights"] or ()]
 
 
-def _find_source(sources: list[Stored], name: str) -> Stored:
+def _find_source(sources: list[StoredIds], name: str) -> StoredIds:
     """The source with this path, or else the one whose last part or stem is this name."""
     path = Location.of(name).resolved() if name else ""
     found = [s for s in sources if s.name == name or s.location.resolved() == path] or [
@@ -112,7 +112,7 @@ def _find_source(sources: list[Stored], name: str) -> Stored:
     return found[0]
 
 
-def _spool_table(data: Any, number: int, spool: Path) -> Stored:
+def _spool_table(data: Any, number: int, spool: Path) -> StoredIds:
     name = f"input {number}"
     if isinstance(data, pa.Table | pa.RecordBatch):
         schema, tables = (
@@ -126,7 +126,7 @@ def _spool_table(data: Any, number: int, spool: Path) -> Stored:
     if IDS not in schema.names or not is_ids(schema.field(IDS).type):
         raise InputError(f"{name} has no column {IDS}; tokenize it first")
     whole = (pa.table(table).combine_chunks() for table in tables)
-    stored = Stored(_write_arrow(whole, schema, spool / f"table-{number}.arrow").path)
+    stored = StoredIds(_write_arrow(whole, schema, spool / f"table-{number}.arrow").path)
     stored.name = name
     return stored
 
@@ -139,7 +139,7 @@ def _write_arrow(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> L
     return Location.of(path)
 
 
-def common_schema(sources: list[Stored], options: MixFileOptions) -> pa.Schema:
+def common_schema(sources: list[StoredIds], options: MixFileOptions) -> pa.Schema:
     """The ids, and the other columns that all sources have with the same type."""
     # An append may have added columns, so each source's first and last shard both count.
     files = [part.file for source in sources for part in (source.parts[0], source.parts[-1])]
@@ -163,7 +163,7 @@ def common_schema(sources: list[Stored], options: MixFileOptions) -> pa.Schema:
         )
     if unshared:
         warn(f"leaving out the columns that not all inputs have: {list(unshared)}")
-    features = agreed_metadata([field.name for field in shared], stored)
+    features = common_metadata([field.name for field in shared], stored)
     return pa.schema([*shared, pa.field(IDS, pa.list_(pa.int32()))], features)
 
 
@@ -183,7 +183,7 @@ def _unify_widths(schemas: list[list[pa.Field]]) -> list[list[pa.Field]]:
 def _other_fields(file: IdFile, options: MixFileOptions) -> Iterator[pa.Field]:
     for field in file.schema:
         if field.name not in (file.column, IDS, *options["remove_columns"]):
-            data_type = formats.module_of("arrow").spelled_out(field).type
+            data_type = formats.load_module("arrow").without_dictionaries(field).type
             is_plain_list = pa.types.is_list(data_type) and layout.is_list(data_type)
             yield pa.field(
                 field.name, pa.list_(data_type.value_type) if is_plain_list else data_type
@@ -191,7 +191,7 @@ def _other_fields(file: IdFile, options: MixFileOptions) -> Iterator[pa.Field]:
 
 
 def make_mappable(
-    sources: list[Stored], others: list[str], spool: Path, options: JobOptions
+    sources: list[StoredIds], others: list[str], spool: Path, options: JobOptions
 ) -> list[list[IdFile]]:
     """The files of each source, with Parquet and remote ones replaced by copies in the spool.
 
@@ -201,7 +201,7 @@ def make_mappable(
     def copy(number: int, file: IdFile) -> IdFile:
         if file.is_mapped:
             return file
-        if file.format == "parquet":
+        if not formats.is_mappable(file.format):
             names = [file.column, *(name for name in others if name in file.schema.names)]
             blocks = (file.block(n, bool(names[1:])) for n in range(len(file.first_rows) - 1))
             tables = (pa.table(block.table).select(names) for block in blocks)
@@ -209,7 +209,7 @@ def make_mappable(
             return IdFile(
                 _write_arrow(tables, schema, spool / f"{number}.arrow"), "arrow", file.column
             )
-        return file.copied_to(spool / str(number))
+        return file.copy_to(spool / str(number))
 
     files = [part.file for source in sources for part in source.parts]
     with Executor(worker_count(options["n_jobs"]), "arrowtok-spool") as threads:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from arrowtok.core.options.groups import ShardOptions
-from arrowtok.io.filesystem.atomic import local_draft, remove_stale_drafts
+from arrowtok.io.filesystem.atomic import local_temp_file, remove_stale_temp_files
 from arrowtok.io.filesystem.errors import storage_errors
 from arrowtok.io.filesystem.location import Location
 from arrowtok.pipeline.outputs.base import StoredOutput
@@ -33,7 +33,7 @@ def open_spool(target: StoredOutput, options: ShardOptions) -> Iterator[Path]:
             with storage_errors(f"write to {str(parent)!r}"):
                 parent.mkdir(parents=True, exist_ok=True)
                 _remove_stale(parent, options)
-                lock_file, _ = stack.enter_context(local_draft(parent))
+                lock_file, _ = stack.enter_context(local_temp_file(parent))
             yield parent / f"{PREFIX}{lock_file.name}"
     finally:
         _remove_stale(parent, options)
@@ -43,7 +43,7 @@ def open_spool(target: StoredOutput, options: ShardOptions) -> Iterator[Path]:
 
 
 def _remove_stale(parent: Path, options: ShardOptions) -> None:
-    remove_stale_drafts(Location.of(parent), is_shared=bool(options["shard"]))
+    remove_stale_temp_files(Location.of(parent), is_shared=bool(options["shard"]))
     for folder in parent.glob(f"{PREFIX}.arrowtok-*"):
         if not (parent / folder.name.removeprefix(PREFIX)).exists():
             shutil.rmtree(folder, ignore_errors=True)

@@ -20,7 +20,7 @@ from arrowtok.pipeline.mix import documents
 from arrowtok.pipeline.mix.documents import KeyIndex, Spans
 from arrowtok.pipeline.mix.mapped import MappedRows
 from arrowtok.pipeline.mix.seeds import derive_seed
-from arrowtok.shards.reader import ShardFile, Stored
+from arrowtok.shards.reader import ShardFile, StoredIds
 from arrowtok.transforms.packing.tables import SEQ_LENGTHS
 from arrowtok.util.messages import option
 
@@ -32,7 +32,7 @@ class HoldoutRule(NamedTuple):
     column: str = IDS
 
 
-def holdout_rules(stages: list[Stored]) -> list[HoldoutRule]:
+def holdout_rules(stages: list[StoredIds]) -> list[HoldoutRule]:
     """The holdout rules that the stages followed, and that a later stage must follow too."""
     rules = {
         HoldoutRule(*rule)
@@ -46,7 +46,7 @@ def holdout_rules(stages: list[Stored]) -> list[HoldoutRule]:
 
 
 def count_uses(
-    rows: MappedRows, stages: list[Stored], is_taken: np.ndarray, options: JobOptions
+    rows: MappedRows, stages: list[StoredIds], is_taken: np.ndarray, options: JobOptions
 ) -> Int64s:
     """Counts how often the stages have each row. Equal rows that are taken share their uses."""
     shares = np.zeros(len(is_taken))
@@ -64,7 +64,7 @@ def count_uses(
     return np.ceil(shares.round(9)).astype(np.int64)
 
 
-def find_held_by_position(rows: MappedRows, checksums: list[str], stage: Stored) -> np.ndarray:
+def find_held_by_position(rows: MappedRows, checksums: list[str], stage: StoredIds) -> np.ndarray:
     """Marks what a stage from before 0.2.0 held out: the first rows of each source's shuffle."""
     options, plan = stage.options, stage.manifest
     if plan is None:
@@ -88,19 +88,19 @@ def find_held_by_position(rows: MappedRows, checksums: list[str], stage: Stored)
     return is_held
 
 
-def _unknown_holdout_error(stage: Stored) -> InputError:
+def _unknown_holdout_error(stage: StoredIds) -> InputError:
     return InputError(
         f"an earlier release wrote {stage}, and these inputs do not show which rows it held out; "
         f"name its validation output in {option('after')} too"
     )
 
 
-def _segment_length(stage: Stored) -> int | None:
+def _segment_length(stage: StoredIds) -> int | None:
     """The length at which a stage cut documents. A cut one is known by its first segment."""
     return None if stage.options.get("pack_strategy") == "wrapped" else stage.options.get("pack")
 
 
-def _hash_segments(stage: Stored, rows: MappedRows) -> Iterator[Int64s]:
+def _hash_segments(stage: StoredIds, rows: MappedRows) -> Iterator[Int64s]:
     """Yields, for each shard of a stage, the hashes of its rows or of their packed segments."""
     if stage.options.get("pack") and any(source.is_packed for source in rows.sources):
         raise InputError(f"{stage} is packed, so its documents cannot be found in packed inputs")
@@ -120,13 +120,13 @@ def _hash_segments(stage: Stored, rows: MappedRows) -> Iterator[Int64s]:
         else:
             lengths = _run_lengths(stage, part)
         zeros, sums = np.zeros((2, len(lengths)), np.int64)
-        spans, offsets = Spans(zeros, lengths, zeros), layout.offsets_of(lengths)
+        spans, offsets = Spans(zeros, lengths, zeros), layout.lengths_to_offsets(lengths)
         documents.add_span_hashes(frozen(ids), offsets, spans, stage.has_eos_first, sums)
-        file.forget()
+        file.free_offsets()
         yield sums
 
 
-def _run_lengths(stage: Stored, part: ShardFile) -> Int64s:
+def _run_lengths(stage: StoredIds, part: ShardFile) -> Int64s:
     if (lengths := stage.origins(part).lengths) is None:
         raise InputError(
             f"{stage} does not record where its packed documents end; for {option('after')}, mix "

@@ -31,7 +31,7 @@ from arrowtok.shards.manifest import (
     sum_shards,
 )
 from arrowtok.util.messages import option
-from arrowtok.util.startup import let_pandas_in
+from arrowtok.util.startup import unblock_pandas
 
 
 class AppendOutput(FolderOutput):
@@ -174,7 +174,7 @@ def _extend_plan(base: Plan, run: FileRun, files: list[InputFile], rows_before: 
 
 def _write_card(folder: Folder, schema: pa.Schema) -> None:
     """Declares the columns in a dataset card, or `datasets` would take the first shard's."""
-    let_pandas_in()
+    unblock_pandas()
     import yaml
     from datasets import DatasetInfo, Features
     from datasets.info import DatasetInfosDict

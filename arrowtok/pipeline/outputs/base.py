@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.io.filesystem.location import Location
 from arrowtok.pipeline.run import FileRun, Output, Run
 
@@ -16,7 +16,7 @@ class StoredOutput(Output, ABC):
     location: Location
 
     @abstractmethod
-    def check_writable(self, inputs: list[Entry]) -> None:
+    def check_writable(self, inputs: list[FileEntry]) -> None:
         """Raises if writing would harm one of the inputs, or is sure to fail."""
 
     def excluded_from_inputs(self) -> Location | None:

@@ -12,7 +12,7 @@ from arrowtok.core.jobs.cores import worker_count
 from arrowtok.errors import InputError
 from arrowtok.io import formats
 from arrowtok.io.filesystem import duplicates
-from arrowtok.io.filesystem.listing import Entry, some
+from arrowtok.io.filesystem.listing import FileEntry, describe_entries
 from arrowtok.io.tasks import Task
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.pipeline import row_hashes
@@ -53,7 +53,7 @@ def find_new_inputs(run: FileRun, folder: Folder, plan: Plan, tasks: Tasks) -> l
     found = _hash_inputs(run)
     new = {file: hashes for file, hashes in found.items() if _digest(hashes) not in known}
     if same := [inputs.entries[file] for file in found if file not in new]:
-        warn(f"skipping {some(same)} (the same texts as an earlier input)")
+        warn(f"skipping {describe_entries(same)} (the same texts as an earlier input)")
     if any(hashes.any() for hashes in new.values()):
         _compare_rows(inputs.entries, new, plan.inputs, _read_stored_hashes(folder, hashed))
     return list(new)
@@ -89,7 +89,7 @@ def _read_stored_hashes(folder: Folder, tasks: Tasks) -> Iterator[tuple[int, Int
 
 
 def _compare_rows(
-    entries: list[Entry],
+    entries: list[FileEntry],
     new: dict[int, Int64s],
     earlier: list[InputFile],
     stored: Iterator[tuple[int, Int64s]],
@@ -136,13 +136,13 @@ def _is_repeat(hashes: Int64s, is_shared: np.ndarray) -> bool:
     return bool(shared) and 2 * shared > len(np.unique(hashes[start:]))
 
 
-def _compare_bytes(entries: list[Entry], earlier: list[InputFile]) -> None:
+def _compare_bytes(entries: list[FileEntry], earlier: list[InputFile]) -> None:
     """Raises if an input, once it is decompressed, begins with all of an earlier one."""
     stamps = {(file.size, file.stamp): file for file in earlier if file.size}
     sizes = sorted({size for size, _ in stamps})
     for entry in entries if sizes else ():
         head, tail, end = b"", b"", 0
-        for block in duplicates.blocks(entry, formats.is_compressed(entry.name)):
+        for block in duplicates.read_blocks(entry, formats.is_compressed(entry.name)):
             head, tail = (head + block)[:END_BYTES], tail[-END_BYTES:] + block
             first, end = bisect.bisect(sizes, end), end + len(block)
             for size in sizes[first : bisect.bisect(sizes, end)]:
@@ -155,11 +155,11 @@ def _compare_bytes(entries: list[Entry], earlier: list[InputFile]) -> None:
 
 
 def _stem(name: str) -> str:
-    stem, _, outer = formats.name_parts(os.path.realpath(name))
+    stem, _, outer = formats.split_file_name(os.path.realpath(name))
     return stem + re.sub(r"\.[A-Za-z]\w*", "", outer)
 
 
-def _changed_error(entry: Entry) -> InputError:
+def _changed_error(entry: FileEntry) -> InputError:
     return InputError(
         f"{entry} has grown or changed since it was encoded, so appending it would repeat rows; "
         "put its new rows in a file with a new name, or encode everything with "
@@ -167,7 +167,7 @@ def _changed_error(entry: Entry) -> InputError:
     )
 
 
-def _repeat_error(entry: Entry, earlier: InputFile) -> InputError:
+def _repeat_error(entry: FileEntry, earlier: InputFile) -> InputError:
     return InputError(
         f"{entry} repeats rows of {earlier.name!r}, which was encoded before; put its new rows in "
         "a file of their own or, to have the rows twice, encode it to another folder and mix both"

@@ -11,16 +11,16 @@ import pyarrow.parquet as pq
 
 from arrowtok.core.options.groups import Options
 from arrowtok.errors import InputError, StorageError
-from arrowtok.io.filesystem.atomic import already_exists, atomic_file, remove_stale_drafts
+from arrowtok.io.filesystem.atomic import already_exists_error, atomic_file, remove_stale_temp_files
 from arrowtok.io.filesystem.errors import quoted, storage_errors
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.io.filesystem.location import Location
 from arrowtok.io.tasks import Task
 from arrowtok.pipeline.outputs.base import StoredOutput
 from arrowtok.pipeline.rows import TaskRows
 from arrowtok.pipeline.run import Run
-from arrowtok.shards.metadata import KEY
-from arrowtok.shards.summary import Report, Summary, Totals
+from arrowtok.shards.metadata import RECORD_KEY
+from arrowtok.shards.summary import ProgressCallback, Summary, Totals
 from arrowtok.util.messages import option
 
 MAX_NAME_BYTES = 255 - len("_.rejected.jsonl")  # most file systems allow 255
@@ -49,11 +49,11 @@ class FileOutput(StoredOutput):
         with suppress(OSError), storage_errors("read it"):
             if self.location.info().kind == "file":
                 with self.location.open() as file:
-                    if KEY in (pq.read_metadata(file).metadata or {}):
+                    if RECORD_KEY in (pq.read_metadata(file).metadata or {}):
                         return self.location
         return None
 
-    def check_writable(self, inputs: list[Entry]) -> None:
+    def check_writable(self, inputs: list[FileEntry]) -> None:
         location, name = self.location, quoted(self.name)
         with storage_errors(f"write {name}"):
             if (kind := location.info().kind) != "missing":
@@ -62,9 +62,9 @@ class FileOutput(StoredOutput):
                 if kind != "file":
                     raise StorageError(f"{name} is not a regular file; choose another output")
                 if not self._overwrite:
-                    raise already_exists(self.name)
+                    raise already_exists_error(self.name)
             elif not self._overwrite and self._rejected.exists():
-                raise already_exists(self._rejected)
+                raise already_exists_error(self._rejected)
             if location.is_local and not Path(location.path).parent.is_dir():
                 folder = quoted(Path(self.name).parent)
                 raise StorageError(f"there is no folder {folder}; create it first")
@@ -73,10 +73,10 @@ class FileOutput(StoredOutput):
     def claim_tasks(self, run: Run) -> Iterator[dict[int, Task]]:
         with storage_errors(f"write {quoted(self.name)}", "Parquet cannot store this data"):
             if self.location.is_local:
-                remove_stale_drafts(self.location.ancestor(1))
+                remove_stale_temp_files(self.location.ancestor(1))
             yield {0: run.inputs.single_task()}
 
-    def write_task(self, run: Run, number: int, rows: TaskRows, report: Report) -> Totals:
+    def write_task(self, run: Run, number: int, rows: TaskRows, report: ProgressCallback) -> Totals:
         with ExitStack() as outer, atomic_file(self.location, overwrite=self._overwrite) as sink:
 
             def open_rejected() -> BinaryIO:

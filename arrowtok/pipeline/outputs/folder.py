@@ -20,7 +20,7 @@ from arrowtok.core.options.groups import OutputOptions, ShardOptions
 from arrowtok.core.options.values import ids_column
 from arrowtok.errors import InputError, StorageError
 from arrowtok.io.filesystem.errors import quoted, storage_errors
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.io.filesystem.location import Location
 from arrowtok.io.tasks import Task
 from arrowtok.loading import Source
@@ -32,7 +32,7 @@ from arrowtok.pipeline.run import FileRun, Run
 from arrowtok.shards.folder import MANIFEST, REJECTED, Folder, complete_task
 from arrowtok.shards.manifest import RULES, Plan, Shard, sum_shards
 from arrowtok.shards.origins import OriginTracker
-from arrowtok.shards.summary import Report, Summary, Totals, no_report
+from arrowtok.shards.summary import ProgressCallback, Summary, Totals, no_report
 from arrowtok.shards.tokenizer_copy import remove_tokenizer, save_tokenizer
 from arrowtok.shards.writer import OpenRejected, ShardContents, ShardWriter, Sinks
 from arrowtok.util.executor import Executor
@@ -68,7 +68,7 @@ class FolderOutput(StoredOutput):
                 "file; name a folder without that ending, or one file that ends in .parquet"
             )
 
-    def check_writable(self, inputs: list[Entry]) -> None:
+    def check_writable(self, inputs: list[FileEntry]) -> None:
         folder = self.location.resolved().rstrip("/") + "/"
         if self.location.is_local and not os.path.isdir(folder):  # noqa: PTH112 (never raises)
             return
@@ -143,7 +143,7 @@ class FolderOutput(StoredOutput):
             finally:
                 folder.remove_temp_files(self._shares > 1)  # of workers that were killed
 
-    def write_task(self, run: Run, number: int, rows: TaskRows, report: Report) -> Totals:
+    def write_task(self, run: Run, number: int, rows: TaskRows, report: ProgressCallback) -> Totals:
         """Commits a task's shards in turn. It returns no totals, as their records hold them."""
         folder, writer = self._folder, ShardWriter(self._folder, self._plan)
         fill = functools.partial(self._fill_shard, self._with_stored_record(run), rows, report)
@@ -236,7 +236,12 @@ class FolderOutput(StoredOutput):
         return dataclasses.replace(run, record=record)
 
     def _fill_shard(
-        self, run: Run, rows: TaskRows, report: Report, sinks: Sinks, open_rejected: OpenRejected
+        self,
+        run: Run,
+        rows: TaskRows,
+        report: ProgressCallback,
+        sinks: Sinks,
+        open_rejected: OpenRejected,
     ) -> ShardContents:
         """Writes as many of a task's next rows as make one shard."""
         first_row, first_number = rows.position, rows.next_number

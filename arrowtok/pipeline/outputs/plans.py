@@ -14,12 +14,12 @@ from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import Options, ReadOptions
 from arrowtok.core.options.values import select
 from arrowtok.io import formats
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.io.shard_names import SHARD_NAME
 from arrowtok.pipeline.prepare import prepare_file_run
 from arrowtok.pipeline.run import FileRun, Run
-from arrowtok.shards.blocks import IdFile
 from arrowtok.shards.folder import Folder
+from arrowtok.shards.id_file import IdFile
 from arrowtok.shards.manifest import RULES, Plan, sum_shards
 from arrowtok.shards.tokenizer_match import RecordedTokenizer
 
@@ -92,7 +92,7 @@ def with_stored_columns(run: FileRun, folder: Folder, plan: Plan) -> tuple[FileR
     stored = IdFile(folder.location / max(names), plan.format, IDS).stored_schema
     new = {*run.schema.names} - {*run.passthrough}
     passthrough = pa.schema([field for field in stored if field.name not in new], stored.metadata)
-    run.inputs.merge_schema(Entry(str(folder), folder.location), passthrough)
+    run.inputs.merge_schema(FileEntry(str(folder), folder.location), passthrough)
     conversion = dataclasses.replace(run.conversion, schema=run.inputs.schema)
     run = prepare_file_run(run.inputs, conversion, run.record.tokenizer)
     before, after = ({*_leaf_types(pa.struct(schema))} for schema in (stored, run.schema))

@@ -16,7 +16,7 @@ from arrowtok.core.columns.texts import is_text
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import ChatOptions, ConversationOptions, Options
 from arrowtok.core.postprocess.shape import Shape
-from arrowtok.core.postprocess.special_tokens import role_of
+from arrowtok.core.postprocess.special_tokens import find_role
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.transforms.chat import values
@@ -42,7 +42,7 @@ class Encoded(NamedTuple):
     text_bytes: int
     counts: Counter[str]
 
-    def appended_to(self, table: Table) -> Table:
+    def append_to(self, table: Table) -> Table:
         """Appends the new columns to the input table, and leaves out the rows that were dropped."""
         if self.kept is not None:
             kept = [take_rows(column, pa.array(self.kept)) for column in table.columns]
@@ -90,7 +90,9 @@ def encode_and_warn(encoder: Encoder, columns: dict[str, Any], options: Options)
     return encoded
 
 
-def one(encoder: Encoder, messages: Any, options: Options) -> tuple[str, Options, Mask]:
+def encode_conversation(
+    encoder: Encoder, messages: Any, options: Options
+) -> tuple[str, Options, Mask]:
     """Returns a single conversation's text, the options that encode it, and its loss mask."""
     table, text_options = (
         _as_table({"messages_column": [messages]}),
@@ -103,7 +105,7 @@ def one(encoder: Encoder, messages: Any, options: Options) -> tuple[str, Options
     return rendered.texts[0].as_py(), text_options, rows.labels >= 0
 
 
-def renderer_of(encoder: Encoder, options: ConversationOptions) -> Renderer:
+def get_renderer(encoder: Encoder, options: ConversationOptions) -> Renderer:
     """Returns the cached renderer for a tokenizer and a call's options."""
     return build_renderer(encoder.source, encoder.source.chat, TemplateSettings.of(options))
 
@@ -173,7 +175,9 @@ def _label_batches(
                 "tokens; leave it out"
             )
         shape = encoder.shape(_without_length_limits(_without_special_tokens(options)), False)
-        batches = render_batches(renderer_of(encoder, options), _split(table, BATCH_BYTES), options)
+        batches = render_batches(
+            get_renderer(encoder, options), _split(table, BATCH_BYTES), options
+        )
     for rendered in batches:
         rows = encode_with_labels(encoder.runner, shape, rendered)
         if options["train_on"] == "all":
@@ -186,13 +190,13 @@ def _split(table: pa.Table, batch_bytes: int) -> list[pa.RecordBatch]:
     if not len(table):
         schema = pa.schema((name, pa.string()) for name in table.schema.names)
         return [pa.RecordBatch.from_pylist([], schema)]
-    rows = max(batch_bytes * len(table) // max(layout.size_of(table), 1), 1)
+    rows = max(batch_bytes * len(table) // max(layout.size_in_bytes(table), 1), 1)
     return [batch for batch in table.to_batches(rows) if len(batch)]
 
 
 def _added_bos(encoder: Encoder, shape: Shape) -> str:
     """The BOS, if the tokenizer both adds it and would match it in the text; otherwise ""."""
-    bos, operation = role_of(encoder.source, "bos"), shape.operation
+    bos, operation = find_role(encoder.source, "bos"), shape.operation
     if bos and bos.id in operation.before and not operation.split_special_tokens:
         return bos.token
     return ""
@@ -209,12 +213,12 @@ def _join_completions(batch: pa.RecordBatch, bos: str) -> RenderedBatch:
     starts, ends = (pc.utf8_length(text).fill_null(0).to_numpy() for text in (prompts, texts))
     has_completion = ends > starts
     spans = np.stack([starts, ends], 1)[has_completion]
-    return RenderedBatch(texts, spans, layout.offsets_of(has_completion), Counter())
+    return RenderedBatch(texts, spans, layout.lengths_to_offsets(has_completion), Counter())
 
 
 def _as_strings(array: pa.Array) -> pa.Array:
     if array.type not in (pa.string(), pa.large_string()):
-        return values.string_array(values.rows_of(array))
+        return values.string_array(values.to_python(array))
     layout.check(array, full=True)
     return array.cast(pa.large_string())
 
@@ -223,9 +227,9 @@ def _to_columns(rows: LabeledRows, shape: Shape) -> dict[str, Column]:
     is_real = None
     if shape.padding:
         rows, is_real = rows.pad(shape.padding)
-    flat = {"input_ids": results.int32s(rows.ids), "labels": results.int32s(rows.labels)}
+    flat = {"input_ids": results.int32_array(rows.ids), "labels": results.int32_array(rows.labels)}
     if "attention_mask" in shape.columns:
         mask = np.ones(len(rows.ids), np.int8) if is_real is None else is_real.view(np.int8)
         flat["attention_mask"] = pa.array(mask)
     valid = None if rows.valid.all() else rows.valid
-    return {name: results.lists(items, rows.lengths, valid) for name, items in flat.items()}
+    return {name: results.list_column(items, rows.lengths, valid) for name, items in flat.items()}

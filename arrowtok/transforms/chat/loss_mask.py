@@ -14,11 +14,11 @@ from arrowtok.core.columns import layout
 from arrowtok.core.columns.layout import Mask
 from arrowtok.core.jobs.runner import Runner
 from arrowtok.core.postprocess import encoding
-from arrowtok.core.postprocess.shape import Padding, Shape, Truncating, resolve
+from arrowtok.core.postprocess.shape import PaddingRule, Shape, TruncationRule, resolve_shape
 from arrowtok.core.postprocess.templates import Content
 from arrowtok.core.vocabulary import Vocabulary
 from arrowtok.kernels.arrays import Int32s, Int64s, frozen
-from arrowtok.kernels.tokens.labels import IGNORED, label_by_offsets, label_by_spelling
+from arrowtok.kernels.tokens.labels import IGNORE_INDEX, label_by_offsets, label_by_token_bytes
 from arrowtok.transforms.chat.rendering import RenderedBatch
 
 
@@ -40,14 +40,16 @@ class LabeledRows(NamedTuple):
         """Counts the tokens of each row that are in the loss mask."""
         counts = np.zeros(len(self.lengths), np.int64)
         filled = self.lengths > 0
-        starts = layout.offsets_of(self.lengths)[:-1][filled]
-        counts[filled] = np.add.reduceat(self.labels != IGNORED, starts, dtype=np.int32)
+        starts = layout.lengths_to_offsets(self.lengths)[:-1][filled]
+        counts[filled] = np.add.reduceat(self.labels != IGNORE_INDEX, starts, dtype=np.int32)
         return counts
 
     def invert_mask(self) -> "LabeledRows":
-        return self._replace(labels=np.where(self.labels == IGNORED, self.ids, np.int32(IGNORED)))
+        return self._replace(
+            labels=np.where(self.labels == IGNORE_INDEX, self.ids, np.int32(IGNORE_INDEX))
+        )
 
-    def truncate(self, rule: Truncating) -> "LabeledRows":
+    def truncate(self, rule: TruncationRule) -> "LabeledRows":
         lengths = np.minimum(self.lengths, rule.room)
         if (lengths == self.lengths).all():
             return self
@@ -60,13 +62,13 @@ class LabeledRows(NamedTuple):
             self.ids[tokens], self.labels[tokens], self.lengths[rows], self.valid[rows]
         )
 
-    def pad(self, rule: Padding) -> tuple["LabeledRows", Mask]:
+    def pad(self, rule: PaddingRule) -> tuple["LabeledRows", Mask]:
         """Returns the padded rows, and a mask of the tokens that are not padding."""
         length = int(self.lengths.max(initial=0)) if rule.length is None else rule.length
         lengths = np.maximum(self.lengths, length + -length % rule.multiple) * self.valid
-        rule.require_room(2 * int(lengths.sum()))
+        rule.check_memory(2 * int(lengths.sum()))
         is_real = _edge_mask(self.lengths, lengths, from_end=rule.side == "left")
-        ids, labels = (np.full(len(is_real), fill, np.int32) for fill in (rule.id, IGNORED))
+        ids, labels = (np.full(len(is_real), fill, np.int32) for fill in (rule.id, IGNORE_INDEX))
         ids[is_real], labels[is_real] = self.ids, self.labels
         return LabeledRows(ids, labels, lengths, self.valid), is_real
 
@@ -85,8 +87,8 @@ def encode_with_labels(runner: Runner, shape: Shape, batch: RenderedBatch) -> La
     texts, spans, span_offsets, _ = batch
     encoded = encoding.encode(runner, shape, [encoding.Input(texts)])["input_ids"]
     ids = frozen(pc.list_flatten(encoded).to_numpy())
-    lengths = layout.lengths_of(encoded)
-    id_offsets, labels = layout.offsets_of(lengths), np.empty(len(ids), np.int32)
+    lengths = layout.list_lengths(encoded)
+    id_offsets, labels = layout.lengths_to_offsets(lengths), np.empty(len(ids), np.int32)
     spans, span_offsets = frozen(spans), frozen(span_offsets)
     valid = texts.is_valid().to_numpy(zero_copy_only=False)
 
@@ -98,7 +100,7 @@ def encode_with_labels(runner: Runner, shape: Shape, batch: RenderedBatch) -> La
         _, offsets, data = texts.buffers()
         text = frozen(np.frombuffer(data, np.uint8))
         text_offsets = frozen(np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset))
-        label_by_spelling(
+        label_by_token_bytes(
             Vocabulary.of(runner.source).pieces, ids, id_offsets, prepended, appended,
             text, text_offsets, spans, span_offsets, labels, is_labeled,
         )  # fmt: skip
@@ -114,7 +116,7 @@ def encode_with_labels(runner: Runner, shape: Shape, batch: RenderedBatch) -> La
 def _token_offsets(runner: Runner, shape: Shape, texts: pa.Array) -> Int32s:
     """Encodes again for offsets: the slow path, for text that is normalized or gains spaces."""
     options = shape.options | {"return_offsets_mapping": True}
-    with_offsets = resolve(runner.source, runner.pipeline, options, False)
+    with_offsets = resolve_shape(runner.source, runner.engine, options, False)
     pairs = encoding.encode(runner, with_offsets, [encoding.Input(texts)])["offset_mapping"]
     flat = pc.list_flatten(pc.list_flatten(pairs)).to_numpy()
     return frozen(flat.astype(np.int32, copy=False).reshape(-1, 2))

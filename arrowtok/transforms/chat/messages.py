@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Container, Mapping
 from typing import Any
 
-from arrowtok.loading.components import printable
+from arrowtok.loading.errors import describe_error
 from arrowtok.transforms.chat.probes import InputForms
 from arrowtok.transforms.chat.sandbox import dump_json
 from arrowtok.transforms.chat.template import ConversationError, Message, other_template_advice
@@ -40,7 +40,7 @@ def parse_json(value: Any, what: str) -> Any:
         return from_json(value) if type(value) is str else value
     except ValueError as error:
         raise ConversationError(
-            f"{what} must be a list or its JSON, not {value!r:.60} ({printable(error)})"
+            f"{what} must be a list or its JSON, not {value!r:.60} ({describe_error(error)})"
         ) from None
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from arrowtok.core.columns import finder
-from arrowtok.core.options.declaration import declared
+from arrowtok.core.options.declaration import get_declarations
 from arrowtok.core.options.groups import (
     BatchOptions,
     ChatOptions,
@@ -23,14 +23,14 @@ from arrowtok.core.options.values import (
     updated,
 )
 from arrowtok.errors import InputError, InputTypeError, RowError
-from arrowtok.loading import chat_templates, config
+from arrowtok.loading import config, tokenizer_metadata
 from arrowtok.transforms.chat import values
 from arrowtok.util.messages import option
 
-_CHAT_OPTIONS = declared(ChatOptions).keys()
-MESSAGES, SHAREGPT_COLUMN = "messages", "conversations"
+_CHAT_OPTIONS = get_declarations(ChatOptions).keys()
+MESSAGES_COLUMN, SHAREGPT_COLUMN = "messages", "conversations"
 # Read if they are there, under the names that TRL gives them.
-USUAL_COLUMNS = {"tools_column": "tools", "template_kwargs_column": "chat_template_kwargs"}
+OPTIONAL_COLUMNS = {"tools_column": "tools", "template_kwargs_column": "chat_template_kwargs"}
 
 
 class TemplateSettings(NamedTuple):
@@ -63,7 +63,7 @@ class TemplateSettings(NamedTuple):
         )
 
 
-def options_of(group: Any, keywords: Mapping[str, Any]) -> Options:
+def parse_chat_options(group: Any, keywords: Mapping[str, Any]) -> Options:
     """Validates keywords that may include chat options, and makes those hashable.
 
     The template becomes its text or name, its variables JSON, and its date a string.
@@ -94,7 +94,7 @@ def options_of(group: Any, keywords: Mapping[str, Any]) -> Options:
             f"pass either {option('messages_column')}, or {option('prompt_column')} and "
             f"{option('completion_column')}"
         )
-    column = keywords.get("column", MESSAGES)
+    column = keywords.get("column", MESSAGES_COLUMN)
     normalized = {
         "chat": options["chat"] or "messages_column" in keywords,
         "column": column,
@@ -110,26 +110,28 @@ def options_of(group: Any, keywords: Mapping[str, Any]) -> Options:
     return updated(options, normalized)
 
 
-def columns_among(present: Container[str], options: BatchOptions) -> dict[str, str]:
+def choose_column_names(present: Container[str], options: BatchOptions) -> dict[str, str]:
     """Chooses the names of the columns to read, keyed by the option that stands for each."""
     names = required_columns(options)
-    wants_default = options["messages_column"] == MESSAGES
-    if wants_default and MESSAGES not in present and SHAREGPT_COLUMN in present:
+    wants_default = options["messages_column"] == MESSAGES_COLUMN
+    if wants_default and MESSAGES_COLUMN not in present and SHAREGPT_COLUMN in present:
         names = names | {"messages_column": SHAREGPT_COLUMN}
     if has_labels(options):
-        names = names | {k: v for k, v in USUAL_COLUMNS.items() if v in present and k not in names}
+        names = names | {
+            k: v for k, v in OPTIONAL_COLUMNS.items() if v in present and k not in names
+        }
     if options["tools_column"] == "":  # the way to leave a column of tools unread
         names.pop("tools_column", None)
     return names
 
 
-def chosen_columns(data: Any, options: BatchOptions) -> dict[str, Any]:
+def take_input_columns(data: Any, options: BatchOptions) -> dict[str, Any]:
     """Takes the input columns from a table, a data frame or a dict, keyed by their options."""
-    names = columns_among(finder.names_of(data), options)
-    return {key: finder.column_in(data, name, key) for key, name in names.items()}
+    names = choose_column_names(finder.get_column_names(data), options)
+    return {key: finder.find_table_column(data, name, key) for key, name in names.items()}
 
 
-def dated(options: Options) -> Options:
+def with_template_date(options: Options) -> Options:
     """Sets `template_date` to today unless it is set, so that a whole run prints one date."""
     return options | {"template_date": options["template_date"] or _today()}
 
@@ -137,14 +139,14 @@ def dated(options: Options) -> Options:
 def read_template(template: Any) -> str | None:
     """Reads a template's file. A template's text or name is returned as it is."""
     if isinstance(template, os.PathLike):
-        return chat_templates.read(Path(template))
-    if template is not None and not config.is_text(template):
+        return tokenizer_metadata.read_template(Path(template))
+    if template is not None and not config.is_valid_text(template):
         raise InputTypeError(
             f"{option('chat_template', template)} is not a template's text, file or name"
         )
     # Unlike pathlib's, these functions never raise.
     if template and os.path.isfile(path := os.path.expanduser(template)):  # noqa: PTH111, PTH113
-        return chat_templates.read(Path(path))
+        return tokenizer_metadata.read_template(Path(path))
     return template
 
 

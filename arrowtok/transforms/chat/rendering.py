@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import offsets_of
+from arrowtok.core.columns.layout import lengths_to_offsets
 from arrowtok.core.jobs.cores import worker_count
-from arrowtok.core.jobs.pool import kept_pool
+from arrowtok.core.jobs.pool import get_global_pool
 from arrowtok.core.options.groups import WorkerOptions
 from arrowtok.errors import RowError, TokenizerError
 from arrowtok.kernels.arrays import Int64s
@@ -43,14 +43,14 @@ class Renderer(msgspec.Struct, frozen=True):
     variables: bytes  # JSON
     special_tokens: tuple[str, ...]
     date: str  # empty unless the template prints one
-    last_resort: str  # the token that closes a last turn, if the template has none
+    fallback_stop_token: str  # the token that closes a last turn, if the template has none
     roles: tuple[tuple[str, str], ...]
     train_on: str
     add_generation_prompt: bool
 
     def render(self, batch: pa.RecordBatch) -> RenderedBatch:
         """Renders a batch whose columns are named for their options."""
-        columns = [values.rows_of(column) for column in batch.columns]
+        columns = [values.to_python(column) for column in batch.columns]
         texts: list[str | None] = []
         spans: list[list[Span]] = []
         names, counts = batch.schema.names, Counter[str]()
@@ -68,7 +68,7 @@ class Renderer(msgspec.Struct, frozen=True):
             spans.append(row_spans)
         edges = itertools.chain.from_iterable(itertools.chain.from_iterable(spans))
         flat = np.fromiter(edges, np.int64).reshape(-1, 2)
-        span_offsets = offsets_of(np.fromiter(map(len, spans), np.int64, len(spans)))
+        span_offsets = lengths_to_offsets(np.fromiter(map(len, spans), np.int64, len(spans)))
         return RenderedBatch(values.string_array(texts), flat, span_offsets, +counts)
 
     def render_serialized(self, batch: pa.Buffer) -> RenderedBatch:
@@ -78,7 +78,7 @@ class Renderer(msgspec.Struct, frozen=True):
         """The probed template of a row without tools or variables. Raises if it is unusable."""
         return _build_turn_finder(self, self.template, b"{}")
 
-    def has_stops(self) -> bool:
+    def has_stop_token(self) -> bool:
         """Whether the template itself ends a turn with a special token."""
         return self.turn_finder().stop_tokens.are_known
 
@@ -122,14 +122,14 @@ def render_batches(
     renderer: Renderer, batches: list[pa.RecordBatch], options: WorkerOptions
 ) -> Iterator[RenderedBatch]:
     """Renders batches in order. Templates hold the GIL, so they move to processes once it pays."""
-    pool, pending, backend = kept_pool(), deque(batches), options["backend"]
+    pool, pending, backend = get_global_pool(), deque(batches), options["backend"]
     workers = 1 if backend == "threads" or len(batches) == 1 else worker_count(options["n_jobs"])
     is_pooled = workers > 1 and (backend == "processes" or pool.is_started)
     # Rendering goes on here while the workers start.
     while pending and not (is_pooled and (backend == "processes" or pool.is_ready(workers))):
         started = time.perf_counter()
         result = renderer.render(pending.popleft())
-        is_pooled = workers > 1 and pool.repays(time.perf_counter() - started)
+        is_pooled = workers > 1 and pool.is_worthwhile(time.perf_counter() - started)
         yield result
     if pending:
         yield from pool.map(renderer.render_serialized, map(_serialize, pending), workers)
@@ -200,4 +200,4 @@ def _build_turn_finder(renderer: Renderer, template: str, row_kwargs: bytes) -> 
             "the chat template ends turns with eos_token, and this tokenizer names none; "
             f"pass {option('eos_token')} with the token's text"
         )
-    return TurnFinder(template, variables, renderer.special_tokens, renderer.last_resort)
+    return TurnFinder(template, variables, renderer.special_tokens, renderer.fallback_stop_token)

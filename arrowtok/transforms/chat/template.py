@@ -16,7 +16,7 @@ from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 
 from arrowtok.errors import TokenizerError
-from arrowtok.loading.components import printable
+from arrowtok.loading.errors import describe_error
 from arrowtok.transforms.chat import limits
 from arrowtok.transforms.chat.sandbox import GENERATION, Sandbox
 from arrowtok.util.messages import option
@@ -160,7 +160,7 @@ class Template:
         except (TemplateSyntaxError, SyntaxError, RecursionError) as error:
             line = f" at line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
             raise TokenizerError(
-                f"the chat template is malformed{line} ({printable(error)}); "
+                f"the chat template is malformed{line} ({describe_error(error)}); "
                 f"{other_template_advice()}"
             ) from None
 
@@ -185,7 +185,7 @@ class Template:
             bytes(4 * limits.CHARACTERS)  # raises again if it is the machine that has run short
             raise _limit_error("asks for more memory than there is") from None
         except Exception as error:  # a template is a program, and can fail in any way
-            raise RejectedError(printable(error)) from None
+            raise RejectedError(describe_error(error)) from None
         rendering.text = "".join(rendering.fragments)
         return rendering
 
@@ -244,5 +244,5 @@ def _limit_error(excess: str) -> TokenizerError:
 
 def _security_error(error: SecurityError) -> TokenizerError:
     return UnsafeTemplateError(
-        f"the chat template is refused as unsafe: {printable(error)}; {other_template_advice()}"
+        f"the chat template is refused as unsafe: {describe_error(error)}; {other_template_advice()}"
     )

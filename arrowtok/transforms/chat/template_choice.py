@@ -5,12 +5,12 @@ import json
 
 import msgspec
 
-from arrowtok.core.postprocess.special_tokens import role_of
+from arrowtok.core.postprocess.special_tokens import find_role
 from arrowtok.core.vocabulary import Vocabulary
 from arrowtok.errors import InputError, TokenizerError
 from arrowtok.loading import Source
-from arrowtok.loading.chat_templates import MORE_FOLDER, ChatTemplates, is_jinja
-from arrowtok.loading.config import ROLES
+from arrowtok.loading.config import TOKEN_ROLES
+from arrowtok.loading.tokenizer_metadata import TEMPLATES_DIR, TokenizerMetadata, is_jinja
 from arrowtok.transforms.chat import messages, values
 from arrowtok.transforms.chat.options import TemplateSettings
 from arrowtok.transforms.chat.rendering import Renderer
@@ -21,10 +21,10 @@ from arrowtok.util.messages import option
 @functools.lru_cache(16)
 def build_renderer(source: Source, chat: bytes, settings: TemplateSettings) -> Renderer:
     """Builds a renderer. Sources that differ only in `chat` are equal, so it is part of the key."""
-    stored = ChatTemplates.from_bytes(chat)
+    stored = TokenizerMetadata.from_bytes(chat)
     variables = dict(stored.tokens)
-    for name in ROLES:
-        if role := role_of(source, name.removesuffix("_token")):
+    for name in TOKEN_ROLES:
+        if role := find_role(source, name.removesuffix("_token")):
             variables[name] = role.token
     if isinstance(settings.eos_token, str):
         variables["eos_token"] = settings.eos_token
@@ -67,11 +67,11 @@ def build_renderer(source: Source, chat: bytes, settings: TemplateSettings) -> R
             f"model could not learn to stop; pass {option('eos_token')}, or "
             f"{option('append_eos', False)}"
         )
-    return msgspec.structs.replace(renderer, last_resort=eos)
+    return msgspec.structs.replace(renderer, fallback_stop_token=eos)
 
 
 def _choose_templates(
-    tokenizer_name: str, stored: ChatTemplates, requested: str | None, has_tools: bool
+    tokenizer_name: str, stored: TokenizerMetadata, requested: str | None, has_tools: bool
 ) -> tuple[str, str]:
     """Returns the template for conversations without tools, and the one for those with tools."""
     if requested is not None and is_jinja(requested):
@@ -79,7 +79,7 @@ def _choose_templates(
     advice = f"pass {option('chat_template')} with a template's text or file"
     problem = f"cannot read the chat template of {tokenizer_name}: {stored.problem}"
     needs_named = has_tools if requested is None else requested != "default"
-    if stored.problem and (needs_named or not stored.unfetched.startswith(MORE_FOLDER)):
+    if stored.problem and (needs_named or not stored.unfetched.startswith(TEMPLATES_DIR)):
         raise TokenizerError(f"{problem}; or {advice}")
     templates = stored.templates
     names = f"{sorted(templates)!r:.200}"

@@ -12,7 +12,7 @@ import pyarrow as pa
 from arrowtok.core.columns import layout
 from arrowtok.core.columns.layout import Column
 from arrowtok.errors import InputTypeError, RowError
-from arrowtok.loading.components import printable
+from arrowtok.loading.errors import describe_error
 from arrowtok.util.bisection import failing_rows
 
 _TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
@@ -22,7 +22,7 @@ _SCALARS = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.ty
 
 def as_column(rows: Any) -> Column:
     """Converts rows to Arrow. Python objects become JSON, since structs would alter them."""
-    if (column := layout.imported(rows)) is not None:
+    if (column := layout.import_column(rows)) is not None:
         return column
     if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
         raise InputTypeError(
@@ -51,7 +51,7 @@ def to_json(value: Any, row: int = 0) -> bytes:
         return _ENCODE(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise RowError(
-            row, f"not plain data ({printable(error)}); use what JSON can hold"
+            row, f"not plain data ({describe_error(error)}); use what JSON can hold"
         ) from None
 
 
@@ -80,7 +80,7 @@ def from_json(text: str | bytes) -> Any:
         raise ValueError("nested too deeply") from None
 
 
-def rows_of(array: pa.Array) -> list[Any]:
+def to_python(array: pa.Array) -> list[Any]:
     """Converts an Arrow array to Python values, or raises a RowError for the first bad row.
 
     Structs lose their null fields, because Arrow gives every struct the keys that any of them has.
@@ -98,7 +98,7 @@ def _conversion_error(array: pa.Array) -> str | None:
     try:
         _convert(array)
     except (ValueError, RecursionError) as error:
-        return printable(error)
+        return describe_error(error)
     return None
 
 

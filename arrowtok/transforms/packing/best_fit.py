@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok.core.columns.layout import offsets_of
+from arrowtok.core.columns.layout import lengths_to_offsets
 from arrowtok.errors import InputError
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.kernels.tokens.packing import MAX_PIECES, assign_bins
+from arrowtok.kernels.tokens.packing import MAX_SEGMENTS, assign_bins
 from arrowtok.kernels.tokens.shuffling import shuffle
 
 
@@ -45,19 +45,24 @@ def place_segments(
         bins = permutation[bins]
     order = descending[np.argsort(bins, kind="stable")]
     row_segments = np.bincount(bins)
-    offsets = offsets_of(lengths[order])
+    offsets = lengths_to_offsets(lengths[order])
     targets = np.empty_like(starts)
     targets[order] = offsets[:-1]
     return Placement(
-        starts, lengths, targets, order, row_segments, np.diff(offsets[offsets_of(row_segments)])
+        starts,
+        lengths,
+        targets,
+        order,
+        row_segments,
+        np.diff(offsets[lengths_to_offsets(row_segments)]),
     )
 
 
 def _cut_segments(row_lengths: Int64s, capacity: int, splits: bool) -> tuple[Int64s, Int64s]:
     """Returns the start and the length of each segment."""
     counts = -(-row_lengths // capacity) if splits else np.minimum(row_lengths, 1)
-    firsts, offsets = offsets_of(counts), offsets_of(row_lengths)
-    if firsts[-1] > MAX_PIECES:
+    firsts, offsets = lengths_to_offsets(counts), lengths_to_offsets(row_lengths)
+    if firsts[-1] > MAX_SEGMENTS:
         raise InputError(f"{firsts[-1]:,} segments are too many at once; pass a smaller batch_size")
     rows = np.repeat(np.arange(len(counts)), counts)
     starts = offsets[rows] + (np.arange(len(rows)) - firsts[rows]) * capacity

@@ -9,7 +9,7 @@ from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns import layout, results
 from arrowtok.core.columns.layout import Column
 from arrowtok.kernels.arrays import Int64s, frozen
-from arrowtok.kernels.tokens.packing import copy_pieces
+from arrowtok.kernels.tokens.packing import copy_segments
 from arrowtok.transforms.packing.best_fit import Placement
 
 SMALL_CHUNK = 4096  # items; below this, a chunk costs more to visit than to copy
@@ -37,13 +37,13 @@ def _gather_segments(items: pa.ChunkedArray, placement: Placement) -> pa.Array:
     buffer = pa.allocate_buffer(count * width)
     output = np.frombuffer(buffer, np.uint8)
     # Chunks hold whole rows, so no segment lies in two.
-    offsets = layout.offsets_of(np.array([len(chunk) for chunk in items.chunks]))
+    offsets = layout.lengths_to_offsets(np.array([len(chunk) for chunk in items.chunks]))
     spans = pairwise(placement.starts.searchsorted(offsets))
     for chunk, offset, (first, last) in zip(items.chunks, offsets, spans, strict=False):
         source = frozen(chunk.to_numpy().view(np.uint8))
         starts = placement.starts[first:last] - offset
         lengths, targets = placement.lengths[first:last], placement.targets[first:last]
-        copy_pieces(source, starts, lengths, output, targets, width)
+        copy_segments(source, starts, lengths, output, targets, width)
     return pa.Array.from_buffers(dtype, count, [None, buffer])
 
 
@@ -58,7 +58,7 @@ def wrap_rows(column: pa.ChunkedArray, length: int) -> pa.ChunkedArray:
     for start, stop in pairwise(sorted(cuts)):
         lengths = np.minimum(stop - np.arange(start, stop, length), length)
         arrays.append(_to_lists(_to_array(items[start:stop]), lengths, list_type))
-    return pa.chunked_array(layout.chunks_of(arrays), packed_type(list_type))
+    return pa.chunked_array(layout.flatten_chunks(arrays), packed_type(list_type))
 
 
 def packed_type(dtype: pa.DataType) -> pa.DataType:
@@ -69,8 +69,8 @@ def packed_type(dtype: pa.DataType) -> pa.DataType:
 
 def _to_lists(items: pa.Array, lengths: Int64s, list_type: pa.DataType) -> Column:
     if pa.types.is_large_list(packed_type(list_type)):
-        return pa.LargeListArray.from_arrays(layout.offsets_of(lengths), items)
-    return results.lists(items, lengths, None)
+        return pa.LargeListArray.from_arrays(layout.lengths_to_offsets(lengths), items)
+    return results.list_column(items, lengths, None)
 
 
 def _combine_chunks(items: pa.ChunkedArray) -> pa.ChunkedArray:

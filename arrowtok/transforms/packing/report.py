@@ -9,7 +9,7 @@ from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns.id_lists import is_ids
 from arrowtok.core.columns.tables import LABELS
 from arrowtok.kernels.arrays import Int64s
-from arrowtok.kernels.tokens.labels import IGNORED
+from arrowtok.kernels.tokens.labels import IGNORE_INDEX
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ def fill_rate(tokens: int, rows: int, length: int) -> float:
     return tokens / (rows * length) if rows else 0.0
 
 
-def labels_learned(table: pa.Table) -> int:
+def count_trained_tokens(table: pa.Table) -> int:
     """Counts the tokens in the loss mask, or gives 0 for a table without labels."""
     if LABELS not in table.column_names or not is_ids(table[LABELS].type):
         return 0
-    return pc.sum(pc.not_equal(pc.list_flatten(table[LABELS]), IGNORED)).as_py() or 0
+    return pc.sum(pc.not_equal(pc.list_flatten(table[LABELS]), IGNORE_INDEX)).as_py() or 0

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.transforms.packing.best_fit import Placement
-from arrowtok.transforms.packing.report import fill_rate, labels_learned
+from arrowtok.transforms.packing.report import count_trained_tokens, fill_rate
 from arrowtok.transforms.packing.tables import Packing, token_columns, token_counts
 
 GROUP_TOKENS = 8 << 20  # packed together
@@ -15,7 +15,7 @@ GROUP_ROWS = 256  # packed rows that a group fills at least, so that few end up 
 TABLE_TOKENS = 1 << 20  # handed on together
 
 
-def packed(
+def pack_stream(
     tables: Iterable[pa.Table],
     packing: Packing,
     counts: Counter[str],
@@ -39,7 +39,9 @@ def packed(
 
     def pack(rows: pa.Table) -> pa.Table:
         result = packing.apply(rows, record_segments)
-        if packing.strategy == "bfd" and (cut := labels_learned(rows) - labels_learned(result)):
+        if packing.strategy == "bfd" and (
+            cut := count_trained_tokens(rows) - count_trained_tokens(result)
+        ):
             counts.update(tokens_learned=-cut)
         return result
 
@@ -59,7 +61,7 @@ def packed(
         yield from _count_and_slice(pack(pa.concat_tables(group)), size, packing, counts)
 
 
-def figures(counts: Mapping[str, int], packing: Packing) -> dict[str, float]:
+def packing_figures(counts: Mapping[str, int], packing: Packing) -> dict[str, float]:
     """Derives packing's figures for a manifest or a summary from the summed counts."""
     rate = fill_rate(counts.get("packed_tokens", 0), counts.get("packed_rows", 0), packing.length)
     return {"tokens_dropped": counts.get("tokens_dropped", 0), "fill_rate": rate}

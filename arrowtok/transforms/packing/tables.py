@@ -11,7 +11,7 @@ import pyarrow as pa
 from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns import layout, results
 from arrowtok.core.columns.tables import IDS, LABELS, SEQ_LENGTHS
-from arrowtok.core.options.declaration import one_of
+from arrowtok.core.options.declaration import check_choice
 from arrowtok.core.options.groups import Strategy
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.kernels.arrays import Int64s
@@ -27,18 +27,20 @@ _STALE_METADATA = b"huggingface", b"pandas"  # keys of metadata that packing mak
 
 @dataclass(frozen=True)
 class Packing:
-    """How to pack. With no strategy, it acts as bfd_split, and callers refuse the `misfits`."""
+    """How to pack. With no strategy, it acts as bfd_split, and callers refuse unpackable rows."""
 
     length: int
     strategy: Strategy | None = None
     seed: int | None = None  # shuffles the packed rows
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "length", checked_count("length", self.length))
+        object.__setattr__(self, "length", check_count("length", self.length))
         if self.strategy is not None:
-            one_of("strategy", self.strategy, get_args(Strategy))
+            check_choice("strategy", self.strategy, get_args(Strategy))
 
-    def misfits(self, table: pa.Table, names: Collection[str], keyword: str) -> dict[int, str]:
+    def find_unpackable(
+        self, table: pa.Table, names: Collection[str], keyword: str
+    ) -> dict[int, str]:
         """Finds the rows that only an explicit strategy may pack, each with its problem, in order.
 
         `names` are the columns of tokens, and `keyword` is the caller's name for the strategy.
@@ -47,7 +49,7 @@ class Packing:
             return {}
         problems = {}
         if not LOSS_MASKS.isdisjoint(names):
-            lengths = layout.lengths_of(table[IDS if IDS in names else next(iter(names))])
+            lengths = layout.list_lengths(table[IDS if IDS in names else next(iter(names))])
             for row in np.flatnonzero(lengths > self.length).tolist():
                 problems[row] = (
                     f"this row has labels, and its {lengths[row]:,} tokens do not fit in "
@@ -94,7 +96,7 @@ class Packing:
                     observe(placement)
                 columns = [items.gather_rows(column, placement) for column in inputs]
                 segment_lengths = pa.array(placement.lengths[placement.order], pa.int32())
-                columns.append(results.lists(segment_lengths, placement.row_segments, None))
+                columns.append(results.list_column(segment_lengths, placement.row_segments, None))
         except (pa.ArrowInvalid, pa.ArrowCapacityError) as error:
             raise InputError(
                 f"Arrow cannot hold the packed rows ({error}); pass a smaller batch_size"
@@ -116,12 +118,12 @@ def pack_batch(batch: pa.Table, packing: Packing, first_row: int) -> pa.Table:
         result = packing.apply(batch)
     except RowError as error:
         raise error.moved(first_row) from None
-    if problems := packing.misfits(batch, token_columns(batch.schema), "strategy"):
+    if problems := packing.find_unpackable(batch, token_columns(batch.schema), "strategy"):
         raise RowError(*min(problems.items())).moved(first_row)
     return result
 
 
-def checked_count(name: str, value: object) -> int:
+def check_count(name: str, value: object) -> int:
     """Validates an argument that counts tokens or rows, and returns it as an int."""
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise InputTypeError(f"{option(name, value)} is not allowed; it takes an integer")
@@ -158,15 +160,15 @@ def _leading_column(schema: pa.Schema) -> str:
 
 def token_counts(table: pa.Table) -> Int64s:
     """The number of tokens in each row."""
-    return layout.lengths_of(table[_leading_column(table.schema)])
+    return layout.list_lengths(table[_leading_column(table.schema)])
 
 
 def _check_lengths(table: pa.Table, names: list[str]) -> Int64s:
     """Returns the rows' lengths, which must be the same in each of the columns `names`."""
     leading, lengths = _leading_column(table.schema), token_counts(table)
     for name in names:
-        found = lengths if name == leading else layout.lengths_of(table[name])
-        if layout.problem_of(table[name]) or (found < 0).any():
+        found = lengths if name == leading else layout.list_lengths(table[name])
+        if layout.find_corruption(table[name]) or (found < 0).any():
             raise InputError(f"column {name!r} is corrupt; read it again from its source")
         if (differs := found != lengths).any():
             row = int(differs.argmax())
@@ -187,5 +189,5 @@ def _rows_with_zeros(mask: pa.ChunkedArray) -> list[int]:
     ):
         return []
     zeros = np.flatnonzero(values.to_numpy() == 0)
-    edges = zeros.searchsorted(layout.offsets_of(layout.lengths_of(mask)))
+    edges = zeros.searchsorted(layout.lengths_to_offsets(layout.list_lengths(mask)))
     return np.flatnonzero(np.diff(edges)).tolist()

@@ -18,7 +18,7 @@ def test_lengths_and_nulls_of_slices(start, chunks):
     edges = pa.Array.from_buffers(pa.int32(), len(ROWS) + 1, [None, offsets])
     lists = pa.ListArray.from_arrays(edges, pa.array(data.to_pybytes()), mask=mask)
     expected = [len((row or "").encode()) for row in ROWS[start:]]
-    for array, lengths_of in (texts, layout.byte_lengths_of), (lists, layout.lengths_of):
+    for array, lengths_of in (texts, layout.string_lengths), (lists, layout.list_lengths):
         column = pa.chunked_array([array[start:]] * chunks) if chunks else array[start:]
         assert lengths_of(column).tolist() == expected * max(chunks, 1)
         valid = layout.valid_rows(array[start:])

@@ -31,7 +31,7 @@ def expected():
 
 
 def worker_pids():
-    return set(pool.kept_pool()._executor._processes)
+    return set(pool.get_global_pool()._executor._processes)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_every_backend_gives_the_same(backend, n_jobs, expected):
 
 def test_workers_stay_and_only_small_requests_are_pickled(monkeypatch):
     ours("gpt2").encode(ROWS, **ON_PROCESSES)
-    pids, executor, sizes = worker_pids(), pool.kept_pool()._executor, []
+    pids, executor, sizes = worker_pids(), pool.get_global_pool()._executor, []
     submit = executor.submit
 
     def measured(function, *request):
@@ -102,7 +102,7 @@ def test_workers_end_with_a_killed_parent():
 import arrowtok, os
 from arrowtok.core.jobs import pool
 arrowtok.load({str(tokenizer_file("gpt2"))!r}).encode(["a b " * 9999] * 4, **{ON_PROCESSES})
-print(*pool.kept_pool()._executor._processes, flush=True)
+print(*pool.get_global_pool()._executor._processes, flush=True)
 os.kill(os.getpid(), 9)
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
@@ -168,6 +168,6 @@ def test_auto_starts_processes_only_for_enough_work_that_holds_the_gil(tmp_path,
     on_threads = tok.encode(rows, n_jobs=2)
     monkeypatch.setattr(pool, "START_SECONDS", 0)
     ours("gpt2").encode(rows, n_jobs=2)
-    assert not pool.kept_pool().is_started
+    assert not pool.get_global_pool().is_started
     assert tok.encode(rows, n_jobs=2) == on_threads
-    assert pool.kept_pool().is_started and "regex" in tok.explain()
+    assert pool.get_global_pool().is_started and "regex" in tok.explain()

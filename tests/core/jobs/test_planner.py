@@ -29,9 +29,9 @@ def test_jobs_are_balanced_by_bytes_not_rows():
 
 
 def test_a_long_row_is_divided_only_where_that_is_safe():
-    pipeline = ours("gpt2")._encoder.pipeline
-    assert np.allclose(sizes(["some words " * 40_000], 4, pipeline), 110_000, atol=5000)
-    assert sizes(["a" * 400_000], 4, pipeline) == [400_000]
+    engine = ours("gpt2")._encoder.engine
+    assert np.allclose(sizes(["some words " * 40_000], 4, engine), 110_000, atol=5000)
+    assert sizes(["a" * 400_000], 4, engine) == [400_000]
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert-base-uncased", "t5-base"])

@@ -88,13 +88,13 @@ late = Late()
 
 def test_the_last_tasks_share_all_cores():
     def share(together):
-        with threads.turn():
+        with threads.hold_core():
             together.wait()
-            found = threads.share_of_turns()
+            found = threads.cores_for_task()
             together.wait()
         return found
 
-    with threads.taking_turns(4, 4) as executor:
+    with threads.core_limited_executor(4, 4) as executor:
         for tasks, expected in (4, 1), (2, 2), (1, 4):
             together = threading.Barrier(tasks, timeout=30)
             assert list(executor.map(share, [together] * tasks)) == [expected] * tasks
@@ -102,6 +102,6 @@ def test_the_last_tasks_share_all_cores():
 
 def test_prefetching_runs_only_a_little_ahead():
     numbers = iter(range(1000))
-    with threads.running_ahead(numbers) as ahead:
+    with threads.prefetch_items(numbers) as ahead:
         assert [next(ahead) for _ in range(5)] == [0, 1, 2, 3, 4]
     assert next(numbers) <= 5 + threads.ITEMS_AHEAD

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 import arrowtok
-from arrowtok.engine.pipeline import Pipeline
+from arrowtok.engine.engine import Engine
 from arrowtok.errors import InputError, InputTypeError
 from tests.loaded import ours, prose, small
 from tests.support import reference_ids, tokenizer_file
@@ -81,11 +81,11 @@ def test_truncation_does_not_read_a_whole_long_row(side, monkeypatch):
     text, read = prose(5000) * 40, []
     whole = ours("gpt2").encode([text])[0].as_py()
 
-    def watched(self, operation, texts, out, run=Pipeline.run):
+    def watched(self, operation, texts, out, run=Engine.run):
         read.append(texts.offsets[-1] - texts.offsets[0])
         return run(self, operation, texts, out)
 
-    monkeypatch.setattr(Pipeline, "run", watched)
+    monkeypatch.setattr(Engine, "run", watched)
     ids = ours("gpt2").encode([text], max_length=512, truncation_side=side)[0].as_py()
     assert ids == (whole[:512] if side == "right" else whole[-512:])
     assert sum(read) < len(text) / 20

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arrowtok.engine import scratch
+from arrowtok.engine.interfaces import Boundary
 from arrowtok.engine.normalizers import build
-from arrowtok.engine.window import Boundary
 from arrowtok.kernels.encode.stages import TEXT
 from arrowtok.kernels.runtime import steps
 from arrowtok.kernels.runtime.scratch import TooLongError

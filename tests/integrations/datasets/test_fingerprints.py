@@ -11,9 +11,9 @@ import tokenizers
 from datasets.fingerprint import Hasher
 
 import arrowtok
-from arrowtok.core.load import remembered
+from arrowtok.core.load import load_cached
 from arrowtok.integrations.datasets import private_api, private_hashing
-from arrowtok.integrations.datasets.function import EncodeBatch
+from arrowtok.integrations.datasets.encode_batch import EncodeBatch
 from tests.support import tokenizer_file
 
 TEMPLATE = "{% generation %}{{ messages[0].content }}<|endoftext|>{% endgeneration %}"
@@ -80,7 +80,7 @@ def test_a_changed_file_is_loaded_again(live, tmp_path, name):
     for _ in range(2):
         live.save(str(tmp_path / "tokenizer.json"))
         assert ids_of("a b", str(tmp_path / name)) == live.encode("a b").ids
-        assert remembered(tmp_path / name) is remembered(tmp_path / name)
+        assert load_cached(tmp_path / name) is load_cached(tmp_path / name)
         live.add_tokens(["a b"])
 
 

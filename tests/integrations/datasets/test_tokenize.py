@@ -57,7 +57,7 @@ def test_a_second_call_reads_the_cache(tok, tmp_path):
 
 
 def test_rows_are_counted_in_the_dataset(tok, monkeypatch):
-    monkeypatch.setattr("arrowtok.integrations.datasets.whole.MAX_BATCH_ROWS", 2)
+    monkeypatch.setattr("arrowtok.integrations.datasets.tokenize.MAX_BATCH_ROWS", 2)
     result = arrowtok.tokenize(
         DATA, tok, truncation=True, max_length=3, return_overflowing_tokens=True
     )

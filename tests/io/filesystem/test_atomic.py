@@ -3,7 +3,7 @@ import os
 import pytest
 
 from arrowtok import ArrowtokError
-from arrowtok.io.filesystem.atomic import atomic_file, remove_stale_drafts
+from arrowtok.io.filesystem.atomic import atomic_file, remove_stale_temp_files
 from arrowtok.io.filesystem.location import Location
 
 
@@ -46,6 +46,6 @@ def test_a_stale_temp_file_is_removed_and_a_live_one_is_not(path):
     path.with_name(".arrowtok-0123456789abcdef.tmp").touch()
     (theirs := path.with_name(".theirs.tmp")).touch()
     with atomic_file(Location.of(path)) as file:
-        remove_stale_drafts(Location.of(path.parent))
+        remove_stale_temp_files(Location.of(path.parent))
         file.write(b"new")
     assert set(path.parent.iterdir()) == {path, theirs}

@@ -107,7 +107,7 @@ def test_saved_datasets():
     )
     datasets.DatasetDict(train=train, test=test).save_to_disk("d", num_shards={"train": 2})
     datasets.load_from_disk("d/train").map(lambda row: {"text": "cached"})
-    with pytest.raises(InputError, match="split= from: 'train', 'test'"):
+    with pytest.raises(InputError, match=r"split=... from: 'train', 'test'"):
         read("d")
     assert read("d", split="test").texts == ["c", "d"] and read("d/**").texts == list("abcd")
     assert read("d/train/*.arrow").texts == ["a", "b"]

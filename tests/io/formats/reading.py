@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from arrowtok.core.columns.tables import no_rows
+from arrowtok.core.columns.tables import make_empty_table
 from arrowtok.core.options.groups import ReadOptions
 from arrowtok.core.options.values import parse_options
 from arrowtok.io.inputs.corpus import TEXT, Inputs
-from arrowtok.shards.manifest import stamped
+from arrowtok.shards.manifest import fingerprint_files
 
 TEXTS = ["007", "NA", 'she said "hi", twice', "naïve; 日本語 🙂", "two\nlines", " padded ", "null"]
 
@@ -32,14 +32,16 @@ class Read(NamedTuple):
         return [rejection.place.line for _, rejection in self.rejected]
 
 
-def opened(*names, column="text", wanted=None, exclude=None, removed=(), passing=True, **options):
+def opened(
+    *names, column="text", wanted=None, exclude=None, removed=(), passthrough=True, **options
+):
     corpus = Inputs(
         names,
         wanted or {"column": column},
         parse_options(ReadOptions, options),
         exclude=exclude,
         removed=removed,
-        passing=passing,
+        passthrough=passthrough,
     )
     if wanted is None:
         corpus.require("column", TEXT)
@@ -47,14 +49,14 @@ def opened(*names, column="text", wanted=None, exclude=None, removed=(), passing
 
 
 def stamps(*names):
-    return stamped(opened(*names).entries)
+    return fingerprint_files(opened(*names).entries)
 
 
 def read(*names, task_bytes=1 << 30, **keywords):
     corpus = opened(*names, **keywords)
     tasks = corpus.plan(task_bytes)
     assert sum(task.size for task in tasks) == corpus.size
-    tables, places, rejected = [no_rows(corpus.schema)], [], []
+    tables, places, rejected = [make_empty_table(corpus.schema)], [], []
     for task in tasks:
         for batch in pickle.loads(pickle.dumps(corpus)).batches(task):
             assert batch.table.schema == corpus.schema

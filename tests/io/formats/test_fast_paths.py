@@ -92,9 +92,9 @@ def counted(monkeypatch, module, name, is_success):
     return successes
 
 
-@pytest.mark.parametrize("passing", [True, False])
-def test_the_json_kernel(passing, saved, monkeypatch):
-    choose, taken = random.Random(0), counted(monkeypatch, json_values, "take_field", (0).__le__)
+@pytest.mark.parametrize("passthrough", [True, False])
+def test_the_json_kernel(passthrough, saved, monkeypatch):
+    choose, taken = random.Random(0), counted(monkeypatch, json_values, "extract_field", (0).__le__)
     for _ in range(250):
         lines = [json_line(choose) for _ in range(10)]
         lines[5] = choose.choice(
@@ -102,9 +102,9 @@ def test_the_json_kernel(passing, saved, monkeypatch):
         )
         saved("a.jsonl", broken(choose, "\n".join(lines).encode()))
         monkeypatch.setattr(json_values, "MIN_KERNEL_BYTES", 1 << 30)
-        general = outcome("a.jsonl", passing=passing)
+        general = outcome("a.jsonl", passthrough=passthrough)
         monkeypatch.setattr(json_values, "MIN_KERNEL_BYTES", 0)
-        assert outcome("a.jsonl", passing=passing) == general, Path("a.jsonl").read_bytes()
+        assert outcome("a.jsonl", passthrough=passthrough) == general, Path("a.jsonl").read_bytes()
     assert 50 < sum(taken) < len(taken)
 
 
@@ -158,7 +158,7 @@ SMALL_FILES = {
 @pytest.mark.parametrize("kind", SMALL_FILES)
 def test_small_files_together(kind, saved, monkeypatch):
     (ending, options, content), choose = SMALL_FILES[kind], random.Random(3)
-    joined = counted(monkeypatch, small_files, "together", bool)
+    joined = counted(monkeypatch, small_files, "read_together", bool)
     for _ in range(60):
         files = [content(choose).encode() for _ in range(5)]
         files[3] = choose.choice([b""] * 9 + [b"\xef\xbb\xbf"]) + broken(choose, files[3])

@@ -12,7 +12,7 @@ from arrowtok.io.filesystem.location import Location
 from arrowtok.io.formats import flat_reader
 from arrowtok.io.formats.bin import Writer as Bin
 from arrowtok.io.formats.datatrove import Writer as Datatrove
-from arrowtok.io.formats.ids import flat_files, format_of
+from arrowtok.io.formats.flat_files import detect_flat_format, find_flat_files
 from arrowtok.io.formats.megatron import Writer as Megatron
 from arrowtok.io.formats.olmo import Writer as Olmo
 from arrowtok.io.inputs.corpus import Inputs
@@ -49,7 +49,7 @@ def save(prefix, format, rows):
 
 
 def read(path, tok, dtype=None):
-    how = {"format_of": format_of, "encoder": tok._encoder}
+    how = {"format_of": detect_flat_format, "encoder": tok._encoder}
     inputs = Inputs(str(path), {"column": "input_ids"}, (DEFAULTS | {"dtype": dtype}), **how)
     tables = (batch.table for batch in inputs.batches())
     return [row for table in tables for row in table["input_ids"].to_pylist()]
@@ -68,7 +68,7 @@ def test_a_file_a_prefix_or_a_folder(tmp_path):
     (tmp_path / "._a.bin").touch()
 
     def found(name):
-        return [file.name for file in flat_files(Location.of(tmp_path / name))]
+        return [file.name for file in find_flat_files(Location.of(tmp_path / name))]
 
     assert found("") == [first.name, second.name]
     assert found("b.v1") == found("b.v1.idx") == found("b.v1.bin") == [second.name]
@@ -139,7 +139,7 @@ def test_a_file_of_the_wrong_size_is_refused(tmp_path, tok, format, which, chang
 
 def test_an_index_without_its_ids_is_refused(tmp_path, tok):
     save(tmp_path / "a", Megatron("uint16"), ROWS).unlink()
-    (found,) = flat_files(Location.of(tmp_path))
+    (found,) = find_flat_files(Location.of(tmp_path))
     with pytest.raises(StorageError, match=r"a\.bin"):
         read(found, tok)
 

@@ -9,7 +9,8 @@ import pytest
 
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io.formats import json as json_reader
-from arrowtok.io.formats import json_values, records
+from arrowtok.io.formats import json_values
+from arrowtok.io.formats import text_reader as records
 from arrowtok.io.inputs.corpus import ID_LISTS
 from tests.io.formats.reading import opened, read
 
@@ -131,7 +132,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("passing", [True, False])
+@pytest.mark.parametrize("passthrough", [True, False])
 @pytest.mark.parametrize(
     ("wanted", "usual", "null", "missing"),
     [
@@ -150,13 +151,13 @@ LAYOUTS = {
     ],
 )
 def test_a_missing_key_is_a_bad_row(
-    wanted, usual, null, missing, layout, passing, saved, monkeypatch
+    wanted, usual, null, missing, layout, passthrough, saved, monkeypatch
 ):
     monkeypatch.setattr(json_values, "MIN_KERNEL_BYTES", 0)
     name = next(iter(wanted.values()))
     for odd, nulls, bad in (null, 1, []), (missing, 0, [15]):
         files = LAYOUTS[layout]([usual] * 15 + [odd] + [usual] * 14)
-        result = read(*map(saved, files, files.values()), wanted=wanted, passing=passing)
+        result = read(*map(saved, files, files.values()), wanted=wanted, passthrough=passthrough)
         assert result.table[name].null_count == nulls
         assert [row for row, _ in result.rejected] == bad
     assert f"no key {name!r}" in result.rejected[0][1].problem
@@ -182,9 +183,9 @@ BAD = {
 
 
 @pytest.mark.parametrize("line", BAD, ids=lambda line: line[:20])
-@pytest.mark.parametrize("passing", [True, False])
-def test_a_bad_line_is_the_only_one_lost(line, passing, saved):
-    result = read(saved("a.jsonl", lines([line, *ROWS, "", line, *ROWS])), passing=passing)
+@pytest.mark.parametrize("passthrough", [True, False])
+def test_a_bad_line_is_the_only_one_lost(line, passthrough, saved):
+    result = read(saved("a.jsonl", lines([line, *ROWS, "", line, *ROWS])), passthrough=passthrough)
     assert result.texts == [row["text"] for row in ROWS] * 2
     assert [row for row, _ in result.rejected] == [0, 20] and result.bad_lines == [1, 23]
     assert all(BAD[line] in rejection.problem for _, rejection in result.rejected)
@@ -226,7 +227,7 @@ def test_files_joined_with_their_marks(saved):
 
 def test_rows_may_spell_the_key_differently(saved):
     rows = [*ROWS, {"Text": "late"}]
-    assert read(saved("a.jsonl", lines(rows)), passing=False).texts[-1] == "late"
+    assert read(saved("a.jsonl", lines(rows)), passthrough=False).texts[-1] == "late"
 
 
 def test_a_column_of_numbers_is_not_text(saved):

@@ -10,7 +10,7 @@ import pytest
 
 from arrowtok.errors import InputError, StorageError
 from arrowtok.io.formats import parquet, tables
-from arrowtok.io.formats.base import BATCH_BYTES
+from arrowtok.io.formats.interfaces import BATCH_BYTES
 from tests.io.formats.reading import opened, read
 
 LONG = "x" * 1000

@@ -66,9 +66,9 @@ def test_text_is_read_from_its_pages(column, version, monkeypatch):
         table = table.cast(table.schema.set(1, table.field(1).with_nullable(version == "1.0")))
     steps = parquet._pyarrow_steps
 
-    def without_text(file, group, leaves, most_rows):
+    def without_text(file, group, leaves, max_rows):
         assert 1 not in leaves
-        return steps(file, group, leaves, most_rows)
+        return steps(file, group, leaves, max_rows)
 
     monkeypatch.setattr(parquet, "_pyarrow_steps", without_text)
     for codec, limit in itertools.product(["snappy", "zstd", "none"], [0, 2000, 1 << 20]):
@@ -78,7 +78,7 @@ def test_text_is_read_from_its_pages(column, version, monkeypatch):
             table, "a.parquet", 150, compression=codec, data_page_version=version, **settings
         )
         assert read("a.parquet", task_bytes=3000).table == table
-        assert read("a.parquet", passing=False).table == table.select(["text"])
+        assert read("a.parquet", passthrough=False).table == table.select(["text"])
 
 
 def test_pyarrow_takes_over_where_a_page_is_unsupported(monkeypatch):

@@ -32,7 +32,7 @@ def test_a_nested_column(written):
     result = read(written(rows), column="meta.doc.text", removed=["meta"])
     assert result.table.column_names == ["meta.doc.text", "id"]
     usual = written([{"meta": {"text": text}} for text in "ab"])
-    assert read(usual, column="meta.text", passing=False).table[0].to_pylist() == ["a", "b"]
+    assert read(usual, column="meta.text", passthrough=False).table[0].to_pylist() == ["a", "b"]
 
 
 def test_a_dotted_name_may_be_literal(written):
@@ -47,7 +47,7 @@ def test_quotes_settle_a_dotted_name(written):
         with pytest.raises(InputError, match=r"""column='"a\.b"' or column='"a"\."b"'"""):
             read(name, column="a.b")
     for column, text in [('"a.b"', "literal"), ('"a"."b"', "nested")]:
-        assert read(name, column=column, passing=False).rows == [{column: text}]
+        assert read(name, column=column, passthrough=False).rows == [{column: text}]
 
 
 def test_an_exact_name_wins(written):
@@ -56,7 +56,7 @@ def test_an_exact_name_wins(written):
 
 def test_only_what_is_wanted_is_read(written):
     name = written([{"id": 1, "text": "a", "url": "b"}])
-    assert read(name, passing=False).rows == [{"text": "a"}]
+    assert read(name, passthrough=False).rows == [{"text": "a"}]
     assert read(name, removed=["id", "text"]).rows == [{"text": "a", "url": "b"}]
     with pytest.raises(InputError, match="no column 'ids' to remove"):
         read(name, removed=["ids"])

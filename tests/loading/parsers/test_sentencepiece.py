@@ -9,11 +9,11 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 import arrowtok
-from arrowtok.engine.table_cache import pipeline_for
-from arrowtok.engine.window import Texts
+from arrowtok.engine.interfaces import Texts
+from arrowtok.engine.table_cache import load_engine
 from arrowtok.errors import TokenizerError
 from arrowtok.kernels.arrays import as_bytes
-from arrowtok.loading import locate
+from arrowtok.loading import load_source
 from arrowtok.loading.parsers.sentencepiece_proto import parse_proto
 from arrowtok.loading.parsers.sentencepiece_rules import parse_rules
 from tests import support
@@ -125,9 +125,9 @@ def test_published_unigram_models(name, file, tmp_path):
 @pytest.mark.parametrize("options", [{}, {"user_defined_symbols": SYMBOLS, "byte_fallback": True}])
 def test_a_row_cut_in_two_keeps_its_ids(tmp_path, options):
     path = with_few_rules(tmp_path, model_type="bpe", **options)
-    pipeline, encode = pipeline_for(locate(path)), reference(path).encode
+    engine, encode = load_engine(load_source(path)), reference(path).encode
     rows = [text.encode() for text in awkward_texts()]
-    cuts = [(row, cut) for row in rows if (cut := pipeline.cut_near(as_bytes(row), 0))]
+    cuts = [(row, cut) for row in rows if (cut := engine.find_split_point(as_bytes(row), 0))]
     assert len(cuts) > 100
     for row, (end, resume, repeated) in cuts:
         assert encode(row[:end]) + encode(row[resume:])[repeated:] == encode(row)
@@ -136,7 +136,7 @@ def test_a_row_cut_in_two_keeps_its_ids(tmp_path, options):
 def test_offsets_point_into_the_original_text(tmp_path):
     text, path = "  ｔｈｅ \t ｔｈｅ ", trained(tmp_path)
     row = as_bytes(text.encode())
-    trace = pipeline_for(locate(path)).trace(Texts(row, np.array([0, len(row)])))
+    trace = load_engine(load_source(path)).encode_with_offsets(Texts(row, np.array([0, len(row)])))
     assert trace.ids.tolist() == reference(path).encode(text)
     assert (trace.spans[0, 0], trace.spans[-1, 1]) == (2, len(text) - 1)
 
@@ -149,7 +149,7 @@ def test_llama_2():
 
 def test_control_symbols_fill_the_roles_and_can_be_skipped(tmp_path):
     path = trained(tmp_path, model_type="bpe", normalization_rule_name="identity")
-    settings, loaded = locate(path).spec().settings, arrowtok.load(path)
+    settings, loaded = load_source(path).spec().settings, arrowtok.load(path)
     assert (settings.bos_token, settings.eos_token, settings.pad_token) == ("<s>", "</s>", None)
     ids = loaded.encode(["the tea"], append_eos=True)
     assert loaded.decode(ids).to_pylist() == ["the tea</s>"]

@@ -5,7 +5,8 @@ import pytest
 import tokenizers
 
 from arrowtok.errors import TokenizerError
-from arrowtok.loading import spec, tokenizer_json
+from arrowtok.loading import spec
+from arrowtok.loading.parsers import tokenizer_json
 from tests import support
 
 BPE = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}
@@ -15,11 +16,11 @@ FRAME = {"sep": ["a", 0], "cls": ["b", 1]}
 
 
 def read(**parts):
-    return tokenizer_json.read(json.dumps({"model": BPE} | parts).encode())
+    return tokenizer_json.parse(json.dumps({"model": BPE} | parts).encode())
 
 
 def as_the_reference_reads(text):
-    return tokenizer_json.read(tokenizers.Tokenizer.from_str(text).to_str().encode(), live=True)
+    return tokenizer_json.parse(tokenizers.Tokenizer.from_str(text).to_str().encode(), live=True)
 
 
 def added(content, id=0, **flags):
@@ -68,16 +69,16 @@ def test_scores_are_rounded_as_the_reference_rounds_them():
     scores += [f"-{rng.getrandbits(rng.randint(1, 80))}.{rng.getrandbits(80)}" for _ in range(2000)]
     pieces = ",".join(f'["{index}",{score}]' for index, score in enumerate(scores))
     text = f'{{"model": {{"type": "Unigram", "vocab": [{pieces}]}}}}'
-    actual = tokenizer_json.read(text.encode()).model.vocab
+    actual = tokenizer_json.parse(text.encode()).model.vocab
     assert actual == as_the_reference_reads(text).model.vocab
     assert actual[0][1] == -2.012292861938477
-    assert tokenizer_json.read(text.encode(), live=True).model.vocab[0][1] == -2.0122928619384766
+    assert tokenizer_json.parse(text.encode(), live=True).model.vocab[0][1] == -2.0122928619384766
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert-base-uncased", "t5-base"])
 def test_real_files(name):
-    actual = tokenizer_json.read(support.tokenizer_file(name).read_bytes())
-    expected = tokenizer_json.read(support.reference(name).to_str().encode(), live=True)
+    actual = tokenizer_json.parse(support.tokenizer_file(name).read_bytes())
+    expected = tokenizer_json.parse(support.reference(name).to_str().encode(), live=True)
     assert actual.model.vocab == expected.model.vocab
     assert actual.added_tokens == expected.added_tokens
     assert actual.normalizer == expected.normalizer
@@ -107,4 +108,4 @@ def test_refusals_name_the_component(parts, message):
 def test_deep_nesting_is_refused(field, depth):
     nested = '{"normalizers":[' * depth + "]}" * depth
     with pytest.raises(TokenizerError):
-        tokenizer_json.read(f'{{"model":{json.dumps(BPE)},"{field}":{nested}}}'.encode())
+        tokenizer_json.parse(f'{{"model":{json.dumps(BPE)},"{field}":{nested}}}'.encode())

@@ -3,7 +3,7 @@ import pytest
 
 import arrowtok
 from arrowtok import ArrowtokError
-from arrowtok.core.jobs.pool import kept_pool
+from arrowtok.core.jobs.pool import get_global_pool
 from arrowtok.transforms.chat import encoding, rendering
 from arrowtok.util.logging import warn_once
 from tests import support
@@ -163,7 +163,7 @@ def test_processes_give_the_same_and_survive_a_killed_worker(monkeypatch):
     expected = smollm().encode_chat(rows[:40], n_jobs=1)
     options = {"n_jobs": 2, "backend": "processes"}
     assert smollm().encode_chat(rows[:40], **options) == expected
-    next(iter(kept_pool()._executor._processes.values())).terminate()
+    next(iter(get_global_pool()._executor._processes.values())).terminate()
     assert smollm().encode_chat(rows[:40], **options) == expected
     with pytest.raises(ArrowtokError, match="row 40: "):
         smollm().encode_chat(rows, **options)

@@ -77,7 +77,7 @@ def test_a_stream_of_tables_keeps_or_counts_every_token(strategy, tables, length
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stream, "GROUP_TOKENS", 20)
         patch.setattr(stream, "TABLE_TOKENS", 50)
-        outputs = list(stream.packed(inputs, packing, counts))
+        outputs = list(stream.pack_stream(inputs, packing, counts))
     result = joined(table["input_ids"].to_pylist() for table in outputs)
     assert len(set(joined(result))) == counts["packed_tokens"] == len(joined(result))
     assert counts["packed_tokens"] + counts["tokens_dropped"] == len(everything)
@@ -91,7 +91,7 @@ def test_a_stream_of_tables_keeps_or_counts_every_token(strategy, tables, length
 def test_a_stream_is_not_read_ahead(monkeypatch):
     monkeypatch.setattr(stream, "GROUP_TOKENS", 100)
     endless = itertools.repeat(table_of(ROWS))
-    assert len(next(stream.packed(endless, Packing(4, "bfd_split"), Counter()))) > 0
+    assert len(next(stream.pack_stream(endless, Packing(4, "bfd_split"), Counter()))) > 0
 
 
 def test_many_bins_with_equal_room():

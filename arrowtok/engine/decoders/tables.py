@@ -28,7 +28,7 @@ _NO_STRIP = spec.StripDecoder(" ", 0, 0)
 Text = bytes | int  # an integer is a fallback byte
 
 
-def table_for(chain: list[spec.Decoder], tokens: list[str], flags: Bytes) -> DecodeTable | None:
+def build_table(chain: list[spec.Decoder], tokens: list[str], flags: Bytes) -> DecodeTable | None:
     """Builds the kernel's table for a chain of decoders, or returns None if it has another form."""
     tokenwise = list(takewhile(lambda step: isinstance(step, steps.TOKENWISE), chain))
     rest = chain[len(tokenwise) :]

@@ -8,16 +8,16 @@ from typing import Any, TypeVar, Unpack
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowtok.core.columns.tables import SOURCE_ROW, no_rows
+from arrowtok.core.columns.tables import SOURCE_ROW, make_empty_table
 from arrowtok.core.encoder import OUTPUT_VERSION, Encoder
-from arrowtok.core.load import encoder_for, remembered
-from arrowtok.core.options.declaration import documented
+from arrowtok.core.load import load_cached, load_encoder
+from arrowtok.core.options.declaration import document_options
 from arrowtok.core.options.groups import BatchOptions, LengthOptions, Options
 from arrowtok.core.options.values import has_labels, padding_strategy
 from arrowtok.errors import InputError, InputTypeError, RowError
 from arrowtok.integrations.datasets import private_api
 from arrowtok.integrations.datasets.batches import encode_arrow, encode_mapped
-from arrowtok.transforms.chat.options import dated, options_of
+from arrowtok.transforms.chat.options import parse_chat_options, with_template_date
 
 BATCH_BYTES = 16 << 20
 MAX_BATCH_ROWS = 20_000
@@ -60,7 +60,7 @@ class _Step:
     def on_objects(self, batch: dict[str, Any]) -> dict[str, Any]:
         """Encodes a batch of a stream without features, whose rows may have no one Arrow type."""
         rows, batch = batch[ROW_NUMBER], {name: batch[name] for name in batch if name != ROW_NUMBER}
-        columns = dict(encode_mapped(encoder_for(self.tokenizer), batch, self.options))
+        columns = dict(encode_mapped(load_encoder(self.tokenizer), batch, self.options))
         if self.options["return_overflowing_tokens"]:
             columns[SOURCE_ROW] = [rows[row] for row in columns[SOURCE_ROW]]
         return {name: column for name, column in columns.items() if name not in self.removed}
@@ -69,10 +69,10 @@ class _Step:
         """The features after this step. Passthrough columns keep theirs."""
         from datasets import Features
 
-        return Features.from_arrow_schema(self(no_rows(before.arrow_schema), []).schema)
+        return Features.from_arrow_schema(self(make_empty_table(before.arrow_schema), []).schema)
 
 
-@documented(BatchOptions)
+@document_options(BatchOptions)
 def tokenize(
     dataset: AnyDataset,
     tokenizer: Any = None,
@@ -86,12 +86,15 @@ def tokenize(
     `arrowtok.load` takes, and `remove_columns` are left out of the result.
     """
     removed = [remove_columns] if isinstance(remove_columns, str) else remove_columns or ()
-    checked, encoder = options_of(BatchOptions, options), remembered(tokenizer, refresh=True)
+    checked, encoder = (
+        parse_chat_options(BatchOptions, options),
+        load_cached(tokenizer, refresh=True),
+    )
     # One run prints one date. Without a date to print, fingerprints outlast the day.
     if has_labels(checked) and (
         "strftime_now" in str(checked["chat_template"]) or b"strftime_now" in encoder.source.chat
     ):
-        checked = dated(checked)
+        checked = with_template_date(checked)
     return _apply(_Step(encoder, checked, tuple(sorted(set(removed)))), dataset)
 
 
@@ -147,7 +150,7 @@ def _apply_to_stored(step: _Step, dataset: Any) -> Any:
         )
     else:  # `map` would return it without the new columns
         info = dataclasses.replace(dataset.info, features=features)
-        result = type(dataset)(no_rows(features.arrow_schema), info, dataset.split)
+        result = type(dataset)(make_empty_table(features.arrow_schema), info, dataset.split)
     return copy_format(dataset, result)
 
 

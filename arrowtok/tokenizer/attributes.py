@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from arrowtok.core.postprocess import special_tokens as roles
 from arrowtok.core.postprocess.model_inputs import input_names
-from arrowtok.engine.table_cache import pipeline_for, tables_for
+from arrowtok.engine.table_cache import load_engine, load_tables
 from arrowtok.loading import Source
-from arrowtok.loading.chat_templates import ChatTemplates
+from arrowtok.loading.tokenizer_metadata import TokenizerMetadata
 
 
 class Attributes(NamedTuple):
@@ -28,16 +28,16 @@ def get_attributes(source: Source) -> Attributes:
 
 @functools.lru_cache(16)
 def _compute(source: Source, packed_metadata: bytes) -> Attributes:
-    pipeline, metadata = pipeline_for(source), ChatTemplates.from_bytes(packed_metadata)
-    found = {name: role for name in roles.NAMES if (role := roles.role_of(source, name))}
+    engine, metadata = load_engine(source), TokenizerMetadata.from_bytes(packed_metadata)
+    found = {name: role for name in roles.ROLE_NAMES if (role := roles.find_role(source, name))}
     tokens = {name: role.token for name, role in found.items()}
-    known = tables_for(source, roles.Evidence).ids
+    known = load_tables(source, roles.SpecialTokenTable).ids
     listed = [token for token in metadata.extra_tokens if token in known]
     return Attributes(
         tokens,
         ids={name: role.id for name, role in found.items()},
         special_tokens=tuple(dict.fromkeys([*tokens.values(), *listed])),
-        input_names=input_names(source, pipeline),
+        input_names=input_names(source, engine),
         cleans_up=metadata.cleans_up,
-        is_bpe="BPE" in pipeline.stages()[-1][1],
+        is_bpe="BPE" in engine.stages()[-1][1],
     )

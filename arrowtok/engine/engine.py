@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from arrowtok.engine import models
+from arrowtok.engine.interfaces import Texts
 from arrowtok.engine.models.bpe.cutting import Cutter
 from arrowtok.engine.offsets import OffsetBuffer, TokenOffsets, build_offset_tables
 from arrowtok.engine.piece_cache import Logs, PieceCache, choose_seeds
 from arrowtok.engine.preprocessor import Preprocessor
 from arrowtok.engine.spaces import use_plain_spaces
 from arrowtok.engine.split_points import SplitPoint, find_safe_boundary
-from arrowtok.engine.window import Texts
 from arrowtok.engine.worker import IdBuffer, Operation, Worker
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
@@ -24,7 +24,7 @@ from arrowtok.loading import spec
 _SAMPLED_TOKENS = 1024
 
 
-class Pipeline:
+class Engine:
     """Encodes rows of text to ids, without post-processing.
 
     Thread-safe: the tables never change, and each running call borrows a Worker.
@@ -70,16 +70,16 @@ class Pipeline:
     def count(self, texts: Texts, split_special_tokens: bool = False) -> Int64s:
         """Returns the number of tokens in each row."""
         if self._model.can_fail:  # only the ids themselves tell
-            return self.trace(texts, split_special_tokens).counts
+            return self.encode_with_offsets(texts, split_special_tokens).counts
         return self.run(Operation("count", split_special_tokens), texts, OffsetBuffer(0, False))
 
-    def trace(self, texts: Texts, split_special_tokens: bool = False) -> TokenOffsets:
+    def encode_with_offsets(self, texts: Texts, split_special_tokens: bool = False) -> TokenOffsets:
         """Encodes the rows, and gives each token's character offsets and word number."""
         size = texts.offsets.item(-1) - texts.offsets.item(0)
         out = OffsetBuffer(size, trims=bool(len(self._offset_tables.blanks)))
-        return out.to_offsets(self.run(Operation("trace", split_special_tokens), texts, out))
+        return out.to_offsets(self.run(Operation("offsets", split_special_tokens), texts, out))
 
-    def cut_near(self, row: Bytes, position: int) -> SplitPoint | None:
+    def find_split_point(self, row: Bytes, position: int) -> SplitPoint | None:
         """Finds a place soon after `position` where the row can be encoded in two halves."""
         found = find_safe_boundary(self._preprocessor, self._joins, row, position)
         if found is None:
@@ -126,7 +126,7 @@ class Pipeline:
         cache, cutter, model = self._caches[0], self._cutter, self._model.step(with_offsets=False)
         cutting_model = cutter.wrap_model(cache.lookup_step(table, logs.current, model), model)
         finder = cache.lookup_step(table, logs.current, cache.with_full_log(logs, cutting_model))
-        if mode == "trace":
+        if mode == "offsets":
             words = self._preprocessor.step(split_special, True, [])
             exact, tables = self._model.step(with_offsets=True), self._offset_tables
             return encode_window_with_offsets(words, cutter.steps(), finder, exact, tables)

@@ -14,11 +14,16 @@ from typing import Any, BinaryIO, ClassVar, NamedTuple, Self
 import msgspec
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import chunks_of, has_dictionary, looked_up_bytes, size_of
+from arrowtok.core.columns.layout import (
+    flatten_chunks,
+    has_dictionary,
+    measure_dictionary_strings,
+    size_in_bytes,
+)
 from arrowtok.core.options.groups import ShardOptions, TrainerOptions
 from arrowtok.io.filesystem.errors import quoted
-from arrowtok.io.filesystem.listing import Entry
-from arrowtok.io.formats.selection import Selection
+from arrowtok.io.filesystem.listing import FileEntry
+from arrowtok.io.formats.column_selection import ColumnSelection
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.util.messages import option
 
@@ -73,7 +78,7 @@ class Batch(NamedTuple):
     file_rows: Sequence[tuple[int, int]] = ()
 
 
-class Survey(NamedTuple):
+class InferredSchema(NamedTuple):
     """The columns of one file, as it declares them or as they were inferred from its rows."""
 
     schema: pa.Schema  # the selected columns, under the names that tables will have
@@ -109,14 +114,14 @@ class BaseReader(ABC):
     damaged = "it is cut off or damaged"  # what an error from a library probably means
 
     def __init__(
-        self, entry: Entry, file: pa.NativeFile, selection: Selection, format: str | None
+        self, entry: FileEntry, file: pa.NativeFile, selection: ColumnSelection, format: str | None
     ) -> None:
         self.entry, self.file, self.selection, self.format = entry, file, selection, format
         self.options = selection.options
         self.row_limit = self.options["max_row_bytes"] or DEFAULT_MAX_ROW_BYTES
 
     @abstractmethod
-    def survey(self, budget: int) -> Survey:
+    def infer_schema(self, budget: int) -> InferredSchema:
         """Finds the file's columns, reading about `budget` bytes if it does not declare them."""
 
     def extents(self) -> list[Extent]:
@@ -170,9 +175,11 @@ def table_bytes(table: pa.Table | pa.RecordBatch) -> int:
     size = 0
     for column in table.columns:
         if not has_dictionary(column.type):
-            size += size_of(column)
+            size += size_in_bytes(column)
             continue
-        size += sum(int(looked_up_bytes(c).sum()) + 4 * len(c) for c in chunks_of([column]))
+        size += sum(
+            int(measure_dictionary_strings(c).sum()) + 4 * len(c) for c in flatten_chunks([column])
+        )
         if not pa.types.is_dictionary(column.type):  # its other fields, and its dictionaries once
-            size += size_of(column)
+            size += size_in_bytes(column)
     return size

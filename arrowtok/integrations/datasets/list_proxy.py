@@ -7,7 +7,7 @@ from typing import Any
 from arrowtok.integrations.datasets import private_api
 
 
-def for_map(argument: Any, result: Any) -> Any:
+def wrap_for_map(argument: Any, result: Any) -> Any:
     """Within a batched `map`, which takes no Arrow arrays, makes `result` pass for a list."""
     if type(argument) is not list or "datasets" not in sys.modules:
         return result

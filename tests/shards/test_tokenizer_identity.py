@@ -12,7 +12,7 @@ import arrowtok
 from arrowtok.core.options.values import DEFAULTS
 from arrowtok.core.postprocess.special_tokens import without_inference
 from arrowtok.errors import InputError
-from arrowtok.loading import locate
+from arrowtok.loading import load_source
 from arrowtok.pipeline import conversions
 from arrowtok.pipeline.decode import decode_files
 from arrowtok.shards.tokenizer_hash import identity_of
@@ -95,19 +95,19 @@ def first(request, monkeypatch):
 
 @pytest.mark.parametrize("case", [*SAME, *OTHER])
 def test_identity(case):
-    one, two = (identity_of(locate(name)) for name in ("first", edited((SAME | OTHER)[case])))
+    one, two = (identity_of(load_source(name)) for name in ("first", edited((SAME | OTHER)[case])))
     assert (one.ids == two.ids) == (case in SAME)
 
 
 def test_the_canonical_form_is_a_stored_format():
-    assert identity_of(locate("first")).ids[:16] == "11355bddfcd7ca00"
+    assert identity_of(load_source("first")).ids[:16] == "11355bddfcd7ca00"
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert-base-uncased", "t5-base"])
 def test_saving_changes_nothing(name):
     live = tokenizers.Tokenizer.from_file(str(file := support.tokenizer_file(name)))
     arrowtok.load(file).save("saved")
-    assert len({identity_of(locate(each)).ids for each in (file, live, "saved")}) == 1
+    assert len({identity_of(load_source(each)).ids for each in (file, live, "saved")}) == 1
 
 
 def test_another_layout_can_rerun_append_mix_and_decode(first):
@@ -179,7 +179,7 @@ def test_an_older_folder_of_chats_keeps_the_roles_that_it_had(monkeypatch):
         Path(f"{name}.jsonl").write_text(json.dumps(row) + "\n")
     with monkeypatch.context() as patch:
         patch.setattr(conversions, "identity_of", lambda source: None)
-        old = arrowtok.Tokenizer(without_inference(locate("first")))
+        old = arrowtok.Tokenizer(without_inference(load_source("first")))
         arrowtok.encode_files("a.jsonl", "out", old, **options)
     arrowtok.encode_files("b.jsonl", "out", "first", append=True, **options)
     assert [len(row) for row in arrowtok.read("out")] == [1, 1]

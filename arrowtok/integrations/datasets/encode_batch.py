@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from arrowtok.core.encoder import OUTPUT_VERSION, Encoder
-from arrowtok.core.load import remembered
-from arrowtok.core.options.declaration import documented
+from arrowtok.core.load import load_cached
+from arrowtok.core.options.declaration import document_options
 from arrowtok.core.options.groups import BatchOptions, Options
 from arrowtok.integrations.datasets import fingerprints, private_api
 from arrowtok.integrations.datasets.batches import encode_mapped
-from arrowtok.transforms.chat.options import options_of
+from arrowtok.transforms.chat.options import parse_chat_options
 
 
 class EncodeBatch:
@@ -31,12 +31,12 @@ class EncodeBatch:
         self._runs = weakref.WeakSet[object]()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EncodeBatch, (self._output_version, *fingerprints.named_contents(self))
+        return EncodeBatch, (self._output_version, *fingerprints.digests_for_fingerprint(self))
 
     def __repr__(self) -> str:
         return "arrowtok.encode_batch"
 
-    @documented(BatchOptions)
+    @document_options(BatchOptions)
     def __call__(
         self, batch: Any, /, *more: Any, tokenizer: Any = None, **options: Unpack[BatchOptions]
     ) -> Any:
@@ -50,8 +50,8 @@ class EncodeBatch:
         """Loads the tokenizer and validates the options, once for each run of `map`."""
         arguments = run, tokenizer, options
         if run is None or getattr(self._last, "arguments", None) != arguments:
-            checked = options_of(BatchOptions, options)
-            self._last.prepared = remembered(tokenizer, self._needs_refresh(run)), checked
+            checked = parse_chat_options(BatchOptions, options)
+            self._last.prepared = load_cached(tokenizer, self._needs_refresh(run)), checked
             self._last.arguments = arguments
         return self._last.prepared
 

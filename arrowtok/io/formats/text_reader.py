@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns.layout import leaves, size_of
+from arrowtok.core.columns.layout import count_leaves, size_in_bytes
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.errors import storage_errors
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.io.filesystem.text_stream import TextStream
-from arrowtok.io.formats.base import BaseReader, Batch, Chunk, Extent, Place, Rejection, Survey
 from arrowtok.io.formats.framing import (
     Bounds,
     FatalProblem,
@@ -23,6 +22,15 @@ from arrowtok.io.formats.framing import (
     count_all,
     find_all,
     gather_records,
+)
+from arrowtok.io.formats.interfaces import (
+    BaseReader,
+    Batch,
+    Chunk,
+    Extent,
+    InferredSchema,
+    Place,
+    Rejection,
 )
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.kernels.utf8 import VALID, first_invalid_byte
@@ -93,15 +101,15 @@ class TextReader(BaseReader):
         return (), {}
 
     @property
-    def most_rows(self) -> int:
+    def max_rows(self) -> int:
         """The most rows to parse at once."""
-        return max(MAX_CELLS // max(sum(map(leaves, self.selection.schema.types)), 1), 1)
+        return max(MAX_CELLS // max(sum(map(count_leaves, self.selection.schema.types)), 1), 1)
 
     def split(self, content: bytes) -> list[bytes] | None:
         """Returns the records of a small file's content, or None if they are not quick to find."""
         return None
 
-    def is_like(self, survey: Survey) -> Callable[[bytes], bool]:
+    def schema_matcher(self, inferred: InferredSchema) -> Callable[[bytes], bool]:
         """Returns a test that a small file's content passes only if it adds nothing to a schema."""
         return lambda content: False
 
@@ -112,7 +120,7 @@ class TextReader(BaseReader):
 
     def chunks(self, origin: int) -> Iterator[Chunk]:
         framer = self.framer()
-        row, bytes_read, max_rows = 0, origin, self.most_rows
+        row, bytes_read, max_rows = 0, origin, self.max_rows
         for records in self.read_records(framer, origin):
             size, bytes_read = max(self.stream.bytes_read - bytes_read, 0), self.stream.bytes_read
             groups = list(records.split(max_rows))
@@ -209,8 +217,8 @@ class TextReader(BaseReader):
         if fatal := [index for index in problems if isinstance(problems[index], FatalProblem)]:
             raise InputError(f"{place(min(fatal))}: {problems[min(fatal)]}")
         columns, unparsed = self.parse(texts) if len(texts) else ({}, {})
-        table = self.selection.conformed(self.entry, columns, len(texts))
-        if 2 * size_of(table) < len(records.data):  # many make a batch, so let go of the data
+        table = self.selection.conform(self.entry, columns, len(texts))
+        if 2 * size_in_bytes(table) < len(records.data):  # many make a batch, so let go of the data
             lines.count()
         kept_as_null = unparsed if self.options["on_error"] == "null" else ()
         partial = {int(kept[index]): table.slice(index, 1) for index in kept_as_null}
@@ -231,11 +239,11 @@ def _without(rows: Int64s, problems: Problems) -> Int64s:
 
 
 # How far this process last counted. A worker's tasks move forward, so it can go on from there.
-_last_counted: dict[Entry, tuple[int, int]] = {}
+_last_counted: dict[FileEntry, tuple[int, int]] = {}
 
 
 @functools.lru_cache(16)
-def _lines_before(entry: Entry, encoding: str, stop: int) -> int:
+def _lines_before(entry: FileEntry, encoding: str, stop: int) -> int:
     """Counts the line breaks before byte `stop`, to report a row of a task that starts there."""
     position, lines = _last_counted.get(entry, (0, 0))
     if position > stop:

@@ -9,7 +9,7 @@ class UncachedFileError(StorageError):
     """A file is not in the Hub's cache, and the Hub cannot be asked whether it exists."""
 
 
-def printable(error: Exception | str) -> str:
+def describe_error(error: Exception | str) -> str:
     """Shortens and escapes a library's error message, which may quote untrusted input."""
     if isinstance(error, RecursionError):
         return "nested too deeply"

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns import layout
 from arrowtok.core.columns.id_lists import is_ids
 from arrowtok.core.columns.tables import SEQ_LENGTHS
@@ -21,11 +21,11 @@ from arrowtok.core.options.values import DEFAULTS, updated
 from arrowtok.errors import InputError, StorageError
 from arrowtok.io import formats
 from arrowtok.io.filesystem.errors import quoted, storage_errors
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.io.filesystem.location import Location
+from arrowtok.io.formats.column_selection import ColumnSelection
+from arrowtok.io.formats.flat_files import sibling
 from arrowtok.io.formats.flat_reader import FlatReader
-from arrowtok.io.formats.ids import sibling
-from arrowtok.io.formats.selection import Selection
 from arrowtok.io.formats.tables import BaseBlockReader
 from arrowtok.kernels.arrays import Int64s
 from arrowtok.shards.pinned import PinnedFile
@@ -111,7 +111,7 @@ class IdFile:
         if self.is_flat:
             return np.array([0, len(self._offsets) - 1])
         with self._reading():
-            return layout.offsets_of(np.array(self._table_reader.count_rows(), np.int64))
+            return layout.lengths_to_offsets(np.array(self._table_reader.count_rows(), np.int64))
 
     @functools.cached_property
     def first_tokens(self) -> Int64s:
@@ -119,7 +119,7 @@ class IdFile:
         if self.is_flat:
             return np.array([0, self._id_array[1]])
         blocks = map(self.block, range(len(self.first_rows) - 1))
-        return layout.offsets_of(np.array([len(block.ids) for block in blocks], np.int64))
+        return layout.lengths_to_offsets(np.array([len(block.ids) for block in blocks], np.int64))
 
     @functools.cached_property
     def leading_eos(self) -> int | None:
@@ -140,7 +140,7 @@ class IdFile:
             items = pc.list_flatten(rows[self.column])
             if items.null_count:
                 raise InputError(f"{quoted(self.location)} has a null among its ids; drop it")
-            offsets = layout.offsets_of(layout.lengths_of(rows[self.column]))
+            offsets = layout.lengths_to_offsets(layout.list_lengths(rows[self.column]))
             return Block(items.to_numpy() if len(items) else np.empty(0, np.int32), offsets, rows)
 
     def tokens(self, number: int) -> NDArray[Any]:
@@ -151,7 +151,7 @@ class IdFile:
         with self._reading():
             return np.frombuffer(self.location.map_or_download(), dtype, count, start)
 
-    def piece_lengths(self) -> Int64s | None:
+    def segment_lengths(self) -> Int64s | None:
         """Returns the lengths of the segments of packed rows, or None if they are not stored."""
         if formats.writer_class(self.format).indexes_documents:
             with self._flat_reader() as reader:
@@ -166,8 +166,8 @@ class IdFile:
             _, offsets, table = self.block(number, [SEQ_LENGTHS])
             assert table is not None
             lengths = pc.list_flatten(table[SEQ_LENGTHS]).cast(pa.int64()).fill_null(-1).to_numpy()
-            firsts = layout.offsets_of(layout.lengths_of(table[SEQ_LENGTHS]))
-            if (lengths < 0).any() or (layout.offsets_of(lengths)[firsts] != offsets).any():
+            firsts = layout.lengths_to_offsets(layout.list_lengths(table[SEQ_LENGTHS]))
+            if (lengths < 0).any() or (layout.lengths_to_offsets(lengths)[firsts] != offsets).any():
                 raise InputError(
                     f"{quoted(self.location)} has {SEQ_LENGTHS} that do not add up to the lengths "
                     "of their rows; pack the rows again"
@@ -190,7 +190,7 @@ class IdFile:
             if self._mask_file:
                 self._mask_file.require_mapping_unchanged()
 
-    def copied_to(self, stem: Path) -> "IdFile":
+    def copy_to(self, stem: Path) -> "IdFile":
         """Copies the files unchanged to `stem` plus their suffixes, and opens the copy."""
         with self._reading("copy"):
             stem.parent.mkdir(parents=True, exist_ok=True)
@@ -199,7 +199,7 @@ class IdFile:
                     shutil.copyfileobj(source, sink, COPY_BYTES)
         return replace(self, location=Location.of(f"{stem}{next(iter(self.files))}"), files={})
 
-    def forget(self) -> None:
+    def free_offsets(self) -> None:
         """Frees the rows' offsets, unless only a scan could restore them."""
         vars(self).pop("_flat_block", None)
         if self.has_index:
@@ -225,14 +225,16 @@ class IdFile:
 
     @contextmanager
     def _flat_reader(self) -> Iterator[FlatReader]:
-        entry = Entry(str(self.location), self.location)
-        selection = Selection(updated(DEFAULTS, {"dtype": self.dtype}), {}, encoder=self.encoder)
+        entry = FileEntry(str(self.location), self.location)
+        selection = ColumnSelection(
+            updated(DEFAULTS, {"dtype": self.dtype}), {}, encoder=self.encoder
+        )
         with self._reading(), self.location.open() as file:
-            yield formats.module_of(self.format).Reader(entry, file, selection, self.format)
+            yield formats.load_module(self.format).Reader(entry, file, selection, self.format)
 
     @functools.cached_property
     def _table_reader(self) -> BaseBlockReader:
-        return formats.module_of(self.format).BlockReader(self.location)
+        return formats.load_module(self.format).BlockReader(self.location)
 
     @functools.cached_property
     def _id_array(self) -> tuple[np.dtype[Any], int, int]:
@@ -247,7 +249,7 @@ class IdFile:
             if (offsets := reader.file_layout.offsets) is not None:
                 return offsets
             lengths = [np.diff(offsets) for _, offsets in reader.rows()]
-            return layout.offsets_of(np.concatenate([np.empty(0, np.int64), *lengths]))
+            return layout.lengths_to_offsets(np.concatenate([np.empty(0, np.int64), *lengths]))
 
     @functools.cached_property
     def _flat_block(self) -> Block:

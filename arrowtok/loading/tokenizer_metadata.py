@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from arrowtok.errors import ArrowtokError, TokenizerError
 from arrowtok.loading import classes, config, files
-from arrowtok.loading.components import UncachedFileError, printable
+from arrowtok.loading.errors import UncachedFileError, describe_error
 
 TEMPLATE_JINJA = "chat_template.jinja"
 TEMPLATE_JSON = "chat_template.json"
-MORE_FOLDER = "additional_chat_templates"
+TEMPLATES_DIR = "additional_chat_templates"
 # Keys that `save` writes anew or in other files, and those that say where and how it was loaded.
 _DROPPED_KEYS = {
     "added_tokens_decoder", "additional_special_tokens", "backend", "chat_template",
@@ -25,7 +25,7 @@ _DROPPED_KEYS = {
 }  # fmt: skip
 
 
-class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
+class TokenizerMetadata(msgspec.Struct, frozen=True, omit_defaults=True):
     """The content of `Source.chat`. Pickles store it, so its encoded field names are a format.
 
     A template that cannot be read is no error until a conversation needs it.
@@ -45,8 +45,6 @@ class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
         """The keys of the config that `save` copies unchanged."""
         return json.loads(self.other_keys)
 
-    rest = other_config
-
     @property
     def templates(self) -> dict[str, str]:
         """The chat templates by name, such as "default" and "tool_use"."""
@@ -55,17 +53,17 @@ class ChatTemplates(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.loaded_templates
 
     def to_bytes(self) -> bytes:
-        is_empty = self == ChatTemplates()
+        is_empty = self == TokenizerMetadata()
         return b"" if is_empty else msgspec.msgpack.encode(self, order="deterministic")
 
     @classmethod
-    def from_bytes(cls, packed: bytes) -> "ChatTemplates":
+    def from_bytes(cls, packed: bytes) -> "TokenizerMetadata":
         return msgspec.msgpack.decode(packed, type=cls) if packed else cls()
 
 
 def from_files(
     values: Mapping[str, Any], find: files.FindFile, template_names: Iterable[str]
-) -> ChatTemplates:
+) -> TokenizerMetadata:
     """Collects the metadata of a folder or Hub repository, whose config is `values`."""
     extra = values.get(config.EXTRA_TOKENS)
     tokens = _named_tokens({**values, **(extra if isinstance(extra, dict) else {})})
@@ -73,44 +71,46 @@ def from_files(
     return _add_config(metadata, values, values)
 
 
-def from_object(tokenizer: Any) -> ChatTemplates:
+def from_object(tokenizer: Any) -> TokenizerMetadata:
     """Collects the metadata of a `transformers` or `tokenizers` object."""
     tokens_map = getattr(tokenizer, "special_tokens_map", None)
     tokens = _named_tokens(tokens_map if isinstance(tokens_map, Mapping) else {})
     try:
-        metadata = ChatTemplates(
+        metadata = TokenizerMetadata(
             _parse_templates(getattr(tokenizer, "chat_template", None)), tokens
         )
     except ArrowtokError as error:
-        metadata = ChatTemplates(tokens=tokens, problem=printable(error))
+        metadata = TokenizerMetadata(tokens=tokens, problem=describe_error(error))
     if tokens_map is None:
         return metadata
     values = {
         "model_input_names": getattr(tokenizer, "model_input_names", None),
         "clean_up_tokenization_spaces": getattr(tokenizer, "clean_up_tokenization_spaces", None),
         config.EXTRA_TOKENS: getattr(tokenizer, "all_special_tokens", None),
-        "tokenizer_class": classes.PLAIN_CLASS,  # the object has applied its class's defaults
+        "tokenizer_class": classes.GENERIC_CLASS,  # the object has applied its class's defaults
     }
     return _add_config(metadata, values, _object_config(tokenizer))
 
 
 def _find_templates(
     values: Mapping[str, Any], find: files.FindFile, names: Iterable[str]
-) -> ChatTemplates:
+) -> TokenizerMetadata:
     """Reads the chat templates. As in `transformers`, Jinja files win over the config."""
     default: dict[str, str] = {}
     try:
         if path := find(file := TEMPLATE_JINJA):
-            default["default"] = read(path)
-            paths = {name: find(file := f"{MORE_FOLDER}/{name}.jinja") for name in names}
-            return ChatTemplates({n: read(path) for n, path in paths.items() if path} | default)
+            default["default"] = read_template(path)
+            paths = {name: find(file := f"{TEMPLATES_DIR}/{name}.jinja") for name in names}
+            return TokenizerMetadata(
+                {n: read_template(path) for n, path in paths.items() if path} | default
+            )
         if not (stored := values.get("chat_template")):
             stored = files.read_json(find(file := TEMPLATE_JSON)).get("chat_template")
-        return ChatTemplates(_parse_templates(stored))
+        return TokenizerMetadata(_parse_templates(stored))
     except UncachedFileError as error:
-        return ChatTemplates(default, problem=str(error), unfetched=file)
+        return TokenizerMetadata(default, problem=str(error), unfetched=file)
     except (ArrowtokError, OSError) as error:
-        return ChatTemplates(problem=printable(error))
+        return TokenizerMetadata(problem=describe_error(error))
 
 
 def _parse_templates(stored: Any) -> dict[str, str]:
@@ -121,12 +121,12 @@ def _parse_templates(stored: Any) -> dict[str, str]:
         pairs = list(stored.items())
     else:
         pairs = [("default", stored)] if stored else []
-    if not all(config.is_text(name) and config.is_text(text) for name, text in pairs):
+    if not all(config.is_valid_text(name) and config.is_valid_text(text) for name, text in pairs):
         raise TokenizerError("chat_template is neither text nor a list of named templates")
     return dict(pairs)
 
 
-def read(path: Path) -> str:
+def read_template(path: Path) -> str:
     """Reads the chat template in a Jinja file, or the default one in a JSON file."""
     if path.suffix == ".json":
         if template := _parse_templates(files.read_json(path).get("chat_template")).get("default"):
@@ -144,8 +144,8 @@ def is_jinja(text: str) -> bool:
 
 
 def _add_config(
-    metadata: ChatTemplates, values: Mapping[str, Any], to_save: Mapping[str, Any]
-) -> ChatTemplates:
+    metadata: TokenizerMetadata, values: Mapping[str, Any], to_save: Mapping[str, Any]
+) -> TokenizerMetadata:
     """Fills in the fields that come from a config, and keeps the other keys of `to_save`."""
     extra = values.get(config.EXTRA_TOKENS)
     listed = extra if extra and isinstance(extra, list) else values.get(config.ADDITIONAL_TOKENS)
@@ -177,7 +177,7 @@ def _object_config(tokenizer: Any) -> dict[str, Any]:
 
 def _named_tokens(values: Mapping[str, Any]) -> dict[str, str]:
     """The text of each `*_token` key."""
-    keys = [key for key in values if config.is_text(key) and key.endswith("_token")]
+    keys = [key for key in values if config.is_valid_text(key) and key.endswith("_token")]
     return {key: text for key in keys if (text := config.token_text(values[key]))}
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from arrowtok.errors import TokenizerError
 from arrowtok.loading import spec
-from arrowtok.loading.components import check_merge_count, check_vocab_size, printable
+from arrowtok.loading.errors import check_merge_count, check_vocab_size, describe_error
 
 Decoded = TypeVar("Decoded")
 
@@ -37,7 +37,7 @@ class Stage(NamedTuple):
         try:
             return msgspec.convert(self._add_types(value, 0), self.union)
         except msgspec.ValidationError as error:
-            raise TokenizerError(f"malformed {self.name}: {printable(error)}") from None
+            raise TokenizerError(f"malformed {self.name}: {describe_error(error)}") from None
 
     def _add_types(self, value: Any, depth: int) -> dict[str, Any]:
         """Gives a component and its members their true "type", which older files leave out."""
@@ -144,7 +144,7 @@ class _File(Struct):
     padding: _Padding | None = None
 
 
-def read(
+def parse(
     content: bytes, *, live: bool = False, extra_tokens: Sequence[spec.AddedToken] = ()
 ) -> spec.Spec:
     """Parses a tokenizer.json, as if `extra_tokens` came last among its added tokens.
@@ -171,7 +171,7 @@ def _decode(content: bytes | Raw, schema: type[Decoded], context: str, **options
     try:
         return msgspec.json.Decoder(schema, **options).decode(content)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise TokenizerError(f"{context}: {printable(error)}") from None
+        raise TokenizerError(f"{context}: {describe_error(error)}") from None
 
 
 def _parse_decoder(value: Any) -> spec.Decoder | None:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from arrowtok.io.filesystem.errors import quoted, storage_errors
 from arrowtok.io.filesystem.listing import natural_order
 from arrowtok.io.filesystem.location import Location
-from arrowtok.io.formats import FLAT_FORMATS, FORMATS, TABLE_FORMATS, by_name
+from arrowtok.io.formats import FLAT_FORMATS, FORMATS, TABLE_FORMATS, detect_by_name
 
 _TABLE_SUFFIXES = tuple(format.writes[0] for format in TABLE_FORMATS.values())
 
 
-def flat_files(path: Location) -> list[Location]:
+def find_flat_files(path: Location) -> list[Location]:
     """Returns the flat files of ids that a file, a prefix or a folder stands for, if any."""
     with storage_errors(f"read {quoted(path)}"):
         if (kind := path.info().kind) == "folder":
@@ -27,7 +27,7 @@ def flat_files(path: Location) -> list[Location]:
         return [file for file in prefixed if file.info().kind == "file"][:1]
 
 
-def format_of(file: Location) -> str:
+def detect_flat_format(file: Location) -> str:
     """Returns a flat file's format, by its suffix or, where formats share that, by its index."""
     names = [name for name, format in FLAT_FORMATS.items() if file.name.endswith(format.writes[0])]
     indexed = (name for name in names[:-1] if sibling(file, FORMATS[name].writes[1]).exists())
@@ -45,7 +45,7 @@ def _find_ids_file(file: Location) -> Location | None:
     for suffix, format in sorted(pairs, key=lambda pair: -len(pair[0])):
         if file.name.endswith(suffix):
             ids = replace(file, address=file.address.removesuffix(suffix) + format.writes[0])
-            is_certain = suffix in format.writes[:2] and not by_name(file.name)
+            is_certain = suffix in format.writes[:2] and not detect_by_name(file.name)
             return ids if is_certain or ids.exists() else None
     return None
 

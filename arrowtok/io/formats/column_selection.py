@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from arrowtok.core.columns.finder import Children, Path, path_to
-from arrowtok.core.columns.layout import lengths_of, offsets_of
+from arrowtok.core.columns.finder import Children, FieldPath, resolve_field_path
+from arrowtok.core.columns.layout import lengths_to_offsets, list_lengths
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.groups import BadRowOptions, ReadOptions, TrainerOptions
 from arrowtok.errors import InputError
-from arrowtok.io.filesystem.listing import Entry
+from arrowtok.io.filesystem.listing import FileEntry
 from arrowtok.io.filesystem.location import Location
 from arrowtok.util.messages import option
 
@@ -26,13 +26,13 @@ class ReaderOptions(ReadOptions, BadRowOptions, TrainerOptions):
 
 
 @dataclass(frozen=True)
-class Selection:
+class ColumnSelection:
     """The columns that a run reads: those that options name, and the passthrough columns."""
 
     options: ReaderOptions
     wanted: Mapping[str, str]  # the user's name for a column -> the option that chose it
     removed: Sequence[str] = ()
-    passing: bool = True  # whether passthrough columns are read too
+    passthrough: bool = True  # whether passthrough columns are read too
     trusts_parquet: bool = False  # Parquet is then held only to limits that the user set
     # For files of ids, which need not say what they are, or where their rows end.
     format_of: Callable[[Location], str] | None = None
@@ -42,11 +42,11 @@ class Selection:
     spellings: Mapping[str, str] = field(default_factory=dict)  # where files differ in case
     extra: str | None = None  # the column for the JSON that fits no other
 
-    def passes(self, name: str) -> bool:
+    def is_passthrough(self, name: str) -> bool:
         """Whether a column that no option names is read, to be copied to the output."""
-        return self.passing and name not in self.removed
+        return self.passthrough and name not in self.removed
 
-    def column_paths(self, entry: Entry, schema: pa.Schema) -> dict[str, Path]:
+    def column_paths(self, entry: FileEntry, schema: pa.Schema) -> dict[str, FieldPath]:
         """Finds each selected column in a file's schema. An exact name always wins."""
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
             raise InputError(f"{entry} has two columns named {repeated[0]!r}; rename one")
@@ -59,25 +59,27 @@ class Selection:
         }
         return self.arrange_columns(columns, {name: path for name, path in found.items() if path})
 
-    def arrange_columns(self, keys: Collection[str], found: Mapping[str, Path]) -> dict[str, Path]:
+    def arrange_columns(
+        self, keys: Collection[str], found: Mapping[str, FieldPath]
+    ) -> dict[str, FieldPath]:
         """Merges the wanted columns that were `found` with the passthrough ones, in file order."""
-        paths: dict[str, Path] = {}
+        paths: dict[str, FieldPath] = {}
         for key in keys:
-            if (key,) not in found.values() and self.passes(key):
+            if (key,) not in found.values() and self.is_passthrough(key):
                 paths[self.spellings.get(key, key)] = (key,)
             paths |= {name: path for name, path in found.items() if path[0] == key}
         return paths | dict(found)
 
     def find_column(
-        self, entry: Entry, name: str, columns: Mapping[str, Any], children: Children
-    ) -> Path | None:
+        self, entry: FileEntry, name: str, columns: Mapping[str, Any], children: Children
+    ) -> FieldPath | None:
         """Finds a wanted column by a name that may be nested or differ in case."""
         try:
-            return path_to(name, self.wanted[name], columns, children)
+            return resolve_field_path(name, self.wanted[name], columns, children)
         except InputError as error:
             raise InputError(f"{entry}: {error}") from None
 
-    def conformed(self, entry: Entry, columns: Mapping[str, Any], rows: int) -> pa.Table:
+    def conform(self, entry: FileEntry, columns: Mapping[str, Any], rows: int) -> pa.Table:
         """Casts a file's columns to the schema of the corpus. Those that it lacks are null."""
         arrays = []
         for target in self.schema:
@@ -106,7 +108,7 @@ def _make_castable(column: Any, target: pa.DataType) -> Any:
         return column.cast(column.type.value_type)
     if is_list_view(column.type):  # Arrow's own cast misplaces their values
         views = column.combine_chunks()
-        offsets = offsets_of(lengths_of(views))
+        offsets = lengths_to_offsets(list_lengths(views))
         return pa.LargeListArray.from_arrays(offsets, views.flatten(), mask=views.is_null())
     return column
 
