@@ -17,6 +17,7 @@ from arrowtok.util.logging import warn
 from arrowtok.util.messages import plural
 
 if TYPE_CHECKING:
+    from arrowtok.reports.batches import TextBatch
     from arrowtok.reports.files import FileReader
 
 

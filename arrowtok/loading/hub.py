@@ -190,7 +190,8 @@ class Repository:
             )
         else:
             problem = (
-                f"is not a file or folder, and the Hub could not be reached ({describe_error(error)}); "
+                f"is not a file or folder, and the Hub could not be reached "
+                f"({describe_error(error)}); "
                 "check the network, or pass the path of a local copy"
             )
         return StorageError(f"tokenizer {self._id!r} {problem}")

@@ -50,7 +50,8 @@ def load_auto_tokenizer(
         tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False, **options)
     except Exception as error:  # it raises whatever its converters do
         raise refusal(
-            f"AutoTokenizer fails ({describe_error(error)}). Load it there first, and pass the object"
+            f"AutoTokenizer fails ({describe_error(error)}). "
+            "Load it there first, and pass the object"
         ) from error
     class_name = type(tokenizer).__name__
     if not hasattr(tokenizer, "backend_tokenizer"):

@@ -160,7 +160,8 @@ def _parse_tokens_decoder(values: Mapping[str, Any]) -> list[spec.AddedToken]:
         msgspec.json.encode(tokens)  # which refuses half a surrogate pair
     except (msgspec.ValidationError, UnicodeError) as error:
         raise TokenizerError(
-            f"added_tokens_decoder in tokenizer_config.json is malformed ({describe_error(error)}); "
+            f"added_tokens_decoder in tokenizer_config.json is malformed "
+            f"({describe_error(error)}); "
             "fix or remove it"
         ) from None
     return [token.to_added_token(id) for id, token in sorted(tokens.items()) if token.content]

@@ -93,7 +93,7 @@ class TransformersCompat:
 
     @property
     def special_tokens_map(self) -> dict[str, str]:
-        return {f"{role}_token_property": token for role, token in self._attributes.tokens.items()}
+        return {f"{role}_token": token for role, token in self._attributes.tokens.items()}
 
     @property
     def all_special_tokens(self) -> list[str]:
@@ -215,4 +215,4 @@ class TransformersCompat:
         """Writes a folder that arrowtok and `transformers` load with the same ids and templates."""
         from arrowtok.tokenizer import saving
 
-        saving.save(self._encoder, folder)
+        saving.save(self._encoder.source, folder)

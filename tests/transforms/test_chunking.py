@@ -137,9 +137,9 @@ def test_most_of_the_overlap_is_kept(name, overlap, sentence):
     [("gpt2", "is:\n\n        async with some_async_g", 2), ("llama-2", "、大きな被害に四川省", 4)],
 )
 def test_it_ends_when_an_overlap_has_to_be_given_up(name, text, overlap, monkeypatch):
-    rounds, propose = iter(range(50)), chunking.chunks.propose
+    rounds, propose = iter(range(50)), chunking.chunks.propose_chunks
     monkeypatch.setattr(
-        chunking.chunks, "propose", lambda *given: [next(rounds), propose(*given)][1]
+        chunking.chunks, "propose_chunks", lambda *given: [next(rounds), propose(*given)][1]
     )
     assert ours(name).chunk(text, max_tokens=8, overlap=overlap)["end"][-1].as_py() == len(text)
 

@@ -244,5 +244,6 @@ def _limit_error(excess: str) -> TokenizerError:
 
 def _security_error(error: SecurityError) -> TokenizerError:
     return UnsafeTemplateError(
-        f"the chat template is refused as unsafe: {describe_error(error)}; {other_template_advice()}"
+        f"the chat template is refused as unsafe: {describe_error(error)}; "
+        f"{other_template_advice()}"
     )
