@@ -31,6 +31,7 @@ _MODULES = {
     "shards.sampler": ["BatchSampler"],
     "transforms.packing.report": ["PackReport"],
     "tokenizer": ["Tokenizer", "load"],
+    "tokenizer.training": ["train"],
 }
 
 __all__ = [
@@ -63,6 +64,7 @@ __all__ = [
     "read",
     "stats",
     "tokenize",
+    "train",
 ]
 
 if TYPE_CHECKING:
@@ -79,6 +81,7 @@ if TYPE_CHECKING:
     from arrowtok.shards.summary import Preview, Summary
     from arrowtok.shards.token_data import TokenData, read
     from arrowtok.tokenizer import Tokenizer, load
+    from arrowtok.tokenizer.training import train
     from arrowtok.transforms.packing.report import PackReport
 else:
 

@@ -22,6 +22,7 @@ from benchmarks import (
     samples,
     scenarios,
     stress,
+    training,
     udfs,
 )
 from benchmarks.engines import ENGINES, OURS, TOKENIZERS_1
@@ -31,7 +32,19 @@ FULL_MEGABYTES, QUICK_MEGABYTES = 50, 2
 QUICK_FIXTURES = ("eng_Latn", "code_mixed", "rus_Cyrl", "cmn_Hani")
 OTHER_COMMANDS = [
     module.command
-    for module in (auto, chat, chunks, exploring, files, growing, mixing, packing, samples, udfs)
+    for module in (
+        auto,
+        chat,
+        chunks,
+        exploring,
+        files,
+        growing,
+        mixing,
+        packing,
+        samples,
+        training,
+        udfs,
+    )
 ]
 
 

@@ -72,18 +72,10 @@ class Job(NamedTuple):
         return self._run(["-P", scripts.__file__, name, *settings, *self.files], ROOT)
 
     def _run(self, arguments: list, folder: Path) -> Measured:
-        os.sync()  # or its own syncs would wait for earlier writes
-        started, memory = time.perf_counter(), {}
-        command = [sys.executable, *arguments]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
-            while not has_ended(process):
-                memory |= _peaks(process.pid)
-            seconds = time.perf_counter() - started
-        if process.returncode:
-            raise click.ClickException(f"{arguments[:3]} ended with status {process.returncode}")
+        seconds, peak = run_process(arguments, folder)
         digest = self._digest()
         shutil.rmtree(self.output, ignore_errors=True)
-        return Measured(seconds, sum(memory.values()), digest)
+        return Measured(seconds, peak, digest)
 
     def _digest(self) -> str:
         digest = xxhash.xxh3_128()
@@ -94,6 +86,20 @@ class Job(NamedTuple):
             for batch in pq.ParquetFile(file).iter_batches(4096, columns=["input_ids"]):
                 digest.update(pc.list_flatten(batch[0]).to_numpy())
         return digest.hexdigest()
+
+
+def run_process(arguments: list, folder: Path) -> tuple[float, float]:
+    """Runs Python to its exit. Returns the seconds, and the peak MiB of all its processes."""
+    os.sync()  # or its own syncs would wait for earlier writes
+    started, memory = time.perf_counter(), {}
+    command = [sys.executable, *arguments]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        while not has_ended(process):
+            memory |= _peaks(process.pid)
+        seconds = time.perf_counter() - started
+    if process.returncode:
+        raise click.ClickException(f"{arguments[:3]} ended with status {process.returncode}")
+    return seconds, sum(memory.values())
 
 
 def has_ended(process: subprocess.Popen) -> bool:
@@ -114,7 +120,7 @@ def _peaks(pid: int) -> dict[int, float]:
     return found
 
 
-def _in_turn(repeats: int, runs: dict[str, Callable[[], Measured]]) -> dict[str, Measured]:
+def in_turn(repeats: int, runs: dict[str, Callable[[], Measured]]) -> dict[str, Measured]:
     """The median of each. All but the floor must give the same ids."""
     rounds = [{name: run() for name, run in runs.items()} for _ in range(repeats)]
     if len({own.digest for each in rounds for name, own in each.items() if name != "floor"}) > 1:
@@ -160,7 +166,7 @@ def command(
                 runs |= {own: partial(job.script, own) for own in peers if title in JOBS}
                 for package in packages.values():  # so that nothing is left to compile
                     job._replace(files=job.files[:1]).ours(package, "--dry-run")
-                found = _in_turn(repeats, runs)
+                found = in_turn(repeats, runs)
                 seconds, peak, _ = found.pop("arrowtok")
                 theirs = {own: measured.seconds / seconds for own, measured in found.items()}
                 print_row([f"{name}, {size:g} GB", title], [seconds, peak, *theirs.values()])
@@ -180,6 +186,6 @@ def _beside_datatrove(job: Job, name: str) -> None:
     """It takes minutes for a gigabyte, so both get one file for each core, and one turn."""
     job = job._replace(files=job.files[: len(os.sched_getaffinity(0))])
     runs = {"ours": partial(job.ours, ROOT), "datatrove": partial(job.script, "datatrove")}
-    ours, theirs = _in_turn(1, runs).values()
+    ours, theirs = in_turn(1, runs).values()
     title = f"{len(job.files)} files, datatrove"
     print_row([name, title], [ours.seconds, ours.peak, theirs.seconds / ours.seconds])

@@ -14,6 +14,7 @@ from arrowtok.core.options.groups import (
     LoadOptions,
     MixFileOptions,
     StatsOptions,
+    TrainOptions,
 )
 from arrowtok.io import formats
 
@@ -38,6 +39,7 @@ FUNCTIONS = {
     "encode_files": arrowtok.encode_files,
     "mix": arrowtok.mix,
     "stats": arrowtok.stats,
+    "train": arrowtok.train,
 }
 SHARED_OPTIONS = (
     "`tok.count` takes the options of `tok.encode`, and `tok.show` those of conversations too. "
@@ -47,7 +49,15 @@ SHARED_OPTIONS = (
 
 
 def page() -> str:
-    groups = LoadOptions, FileOptions, CallOptions, ChunkOptions, MixFileOptions, StatsOptions
+    groups = (
+        LoadOptions,
+        FileOptions,
+        CallOptions,
+        ChunkOptions,
+        MixFileOptions,
+        StatsOptions,
+        TrainOptions,
+    )
     options = {(d.group, d.name): d for group in groups for d in get_declarations(group).values()}
     sections = group_by_heading(options.values())
     lines = (line for heading, members in sections.items() for line in _section(heading, members))

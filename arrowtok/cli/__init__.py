@@ -14,6 +14,7 @@ from arrowtok.cli.error_handling import ErrorHandlingGroup
 from arrowtok.cli.mix import mix
 from arrowtok.cli.outputs import check, show
 from arrowtok.cli.stats import stats
+from arrowtok.cli.train import train
 from arrowtok.cli.verify import verify
 from arrowtok.util.startup import block_pandas, keep_freed_memory
 from arrowtok.version import __version__
@@ -23,7 +24,7 @@ GC_THRESHOLD = 500_000
 
 @click.group(
     cls=ErrorHandlingGroup,
-    commands=[encode, mix, show, decode, count, chunk, stats, verify, check],
+    commands=[encode, mix, show, decode, count, chunk, stats, train, verify, check],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, message="arrowtok %(version)s")

@@ -33,13 +33,13 @@ class Engine:
     def __init__(self, tokenizer: spec.Spec) -> None:
         self.post_processor, self.settings = tokenizer.post_processor, tokenizer.settings
         effective = use_plain_spaces(tokenizer)
-        self._preprocessor = Preprocessor(effective)
-        self._model = models.build(effective.model, self._preprocessor.is_byte_level)
-        self._seeds = choose_seeds(self._model)
-        self._cutter = Cutter(self._model, self._seeds, self._preprocessor.is_byte_level)
+        self.preprocessor = Preprocessor(effective)
+        self.model = models.build(effective.model, self.preprocessor.is_byte_level)
+        self._seeds = choose_seeds(self.model)
+        self._cutter = Cutter(self.model, self._seeds, self.preprocessor.is_byte_level)
         self._idle: list[Worker] = []
         self._caches: list[PieceCache] = []  # made on first use; if threads race, the first counts
-        self._joins = None if self._model.matches_whole_pieces else self._model.joins
+        self._joins = None if self.model.matches_whole_pieces else self.model.joins
 
         vocab = spec.ids_by_token(tokenizer.model)
         ids = vocab | {token.content: token.id for token in tokenizer.added_tokens}
@@ -48,7 +48,7 @@ class Engine:
             None if token is None else ids.get(token)
             for token in (self.settings.bos_token, self.settings.eos_token, self.settings.pad_token)
         )
-        self._offset_tables = build_offset_tables(self._model, vocab, self.post_processor)
+        self._offset_tables = build_offset_tables(self.model, vocab, self.post_processor)
         self.holds_gil = any(path == "regex" for _, _, path in self.stages())
         self.ids_per_byte = self._estimate_ids_per_byte()
 
@@ -57,7 +57,7 @@ class Engine:
 
     def _estimate_ids_per_byte(self) -> float:
         # Ids roughly follow frequency, so a sample that thins out with rank resembles text.
-        lengths = self._model.vocabulary.lengths
+        lengths = self.model.vocabulary.lengths
         if len(lengths) < 2:
             return 1.0
         ranks = np.geomspace(min(256, len(lengths) // 2), len(lengths) - 1, _SAMPLED_TOKENS)
@@ -65,11 +65,11 @@ class Engine:
 
     def stages(self) -> list[tuple[str, str, str]]:
         """Lists (stage, component, execution path) for each stage, ending with the model."""
-        return [*self._preprocessor.stages(), ("model", self._model.name, "kernel")]
+        return [*self.preprocessor.stages(), ("model", self.model.name, "kernel")]
 
     def count(self, texts: Texts, split_special_tokens: bool = False) -> Int64s:
         """Returns the number of tokens in each row."""
-        if self._model.can_fail:  # only the ids themselves tell
+        if self.model.can_fail:  # only the ids themselves tell
             return self.encode_with_offsets(texts, split_special_tokens).counts
         return self.run(Operation("count", split_special_tokens), texts, OffsetBuffer(0, False))
 
@@ -81,7 +81,7 @@ class Engine:
 
     def find_split_point(self, row: Bytes, position: int) -> SplitPoint | None:
         """Finds a place soon after `position` where the row can be encoded in two halves."""
-        found = find_safe_boundary(self._preprocessor, self._joins, row, position)
+        found = find_safe_boundary(self.preprocessor, self._joins, row, position)
         if found is None:
             return None
         resume, end = found
@@ -107,12 +107,12 @@ class Engine:
                 self._idle.append(worker)
             else:
                 self._idle.clear()  # they would keep the earlier logs alive
-        if self._model.can_fail:
+        if self.model.can_fail:
             failed = np.flatnonzero(out.array[start : out.used] == UNENCODABLE)
             if len(failed):
                 raise RowError(
                     int(np.searchsorted(counts.cumsum(), failed[0], "right")),
-                    f"the {self._model.name} vocabulary cannot encode this text and has no unknown "
+                    f"the {self.model.name} vocabulary cannot encode this text and has no unknown "
                     "token; add one to the tokenizer, or leave the row out",
                 )
         return counts
@@ -123,13 +123,13 @@ class Engine:
         text -> pieces -> the cache -> its full log -> subpieces -> the cache again -> the model
         """
         mode, split_special, before, after = operation
-        cache, cutter, model = self._caches[0], self._cutter, self._model.step(with_offsets=False)
+        cache, cutter, model = self._caches[0], self._cutter, self.model.step(with_offsets=False)
         cutting_model = cutter.wrap_model(cache.lookup_step(table, logs.current, model), model)
         finder = cache.lookup_step(table, logs.current, cache.with_full_log(logs, cutting_model))
         if mode == "offsets":
-            words = self._preprocessor.step(split_special, True, [])
-            exact, tables = self._model.step(with_offsets=True), self._offset_tables
+            words = self.preprocessor.step(split_special, True, [])
+            exact, tables = self.model.step(with_offsets=True), self._offset_tables
             return encode_window_with_offsets(words, cutter.steps(), finder, exact, tables)
-        pieces = self._preprocessor.step(split_special, False, cutter.steps())
+        pieces = self.preprocessor.step(split_special, False, cutter.steps())
         frame = np.array(before, np.int32), np.array(after, np.int32)
         return rows.encode_window(pieces, finder, *frame, mode == "count")

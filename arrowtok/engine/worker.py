@@ -80,13 +80,9 @@ class Worker:
                     bytes_left = offsets.item(-1) - offsets.item(scratch.words.item(WINDOW_END))
                     out.grow(out.used + scratch.words.item(DETAIL), bytes_left)
                 else:
-                    raise _row_error(status, texts, scratch.words)
+                    raise row_error(status, texts, scratch.words)
         except TooLongError:
-            first, last = scratch.words.item(ROW), scratch.words.item(WINDOW_END)
-            raise RowError(
-                first + int(np.diff(offsets[first : last + 1]).argmax()),
-                "the text grows past 2 GiB when normalized; split it into several rows",
-            ) from None
+            raise too_long_error(texts, scratch.words) from None
         finally:
             scratch.shrink()
 
@@ -101,7 +97,17 @@ class Worker:
         return logs, program
 
 
-def _row_error(status: int, texts: Texts, header: Int64s) -> RowError:
+def too_long_error(texts: Texts, header: Int64s) -> RowError:
+    """Builds the error for a window that a normalizer made too long. It names the longest row."""
+    first, last = header.item(ROW), header.item(WINDOW_END)
+    return RowError(
+        first + int(np.diff(texts.offsets[first : last + 1]).argmax()),
+        "the text grows past 2 GiB when normalized; split it into several rows",
+    )
+
+
+def row_error(status: int, texts: Texts, header: Int64s) -> RowError:
+    """Builds the error for a status with which `run_rows` refused a row."""
     data, offsets = texts
     if status == rows.ROW_TOO_LONG:
         row, limit = header.item(ROW), header.item(MAX_TEXT) // 2

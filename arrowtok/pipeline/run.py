@@ -61,18 +61,23 @@ def execute(run: "Run", output: "Output") -> Summary:
     # Add up the records, and write the manifest.
     summary = output.finish(run, totals)
 
-    rows = plural(summary.rows_in, "row")
-    if summary.rows_rejected:
-        see = f"; see {summary.rejected}" if summary.rejected else ""
-        warn(f"rejected {summary.rows_rejected:,} of {rows}{see}")
-    if unlabeled := summary.counts.get("rows_without_labels"):
-        warn(f"nothing to train on in {unlabeled:,} of {rows}")
+    warn_of_bad_rows(summary)
     return msgspec.structs.replace(
         summary,
         counts=dict(run.inputs.counts) | summary.counts,
         seconds=time.perf_counter() - started,
         eos_token_id=run.record.eos_token_id,
     )
+
+
+def warn_of_bad_rows(summary: Summary) -> None:
+    """Warns of the rows that were rejected, and of those with an empty loss mask."""
+    rows = plural(summary.rows_in, "row")
+    if summary.rows_rejected:
+        see = f"; see {summary.rejected}" if summary.rejected else ""
+        warn(f"rejected {summary.rows_rejected:,} of {rows}{see}")
+    if unlabeled := summary.counts.get("rows_without_labels"):
+        warn(f"nothing to train on in {unlabeled:,} of {rows}")
 
 
 # It gets a task's number and rows. It must be picklable, and safe to repeat.

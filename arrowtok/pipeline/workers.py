@@ -104,8 +104,11 @@ def _on_threads(
     is_seekable = all(r.origin == r.start for a in assignments for r in a.task.parts)
     with core_limited_executor(2 * count if is_seekable else count, count) as threads:
         try:
-            futures = [threads.submit(work, report_or_stop, a) for a in assignments]
-            yield from (future.result() for future in as_completed(futures))
+            # No list of the futures is kept, or their results would all stay in memory.
+            for future in as_completed(
+                threads.submit(work, report_or_stop, a) for a in assignments
+            ):
+                yield future.result()
         finally:
             stopping.set()
 

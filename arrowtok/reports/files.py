@@ -9,7 +9,7 @@ import pyarrow as pa
 from arrowtok.core.columns import layout
 from arrowtok.core.jobs.threads import prefetch_items
 from arrowtok.core.options.declaration import check_choice, get_declarations
-from arrowtok.core.options.groups import Options, ReadOptions
+from arrowtok.core.options.groups import BadRowOptions, FilterOptions, Options, ReadOptions
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats
 from arrowtok.io.filesystem.errors import strip_credentials
@@ -84,6 +84,12 @@ def open_files(data: Any, options: Options) -> FileReader | None:
     """Opens the files that `data` names. For other data it gives None, and refuses file options."""
     if (names := as_paths(data)) is not None:
         return FileReader(names, options)
-    if unused := options.keys() & {"on_error", *get_declarations(ReadOptions)}:
-        raise InputTypeError(f"{option(min(unused))} applies only when the data is files")
+    refuse_file_options(options)
     return None
+
+
+def refuse_file_options(options: Options) -> None:
+    """Refuses the options that apply only to files, for data that is not files."""
+    groups = ReadOptions, FilterOptions, BadRowOptions
+    if unused := options.keys() & {name for group in groups for name in get_declarations(group)}:
+        raise InputTypeError(f"{option(min(unused))} applies only when the data is files")

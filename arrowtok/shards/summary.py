@@ -137,8 +137,9 @@ def progress_bar(rows: int | None, size: int, shown: bool) -> Iterator[ProgressC
                 unit_scale=rows is None,
                 mininterval=0.1 if sys.stderr.isatty() else LOG_SECONDS,
             )
-        rejected = f", {totals.rows_rejected:,} rejected" if totals.rows_rejected else ""
-        bar.set_postfix_str(f"{totals.tokens:,} tokens{rejected}", refresh=False)
+        counts = {"tokens": totals.tokens, "rejected": totals.rows_rejected}
+        postfix = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+        bar.set_postfix_str(postfix, refresh=False)
         bar.update(position - bar.n)
 
     try:

@@ -5,13 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from arrowtok.core.encoder import Encoder
 from arrowtok.core.postprocess import templates
 from arrowtok.errors import InputTypeError
 from arrowtok.io.filesystem.atomic import atomic_file
 from arrowtok.io.filesystem.errors import quoted, storage_errors
 from arrowtok.io.filesystem.location import Location
-from arrowtok.loading import classes, editing, spec
+from arrowtok.loading import Source, classes, editing, spec
 from arrowtok.loading.files import TOKENIZER_CONFIG, TOKENIZER_JSON
 from arrowtok.loading.overrides import ADDED_TOKEN_FLAGS
 from arrowtok.loading.tokenizer_metadata import (
@@ -23,11 +22,11 @@ from arrowtok.loading.tokenizer_metadata import (
 from arrowtok.tokenizer.attributes import Attributes, get_attributes
 
 
-def save(encoder: Encoder, name: str | os.PathLike[str]) -> None:
+def save(source: Source, name: str | os.PathLike[str]) -> None:
     """Writes tokenizer.json, its config and the chat templates, and removes stale templates."""
     if not isinstance(name, str | os.PathLike):
         raise InputTypeError(f"save takes the path of a folder, not {name!r:.60}")
-    source, folder = encoder.source, Location.of(name)
+    folder = Location.of(name)
     metadata = TokenizerMetadata.from_bytes(source.chat)
     tokenizer = source.spec()
     content = editing.to_tokenizer_json(source, tokenizer)

@@ -162,6 +162,11 @@ def test_leaving_our_own_connection_ends_its_workers(backend, cluster, tmp_path)
     wait_until(lambda: not worker.exists())
 
 
+def test_training(cluster):
+    files = [jsonl(), jsonl("b.jsonl", ROWS[:50])]
+    assert arrowtok.train(files, 400, backend="ray") == arrowtok.train(files, 400)
+
+
 def test_mixing(cluster):
     encode(jsonl(), "a"), encode(jsonl("b.jsonl", ROWS[:50]), "b", format="bin")
     for backend in "threads", "ray":

@@ -69,7 +69,7 @@ def test_no_message_spells_out_an_option(package):
         (["quoting", False], "quoting=False", "--no-quoting"),
         (["quoting", True], "quoting=True", "--quoting"),
         (["weights", (3, 1)], "weights=(3, 1)", "--weights '3,1'"),
-        (["special_tokens"], "special_tokens=...", "special_tokens=..."),
+        (["bos_token"], "bos_token=...", "bos_token=..."),
     ],
 )
 def test_an_option_in_both_syntaxes(arguments, keyword, flag):

@@ -59,7 +59,7 @@ def run(
     started, idle = time.perf_counter(), _idle_files[os.getpid()]
     try:
         files = [_borrow_files(idle) for _ in jobs]
-        common = operation, ids_per_byte, _share_pipeline(source, os.getpid())
+        common = operation, ids_per_byte, share_engine(source)
         requests = (
             _Request(*common, text.path, _write_texts(job, text), [r[1:] for r in job], result.path)
             for job, (text, result) in zip(jobs, files, strict=True)
@@ -101,8 +101,13 @@ def _borrow_files(idle: list[tuple[SharedFile, SharedFile]]) -> tuple[SharedFile
         return SharedFile(), SharedFile()
 
 
+def share_engine(source: Source) -> SharedObject[Engine]:
+    """Returns a handle by which each worker process loads this engine once."""
+    return _share_engine(source, os.getpid())
+
+
 @functools.lru_cache(CACHED_OBJECTS)
-def _share_pipeline(source: Source, pid: int) -> SharedObject[Engine]:
+def _share_engine(source: Source, pid: int) -> SharedObject[Engine]:
     return SharedObject(load_engine, source)
 
 

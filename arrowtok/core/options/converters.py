@@ -47,6 +47,17 @@ def to_strings(name: str, value: Any) -> tuple[str, ...]:
     raise OptionTypeError(f"{option(name, value)} is not a str, or a list of them")
 
 
+def to_tokens(name: str, value: Any) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    tokens = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not all(isinstance(token, str) and token for token in tokens):
+        raise OptionTypeError(f"{option(name, value)} is not a list of texts that are not empty")
+    for token in tokens:
+        check_unicode(name, token)
+    return tokens
+
+
 def to_lengths(name: str, value: Any) -> tuple[int, ...] | None:
     if value is None:
         return None

@@ -376,6 +376,27 @@ class ReportOptions(TypedDict, total=False):
     """The lengths at which to report truncation and padding. By default, powers of two."""
 
 
+class VocabularyOptions(TypedDict, total=False):
+    """Training a vocabulary."""
+
+    special_tokens: Annotated[
+        Sequence[str] | None,
+        Option(
+            None,
+            "STRING",
+            convert=converters.to_tokens,
+            flag="--special-token",
+            repeats=True,
+            common=True,
+        ),
+    ]
+    """The special tokens, which get the first ids, in place of those of `like` or the default."""
+    min_frequency: Annotated[int, Option(0, "N", min=0, max=1 << 62)]
+    """Merge no pair that occurs fewer times than this."""
+    max_token_length: Annotated[int | None, Option(None, "N", min=1)]
+    """As in BpeTrainer, a new token has fewer bytes than this, unless it has only two."""
+
+
 class JobOptions(TypedDict, total=False):
     """Workers."""
 
@@ -459,6 +480,18 @@ class StatsOptions(
     """The options of `stats` and `compare`."""
 
 
+class TrainOptions(
+    VocabularyOptions,
+    SourceOptions,
+    ColumnOptions,
+    ReadOptions,
+    FilterOptions,
+    BadRowOptions,
+    ClusterOptions,
+):
+    """The options of `train`."""
+
+
 class ConversationOptions(BatchOptions, total=False):
     """The options of encoding conversations, and one that is derived from them."""
 
@@ -466,5 +499,7 @@ class ConversationOptions(BatchOptions, total=False):
     """append_eos=True was passed explicitly, and is not just the default for conversations."""
 
 
-class Options(FileOptions, ConversationOptions, ChunkOptions, MixOptions, ReportOptions):
+class Options(
+    FileOptions, ConversationOptions, ChunkOptions, MixOptions, ReportOptions, VocabularyOptions
+):
     """Every option. An entry point holds them all; the layers below it take only their slice."""

@@ -42,12 +42,14 @@ class BPE(Model):
             is_short = self.vocabulary.lengths <= _MAX_TRIED_BYTES
             initial = call(self._symbols_step(False), self.vocabulary.where(is_short).tokens, False)
             merges = tables.drop_unused_merges(merges, initial, self.vocabulary.ids[~is_short])
-        self._merges = tables.build_merges(merges)
+        self._merges, self._has_merges = tables.build_merges(merges), len(merges) > 0
 
     @abstractmethod
     def _symbols_step(self, with_offsets: bool) -> Step: ...
 
     def step(self, with_offsets: bool) -> Step:
+        if not self._has_merges:  # a vocabulary that is about to be trained
+            return self._symbols_step(with_offsets)
         return encode_bpe(self._symbols_step(with_offsets), self._merges, merge_long(self._merges))
 
 

@@ -1,0 +1,1 @@
+"""Trains a BPE vocabulary: count the distinct pieces, then choose merges."""

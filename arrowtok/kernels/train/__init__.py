@@ -1,0 +1,1 @@
+"""Kernels that train a BPE vocabulary: counting pieces, and choosing merges."""
