@@ -35,9 +35,10 @@ def write_lines(files: list[Path], folder: Path) -> None:
         pq.write_table(pa.table({"text": lines}), folder / f"{number}.parquet")
 
 
-def measure(arguments: list, result: Path) -> Measured:
+def measure(arguments: list, result: Path, vocab_size: int) -> Measured:
+    """gigabpe leaves unseen bytes out of its alphabet, and so makes a few more merges."""
     seconds, peak = run_process(arguments, ROOT)
-    merges = json.loads(result.read_bytes())["model"]["merges"]
+    merges = json.loads(result.read_bytes())["model"]["merges"][: vocab_size - 256]
     return Measured(seconds, peak, xxhash.xxh3_64_hexdigest(json.dumps(merges).encode()))
 
 
@@ -61,11 +62,11 @@ def command(
             ours = ["-m", "arrowtok", "train", *(f for f in files if f.suffix == ".parquet"), "-q"]
             ours += ["-o", folder, "--overwrite", "--like", inputs.tokenizer_file("gpt2")]
             ours += ["--vocab-size", str(vocab_size + 1)]  # with its one special token
-            runs = {"ours": partial(measure, ours, Path(folder, "tokenizer.json"))}
+            runs = {"ours": partial(measure, ours, Path(folder, "tokenizer.json"), vocab_size)}
             if peer:
                 result, texts = Path(folder, "peer.json"), [f for f in files if f.suffix == ".txt"]
                 runs["peer"] = partial(
-                    measure, ["-c", PEER, result, str(vocab_size), *texts], result
+                    measure, ["-c", PEER, result, str(vocab_size), *texts], result, vocab_size
                 )
             found = in_turn(repeats, runs)
         seconds, peak, _ = found["ours"]

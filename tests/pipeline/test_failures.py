@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import multiprocessing
 import os
 import random
 import threading
@@ -146,8 +147,10 @@ def test_a_pool_without_its_threads_ends_in_a_plain_error(given):
     def refuse():
         raise NO_THREAD
 
+    children = {*multiprocessing.active_children()}
     with pytest.MonkeyPatch.context() as patches, suppress(WorkerError):
         at_calls(patches, threading.Thread, "start", dict.fromkeys(range(given, 99), refuse))
         encode(jsonl(), backend="processes", n_jobs=2)
+    assert {*multiprocessing.active_children()} <= children  # or exit would wait for them
     encode()
     assert is_whole() and manifest_of()["rows"] == len(ROWS)

@@ -145,8 +145,13 @@ class Pool:
             if executor is self._executor:
                 self._executor = None
         if executor:
+            workers = list((getattr(executor, "_processes", None) or {}).values())
             with contextlib.suppress(RuntimeError):  # its thread may never have started
                 executor.shutdown(kill_workers=True)
+            for worker in workers:  # without that thread they live on, and exit would wait for them
+                if worker.is_alive():
+                    worker.terminate()
+                    worker.join()
 
     def _ensure_executor(self, workers: int) -> ProcessPoolExecutor:
         from joblib.externals.loky import ProcessPoolExecutor
