@@ -46,6 +46,18 @@ def read_character(text: Bytes, position: int) -> tuple[int, int]:
 
 
 @inline
+def two_byte_code(text: Bytes, position: int) -> int:
+    """Decodes a character that is known to have two bytes."""
+    return (load(text, position) << 6) + load(text, position + 1) - 0x3080
+
+
+@inline
+def three_byte_code(text: Bytes, position: int) -> int:
+    """Decodes a character that is known to have three bytes."""
+    return (two_byte_code(text, position) << 6) + load(text, position + 2) - 0x20080
+
+
+@inline
 def write_character(text: Bytes, position: int, code: int) -> int:
     """Encodes a code point at `position`, and returns the position after it."""
     if code < 0x80:

@@ -10,7 +10,7 @@ from arrowtok.engine import regex
 from arrowtok.engine.lookups import membership
 from arrowtok.engine.pre_tokenizers.split import Sides
 from arrowtok.engine.unicode.sets import CODE_POINTS, property_set
-from arrowtok.kernels.arrays import Bytes, frozen
+from arrowtok.kernels.arrays import frozen
 from arrowtok.kernels.runtime.steps import Step
 from arrowtok.kernels.split import classes, split_rules
 from arrowtok.kernels.split.automaton import Automaton
@@ -67,14 +67,15 @@ def find_grammar(pattern: regex.Pattern) -> Grammar | None:
     return next((grammar for source, grammar in known if regex.parse(source) == pattern.tree), None)
 
 
-def _build_class_bits(grammar: Grammar) -> Bytes:
-    """Returns the class bits of every code point."""
+def _build_class_table(grammar: Grammar) -> classes.ClassTable:
+    """Classifies every code point. Without case, whole scripts are known by their first bytes."""
+    has_case = "case_changes" in grammar.rules
     class_bits = np.zeros(CODE_POINTS, np.uint8)
     for names, bits in {
         "L": classes.IS_LETTER,
         "N": classes.IS_DIGIT,
-        "Lu Lt": classes.IS_UPPER,
-        "Ll": classes.IS_LOWER,
+        "Lu Lt": classes.IS_UPPER if has_case else 0,
+        "Ll": classes.IS_LOWER if has_case else 0,
         # The rules assume that whitespace is one byte.
         "space": classes.IS_BLANK | classes.IS_AMBIGUOUS,
         "M": classes.IS_MARK | classes.IS_LETTER if grammar.marks_are_letters else 0,
@@ -85,7 +86,11 @@ def _build_class_bits(grammar: Grammar) -> Bytes:
         class_bits[(class_bits == 0) & ~membership(property_set("P") | property_set("S"))] = (
             classes.IS_AMBIGUOUS
         )
-    return frozen(class_bits)
+    is_plain = class_bits == classes.IS_LETTER
+    by_lead = is_plain[:0x800].reshape(32, -1).all(1), is_plain[:0x10000].reshape(16, -1).all(1)
+    edges = 0xC0 + np.flatnonzero(np.diff(np.concatenate([[0], *by_lead, [0]])))
+    ranges = [(low, end - 1) for low, end in edges.reshape(-1, 2) if end - low > 1]  # each costs
+    return classes.ClassTable(frozen(class_bits), frozen(np.array(ranges, np.int64).ravel()))
 
 
 class VectorPattern:
@@ -93,14 +98,14 @@ class VectorPattern:
 
     def __init__(self, pattern: regex.Pattern, automaton: Automaton, grammar: Grammar) -> None:
         self._pattern, self._automaton, self._grammar = pattern, automaton, grammar
-        self._class_bits = _build_class_bits(grammar)
+        self._table = _build_class_table(grammar)
 
     def marker(self) -> Step:
         rules = [getattr(split_rules, rule)() for rule in self._grammar.rules]
         if self._grammar.digits != UNLIMITED:
             rules.append(split_rules.short_numbers(self._grammar.digits))
         rules.append(split_rules.resolve_ambiguous(self._automaton))
-        return split_rules.mark_by_rules(self._class_bits, rules)
+        return split_rules.mark_by_rules(self._table, rules)
 
     def at_boundary(self, left: str, right: str) -> Sides | None:
         return self._pattern.at_boundary(left, right)

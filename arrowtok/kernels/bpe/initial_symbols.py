@@ -19,7 +19,7 @@ from arrowtok.kernels.models.pieces import (
 from arrowtok.kernels.runtime.decorators import inline
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements
-from arrowtok.kernels.utf8 import read_character
+from arrowtok.kernels.utf8 import read_character, three_byte_code, two_byte_code
 
 MISSING = -1
 _NO_NEIGHBOUR = 0xFF  # never in UTF-8
@@ -66,9 +66,12 @@ def bytes_to_symbols(
                 store(ids, count, symbol)
                 count, position, before = count + (symbol != MISSING), position + 1, byte
                 continue
-            word, (code, length) = word_at(text, position), read_character(text, position)
+            word = word_at(text, position)
+            if byte < 0xE0:  # a branch, so that the next position need not wait for this byte
+                number, length = load(whole.numbers, two_byte_code(text, position)), 2
+            else:
+                number, length = load(whole.numbers, three_byte_code(text, position)), 3
             position += length
-            number = load(whole.numbers, code)
             after = choose(position < end, word >> 8 * length & 0xFF, _NO_NEIGHBOUR)
             unsafe = get_bit(whole.conflicts, 512 * number + before)
             unsafe |= get_bit(whole.conflicts, 512 * number + 256 + after)

@@ -3,8 +3,8 @@
 The table is small and dense, so that it stays near the core. A piece takes its slot there whenever
 the log has had to answer for it.
 
-Each loop does one thing for a group of pieces, without a branch. Loops that touch far memory do
-little else, so that the processor has many reads under way at once.
+Each loop does one thing for a group of pieces, without a branch, and prefetches what the next one
+reads. A loop of prefetches alone would issue them faster than the processor can take them.
 """
 
 import numpy as np
@@ -85,16 +85,14 @@ def _try_log(
         piece = first + load(pending, index)
         hashed = hash_piece(text, load(pieces.begins, piece), load(pieces.ends, piece))
         store(hashes, index, hashed)
-    for index in range(count):
-        prefetch(log.slots, find_bucket(log, load(hashes, index)))
+        prefetch(log.slots, find_bucket(log, hashed))
     for index in range(count):
         bucket = find_bucket(log, load(hashes, index))
         candidates = match_tags(log, bucket, load(hashes, index))
         place = choose(candidates, record_at(log, bucket, candidates), 0)
         store(places, index, place)
-    for index in range(count):
-        prefetch(log.records, load(places, index))
-        prefetch(log.records, load(places, index) + 9)
+        prefetch(log.records, place)
+        prefetch(log.records, place + 9)
     for index in range(count):
         at, place = load(pending, index), load(places, index)
         piece = first + at

@@ -8,6 +8,13 @@ from arrowtok.kernels.runtime.platforms import Platform
 
 # All that a library may take from the process.
 _C_FUNCTIONS = {"memcpy", "memmove", "memset", "memcmp"}
+# Intel's servers have AVX-512, so most that run the AVX2 library are AMD's. It is compiled for
+# Zen 3, less each extension that x86-64-v3 lacks. LLVM's attribute "tune-cpu" gains nothing.
+_BEYOND_V3 = (
+    "adx aes clflushopt clwb clzero fsgsbase fsrm invpcid mwaitx pclmul pku prfchw rdpid rdpru "
+    "rdrnd rdseed sha sse4a vaes vpclmulqdq wbnoinvd xsavec xsaveopt xsaves"
+)
+_TUNED = {"x86-64-v3": ("znver3", ",".join(f"-{name}" for name in _BEYOND_V3.split()))}
 
 
 @functools.cache
@@ -16,7 +23,8 @@ def _machine(triple: str, processor: str) -> llvm.TargetMachine:
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(processor, opt=3, reloc="pic", codemodel="small")
+    model, features = _TUNED.get(processor, (processor, ""))
+    return target.create_target_machine(model, features, opt=3, reloc="pic", codemodel="small")
 
 
 def optimize(module: llvm.ModuleRef, platform: Platform) -> None:

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from arrowtok.kernels.arrays import Bitmap, Bytes, Int64s
 from arrowtok.kernels.bitmaps import fill_bits, new_bitmap, set_bit
 from arrowtok.kernels.encode.stages import Window, rewrite
 from arrowtok.kernels.memory import (
     BLOCK,
+    any_bits,
     between,
     block_at,
     clear_lowest_bit,
@@ -16,9 +19,10 @@ from arrowtok.kernels.memory import (
     store,
 )
 from arrowtok.kernels.runtime.decorators import inline
-from arrowtok.kernels.runtime.scratch import Scratch
+from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements, interface
-from arrowtok.kernels.utf8 import read_character
+from arrowtok.kernels.split.sets import SCRATCH_BYTES, tag_characters
+from arrowtok.kernels.utf8 import character_start, read_character
 
 FLAGGED = 0x80
 
@@ -38,6 +42,16 @@ def match_leads(text: Bytes, start: int, end: int, leads: Bytes) -> int:
     return found & ~between(block, 0x80, 0xBF) & shift_right(-1, max(start + BLOCK - end, 0))
 
 
+@inline
+def _is_hit(properties: Bytes, text: Bytes, position: int) -> int:
+    value = load(properties, read_character(text, position)[0])
+    if not 0 < value < FLAGGED or not position:
+        return int(value >= FLAGGED)
+    return int(
+        value < load(properties, read_character(text, character_start(text, position - 1))[0])
+    )
+
+
 @interface
 def rewrite_hits(step: int, scratch: Scratch, window: Window, hits: Bitmap) -> Window:
     """Interface: normalizes the text around the hits of a quick check.
@@ -54,15 +68,19 @@ def run_quick_check(
     """Runs the step `then` if the quick check has a hit, or else any step in `otherwise`."""
     (properties, leads), (text, bounds, tokens, _, _) = check, window
     hits, anywhere = new_bitmap(scratch, len(text)), 0
-    previous = 0  # it outlives skipped characters, which can only cause a false alarm
+    tags = empty(scratch, SCRATCH_BYTES, np.uint8)
     for start in range(0, len(text), BLOCK):
-        candidates, found = match_leads(text, start, len(text), leads), 0
-        while candidates:
-            bit = lowest_bit(candidates)
-            candidates = clear_lowest_bit(candidates)
-            value = load(properties, read_character(text, start + bit)[0])
-            found |= ((value >= FLAGGED) | (value > 0) & (value < previous)) << bit
-            previous = value
+        block, found = block_at(text, start), 0
+        candidates = match_leads(text, start, len(text), leads)
+        wide, doubtful = candidates & any_bits(block, 0x80), candidates & ~any_bits(block, 0x80)
+        if wide:
+            tagged = tag_characters(text, start, wide, properties, tags)
+            found, marked = wide & any_bits(tagged, FLAGGED), any_bits(tagged, 0xFF)
+            # Bytes of other characters have stale tags, which can only add to the doubtful.
+            doubtful |= wide & marked & ~found & (marked << 1 | 1)
+        while doubtful:
+            bit, doubtful = lowest_bit(doubtful), clear_lowest_bit(doubtful)
+            found |= _is_hit(properties, text, start + bit) << bit
         store(hits, start >> 6, found)
         anywhere |= found
     if not anywhere:

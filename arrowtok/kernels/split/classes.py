@@ -9,11 +9,13 @@ and every byte of a character gets its class, so "the character before" is alway
     OTHER     ..1..........
 """
 
-from arrowtok.kernels.arrays import Bitmap, Bitmaps, Bytes
-from arrowtok.kernels.bitmaps import shift_in
+from typing import NamedTuple
+
+from arrowtok.kernels.arrays import Bitmap, Bitmaps, Bytes, Int64s
+from arrowtok.kernels.bitmaps import shift_in, spread
 from arrowtok.kernels.memory import any_bits, between, block_at
 from arrowtok.kernels.runtime.decorators import inline, routine
-from arrowtok.kernels.split.sets import tag_characters
+from arrowtok.kernels.split.sets import match_ranges, tag_characters
 
 # The rows of `classes`. A character is in exactly one of the first four.
 LETTER, DIGIT, BLANK, OTHER = 0, 1, 2, 3
@@ -29,11 +31,17 @@ IS_LETTER, IS_DIGIT, IS_BLANK, IS_UPPER, IS_LOWER, IS_MARK, IS_AMBIGUOUS = (
 )
 
 
+class ClassTable(NamedTuple):
+    class_bits: Bytes  # by code point
+    letter_leads: Int64s  # ranges of the first bytes whose characters are all just IS_LETTER
+
+
 @routine
 def classify(
-    text: Bytes, barriers: Bitmap, class_bits: Bytes, scratch: Bytes, classes: Bitmaps
+    text: Bytes, barriers: Bitmap, table: ClassTable, scratch: Bytes, classes: Bitmaps
 ) -> None:
     """Fills the rows of `classes` with a bitmap for each class of character in the text."""
+    plain = 0
     for index in range(classes.shape[1]):
         block = block_at(text, index << 6)
         upper, lower = between(block, 0x41, 0x5A), between(block, 0x61, 0x7A)
@@ -42,13 +50,18 @@ def classify(
         blank = space | between(block, 0x09, 0x0D)
         wide, leads, mark, ambiguous = any_bits(block, 0x80), between(block, 0xC0, 0xFF), 0, 0
         if wide:
-            found = tag_characters(text, index << 6, leads, class_bits, scratch)
-            letter |= wide & any_bits(found, IS_LETTER)
-            digit |= wide & any_bits(found, IS_DIGIT)
-            blank |= wide & any_bits(found, IS_BLANK)
-            upper |= wide & any_bits(found, IS_UPPER)
-            lower |= wide & any_bits(found, IS_LOWER)
-            mark, ambiguous = wide & any_bits(found, IS_MARK), wide & any_bits(found, IS_AMBIGUOUS)
+            plain = spread(match_ranges(block, table.letter_leads), wide & ~leads, plain)
+            letter, rest = letter | plain, wide & ~plain
+        else:
+            plain = rest = 0
+        if rest:
+            found = tag_characters(text, index << 6, leads & rest, table.class_bits, scratch)
+            letter |= rest & any_bits(found, IS_LETTER)
+            digit |= rest & any_bits(found, IS_DIGIT)
+            blank |= rest & any_bits(found, IS_BLANK)
+            upper |= rest & any_bits(found, IS_UPPER)
+            lower |= rest & any_bits(found, IS_LOWER)
+            mark, ambiguous = rest & any_bits(found, IS_MARK), rest & any_bits(found, IS_AMBIGUOUS)
         classes[LETTER, index], classes[DIGIT, index], classes[BLANK, index] = letter, digit, blank
         classes[OTHER, index] = ~(letter | digit | blank)
         classes[UPPER, index], classes[LOWER, index], classes[MARK, index] = upper, lower, mark

@@ -19,7 +19,7 @@ from arrowtok.kernels.memory import (
     word_at,
 )
 from arrowtok.kernels.runtime.decorators import inline, routine
-from arrowtok.kernels.utf8 import read_character
+from arrowtok.kernels.utf8 import read_character, three_byte_code, two_byte_code
 
 _COPY = 2 * BLOCK  # `scratch` holds a block of tags, then a copy of the block of text
 SCRATCH_BYTES = 4 * BLOCK
@@ -69,14 +69,11 @@ def tag_characters(text: Bytes, position: int, leads: int, tags: Bytes, scratch:
     remaining = leads & between(block, 0xE0, 0xEF)
     while remaining:
         offset, remaining = lowest_bit(remaining), clear_lowest_bit(remaining)
-        word = load_word(scratch, _COPY + offset)
-        code = (word & 0x0F) << 12 | word >> 2 & 0xFC0 | word >> 16 & 0x3F
-        store_word(scratch, offset, load(tags, code) * 0x010101)
+        store_word(scratch, offset, load(tags, three_byte_code(scratch, _COPY + offset)) * 0x010101)
     remaining = leads & between(block, 0xC0, 0xDF)
     while remaining:
         offset, remaining = lowest_bit(remaining), clear_lowest_bit(remaining)
-        word = load_word(scratch, _COPY + offset)
-        tag = load(tags, (word & 0x1F) << 6 | word >> 8 & 0x3F)
+        tag = load(tags, two_byte_code(scratch, _COPY + offset))
         store(scratch, offset, tag)
         store(scratch, offset + 1, tag)
     remaining = leads & between(block, 0xF0, 0xFF)

@@ -8,7 +8,7 @@ pattern's own automaton.
 
 import numpy as np
 
-from arrowtok.kernels.arrays import Bitmap, Bitmaps, Bytes, Int64s, Text
+from arrowtok.kernels.arrays import Bitmap, Bitmaps, Int64s, Text
 from arrowtok.kernels.bitmaps import fill_bits, next_bit, previous_bit, set_bit, spread
 from arrowtok.kernels.memory import (
     between,
@@ -40,6 +40,7 @@ from arrowtok.kernels.split.classes import (
     SPACE,
     START,
     UPPER,
+    ClassTable,
     after,
     classify,
     following,
@@ -59,7 +60,7 @@ def apply_rule(step: int, scratch: Scratch, text: Text, classes: Bitmaps) -> Non
 
 @implements(mark_matches)
 def mark_by_rules(
-    class_bits: Bytes,
+    table: ClassTable,
     rules: Int64s,
     scratch: Scratch,
     text: Text,
@@ -69,7 +70,7 @@ def mark_by_rules(
 ) -> None:
     """Classifies the text and applies the rules. It marks only edges, as Isolated needs."""
     classes = empty(scratch, (ROWS, len(barriers)), np.int64)
-    classify(text, barriers, class_bits, empty(scratch, SCRATCH_BYTES, np.uint8), classes)
+    classify(text, barriers, table, empty(scratch, SCRATCH_BYTES, np.uint8), classes)
     for index in range(len(rules)):
         apply_rule(load(rules, index), scratch, text, classes)
     copy(edges, 0, classes[START], 0, len(barriers))
