@@ -1,9 +1,11 @@
 """Counts the pieces of files or of columns in memory, to train a vocabulary."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -24,13 +26,14 @@ from arrowtok.kernels.arrays import frozen
 from arrowtok.pipeline.conversions import Converted, TokenizerConversion
 from arrowtok.pipeline.prepare import prepare_file_run
 from arrowtok.pipeline.rows import TaskRows
-from arrowtok.pipeline.run import Output, Run, run_tasks, warn_of_bad_rows
+from arrowtok.pipeline.run import MAX_TASK_BYTES, Output, Run, run_tasks, warn_of_bad_rows
 from arrowtok.pipeline.sources import list_inputs
 from arrowtok.shards.metadata import TokenizerChoice
-from arrowtok.shards.summary import ProgressCallback, Summary, Totals, progress_bar
+from arrowtok.shards.summary import ProgressCallback, Summary, Totals, no_report, progress_bar
 from arrowtok.util.messages import option, plural
 
-JOB_BYTES = 8 << 20
+MIN_JOB_BYTES, MAX_JOB_BYTES = 128 << 10, 16 << 20
+TASKS_PER_WORKER = 6  # fewer than in other runs, since the counts of each have to be added up
 
 
 def count_file_pieces(
@@ -41,9 +44,16 @@ def count_file_pieces(
     conversion = PieceCounting(encoder, options, files.schema, filter=filter)
     run = prepare_file_run(files, conversion, TokenizerChoice(encoder.source.name))
     counter, totals = PieceCounter(), Totals()
-    with closing(run_tasks(run, dict(enumerate(run.plan_tasks())), _count_task)) as results:
+    share = files.size // (TASKS_PER_WORKER * worker_count(options["n_jobs"]))
+    task_bytes = (
+        run.task_bytes
+        if options["backend"] == "ray"
+        else max(run.task_bytes, min(share, MAX_TASK_BYTES))
+    )
+    with closing(run_tasks(run, dict(enumerate(files.plan(task_bytes))), _count_task)) as results:
         for counts, task_totals in results:
-            _add_within_limit(counter, counts, options)
+            counter.add(counts)
+            _check_memory(counter, options)
             totals.add(task_totals)
     warn_of_bad_rows(Summary.of(totals, {}))
     return counter.counts(), totals
@@ -57,10 +67,7 @@ def count_column_pieces(
     with progress_bar(None, 0, options["progress"]) as report:
         for column in columns:
             try:
-                for counts, size in _count_column(column, encoder, options):
-                    _add_within_limit(counter, counts, options)
-                    totals.text_bytes += size
-                    report(Totals(input_bytes=size))
+                totals.text_bytes += _count_column(column, encoder, options, counter, report)
             except RowError as error:
                 raise error.moved(totals.rows) from None
             totals.rows += len(column)
@@ -71,16 +78,18 @@ def count_column_pieces(
 class PieceCounting(TokenizerConversion):
     """Makes no columns, and adds the pieces of each table to a counter."""
 
-    counter: PieceCounter | None = field(default=None, kw_only=True)  # each task has its own
+    counter: PieceCounter = field(default_factory=PieceCounter, kw_only=True)  # one for each task
 
     def convert(self, table: pa.Table, rows_before: int) -> Converted:
+        # The rows around a bad one are converted again, so they must not be counted yet.
+        is_final = self.options["on_error"] == "fail"
+        counter = self.counter if is_final else PieceCounter()
         with self._naming_column():
-            # Nothing is added until all has succeeded, since rows around a bad one come again.
-            results = list(_count_column(table[self.options["column"]], self.encoder, self.options))
-        if self.counter:
-            for counts, _ in results:
-                _add_within_limit(self.counter, counts, self.options)
-        return Converted(table, Totals(len(table), text_bytes=sum(size for _, size in results)))
+            size = _count_column(table[self.options["column"]], self.encoder, self.options, counter)
+        if not is_final:
+            self.counter.add(counter.counts())
+            _check_memory(self.counter, self.options)
+        return Converted(table, Totals(len(table), text_bytes=size))
 
 
 def _count_task(
@@ -93,53 +102,71 @@ def _count_task(
 
 
 def _count_column(
-    column: layout.Column, encoder: Encoder, options: ClusterOptions
-) -> Iterator[tuple[PieceCounts, int]]:
-    """Yields the counts and the bytes of each job of a column."""
-    text, workers, first_row = texts.read(column), worker_count(options["n_jobs"]), 0
+    column: layout.Column,
+    encoder: Encoder,
+    options: ClusterOptions,
+    counter: PieceCounter,
+    report: ProgressCallback = no_report,
+) -> int:
+    """Adds a column's pieces to `counter`, and returns its bytes."""
+    text, workers = texts.read(column), worker_count(options["n_jobs"])
+    jobs = _plan_jobs(text, workers)
     try:
-        for block in text.blocks:
-            data, offsets = block.load()
-            job_bytes = min(max(block.size // workers + (1 << 16), 1 << 18), JOB_BYTES)
-            jobs = [
-                (
-                    Texts(data[offsets[a] : offsets[b]], offsets[a : b + 1] - offsets[a]),
-                    first_row + a,
-                )
-                for a, b in layout.split_by_size(offsets, job_bytes)
-            ]
-            for start in range(0, len(jobs), workers):
-                wave = jobs[start : start + workers]
-                if options["backend"] == "processes" and len(wave) > 1:
-                    work = functools.partial(_count_in_worker, share_engine(encoder.source))
-                    yield from get_global_pool().map(work, wave, workers)
-                else:
-                    yield from threads.run(
-                        [functools.partial(_count_job, encoder.engine, job) for job in wave]
-                    )
-            first_row += len(offsets) - 1
+        while wave := list(itertools.islice(jobs, workers)):
+            if options["backend"] == "processes" and len(wave) > 1:
+                work = functools.partial(_count_in_worker, share_engine(encoder.source))
+                others = list(get_global_pool().map(work, wave, workers))
+            else:
+                calls = [functools.partial(_count_job, encoder.engine, job) for job in wave]
+                _, *others = threads.run([functools.partial(calls[0], counter), *calls[1:]])
+            for counts in others:
+                counter.add(counts)
+            _check_memory(counter, options)
+            report(Totals(input_bytes=sum(len(job.texts.data) for job in wave)))
     except RowError as error:
         raise RowError(layout.nth_valid_row(error.row, text.valid), error.problem) from None
+    return text.size
 
 
-def _count_job(engine: Engine, job: tuple[Texts, int]) -> tuple[PieceCounts, int]:
-    (data, offsets), first_row = job
+class _Job(NamedTuple):
+    texts: Texts  # with only its own bytes, so that its pickle is small
+    first_row: int  # among the rows that are not null
+
+
+def _plan_jobs(text: texts.TextColumn, workers: int) -> Iterator[_Job]:
+    first_row = 0
+    for block in text.blocks:
+        data, offsets = block.load()
+        job_bytes = min(block.size // workers + MIN_JOB_BYTES, MAX_JOB_BYTES)
+        for start, stop in layout.split_by_size(offsets, job_bytes):
+            job_data = data[offsets[start] : offsets[stop]]
+            yield _Job(
+                Texts(job_data, offsets[start : stop + 1] - offsets[start]), first_row + start
+            )
+        first_row += len(offsets) - 1
+
+
+def _count_job(engine: Engine, job: _Job, counter: PieceCounter | None = None) -> PieceCounts:
+    counter = counter or PieceCounter()
     try:
-        return count_pieces(engine, Texts(frozen(data), offsets)), len(data)
+        count_pieces(engine, job.texts._replace(data=frozen(job.texts.data)), counter)
     except RowError as error:
-        raise error.moved(first_row) from None
+        raise error.moved(job.first_row) from None
+    return counter.counts()
 
 
-def _count_in_worker(
-    engine: SharedObject[Engine], job: tuple[Texts, int]
-) -> tuple[PieceCounts, int]:
+def _count_in_worker(engine: SharedObject[Engine], job: _Job) -> PieceCounts:
     return _count_job(engine.get(), job)
 
 
-def _add_within_limit(counter: PieceCounter, counts: PieceCounts, options: ClusterOptions) -> None:
-    """Adds counts, and raises as soon as training on them could not fit in `max_memory`."""
-    counter.add(counts)
-    limit, total = options["max_memory"] or usable_memory() / 2, counter.counts()
+@functools.cache
+def _default_memory() -> float:
+    return usable_memory() / 2
+
+
+def _check_memory(counter: PieceCounter, options: ClusterOptions) -> None:
+    """Raises as soon as training on the counts so far could not fit in `max_memory`."""
+    limit, total = options["max_memory"] or _default_memory(), counter.counts()
     if (needed := memory_needed(total)) > limit:
         raise InputError(
             f"the {plural(total.distinct, 'distinct piece')} so far need {needed >> 20:,} MiB to "

@@ -17,7 +17,7 @@ from arrowtok.engine.training import merges
 from arrowtok.engine.training.counts import PieceCounts
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats
-from arrowtok.loading import Source, spec, training
+from arrowtok.loading import Source, load_source, spec, training
 from arrowtok.pipeline.train import count_column_pieces, count_file_pieces
 from arrowtok.shards.summary import Totals
 from arrowtok.tokenizer import Tokenizer
@@ -115,12 +115,19 @@ def _load_start(like: Any, extend: Any, options: Options) -> Source:
                 f"{option('extend')} keeps its tokenizer's pipeline and special tokens, so it "
                 f"cannot go with {option('special_tokens' if like is None else 'like')}"
             )
-        return training.make_extendable(load_encoder(extend, **loading).source)
+        return training.make_extendable(_load_source(extend, loading))
     if like is not None:
-        return training.make_untrained(load_encoder(like, **loading).source, special_tokens)
+        return training.make_untrained(_load_source(like, loading), special_tokens)
     if unused := options.keys() & loading.keys():
         raise InputError(f"{option(min(unused))} needs {option('like')} or {option('extend')}")
     return training.make_untrained(training.default_pipeline(), special_tokens)
+
+
+def _load_source(tokenizer: Any, options: dict[str, Any]) -> Source:
+    """Loads a tokenizer's content without building tables, which training would not use."""
+    if isinstance(tokenizer, Tokenizer):
+        return load_encoder(tokenizer, **options).source
+    return load_source(tokenizer, **options)
 
 
 def _make_rules(vocab_size: Any, first_id: int, extends: bool, options: Options) -> merges.Rules:

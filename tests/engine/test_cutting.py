@@ -61,5 +61,5 @@ def test_a_subpiece_is_not_taken_for_a_token_that_no_merge_makes():
 
 def test_unspaced_text_is_cut_before_the_cache():
     engine, _ = tokenizer([], [bytes_to_token("中文".encode())])
-    prepare = engine._preprocessor.step(False, False, engine._cutter.steps())
+    prepare = engine.preprocessor.step(False, False, engine._cutter.steps())
     assert starts_of(call(prepare, *as_texts(["の中文のกา"]))).tolist() == [0, 3, 9, 12, 15, 18]

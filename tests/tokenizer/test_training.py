@@ -199,7 +199,7 @@ def test_extending_llama_3_halves_tamil(saved, caplog):
 
 def test_the_result_depends_on_neither_workers_nor_containers(tmp_path, monkeypatch):
     monkeypatch.setattr(run, "MIN_TASK_BYTES", 1000)
-    monkeypatch.setattr(counting, "JOB_BYTES", 500)
+    monkeypatch.setattr(counting, "MAX_JOB_BYTES", 500)
     lines = tmp_path / "texts.jsonl"
     lines.write_text("".join(json.dumps({"text": text}) + "\n" for text in TEXTS))
     table = pa.table({"body": pa.chunked_array([TEXTS[:9], [None], TEXTS[9:]], pa.string())})
@@ -219,15 +219,15 @@ def test_many_distinct_pieces_in_one_row(saved):
 
 
 def test_counts_have_64_bits(monkeypatch):
-    add = counting.PieceCounter.add
+    lay_out = merging.lay_out
 
-    def add_many(counter, counts):
+    def with_huge_counts(model, vocab, counts, rules):
         begins, _, _ = counts.to_arrays()
         counts.records[begins // 8 - 2] <<= 32  # each record's count
-        add(counter, counts)
+        return lay_out(model, vocab, counts, rules)
 
     expected = arrowtok.train(TEXTS[:5], 400)
-    monkeypatch.setattr(counting.PieceCounter, "add", add_many)
+    monkeypatch.setattr(merging, "lay_out", with_huge_counts)
     assert arrowtok.train(TEXTS[:5], 400, min_frequency=1 << 32) == expected
 
 

@@ -35,7 +35,7 @@ _MAX_SEEN = 1 << 20
 
 
 @inline
-def _try_table(
+def try_table(
     table: Int32s,
     pieces: Pieces,
     first: int,
@@ -61,6 +61,15 @@ def _try_table(
         store(keys, 3 * GROUP + at, 0)
         store(pending, unknown + at - whole, at)
     return unknown + count - whole
+
+
+@inline
+def fill_slot(table: Int32s, keys: Int32s, at: int, entry: int, is_wanted: bool) -> None:
+    """Stores the entry of the piece at column `at` of `keys` in the table, if it is short."""
+    slot = choose(is_wanted, load(keys, 3 * GROUP + at), 0)
+    for row in range(3):
+        store(table, slot + row, load(keys, row * GROUP + at))
+    store(table, slot + 3, choose(slot, entry, UNKNOWN))
 
 
 @inline
@@ -104,10 +113,7 @@ def _try_log(
         store(pending, kept, piece)
         store(hashes, kept, load(hashes, index))
         kept += not is_hit
-        slot = choose(is_hit, load(keys, 3 * GROUP + at), 0)
-        for row in range(3):
-            store(table, slot + row, load(keys, row * GROUP + at))
-        store(table, slot + 3, choose(slot, entry, UNKNOWN))
+        fill_slot(table, keys, at, entry, is_hit)
     return kept
 
 
@@ -142,9 +148,7 @@ def look_up_cached(
     pending, places = empty(scratch, GROUP + LANES, np.int32), empty(scratch, GROUP, np.int32)
     keys, hashes = empty(scratch, ROWS * GROUP, np.int32), empty(scratch, GROUP, np.int64)
     for first in range(0, count, GROUP):
-        unknown = _try_table(
-            table, pieces, first, min(count - first, GROUP), keys, entries, pending
-        )
+        unknown = try_table(table, pieces, first, min(count - first, GROUP), keys, entries, pending)
         for index in range(
             _try_log(log, table, pieces, first, keys, entries, pending, unknown, hashes, places)
         ):

@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrowtok.kernels.arrays import Int64s, Text
+from arrowtok.kernels.arrays import Int32s, Int64s, Text
+from arrowtok.kernels.cache.piece_cache import fill_slot, try_table
 from arrowtok.kernels.cache.piece_log import bytes_equal, hash_piece
+from arrowtok.kernels.cache.short_keys import GROUP, LANES, ROWS
 from arrowtok.kernels.encode.rows import Output, process_window
 from arrowtok.kernels.encode.stages import prepare
 from arrowtok.kernels.memory import CHUNK, copy, copy_chunk, load, prefetch, store
+from arrowtok.kernels.models.pieces import Pieces
 from arrowtok.kernels.runtime.decorators import inline, kernel, routine
 from arrowtok.kernels.runtime.scratch import Scratch, empty
 from arrowtok.kernels.runtime.steps import implements
@@ -22,8 +25,8 @@ COUNT, LENGTH, KEY = range(3)  # the words of a record
 USED, DISTINCT, DONE = range(3)  # the words of `state`; DONE pieces of this input are counted
 FIRST_RECORD = 1  # so that no slot is zero
 MARGIN = CHUNK // 8  # words; keys are copied and compared a chunk at a time
-GROUP = 256
-_PLACE = (1 << 40) - 1
+MAX_WORDS = 1 << 31  # of records, so that a place fits in an int32
+_PLACE, _AHEAD = MAX_WORDS - 1, 16
 
 
 class CountTable(NamedTuple):
@@ -37,54 +40,63 @@ def record_size(length: int) -> int:
     return KEY + (length + 7 >> 3)
 
 
+@inline
+def _has_room(table: CountTable, pieces: int, size: int) -> bool:
+    """Whether that many new pieces, of `size` bytes in all, would fit."""
+    words = load(table.state, USED) + (KEY + 1) * pieces + (size >> 3) + MARGIN
+    slots = 2 * (load(table.state, DISTINCT) + pieces)
+    return words <= len(table.records) and slots <= len(table.slots)
+
+
 @routine
-def _add(
-    table: CountTable, text: Text, begins: Int64s, ends: Int64s, counts: Int64s, hashes: Int64s
-) -> int:
-    """Adds pieces until the table is full, and returns how many. Empty `counts` mean 1 each."""
+def _find_records(
+    table: CountTable, text: Text, begins: Int64s, ends: Int64s, places: Int64s
+) -> None:
+    """Finds the record of each piece, and makes those that are missing. They must fit."""
     slots, records, mask = table.slots, table.records, len(table.slots) - 1
-    for first in range(0, len(begins), GROUP):
-        size = min(GROUP, len(begins) - first)
-        for index in range(size):
-            hashed = hash_piece(text, load(begins, first + index), load(ends, first + index))
-            store(hashes, index, hashed)
-            prefetch(slots, hashed & mask)
-        for index in range(size):
-            prefetch(records, load(slots, load(hashes, index) & mask) & _PLACE)
-        for piece in range(first, first + size):
-            hashed, begin = load(hashes, piece - first), load(begins, piece)
-            at, length = hashed & mask, load(ends, piece) - begin
+    for piece in range(len(begins)):
+        store(places, piece, hash_piece(text, load(begins, piece), load(ends, piece)))
+        prefetch(slots, load(places, piece) & mask)
+    for piece in range(len(begins)):
+        ahead = load(places, min(piece + _AHEAD, len(begins) - 1))
+        prefetch(records, load(slots, ahead & mask) & _PLACE)
+        hashed, begin = load(places, piece), load(begins, piece)
+        at, length = hashed & mask, load(ends, piece) - begin
+        slot = load(slots, at)
+        while slot and not (
+            (slot ^ hashed) & ~_PLACE == 0
+            and load(records, (slot & _PLACE) + LENGTH) == length
+            and bytes_equal(text, begin, length, records, (slot & _PLACE) + KEY, 8)
+        ):
+            at = at + 1 & mask
             slot = load(slots, at)
-            while slot and not (
-                (slot ^ hashed) & ~_PLACE == 0
-                and load(records, (slot & _PLACE) + LENGTH) == length
-                and bytes_equal(text, begin, length, records, (slot & _PLACE) + KEY, 8)
-            ):
-                at = at + 1 & mask
-                slot = load(slots, at)
-            place = slot & _PLACE
-            if not slot:
-                place, distinct = load(table.state, USED), load(table.state, DISTINCT)
-                if 2 * distinct > mask or place + record_size(length) + MARGIN > len(records):
-                    return piece
-                store(slots, at, hashed & ~_PLACE | place)
-                store(records, place + COUNT, 0)
-                store(records, place + LENGTH, length)
-                for copied in range(0, length, CHUNK):
-                    copy_chunk(records, place + KEY + (copied >> 3), text, begin + copied)
-                store(table.state, USED, place + record_size(length))
-                store(table.state, DISTINCT, distinct + 1)
-            count = load(counts, piece) if len(counts) else 1
-            store(records, place + COUNT, load(records, place + COUNT) + count)
-    return len(begins)
+        place = slot & _PLACE
+        if not slot:
+            place = load(table.state, USED)
+            store(slots, at, hashed & ~_PLACE | place)
+            store(records, place + COUNT, 0)
+            store(records, place + LENGTH, length)
+            for copied in range(0, length, CHUNK):
+                copy_chunk(records, place + KEY + (copied >> 3), text, begin + copied)
+            store(table.state, USED, place + record_size(length))
+            store(table.state, DISTINCT, load(table.state, DISTINCT) + 1)
+        store(places, piece, place)
 
 
 @kernel
 def add_pieces(
-    table: CountTable, text: Text, begins: Int64s, ends: Int64s, counts: Int64s, hashes: Int64s
+    table: CountTable, text: Text, begins: Int64s, ends: Int64s, counts: Int64s, places: Int64s
 ) -> int:
     """Adds each text[begin:end] with its count, until the table is full. Returns how many."""
-    return _add(table, text, begins, ends, counts, hashes)
+    for first in range(0, len(begins), GROUP):
+        last = min(first + GROUP, len(begins))
+        if not _has_room(table, last - first, load(ends, last - 1) - load(begins, first)):
+            return first
+        _find_records(table, text, begins[first:last], ends[first:last], places)
+        for piece in range(first, last):
+            count = load(places, piece - first) + COUNT
+            store(table.records, count, load(table.records, count) + load(counts, piece))
+    return len(begins)
 
 
 @kernel
@@ -101,11 +113,47 @@ def list_records(records: Int64s, begins: Int64s, ends: Int64s, counts: Int64s) 
 
 @implements(process_window)
 def count_window(
-    preprocessor: int, table: CountTable, scratch: Scratch, text: Text, bounds: Int64s, out: Output
+    preprocessor: int,
+    table: CountTable,
+    short_table: Int32s,
+    scratch: Scratch,
+    text: Text,
+    bounds: Int64s,
+    out: Output,
 ) -> int:
-    """Counts a window's pieces, but not its added tokens. After a full table, it resumes."""
+    """Counts a window's pieces, but not its added tokens. After a full table, it resumes.
+
+    `short_table` is as in cache/short_keys.py, with the places of records for its entries.
+    """
+    pieces = _text_pieces(scratch, preprocessor, text, bounds)
+    entries = empty(scratch, len(pieces.begins) + LANES, np.int32)
+    keys, pending = empty(scratch, ROWS * GROUP, np.int32), empty(scratch, GROUP + LANES, np.int32)
+    begins, ends = empty(scratch, GROUP, np.int64), empty(scratch, GROUP, np.int64)
+    places = empty(scratch, GROUP, np.int64)
+    for first in range(load(table.state, DONE), len(pieces.begins), GROUP):
+        last = min(first + GROUP, len(pieces.begins))
+        unknown = try_table(short_table, pieces, first, last - first, keys, entries, pending)
+        if not _has_room(table, unknown, load(pieces.ends, last - 1) - load(pieces.begins, first)):
+            store(table.state, DONE, first)
+            return -1
+        for index in range(unknown):
+            store(begins, index, load(pieces.begins, first + load(pending, index)))
+            store(ends, index, load(pieces.ends, first + load(pending, index)))
+        _find_records(table, pieces.text, begins[:unknown], ends[:unknown], places)
+        for index in range(unknown):
+            store(entries, first + load(pending, index), load(places, index))
+            fill_slot(short_table, keys, load(pending, index), load(places, index), True)
+        for piece in range(first, last):
+            count = load(entries, piece) + COUNT
+            store(table.records, count, load(table.records, count) + 1)
+    store(table.state, DONE, 0)
+    return 0
+
+
+@routine
+def _text_pieces(scratch: Scratch, preprocessor: int, text: Text, bounds: Int64s) -> Pieces:
+    """Splits a window into pieces, and leaves out those inside added tokens."""
     pieces, layout = list_pieces(scratch, prepare(preprocessor, scratch, text, bounds))
-    hashes = empty(scratch, GROUP, np.int64)
     begins, kept = empty(scratch, len(pieces.begins), np.int32), 0
     ends = empty(scratch, len(pieces.begins), np.int32)
     for segment in range(len(layout.tokens)):
@@ -114,7 +162,4 @@ def count_window(
         copy(begins, kept, pieces.begins, first, size)
         copy(ends, kept, pieces.ends, first, size)
         kept += size
-    done = load(table.state, DONE)
-    done += _add(table, pieces.text, begins[done:kept], ends[done:kept], hashes[:0], hashes)
-    store(table.state, DONE, done if done < kept else 0)
-    return -1 if done < kept else 0
+    return Pieces(pieces.text, begins[:kept], ends[:kept])
