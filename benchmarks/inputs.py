@@ -69,6 +69,12 @@ def tokenizer_file(name: str) -> Path:
     return Path(hf_hub_download(HUB.get(name, name), "tokenizer.json"))
 
 
+def tokenizer_source(name: str) -> str:
+    """What `arrowtok.load` takes to find the tokenizer's config and chat template too."""
+    folder = SHARED / "tokenizers" / name
+    return str(folder) if folder.is_dir() else HUB.get(name, name)
+
+
 def fixture_files(folder: Path | None) -> dict[str, Path]:
     folder = folder or (SHARED / "corpus" if SHARED.is_dir() else ROOT / "data")
     if not (files := sorted(folder.glob("*.parquet"))):

@@ -47,3 +47,13 @@ def test_the_files_benchmark_runs_on_the_sample(tmp_path, monkeypatch):
     command = [sys.executable, "-m", "benchmarks", "files", "--corpus", "data", "--repeats", "1"]
     command += ["-t", tokenizer_file("gpt2"), "--job", "text", "--script", "floor"]
     assert " text " in subprocess.check_output(command, cwd=ROOT, text=True)
+
+
+@pytest.mark.slow
+def test_every_feature_is_timed_on_the_sample():
+    from benchmarks.features import FEATURES
+
+    command = [sys.executable, "-m", "benchmarks", "features", "--corpus", "data", "--repeats", "1"]
+    command += ["-t", tokenizer_file("smollm2").parent, "--megabytes", "0.05"]
+    _, *lines = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+    assert sorted(line.split()[0] for line in lines) == sorted(FEATURES)
