@@ -26,7 +26,7 @@ HUB = {
     "gpt2": "openai-community/gpt2",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "bert-base-uncased": "google-bert/bert-base-uncased",
-    "t5-base": "google-t5/t5-base",
+    "t5-base": "google-t5/t5-small",  # the same vocabulary
 }
 SPARSE_SPECIAL, SPARSE_NORMALIZED = "sparse_special", "sparse_normalized"
 SPARSE_MEGABYTES, SPARSE_GAP = 4, 2000
