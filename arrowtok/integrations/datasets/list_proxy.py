@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from arrowtok.integrations.datasets import private_api
+from arrowtok.integrations.lists import to_lists
 
 
 def wrap_for_map(argument: Any, result: Any) -> Any:
@@ -40,7 +41,7 @@ class _ListProxy:
         return item.as_py() if hasattr(item, "as_py") and private_api.is_called_by_map() else item
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._array.to_pylist() if private_api.is_called_by_map() else self._array)
+        return iter(to_lists(self._array) if private_api.is_called_by_map() else self._array)
 
     def __eq__(self, other: object) -> bool:
         return self._array == getattr(other, "_array", other)

@@ -20,6 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from arrowtok.integrations.lists import to_lists
+
 _MAP = "datasets.arrow_dataset"
 _STREAMING_MAP = "datasets.iterable_dataset"
 _FINGERPRINT = "datasets.fingerprint"
@@ -210,7 +212,7 @@ class LazyColumns(MutableMapping[str, Any]):
         return column
 
     def as_python(self, name: str, column: Any) -> list[Any]:
-        return column.to_pylist()
+        return to_lists(column)
 
     def raw_column(self, name: str) -> Any:
         """Returns a column as it is held, without converting Arrow to Python."""

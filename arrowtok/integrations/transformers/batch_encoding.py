@@ -13,10 +13,10 @@ from arrowtok.core.columns.layout import is_list, list_lengths
 from arrowtok.core.options.declaration import check_choice
 from arrowtok.errors import InputError
 from arrowtok.integrations.datasets.private_api import LazyColumns
+from arrowtok.integrations.lists import to_lists
 from arrowtok.util.extras import require
 
 OFFSETS = "offset_mapping"
-_NULLABLE = "word_ids", "sequence_ids"
 
 
 class CharSpan(NamedTuple):
@@ -39,10 +39,11 @@ class BatchEncoding(LazyColumns):
     ) -> None:
         """`trace` encodes again, with words, sequences and offsets. Most callers never need it."""
         super().__init__(dict(data or {}), is_row=False)
-        self._trace, self._traced = trace, dict[str, Any]()
+        self._trace = trace
+        self._traced: dict[str, Any] = {}
 
     def as_python(self, name: str, column: Any) -> list[Any]:
-        return column.to_pylist() if name in _NULLABLE else as_lists(name, column)
+        return as_lists(name, column)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._columns:
@@ -149,12 +150,11 @@ def _row_and_index(first: int, second: int | None) -> tuple[int, int]:
 
 
 def as_lists(name: str, column: Any) -> list[Any]:
-    """Converts a column without nulls to lists, through NumPy, which is faster than Arrow."""
-    if not is_list(column.type):
-        return column.to_pylist()
-    items = _flatten(column, 2 if name == OFFSETS else 1).tolist()
-    if name == OFFSETS:
-        items = [*zip(items[::2], items[1::2], strict=True)]
+    """Converts a column to lists. As in `transformers`, offsets become tuples."""
+    if name != OFFSETS or not is_list(column.type):
+        return to_lists(column)
+    flat = _flatten(column, 2).tolist()
+    items = [*zip(flat[::2], flat[1::2], strict=True)]
     ends = row_lengths(column).cumsum().tolist()
     return [items[start:end] for start, end in itertools.pairwise([0, *ends])]
 
