@@ -1,6 +1,7 @@
 """Implements `tok(text, ...)`, with the arguments, defaults and result of `transformers`."""
 
 import functools
+import sys
 import weakref
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from arrowtok.core.columns import results
 from arrowtok.core.columns.layout import Column, list_lengths
 from arrowtok.core.columns.tables import IDS, LABELS, SOURCE_ROW
+from arrowtok.core.columns.texts import FEW_ROWS
 from arrowtok.core.encoder import Encoder
 from arrowtok.core.options.declaration import check_known_options, get_declarations
 from arrowtok.core.options.groups import BatchOptions, CallOptions, Options, ResultOptions
@@ -18,6 +20,7 @@ from arrowtok.core.postprocess.shape import check_supports_targets
 from arrowtok.core.small_batches import RowLayout, is_small_batch
 from arrowtok.core.vocabulary import Vocabulary
 from arrowtok.errors import InputError, InputTypeError, RowError
+from arrowtok.integrations.datasets.private_api import running_map
 from arrowtok.integrations.transformers.batch_encoding import BatchEncoding
 from arrowtok.tokenizer.attributes import get_attributes
 
@@ -54,16 +57,17 @@ def _encode(
     """Encodes one text or a batch. `target_length`, if there is one, replaces max_length."""
     options, layout = _get_plan(encoder, keywords, target_length)
     tensors = keywords.get("return_tensors")
-    if layout and type(text) is str and pair is None and is_small_batch([text]):
-        rows = layout.columns(encoder, [text])
-        row: dict[str, Any] = {
-            name: column[0] if tensors is None else np.array(column, np.int64)
+    if layout and pair is None and (few := _as_small_batch(text, tensors)):
+        rows = layout.columns(encoder, few)
+        is_row = type(text) is str and tensors is None
+        lists: dict[str, Any] = {
+            name: column[0] if is_row else column if tensors is None else np.array(column, np.int64)
             for name, column in rows.items()
         }
         if keywords.get("return_length"):
-            row["length"] = [len(rows[IDS][0])]
-        details = functools.partial(_encode_details, encoder, [text], None, options)
-        return BatchEncoding(row, details).convert_to_tensors(tensors)
+            lists["length"] = [*map(len, rows[IDS])]
+        details = functools.partial(_encode_details, encoder, few, None, options)
+        return BatchEncoding(lists, details).convert_to_tensors(tensors)
     is_single = is_single_text(text, options["is_split_into_words"])
     if is_single:
         texts, pairs = [text], [pair] if pair else None
@@ -87,6 +91,18 @@ def _encode(
         for name in columns.keys() - {"length"}:
             encoded[name] = encoded[name][0]
     return encoded.convert_to_tensors(tensors)
+
+
+def _as_small_batch(text: Any, tensors: Any) -> list[str] | None:
+    """Returns the texts as a new list, if lists are the quicker way to encode them."""
+    if type(text) is str:
+        return [text] if is_small_batch([text]) else None
+    if tensors is not None or type(text) is not list or len(text) > FEW_ROWS:
+        return None
+    if {*map(type, text)} != {str} or not is_small_batch(text):
+        return None
+    # `map` gets Arrow columns, whose types do not depend on what its first batch holds.
+    return None if "datasets" in sys.modules and running_map() else [*text]
 
 
 def _get_plan(

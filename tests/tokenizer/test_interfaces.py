@@ -72,7 +72,7 @@ def test_refusals(use, words, bert):
 
 @pytest.mark.parametrize("name", ["bert-base-uncased", "gpt2"])
 @pytest.mark.parametrize("side", ["left", "right"])
-def test_one_text_gives_the_row_of_a_batch(name, side):
+def test_a_few_texts_give_the_rows_of_a_column(name, side):
     tok = ours(name)
     always = {"padding_side": side, "truncation_side": side, "pad_token": 7, "return_length": True}
     always |= {"return_special_tokens_mask": True, "return_token_type_ids": True}
@@ -88,7 +88,10 @@ def test_one_text_gives_the_row_of_a_batch(name, side):
             {"append_eos": True, "eos_token": 50256 if name == "gpt2" else 102},
         ],
     ):
-        one, batch = tok(text, **always, **options), tok([text], **always, **options)
+        few = [text, "b c", ""]
+        lists, columns = (tok(texts, **always, **options) for texts in (few, pa.array(few)))
+        assert [*lists.items()] == [*columns.items()] and lists.tokens(1) == columns.tokens(1)
+        one, batch = tok(text, **always, **options), tok(pa.array([text]), **always, **options)
         assert [*one.items()] == [(k, v if k == "length" else v[0]) for k, v in batch.items()]
         assert one.word_ids() == batch.word_ids(0)
         arrays = (tok(t, return_tensors="np", **always, **options) for t in (text, [text]))
@@ -115,6 +118,12 @@ def test_the_call_in_map(bert, batched, is_stream):
     data = data.to_iterable_dataset() if is_stream else data
     rows = list(data.map(lambda b: bert(b["text"], text_target=b["text"]), batched=batched))
     assert rows == [{"text": text, **bert(text, text_target=text)} for text in ("a b", "c")]
+
+
+def test_the_types_of_a_mapped_call_do_not_depend_on_its_first_batch(bert):
+    data = datasets.Dataset.from_dict({"text": ["", "a"]})
+    data = data.map(lambda b: bert(b["text"], add_special_tokens=False), batched=True, batch_size=1)
+    assert data[:]["input_ids"] == [[], bert.encode("a", add_special_tokens=False)]
 
 
 @pytest.mark.parametrize("is_stream", [False, True])
