@@ -22,7 +22,8 @@ from arrowtok.util.messages import plural
 
 Loaded = TypeVar("Loaded")
 
-CACHED_BLOCKS = 16  # where blocks have to be decoded or downloaded
+# Where blocks have to be decoded or downloaded, all are kept up to so many tokens, or else a few.
+CACHED_TOKENS, CACHED_BLOCKS = 1 << 26, 16
 
 
 class Origin(NamedTuple):
@@ -86,9 +87,10 @@ class TokenData:
         return f"<arrowtok.TokenData {self._stored}, {rows}{plural(self.tokens, 'token')}>"
 
     def _cached(self, load: Callable[[int, int], Loaded]) -> Callable[[int, int], Loaded]:
-        """Caches a function of a shard and a block: without limit if the blocks are mapped."""
+        """Caches a function of a shard and a block: without limit if all are mapped, or fit."""
         is_mapped = all(shard.file.is_mapped for shard in self._stored.parts)
-        return functools.lru_cache(None if is_mapped else CACHED_BLOCKS)(load)
+        keeps_all = is_mapped or self._stored.first_tokens[-1] <= CACHED_TOKENS
+        return functools.lru_cache(None if keeps_all else CACHED_BLOCKS)(load)
 
     def _locate_row(self, row: int) -> tuple[int, int, int]:
         """Returns a row's shard, its block, and its index in that block."""

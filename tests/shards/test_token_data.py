@@ -11,6 +11,7 @@ import arrowtok
 from arrowtok import ArrowtokError, mix, read
 from arrowtok.io import formats
 from arrowtok.pipeline import show as tracing
+from arrowtok.shards import token_data
 from tests.cli.running import run
 from tests.loaded import ours
 from tests.pipeline.folders import encode, jsonl, shards_in
@@ -39,6 +40,16 @@ def test_rows_and_windows(format):
     assert run("check", "a").exit_code == 0
     first = rows_in(shards_in("a")[0])
     assert first and first == rows[: len(first)]
+
+
+@pytest.mark.parametrize("fits", [False, True])
+def test_decoded_blocks_are_all_kept_only_if_they_fit(fits, monkeypatch):
+    rows = source("a", format="parquet")
+    monkeypatch.setattr(token_data, "CACHED_BLOCKS", 0)
+    monkeypatch.setattr(token_data, "CACHED_TOKENS", sum(map(len, rows)) - (not fits))
+    data = read("a")
+    assert [tuple(row.tolist()) for row in data] == rows
+    assert bool(data._block.cache_info().currsize) == fits
 
 
 @pytest.mark.torch
