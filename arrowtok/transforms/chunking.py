@@ -111,12 +111,11 @@ class _Chunker:
         column = texts.read(_as_array(batch))
         tokens = encoder.runner.run(column, operation, options["n_jobs"], options["backend"])
         classes = np.empty(len(batch.data), np.uint8)
-        byte_offsets = np.empty(len(batch.data) + 1, np.int64)
-        characters = chunks.classify_characters(
-            self._data, _character_classes(), classes, byte_offsets
+        rows, continued = np.empty_like(batch.offsets), np.empty(len(batch.data), np.int64)
+        count = chunks.classify_characters(
+            self._data, batch.offsets, _character_classes(), classes, rows, continued
         )
-        self._byte_offsets = byte_offsets[: characters + 1]
-        rows = self._byte_offsets.searchsorted(batch.offsets)
+        self._continued = continued[:count]
         firsts, spans = layout.lengths_to_offsets(tokens.counts), frozen(tokens.spans.ravel())
         self._traced = chunks.TokenizedTexts(classes, rows, firsts, spans)
 
@@ -169,15 +168,19 @@ class _Chunker:
             quota[rows] = 1 if first_only else 2 * kept + 1
             rows = rows[is_unfinished]
 
+    def _to_bytes(self, positions: Int64s) -> Int64s:
+        """Converts positions in characters to positions in bytes."""
+        return positions + self._continued.searchsorted(positions)
+
     def _slices(self, starts: Int64s, stops: Int64s) -> Texts:
-        starts, stops = self._byte_offsets[starts], self._byte_offsets[stops]
+        starts, stops = self._to_bytes(starts), self._to_bytes(stops)
         data = np.empty((stops - starts).sum(), np.uint8)
         offsets = np.empty(len(starts) + 1, np.int64)
         copy_records(self._data, starts, stops, False, data, offsets)
         return Texts(data, offsets)
 
     def _limit_error(self, row: int, position: int, tokens: int) -> RowError:
-        start, stop = self._byte_offsets[position : position + 2]
+        start, stop = self._to_bytes(np.array([position, position + 1]))
         character = self._data[start:stop].tobytes()
         return RowError(
             int(row),

@@ -42,19 +42,32 @@ class Progress(NamedTuple):
 
 
 @kernel
-def classify_characters(text: Bytes, table: Bytes, classes: Bytes, places: Int64s) -> int:
-    """Stores each character's class and byte position. Returns the number of characters."""
+def classify_characters(
+    text: Bytes, offsets: Int64s, table: Bytes, classes: Bytes, rows: Int64s, continued: Int64s
+) -> int:
+    """Stores each character's class, and where each row's characters begin.
+
+    `continued` gets the character of each continuation byte. Returns how many of those there are.
+    """
     position = count = flag_halves = 0
-    while position < len(text):
-        code, length = load(text, position), 1
-        if code >= 0x80:
+    for row in range(len(offsets)):
+        end = load(offsets, row)
+        while position < end:
+            code = load(text, position)
+            if code < 0x80:
+                store(classes, count, load(table, code))
+                position, count, flag_halves = position + 1, count + 1, 0
+                continue
             code, length = read_character(text, position)
-        flag_halves = flag_halves + 1 if FIRST_FLAG_HALF <= code <= LAST_FLAG_HALF else 0
-        store(classes, count, MARK if flag_halves and not flag_halves & 1 else load(table, code))
-        store(places, count, position)
-        position, count = position + length, count + 1
-    store(places, count, position)
-    return count
+            flag_halves = flag_halves + 1 if FIRST_FLAG_HALF <= code <= LAST_FLAG_HALF else 0
+            store(
+                classes, count, MARK if flag_halves and not flag_halves & 1 else load(table, code)
+            )
+            for byte in range(length - 1):
+                store(continued, position - count + byte, count)
+            position, count = position + length, count + 1
+        store(rows, row, count)
+    return position - count
 
 
 @inline
