@@ -26,7 +26,7 @@ HUB = {
     "gpt2": "openai-community/gpt2",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "bert-base-uncased": "google-bert/bert-base-uncased",
-    "t5-base": "google-t5/t5-base",
+    "t5-base": "google-t5/t5-small",  # the same vocabulary
 }
 SPARSE_SPECIAL, SPARSE_NORMALIZED = "sparse_special", "sparse_normalized"
 SPARSE_MEGABYTES, SPARSE_GAP = 4, 2000
@@ -67,6 +67,12 @@ def tokenizer_file(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(HUB.get(name, name), "tokenizer.json"))
+
+
+def tokenizer_source(name: str) -> str:
+    """What `arrowtok.load` takes to find the tokenizer's config and chat template too."""
+    folder = SHARED / "tokenizers" / name
+    return str(folder) if folder.is_dir() else HUB.get(name, name)
 
 
 def fixture_files(folder: Path | None) -> dict[str, Path]:
