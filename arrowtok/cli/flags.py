@@ -86,7 +86,7 @@ class Flag(click.Option):
         name, spec = declaration.name, declaration.spec
         self.declaration = declaration
         self.choices = choices = formats.CHOICES.get(name, declaration.choices)
-        settings: dict[str, Any] = {"multiple": spec.repeats}
+        settings: dict[str, Any] = {"multiple": spec.repeats, "show_default": False}
         if choices:
             settings["metavar"] = f"[{'|'.join(choices)}]"
             settings["type"] = _as_click_type(lambda text: check_choice(name, text, choices))
@@ -162,8 +162,8 @@ class Command(click.Command):
         self._resolve_flags(ctx)
         terminal.log_to_stderr(quiet=ctx.params.get("quiet", False))
         # A command may spell a keyword its own way, as decode's --keep-ids does keep_text.
-        own_flags = {str(p.name): (p.opts[-1],) for p in self.params if type(p) is click.Option}
-        with using_flags({**current_flags(), **own_flags}):
+        command_flags = {str(p.name): (p.opts[-1],) for p in self.params if type(p) is click.Option}
+        with using_flags({**current_flags(), **command_flags}):
             return super().invoke(ctx)
 
     def _resolve_flags(self, ctx: click.Context) -> None:

@@ -1,5 +1,7 @@
 """`arrowtok train`."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -38,19 +40,12 @@ def train(
     \b
         arrowtok train 'data/*.parquet' -o tokenizer --vocab-size 32768
 
-    The folder loads in arrowtok and in transformers.
+    The folder loads in arrowtok and in transformers. Each line of a text file is a document,
+    without its line break; pass --document-per file to train on those too.
     """
-    from arrowtok.io.filesystem.atomic import already_exists_error
-    from arrowtok.io.filesystem.errors import storage_errors
-    from arrowtok.pipeline.encode import locate_output
     from arrowtok.tokenizer import saving, training
 
-    name, folder = locate_output(output)
-    with storage_errors(f"write to {name!r}"):
-        if folder.exists() and folder.info().kind != "folder":
-            raise StorageError(f"{name!r} exists and is not a folder; choose another name")
-        if folder.children() and not overwrite:
-            raise already_exists_error(name)
+    name = _check_output(output, overwrite, extends=extend is not None)
     source, summary = training.train_source(
         paths, None, vocab_size, like, extend, not quiet, keywords
     )
@@ -62,3 +57,29 @@ def train(
         terminal.print_line(
             f"{totals} in {summary.seconds:.2f} s -> {name} (vocabulary of {summary.vocab_size:,})"
         )
+
+
+def _check_output(output: str, overwrite: bool, extends: bool) -> str:
+    """Refuses, before the work, an output that cannot take the result. Returns its name."""
+    from arrowtok.io.filesystem.atomic import already_exists_error
+    from arrowtok.io.filesystem.errors import storage_errors
+    from arrowtok.pipeline.encode import locate_output
+
+    name, folder = locate_output(output)
+    with storage_errors(f"write to {name!r}"):
+        if folder.is_local:
+            path = Path(folder.path).absolute()
+            nearest = next(place for place in (path, *path.parents) if place.exists())
+            if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+                raise StorageError(
+                    f"{str(nearest)!r} is not a folder that you can write to; choose another"
+                )
+        files = folder.children()
+    if files and not overwrite:
+        raise already_exists_error(name)
+    if "config.json" in files and not extends:
+        raise StorageError(
+            f"{name!r} has a model's config.json, by which transformers would give other ids; "
+            "choose another folder"
+        )
+    return name

@@ -62,10 +62,12 @@ class RowLayout(NamedTuple):
 
     def columns(self, encoder: Encoder, texts: list[str]) -> dict[str, list[list[int]]]:
         """Encodes a few texts, and returns each column as a list of rows."""
-        encoded = encoder.encode(texts, self.bare)
-        rows = [encoded.values.to_numpy().tolist()]
-        if len(texts) > 1:
-            rows = [rows[0][a:b] for a, b in pairwise(encoded.offsets.to_numpy().tolist())]
+        if len(texts) == 1:
+            rows = [encoder.encode_one(texts[0], self.bare)]
+        else:
+            encoded = encoder.encode(texts, self.bare)
+            flat = encoded.values.to_numpy().tolist()
+            rows = [flat[a:b] for a, b in pairwise(encoded.offsets.to_numpy().tolist())]
         if rule := self.shape.truncating:
             room, is_left = rule.room, rule.side == "left"
             rows = [ids[max(len(ids) - room, 0) :] if is_left else ids[:room] for ids in rows]
@@ -76,7 +78,10 @@ class RowLayout(NamedTuple):
             width = target + -target % padding.multiple - specials
         columns, pads_left = {}, padding and padding.side == "left"
         for name, (before, per_token, after, pad) in self.fills.items():
-            middles = rows if name == IDS else ([per_token] * length for length in lengths)
+            middles = rows if name == IDS else [[per_token] * length for length in lengths]
+            if not (padding or before or after):
+                columns[name] = middles
+                continue
             columns[name] = [
                 [pad] * (width - len(middle)) + before + middle + after
                 if pads_left

@@ -2,6 +2,6 @@
 
 `Engine` chains the stages of tokenizer.json: added tokens, `normalizers`, `pre_tokenizers`, the
 piece cache and one of the `models`. Each stage builds its tables in Python and gives a compiled
-step from arrowtok/kernels. `decoders` go the other way. "The reference" is Hugging Face
-`tokenizers`.
+step from arrowtok/kernels. `decoders` go the other way, and `training` chooses new merges. "The
+reference" is Hugging Face `tokenizers`.
 """

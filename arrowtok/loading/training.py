@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from arrowtok.errors import TokenizerError
+from arrowtok.errors import InputError, TokenizerError
 from arrowtok.loading import editing, spec
-from arrowtok.loading.byte_alphabet import ALPHABET
+from arrowtok.loading.byte_alphabet import ALPHABET, token_to_bytes
 from arrowtok.loading.config import TOKEN_ROLES
 from arrowtok.loading.source import Recipe, Source
 from arrowtok.loading.tokenizer_metadata import TokenizerMetadata
@@ -47,6 +47,8 @@ def make_untrained(like: Source, special_tokens: Sequence[str] | None) -> Source
     """The pipeline of `like` around a model of the special tokens and the 256 bytes alone."""
     fields, tokenizer = _byte_level_fields(like)
     old = {t.content: t for t in sorted(tokenizer.added_tokens, key=lambda t: t.id) if t.special}
+    for text in {*(special_tokens or ())} - old.keys():
+        _check_special_token(text)
     texts = list(dict.fromkeys(old if special_tokens is None else special_tokens))
     vocab = {token: id for id, token in enumerate(dict.fromkeys([*texts, *sorted(ALPHABET)]))}
     special_ids = {text: vocab[text] for text in texts}
@@ -96,6 +98,17 @@ def append_merges(start: Source, merges: Iterable[Sequence[int]]) -> Source:
         model["vocab"][tokens[product]] = product
         model["merges"].append((tokens[left], tokens[right]))
     return Source.of(msgspec.json.encode(fields), start.decode_recipe(), NAME, start.chat)
+
+
+def _check_special_token(text: str) -> None:
+    """Refuses a token that is spelled as part of a character, since it would get that one's id."""
+    try:
+        (token_to_bytes(text) or b"").decode()
+    except UnicodeDecodeError:
+        raise InputError(
+            f"the special token {text!r} is also how a byte-level vocabulary writes part of other "
+            "characters, so it would corrupt them; choose one such as '<|sep|>'"
+        ) from None
 
 
 def _special_token(text: str) -> spec.AddedToken:

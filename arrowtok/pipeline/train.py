@@ -53,7 +53,7 @@ def count_file_pieces(
     with closing(run_tasks(run, dict(enumerate(files.plan(task_bytes))), _count_task)) as results:
         for counts, task_totals in results:
             counter.add(counts)
-            _check_memory(counter, options)
+            check_memory(counter.counts(), options)
             totals.add(task_totals)
     warn_of_bad_rows(Summary.of(totals, {}))
     return counter.counts(), totals
@@ -88,7 +88,7 @@ class PieceCounting(TokenizerConversion):
             size = _count_column(table[self.options["column"]], self.encoder, self.options, counter)
         if not is_final:
             self.counter.add(counter.counts())
-            _check_memory(self.counter, self.options)
+            check_memory(self.counter.counts(), self.options)
         return Converted(table, Totals(len(table), text_bytes=size))
 
 
@@ -121,7 +121,7 @@ def _count_column(
                 _, *others = threads.run([functools.partial(calls[0], counter), *calls[1:]])
             for counts in others:
                 counter.add(counts)
-            _check_memory(counter, options)
+            check_memory(counter.counts(), options)
             report(Totals(input_bytes=sum(len(job.texts.data) for job in wave)))
     except RowError as error:
         raise RowError(layout.nth_valid_row(error.row, text.valid), error.problem) from None
@@ -164,12 +164,12 @@ def _default_memory() -> float:
     return usable_memory() / 2
 
 
-def _check_memory(counter: PieceCounter, options: ClusterOptions) -> None:
+def check_memory(counts: PieceCounts, options: ClusterOptions, ids: int = 0) -> None:
     """Raises as soon as training on the counts so far could not fit in `max_memory`."""
-    limit, total = options["max_memory"] or _default_memory(), counter.counts()
-    if (needed := memory_needed(total)) > limit:
+    limit = options["max_memory"] or _default_memory()
+    if (needed := memory_needed(counts, ids)) > limit:
         raise InputError(
-            f"the {plural(total.distinct, 'distinct piece')} so far need {needed >> 20:,} MiB to "
+            f"the {plural(counts.distinct, 'distinct piece')} so far need {needed >> 20:,} MiB to "
             f"train on, and the limit is {int(limit) >> 20:,} MiB; raise {option('max_memory')}, "
-            "or train on less text"
+            "or choose less text or a smaller vocabulary"
         )

@@ -18,7 +18,7 @@ from arrowtok.engine.training.counts import PieceCounts
 from arrowtok.errors import InputError, InputTypeError
 from arrowtok.io import formats
 from arrowtok.loading import Source, load_source, spec, training
-from arrowtok.pipeline.train import count_column_pieces, count_file_pieces
+from arrowtok.pipeline.train import check_memory, count_column_pieces, count_file_pieces
 from arrowtok.shards.summary import Totals
 from arrowtok.tokenizer import Tokenizer
 from arrowtok.util.logging import inform, warn
@@ -79,7 +79,10 @@ def train_source(
 
     counts, totals = _count(paths, data, encoder, options)
     if not counts.distinct:
-        raise InputError(f"there is no text to train on in {plural(totals.rows, 'row')}")
+        rows = plural(totals.rows - totals.counts["rows_filtered"], "row")
+        left = " that the filter leaves" if totals.counts["rows_filtered"] else ""
+        raise InputError(f"there is no text to train on in {rows}{left}")
+    check_memory(counts, options, rules.vocab_size)
     corpus = merges.lay_out(encoder.engine.model, vocab, counts, rules)
     del counts
     first = encoder.engine.vocab_size

@@ -51,3 +51,6 @@ def test_an_existing_output_is_kept():
     assert Path("own/tokenizer.json").read_text() == "mine"
     assert run(*arguments, "own", "--overwrite").exit_code == 0
     assert len(arrowtok.load("own")) == 300
+    Path("own/config.json").write_text("{}")
+    assert "a model's config.json" in refusal(run(*arguments, "own", "--overwrite"))
+    assert "is not a folder" in refusal(run(*arguments, "own/config.json/inner"))

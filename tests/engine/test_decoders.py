@@ -139,7 +139,7 @@ def test_the_buffer_grows_as_needed_and_pins_little(token, count):
     data, _ = ours(reference).decode(ids, np.array([0, 1, count]), True)
     assert data.tobytes().decode() == reference.decode(ids.tolist())
     owner = data
-    while isinstance(owner, np.ndarray):
+    while getattr(owner, "base", None) is not None:
         owner = owner.base
     assert len(owner) <= 1.25 * len(data)
 

@@ -417,7 +417,8 @@ class ClusterOptions(JobOptions, total=False):
     backend: Annotated[Backend, Option("auto")]
     """Whether the workers are threads, processes or tasks on a Ray cluster."""
     max_memory: Annotated[int | None, _SIZE]
-    """Use only as many workers as fit in about this much memory: by default half the machine's."""
+    """Use only as many workers as fit in about this much memory: by default half the machine's.
+    Training a vocabulary stops with an error if it needs more."""
 
 
 class TextOptions(ColumnOptions, TokenOptions, LengthOptions, TableOptions):

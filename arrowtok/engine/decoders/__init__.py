@@ -1,6 +1,7 @@
 """Decoders: from rows of ids to rows of text."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from arrowtok.loading.spec import Spec
 _SAMPLE = np.sort(np.arange(4096) * 0.6180339887498949 % 1)
 _HEADROOM = 1.0625  # over the sample's estimate
 _MAX_SLACK = 1.25  # a result is copied out of a buffer more than this many times its size
+_MIN_POOLED_BYTES = 64 << 10
 
 
 class Decoder:
@@ -28,6 +30,12 @@ class Decoder:
         self._table = tables.build_table(self._steps, tokens, self._flags)
         self._tokens = tokens if self._table is None else []
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._table:  # a pickle copies dtypes, but a kernel checks them by identity
+            fields = (f.view(f.dtype.type) if isinstance(f, np.ndarray) else f for f in self._table)
+            self._table = DecodeTable._make(fields)
+
     @property
     def known(self) -> np.ndarray:
         """A mask of the ids that have a token. Its last entry is False, for ids out of range."""
@@ -37,7 +45,7 @@ class Decoder:
         """Decodes each row ids[offsets[r] : offsets[r + 1]]. Offsets must rise within `ids`."""
         skipped = SPECIAL if skip_special_tokens else 0
         if self._table is not None:
-            return self._decode_in_kernel(self._table, frozen(ids), frozen(offsets), skipped)
+            return self._decode_in_kernel(self._table, ids, offsets, skipped)
         rows = []
         for row, (begin, end) in enumerate(pairwise(offsets)):
             self._check_ids(ids[begin:end], row)
@@ -50,10 +58,10 @@ class Decoder:
     ) -> Texts:
         out = _allocate(_estimate_size(table, ids[offsets[0] : offsets[-1]]))
         bounds = np.zeros(len(offsets), np.int64)
-        row, problem = decode_rows(table, ids, offsets, skipped, 0, out, bounds)
+        row, problem = decode_rows(*table, ids, offsets, skipped, 0, out, bounds)
         while problem == FULL:
             out = _reallocate(out[: bounds[row]], 2 * len(out))
-            row, problem = decode_rows(table, ids, offsets, skipped, row, out, bounds)
+            row, problem = decode_rows(*table, ids, offsets, skipped, row, out, bounds)
         if problem:
             self._check_ids(ids[offsets[row] : offsets[row + 1]], row)
         text = out[: bounds[-1]]
@@ -81,6 +89,8 @@ def _estimate_size(table: DecodeTable, ids: Int32s) -> int:
 
 
 def _allocate(size: int) -> Bytes:
+    if size < _MIN_POOLED_BYTES:
+        return np.empty(size, np.uint8)
     # Arrow's pool reuses pages, where NumPy would have the system clear fresh ones on every call.
     return np.frombuffer(pa.allocate_buffer(size), np.uint8)
 

@@ -31,7 +31,7 @@ class Matcher(Protocol):
         """Returns a step that implements `mark_matches`."""
 
     def at_boundary(self, left: str, right: str) -> Sides | None:
-        """Returns whether a match ends, and whether one begins, between two characters.
+        """Returns (a match ends, a match begins) between the characters `left` and `right`.
 
         Returns None if a match might cross the boundary.
         """

@@ -24,7 +24,7 @@ from arrowtok.kernels.train import merges, pairs
 from arrowtok.kernels.train.merges import BLOCK_BITS, MERGES, NEXT_ID, SAVED, Neighbors, Tokens
 
 MAX_CELLS = 1 << 32  # positions are uint32
-_PROCESS_BYTES = 150 << 20
+_PROCESS_BYTES, _BYTES_PER_ID = 150 << 20, 1500
 _CHUNK_WORDS = 1 << 16  # of pieces that are encoded at once
 _MERGES_PER_CALL = 256  # so that progress shows, and Ctrl-C is felt
 # These decide only the speed. The last merge's count is seldom under a share of
@@ -57,10 +57,11 @@ class Trained(NamedTuple):
     tokens_after: int
 
 
-def memory_needed(counted: PieceCounts) -> int:
-    """About how many bytes training takes: the counts, then cells and positions for each byte."""
+def memory_needed(counted: PieceCounts, ids: int) -> int:
+    """About how many bytes it takes to train a vocabulary of that many ids on these pieces."""
     text_bytes = counted.records.nbytes - 20 * counted.distinct
-    return _PROCESS_BYTES + 2 * counted.records.nbytes + 64 * counted.distinct + 10 * text_bytes
+    for_counting = 2 * counted.records.nbytes + 64 * counted.distinct
+    return _PROCESS_BYTES + _BYTES_PER_ID * ids + for_counting + 10 * text_bytes
 
 
 def choose_merges(

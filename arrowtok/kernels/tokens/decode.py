@@ -185,7 +185,15 @@ def _strip(table: DecodeTable, out: Bytes, start: int, end: int) -> int:
 
 @kernel
 def decode_rows(
-    table: DecodeTable,
+    slots: Bytes,
+    places: Int64s,
+    starts: Int64s,
+    is_byte: Bytes,
+    texts: Bytes,
+    repairs_runs: bool,
+    strip_byte: int,
+    strip_start: int,
+    strip_stop: int,
     ids: Int32s,
     offsets: Int64s,
     skipped: int,
@@ -195,8 +203,12 @@ def decode_rows(
 ) -> tuple[int, int]:
     """Writes row r to out[bounds[r] : bounds[r + 1]], leaving out tokens with a `skipped` flag.
 
-    Returns (the row at which it stopped, and 0, FULL or UNKNOWN_ID).
+    Returns (the row at which it stopped, and 0, FULL or UNKNOWN_ID). The DecodeTable comes field by
+    field, because Python takes longer to check a tuple than this does to decode a row.
     """
+    table = DecodeTable(
+        slots, places, starts, is_byte, texts, repairs_runs, strip_byte, strip_start, strip_stop
+    )
     for row in range(first_row, len(offsets) - 1):
         begin, end, start = offsets[row], offsets[row + 1], bounds[row]
         while begin < end and _flags(table, load(ids, begin)) & skipped:

@@ -201,7 +201,7 @@ def test_the_command_imports_datasets_only_for_a_layout(other, flags):
     after = "print('datasets' in sys.modules)"
     process = start("count", "in", "-t", tokenizer_file("gpt2"), *flags, after=after)
     printed, _ = process.communicate()
-    assert printed.startswith("1 rows" if flags else "2 rows")
+    assert printed.startswith("1 row," if flags else "2 rows")
     assert printed.split()[-1] == str(bool(flags))
 
 
