@@ -1,13 +1,25 @@
 """Turns character spans into labels: which tokens of a text are trained on."""
 
 from arrowtok.kernels.arrays import Bytes, Int32Matrix, Int32s, Int64Matrix, Int64s
-from arrowtok.kernels.memory import count_bits, load, shift_right, store, word_at
+from arrowtok.kernels.memory import (
+    BLOCK,
+    CHUNK,
+    between,
+    block_at,
+    choose,
+    clear_lowest_bit,
+    count_bits,
+    differences,
+    load,
+    lowest_bit,
+    prefetch,
+    store,
+)
 from arrowtok.kernels.models.pieces import Pieces
 from arrowtok.kernels.runtime.decorators import inline, kernel
-from arrowtok.kernels.utf8 import is_continuation
 
 IGNORE_INDEX = -100  # what PyTorch's loss leaves out
-_ONES = 0x0101010101010101  # the lowest bit of each byte
+_AHEAD = 16  # tokens; their bytes are prefetched, since rendering has evicted them
 
 
 @kernel
@@ -31,30 +43,38 @@ def label_by_token_bytes(
     ids stand for no text, and neither need its last `closing`.
     """
     for row in range(len(id_offsets) - 1):
-        position, stop, characters = text_offsets[row], text_offsets[row + 1], 0
+        start, stop = text_offsets[row], text_offsets[row + 1]
         span, last_span = span_offsets[row], span_offsets[row + 1]
         token, last_token = id_offsets[row], id_offsets[row + 1]
         for index in range(token, last_token):
             store(labels, index, IGNORE_INDEX)
         token += opening
-        difference = 0
-        while token < last_token and position < stop and difference == 0:
+        position, difference = start, 0
+        span_start, span_end, character = start, start, 0  # `character` is at the byte `span_end`
+        while token < last_token and position < stop:
+            while span_end <= position:
+                if span == last_span:
+                    span_start, span_end = stop, stop
+                    break
+                first, last = spans[span, 0], spans[span, 1]
+                if first < character:  # spans may overlap
+                    span_end, character = start, 0
+                span_start = _skip_characters(text, span_end, stop, first - character)
+                span_end = _skip_characters(text, span_start, stop, last - first)
+                span, character = span + 1, last
+            prefetch(token_bytes.begins, load(ids, min(token + 2 * _AHEAD, len(ids) - 1)))
+            ahead = load(ids, min(token + _AHEAD, len(ids) - 1))
+            prefetch(token_bytes.text, load(token_bytes.begins, ahead))
             id = load(ids, token)
             begin, end = load(token_bytes.begins, id), load(token_bytes.ends, id)
             if end == begin or end - begin > stop - position:
                 break
-            first = characters - is_continuation(load(text, position))
             while begin < end:
-                size = min(end - begin, 8)
-                mask = shift_right(-1, 64 - 8 * size)
-                word = word_at(text, position) & mask
-                difference |= word ^ (word_at(token_bytes.text, begin) & mask)
-                continuations = shift_right(word, 7) & ~shift_right(word, 6) & _ONES
-                characters += size - count_bits(continuations)
+                size = min(end - begin, CHUNK)
+                different = differences(text, position, token_bytes.text, begin)
+                difference |= different & ((1 << size) - 1)
                 begin, position = begin + size, position + size
-            span = _first_unfinished(spans, span, last_span, first)
-            if span < last_span and characters > spans[span, 0]:
-                store(labels, token, id)
+            store(labels, token, choose(position > span_start, id, IGNORE_INDEX))
             token += 1
         is_aligned[row] = difference == 0 and position == stop and last_token - token <= closing
 
@@ -77,14 +97,21 @@ def label_by_offsets(
     for row in rows:
         span, last_span = span_offsets[row], span_offsets[row + 1]
         for token in range(id_offsets[row], id_offsets[row + 1]):
-            span = _first_unfinished(spans, span, last_span, offsets[place, 0])
+            while span < last_span and spans[span, 1] <= offsets[place, 0]:
+                span += 1
             is_trained_on = span < last_span and offsets[place, 1] > spans[span, 0]
             labels[token] = ids[token] if is_trained_on else IGNORE_INDEX
             place += 1
 
 
 @inline
-def _first_unfinished(spans: Int64Matrix, span: int, last_span: int, character: int) -> int:
-    while span < last_span and spans[span, 1] <= character:
-        span += 1
-    return span
+def _skip_characters(text: Bytes, position: int, stop: int, count: int) -> int:
+    """Returns the byte that is `count` characters after `position`, or `stop` if that is less."""
+    while position < stop:
+        starts = ~between(block_at(text, position), 0x80, 0xBF)
+        if count < count_bits(starts):
+            for _ in range(count):
+                starts = clear_lowest_bit(starts)
+            return min(position + lowest_bit(starts), stop)
+        position, count = position + BLOCK, count - count_bits(starts)
+    return stop

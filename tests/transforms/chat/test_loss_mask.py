@@ -1,11 +1,16 @@
 """Which messages are trained on: `train_on`, and the switches on each message."""
 
 import json
+import random
 import re
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from arrowtok.core.vocabulary import Vocabulary
+from arrowtok.kernels.tokens import labels
 from tests import support
 from tests.cli.running import run
 from tests.transforms.chat.chatting import (
@@ -110,3 +115,28 @@ def test_the_generation_prompt_is_not_trained_on_when_all_else_is():
 )
 def test_no_header_or_system_text_is_trained_on(template):
     assert trained_on(encoded(SUM * 2, template)) in (["Four." + END] * 2, ["Four.<repo_name>"] * 2)
+
+
+def test_labels_from_spellings_are_those_from_offsets():
+    chance, words = random.Random(0), ["a", " word", "é", "語", "😀", END, "-" * 90, " " * 70]
+    rows = ["".join(chance.choices(words, k=chance.randrange(30))) for _ in range(200)]
+    starts = [sorted(chance.choices(range(len(row) + 3), k=3)) for row in rows]
+    spans = np.array([(a, a + chance.choice([1, 2, 64, 150])) for row in starts for a in row])
+    table = smollm().encode_batch(pa.table({"text": rows}), return_offsets_mapping=True)
+    lists = pa.array(table["input_ids"].to_pylist(), pa.large_list(pa.int32()))
+    offsets = np.array([p for row in table["offset_mapping"].to_pylist() for p in row], np.int32)
+    ids, id_offsets = lists.values.to_numpy(), lists.offsets.to_numpy()
+    span_offsets, is_aligned = np.arange(0, len(spans) + 1, 3), np.zeros(len(rows), np.uint8)
+    expected, found = np.empty_like(ids), np.empty_like(ids)
+    every = np.arange(len(rows))
+    labels.label_by_offsets(every, offsets, ids, id_offsets, spans, span_offsets, expected)
+
+    text = np.frombuffer("".join(rows).encode(), np.uint8).copy()
+    text_offsets = np.cumsum([0, *(len(row.encode()) for row in rows)])
+    text[text_offsets[100] - 1] ^= 1
+    labels.label_by_token_bytes(
+        Vocabulary.of(smollm()._encoder.source).pieces, ids, id_offsets, 0, 0,
+        text, text_offsets, spans, span_offsets, found, is_aligned,
+    )  # fmt: skip
+    assert np.flatnonzero(is_aligned == 0).tolist() == [99]
+    assert found.tolist() == expected.tolist()
