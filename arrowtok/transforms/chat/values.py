@@ -17,6 +17,7 @@ from arrowtok.util.bisection import failing_rows
 
 _TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _BYTES = {pa.binary().id, pa.large_binary().id, pa.binary_view().id}
+_LISTS = {pa.ListArray: pa.list_(pa.null()), pa.LargeListArray: pa.large_list(pa.null())}
 _SCALARS = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null
 
 
@@ -31,7 +32,8 @@ def as_column(rows: Any) -> Column:
     rows = list(rows)
     if all(isinstance(row, str | None) for row in rows):
         return string_array(rows)
-    texts = string_array([None if row is None else to_json(row, i) for i, row in enumerate(rows)])
+    documents = [None if row is None else to_json(row, i) for i, row in enumerate(rows)]
+    texts = pa.array(documents, pa.large_binary()).view(pa.large_string())
     return pa.ExtensionArray.from_storage(pa.json_(texts.type), texts)
 
 
@@ -75,7 +77,7 @@ def from_json(text: str | bytes) -> Any:
         try:
             return msgspec.json.decode(text)
         except msgspec.DecodeError:  # Python also writes NaN and Infinity
-            return json.loads(text)
+            return json.loads(text if isinstance(text, str) else text.decode())
     except RecursionError:
         raise ValueError("nested too deeply") from None
 
@@ -85,13 +87,42 @@ def to_python(array: pa.Array) -> list[Any]:
 
     Structs lose their null fields, because Arrow gives every struct the keys that any of them has.
     """
-    layout.check(array, full=True)
+    layout.check(array)
+    if _find_corruption(array):
+        row, _ = next(failing_rows(array, _find_corruption), (0, ""))
+        layout.check(array[row : row + 1], row, full=True)
+        layout.check(array, full=True)  # a wrong null count shows in no single row
     with contextlib.suppress(ValueError, RecursionError):
         return _convert(array)
     if failure := next(failing_rows(array, _conversion_error), None):
         raise RowError(failure[0], f"{failure[1]}; correct the row or leave it out")
     # No row is at fault, so the array was too large for Arrow to convert at once.
     return [_convert(array[row : row + 1])[0] for row in range(len(array))]
+
+
+def _find_corruption(array: pa.Array) -> str | None:
+    """Validates only the rows of a slice. Arrow validates a nested array's children in whole."""
+    if type(array) is pa.StructArray:
+        fields = map(array.field, range(array.type.num_fields))
+        problem = _check_own_buffers(array, pa.struct([]), [])
+        return problem or next(filter(None, map(_find_corruption, fields)), None)
+    if type(array) in _LISTS and len(array):
+        items, offsets = array.values, array.offsets
+        problem = _check_own_buffers(array, _LISTS[type(array)], [pa.nulls(len(items))])
+        return problem or _find_corruption(items[offsets[0].as_py() : offsets[-1].as_py()])
+    return layout.find_corruption(array, full=True)
+
+
+def _check_own_buffers(array: pa.Array, dtype: pa.DataType, children: list[pa.Array]) -> str | None:
+    """Validates a nested array's nulls and offsets, over `children` that hold no data."""
+    own = array.buffers()[: dtype.num_buffers]
+    try:
+        shell = pa.Array.from_buffers(
+            dtype, len(array), own, array.null_count, array.offset, children
+        )
+    except layout.BAD_DATA_ERRORS as error:
+        return str(error)
+    return layout.find_corruption(shell, full=True)
 
 
 def _conversion_error(array: pa.Array) -> str | None:
@@ -122,10 +153,10 @@ def _convert(array: pa.Array) -> list[Any]:
         lengths = array.value_lengths().to_pylist()
         return [None if n is None else list(itertools.islice(items, n)) for n in lengths]
     if isinstance(dtype, pa.BaseExtensionType):
-        values = _convert(array.storage)
         if dtype.extension_name != "arrow.json":
-            return values
-        return [None if text is None else from_json(text) for text in values]
+            return _convert(array.storage)
+        documents = array.storage.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+        return [None if data is None else from_json(data) for data in documents.tolist()]
     if pa.types.is_dictionary(dtype):
         return _convert(array.dictionary_decode())
     if dtype.id in _BYTES:

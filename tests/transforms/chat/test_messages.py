@@ -3,6 +3,7 @@
 import json
 
 import datasets
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -189,3 +190,23 @@ def test_a_value_without_a_form_in_text_is_named():
     column = pa.array([chat("a", "b"), [{"role": "user", "on": 1}]], kind)
     with pytest.raises(ArrowtokError, match=r"row 1: .*date32"):
         smollm().encode_chat(column)
+
+
+@pytest.mark.parametrize("damaged", ["text", "text offsets", "list offsets"])
+def test_corrupt_data_is_refused_in_the_rows_that_hold_it(damaged):
+    text, text_offsets = bytearray(b"ab" * 8), np.arange(17, dtype=np.int32)
+    offsets = np.arange(0, 17, 2, dtype=np.int32)
+    buffers = [None, pa.py_buffer(text_offsets), pa.py_buffer(text)]
+    fields = [pa.array(["user", "assistant"] * 8), pa.Array.from_buffers(pa.string(), 16, buffers)]
+    rows = pa.ListArray.from_arrays(
+        offsets, pa.StructArray.from_arrays(fields, ["role", "content"])
+    )
+    if damaged == "text":
+        text[11] = 0xFF
+    elif damaged == "text offsets":
+        text_offsets[11] = 1 << 30
+    else:
+        offsets[6] = 1 << 30
+    assert len(smollm().encode_chat(rows[:5])) == 5
+    with pytest.raises(ArrowtokError, match="row 3: the Arrow data is corrupt"):
+        smollm().encode_chat(rows[2:])
