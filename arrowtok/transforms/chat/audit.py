@@ -81,12 +81,13 @@ class Verdict(NamedTuple):
 def outline(messages: list[Message]) -> Hashable:
     """The structure of a conversation without its texts, as the key of its verdict."""
     call_ids: dict[str, int] = {}  # a template may look a result up by the id of its call
-    return tuple(
-        (message["role"], _value_outline(message["content"]))
-        if len(message) == 2 and "content" in message
-        else _message_outline(message, call_ids)
-        for message in messages
-    )
+    outlines: list[Hashable] = []
+    for message in messages:
+        if len(message) == 2 and "content" in message:
+            outlines += message["role"], _value_outline(message["content"])
+        else:
+            outlines.append(_message_outline(message, call_ids))
+    return tuple(outlines)
 
 
 def variables_outline(variables: dict[str, Any]) -> Hashable:
@@ -118,11 +119,12 @@ def _call_outline(call: dict[str, Any]) -> Hashable:
 
 def _value_outline(value: Any) -> Hashable:
     if type(value) is str:
-        if _THINK_END in value:
-            sections = _THINK_TAG.split(value)
-            return *sections[1::2], *map(is_filled, sections[::2])
-        if value.startswith(_RESULT_TAGS[0]):
-            return _RESULT_TAGS
+        if "<" in value:  # one character is found much faster than a tag
+            if _THINK_END in value:
+                sections = _THINK_TAG.split(value)
+                return *sections[1::2], *map(is_filled, sections[::2])
+            if value.startswith(_RESULT_TAGS[0]):
+                return _RESULT_TAGS
         return bool(value) and not value.isspace()
     if type(value) is list:
         return list, *map(_value_outline, value)

@@ -3,6 +3,7 @@
 The limits stop a template that runs away. They are far above what published ones need.
 """
 
+import itertools
 import threading
 import time
 from typing import Any
@@ -12,7 +13,7 @@ SECONDS_PER_PAIR = 1e-5  # of messages, since some templates look at all others 
 PROBE_SECONDS = 0.25
 CHARACTERS = 1 << 24
 CHARACTERS_PER_INPUT = 8  # for each character of the conversation
-TICKS_PER_CHECK = 128
+_TICKS = (False,) * 127 + (True,)  # the limits are checked at every 128th
 
 _thread = threading.local()
 
@@ -24,34 +25,20 @@ class LimitError(Exception):
 class Budget:
     """The time and size left to one rendering. A new one becomes its thread's budget."""
 
-    __slots__ = (
-        "_counted",
-        "_deadline",
-        "_fragments",
-        "_input",
-        "_max_size",
-        "_seconds",
-        "_size",
-        "ticks",
-    )
+    __slots__ = ("_deadline", "_input", "_max_size", "_seconds", "size", "ticks")
 
-    def __init__(self, seconds: float, input: Any, fragments: list[str]) -> None:
-        self._seconds, self._input, self._fragments = seconds, input, fragments
+    def __init__(self, seconds: float, input: Any) -> None:
+        self._seconds, self._input = seconds, input
         self._deadline, self._max_size = 0.0, CHARACTERS
-        self._counted = self._size = self.ticks = 0
+        self.size = 0  # the characters written so far
+        self.ticks = itertools.cycle(_TICKS)
         _thread.budget = self
 
     def check(self) -> None:
         self._deadline = self._deadline or time.thread_time() + self._seconds
         if time.thread_time() > self._deadline:
             raise LimitError(f"runs for over {self._seconds:.2g} seconds on one conversation")
-        self.count_output()
-
-    def count_output(self) -> None:
-        self._size += sum(map(len, self._fragments[self._counted :]))
-        self._counted = len(self._fragments)
-        if self._size > CHARACTERS:
-            self.check_size(self._size)
+        self.check_size(self.size)
 
     def check_size(self, size: int) -> None:
         if size > self._max_size == CHARACTERS:
@@ -66,11 +53,9 @@ def seconds_for(messages: int) -> float:
 
 
 def tick() -> None:
-    """Counts a round of a loop or a call of a macro, and now and then checks the limits."""
-    budget = _thread.budget
-    budget.ticks += 1
-    if not budget.ticks % TICKS_PER_CHECK:
-        budget.check()
+    """Counts a call of a macro, and now and then checks the limits. Loops have this inline."""
+    if next(_thread.budget.ticks):
+        _thread.budget.check()
 
 
 def check_size(size: int) -> None:
@@ -80,7 +65,7 @@ def check_size(size: int) -> None:
 
 def limit_size(value: Any) -> Any:
     """Returns a value after checking its size, since a template may double it again and again."""
-    if type(value) in (str, list):
+    if type(value) is str or type(value) is list:
         check_size(len(value))
     return value
 

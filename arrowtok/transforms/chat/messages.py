@@ -64,6 +64,15 @@ def parse_conversation(value: Any, roles: Mapping[str, str]) -> list[Message]:
             )
         if not (value := _parse_objects(value, "a conversation")):
             raise ConversationError("the conversation has no messages; leave the row out")
+    for message in value:
+        if (
+            type(message) is not dict
+            or type(role := message.get("role")) is not str
+            or role in roles
+        ):
+            break
+    else:
+        return value
     value = [_standardize(m, roles) if type(m) is dict else m for m in value]
     for message in value:
         if type(message) is not dict or type(message.get("role")) is not str:
@@ -146,7 +155,7 @@ def unknown_text_keys(message: Message) -> list[str]:
     return [key for key in message if key not in _KNOWN_KEYS and is_filled(message[key])]
 
 
-def check_text_keys(message: Message, template_keys: Container[str]) -> None:
+def _check_text_keys(message: Message, template_keys: Container[str]) -> None:
     """Refuses a message whose text is under a key that the template does not read."""
     if type(content := message.get("content")) is list and message["role"] != "tool":
         for part in content:
@@ -174,7 +183,17 @@ def _wrong_key_error(key: str, expected: str) -> ConversationError:
     )
 
 
-def adapt(message: Message, forms: InputForms) -> Message:
+def adapt(messages: list[Message], forms: InputForms, keys: Container[str]) -> list[Message]:
+    """Checks messages against the `keys` that a template reads, and converts them to its forms."""
+    is_adapted = forms.text_content
+    for message in messages:
+        if len(message) > 2 or type(message.get("content")) is not str:
+            _check_text_keys(message, keys)
+            is_adapted = False
+    return messages if is_adapted else [_adapt_message(message, forms) for message in messages]
+
+
+def _adapt_message(message: Message, forms: InputForms) -> Message:
     """Converts a message's content, calls and reasoning where the template needs another form."""
     if len(message) == 2 and type(message.get("content")) is str and forms.text_content:
         return message

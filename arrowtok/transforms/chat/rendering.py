@@ -35,7 +35,7 @@ class RenderedBatch(NamedTuple):
     counts: Counter[str]  # for the summary
 
 
-class Renderer(msgspec.Struct, frozen=True):
+class Renderer(msgspec.Struct, frozen=True, cache_hash=True):
     """All that a worker needs to render conversations. Each process caches what it compiles."""
 
     template: str
@@ -100,10 +100,7 @@ class Renderer(msgspec.Struct, frozen=True):
             first_trained = max([first_trained, *answers])
         template = self.tool_template if "tools" in variables else self.template
         finder = _build_turn_finder(self, template, kwargs)
-        for message in conversation:
-            if len(message) > 2 or type(message.get("content")) is not str:
-                messages.check_text_keys(message, finder.keys)
-        conversation = [messages.adapt(message, finder.forms) for message in conversation]
+        conversation = messages.adapt(conversation, finder.forms, finder.keys)
         trains_all = self.train_on == "all"
         try:
             text, spans = finder.render(conversation, variables, first_trained, counts, trains_all)

@@ -5,9 +5,7 @@ template's syntax tree gains statements that record how much has been written wh
 binds a message, and whenever a `{% generation %}` block ends.
 """
 
-import collections
 import functools
-import itertools
 from typing import Any
 
 import msgspec
@@ -18,15 +16,19 @@ from jinja2.runtime import Context
 from arrowtok.errors import TokenizerError
 from arrowtok.loading.errors import describe_error
 from arrowtok.transforms.chat import limits
-from arrowtok.transforms.chat.sandbox import GENERATION, Sandbox
+from arrowtok.transforms.chat.sandbox import (
+    GENERATION,
+    RECORD,
+    RenderContext,
+    Sandbox,
+    python_statement,
+)
 from arrowtok.util.messages import option
 
 Message = dict[str, Any]
 Span = tuple[int, int]  # in characters
 
-_BINDING = "note binding"
-_RECORD = "the record"
-_LOOP, _ASSIGNMENT = True, False
+_IS_MESSAGE = "type(held := {}) is dict and 'role' in held"
 
 
 class ConversationError(Exception):
@@ -63,32 +65,28 @@ class Passage(msgspec.Struct, gc=False):
 Turn = list[Passage]  # of one assistant message; a single passage, unless it is cut
 
 
-class Rendering:
+class Rendering(limits.Budget):
     """The text of one conversation, with a record of what the template wrote when."""
 
-    __slots__ = ("bindings", "blocks", "fragments", "messages", "text", "variables")
+    __slots__ = ("answers", "bindings", "blocks", "messages", "text", "variables")
 
-    def __init__(self, messages: list[Message], variables: dict[str, Any]) -> None:
+    def __init__(self, messages: list[Message], variables: dict[str, Any], seconds: float) -> None:
+        limits.Budget.__init__(self, seconds, (messages, variables))
         self.messages, self.variables, self.text = messages, variables, ""
-        self.fragments: list[str] = []
-        # Each entry starts with the number of fragments that had been written.
+        self.answers = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
+        # Each entry starts with the number of characters that had been written.
         self.bindings: list[tuple[int, int, Any]] = []
         self.blocks: list[tuple[int, str]] = []
-
-    def _positions(self) -> list[int]:
-        return [0, *itertools.accumulate(map(len, self.fragments))]
 
     def turns(self) -> list[Turn]:
         """Finds the assistant's turns, in order, from the messages that the loops bound.
 
         An inner loop interrupts a passage only if it writes for another message.
         """
-        positions = self._positions()
         turns: list[Turn] = []
         current: dict[int, Message | None] = {}  # by the depth of the loop
         owner, outer, last, start = None, None, None, 0
-        for written, depth, message in self.bindings:
-            end = positions[written]
+        for end, depth, message in self.bindings:
             if owner is not None and end > start:
                 if owner["role"] != "assistant":
                     if last and last.message is outer and last.end == start:
@@ -106,10 +104,10 @@ class Rendering:
 
     def generation_spans(self) -> list[Span]:
         """Finds the text of each `{% generation %}` block."""
-        positions, spans, end = self._positions(), [], 0
+        spans, end = [], 0
         for written, block in self.blocks:
             # A block inside a macro is written later than it is made.
-            start = self.text.find(block, max(positions[written], end))
+            start = self.text.find(block, max(written, end))
             if start < 0:
                 raise ConversationError(
                     "the chat template changes the text of a {% generation %} block after it "
@@ -121,22 +119,14 @@ class Rendering:
 
 
 @pass_context
-def _record_binding(context: Context, value: Any, depth: int, is_loop: bool) -> None:
-    is_message = type(value) is dict and "role" in value
-    if is_message or is_loop:
-        record = context.parent[_RECORD]
-        record.bindings.append((len(record.fragments), depth, value if is_message else None))
-
-
-@pass_context
 def _record_generation(context: Context, block: str) -> str:
-    record = context.parent[_RECORD]
-    record.blocks.append((len(record.fragments), block))
+    record = context.parent[RECORD]
+    record.blocks.append((record.size, block))
     return block
 
 
 _SANDBOX = Sandbox()
-_SANDBOX.filters |= {_BINDING: _record_binding, GENERATION: _record_generation}
+_SANDBOX.filters[GENERATION] = _record_generation
 
 
 class Template:
@@ -168,15 +158,16 @@ class Template:
         self, messages: list[Message], variables: dict[str, Any], is_probe: bool = False
     ) -> Rendering:
         """Renders a conversation within the limits of time and size."""
-        rendering = Rendering(messages, variables)
-        names = {**_SANDBOX.globals, **variables, "messages": messages, _RECORD: rendering}
         seconds = limits.PROBE_SECONDS if is_probe else limits.seconds_for(len(messages))
-        budget = limits.Budget(seconds, (messages, variables), rendering.fragments)
+        rendering = Rendering(messages, variables, seconds)
+        names = {**_SANDBOX.globals, **variables, "messages": messages, RECORD: rendering}
+        fragments: list[str] = []
         try:
-            context = Context(_SANDBOX, names, None, self._compiled.blocks)
-            fragments = self._compiled.root_render_func(context)
-            collections.deque(map(rendering.fragments.append, fragments), maxlen=0)
-            budget.count_output()
+            context = RenderContext(_SANDBOX, names, self._compiled.blocks)
+            for fragment in self._compiled.root_render_func(context):
+                fragments.append(fragment)
+                rendering.size += len(fragment)
+            limits.check_size(rendering.size)
         except SecurityError as error:
             raise _security_error(error) from None
         except limits.LimitError as error:
@@ -186,7 +177,7 @@ class Template:
             raise _limit_error("asks for more memory than there is") from None
         except Exception as error:  # a template is a program, and can fail in any way
             raise RejectedError(describe_error(error)) from None
-        rendering.text = "".join(rendering.fragments)
+        rendering.text = "".join(fragments)
         return rendering
 
     def _instrument(self, body: list[nodes.Node], depth: int) -> list[nodes.Node]:
@@ -199,14 +190,14 @@ class Template:
             instrumented.append(node)
             match node:
                 case nodes.For(target=nodes.Name(name=name), recursive=False) if _writes(node):
-                    first = _binding_statement(nodes.Name(name, "load"), depth + 1, _LOOP)
+                    record = _record_binding(depth + 1, f"held if {_IS_MESSAGE} else None")
+                    first = python_statement(record, nodes.Name(name, "load"))
                     node.body = [first, *self._instrument(node.body, depth + 1)]
-                    instrumented.append(_binding_statement(nodes.Const(None), depth + 1, _LOOP))
+                    instrumented.append(python_statement(_record_binding(depth + 1, "None")))
                 case nodes.Assign(target=nodes.Name(name=name)):
                     if self._follows_assignments and depth:
-                        instrumented.append(
-                            _binding_statement(nodes.Name(name, "load"), depth, _ASSIGNMENT)
-                        )
+                        record = f"if {_IS_MESSAGE}: {_record_binding(depth, 'held')}"
+                        instrumented.append(python_statement(record, nodes.Name(name, "load")))
                 case nodes.If():
                     for branch in node, *node.elif_:
                         branch.body = self._instrument(branch.body, depth)
@@ -221,9 +212,9 @@ def _writes(loop: nodes.For) -> bool:
     return bool(loop.find(nodes.Output) or loop.find(nodes.CallBlock))
 
 
-def _binding_statement(value: nodes.Expr, depth: int, is_loop: bool) -> nodes.Node:
-    arguments = [nodes.Const(depth), nodes.Const(is_loop)]
-    return nodes.ExprStmt(nodes.Filter(value, _BINDING, arguments, [], None, None)).set_lineno(1)
+def _record_binding(depth: int, message: str) -> str:
+    """The Python that records a binding, given that for its message."""
+    return f"record.bindings.append((record.size, {depth}, {message}))"
 
 
 def other_template_advice() -> str:

@@ -75,7 +75,7 @@ class TurnFinder:
         """
         variables = self._variables | row_variables if row_variables else self._variables
         rendering = self._template.render(messages, variables)
-        answers = _assistant_indices(messages)
+        answers = rendering.answers
         trained = [i for i in answers if i >= first_trained and is_trained_on(messages[i])]
         self._audit(rendering, row_variables, counts)
         turns = self._find_spans(rendering, trained)
@@ -183,15 +183,12 @@ class TurnFinder:
 
     def _find_spans(self, rendering: Rendering, wanted: list[int] | None = None) -> TurnSpans:
         """Finds the spans of the `wanted` messages, by default of all the assistant's."""
-        answers = _assistant_indices(rendering.messages)
-        wanted = answers if wanted is None else wanted
         find = self._spans_by_tags if self._template.is_tagged else self._spans_by_framing
-        return find(rendering, answers, set(wanted))
+        return find(rendering, set(rendering.answers if wanted is None else wanted))
 
-    def _spans_by_tags(
-        self, rendering: Rendering, answers: list[int], wanted: set[int]
-    ) -> TurnSpans:
-        messages, spans = rendering.messages, rendering.generation_spans()
+    def _spans_by_tags(self, rendering: Rendering, wanted: set[int]) -> TurnSpans:
+        messages, answers = rendering.messages, rendering.answers
+        spans = rendering.generation_spans()
         if len(spans) == len(answers):
             return {i: [span] for i, span in zip(answers, spans, strict=True) if i in wanted}
         if len(wanted) == len(answers):  # it does not matter which turn a block belongs to
@@ -210,28 +207,28 @@ class TurnFinder:
         }
         return {index: turn for index, turn in found.items() if turn}
 
-    def _spans_by_framing(
-        self, rendering: Rendering, answers: list[int], wanted: set[int]
-    ) -> TurnSpans:
+    def _spans_by_framing(self, rendering: Rendering, wanted: set[int]) -> TurnSpans:
         turns = rendering.turns() if self._follows_loops else []
-        if len(turns) != len(answers):
+        if len(turns) != len(rendering.answers):
             turns = self._turns_by_growth(rendering)
         messages, text, framing = rendering.messages, rendering.text, self._framing
         found: TurnSpans = {}
-        for index, turn in zip(answers, turns, strict=True):
-            if index not in wanted or turn[0].start == turn[0].end:
+        for number, index in enumerate(rendering.answers):
+            first = turns[number][0]
+            if index not in wanted or first.start == first.end:
                 continue
             before, after = neighbour_roles(messages, index)
-            start = framing.header_end(text, turn[0], before)
-            for passage in Passage(turn[0].message, start, turn[0].end, turn[0].is_cut), *turn[1:]:
+            first.start, spans = framing.header_end(text, first, before), []
+            for passage in turns[number]:
                 if (end := framing.turn_end(text, passage, after)) >= passage.start:
-                    found.setdefault(index, []).append((passage.start, end))
-            if (
-                "tool_calls" in messages[index]
-                and (spans := found.get(index))
-                and (inner := framing.find_inner_header(text, *spans[0]))
+                    spans.append((passage.start, end))
+            if not spans:
+                continue
+            if "tool_calls" in messages[index] and (
+                inner := framing.find_inner_header(text, *spans[0])
             ):
                 spans[:1] = (spans[0][0], inner[0]), (inner[1], spans[0][1])
+            found[index] = spans
         return found
 
     def _turns_by_growth(self, whole: Rendering) -> list[Turn]:
@@ -253,7 +250,7 @@ class TurnFinder:
 
         return [
             [Passage(messages[index], prefix_length(index), prefix_length(index + 1))]
-            for index in _assistant_indices(messages)
+            for index in whole.answers
         ]
 
 
@@ -269,7 +266,3 @@ def _remove_overlaps(spans: list[Span]) -> list[Span]:
         if start < end:
             disjoint.append((start, end))
     return disjoint
-
-
-def _assistant_indices(messages: list[Message]) -> list[int]:
-    return [index for index, message in enumerate(messages) if message["role"] == "assistant"]

@@ -1,8 +1,11 @@
 import datetime
+import random
 
 import pytest
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from arrowtok.errors import RowError, TokenizerError
+from arrowtok.transforms.chat.template import RejectedError, Template
 from tests.transforms.chat.chatting import CHATML, END, chat, smollm, texts
 
 TAG = (
@@ -77,6 +80,44 @@ def test_the_data_cannot_be_changed(change):
 )
 def test_the_environment_is_that_of_transformers(template, expected):
     assert rendered(template) == expected
+
+
+HOLDERS = [
+    "m", "m.content", "m.absent", "messages", "messages[0]", "n", "n.a", "loop", "nothing", "'a b'",
+    "{'a': nothing, 'split': echo}", "namespace(strip=echo)", "(m.content | safe)",
+]  # fmt: skip
+READS = [
+    "", ".role", "['role']", ".a", "['a']", ".absent", "['{}']", ".absent.a", ".items()",
+    "['items'] is defined", ".get('a', 1)", ".split(' ')", ".strip('a')", ".split(maxsplit=1)",
+    ".first", ".last", ".index0", ".length", ".previtem", ".absent is sameas m.absent",
+]  # fmt: skip
+SETTINGS = [
+    "{% for m in ITEMS %}BODY{% endfor %}",
+    "{% for m in ITEMS if m %}{% set n.a = loop.index %}BODY{% else %}none{% endfor %}",
+    "{% for m in ITEMS %}{% for k in m %}BODY{% endfor %}{{ loop.last }}{% endfor %}",
+    "{% for m in ITEMS %}{% set n = m %}{% block b scoped %}BODY{% endblock %}{% endfor %}",
+    "{% set m = messages[1] %}{% block b %}BODY{% endblock %}",
+    "{% macro f(m, n) %}BODY{% endmacro %}{% for m in ITEMS %}{{ f(m) }}{% endfor %}",
+]
+ITEMS = ["messages", "messages[::-1]", "messages | reverse", "[]", "[messages[1]] * 300"]
+
+
+def test_the_shortcuts_give_what_jinja_does():
+    chance, jinja = random.Random(0), ImmutableSandboxedEnvironment()
+    messages = [{"role": "user", "content": "a b a", "a": None}, {"role": "assistant", "items": 1}]
+    opening = "{% set n = namespace(a='x') %}{% macro echo(x) %}<{{ x }}>{% endmacro %}"
+    for _ in range(500):
+        body = "{{ " + chance.choice(HOLDERS) + chance.choice(READS) + " }}"
+        text = opening + chance.choice(SETTINGS).replace("BODY", body)
+        text = text.replace("ITEMS", chance.choice(ITEMS))
+        try:
+            expected = jinja.from_string(text).render(messages=messages)
+        except Exception as error:
+            with pytest.raises(RejectedError) as refusal:
+                Template(text).render(messages, {})
+            assert str(error).removeprefix("'jinja2.utils") in refusal.value.reason, text
+        else:
+            assert Template(text).render(messages, {}).text == expected, text
 
 
 def test_the_date_is_today_unless_given():
