@@ -125,7 +125,7 @@ def _value_outline(value: Any) -> Hashable:
                 return *sections[1::2], *map(is_filled, sections[::2])
             if value.startswith(_RESULT_TAGS[0]):
                 return _RESULT_TAGS
-        return bool(value) and not value.isspace()
+        return not value.isspace() if value else False
     if type(value) is list:
         return list, *map(_value_outline, value)
     if type(value) is dict:

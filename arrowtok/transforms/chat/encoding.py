@@ -27,7 +27,7 @@ from arrowtok.transforms.chat.template_choice import build_renderer
 from arrowtok.util.logging import warn_once
 from arrowtok.util.messages import option
 
-BATCH_BYTES = 512 << 10  # of conversations, rendered and then encoded while they are in cache
+BATCH_BYTES = 512 << 10  # of conversations: small, so that workers can share a small table
 TEXT_BATCH_BYTES = 8 << 20
 
 
@@ -175,9 +175,9 @@ def _label_batches(
                 "tokens; leave it out"
             )
         shape = encoder.shape(_without_length_limits(_without_special_tokens(options)), False)
-        batches = render_batches(
-            get_renderer(encoder, options), _split(table, BATCH_BYTES), options
-        )
+        # Rendering evicts the engine's tables from cache, so a large table takes turns less often.
+        size = min(max(layout.size_in_bytes(table) // 8, BATCH_BYTES), 4 * BATCH_BYTES)
+        batches = render_batches(get_renderer(encoder, options), _split(table, size), options)
     for rendered in batches:
         rows = encode_with_labels(encoder.runner, shape, rendered)
         if options["train_on"] == "all":

@@ -1,6 +1,7 @@
 """Validates a row's messages and tools, and adapts them to the forms that the template takes."""
 
 import contextlib
+import operator
 from collections.abc import Container, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from arrowtok.transforms.chat.sandbox import dump_json
 from arrowtok.transforms.chat.template import ConversationError, Message, other_template_advice
 from arrowtok.transforms.chat.values import from_json
 
+STANDARD_ROLES = {"user", "assistant", "system", "tool"}
 ROLE_ALIASES = {"human": "user", "gpt": "assistant"}
 # Some templates have roles of these names, so they are renamed only in ShareGPT's own form.
 _SHAREGPT_ROLES = {
@@ -31,6 +33,7 @@ _TEXT_KEYS = {
     "content", "text", "value", "message", "msg", "body", "parts", "utterance", "response",
     "answer", "output", "refusal", "prompt", "completion",
 }  # fmt: skip
+_ROLE = operator.itemgetter("role")
 _EXAMPLE = '[{"role": "user", "content": "Hi"}, ...]'
 
 
@@ -64,15 +67,11 @@ def parse_conversation(value: Any, roles: Mapping[str, str]) -> list[Message]:
             )
         if not (value := _parse_objects(value, "a conversation")):
             raise ConversationError("the conversation has no messages; leave the row out")
-    for message in value:
-        if (
-            type(message) is not dict
-            or type(role := message.get("role")) is not str
-            or role in roles
-        ):
-            break
-    else:
-        return value
+    try:  # most conversations have nothing to rename
+        if (found := {*map(_ROLE, value)}) <= STANDARD_ROLES and found.isdisjoint(roles):
+            return value
+    except (KeyError, TypeError):
+        pass
     value = [_standardize(m, roles) if type(m) is dict else m for m in value]
     for message in value:
         if type(message) is not dict or type(message.get("role")) is not str:

@@ -23,8 +23,6 @@ from arrowtok.transforms.chat.template import ConversationError, Message, Span, 
 from arrowtok.transforms.chat.turns import TurnFinder
 from arrowtok.util.messages import option
 
-_STANDARD_ROLES = "user", "assistant", "system", "tool"
-
 
 class RenderedBatch(NamedTuple):
     """Texts, and the spans of each that are trained on."""
@@ -55,11 +53,9 @@ class Renderer(msgspec.Struct, frozen=True, cache_hash=True):
         spans: list[list[Span]] = []
         names, counts = batch.schema.names, Counter[str]()
         roles = messages.ROLE_ALIASES | dict(self.roles)
-        for row in zip(*columns, strict=True):
+        for row in map(dict, map(zip, itertools.repeat(names), zip(*columns, strict=True))):
             try:
-                text, row_spans = self._render_row(
-                    dict(zip(names, row, strict=True)), roles, counts
-                )
+                text, row_spans = self._render_row(row, roles, counts)
             except ConversationError as error:
                 raise RowError(len(texts), str(error)) from None
             except RecursionError:
@@ -172,7 +168,7 @@ def _read_variables(row: dict[str, Any], was_structs: bool) -> tuple[dict[str, A
 def _check_roles(conversation: list[Message]) -> None:
     """Refuses an unknown role in a row with nothing to train on: it may be the assistant's."""
     roles = {message["role"] for message in conversation}
-    if "assistant" not in roles and (unknown := roles.difference(_STANDARD_ROLES)):
+    if "assistant" not in roles and (unknown := roles - messages.STANDARD_ROLES):
         raise ConversationError(
             "there is nothing to train on: no message has the role 'assistant', and one has "
             f"{min(unknown)!r:.40}; say what that role stands for with {option('roles')}"

@@ -76,7 +76,7 @@ class TurnFinder:
         variables = self._variables | row_variables if row_variables else self._variables
         rendering = self._template.render(messages, variables)
         answers = rendering.answers
-        trained = [i for i in answers if i >= first_trained and is_trained_on(messages[i])]
+        trained = {i for i in answers if i >= first_trained and is_trained_on(messages[i])}
         self._audit(rendering, row_variables, counts)
         turns = self._find_spans(rendering, trained)
         if trains_all or len(trained) < len(answers):
@@ -108,7 +108,7 @@ class TurnFinder:
     def _locate(self, rendering: Rendering, indices: list[int]) -> list[Span]:
         """Finds messages of any role, with their stop tokens. Other roles cost a rendering each."""
         answers = [index for index in indices if rendering.messages[index]["role"] == "assistant"]
-        spans = _flatten(self._find_spans(rendering, answers)) if answers else []
+        spans = _flatten(self._find_spans(rendering, {*answers})) if answers else []
         for i in indices:
             if i not in answers and (span := audit.locate_message(self._template, rendering, i)):
                 spans.append(span)
@@ -181,10 +181,10 @@ class TurnFinder:
                 results.append(all(expected == found for expected, found in words))
         return results if finds_any else []
 
-    def _find_spans(self, rendering: Rendering, wanted: list[int] | None = None) -> TurnSpans:
+    def _find_spans(self, rendering: Rendering, wanted: set[int] | None = None) -> TurnSpans:
         """Finds the spans of the `wanted` messages, by default of all the assistant's."""
         find = self._spans_by_tags if self._template.is_tagged else self._spans_by_framing
-        return find(rendering, set(rendering.answers if wanted is None else wanted))
+        return find(rendering, {*rendering.answers} if wanted is None else wanted)
 
     def _spans_by_tags(self, rendering: Rendering, wanted: set[int]) -> TurnSpans:
         messages, answers = rendering.messages, rendering.answers
