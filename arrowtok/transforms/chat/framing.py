@@ -142,9 +142,9 @@ class Framing:
     def turn_end(self, text: str, passage: Passage, next_role: str | None) -> int:
         """Finds where a passage's stop token ends, and so where its loss mask ends."""
         start, end = passage.start, passage.end
-        for tail, surplus in self._surplus.items():
+        for tail in self._surplus:
             if text.endswith(tail, start, end):
-                return end - surplus
+                return end - self._surplus[tail]
         # Without a stop token of its own, a turn ends with the special token that comes next.
         is_open = passage.is_cut or next_role in self._open_before
         if is_open and (token := self._special.match(text, end)):

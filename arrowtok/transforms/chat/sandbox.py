@@ -5,6 +5,7 @@ template's time. The shortcuts cover only exact built-in types and names that it
 """
 
 import functools
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -25,6 +26,7 @@ from arrowtok.transforms.chat import limits
 GENERATION = "generation block"  # a filter whose name no template can spell
 RECORD = "the record"  # likewise a variable, with the budget; `record` in a `python_statement`
 
+_get_missing = itertools.repeat(utils.missing).__next__
 _MAX_POSITIONS = 256
 _DICT_NAMES = frozenset(dir(dict))
 _ALWAYS_SAFE = {
@@ -86,7 +88,7 @@ class RenderContext(Context):
     name = None
 
     def __init__(self, sandbox: "Sandbox", names: dict[str, Any], blocks: dict[str, Any]) -> None:
-        self.parent = self.vars = defaultdict(lambda: utils.missing, names)
+        self.parent = self.vars = defaultdict(_get_missing, names)
         self.resolve_or_missing = self.vars.__getitem__  # type: ignore[assignment]
         self.environment, self.eval_ctx = sandbox, nodes.EvalContext(sandbox)
         self.exported_vars = set()

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -169,7 +170,7 @@ def _convert(array: pa.Array) -> list[Any]:
 def _convert_structs(array: pa.StructArray) -> list[Any]:
     rows: list[Any] = [{} for _ in range(len(array))]
     for field, column in zip(array.type, array.flatten(), strict=True):
-        name = field.name
+        name = sys.intern(field.name)  # so that a look-up compares no characters
         if column.null_count < len(column):
             for row, value in zip(rows, _convert(column), strict=True):
                 if value is not None:
