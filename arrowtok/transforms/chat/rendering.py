@@ -23,8 +23,6 @@ from arrowtok.transforms.chat.template import ConversationError, Message, Span, 
 from arrowtok.transforms.chat.turns import TurnFinder
 from arrowtok.util.messages import option
 
-_STANDARD_ROLES = "user", "assistant", "system", "tool"
-
 
 class RenderedBatch(NamedTuple):
     """Texts, and the spans of each that are trained on."""
@@ -35,7 +33,7 @@ class RenderedBatch(NamedTuple):
     counts: Counter[str]  # for the summary
 
 
-class Renderer(msgspec.Struct, frozen=True):
+class Renderer(msgspec.Struct, frozen=True, cache_hash=True):
     """All that a worker needs to render conversations. Each process caches what it compiles."""
 
     template: str
@@ -55,11 +53,9 @@ class Renderer(msgspec.Struct, frozen=True):
         spans: list[list[Span]] = []
         names, counts = batch.schema.names, Counter[str]()
         roles = messages.ROLE_ALIASES | dict(self.roles)
-        for row in zip(*columns, strict=True):
+        for row in map(dict, map(zip, itertools.repeat(names), zip(*columns, strict=True))):
             try:
-                text, row_spans = self._render_row(
-                    dict(zip(names, row, strict=True)), roles, counts
-                )
+                text, row_spans = self._render_row(row, roles, counts)
             except ConversationError as error:
                 raise RowError(len(texts), str(error)) from None
             except RecursionError:
@@ -100,10 +96,7 @@ class Renderer(msgspec.Struct, frozen=True):
             first_trained = max([first_trained, *answers])
         template = self.tool_template if "tools" in variables else self.template
         finder = _build_turn_finder(self, template, kwargs)
-        for message in conversation:
-            if len(message) > 2 or type(message.get("content")) is not str:
-                messages.check_text_keys(message, finder.keys)
-        conversation = [messages.adapt(message, finder.forms) for message in conversation]
+        conversation = messages.adapt(conversation, finder.forms, finder.keys)
         trains_all = self.train_on == "all"
         try:
             text, spans = finder.render(conversation, variables, first_trained, counts, trains_all)
@@ -175,7 +168,7 @@ def _read_variables(row: dict[str, Any], was_structs: bool) -> tuple[dict[str, A
 def _check_roles(conversation: list[Message]) -> None:
     """Refuses an unknown role in a row with nothing to train on: it may be the assistant's."""
     roles = {message["role"] for message in conversation}
-    if "assistant" not in roles and (unknown := roles.difference(_STANDARD_ROLES)):
+    if "assistant" not in roles and (unknown := roles - messages.STANDARD_ROLES):
         raise ConversationError(
             "there is nothing to train on: no message has the role 'assistant', and one has "
             f"{min(unknown)!r:.40}; say what that role stands for with {option('roles')}"
