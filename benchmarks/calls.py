@@ -136,7 +136,7 @@ def gil(tokenizer: Path, corpus: Path | None) -> None:
     if not shutil.which("py-spy"):
         raise click.ClickException("it needs py-spy: pip install py-spy")
     files = layouts.corpus(corpus, 1)
-    print_row(["job", "jobs in a call"], ["GIL, %"])
+    print_row(["text for each worker", "n_jobs"], ["GIL, %"])
     for size, workers in (4 << 20, 1), (80 << 10, 1), (80 << 10, 64):
         share = fresh(gil_percent, tokenizer, files, size, workers, cores=2)
         print_row([f"{size >> 10:,} KiB", str(workers)], [share])

@@ -9,7 +9,7 @@ from arrowtok.core.columns import finder, id_lists, results
 from arrowtok.core.columns.id_buffer import IdBuffer
 from arrowtok.core.columns.layout import Column
 from arrowtok.core.columns.tables import IDS, LABELS, SOURCE_ROW, Table, take_rows
-from arrowtok.core.columns.texts import as_column, is_text, to_small_batch
+from arrowtok.core.columns.texts import as_column, is_text, read_plain, to_small_batch
 from arrowtok.core.jobs.runner import Runner
 from arrowtok.core.options.groups import BatchOptions, EncodeOptions, TokenOptions
 from arrowtok.core.options.values import (
@@ -54,8 +54,9 @@ class Encoder:
 
     def encode(self, texts: Any, options: EncodeOptions) -> Column:
         shape = self.shape(options, False)
-        if shape.is_engine_only and (batch := to_small_batch(texts)):
-            return encoding.encode_small_batch(self.engine, shape, batch)
+        if shape.is_engine_only and (batch := read_plain(texts)):
+            counts, ids = self.runner.encode_plain(batch, shape.operation, options)
+            return results.list_column(results.int32_array(ids), counts, None)
         column = as_column(texts)
         columns = encoding.encode(self.runner, shape, [Input(column)])
         return results.chunked_like(column, columns[IDS])

@@ -1,5 +1,7 @@
 """The memory that kernels fill with ids, and that then becomes an Arrow column."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 
@@ -25,9 +27,11 @@ def _allocate(length: int) -> Int32s:
 class IdBuffer:
     """A growing array for the ids of `size` bytes of text. The first `used` are filled."""
 
-    def __init__(self, size: int, expected_ids: float) -> None:
+    def __init__(self, size: int, expected_ids: float, trusted_bytes: float = math.inf) -> None:
+        """Makes room for the ids of `trusted_bytes` at most. Their rate then sizes the rest."""
         self.used, self.size = 0, size
-        length = min(int(expected_ids * MARGIN), MAX_INITIAL_IDS) + min(size, SURE_BYTES) + SPARE
+        first_ids = expected_ids if size <= trusted_bytes else expected_ids * trusted_bytes / size
+        length = min(int(first_ids * MARGIN), MAX_INITIAL_IDS) + min(size, SURE_BYTES) + SPARE
         self.array = _allocate(length)
         self.bytes_later = size  # text that the running call of the engine knows nothing of
         self._expected_rate = expected_ids / max(size, 1)

@@ -1,6 +1,5 @@
 """Builds Arrow columns from flat values and row lengths, without copying the values."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +14,7 @@ from arrowtok.kernels.arrays import Int32s, Int64s
 MAX_ITEMS = (1 << 31) - 1  # in one array with 32-bit offsets
 
 _INT32 = pa.int32()
-_list_type = functools.cache(pa.list_)
+_INT32_LISTS = pa.list_(_INT32)
 
 
 def int32_array(values: Int32s) -> pa.Array:
@@ -25,7 +24,7 @@ def int32_array(values: Int32s) -> pa.Array:
 
 def list_column(values: pa.Array, lengths: Int64s, valid: Mask | None) -> Column:
     """Builds a list column. `lengths` has an entry for every row, which is 0 for a null."""
-    list_type = _list_type(values.type)
+    list_type = _INT32_LISTS if type(values) is pa.Int32Array else pa.list_(values.type)
     if valid is None and len(values) <= MAX_ITEMS:
         offsets = np.zeros(len(lengths) + 1, np.int32)
         offsets[1:] = np.add.accumulate(lengths)

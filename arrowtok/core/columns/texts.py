@@ -31,6 +31,7 @@ _OFFSET_TYPES: dict[int, np.dtype[Any]] = {
     pa.large_string().id: np.dtype(np.int64),
     pa.large_binary().id: np.dtype(np.int64),
 }
+_STRING_ARRAYS = pa.StringArray, pa.LargeStringArray
 _VIEWS = {pa.string_view().id, pa.binary_view().id}
 _NO_TEXTS = Texts(as_bytes(b""), np.zeros(1, np.int64))
 
@@ -42,6 +43,12 @@ class Block(NamedTuple):
     valid: Mask | None
     size: int  # bytes of text
     load: Callable[[], Texts]  # the valid rows alone
+
+    @staticmethod
+    def of(texts: Texts, valid: Mask | None = None) -> "Block":
+        """Wraps valid rows that are loaded already."""
+        rows = len(texts.offsets) - 1 if valid is None else len(valid)
+        return Block(rows, valid, texts.offsets.item(-1) - texts.offsets.item(0), lambda: texts)
 
 
 class TextColumn(NamedTuple):
@@ -106,6 +113,14 @@ def to_small_batch(texts: Any) -> Texts | None:
         return None
     offsets = np.array([0, *itertools.accumulate(map(len, rows))], np.int64)
     return Texts(as_bytes(b"".join(rows)), offsets)
+
+
+def read_plain(texts: Any) -> Texts | None:
+    """Returns the rows of a string array without nulls, or of a short list of str, or else None."""
+    if type(texts) not in _STRING_ARRAYS:
+        return to_small_batch(texts)
+    layout.check(texts)
+    return None if texts.null_count else _read_buffers(texts)
 
 
 def _check_python_text(row: int, text: object) -> None:
@@ -208,10 +223,10 @@ def _to_blocks(array: pa.Array) -> Iterable[Block]:
 def _plain_block(array: pa.Array) -> Block:
     layout.check(array)
     texts, valid = _read_buffers(array), layout.valid_rows(array)
+    if valid is None:
+        return Block.of(texts)
     data, offsets = texts
     size = offsets.item(-1) - offsets.item(0)
-    if valid is None:
-        return Block(len(array), None, size, lambda: texts)
     if np.diff(offsets)[~valid].any():  # some null covers bytes, which may be anything
         return Block(len(array), valid, size, lambda: _read_buffers(array.drop_null()))
     return Block(len(array), valid, size, lambda: Texts(data, offsets[np.append(valid, True)]))

@@ -76,10 +76,12 @@ class Pool:
         items: Iterable[Item],
         workers: int,
         on_poll: Callable[[], None] = lambda: None,
+        on_idle: Callable[[], bool] = lambda: False,
     ) -> Iterator[tuple[int, Future[Result]]]:
         """Yields each item's index and future as it finishes, retrying if a worker is killed.
 
-        `on_poll` is called at least every POLL_SECONDS.
+        `on_poll` is called at least every POLL_SECONDS. `on_idle` lets the caller work while no
+        item has finished, and returns False when it has nothing to do.
         """
         from joblib.externals.loky.process_executor import ShutdownExecutorError
 
@@ -99,6 +101,8 @@ class Pool:
                         running[future] = index
                     if not running:
                         return
+                    while not any(map(Future.done, running)) and on_idle():
+                        pass
                     done = wait(running, POLL_SECONDS, FIRST_COMPLETED).done
                     on_poll()
                     if not done and not _is_manager_alive(executor):

@@ -6,15 +6,17 @@ import functools
 import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arrowtok.core.jobs import shared_files, work
+from arrowtok.core.jobs.collector import Collector
 from arrowtok.core.jobs.planner import Job, TextRange
 from arrowtok.core.jobs.pool import CACHED_OBJECTS, SharedObject, get_global_pool
-from arrowtok.core.jobs.shared_files import ArrayLocation, SharedFile
+from arrowtok.core.jobs.shared_files import MAX_REUSED_BYTES, ArrayLocation, SharedFile
 from arrowtok.core.jobs.work import Tokens
 from arrowtok.engine.engine import Engine
 from arrowtok.engine.interfaces import Texts
@@ -25,7 +27,6 @@ from arrowtok.kernels.arrays import as_bytes
 from arrowtok.loading import Source
 from arrowtok.util.messages import option
 
-MAX_REUSED_FILE_BYTES = 32 << 20
 PROBE_BYTES = 8 << 10
 
 _WARM_UP = as_bytes("Warm up: it's 12 Ünïcödé ａ é 漢字 🙂\n".encode())
@@ -48,37 +49,65 @@ class _Request(NamedTuple):
     result_file: Path
 
 
-@contextlib.contextmanager
-def run(
-    source: Source, operation: Operation, jobs: list[Job], ids_per_byte: float
-) -> Iterator[list[Tokens]]:
-    """Runs the jobs on the pool, and yields their results.
+def run(source: Source, collector: Collector, workers: int) -> None:
+    """Runs the collector's jobs on the pool and in this process, which is one of the workers.
 
-    The results lie in shared files that the next call reuses: copy them inside the `with` block.
+    If the engine holds the GIL, the pool does them all: its threads here could not feed it.
     """
-    started, idle = time.perf_counter(), _idle_files[os.getpid()]
+    started, idle, jobs = time.perf_counter(), _idle_files[os.getpid()], collector.jobs
+    shares_work = not collector.engine.holds_gil
+    # The first job is kept for this process, since it writes in place.
+    kept, pending = [0] * shares_work, collections.deque(range(shares_work, len(jobs)))
+    sent: list[tuple[int, SharedFile, SharedFile]] = []
+    errors: dict[int, RowError] = {}
+    seconds = [0.0]
+
+    def make_requests() -> Iterator[_Request]:
+        common = collector.operation, collector.ids_per_byte, share_engine(source)
+        while pending and not errors:
+            text, result = _borrow_files(idle)
+            sent.append((pending.popleft(), text, result))
+            job = jobs[sent[-1][0]]
+            texts, ranges = _write_texts(job, text), [text_range[1:] for text_range in job]
+            yield _Request(*common, text.path, texts, ranges, result.path)
+
+    def run_here() -> bool:
+        if not kept and (errors or not pending or not shares_work):
+            return False
+        number = kept.pop() if kept else pending.popleft()
+        try:
+            collector.run(number)
+        except RowError as error:
+            errors[number] = error
+        return True
+
+    def collect(index: int, future: Future[tuple[list[ArrayLocation], float]]) -> None:
+        number, text, result = sent[index]
+        if isinstance(error := future.exception(), RowError):
+            errors[number] = error
+        else:
+            locations, taken = future.result()
+            seconds.append(taken)
+            ids, counts, *others = shared_files.read(result.path, locations)
+            collector.add(number, Tokens(counts, ids, *others), is_borrowed=True)
+        if all(file.path.stat().st_size <= MAX_REUSED_BYTES for file in (text, result)):
+            idle.append((text, result))
+
+    pool, processes = get_global_pool(), workers - shares_work
     try:
-        files = [_borrow_files(idle) for _ in jobs]
-        common = operation, ids_per_byte, share_engine(source)
-        requests = (
-            _Request(*common, text.path, _write_texts(job, text), [r[1:] for r in job], result.path)
-            for job, (text, result) in zip(jobs, files, strict=True)
-        )
-        # An error is raised only when no job is left that could write to these files.
-        futures = dict(get_global_pool().completed(_run_in_worker, requests, len(jobs)))
-        answers = [futures[index].result() for index in range(len(jobs))]
-        overheads.append(time.perf_counter() - started - max(seconds for _, seconds in answers))
-        results = [
-            Tokens(*shared_files.read(result.path, locations))
-            for (_, result), (locations, _) in zip(files, answers, strict=True)
-        ]
-    except OSError as error:
+        for ended in pool.completed(_run_in_worker, make_requests(), processes, on_idle=run_here):
+            collect(*ended)
+    except BaseException as error:
+        pool.stop()  # a job that is left could write to a file whose path is reused
+        if not isinstance(error, OSError):
+            raise
         advice = f"free some memory or temporary space, or pass {option('backend', 'threads')}"
         raise StorageError(f"cannot send text to the workers ({error}); {advice}") from None
-    yield results
-    idle += [
-        pair for pair in files if all(f.path.stat().st_size <= MAX_REUSED_FILE_BYTES for f in pair)
-    ]
+    run_here()  # the kept job, if this process was never idle
+    if errors:
+        raise errors[min(errors)]
+    if not shares_work:
+        overheads.append(time.perf_counter() - started - max(*seconds, sum(seconds) / workers))
 
 
 def seconds_per_byte(engine: Engine, job: Job) -> float:
@@ -127,8 +156,9 @@ def _run_in_worker(request: _Request) -> tuple[list[ArrayLocation], float]:
     ]
     started = time.perf_counter()
     out = work.make_job_buffer(request.operation, job, request.ids_per_byte)
-    tokens = work.run_job(engine, request.operation, job, out)
-    if request.operation.kind == "encode":
-        tokens = tokens._replace(ids=out.array[: out.used])
+    # The kernel writes ids straight into a reused file. If they outgrow it, `write` extends it.
+    if request.result_file.stat().st_size:
+        out.array = shared_files.map_file(request.result_file).view(np.int32)
+    counts, ids, *others = work.run_apart(engine, request.operation, job, out)
     seconds = time.perf_counter() - started
-    return shared_files.write(request.result_file, tokens), seconds
+    return shared_files.write(request.result_file, [ids, counts, *others]), seconds

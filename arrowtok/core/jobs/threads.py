@@ -70,10 +70,10 @@ def _get_pool(pid: int) -> _ThreadPool:
     return _ThreadPool()
 
 
-def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
+def run(calls: Sequence[Callable[[], Result]], workers: int = MAX_THREADS) -> list[Result]:
     """Runs the calls in parallel, the first on this thread, and raises the earliest call's error.
 
-    There may be fewer threads than calls, so all threads take their calls from one queue.
+    At most `workers` threads, this one included, take their calls from one queue.
     """
     results: list[Any] = [None] * len(calls)
     errors: dict[int, BaseException] = {}
@@ -97,7 +97,7 @@ def run(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     all_ended.acquire()
     pool, caller = _get_pool(os.getpid()), threading.get_ident()
     try:
-        for _ in range(len(calls) - 1):
+        for _ in range(min(len(calls), workers) - 1):
             if not pending or not pool.submit(run_pending):
                 break
         run_call(0)

@@ -1,5 +1,6 @@
 """What a worker does with one job, on whichever backend it runs."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,16 +31,18 @@ def concat(results: list[Tokens]) -> Tokens:
         return results[0]
     if not results:
         return Tokens(np.empty(0, np.int64))
-    return Tokens(*map(np.concatenate, zip(*results, strict=True)))
+    fields = zip(*results, strict=True)
+    return Tokens(*(np.concatenate(f) if any(map(len, f)) else f[0] for f in fields))
 
 
-def make_buffer(operation: Operation, size: int, rows: int, ids_per_byte: float) -> IdBuffer:
+def make_buffer(
+    operation: Operation, size: int, rows: int, ids_per_byte: float, trusted_bytes: float = math.inf
+) -> IdBuffer:
     """Allocates the ids for `size` bytes of text. Only the operation "encode" needs any."""
     if operation.kind != "encode":
         return IdBuffer(0, 0)
-    return IdBuffer(
-        size, size * ids_per_byte + rows * (len(operation.before) + len(operation.after))
-    )
+    special_ids = rows * len(operation.before + operation.after)
+    return IdBuffer(size, size * ids_per_byte + special_ids, trusted_bytes)
 
 
 def make_job_buffer(operation: Operation, job: Job, ids_per_byte: float) -> IdBuffer:
@@ -47,6 +50,12 @@ def make_job_buffer(operation: Operation, job: Job, ids_per_byte: float) -> IdBu
     for text_range in job:
         size, rows = size + text_range.size, rows + text_range.rows
     return make_buffer(operation, size, rows, ids_per_byte)
+
+
+def run_apart(engine: Engine, operation: Operation, job: Job, out: IdBuffer) -> Tokens:
+    """Runs a job that has `out` to itself, and returns a result that holds its ids."""
+    tokens = run_job(engine, operation, job, out)
+    return Tokens(tokens.counts, out.array[: out.used]) if operation.kind == "encode" else tokens
 
 
 def run_job(engine: Engine, operation: Operation, job: Job, out: IdBuffer) -> Tokens:

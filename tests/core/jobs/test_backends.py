@@ -14,8 +14,8 @@ import pyarrow as pa
 import pytest
 
 import arrowtok
-from arrowtok.core.jobs import cores, pool, processes, shared_files
-from arrowtok.errors import StorageError, WorkerError
+from arrowtok.core.jobs import cores, planner, pool, processes, shared_files
+from arrowtok.errors import RowError, StorageError, WorkerError
 from tests.loaded import ours, prose, small
 from tests.support import reference_ids, tokenizer_file
 
@@ -46,6 +46,28 @@ def test_every_backend_gives_the_same(backend, n_jobs, expected):
         assert result == tok.encode_batch(table, n_jobs=1, **options)
 
 
+@pytest.mark.parametrize("backend", ["threads", "processes"])
+def test_many_jobs_for_each_worker(backend, expected, monkeypatch):
+    tok, table = ours("gpt2"), pa.table({"text": ROWS})
+    with_offsets = tok.encode_batch(table, n_jobs=1, return_offsets_mapping=True)
+    monkeypatch.setattr(planner, "MAX_JOB_BYTES", 3000)
+    monkeypatch.setattr(planner, "LAST_JOB_BYTES", 500)
+    workers = {"backend": backend, "n_jobs": 3}
+    assert tok.encode(ROWS, **workers).to_pylist() == expected
+    assert tok.encode_batch(table, return_offsets_mapping=True, **workers) == with_offsets
+    for first in (0, 3, 40, 150):
+        rows = [prose(200)] * first + [b"\xff" * 900] * (200 - first)
+        with pytest.raises(RowError, match=f"row {first}: .*UTF-8"):
+            tok.encode(rows, **workers)
+
+
+def test_ids_that_outgrow_the_shared_file(monkeypatch):
+    tok, rows = ours("gpt2"), ["\x01🙂" * 500] * 200
+    monkeypatch.setattr(processes, "_idle_files", {os.getpid(): []})
+    tok.encode(ROWS, **ON_PROCESSES)
+    assert tok.encode(rows, **ON_PROCESSES) == tok.encode(rows, n_jobs=1)
+
+
 def test_workers_stay_and_only_small_requests_are_pickled(monkeypatch):
     ours("gpt2").encode(ROWS, **ON_PROCESSES)
     pids, executor, sizes = worker_pids(), pool.get_global_pool()._executor, []
@@ -57,7 +79,7 @@ def test_workers_stay_and_only_small_requests_are_pickled(monkeypatch):
 
     monkeypatch.setattr(executor, "submit", measured)
     ours("gpt2").encode(ROWS, **ON_PROCESSES)
-    assert worker_pids() == pids and len(sizes) == 2 and max(sizes) < 2000
+    assert worker_pids() == pids and len(sizes) == 1 and max(sizes) < 2000
 
 
 @linux_only
@@ -117,7 +139,7 @@ os.kill(os.getpid(), 9)
     for _ in range(300):
         if any(map(is_running, pids)):
             time.sleep(0.1)
-    assert len(pids) == 2 and not any(map(is_running, pids))
+    assert len(pids) == 1 and not any(map(is_running, pids))
 
 
 @linux_only

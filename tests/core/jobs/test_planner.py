@@ -10,15 +10,24 @@ from tests.loaded import ours, prose
 from tests.support import reference_ids
 
 KIB = 1 << 10
+TINY_JOBS = {
+    "INLINE_BYTES": 64,
+    "JOB_BYTES": 32,
+    "LAST_JOB_BYTES": 100,
+    "MAX_JOB_BYTES": 400,
+    "ONE_JOB_BYTES": 600,
+}
 
 
 def sizes(rows, workers, cutter=None):
     block = texts.read(pa.array(rows)).blocks[0].load()
-    return [planner.job_size(job) for job in planner.plan([block], workers, cutter)]
+    useful = planner.useful_workers(block.offsets[-1], workers)
+    return [planner.job_size(job) for job in planner.plan([block], useful, cutter)]
 
 
 @pytest.mark.parametrize(
-    ("kib", "workers", "jobs"), [(63, 8, 1), (64, 8, 2), (127, 8, 3), (1024, 8, 8), (1024, 1, 1)]
+    ("kib", "workers", "jobs"),
+    [(63, 8, 1), (64, 8, 2), (192, 8, 3), (1024, 4, 4), (1024, 64, 6), (1024, 1, 1)],
 )
 def test_the_number_of_jobs(kib, workers, jobs):
     assert len(sizes(["x" * KIB] * kib, workers)) == jobs
@@ -26,6 +35,16 @@ def test_the_number_of_jobs(kib, workers, jobs):
 
 def test_jobs_are_balanced_by_bytes_not_rows():
     assert sizes(["x" * 50 * KIB] * 2 + ["x" * KIB] * 100, 2) == [100 * KIB, 100 * KIB]
+
+
+def test_jobs_are_bounded_and_get_smaller_towards_the_end():
+    found = sizes(["x" * KIB] * 30_000, 2)
+    assert found[0] == max(found) == planner.MAX_JOB_BYTES and found[-1] <= planner.LAST_JOB_BYTES
+
+
+def test_one_worker_cuts_a_very_long_row():
+    found = sizes(["some words " * 1_500_000], 1, ours("gpt2")._encoder.engine)
+    assert max(found) <= planner.ONE_JOB_BYTES
 
 
 def test_a_long_row_is_divided_only_where_that_is_safe():
@@ -45,12 +64,10 @@ def test_any_division_gives_the_same_ids(name, chunks, n_jobs):
     column = pa.chunked_array(rows, pa.string())
     expected = reference_ids(name, column.to_pylist())
     with pytest.MonkeyPatch.context() as patch:
-        for constant, value in {"INLINE_BYTES": 64, "JOB_BYTES": 32, "LONG_ROW_BYTES": 600}.items():
+        for constant, value in TINY_JOBS.items():
             patch.setattr(planner, constant, value)
         patch.setattr(texts, "SMALL_CHUNK_BYTES", 1)
         patch.setattr(runner, "ROUND_BYTES", 3000)
-        patch.setattr(runner, "WAVE_JOB_BYTES", 400)
-        patch.setattr(runner, "PARALLEL_COPY_IDS", 50)
         assert ours(name).encode(column, n_jobs=n_jobs).to_pylist() == expected
         counts = ours(name).count(column, n_jobs=n_jobs).to_pylist()
     assert counts == [None if ids is None else len(ids) for ids in expected]

@@ -2,6 +2,7 @@ import functools
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -44,6 +45,14 @@ def test_the_ids_are_right_when_threads_are_refused(scarce_threads):
     rows = [prose(200, seed) for seed in range(600)]
     ids = ours("gpt2").encode(rows, n_jobs=8, backend="threads")
     assert ids.to_pylist() == reference_ids("gpt2", rows)
+
+
+def test_no_more_threads_than_workers_take_calls():
+    def call():
+        time.sleep(0.001)
+        return threading.get_ident()
+
+    assert len(set(threads.run([call] * 20, workers=2))) <= 2
 
 
 def test_the_error_of_the_earliest_call_is_raised_after_all_have_ended():
