@@ -1,5 +1,6 @@
 """The engine: one tokenizer's stages, joined into a program that runs in one native call."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from arrowtok.engine.offsets import OffsetBuffer, TokenOffsets, build_offset_tab
 from arrowtok.engine.piece_cache import Logs, PieceCache, choose_seeds
 from arrowtok.engine.preprocessor import Preprocessor
 from arrowtok.engine.spaces import use_plain_spaces
-from arrowtok.engine.split_points import SplitPoint, find_safe_boundary
+from arrowtok.engine.split_points import SeparatorFinder, SplitPoint, find_safe_boundary
 from arrowtok.engine.worker import IdBuffer, Operation, Worker
 from arrowtok.errors import RowError
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s
@@ -89,6 +90,10 @@ class Engine:
             return SplitPoint(end, resume, int(self.count(Texts(row, np.array(found)))[0]))
         except RowError:  # encoding the row whole will report it, in its place
             return None
+
+    @functools.cached_property
+    def separators(self) -> SeparatorFinder:
+        return SeparatorFinder(self.preprocessor, self._joins)
 
     def run(self, operation: Operation, texts: Texts, out: IdBuffer) -> Int64s:
         """Appends each row's ids to `out`, and returns the rows' lengths."""

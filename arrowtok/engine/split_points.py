@@ -12,12 +12,18 @@ import functools
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from arrowtok.engine.interfaces import ALWAYS_SPLIT, Boundary
 from arrowtok.engine.preprocessor import Preprocessor
-from arrowtok.kernels.arrays import Bytes, as_bytes
+from arrowtok.kernels.arrays import ByteMatrix, Bytes, Int64s, as_bytes
 from arrowtok.kernels.bpe.cuts import JoinFilter, can_cut_at
+from arrowtok.kernels.encode import clipping
 
 SEARCHED_BYTES = 4096
+# Few different characters come before these, so each such boundary is proved once and remembered.
+_SEPARATORS = np.array([*map(ord, " \n\uff0c\u3002")], np.int32)
+_REMEMBERED_CHARACTERS = 1 << 16
 
 
 class SplitPoint(NamedTuple):
@@ -52,3 +58,27 @@ def find_safe_boundary(
             begin = position + len(nearby) - len(whole) + len(text[:index].encode())
             return begin, begin + len(pair[0].encode())
     return None
+
+
+class SeparatorFinder:
+    """Finds safe boundaries before spaces and their like, for many rows at once. Thread-safe."""
+
+    def __init__(self, preprocessor: Preprocessor, joins: JoinFilter | None) -> None:
+        self._is_safe = functools.partial(_is_safe, preprocessor, joins)
+        self._verdicts: ByteMatrix = np.zeros((len(_SEPARATORS), _REMEMBERED_CHARACTERS), np.uint8)
+
+    def find(self, data: Bytes, positions: Int64s, stops: Int64s) -> tuple[Int64s, Int64s]:
+        """Returns the byte range of the character before a safe boundary soon after each position.
+
+        The range ends at -1 if there is none before the matching stop.
+        """
+        resumes, ends = positions.copy(), np.full(len(positions), -1, np.int64)
+        stops, search = np.minimum(stops, positions + SEARCHED_BYTES // 4), 0
+        while True:
+            search, separator, left = clipping.find_separators(
+                data, _SEPARATORS, self._verdicts, stops, resumes, ends, search
+            )
+            if search == len(stops):
+                return resumes, ends
+            is_safe = self._is_safe(Boundary(chr(left), chr(_SEPARATORS.item(separator))))
+            self._verdicts[separator, left] = clipping.SAFE if is_safe else clipping.UNSAFE

@@ -1,5 +1,6 @@
 """Encodes columns of text to finished columns: read, run the engine, truncate and assemble."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -52,12 +53,6 @@ def count(runner: Runner, shape: Shape, text_input: Input) -> Column:
     return pa.array(counts, mask=None if valid is None else ~valid)
 
 
-def encode_small_batch(engine: Engine, shape: Shape, batch: Texts) -> Column:
-    out = IdBuffer(len(batch.data), 0)
-    counts = engine.run(shape.operation, batch, out)
-    return results.list_column(results.int32_array(out.finish()), counts, None)
-
-
 def count_small_batch(engine: Engine, shape: Shape, batch: Texts) -> Column:
     counts = engine.run(shape.operation, batch, IdBuffer(len(batch.data), 0))
     return pa.Array.from_buffers(_INT64, len(counts), [None, pa.py_buffer(counts)], 0)
@@ -74,10 +69,9 @@ def _run(
         if shape.options["is_split_into_words"]:
             return pretokenized.run(runner, operation, text_input.column, shape.options)
         column = texts.read(text_input.column)
-        if clipper:
-            column = clipper.clip(column)
-        tokens = runner.run(column, operation, shape.options["n_jobs"], shape.options["backend"])
-        return tokens, column.valid
+        n_jobs, backend = shape.options["n_jobs"], shape.options["backend"]
+        run = functools.partial(runner.run, operation=operation, n_jobs=n_jobs, backend=backend)
+        return clipper.run(column, run) if clipper else run(column), column.valid
     except RowError as error:
         place = "" if text_input.name is None else f"column {text_input.name!r}"
         raise error.moved(place=place) from None
@@ -134,17 +128,14 @@ def _usable_counts(tokens: Sequence[Tokens], valid: Mask | None, shape: Shape) -
 def _make_clipper(runner: Runner, shape: Shape) -> Clipper | None:
     """Makes a Clipper if the ends of long rows can be dropped before encoding, or returns None."""
     rule = shape.truncating
-    # Offsets and words count from the start of a text, so then that start must be read.
-    if (
-        rule is None
-        or rule.overflows
-        or (rule.side == "left" and shape.operation.kind == "offsets")
-    ):
+    if rule is None or rule.overflows or shape.options["is_split_into_words"]:
         return None
-    if shape.options["is_split_into_words"]:
+    # Offsets and words count from the start of a text, so then that start must be read. And a
+    # vocabulary with no unknown token may refuse the first character of a clipped text.
+    if rule.side == "left" and (shape.operation.kind == "offsets" or runner.engine.model.can_fail):
         return None
     # A clipped text must still be too long, even after an EOS at its end is dropped.
-    return Clipper(runner.engine, rule.room + 2, rule.side, shape.operation.split_special_tokens)
+    return Clipper(runner.engine, rule.room + 2, rule.side)
 
 
 def _depends_on_whole_lengths(counts: list[Int64s], shape: Shape) -> bool:

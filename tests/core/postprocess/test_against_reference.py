@@ -156,7 +156,7 @@ def test_each_post_processor(name, tmp_path):
 def test_clipping_long_rows_changes_nothing(name, words, keywords, with_places):
     pairs = [(prose(words[0], 3), prose(words[1], 5)), ("a", "b"), (" " * 600 + prose(60), "")]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pretruncation, "SHORT_ROW_BYTES", 0)
+        patch.setattr(pretruncation, "SHORT_BYTES", 0)
         keywords = keywords | {"return_overflowing_tokens": False}
         asked = MASKS | PLACES if with_places else MASKS
         assert_same(ours(name), private_reference(name), pairs, keywords, asked)
