@@ -80,12 +80,13 @@ def call(names: tuple[str, ...], corpus: Path | None, repeats: int, megabytes: f
 @repeats_option
 @click.option("--row-megabytes", default=50.0)
 def scaling(tokenizer: Path, corpus: Path | None, repeats: int, row_megabytes: float) -> None:
-    """Two workers against one: batches of 1,000 rows, one long row, and a file."""
+    """Two workers against one: batches of 1,000 and 10,000 rows, one long row, and a file."""
     fixture, backends = inputs.main_fixture(corpus), ("auto", "threads", "processes")
     print_row(["MB/s", "two workers on"], ["one worker", "two workers", "ratio"])
     for name, trial in {
-        "batch": partial(fresh, trials.batch_speed, tokenizer, fixture, 0),
-        "long row": partial(fresh, trials.batch_speed, tokenizer, fixture, row_megabytes),
+        "1,000 rows": partial(fresh, trials.batch_speed, tokenizer, fixture, 1000, 0),
+        "10,000 rows": partial(fresh, trials.batch_speed, tokenizer, fixture, 10_000, 0),
+        "long row": partial(fresh, trials.batch_speed, tokenizer, fixture, 1, row_megabytes),
         "file": partial(fresh, trials.file_speed, tokenizer, fixture),
     }.items():
         one, *twos = interleaved(

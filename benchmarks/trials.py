@@ -96,7 +96,7 @@ def call_speed(engine: str, tokenizer: str, fixture: str, megabytes: float) -> f
 
 
 def batch_speed(
-    tokenizer: str, fixture: str, row_megabytes: float, jobs: int, backend: Any
+    tokenizer: str, fixture: str, rows: int, row_megabytes: float, jobs: int, backend: Any
 ) -> float:
     """One pass in batches of rows, or one row of `row_megabytes` if that is not zero."""
     texts = inputs.read_texts(Path(fixture), row_megabytes or 100)
@@ -107,7 +107,7 @@ def batch_speed(
     encode = arrowtok.load(tokenizer).encode
     for _ in range(3):
         encode(POOL_WARM_UP, n_jobs=jobs, backend=backend)
-    batches = (texts[first : first + BATCH_ROWS] for first in range(0, len(texts), BATCH_ROWS))
+    batches = (texts[first : first + rows] for first in range(0, len(texts), rows))
     taken = sum(seconds(encode, batch, n_jobs=jobs, backend=backend) for batch in batches)
     return megabytes_of(texts) / taken
 
