@@ -36,6 +36,9 @@ JOBS = {
     "parquet to parquet": ("parquet", "parquet"),
     "jsonl.gz": ("jsonl.gz", "bin"),
     "jsonl.zst": ("jsonl.zst", "bin"),
+    "wide parquet": ("wide parquet", "parquet"),  # only arrowtok writes the other columns too
+    "nested jsonl.gz": ("nested jsonl.gz", "bin"),
+    "nested jsonl.zst": ("nested jsonl.zst", "bin"),
     "one jsonl": ("one jsonl", "bin"),
 }
 SHAPES = {name: (name, "bin") for name in ("short parquet", "short csv", "tiny jsonl")}
@@ -72,6 +75,10 @@ class Job(NamedTuple):
         return self._run(["-P", scripts.__file__, name, *settings, *self.files], ROOT)
 
     def _run(self, arguments: list, folder: Path) -> Measured:
+        for file in self.files:  # some systems drop idle pages, which only the first run would miss
+            with file.open("rb") as content:
+                while content.read(1 << 20):
+                    pass
         seconds, peak = run_process(arguments, folder)
         digest = self._digest()
         shutil.rmtree(self.output, ignore_errors=True)

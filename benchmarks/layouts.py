@@ -64,6 +64,42 @@ def _json_lines(files: list[Path]) -> Iterator[bytes]:
         yield msgspec.json.Encoder().encode_lines(rows)
 
 
+def _with_metadata(file: Path) -> pa.Table:
+    """The texts with columns like those of FineWeb."""
+    texts = _texts(file)
+    digests = [
+        hashlib.sha256(f"{file.name} {row}".encode()).hexdigest() for row in range(len(texts))
+    ]
+    columns = {
+        "id": [f"<urn:uuid:{digest[:32]}>" for digest in digests],
+        "url": [f"https://www.{digest[32:40]}.org/articles/{digest[40:]}" for digest in digests],
+        "date": [
+            f"2024-{row % 12 + 1:02}-{row % 28 + 1:02}T09:30:00Z" for row in range(len(texts))
+        ],
+        "language_score": [int(digest[:8], 16) / (1 << 32) for digest in digests],
+    }
+    return pa.table({"text": texts, **columns})
+
+
+def _nested_lines(files: list[Path]) -> Iterator[bytes]:
+    """JSON Lines as Dolma and datatrove write them: an id, the text, and an object of the rest."""
+    for file in files:
+        rows = [
+            {
+                "id": row.pop("id"),
+                "text": row.pop("text"),
+                "metadata": row | {"tags": ["web", "en"]},
+            }
+            for row in _with_metadata(file).to_pylist()
+        ]
+        yield msgspec.json.Encoder().encode_lines(rows)
+
+
+def _parquet_with_metadata(files: list[Path], folder: Path) -> None:
+    for number, file in enumerate(files):
+        pq.write_table(_with_metadata(file), folder / f"{number}.parquet", row_group_size=1000)
+
+
 def _separated(files: list[Path]) -> Iterator[bytes]:
     """Readers of plain text differ on line ends and blank documents, so there are none such."""
     for file in files:
@@ -102,6 +138,9 @@ WRITERS: dict[str, Callable[[list[Path], Path], object]] = {
     "text": _each(_separated, ".txt"),
     "jsonl.gz": _each(_json_lines, ".jsonl.gz"),
     "jsonl.zst": _each(_json_lines, ".jsonl.zst"),
+    "wide parquet": _parquet_with_metadata,
+    "nested jsonl.gz": _each(_nested_lines, ".jsonl.gz"),
+    "nested jsonl.zst": _each(_nested_lines, ".jsonl.zst"),
     "one jsonl": _one_file,
     "short parquet": lambda files, to: pq.write_table(_short_rows(files), to / "rows.parquet"),
     "short csv": lambda files, to: pyarrow.csv.write_csv(_short_rows(files), to / "rows.csv"),

@@ -38,6 +38,7 @@ def main() -> None:
     # Imports make many objects that stay. Collecting often, and again at exit, would walk them all.
     gc.set_threshold(GC_THRESHOLD)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each core
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so all reuse the same memory
     try:
         commands(prog_name="arrowtok")
     finally:

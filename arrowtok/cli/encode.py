@@ -7,6 +7,7 @@ import click
 from arrowtok.cli import flags, terminal
 from arrowtok.core.options.groups import ChunkFileOptions, CountOptions, FileOptions
 from arrowtok.core.options.values import DEFAULT_TOKENIZER
+from arrowtok.io import formats
 
 
 @flags.command(FileOptions)
@@ -24,9 +25,14 @@ def encode(paths: tuple[str, ...], as_json: bool, quiet: bool, **keywords: Any) 
     The output has the rows of all inputs in order, with input_ids in place of the text. If a run
     that writes a folder is interrupted, the same command resumes it.
     """
-    from arrowtok.pipeline.encode import encode_files
+    from arrowtok.util import early_checksums
 
-    terminal.print_result(encode_files(paths, progress=not quiet, **keywords), as_json, quiet)
+    is_folder = not str(keywords["output"]).lower().endswith(".parquet")  # only its plan needs them
+    with early_checksums.begin(paths if is_folder else (), formats.detect_by_name):
+        from arrowtok.pipeline.encode import encode_files
+
+        result = encode_files(paths, progress=not quiet, **keywords)
+    terminal.print_result(result, as_json, quiet)
 
 
 @flags.command(CountOptions)

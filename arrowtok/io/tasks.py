@@ -111,18 +111,18 @@ _thread_state = threading.local()  # each thread keeps at most one cursor
 
 
 def read_chunks(
-    file_range: FileRange, read: Callable[[int, int], Iterator[Chunk]], run_key: object
+    file_range: FileRange, read: Callable[[FileRange], Iterator[Chunk]], run_key: object
 ) -> Iterator[Chunk]:
     """Yields the chunks that cover a range, continuing from this thread's cursor if it can.
 
-    `read` gives a file's chunks from an origin, and `run_key` tells one run from the next.
+    `read` gives a file's chunks from a range's origin, and `run_key` tells one run from the next.
     """
     key = run_key, os.getpid(), file_range.file, file_range.origin
     cursor: _Cursor | None = vars(_thread_state).pop("cursor", None)
     if cursor and cursor.key == key and cursor.position <= file_range.start:
         chunks, first = cursor.rest, [cursor.chunk]
     else:
-        chunks, first = read(file_range.file, file_range.origin), []
+        chunks, first = read(file_range), []
     del cursor
     for chunk in itertools.chain(first, chunks):
         yield chunk
@@ -132,9 +132,12 @@ def read_chunks(
 
 
 def read_batches(
-    task: Task, ranges: Iterator[tuple[FileRange, Iterator[Chunk]]], added_row_bytes: int
+    task: Task,
+    ranges: Iterator[tuple[FileRange, Iterator[Chunk]]],
+    added_row_bytes: int,
+    scale: int,
 ) -> Generator[Batch, None, None]:
-    """Yields a task's rows in batches of about BATCH_BYTES, given the chunks of its ranges.
+    """Yields a task's rows in batches of about `scale` times BATCH_BYTES, from its ranges' chunks.
 
     `added_row_bytes` is what a row will gain however short it is, as by padding.
     """
@@ -147,7 +150,7 @@ def read_batches(
             input_bytes -= pending[-1].input_bytes
             size += table_bytes(batch.table) + added_row_bytes * len(batch.table)
             # A bad row is reported before a later fault in the file can end the run.
-            if size >= 0.8 * BATCH_BYTES or batch.unreadable:
+            if size >= 0.8 * scale * BATCH_BYTES or batch.unreadable:
                 yield _concat_batches(pending)
                 pending, size = [], 0
     if pending:

@@ -27,6 +27,9 @@ def prepare_file_run(
     )
     if not run.passthrough:
         inputs.read_only_wanted()
+    # Elsewhere a batch becomes a row group, is packed, or takes much memory as Python objects.
+    if run.writer.id_types and not (run.packing or conversion.has_labels):
+        inputs.enlarge_batches()
     return run
 
 

@@ -64,9 +64,9 @@ def run_on_workers(
     assignments = [Assignment(n, tasks[n], shares[n], inner) for n in largest_first]
     if backend == "ray":
         return _on_ray(work, assignments, report, options["n_jobs"])
-    if min(count, len(tasks)) <= 1:
+    if len(tasks) <= 1 or (count == 1 and options["n_jobs"] == 1):
         return (work(report, assignment) for assignment in assignments)
-    if backend == "processes":
+    if backend == "processes" and count > 1:
         return _on_processes(work, assignments, report, min(count, len(tasks)))
     return _on_threads(work, assignments, report, count)
 

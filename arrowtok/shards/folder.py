@@ -6,7 +6,6 @@ that finds its plan replaced removes what it has just written, and stops. Of the
 start from one plan, only the one that creates that plan's marker may replace it.
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -23,7 +22,7 @@ from arrowtok.io.filesystem.listing import map_concurrently
 from arrowtok.io.filesystem.location import FileInfo, Location
 from arrowtok.io.shard_names import SHARD_NAME, STEM_PATTERN, SUFFIX_PATTERN
 from arrowtok.shards.manifest import (
-    APPENDED_VERSION,
+    FORMAT_VERSION,
     InputFile,
     Manifest,
     MixtureInput,
@@ -81,7 +80,9 @@ class Folder:
         """Reads a file of the folder, and raises unless it has the recorded checksum."""
         with storage_errors(f"read {quoted(self)}"):
             content = (self.location / file.name).content() or b""
-        if hashlib.sha256(content).hexdigest() != file.sha256:
+        checksum, recorded = file.choose_checksum(is_quick=True)
+        checksum.update(content)
+        if checksum.hexdigest() != recorded:
             raise StorageError(
                 f"{quoted(self)} is damaged: {file.name!r} is missing or has the wrong checksum; "
                 "see arrowtok check"
@@ -308,7 +309,7 @@ class Folder:
         with storage_errors(f"read {quoted(location)}"):
             if (content := location.content()) is None:
                 return None
-        return parse_versioned(content, choose_type, APPENDED_VERSION, location)
+        return parse_versioned(content, choose_type, FORMAT_VERSION, location)
 
 
 def record_path(stem: str) -> str:

@@ -16,14 +16,16 @@ from arrowtok.io.filesystem.listing import FileEntry, map_concurrently
 from arrowtok.io.formats import detect_by_name
 from arrowtok.io.shard_names import PLAN_ID_DIGITS
 from arrowtok.io.tasks import Task
+from arrowtok.shards import metadata
 from arrowtok.shards.metadata import Record, TokenizerChoice
 from arrowtok.shards.summary import Share, Totals
 from arrowtok.shards.tokenizer_hash import Identity
+from arrowtok.util import early_checksums
 from arrowtok.version import __version__
 
-FORMAT_VERSION = 1
-# The shards of an appended folder have several ids, which a reader of version 1 takes for strays.
-APPENDED_VERSION = 2
+# Version 2 is version 1 after an append: its shards have several ids. Both record SHA-256, and
+# such a folder keeps doing so, for the releases that can read it. Version 3 records only XXH3.
+FIRST_VERSION, APPENDED_VERSION, FORMAT_VERSION = 1, 2, 3
 RULES = 3  # raised when a release gives other rows for the same plan
 BAD_ROW_OPTIONS = "on_error", "max_row_bytes"
 CHECKED_BYTES = 8 << 30  # of local files, read whole in a few seconds
@@ -128,9 +130,10 @@ class Plan(msgspec.Struct, Generic[Input], frozen=True, kw_only=True):
 
     def before_last_append(self) -> Self:
         *earlier, last = self.earlier
+        was_first = self.format_version == APPENDED_VERSION and not earlier
         return replace(
             self,
-            format_version=APPENDED_VERSION if earlier else FORMAT_VERSION,
+            format_version=FIRST_VERSION if was_first else self.format_version,
             id=last.id,
             earlier=earlier,
             inputs=self.inputs[: last.inputs],
@@ -165,7 +168,7 @@ class Plan(msgspec.Struct, Generic[Input], frozen=True, kw_only=True):
     def record(self) -> Record:
         """The metadata that each of the folder's shards carries."""
         fields = {name: getattr(self, name) for name in Record.__struct_fields__}
-        return replace(Record(**fields), format_version=FORMAT_VERSION)
+        return replace(Record(**fields), format_version=metadata.FORMAT_VERSION)
 
     def with_id(self) -> Self:
         """A copy whose id is the digest of all that decides its shards."""
@@ -184,13 +187,23 @@ class Plan(msgspec.Struct, Generic[Input], frozen=True, kw_only=True):
         return replace(self, options=self.options | rules)
 
 
-class StoredFile(msgspec.Struct, frozen=True):
+class StoredFile(msgspec.Struct, frozen=True, omit_defaults=True):
     """A file of the folder, with its checksums."""
 
     name: str  # relative to the folder
     size: int
-    sha256: str
-    xxh3: str | None = None  # ten times as fast to check. 0.1.0 did not record it.
+    sha256: str | None = None  # only before version 3
+    xxh3: str | None = None  # 0.1.0 did not record it
+
+    def __post_init__(self) -> None:
+        if self.sha256 is None and self.xxh3 is None:
+            raise ValueError(f"{self.name!r:.100} has no checksum")
+
+    def choose_checksum(self, is_quick: bool) -> tuple[Any, str | None]:
+        """Returns a new hash object, and the digest that the file must give it."""
+        if self.sha256 is None or (is_quick and self.xxh3):
+            return xxhash.xxh3_64(), self.xxh3
+        return hashlib.sha256(), self.sha256
 
 
 class Shard(msgspec.Struct, frozen=True, kw_only=True):
@@ -263,7 +276,9 @@ def fingerprint_files(entries: Sequence[FileEntry]) -> list[InputFile]:
             whole.add(entry)
             budget -= entry.size
     is_brief = all(entry.location.is_local and entry.size <= BLOCK_BYTES for entry in entries)
-    return map_concurrently(lambda entry: _fingerprint(entry, entry in whole), entries, is_brief)
+    files = map_concurrently(lambda entry: _fingerprint(entry, entry in whole), entries, is_brief)
+    early_checksums.stop()  # whatever is left is no input
+    return files
 
 
 def match_fingerprints(
@@ -305,8 +320,7 @@ def _fingerprint(entry: FileEntry, is_whole: bool) -> InputFile:
         of_ends = xxhash.xxh3_64_hexdigest(ends)
         if not is_whole and entry.state and entry.state.revision:
             return InputFile(entry.name, size, of_ends, revision=entry.state.revision)
-        checksum, block = xxhash.xxh3_64(), memoryview(bytearray(BLOCK_BYTES))
-        file.seek(0)
-        while count := file.readinto(block):
-            checksum.update(block[:count])
-        return InputFile(entry.name, size, of_ends, checksum.hexdigest())
+        if not (checksum := entry.state and early_checksums.take((entry.inode, *entry.state))):
+            file.seek(0)
+            checksum = early_checksums.compute_checksum(file, memoryview(bytearray(BLOCK_BYTES)))
+        return InputFile(entry.name, size, of_ends, checksum)

@@ -1,10 +1,7 @@
 """Detects that a stored file has changed since it was opened, by its fingerprint or checksum."""
 
-import hashlib
 import os
 from typing import Any
-
-import xxhash
 
 from arrowtok.errors import InputError
 from arrowtok.io.filesystem.errors import quoted, storage_errors
@@ -63,11 +60,10 @@ def changed_error(name: object) -> InputError:
 
 
 def has_checksum(location: Location, file: StoredFile, is_quick: bool = True) -> bool:
-    """Whether a file has the recorded checksum: xxh3 if `is_quick` and recorded, else SHA-256."""
-    is_quick = is_quick and file.xxh3 is not None
-    algorithm, recorded = (xxhash.xxh3_64, file.xxh3) if is_quick else (hashlib.sha256, file.sha256)
+    """Whether a file has the recorded checksum: of two, the quicker if `is_quick`."""
+    checksum, recorded = file.choose_checksum(is_quick)
     with storage_errors(f"read {quoted(location)}"):
-        return compute_checksum(location, algorithm()) == recorded
+        return compute_checksum(location, checksum) == recorded
 
 
 def compute_checksum(location: Location, checksum: Any) -> str:

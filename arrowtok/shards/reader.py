@@ -175,7 +175,8 @@ class StoredIds:
     def checksum(self) -> str:
         """A SHA-256 of the content: from the manifest, or else by reading every file."""
         if self.manifest:
-            sums = [file.sha256 for shard in self.manifest.shards for file in shard.files]
+            files = (file for shard in self.manifest.shards for file in shard.files)
+            sums = (file.sha256 or file.xxh3 or "" for file in files)
             return hashlib.sha256("".join(sums).encode()).hexdigest()
         checksum = hashlib.sha256()
         with storage_errors(f"read {self}"):

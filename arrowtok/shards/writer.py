@@ -16,7 +16,7 @@ from arrowtok.errors import InputError
 from arrowtok.io.formats import FORMATS
 from arrowtok.loading import Source
 from arrowtok.shards.folder import HASHES, MANIFEST, ORIGINS, REJECTED, Folder, record_path
-from arrowtok.shards.manifest import BLOCK_BYTES, Manifest, Plan, Shard, StoredFile
+from arrowtok.shards.manifest import BLOCK_BYTES, FORMAT_VERSION, Manifest, Plan, Shard, StoredFile
 from arrowtok.shards.summary import Totals
 from arrowtok.shards.tokenizer_copy import save_tokenizer
 
@@ -120,7 +120,8 @@ class ShardWriter:
         folder.require_plan(plan, [MANIFEST])
 
     def _create(self, stack: ExitStack, name: str) -> "_ChecksumFile":
-        return _ChecksumFile(name, stack.enter_context(self._folder.create(name)))
+        file = stack.enter_context(self._folder.create(name))
+        return _ChecksumFile(name, file, self._plan.format_version < FORMAT_VERSION)
 
     def _create_sinks(self, stack: ExitStack, stem: str) -> list[Any]:
         return [self._create(stack, stem + suffix) for suffix in FORMATS[self._plan.format].writes]
@@ -138,16 +139,25 @@ class ShardWriter:
 class _ChecksumFile(io.RawIOBase):
     """A temp file whose checksums are computed as it is written, while the bytes are in cache."""
 
-    def __init__(self, name: str, file: BinaryIO) -> None:
+    def __init__(self, name: str, file: BinaryIO, has_sha256: bool) -> None:
         self._name, self._file, self._is_sequential = name, file, True
-        self._checksums = hashlib.sha256(), xxhash.xxh3_64()
+        self._algorithms = {"xxh3": xxhash.xxh3_64} | (
+            {"sha256": hashlib.sha256} if has_sha256 else {}
+        )
+        self._restart()
+
+    def _restart(self) -> None:
+        self._checksums: dict[str, Any] = {name: new() for name, new in self._algorithms.items()}
+
+    def _update(self, data: Any) -> None:
+        for checksum in self._checksums.values():
+            checksum.update(data)
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        for checksum in self._checksums:
-            checksum.update(data)
+        self._update(data)
         return self._file.write(data)
 
     def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
@@ -158,9 +168,8 @@ class _ChecksumFile(io.RawIOBase):
         """The finished file's entry for a record. One that was written out of order is reread."""
         if not self._is_sequential:
             self._file.seek(0)
-            self._checksums = hashlib.sha256(), xxhash.xxh3_64()
+            self._restart()
             while block := self._file.read(BLOCK_BYTES):
-                for checksum in self._checksums:
-                    checksum.update(block)
-        sha256, xxh3 = (checksum.hexdigest() for checksum in self._checksums)
-        return StoredFile(self._name, self._file.tell(), sha256, xxh3)
+                self._update(block)
+        digests = {name: checksum.hexdigest() for name, checksum in self._checksums.items()}
+        return StoredFile(self._name, self._file.tell(), **digests)

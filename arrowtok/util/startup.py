@@ -5,7 +5,8 @@ import ctypes
 import os
 import sys
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
+_CORES_PER_ARENA = 4
 
 
 class _NoPandas:
@@ -37,6 +38,8 @@ def keep_freed_memory() -> None:
         set_option = ctypes.CDLL(None).mallopt
         set_option(_MMAP_THRESHOLD, 32 << 20)
         set_option(_TRIM_THRESHOLD, 128 << 20)
+        # With an arena each, threads that take turns on a core could not reuse each other's.
+        set_option(_ARENA_MAX, -(-visible_cores() // _CORES_PER_ARENA))
 
 
 def visible_cores() -> int:

@@ -45,11 +45,11 @@ def expected(names):
 def test_new_inputs_come_last_and_old_shards_stay(format):
     encode("m.jsonl", format=format, append=True)
     before = {path: id for path, id in identities().items() if path.name.startswith("part-")}
-    assert manifest_of()["format_version"] == 1
+    assert manifest_of()["format_version"] == 3
     encode("a.jsonl", format=format, append=True)
     summary = encode("*.jsonl", format=format, append=True)
     assert rows_in("out") == expected("mab") and is_whole() and summary.rows_out == 900
-    assert before.items() <= identities().items() and manifest_of()["format_version"] == 2
+    assert before.items() <= identities().items() and manifest_of()["format_version"] == 3
     data = arrowtok.read("out")
     assert [text_at(data.origin(row)) for row in (0, 301, 899)] == [
         TEXTS["m"][0],

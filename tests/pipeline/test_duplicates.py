@@ -110,6 +110,17 @@ def test_the_stored_hash_never_changes():
     assert hashes.tolist() == [7216918139629192047, 0, -7275865787130586897, 7216918139629192047]
 
 
+def test_rows_hash_together_as_they_do_alone():
+    choose = np.random.default_rng(0)
+    offsets = np.append(3, 3 + choose.choice([0, 1, 15, 16, 17, 40, 300], 200).cumsum())
+    data, before = as_bytes(choose.bytes(offsets[-1])), choose.integers(0, 9, 200)
+    together, alone = before.copy(), before.copy()
+    hash_rows(data, offsets, together)
+    for row in range(200):
+        hash_rows(data, offsets[row : row + 2], alone[row : row + 1])
+    assert together.tolist() == alone.tolist()
+
+
 ABSENT = object()
 VALUES = ["x", 7, ["x"], {"a": 1}]
 

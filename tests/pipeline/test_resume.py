@@ -210,8 +210,8 @@ def test_a_newer_format_is_refused_and_a_damaged_manifest_is_written_again():
     Path("out", MANIFEST).write_text("{")
     encode()
     assert contents() == whole
-    Path("out", PLAN).write_text('{"format_version": 3}')
-    with pytest.raises(ArrowtokError, match=r"format version 3.*upgrade"):
+    Path("out", PLAN).write_text('{"format_version": 4}')
+    with pytest.raises(ArrowtokError, match=r"format version 4.*upgrade"):
         encode()
 
 

@@ -70,14 +70,23 @@ def manifest_of(folder):
     return manifest
 
 
-def assert_same_output(folder, name):
+def assert_same_output(folder, name, is_new=False):
     run("check", folder)
     old, new = files_in(name), files_in(folder)
     assert new.keys() >= old.keys()
     assert [path.name for path in shards_in(folder)] == [path.name for path in shards_in(name)]
     for file, path in old.items():
         assert path.suffix == ".json" or content(new[file]) == content(path), file
-    assert cut_to(manifest_of(name), manifest_of(folder)) == manifest_of(name)
+    expected = manifest_of(name)
+    if is_new:  # its version records no SHA-256
+        expected = without_sha256(expected) | {"format_version": 3}
+    assert cut_to(expected, manifest_of(folder)) == expected
+
+
+def without_sha256(value):
+    if isinstance(value, dict):
+        return {key: without_sha256(item) for key, item in value.items() if key != "sha256"}
+    return list(map(without_sha256, value)) if isinstance(value, list) else value
 
 
 @pytest.mark.parametrize("name", FOLDERS)
@@ -122,9 +131,10 @@ def test_the_old_default_of_packing_is_not_asked_for_where_it_cut_nothing(folder
 def test_a_stopped_run_is_finished(stopped, name, folder):
     shutil.copytree(f"stopped/{stopped}", folder)
     kept = identities(finished_files(folder))
+    has_plan = Path(folder, "__arrowtok__/plan.json").exists()
     rerun(name, folder)
     assert identities(kept) == kept
-    assert_same_output(folder, name)
+    assert_same_output(folder, name, is_new=not has_plan)
 
 
 @pytest.mark.parametrize(

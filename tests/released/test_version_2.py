@@ -1,6 +1,7 @@
 """Appended folders, mixtures and origins, as the release ae4d516 wrote them."""
 
 import gzip
+import hashlib
 import json
 import shlex
 import tarfile
@@ -94,3 +95,14 @@ def test_an_earlier_input_in_another_format_is_not_appended_again():
     pq.write_table(pa.Table.from_pylist(rows_of("a", 16)), "a.parquet")
     _, _, *flags = command_of("flat")
     assert "repeat rows" in run("encode", "a.parquet", *flags, status=2).stderr
+
+
+def test_an_older_folder_keeps_its_version_and_its_sha256():
+    Path("c.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows_of("c", 5)))
+    _, _, *flags = command_of("appended")
+    run("encode", "c.jsonl", *flags)
+    manifest = document("appended", MANIFEST)
+    assert manifest["format_version"] == 2
+    for file in manifest["shards"][-1]["files"]:
+        content = Path("appended", file["name"]).read_bytes()
+        assert file["sha256"] == hashlib.sha256(content).hexdigest()

@@ -1,5 +1,8 @@
 """Atomic writes: a file appears whole or not at all, on a disk or in a remote store."""
 
+import ctypes
+import functools
+import io
 import os
 import re
 import secrets
@@ -7,10 +10,10 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from arrowtok.errors import AlreadyExistsError
 from arrowtok.io.filesystem.errors import quoted
@@ -20,9 +23,11 @@ from arrowtok.util.messages import option
 # Readers of folders skip names that start with a dot.
 TEMP_NAME = re.compile(r"\.arrowtok-[0-9a-f]{16}\.tmp")
 CACHED_BYTES = 1 << 20  # a larger file gives its pages back, which makes the next cheaper to write
+WRITE_BEHIND_BYTES = 2 << 20
 UPLOAD_BYTES = 8 << 20
 MAX_MOVE_BYTES = 5 * 10**9  # S3 moves by copying, which it refuses for larger objects
 STALE_SECONDS = 3600  # the age that shows a temp file to be stale where a lock cannot
+_SYNC_FILE_RANGE_WRITE = 2  # from fcntl.h
 
 
 def already_exists_error(target: object) -> AlreadyExistsError:
@@ -68,11 +73,34 @@ def remove_stale_temp_files(folder: Location, is_shared: bool = False) -> None:
                 (folder / name).remove()
 
 
+class _WriteBehindFile(io.BufferedRandom):
+    """Starts the disk on what has been written, so that the final sync has little to wait for."""
+
+    _unsent = 0
+
+    def write(self, data: Any) -> int:
+        self._unsent += (size := super().write(data))
+        if self._unsent >= WRITE_BEHIND_BYTES and (sync_range := _find_sync_range()):
+            sync_range(self.fileno(), 0, 0, _SYNC_FILE_RANGE_WRITE)  # the sync reports any failure
+            self._unsent = 0
+        return size
+
+
+@functools.cache
+def _find_sync_range() -> Any:
+    """Returns Linux's `sync_file_range`, or None."""
+    with suppress(AttributeError, OSError, TypeError):
+        types = ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint
+        (function := ctypes.CDLL(None).sync_file_range).argtypes = types
+        return function
+    return None
+
+
 @contextmanager
 def _write_and_rename(
     target: Location, path: Path, overwrite: bool, temp_dir: Path
 ) -> Iterator[BinaryIO]:
-    with local_temp_file(temp_dir) as (temp, file):
+    with local_temp_file(temp_dir, _WriteBehindFile) as (temp, file):
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -99,7 +127,9 @@ def _write_and_rename(
 
 
 @contextmanager
-def local_temp_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+def local_temp_file(
+    folder: Path, buffered: Callable[[io.FileIO], BinaryIO] = io.BufferedRandom
+) -> Iterator[tuple[Path, BinaryIO]]:
     """Creates a temp file in a local folder, yields its path and the open file, and removes it.
 
     The file is locked. The lock ends with the process, however that ends, and so marks it as live.
@@ -108,7 +138,7 @@ def local_temp_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
         temp = folder / _temp_name()  # `tempfile` would make a file that only we can read
         file = None
         try:
-            file = temp.open("x+b")
+            file = buffered(temp.open("x+b", buffering=0))
             with suppress(OSError):  # not every file system has locks
                 _lock(file, wait=True)
             if temp.exists():  # else another run took it for stale, just before the lock

@@ -1,15 +1,19 @@
 """s3:// and gs://, through Arrow's file systems, which need no further package."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import pyarrow as pa
-import pyarrow.fs
 
 from arrowtok.util.retries import call_interruptibly, with_retries
+
+if TYPE_CHECKING:
+    import pyarrow.fs
 
 Result = TypeVar("Result")
 
@@ -58,6 +62,8 @@ def open_file(scheme: str, store: pyarrow.fs.FileSystem, path: str) -> pa.Native
 
 def _open_filesystem(url: str, **defaults: object) -> pyarrow.fs.FileSystem:
     """Opens the file system of a URL, adding the `defaults` that its query does not set."""
+    import pyarrow.fs
+
     if missing := {name: value for name, value in defaults.items() if f"{name}=" not in url}:
         url += ("&" if "?" in url else "?") + urlencode(missing)
     return pyarrow.fs.FileSystem.from_uri(url)[0]

@@ -3,6 +3,8 @@
 Local files go through Python, because Arrow's file systems take only names that are UTF-8.
 """
 
+from __future__ import annotations
+
 import functools
 import os
 import re
@@ -15,7 +17,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
-import pyarrow.fs
 
 from arrowtok.errors import InputError, StorageError
 from arrowtok.io.filesystem import buckets
@@ -24,6 +25,8 @@ from arrowtok.io.filesystem.ranges import ranged_file
 from arrowtok.util.retries import with_retries
 
 if TYPE_CHECKING:
+    import pyarrow.fs  # slow to import, and of no use for local files
+
     from arrowtok.io.filesystem.hub import File, Snapshot
     from arrowtok.io.filesystem.web import WebFile
 
@@ -80,10 +83,10 @@ class Location:
     scheme: str = ""
     user: str = field(default="", repr=False)  # as in "name:password@"
     tail: str = field(default="", repr=False)  # a query, or the rest of an fsspec chain
-    snapshot: "Snapshot | None" = field(default=None, repr=False)  # see `pin_revisions`
+    snapshot: Snapshot | None = field(default=None, repr=False)  # see `pin_revisions`
 
     @classmethod
-    def of(cls, name: "str | os.PathLike[str] | Location") -> "Location":
+    def of(cls, name: str | os.PathLike[str] | Location) -> Location:
         """Parses a path or a URL."""
         if isinstance(name, Location):
             return name
@@ -108,6 +111,8 @@ class Location:
     @property
     def filesystem(self) -> pyarrow.fs.FileSystem:
         if self.is_local:
+            import pyarrow.fs
+
             return pyarrow.fs.LocalFileSystem()
         if self.scheme in buckets.SCHEMES:
             return _arrow_filesystem(replace(self, address=self.address.split("/")[0]), os.getpid())
@@ -199,7 +204,7 @@ class Location:
                 return FileState(size, tuple(versions))
         return None
 
-    def _web(self) -> "WebFile | None":
+    def _web(self) -> WebFile | None:
         if self.scheme not in WEB_SCHEMES:
             return None
         store = self.filesystem.handler.fs  # which says what to install
@@ -213,6 +218,8 @@ class Location:
             files = self.snapshot.children(self.snapshot.path_of(self.address), recursive=True)
             return {name: _hub_info(file) for name, file in files.items()}
         if not self.is_local:
+            import pyarrow.fs
+
             store = self.filesystem if may_be_cached else self._uncached()
             selector = pyarrow.fs.FileSelector(self.path, allow_not_found=True)
             found = self._request(store.get_file_info, selector)
@@ -230,7 +237,7 @@ class Location:
 
     def content(self, size: int | None = None) -> bytes | None:
         """Reads the whole file or its first `size` bytes, or returns None if it does not exist."""
-        if not self.snapshot:
+        if not (self.snapshot or self.is_local):
             self._uncached()
         with suppress(FileNotFoundError, NotADirectoryError), self.open() as file:
             return bytes(file.read(size))
@@ -266,17 +273,19 @@ class Location:
 
     def _uncached(self) -> pyarrow.fs.FileSystem:
         """Returns the file system with fsspec's cached listings dropped, as they hide new files."""
+        import pyarrow.fs
+
         if isinstance(store := self.filesystem, pyarrow.fs.PyFileSystem):
             store.handler.fs.invalidate_cache()
         return store
 
-    def ancestor(self, levels: int) -> "Location":
+    def ancestor(self, levels: int) -> Location:
         """Returns the folder that is this many levels up."""
         parts = self.address.replace(os.sep, "/").split("/")
         address = "/".join(parts[: len(parts) - levels])
         return replace(self, address=address or ("/" if self.is_local else ""))
 
-    def __truediv__(self, child: str) -> "Location":
+    def __truediv__(self, child: str) -> Location:
         separator = "/" if self.address and not self.address.endswith("/") else ""
         return replace(self, address=f"{self.address}{separator}{child}")
 
@@ -303,7 +312,7 @@ def pin_revisions(names: Iterable[str | os.PathLike[str]]) -> list[Location]:
     return locations
 
 
-def _hub_info(file: "File | None") -> FileInfo:
+def _hub_info(file: File | None) -> FileInfo:
     return (
         FileInfo("file", file[0], state=FileState(file[0], file[1:]))
         if file
@@ -319,6 +328,8 @@ def _local_info(status: os.stat_result, is_link: bool = False) -> FileInfo:
 
 
 def _remote_info(info: pyarrow.fs.FileInfo) -> FileInfo:
+    import pyarrow.fs
+
     if info.type == pyarrow.fs.FileType.NotFound:
         return FileInfo("missing")
     return FileInfo(
@@ -337,6 +348,7 @@ def _arrow_filesystem(bucket: Location, process: int) -> pyarrow.fs.FileSystem:
 @functools.lru_cache(1024)
 def _fsspec_filesystem(location: Location, process: int) -> tuple[pyarrow.fs.FileSystem, str]:
     import fsspec
+    import pyarrow.fs
 
     # aiohttp ignores HTTP_PROXY and its like unless it is told otherwise.
     web = {"client_kwargs": {"trust_env": True}}

@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -43,7 +43,7 @@ class TextStream:
     ) -> None:
         self.entry, self._file, self._max_expansion = entry, file, max_expansion
         self.bytes_read = 0  # of the file as it is stored
-        self._block_bytes = BLOCK_BYTES if entry.location.is_local else REMOTE_BLOCK_BYTES
+        self.block_bytes = BLOCK_BYTES if entry.location.is_local else REMOTE_BLOCK_BYTES
         self._compression = compression.detect_codec(file)
         if self._compression == compression.LEGACY_LZ4:
             raise InputError(f"{entry} is in the legacy format of `lz4 -l`; compress it without -l")
@@ -70,17 +70,43 @@ class TextStream:
 
     def blocks(self, position: int = 0, size: int | None = None) -> Iterator[bytes]:
         """Yields the text from `position` to the end, in blocks of about `size` bytes."""
+        size = size or self.block_bytes
+        with self.open(position, size) as extend:
+            while block := extend(b"", size):
+                yield block
+
+    @contextmanager
+    def open(self, position: int, block_bytes: int) -> Iterator[Callable[[bytes, int], bytes]]:
+        """Yields a function that reads on from `position`.
+
+        It takes the unused end of its last result and a size, and returns that end followed by
+        at least so many more bytes, or by fewer if the text ends there.
+        """
         if self.is_short:
-            self.bytes_read = self._file.size()
-            yield self.head[position:]
+            self.bytes_read, head = self._file.size(), io.BytesIO(self.head[position:])
+            yield lambda rest, size: rest + head.read()
             return
-        size, offset, expanded = size or self._block_bytes, self._bom_bytes + position, 0
-        with self._open_content(offset, size) as (source, content):
-            text = io.TextIOWrapper(content, self.encoding, _KEEP_INVALID, newline="")
-            while block := content.read(size) if self._is_utf8 else _utf8(text.read(size)):
-                self.bytes_read, expanded = source.tell(), expanded + len(block)
-                check_expansion(self.entry, self.bytes_read, expanded, self._max_expansion)
-                yield block if self._line_break == b"\n" else block.replace(b"\r", b"\n")
+        with self._open_content(self._bom_bytes + position, block_bytes) as (source, content):
+            text, expanded = io.TextIOWrapper(content, self.encoding, _KEEP_INVALID, newline=""), 0
+
+            def read(size: int) -> bytes:
+                block = content.read(size) if self._is_utf8 else _utf8(text.read(size))
+                self.bytes_read = source.tell()
+                return block if self._line_break == b"\n" else block.replace(b"\r", b"\n")
+
+            def extend(rest: bytes, size: int) -> bytes:
+                nonlocal expanded
+                if self.is_seekable and self.entry.location.is_local:
+                    source.seek(-len(rest), io.SEEK_CUR)  # a join would copy the new bytes again
+                    return read(len(rest) + size)
+                blocks = [rest] if rest else []
+                while size > 0 and (block := read(min(size, block_bytes))):
+                    blocks.append(block)
+                    size, expanded = size - len(block), expanded + len(block)
+                    check_expansion(self.entry, self.bytes_read, expanded, self._max_expansion)
+                return b"".join(blocks)
+
+            yield extend
 
     def length(self) -> int:
         """Returns the text's length, which is estimated unless the stream is seekable."""
@@ -89,7 +115,7 @@ class TextStream:
         length = 0
         for block in self.blocks():
             length += len(block)
-            if self.bytes_read > 4 * self._block_bytes or length > 32 * self._block_bytes:
+            if self.bytes_read > 4 * self.block_bytes or length > 32 * self.block_bytes:
                 break
         return length * self._file.size() // max(self.bytes_read, 1)
 

@@ -65,7 +65,7 @@ class Reader(TableReader):
         bounds = itertools.pairwise([0, *starts[1:], size])
         return [Extent(start, stop, stop - start) for start, stop in bounds]
 
-    def chunks(self, origin: int) -> Iterator[Chunk]:
+    def chunks(self, origin: int, until: int | None = None) -> Iterator[Chunk]:
         ipc, row = _IpcFile(self.entry, self.file), 0
         paths = self.selection.column_paths(self.entry, ipc.schema)
         for (start, stop), message in ipc.messages(origin):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from arrowtok.core.columns.finder import Children, FieldPath, resolve_field_path
@@ -34,6 +35,7 @@ class ColumnSelection:
     removed: Sequence[str] = ()
     passthrough: bool = True  # whether passthrough columns are read too
     trusts_parquet: bool = False  # Parquet is then held only to limits that the user set
+    batch_scale: int = 1  # batches are this many times the usual size
     # For files of ids, which need not say what they are, or where their rows end.
     format_of: Callable[[Location], str] | None = None
     encoder: Encoder | None = None
@@ -88,7 +90,7 @@ class ColumnSelection:
                 if column is None or pa.types.is_null(column.type):
                     column = pa.nulls(rows, target.type)
                 elif column.type != target.type:
-                    column = _make_castable(column, target.type).cast(target.type)
+                    column = _cast(column, target.type)
             except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
                 raise InputError(
                     f"{entry}: column {target.name!r} cannot become {target.type}, as other "
@@ -101,6 +103,17 @@ class ColumnSelection:
 
 def is_list_view(data_type: pa.DataType) -> bool:
     return pa.types.is_list_view(data_type) or pa.types.is_large_list_view(data_type)
+
+
+def _cast(column: Any, target: pa.DataType) -> Any:
+    """Casts a column. That of a text reader needs no slow import of `pyarrow.compute`."""
+    if type(column) is pa.LargeStringArray and target == pa.string() and len(column):
+        validity, offsets, data = column.buffers()
+        wide = np.frombuffer(offsets, np.int64, column.offset + len(column) + 1)
+        if wide[-1] < 1 << 31:
+            buffers = [validity, pa.py_buffer(wide.astype(np.int32)), data]
+            return pa.Array.from_buffers(target, len(column), buffers, offset=column.offset)
+    return _make_castable(column, target).cast(target)
 
 
 def _make_castable(column: Any, target: pa.DataType) -> Any:

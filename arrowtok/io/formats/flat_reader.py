@@ -104,7 +104,7 @@ class FlatReader(BaseReader):
         _ = self.file_layout  # a damaged file is refused before any work
         return InferredSchema(pa.schema([(IDS, pa.list_(pa.int64()))]), ((IDS, "ids"),))
 
-    def chunks(self, origin: int) -> Iterator[Chunk]:
+    def chunks(self, origin: int, until: int | None = None) -> Iterator[Chunk]:
         row = 0
         for ids, offsets in self.rows():
             column = results.list_column(pa.array(ids.astype(np.int64)), np.diff(offsets), None)

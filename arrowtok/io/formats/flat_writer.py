@@ -14,7 +14,9 @@ from arrowtok.core.columns import layout
 from arrowtok.core.columns.tables import IDS, SEQ_LENGTHS
 from arrowtok.errors import InputError
 from arrowtok.io.formats.interfaces import BaseWriter, Names, WriterOptions
+from arrowtok.io.formats.list_items import flatten_lists
 from arrowtok.kernels.arrays import Int64s
+from arrowtok.kernels.io.flat_ids import narrow_ids
 from arrowtok.util.messages import option
 
 
@@ -38,10 +40,13 @@ class FlatWriter(BaseWriter):
 
     def flatten_ids(self, table: pa.Table) -> tuple[NDArray[Any], Int64s]:
         """Returns a table's ids in the width to write, and each row's length. Null is empty."""
-        items, lengths = pc.list_flatten(table[IDS]), layout.list_lengths(table[IDS])
-        if items.null_count:
+        ids, lengths = flatten_lists(table[IDS]), layout.list_lengths(table[IDS])
+        if ids is None:
             raise InputError(f"{IDS} has a null among its ids, which no trainer's file can hold")
-        ids = items.to_numpy()
+        if ids.dtype == np.int32 and self.dtype != "uint16":  # the vocabulary bounds them
+            return ids.view("<u4"), lengths
+        if ids.dtype == np.int32 and narrow_ids(ids, narrow := np.empty(len(ids), np.uint16)):
+            return narrow, lengths
         unsigned = ids.view(f"u{ids.itemsize}")  # so that one pass finds a negative id too
         if unsigned.max(initial=0) > min(np.iinfo(self.dtype).max, np.iinfo(ids.dtype).max):
             extreme = ids[unsigned.argmax()]

@@ -10,7 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from arrowtok.kernels.arrays import Bytes, Int64s, frozen
-from arrowtok.kernels.io.scanning import LINE_FEED, RETURN, copy_records, find_separators
+from arrowtok.kernels.io.scanning import (
+    copy_records,
+    find_line_ends,
+    find_separators,
+)
 
 TYPICAL_SPACING = 64  # bytes between two matches; closer ones cost a second search
 NON_BLANK = re.compile(rb"[^\s\x1a]")  # DOS programs end a file with 0x1a
@@ -82,16 +86,16 @@ class LineFramer(Framer):
 
     def __init__(self, opening: bytes = b"") -> None:
         """A carriage return alone ends a line too, if `opening` follows it."""
-        self._mark = b"\r" + opening
+        self._opening = ord(opening or b"\0")
 
     def find_records(self, data: bytes, is_last: bool) -> Bounds:
-        ends = breaks = find_all(b"\n", data)
-        if b"\r" in data:
-            returns = find_all(self._mark, data)
-            is_bare = ~np.isin(_uint8(data).take(returns + 1, mode="clip"), [LINE_FEED, RETURN])
-            ends = np.union1d(breaks, returns[is_bare]) if is_bare.any() else breaks
-        bounds = np.concatenate([[0], ends + 1, np.full(int(is_last), len(data))])
-        return Bounds(bounds[:-1], bounds[1:], int(bounds[-1]), breaks=len(breaks))
+        count, bounds = len(data) // TYPICAL_SPACING, np.empty(0, np.int64)
+        while len(bounds) < count + 2:
+            bounds = np.empty(count + 2, np.int64)
+            count, breaks = find_line_ends(_uint8(data), self._opening, bounds[1:])
+        bounds[0], bounds[count + 1] = 0, len(data)
+        bounds = bounds[: count + 1 + is_last]
+        return Bounds(bounds[:-1], bounds[1:], int(bounds[-1]), breaks=breaks)
 
 
 def find_all(needle: bytes, data: bytes) -> Int64s:

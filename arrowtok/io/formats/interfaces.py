@@ -129,8 +129,11 @@ class BaseReader(ABC):
         return []
 
     @abstractmethod
-    def chunks(self, origin: int) -> Iterator[Chunk]:
-        """Yields the rows from `origin`, where reading can begin, to the end of the file."""
+    def chunks(self, origin: int, until: int | None = None) -> Iterator[Chunk]:
+        """Yields the rows from `origin`, where reading can begin, to the end of the file.
+
+        `until` is a hint that the caller needs no row from that position on.
+        """
 
     def describe_long_row(self, spell: SpellOption = option) -> str:
         """Returns the end of a message about a row that exceeds the size limit."""

@@ -19,7 +19,7 @@ from arrowtok.core.columns.texts import is_text
 from arrowtok.io.filesystem.text_stream import HEAD_BYTES
 from arrowtok.io.formats import json_values
 from arrowtok.io.formats.column_selection import FILTER, REQUIRED_OPTIONS, TEXT_OPTIONS
-from arrowtok.io.formats.framing import NON_BLANK, Framer, LineFramer, joined_bytes
+from arrowtok.io.formats.framing import NON_BLANK, Framer, LineFramer
 from arrowtok.io.formats.interfaces import InferredSchema
 from arrowtok.io.formats.json_rows import (
     Row,
@@ -43,6 +43,7 @@ WantedColumn = tuple[
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*(\{|\]\s*\Z)")
 _OPEN_OBJECT = re.compile(rb"\{[ \t\r]*\n")
 SCAN_BLOCK_BYTES = 256 << 10
+LONG_SCAN_BLOCKS = 64  # a longer scan takes blocks four times as large
 SHOWN_KEYS = 10
 MIN_ARROW_ROWS = 8  # fewer do not repay setting up Arrow's parser
 
@@ -165,13 +166,18 @@ class Reader(TextReader):
     def _scan(self, framer: Framer, budget: int, seen: _SeenColumns) -> None:
         """Infers the columns from about the first `budget` bytes."""
         block_bytes = min(max(budget, HEAD_BYTES), SCAN_BLOCK_BYTES)
+        if min(budget, self.file.size()) > LONG_SCAN_BLOCKS * block_bytes:
+            block_bytes *= 4
         for records in self.read_records(framer, block_bytes=block_bytes):
             if not seen.is_complete or (records.data and records.position >= max(budget, 1)):
                 seen.is_complete = False
                 return
             texts, _, _ = self.valid_records(records, 0, len(records.starts))
             allowed = self._allowed_types(seen)
-            if len(texts) and not json_values.matches_types(joined_bytes(texts), allowed):
+            if not len(texts):
+                continue
+            text_key = next((k for k in self.selection.wanted if allowed.get(k, k) is None), None)
+            if not json_values.matches_types(json_values.extract_text(texts, text_key)[0], allowed):
                 self._infer(parse_rows(texts)[0], seen)
 
     def _allowed_types(self, seen: _SeenColumns) -> dict[str, pa.DataType | None]:

@@ -25,6 +25,7 @@ from arrowtok.io.formats.framing import bytes_and_offsets, joined_bytes, string_
 from arrowtok.io.formats.schemas import JSON_TEXT, MAX_KEYS
 from arrowtok.kernels.arrays import as_bytes
 from arrowtok.kernels.io.json_field import extract_field
+from arrowtok.kernels.io.json_syntax import count_objects
 from arrowtok.kernels.memory import BLOCK
 from arrowtok.util.bisection import failing_rows
 
@@ -41,7 +42,7 @@ _ANNOTATIONS = {
 }
 NULL = Raw(b"null")  # this very object stands for a missing key
 
-_QUOTE, _NULL = b'"n'
+_QUOTE, _NULL, _OPEN_OBJECT = b'"n{'
 _decode_strings = msgspec.json.Decoder(list[str | None]).decode
 _CONVERSION_ERRORS = (
     ValueError,
@@ -174,9 +175,15 @@ def parse_with_arrow(
     )
     if JSON_TEXT in schema.types or any("." in name for name in selection.wanted):
         return None
-    if not pc.all(pc.starts_with(records, "{")).as_py():
+    text, bounds = bytes_and_offsets(records)
+    if (text[bounds[:-1]] != _OPEN_OBJECT).any():
         return None
-    content, extracted = _extract_text(records, selection)
+    name = next((name for name in selection.wanted if name in schema.names), None)
+    is_string = name is not None and schema.field(name).type == pa.string()
+    content, extracted = extract_text(records, name if is_string else None)
+    is_all = extracted and len(schema) == 1 and not selection.passthrough
+    if is_all and count_objects(np.frombuffer(content, np.uint8)) == len(records):
+        return extracted
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(content),
@@ -198,28 +205,22 @@ def parse_with_arrow(
     return columns
 
 
-def _extract_text(
-    records: pa.Array, selection: ColumnSelection
-) -> tuple[pa.Buffer, dict[str, pa.Array]]:
-    """Takes the text column out of the records, and returns the remaining JSON and that column.
+def extract_text(records: pa.Array, name: str | None) -> tuple[pa.Buffer, dict[str, pa.Array]]:
+    """Takes a text column out of the records if it can. Returns the remaining JSON, and it.
 
     The text is most of a row, and a kernel reads it several times as fast as Arrow's parser.
     """
-    content, schema = joined_bytes(records), selection.schema
-    names = [name for name in selection.wanted if name in schema.names]
-    if len(content) < MIN_KERNEL_BYTES or not names or schema.field(names[0]).type != pa.string():
+    content = joined_bytes(records)
+    if len(content) < MIN_KERNEL_BYTES or name is None:
         return content, {}
-    (text, bounds), key = bytes_and_offsets(records), as_bytes(names[0].encode())
+    (text, bounds), key = bytes_and_offsets(records), as_bytes(name.encode())
     values, rest = np.empty(len(text) + BLOCK, np.uint8), np.empty(len(text), np.uint8)
     offsets = np.empty(len(bounds), np.int64)
-    if (
-        b"\\" in key.tobytes()
-        or (size := extract_field(text, bounds, key, values, offsets, rest)) < 0
-    ):
+    if (size := extract_field(text, bounds, key, values, offsets, rest)) < 0:
         return content, {}
     if 2 * offsets[-1] < len(values):
         values = values[: offsets[-1]].copy()
-    return pa.py_buffer(rest[:size]), {names[0]: string_array(values, offsets)}
+    return pa.py_buffer(rest[:size]), {name: string_array(values, offsets)}
 
 
 def matches_types(content: pa.Buffer, types: Mapping[str, pa.DataType | None]) -> bool:

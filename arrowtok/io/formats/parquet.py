@@ -78,7 +78,7 @@ class Reader(TableReader):
             start += group.num_rows
         return extents
 
-    def chunks(self, origin: int) -> Iterator[Chunk]:
+    def chunks(self, origin: int, until: int | None = None) -> Iterator[Chunk]:
         paths = self.selection.column_paths(self.entry, self._parquet.schema_arrow)
         leaves = self._leaves({path[0] for path in paths.values()})
         rows = self._parquet.metadata.num_rows
@@ -134,7 +134,8 @@ class Reader(TableReader):
         column, chunk = file.schema.column(leaf), file.metadata.row_group(group).column(leaf)
         steps, rest = _pyarrow_steps(file, group, others, max_rows), pa.record_batch([])
         is_optional = column.max_definition_level > 0
-        for texts in parquet_texts.read_texts(self.file, chunk, is_optional, TEXT_STEP_BYTES):
+        step_bytes = self.selection.batch_scale * TEXT_STEP_BYTES
+        for texts in parquet_texts.read_texts(self.file, chunk, is_optional, step_bytes):
             while others and len(texts):
                 if not len(rest := rest or next(steps, [rest])[0]):
                     raise parquet_texts.UnsupportedPageError

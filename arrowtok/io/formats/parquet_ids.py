@@ -14,10 +14,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from arrowtok.core.columns import compute as pc
 from arrowtok.core.columns import layout
 from arrowtok.io.formats import parquet_texts as page
 from arrowtok.io.formats import thrift
+from arrowtok.io.formats.list_items import flatten_lists
 from arrowtok.io.formats.thrift import I16, I32
 from arrowtok.kernels.arrays import Bytes, Int32s, Int64s, frozen
 from arrowtok.kernels.io.parquet import encode_dictionary, write_runs
@@ -90,9 +90,9 @@ def _encode_row_group(
         field, index = table.field(name), table.schema.get_field_index(name)
         if chunk := _encode_lists(table[name], field):
             encoded[name.encode()] = chunk
-            empty = pa.ListArray.from_arrays(
-                np.zeros(len(table) + 1, np.int32), pa.nulls(0, field.type.value_type), field.type
-            )
+            zeros = pa.py_buffer(np.zeros(len(table) + 1, np.int32))  # `pa.array` imports pandas
+            items = pa.nulls(0, field.type.value_type)
+            empty = pa.Array.from_buffers(field.type, len(table), [None, zeros], children=[items])
             table = table.set_column(index, field, empty)
     file = write_with_pyarrow(table)
     (group,), chunks = _read_footer(file)[GROUPS], []
@@ -114,13 +114,14 @@ def _encode_lists(column: pa.ChunkedArray, field: pa.Field) -> _ColumnChunk | No
     if field.type not in (pa.list_(pa.int32()), pa.list_(pa.int8())):
         return None
     lengths = layout.list_lengths(column)
-    if not MIN_IDS <= lengths.sum() <= MAX_IDS or (items := pc.list_flatten(column)).null_count:
+    if not MIN_IDS <= lengths.sum() <= MAX_IDS or (items := flatten_lists(column)) is None:
         return None
-    if not (encoded := _dictionary_encode(items.to_numpy().astype(np.int32, copy=False))):
+    if not (encoded := _dictionary_encode(items.astype(np.int32, copy=False))):
         return None
     dictionary, indexes, width = encoded
     # How much of a row is there: 0 for null, then 1 for its list, its item, and the item's value.
-    depths = column.is_valid().to_numpy() * (1 + 2 * (lengths > 0)) - (not field.nullable)
+    valid = column.is_valid().to_numpy() if column.null_count else True
+    depths = valid * (1 + 2 * (lengths > 0)) - (not field.nullable)
     counts, offsets = np.maximum(lengths, 1), layout.lengths_to_offsets(lengths)
     pages: list[tuple[thrift.Struct, list[Any]]] = []
     for start, stop in layout.split_by_size(offsets, PAGE_IDS):

@@ -1,7 +1,6 @@
 """The base class for reading text formats: divides a stream into records, each of them a row."""
 
 import functools
-import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -118,10 +117,12 @@ class TextReader(BaseReader):
         length = 1 if framer.is_whole_file else max(self.stream.length(), 1)
         return [Extent(0, length, self.file.size(), framer.is_by_line and self.stream.is_seekable)]
 
-    def chunks(self, origin: int) -> Iterator[Chunk]:
+    def chunks(self, origin: int, until: int | None = None) -> Iterator[Chunk]:
         framer = self.framer()
+        # Elsewhere one pass serves several tasks, so its chunks must not depend on the first.
+        until = until if framer.is_by_line and self.stream.is_seekable else None
         row, bytes_read, max_rows = 0, origin, self.max_rows
-        for records in self.read_records(framer, origin):
+        for records in self.read_records(framer, origin, until=until):
             size, bytes_read = max(self.stream.bytes_read - bytes_read, 0), self.stream.bytes_read
             groups = list(records.split(max_rows))
             for group in groups:
@@ -131,39 +132,47 @@ class TextReader(BaseReader):
                 row += len(group.starts)
 
     def read_records(
-        self, framer: Framer, origin: int = 0, block_bytes: int | None = None
+        self,
+        framer: Framer,
+        origin: int = 0,
+        block_bytes: int | None = None,
+        until: int | None = None,
     ) -> Iterator[Records]:
-        """Yields the records that begin at or after `origin`, without the blank ones."""
+        """Yields the records that begin at or after `origin`, without the blank ones.
+
+        One block ends soon after `until`, for a caller that will go no further.
+        """
         limit, position, line = self.row_limit, max(origin - 1, 0), 0
         is_skipping = origin > 0  # the rest of a record that is not to be read
-        pending: list[bytes] = []
-        size = needed = 0
-        for block in itertools.chain(self.stream.blocks(position, block_bytes), [None]):
-            if block is not None:
-                pending.append(block)
-                size += len(block)
-                if size <= min(needed, limit) or self.stream.is_short:
-                    continue
-            data = b"".join(pending)
-            bounds = framer.find_records(data, is_last=block is None).without_blanks(data)
-            if is_skipping and bounds.consumed:
-                bounds, is_skipping = bounds.after(0), False
-            if len(data) - bounds.consumed > limit and not bounds.consumed:
-                if not framer.can_resume:
-                    raise InputError(f"{self.entry}, line {line + 1}: {self.describe_long_row()}")
-                too_long = [] if is_skipping else [(0, len(data))]
-                bounds, is_skipping = Bounds.of(too_long, framer.droppable_bytes(data)), True
-            breaks = bounds.breaks or count_all(b"\n", memoryview(data)[: bounds.consumed])
-            problems = dict(bounds.problems)
-            for start in bounds.starts[bounds.stops - bounds.starts > limit].tolist():
-                problems[start] = self.describe_long_row(self.bad_row_option)
-            end = position + bounds.consumed
-            yield Records(data, bounds.starts, bounds.stops, problems, position, end, line)
-            pending, position, line = [data[bounds.consumed :]], end, line + breaks
-            size = len(pending[0])
-            needed = 2 * size  # so that a long record is searched only a few times
-        if problem := framer.check_end(pending[0]):
-            line += pending[0].count(b"\n", 0, size - len(pending[0].lstrip()))
+        block_bytes = block_bytes or self.selection.batch_scale * self.stream.block_bytes
+        rest, is_last = b"", False
+        with self.stream.open(position, block_bytes) as extend:
+            while not is_last:
+                # Doubling, so that a long record is searched only a few times.
+                size = max(block_bytes, min(len(rest), limit + 1 - len(rest)))
+                if until and 0 < (left := until - position - len(rest)) < size + size // 64:
+                    size = left + size // 64
+                data = extend(rest, size)
+                is_last = len(data) == len(rest) or self.stream.is_short
+                bounds = framer.find_records(data, is_last).without_blanks(data)
+                if is_skipping and bounds.consumed:
+                    bounds, is_skipping = bounds.after(0), False
+                if len(data) - bounds.consumed > limit and not bounds.consumed:
+                    if not framer.can_resume:
+                        raise InputError(
+                            f"{self.entry}, line {line + 1}: {self.describe_long_row()}"
+                        )
+                    too_long = [] if is_skipping else [(0, len(data))]
+                    bounds, is_skipping = Bounds.of(too_long, framer.droppable_bytes(data)), True
+                breaks = bounds.breaks or count_all(b"\n", memoryview(data)[: bounds.consumed])
+                problems = dict(bounds.problems)
+                for start in bounds.starts[bounds.stops - bounds.starts > limit].tolist():
+                    problems[start] = self.describe_long_row(self.bad_row_option)
+                end = position + bounds.consumed
+                yield Records(data, bounds.starts, bounds.stops, problems, position, end, line)
+                rest, position, line = data[bounds.consumed :], end, line + breaks
+        if problem := framer.check_end(rest):
+            line += rest.count(b"\n", 0, len(rest) - len(rest.lstrip()))
             raise InputError(f"{self.entry}, line {line + 1}: {problem}")
 
     def valid_records(

@@ -165,6 +165,10 @@ class Inputs:
         schema = pa.schema(field for field in self.schema if field.name in self.selection.wanted)
         self.selection = replace(self.selection, passthrough=False, schema=schema, extra=None)
 
+    def enlarge_batches(self) -> None:
+        """Doubles the batches, which halves the time for which a run holds the GIL."""
+        self.selection = replace(self.selection, batch_scale=2)
+
     def subset(self, indexes: list[int]) -> Self:
         """A copy that has only the files with these indexes."""
         subset = copy.copy(self)
@@ -193,7 +197,9 @@ class Inputs:
     ) -> Generator[Batch, None, None]:
         """Yields the rows of a task, or of all the files."""
         task = task or self.single_task()
-        return tasks.read_batches(task, self._read_ranges(task), added_row_bytes)
+        return tasks.read_batches(
+            task, self._read_ranges(task), added_row_bytes, self.selection.batch_scale
+        )
 
     def require_unchanged(self, task: Task) -> None:
         """Raises if one of the task's files has changed since it was listed."""
@@ -229,13 +235,11 @@ class Inputs:
         with self._open(entries[0]) as reader:
             if not isinstance(reader, TextReader):
                 return None
-            return small_files.read_together(
-                reader, entries, lambda i: self._chunks(ranges[i].file, 0)
-            )
+            return small_files.read_together(reader, entries, lambda i: self._chunks(ranges[i]))
 
-    def _chunks(self, file: int, origin: int) -> Iterator[Chunk]:
-        with self._open(self.entries[file]) as reader:
-            yield from reader.chunks(origin)
+    def _chunks(self, file_range: FileRange) -> Iterator[Chunk]:
+        with self._open(self.entries[file_range.file]) as reader:
+            yield from reader.chunks(file_range.origin, file_range.stop)
 
     def _extents(self, entry: FileEntry) -> list[Extent]:
         with self._open(entry) as reader:

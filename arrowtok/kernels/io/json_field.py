@@ -9,6 +9,7 @@ same but for that value. At anything unusual the kernel gives up.
 import numpy as np
 
 from arrowtok.kernels.arrays import Bytes, Int64s
+from arrowtok.kernels.io.scanning import PREFETCH_BYTES
 from arrowtok.kernels.memory import (
     BLOCK,
     between,
@@ -16,6 +17,7 @@ from arrowtok.kernels.memory import (
     copy,
     load,
     lowest_bit,
+    prefetch,
     store,
     store_block,
     word_at,
@@ -48,6 +50,7 @@ def _unescape(text: Bytes, position: int, values: Bytes, size: int) -> tuple[int
     """Appends the string that begins here. Returns where its closing quote is, and the new size."""
     while True:
         block = block_at(text, position)  # the zeros past the end stop it, as control characters
+        prefetch(text, position + PREFETCH_BYTES)
         store_block(values, size, block)
         marks = between(block, _QUOTE, _QUOTE) | between(block, _BACKSLASH, _BACKSLASH)
         marks |= between(block, 0, 0x1F)
@@ -96,7 +99,7 @@ def extract_field(
     store(offsets, 0, 0)
     for record in range(len(bounds) - 1):
         position, end = load(bounds, record), load(bounds, record + 1)
-        depth = closings = taken = 0
+        depth = closings = keys = taken = 0
         follows_key = follows_colon = False
         while position < end:
             byte = load(text, position)
@@ -105,17 +108,17 @@ def extract_field(
                 stop, filled = _unescape(text, position, values, size)
                 if not 0 <= stop < end:
                     return GAVE_UP
+                follows_key = depth == 1 and _is_key(values, size, filled, key)
                 if follows_colon:
                     copy(rest, rest_size, text, copied, position - copied)
                     rest_size, copied = rest_size + position - copied, stop
                     size, taken = filled, taken + 1
-                follows_key = depth == 1 and _is_key(text, position, stop, key)
                 follows_colon, position = False, stop + 1
             elif byte > _SPACE:
                 follows_key, follows_colon = False, follows_key and byte == _COLON
                 depth += load(_DEPTH_CHANGE, byte)
-                closings += depth == 0
-        if depth or closings != 1 or taken != 1:
+                closings, keys = closings + (depth == 0), keys + follows_colon
+        if depth or closings != 1 or keys != 1 or taken != 1:
             return GAVE_UP
         store(offsets, record + 1, size)
     copy(rest, rest_size, text, copied, len(text) - copied)

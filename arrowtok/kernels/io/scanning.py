@@ -11,12 +11,14 @@ from arrowtok.kernels.memory import (
     count_bits,
     load,
     lowest_bit,
+    prefetch,
     store,
     word_at,
 )
 from arrowtok.kernels.runtime.decorators import inline, kernel
 
 LINE_FEED, RETURN, SPACE, QUOTE = b'\n\r "'
+PREFETCH_BYTES = 2048  # the processor's own prefetching stops at the end of each page
 
 
 @kernel
@@ -25,6 +27,7 @@ def find_separators(text: Bytes, separator: Bytes, places: Int64s) -> int:
     first, last, reach = load(separator, 0), load(separator, len(separator) - 1), len(separator) - 1
     count = free = 0
     for position in range(0, len(text) - reach, BLOCK):
+        prefetch(text, position + PREFETCH_BYTES)
         found = between(block_at(text, position), first, first)
         found &= between(block_at(text, position + reach), last, last)
         if not reach and count >= len(places):  # there is only counting left to do
@@ -40,6 +43,31 @@ def find_separators(text: Bytes, separator: Bytes, places: Int64s) -> int:
                     store(places, count, place)
                 count, free = count + 1, place + len(separator)
     return count
+
+
+@kernel
+def find_line_ends(text: Bytes, opening: int, ends: Int64s) -> tuple[int, int]:
+    """Lists where lines end, as many as fit. Returns the number of lines, and of line feeds.
+
+    A carriage return alone ends a line too, if the byte `opening` follows it or `opening` is 0.
+    """
+    count = feeds = 0
+    for position in range(0, len(text), BLOCK):
+        prefetch(text, position + PREFETCH_BYTES)
+        block = block_at(text, position)
+        found = between(block, LINE_FEED, LINE_FEED)
+        feeds += count_bits(found)
+        found |= between(block, RETURN, RETURN)
+        while found:
+            end, found = position + lowest_bit(found) + 1, clear_lowest_bit(found)
+            if load(text, end - 1) == RETURN:
+                after = load(text, end) if end < len(text) else LINE_FEED  # which may yet come
+                if after in (LINE_FEED, RETURN) or (opening != 0 and after != opening):
+                    continue
+            if count < len(ends):
+                store(ends, count, end)
+            count += 1
+    return count, feeds
 
 
 @inline
@@ -66,7 +94,7 @@ def copy_records(
 
 
 @inline
-def _find_any(text: Bytes, position: int, first: int, second: int, third: int) -> int:
+def find_any(text: Bytes, position: int, first: int, second: int, third: int) -> int:
     """Returns the position of the next of three bytes, or at least len(text) if there is none."""
     while position < len(text):
         block = block_at(text, position)
@@ -78,7 +106,7 @@ def _find_any(text: Bytes, position: int, first: int, second: int, third: int) -
 
 
 @inline
-def _byte_at(text: Bytes, position: int) -> int:
+def byte_at(text: Bytes, position: int) -> int:
     """Returns text[position], or 0 beyond the end."""
     return word_at(text, position) & 0xFF
 
@@ -95,17 +123,17 @@ def find_plain_rows(
     for row in range(len(stops)):
         is_filled = False
         for field in range(width):
-            is_quoted = quoting and _byte_at(text, position) == QUOTE
-            first = _byte_at(text, position + is_quoted)
+            is_quoted = quoting and byte_at(text, position) == QUOTE
+            first = byte_at(text, position + is_quoted)
             is_filled |= (first > SPACE) & (first != QUOTE) & (first != delimiter)
             if not is_quoted:
-                position = _find_any(text, position, delimiter, LINE_FEED, RETURN)
+                position = find_any(text, position, delimiter, LINE_FEED, RETURN)
             while is_quoted:  # a doubled quote reads like the end of one field and another's start
-                position = _find_any(text, position + 1, QUOTE, QUOTE, QUOTE) + 1
-                is_quoted = _byte_at(text, position) == QUOTE
+                position = find_any(text, position + 1, QUOTE, QUOTE, QUOTE) + 1
+                is_quoted = byte_at(text, position) == QUOTE
             is_last = field == width - 1
-            position += is_last and _byte_at(text, position) == RETURN
-            if _byte_at(text, position) != (LINE_FEED if is_last else delimiter):
+            position += is_last and byte_at(text, position) == RETURN
+            if byte_at(text, position) != (LINE_FEED if is_last else delimiter):
                 return row
             position += 1
         if not is_filled:

@@ -161,7 +161,7 @@ def _extend_plan(base: Plan, run: FileRun, files: list[InputFile], rows_before: 
     )
     return replace(
         base,
-        format_version=APPENDED_VERSION,
+        format_version=max(base.format_version, APPENDED_VERSION),
         id=hashlib.sha256(deciding).hexdigest()[:PLAN_ID_DIGITS],
         rules=RULES,
         earlier=[*base.earlier, before],

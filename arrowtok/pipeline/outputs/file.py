@@ -7,8 +7,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import pyarrow.parquet as pq
-
 from arrowtok.core.options.groups import Options
 from arrowtok.errors import InputError, StorageError
 from arrowtok.io.filesystem.atomic import already_exists_error, atomic_file, remove_stale_temp_files
@@ -46,6 +44,8 @@ class FileOutput(StoredOutput):
 
     def excluded_from_inputs(self) -> Location | None:
         """The file, if arrowtok wrote it. Any other file in its place may be a real input."""
+        import pyarrow.parquet as pq  # slow to import, and not every run needs it
+
         with suppress(OSError), storage_errors("read it"):
             if self.location.info().kind == "file":
                 with self.location.open() as file:

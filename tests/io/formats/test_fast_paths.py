@@ -1,18 +1,25 @@
 """Each fast path gives what the general reader gives, for valid and for broken files."""
 
+import itertools
 import json
 import random
+import re
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from arrowtok.errors import ArrowtokError
-from arrowtok.io.formats import csv, framing, json_values
+from arrowtok.io.filesystem import text_stream
+from arrowtok.io.formats import column_selection, csv, framing, json_values
+from arrowtok.io.formats.list_items import flatten_lists
 from arrowtok.io.inputs import small_files
+from arrowtok.io.tasks import FileRange
 from arrowtok.kernels.arrays import as_bytes
+from arrowtok.kernels.io.json_syntax import count_objects
 from arrowtok.kernels.io.scanning import find_plain_rows
 from tests.io.formats.reading import opened, read
 
@@ -106,6 +113,83 @@ def test_the_json_kernel(passthrough, saved, monkeypatch):
         monkeypatch.setattr(json_values, "MIN_KERNEL_BYTES", 0)
         assert outcome("a.jsonl", passthrough=passthrough) == general, Path("a.jsonl").read_bytes()
     assert 50 < sum(taken) < len(taken)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"text":"a","text":5}',
+        '{"text":5,"text":"a"}',
+        '{"te\\u0078t":"a"}',
+        '{"text":"a","te\\u0078t":"b"}',
+        '{"text":"a","n":NaN}',
+        '{"text":"a","n":01}',
+        '{"text":"a",}',
+        '{"text":"a","n":' + "[" * 70 + "]" * 70 + "}",
+    ],
+)
+def test_unusual_rows_when_only_the_text_is_read(line, saved, monkeypatch):
+    saved("a.jsonl", '{"text":"x"}\n' * 10 + line)
+    general = outcome("a.jsonl", passthrough=False)
+    monkeypatch.setattr(json_values, "MIN_KERNEL_BYTES", 0)
+    assert outcome("a.jsonl", passthrough=False) == general
+
+
+def test_the_syntax_kernel_takes_what_a_parser_takes():
+    def value(depth):
+        scalars = [0, -12, 0.5, -1e-7, 1e22, True, False, None, "", 'a"\\']
+        items = [value(depth + 1) for _ in range(choose.randrange(3) if depth < 3 else 0)]
+        return choose.choice(
+            [items, {str(n): v for n, v in enumerate(items)}, choose.choice(scalars)]
+        )
+
+    choose, taken = random.Random(2), 0
+    for _ in range(5000):
+        row = json.dumps(
+            {"a": value(0), "b": value(0)}, separators=choose.choice([",:", (" ,", " : ")])
+        )
+        at = choose.randrange(len(row) + 1)
+        row = row[:at] + choose.choice(["", *'{}[],:"-+.0e1 tn']) + row[at + choose.randrange(2) :]
+        try:  # without the escapes that `extract_field` would have refused
+            is_valid = isinstance(json.loads(row), dict)
+        except json.JSONDecodeError as error:
+            if "escape" in error.msg:
+                continue
+            is_valid = False
+        assert (count_objects(as_bytes(row.encode())) == 1) == is_valid, row
+        taken += is_valid
+    assert 500 < taken < 4000
+
+
+@pytest.mark.parametrize(
+    ("opening", "pattern"), [(b"", rb"\n|\r(?=[^\r\n])"), (b"{", rb"\n|\r(?=\{)")]
+)
+def test_lines_end_where_a_pattern_says(opening, pattern):
+    choose = random.Random(3)
+    for size in range(200):
+        data = bytes(choose.choices(b"\r\n{a\0", k=size))
+        ends = [match.end() for match in re.finditer(pattern, data)]
+        for is_last in False, True:
+            bounds = framing.LineFramer(opening).find_records(data, is_last)
+            assert bounds.stops.tolist() == ends + [size] * is_last
+            assert bounds.breaks == data.count(b"\n")
+
+
+def test_a_task_reads_little_beyond_its_end(saved, monkeypatch):
+    monkeypatch.setattr(text_stream, "BLOCK_BYTES", 64_000)
+    corpus = opened(saved("a.txt", "some words\n" * 30_000))
+    chunks = corpus._chunks(FileRange(0, 0, 0, 0, 70_000))
+    assert next(chunk.stop for chunk in chunks if chunk.stop >= 70_000) <= 71_000
+
+
+def test_lists_and_strings_are_converted_as_arrow_would():
+    lists = pa.array([[1, 2], [], [3], None, [4, 5]])
+    strings = pa.array(["a", "", None, "é", "bc"], pa.large_string())
+    for start, stop in itertools.combinations_with_replacement(range(6), 2):
+        column = pa.chunked_array([lists[start:stop]])
+        assert flatten_lists(column).tolist() == pc.list_flatten(column).to_pylist()
+        some = strings[start:stop]
+        assert column_selection._cast(some, pa.string()).equals(some.cast(pa.string()))
 
 
 @pytest.mark.parametrize("quoting", [True, False])

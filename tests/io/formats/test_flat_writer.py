@@ -95,3 +95,16 @@ def test_olmo_byte_for_byte():
 def test_no_id_wraps_around(format, id):
     with pytest.raises(InputError, match=str(id or "null")):
         written(format, [[1, 2]], [[3, id, 4]])
+
+
+@pytest.mark.parametrize("odd", [65_535, 65_536, -1])
+@pytest.mark.parametrize("at", [0, 70, 99])
+def test_ids_are_narrowed_only_if_they_fit(odd, at):
+    ids = [*range(at), odd, *range(at + 1, 100)]
+    table = pa.table({"input_ids": pa.array([ids], pa.list_(pa.int32()))})
+    writer = Bin("uint16")
+    if odd == 65_535:
+        assert writer.flatten_ids(table)[0].tolist() == ids
+    else:
+        with pytest.raises(InputError, match=f"id {odd} does not fit"):
+            writer.flatten_ids(table)

@@ -12,6 +12,7 @@ from arrowtok.io.formats import json as json_reader
 from arrowtok.io.formats import json_values
 from arrowtok.io.formats import text_reader as records
 from arrowtok.io.inputs.corpus import ID_LISTS
+from arrowtok.io.tasks import FileRange
 from tests.io.formats.reading import opened, read
 
 ROWS = [{"text": f"row {row}", "n": row, "meta": {"x": 0.5}} for row in range(20)]
@@ -118,7 +119,7 @@ def test_rows_with_few_of_many_keys_are_parsed_a_few_at_a_time(saved, monkeypatc
     monkeypatch.setattr(records, "MAX_CELLS", 1000)
     rows = [{"text": str(row), f"k{row % 49}": 1} for row in range(300)]
     corpus = opened(saved("a.json", json.dumps(rows)))
-    assert {len(chunk.positions) for chunk in corpus._chunks(0, 0)} == {20}
+    assert {len(chunk.positions) for chunk in corpus._chunks(FileRange(0, 0))} == {20}
     result = read("a.json", task_bytes=500)
     assert result.texts == [row["text"] for row in rows]
     assert [place.row for place in result.places] == list(range(300))
