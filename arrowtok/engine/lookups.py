@@ -18,7 +18,7 @@ _MAX_RANGES = 6  # each costs a vector comparison for every 64 bytes of text
 def build_trie(values: Mapping[str, int]) -> Int32s:
     keys = sorted(values)  # code point order is UTF-8's byte order
     packed = pack([key.encode() for key in keys])
-    offsets = np.append(packed.begins, len(packed.text)).astype(np.int64)
+    offsets = np.append(packed.begins, np.int64(len(packed.text)))
     ordered = np.array([values[key] for key in keys], np.int64)
     labels, stack = np.empty(256, np.int64), np.empty(4 * len(keys) + 8, np.int64)
     room = len(packed.text) + 1024

@@ -199,7 +199,7 @@ def test_a_node_stops_midway(cluster):
     raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
 
     def is_working():
-        return any("_work_on" in " ".join(child.cmdline()) for child in raylet.children())
+        return any("_run_task" in " ".join(child.cmdline()) for child in raylet.children())
 
     flags = "-t", tokenizer_file("gpt2"), "--shard-size", 20_000, "--backend", "ray", "--json"
     with (

@@ -80,7 +80,7 @@ class Unigram(Model):
         return encode_unigram(self._tables)
 
     def min_widths(self) -> Int32s:
-        fallbacks = np.append(self._tables.byte_ids, self._tables.unknown)
+        fallbacks = np.append(self._tables.byte_ids, np.int64(self._tables.unknown))
         return self._widths_by_id(self.vocabulary.lengths, fallbacks)
 
 
