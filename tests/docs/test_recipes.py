@@ -39,7 +39,7 @@ def run_recipe(clone, monkeypatch):
 
 
 def test_pre_training_shards(run_recipe):
-    run_recipe("training.md", OPENING, "Megatron", "nanoGPT")
+    run_recipe("trainers.md", OPENING, "Megatron", "nanoGPT")
     run_recipe("mixing.md", OPENING)
     plain = tokenizers.Tokenizer.from_file(str(tokenizer_file("gpt2")))
     plain.encode_special_tokens = True
